@@ -1,0 +1,126 @@
+"""What a run shows on stderr: notices, progress, the summary and errors."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from rowmill.cli.summary import summary
+from rowmill.core.errors import Interrupted, RowmillError, UsageError
+from rowmill.core.interrupts import Stop, handling_signals, interruptible
+from rowmill.core.report import Report
+from rowmill.engine.watcher import Watcher
+
+if TYPE_CHECKING:
+    from rowmill.engine.pipeline import Pipeline
+
+BAR_AFTER = 0.5
+LINE_EVERY = 60
+
+
+class Console(Watcher):
+    """A bar on a terminal; elsewhere, a line a minute."""
+
+    def __init__(self, *, quiet: bool, debug: bool, checking: bool = False) -> None:
+        self._quiet = quiet
+        self._debug = debug
+        self._checking = checking
+        self._terminal = os.isatty(2)
+        self._bar: Any = None
+        self._started = time.monotonic()
+        self._next_progress = self._started + (BAR_AFTER if self._terminal else LINE_EVERY)
+
+    def run(self, build: Callable[[], Pipeline]) -> int:
+        """Build a pipeline, run it, say how it went, and return the exit code."""
+        with handling_signals():
+            try:
+                with interruptible():
+                    pipeline = build()
+                if os.isatty(1) and any(sink.name == "stdout" for sink in pipeline.sinks):
+                    self._terminal = False  # a bar would be drawn through the records
+                    self._next_progress = self._started + LINE_EVERY
+                try:
+                    report = pipeline.run(self)
+                finally:
+                    if self._bar:
+                        self._bar.stop()
+                        self._bar = None
+            except Stop as stop:
+                return self._fail(stop.as_error())
+            except RowmillError as error:
+                return self._fail(error)
+            if report.rejected or not self._quiet:
+                self.show_summary(report)
+            return report.exit_code
+
+    def notice(self, text: str) -> None:
+        self.print(f"rowmill: {text}")
+
+    def progress(self, report: Report, fraction: Callable[[], float | None]) -> None:
+        now = time.monotonic()
+        if self._quiet or now < self._next_progress:
+            return
+        self._next_progress = now + (0.1 if self._terminal else LINE_EVERY)
+        verb = "passed" if self._checking else "delivered"
+        counts = f"{report.delivered:,} {verb}, {report.rejected:,} rejected"
+        share = fraction()
+        if self._terminal:
+            self._draw_bar(counts, share)
+        else:
+            self.show_progress(counts if share is None else f"{counts}, {share:.0%} read")
+
+    def show_progress(self, text: str) -> None:
+        self.print(f"rowmill: {text}")
+
+    def show_summary(self, report: Report) -> None:
+        self.print(*summary(report, checking=self._checking))
+
+    def show_error(self, error: RowmillError) -> None:
+        self.print(f"rowmill: error: {error}")
+
+    def print(self, *lines: str) -> None:
+        text = "\n".join(map(_printable, lines))
+        if self._bar:
+            self._bar.console.out(text, highlight=False)
+        elif sys.stderr:
+            with suppress(OSError):  # nobody is reading, which is no reason to stop delivering
+                sys.stderr.write(text + "\n")
+                sys.stderr.flush()
+
+    def _fail(self, error: RowmillError) -> int:
+        if self._debug:
+            import traceback
+
+            traceback.print_exception(error)
+        if error.report and (error.report.read or isinstance(error, Interrupted)):
+            self.show_summary(error.report)
+        self.show_error(error)
+        return 2 if isinstance(error, UsageError) else 1
+
+    def _draw_bar(self, counts: str, share: float | None) -> None:
+        if self._bar is None:
+            from rich import console, progress
+
+            self._bar = progress.Progress(
+                progress.BarColumn(),
+                progress.TaskProgressColumn(),
+                progress.TextColumn("{task.description}"),
+                progress.TimeRemainingColumn(),
+                console=console.Console(stderr=True),
+                transient=True,
+                redirect_stdout=False,
+            )
+            self._task = self._bar.add_task(counts, total=None)
+            self._bar.start()
+        self._bar.update(self._task, description=counts, total=None if share is None else 1, completed=share)
+
+
+def _printable(text: str) -> str:
+    """Records and file names must not be able to steer a terminal, or forge a line of the log."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

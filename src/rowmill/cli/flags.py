@@ -1,0 +1,71 @@
+"""The flags that every command which runs a pipeline shares."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, get_args
+
+import click
+
+from rowmill.core.options import Options
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _workers(_context: click.Context, _option: click.Parameter, value: str) -> int | str:
+    return int(value) if value.isdecimal() else value
+
+
+_RUNNING = [
+    click.option("--rejects", metavar="FILE", help="Where rejects go. Default: NAME.rejects.jsonl."),
+    click.option("--report", metavar="FILE", help="Write the run's account to this .json file."),
+    click.option("--max-rejects", metavar="N|P%", help="Fail past this many rejects; within it, exit 0."),
+    click.option(
+        "--workers",
+        metavar="N",
+        default="auto",
+        callback=_workers,
+        help="Worker processes. Default: one a core, for large inputs.",
+    ),
+    click.option(
+        "--timeout",
+        metavar="SECONDS",
+        type=float,
+        default=30,
+        help="How long a server may be unreachable, silent or blocked. Default: 30.",
+    ),
+    click.option("-q", "--quiet", is_flag=True, help="Print only problems."),
+    click.option("--debug", is_flag=True, help="Print a traceback with an error."),
+]
+
+_DELIVERING = [
+    click.option("--overwrite", is_flag=True, help="Replace an output file that exists."),
+    click.option("--rate", metavar="N", type=float, help="Deliver at most N records a second."),
+]
+
+
+def _all_of(options: list[Any]) -> Callable[[Command], Command]:
+    def add(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
+
+
+running = _all_of(_RUNNING)
+delivering = _all_of(_DELIVERING)
+
+
+def of(options: type[Options], *only: str) -> Callable[[Command], Command]:
+    """A flag for each field of a part's options. One that is not given arrives as None."""
+    flags = []
+    for name, annotation in options.__annotations__.items():
+        if not only or name in only:
+            kind, *_, meta = get_args(annotation)
+            flag = f"--{name.replace('_', '-')}"
+            metavar = "N" if int in (kind, *get_args(kind)) else "TEXT"
+            flags.append(click.option(flag, metavar=metavar, help=meta.description))
+    return _all_of(flags)
+
+
+def given(flags: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value is not None}

@@ -1,0 +1,53 @@
+"""`rowmill load` and `rowmill check`."""
+
+from typing import Any
+
+import click
+
+from rowmill.cli import flags
+from rowmill.formats.base import ReadOptions
+
+
+@click.command(
+    short_help="Deliver records from any source to any destination.",
+    epilog="Example: rowmill load 'exports/*.jsonl.gz' 'amqp://localhost?queue-name=orders'",
+)
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.argument("output")
+@flags.delivering
+@flags.running
+@flags.of(ReadOptions)
+def load(inputs: tuple[str, ...], output: str, quiet: bool, debug: bool, **settings: Any) -> int:
+    """Deliver every record of the inputs to OUTPUT, or set it aside with its line and the reason.
+
+    \b
+    INPUT   a file, a glob, an http(s) URL, or - for stdin; plain or gzip
+    OUTPUT  a file, - for stdout, amqp(s)://HOST?queue-name=NAME,
+            sqs://lookup?queue-name=NAME, or an SQS queue's URL
+    Either can be env:NAME, for a URL kept in that environment variable.
+
+    Exit: 0 all delivered; 3 finished, with rejects; 1 failed; 2 usage.
+    """
+    from rowmill.cli.console import Console
+    from rowmill.engine.pipeline import Pipeline
+
+    return Console(quiet=quiet, debug=debug).run(lambda: Pipeline(inputs, output, **flags.given(settings)))
+
+
+@click.command(
+    short_help="Do what load does, but deliver nothing.", epilog="Example: rowmill check orders.jsonl"
+)
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@flags.running
+@flags.of(ReadOptions)
+def check(inputs: tuple[str, ...], quiet: bool, debug: bool, **settings: Any) -> int:
+    """Read and check every record of the inputs, as load would, and deliver nothing.
+
+    Exit: 0 all passed; 3 some were rejected; 1 failed; 2 usage.
+    """
+    from rowmill.cli.console import Console
+    from rowmill.connectors.discard import DiscardSink
+    from rowmill.engine.pipeline import Pipeline
+
+    console = Console(quiet=quiet, debug=debug, checking=True)
+    return console.run(lambda: Pipeline(inputs, DiscardSink(), **flags.given(settings)))

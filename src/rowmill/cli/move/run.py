@@ -1,0 +1,92 @@
+"""The settings of `move`, turned into an ordinary pipeline."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rowmill.cli.move.log import MoveLog
+from rowmill.connectors.line_range import LineRange
+from rowmill.core import interrupts, registry
+from rowmill.core.errors import UsageError
+from rowmill.core.location import Location
+from rowmill.core.options import option_names
+from rowmill.core.protocols import Sink, Source
+from rowmill.engine.pipeline import Pipeline
+from rowmill.steps.senzing import SenzingRule
+
+_SENZING_ROUTE = {
+    "exchange": "senzing-rabbitmq-exchange",
+    "queue-name": "senzing-rabbitmq-queue",
+    "routing-key": "senzing.records",
+}
+_FOR_THE_PIPELINE = ("rejects", "report", "max_rejects", "overwrite", "workers", "rate", "timeout")
+_FOR_THE_READER = ("max_record_bytes", "max_depth")
+
+
+def run(settings: dict[str, Any], configuration: tuple[str, list[str]] | None) -> int:
+    log = MoveLog(settings)
+
+    def build() -> Pipeline:
+        if configuration:
+            log.show_configuration(*configuration)
+        log.show_settings()
+        shared = {name: settings[name] for name in _FOR_THE_PIPELINE if name in settings}
+        pipeline = Pipeline(_source(settings), _sink(settings, log.notice), steps=[SenzingRule()], **shared)
+        log.to_queue = pipeline.sinks[0].refuses
+        interrupts.sleep(settings["delay_in_seconds"])
+        return pipeline
+
+    # The original exits 0 with rejects, and 1 for a bad URL.
+    return {0: 0, 3: 0}.get(log.run(build), 1)
+
+
+def _source(settings: dict[str, Any]) -> Source:
+    location = Location(settings["input_url"] or "-")
+    part = registry.find("source", location.scheme)
+    options = {name: settings[name] for name in _FOR_THE_READER if name in settings}
+    if location.scheme != "stdio":
+        # The original tries JSONL first, by name or by type.
+        given = settings["input_file_type"].upper()
+        gzip = _is_gzip(location, given, "input") and given != "JSONL"
+        if location.scheme == "file":
+            options["gzip"] = gzip
+    source: Source = part(location, format="jsonl", **options)
+    first, last = max(settings["record_min"], 1), settings["record_max"]
+    if 0 < last < first:
+        raise UsageError(f"--record-min {first} is past --record-max {last}, which is a line, not a count")
+    return LineRange(source, first, last if last > 0 else None) if first > 1 or last > 0 else source
+
+
+def _sink(settings: dict[str, Any], notify: Callable[[str], None]) -> Sink[Any]:
+    location = Location(settings["output_url"] or "-")
+    part = registry.find("sink", location.scheme)
+    options: dict[str, Any] = {}
+    if location.scheme == "file":
+        if location.path.startswith("/dev/"):
+            gzip = False
+        else:
+            gzip = _is_gzip(location, settings["input_file_type"].upper(), "output")
+        options = {"format": "jsonl", "compression": "gzip" if gzip else "none"}
+    elif location.is_url:
+        known = {name.replace("-", "_") for name in option_names(part.Options)}
+        for name, value in location.query.items():
+            if name.replace("-", "_") in known:
+                options[name.replace("_", "-")] = value
+            else:
+                notify(f"ignoring the unknown parameter {name} in the output URL")
+        location.url = location.url._replace(query="")
+        if location.scheme in ("amqp", "amqps") and not options.get("queue-name"):
+            options = _SENZING_ROUTE | {name: value for name, value in options.items() if value}
+    sink: Sink[Any] = part(location, **options)
+    return sink
+
+
+def _is_gzip(location: Location, file_type: str, role: str) -> bool:
+    """The name decides; --input-file-type speaks only for a name that says nothing."""
+    if location.path.endswith(("jsonl", "gz")):
+        return location.path.endswith("gz")
+    if file_type not in ("JSONL", "GZ"):
+        raise UsageError(
+            f"the {role} {location} ends in neither jsonl nor gz: "
+            "rename it, or pass --input-file-type JSONL or GZ"
+        )
+    return file_type == "GZ"

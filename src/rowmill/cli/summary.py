@@ -1,0 +1,53 @@
+"""The closing summary of a run."""
+
+from rowmill.core.reject import Fault
+from rowmill.core.report import Output, Reason, Report
+
+MOST_REASONS = 5
+LONGEST_DETAIL = 80
+
+
+def summary(report: Report, *, checking: bool = False) -> list[str]:
+    sinks = list(dict.fromkeys(output.sink for output in report.outputs))
+    route = _some(report.sources) + ("" if checking else f" -> {', '.join(sinks)}")
+    rows = []
+    for output in report.outputs:
+        where = _where(output, several_sinks=len(sinks) > 1)
+        rows.append(("passed" if checking else "delivered", output.delivered, where))
+        if output.undelivered:
+            rows.append(("undelivered", output.undelivered, where))
+    rows += [
+        (label, count, "") for label, count in (("added", report.added), ("dropped", report.dropped)) if count
+    ]
+    if report.rejected:
+        rows.append(("rejected", report.rejected, f"in {report.reject_file}"))
+    labels = max(len(label) for label, _, _ in rows)
+    digits = max(len(f"{count:,}") for _, count, _ in rows)
+    lines = [
+        route,
+        *(f"  {label:{labels}}  {count:{digits},}   {rest}".rstrip() for label, count, rest in rows),
+    ]
+    several = len(report.sources) > 1 or any(reason.source != report.sources[0] for reason in report.reasons)
+    lines += [f"  {reason.count:6,}  {_reason(reason, several)}" for reason in report.reasons[:MOST_REASONS]]
+    if others := report.reasons[MOST_REASONS:]:
+        lines.append(f"  {sum(reason.count for reason in others):6,}  for {len(others):,} other reasons")
+    rate = report.read / max(report.seconds, 0.001)
+    lines.append(f"  {report.seconds:.1f} s, {float(f'{rate:.3g}'):,.0f} records/s")
+    return lines
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1:,} more"
+
+
+def _where(output: Output, several_sinks: bool) -> str:
+    parts = [f"to {output.sink}" if several_sinks else "", f"table {output.table}" if output.table else ""]
+    return ", ".join(filter(None, parts))
+
+
+def _reason(reason: Reason, several_sources: bool) -> str:
+    place = f"line {reason.line:,}" + (f" of {reason.source}" if several_sources else "")
+    detail = reason.detail or ""
+    if len(detail) > LONGEST_DETAIL:
+        detail = detail[: LONGEST_DETAIL - 3] + "..."
+    return f"{Fault(reason.reason, reason.field).kind} (first at {place}{detail and ': '}{detail})"

@@ -1,0 +1,120 @@
+"""RabbitMQ as a sink: one persistent message for each record, delivered once the broker confirms it."""
+
+import os
+import ssl
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+from urllib.parse import unquote
+
+import pika
+from msgspec import Meta
+
+from rowmill.connectors.amqp_publisher import WINDOW, Publisher, Route
+from rowmill.connectors.messages import bodies, messages
+from rowmill.core.batch import Batch
+from rowmill.core.errors import UsageError, os_errors
+from rowmill.core.location import Location
+from rowmill.core.options import Options, parse_options
+from rowmill.core.protocols import Context, Parcel, Receipt, Sink
+
+_Short = Annotated[int, Meta(ge=0, le=65535)]
+
+
+class AmqpOptions(Options, frozen=True):
+    queue_name: Annotated[str, Meta(description="The queue; it is created if it is missing.")] = ""
+    exchange: Annotated[str, Meta(description="Default: none, so straight to the queue.")] = ""
+    routing_key: Annotated[str | None, Meta(description="Default: the queue's name.")] = None
+    durable: Annotated[bool, Meta(description="Whether what is created survives a broker restart.")] = True
+    heartbeat: Annotated[_Short, Meta(description="Seconds.")] = 10
+    connection_timeout: Annotated[int, Meta(gt=0, description="Milliseconds.")] = 30_000
+    channel_max: Annotated[_Short, Meta(description="0 leaves it to the broker.")] = 0
+    auth_mechanism: Annotated[
+        Literal["plain", "amqplain", "external"], Meta(description="external logs in by certificate.")
+    ] = "plain"
+    cacertfile: Annotated[str | None, Meta(description="Authorities to trust; default: the system's.")] = None
+    certfile: Annotated[str | None, Meta(description="A client certificate.")] = None
+    keyfile: Annotated[str | None, Meta(description="Its key.")] = None
+    server_name_indication: Annotated[
+        str | None, Meta(description="The name on the broker's certificate; default: the host.")
+    ] = None
+
+
+class AmqpSink(Sink[list[bytes]]):
+    Options = AmqpOptions
+    refuses = True
+    gains_from_workers = False
+
+    def __init__(self, location: Location, **options: Any) -> None:
+        given = location.query | options
+        if isinstance(mechanism := given.get("auth_mechanism"), str):
+            given["auth_mechanism"] = mechanism.lower()
+        chosen = self._options = parse_options(AmqpOptions, given, str(location))
+        if not chosen.queue_name and not chosen.exchange:
+            raise UsageError(f"{location} names no queue: add ?queue-name=NAME")
+        key = chosen.routing_key if chosen.exchange and chosen.routing_key else chosen.queue_name
+        if max(len(name.encode()) for name in (chosen.exchange, chosen.queue_name, key)) > 255:
+            raise UsageError(f"{location}: a queue, exchange or routing key has at most 255 bytes")
+        self._route = Route(chosen.exchange, chosen.queue_name, key, chosen.durable)
+        self._location = location
+        self._publisher: Publisher | None = None
+        target = f"queue {chosen.queue_name}" if chosen.queue_name else f"exchange {chosen.exchange}"
+        self.name = f"{str(location).removesuffix('/')} ({target})"
+
+    def open(self, context: Context) -> None:
+        publisher = self._publisher = Publisher(self.name, self._parameters(context), self._route, context)
+        self._in_flight = publisher.in_flight
+        publisher.start()
+
+    def encoder(self) -> Callable[[Batch], list[bytes]]:
+        return bodies
+
+    def write(self, parcel: Parcel[list[bytes]]) -> Receipt:
+        assert self._publisher is not None
+        self._publisher.send(messages(parcel))
+        return self._in_flight.wait_until_at_most(2 * WINDOW)
+
+    def flush(self) -> Receipt:
+        return self._in_flight.wait_until_at_most(0)
+
+    def commit(self) -> None:
+        assert self._publisher is not None
+        self._publisher.stop()
+
+    def abort(self) -> Receipt:
+        if self._publisher is None:
+            return Receipt()
+        self._publisher.stop()
+        return self._in_flight.receipt()
+
+    def _parameters(self, context: Context) -> pika.ConnectionParameters:
+        url, chosen = self._location.url, self._options
+        host = url.hostname or "localhost"
+        password = unquote(url.password) if url.password else os.environ.get("ROWMILL_AMQP_PASSWORD", "guest")
+        login = pika.PlainCredentials(unquote(url.username or "guest"), password)
+        secure = self._location.scheme == "amqps"
+        seconds = min(chosen.connection_timeout / 1000, context.timeout)
+        return pika.ConnectionParameters(
+            host=host,
+            port=url.port or (5671 if secure else 5672),
+            virtual_host=unquote(url.path[1:]) or "/",
+            credentials=pika.credentials.ExternalCredentials()
+            if chosen.auth_mechanism == "external"
+            else login,
+            heartbeat=chosen.heartbeat,
+            channel_max=chosen.channel_max or pika.ConnectionParameters.DEFAULT_CHANNEL_MAX,
+            socket_timeout=seconds,
+            stack_timeout=seconds,
+            blocked_connection_timeout=context.timeout,
+            ssl_options=pika.SSLOptions(self._tls(), chosen.server_name_indication or host)
+            if secure
+            else None,
+            client_properties={"connection_name": "rowmill"},
+        )
+
+    def _tls(self) -> ssl.SSLContext:
+        with os_errors(f"load cacertfile {self._options.cacertfile}"):
+            tls = ssl.create_default_context(cafile=self._options.cacertfile)
+        if self._options.certfile:
+            with os_errors(f"load certfile {self._options.certfile} and its key"):
+                tls.load_cert_chain(self._options.certfile, self._options.keyfile)
+        return tls

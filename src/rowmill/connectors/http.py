@@ -1,0 +1,208 @@
+"""A download that is retried, and resumed where it broke off."""
+
+import io
+import re
+import ssl
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote, urljoin, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import urllib3
+from urllib3 import exceptions
+
+from rowmill import __version__
+from rowmill.connectors.stream import Stream
+from rowmill.core.errors import RowmillError, UsageError
+from rowmill.core.location import Location, scrub
+from rowmill.core.options import parse_options
+from rowmill.core.protocols import Chunk, Context, Source
+from rowmill.core.retry import Patience, Transient
+from rowmill.formats.base import BLOCK, ReadOptions, format_of
+
+MOST_REDIRECTS = 10
+_PASSING_STATUS = {408, 425, 429, 500, 502, 503, 504}
+
+
+class HttpSource(Source):
+    """One HTTP(S) resource, plain or gzip."""
+
+    Options = ReadOptions
+
+    def __init__(self, location: Location, **options: Any) -> None:
+        self.name = str(location)
+        if not location.url.hostname:
+            raise UsageError(f"the URL {self.name} has no host")
+        self._location = location
+        self._options = parse_options(ReadOptions, options, self.name)
+
+    def open(self, context: Context) -> None:
+        self._context = context
+
+    def chunks(self) -> Iterator[Chunk | None]:
+        download = Download(self._location, self._context)
+        stream = Stream(self.name, lambda: download, waits=True)
+        format = self._options.format or format_of(self._location.path) or "jsonl"
+        try:
+            for chunk in stream.chunks(format, self._options):
+                self.size, self.consumed = download.size, stream.consumed
+                yield chunk
+        finally:
+            download.abandoned = True
+
+
+class Download(io.RawIOBase):
+    """The body's bytes as the server stores them. It ends only when all have come."""
+
+    def __init__(self, location: Location, context: Context) -> None:
+        self.size: int | None = None
+        self.abandoned = False
+        self._location = location
+        self._timeout = context.timeout
+        self._patience = Patience(str(location), context)
+        self._response: urllib3.BaseHTTPResponse | None = None
+        self._received = 0
+        self._validator: str | None = None
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        try:
+            data = self._read(len(buffer))
+        except Transient as failure:
+            data = self._read_again(len(buffer), failure)
+        self._received += len(data)
+        buffer[: len(data)] = data
+        return len(data)
+
+    def close(self) -> None:
+        self._hang_up()
+        super().close()
+
+    def _read_again(self, size: int, failure: Transient) -> bytes:
+        if self._received and not self._validator:
+            raise RowmillError(
+                f"{self._location}: {failure} after {self._received:,} bytes, and the server gives no "
+                "ETag or Last-Modified to resume by. Run again"
+            )
+        self._patience.progress()
+        return self._patience.call(lambda: self._read(size))
+
+    def _read(self, size: int) -> bytes:
+        if self.abandoned:
+            raise RowmillError(f"the download of {self._location} was abandoned")
+        try:
+            self._response = self._response or self._request()
+            return self._response.read1(size, decode_content=False)
+        except exceptions.HTTPError as error:
+            self._hang_up()
+            raise self._explain(error) from error
+
+    def _request(self) -> urllib3.BaseHTTPResponse:
+        # Asking for `identity` keeps offsets meaningful; gzip is recognised by its first bytes instead.
+        headers = {"Accept-Encoding": "identity", "User-Agent": f"rowmill/{__version__}"}
+        if self._received and self._validator:
+            headers |= {"Range": f"bytes={self._received}-", "If-Range": self._validator}
+        response = self._response = self._follow_redirects(headers)
+        status = f"the server answered {response.status} {response.reason}"
+        if response.status in _PASSING_STATUS:
+            self._hang_up()
+            raise Transient(status)
+        if self._received:
+            self._check_resumed(response, status)
+        elif response.status == 200:
+            self.size, self._validator = response.length_remaining, _validator(response)
+        else:
+            raise RowmillError(f"cannot read {self._location}: {status}")
+        return response
+
+    def _follow_redirects(self, headers: dict[str, str]) -> urllib3.BaseHTTPResponse:
+        first, url = self._location.url, self._location.text
+        for _ in range(MOST_REDIRECTS + 1):
+            target = urlsplit(url)
+            # Credentials go only to the origin that they were given for.
+            same_origin = (target.scheme, target.hostname, target.port) == (
+                first.scheme,
+                first.hostname,
+                first.port,
+            )
+            response = _pool(url).request(
+                "GET",
+                target._replace(netloc=target.netloc.rpartition("@")[2]).geturl(),
+                headers=headers
+                | urllib3.make_headers(basic_auth=_login(first.geturl() if same_origin else url)),
+                timeout=self._timeout,
+                preload_content=False,
+                redirect=False,
+                retries=False,
+            )
+            if not (next_url := response.get_redirect_location()):
+                return response
+            response.close()
+            url = urljoin(url, next_url)
+        raise RowmillError(f"cannot read {self._location}: more than {MOST_REDIRECTS} redirects")
+
+    def _check_resumed(self, response: urllib3.BaseHTTPResponse, status: str) -> None:
+        broke = f"{self._location} broke off after {self._received:,} bytes"
+        if response.status not in (200, 206):
+            raise RowmillError(f"{broke}, and then {status}")
+        start = re.match(r"bytes (\d+)-\d+/(\d+)?", response.headers.get("Content-Range", ""))
+        size = int(start[2]) if start and start[2] else response.length_remaining if not start else None
+        same = _validator(response) == self._validator or (
+            response.status == 206 and not _validator(response)
+        )
+        if not same or (size and self.size and size != self.size):
+            raise RowmillError(f"{broke}, and has changed on the server since. Run again")
+        if response.status == 206:
+            if not start or int(start[1]) != self._received:
+                raise RowmillError(f"{broke}, and the server resumed at another place. Run again")
+            return
+        left = self._received  # the server ignores Range, and sends the same body from its start
+        while left:
+            if not (skipped := response.read1(min(left, BLOCK), decode_content=False)):
+                raise exceptions.ProtocolError
+            left -= len(skipped)
+
+    def _explain(self, error: exceptions.HTTPError) -> Exception:
+        cause = error.args[0] if error.args and isinstance(error.args[0], Exception) else error.__cause__
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return RowmillError(
+                f"cannot trust {self._location}: {cause.verify_message}. "
+                "For a private authority, set SSL_CERT_FILE"
+            )
+        if isinstance(error, exceptions.LocationValueError):
+            return RowmillError(f"cannot read {self._location}: {scrub(str(error))}")
+        if isinstance(error, exceptions.NewConnectionError):
+            return Transient(f"cannot connect ({getattr(cause, 'strerror', None) or 'no reason given'})")
+        if isinstance(error, exceptions.TimeoutError):
+            return Transient(f"the server sent nothing for {self._timeout:g} s")
+        if isinstance(error, exceptions.ProtocolError):
+            return Transient("the connection broke before the end of the body")
+        return Transient(scrub(str(error)))
+
+    def _hang_up(self) -> None:
+        if self._response is not None:
+            self._response.close()
+            self._response = None
+
+
+def _validator(response: urllib3.BaseHTTPResponse) -> str | None:
+    """RFC 9110 allows If-Range only with a strong ETag or, where there is no ETag, a date."""
+    if tag := response.headers.get("ETag"):
+        return None if tag.startswith("W/") else tag
+    return response.headers.get("Last-Modified")
+
+
+def _login(url: str) -> str | None:
+    """As Latin-1 text, which urllib3 turns back into the bytes that the URL spelt."""
+    parts = urlsplit(url)
+    if parts.username is None:
+        return None
+    return unquote(f"{parts.username}:{parts.password or ''}".encode().decode("latin-1"), "latin-1")
+
+
+def _pool(url: str) -> urllib3.PoolManager:
+    parts = urlsplit(url)
+    proxy = getproxies().get(parts.scheme)
+    if not proxy or proxy_bypass(parts.hostname or ""):
+        return urllib3.PoolManager()
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    return urllib3.ProxyManager(proxy, proxy_headers=urllib3.make_headers(proxy_basic_auth=_login(proxy)))

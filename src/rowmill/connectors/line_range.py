@@ -1,0 +1,53 @@
+"""A source cut down to the records that begin between two physical lines."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from rowmill.core.batch import Batch
+from rowmill.core.protocols import Chunk, Context, Source
+
+
+class _Decoded(Struct, frozen=True):
+    batch: Batch
+    position: object
+    continues: bool
+
+    def decode(self) -> Batch:
+        return self.batch
+
+
+class LineRange(Source):
+    """Lines `first` to `last` of each file, both included. Other lines do not count as read."""
+
+    gains_from_workers = False
+
+    def __init__(self, source: Source, first: int, last: int | None) -> None:
+        self.name = source.name
+        self._source = source
+        self._first = first
+        self._last = last
+
+    def open(self, context: Context) -> None:
+        self._source.open(context)
+        self.paths = self._source.paths
+
+    def chunks(self) -> Iterator[Chunk | None]:
+        before = 0
+        for chunk in self._source.chunks():
+            if chunk is None:
+                yield None
+                continue
+            before = before if chunk.continues else 0
+            batch = chunk.decode()
+            span = batch.origin.span
+            first, last = self._first - before, span if self._last is None else self._last - before
+            part = batch.part(bisect_left(batch.rows, first - 1), bisect_right(batch.rows, last - 1))
+            part.rejects = [reject for reject in batch.rejects if first <= reject.line <= last]
+            part.read += len(part.rejects)
+            self.size, self.consumed = self._source.size, self._source.consumed
+            yield _Decoded(part, chunk.position, chunk.continues)
+            before += span
+            if self._last is not None and before >= self._last and len(self.paths) <= 1:
+                return

@@ -1,0 +1,107 @@
+"""What queue sinks share: one message for each record, and the thread-safe account of them."""
+
+import hashlib
+import threading
+from collections.abc import Callable, Iterable
+
+from msgspec import Struct
+
+from rowmill.core.batch import Batch, Origin
+from rowmill.core.interrupts import interruptible
+from rowmill.core.protocols import Parcel, Receipt
+from rowmill.core.reject import Fault
+
+LONGEST_SOURCE = 220
+"""Bytes of the source's name in a message id, which AMQP limits to 255 with the line number."""
+MOST_BYTES = 8 << 20
+"""Unconfirmed bytes past which the run waits."""
+
+
+class Message(Struct, gc=False):
+    id: str
+    body: bytes
+    origin: Origin
+    row: int
+
+
+def bodies(batch: Batch) -> list[bytes]:
+    return batch.json_lines()
+
+
+def messages(parcel: Parcel[list[bytes]]) -> list[Message]:
+    """Ids are `SOURCE-LINE`; further records made from one line get `SOURCE-LINE.2` and so on."""
+    origin = parcel.origin
+    source, first_line = _short(origin.source), origin.first_line
+    made = []
+    previous, repeat = None, 1
+    for row, body in zip(parcel.rows, parcel.payload, strict=True):
+        repeat = repeat + 1 if row == previous else 1
+        previous = row
+        suffix = f".{repeat}" if repeat > 1 else ""
+        made.append(Message(f"{source}-{first_line + row}{suffix}", body, origin, row))
+    return made
+
+
+def _short(source: str) -> str:
+    """The end of a long name, after a digest of all of it."""
+    name = source.encode()
+    if len(name) <= LONGEST_SOURCE:
+        return source
+    return f"{hashlib.sha256(name).hexdigest()[:16]}~{name[17 - LONGEST_SOURCE :].decode(errors='ignore')}"
+
+
+class InFlight:
+    """Counts messages from the moment that the run hands them over until a sending thread settles them."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._receipt = Receipt()
+        self._error: Exception | None = None
+        self._count = 0
+        self._bytes = 0
+
+    def add(self, added: list[Message]) -> None:
+        with self._changed:
+            self._count += len(added)
+            self._bytes += sum(len(message.body) for message in added)
+
+    def confirm(self, confirmed: Iterable[Message]) -> None:
+        with self._changed:
+            for message in confirmed:
+                self._receipt.confirmed[message.origin.table] += 1
+                self._count -= 1
+                self._bytes -= len(message.body)
+            self._changed.notify_all()
+
+    def refuse(self, message: Message, fault: Fault) -> None:
+        with self._changed:
+            self._receipt.refused.append(message.origin.reject(message.row, fault))
+            self._count -= 1
+            self._bytes -= len(message.body)
+            self._changed.notify_all()
+
+    def fail(self, error: Exception) -> None:
+        with self._changed:
+            self._error = self._error or error
+            self._changed.notify_all()
+
+    def wait_for(self, condition: Callable[[], bool]) -> None:
+        """Raises what a sending thread failed with."""
+        while True:
+            with self._changed:
+                if self._error:
+                    raise self._error
+                if condition():
+                    return
+                self._changed.wait(0.1)
+            with interruptible():
+                pass
+
+    def wait_until_at_most(self, count: int) -> Receipt:
+        self.wait_for(lambda: self._count <= count and self._bytes <= MOST_BYTES)
+        return self.receipt()
+
+    def receipt(self) -> Receipt:
+        with self._changed:
+            receipt, self._receipt = self._receipt, Receipt()
+        return receipt

@@ -1,0 +1,118 @@
+"""A source's bytes as a reader wants them: inflated, in blocks, and without blocking the run."""
+
+import io
+import queue
+import threading
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
+
+from rowmill.core import registry
+from rowmill.core.errors import RowmillError, os_errors
+from rowmill.core.protocols import Chunk
+from rowmill.formats.base import BLOCK, Reader, ReadOptions
+
+GZIP_MAGIC = b"\x1f\x8b"
+PAUSE = 0.2
+"""Seconds without input after which what came before is delivered."""
+
+_GZIP_LAYERS = 2  # a stored .gz file that a web server compresses again
+
+
+class Stream:
+    """The `Input` of one file, download or pipe. Whether it is gzip is decided by its first bytes."""
+
+    def __init__(
+        self, name: str, open_raw: Callable[[], io.RawIOBase], *, waits: bool, plain_file: str | None = None
+    ) -> None:
+        self.name = name
+        self.consumed = 0
+        self.plain_file = plain_file
+        self._open_raw = open_raw
+        self._waits = waits
+
+    def chunks(self, format: str, options: ReadOptions) -> Iterator[Chunk | None]:
+        reader: Reader = registry.find("reader", format)(options)
+        return reader.chunks(self)
+
+    def blocks(self) -> Iterator[bytes]:
+        return _read_ahead(self._inflated()) if self._waits else self._inflated()
+
+    def _inflated(self) -> Generator[bytes, None, None]:
+        with os_errors(f"read {self.name}"), self._open_raw() as raw:
+            stream = io.BufferedReader(_Counted(raw, self))
+            if stream.peek(1)[:1] == GZIP_MAGIC[:1]:
+                yield from self._gunzipped(stream)
+            else:
+                yield from iter(lambda: stream.read1(BLOCK), b"")
+
+    def _gunzipped(self, stream: io.BufferedIOBase) -> Iterator[bytes]:
+        from zlib_ng import gzip_ng, zlib_ng
+
+        try:
+            for _ in range(_GZIP_LAYERS):
+                stream = gzip_ng.GzipNGFile(fileobj=stream, mode="rb")  # type: ignore[no-untyped-call]
+                if not stream.peek(2).startswith(GZIP_MAGIC):
+                    break
+            yield from iter(lambda: stream.read1(BLOCK), b"")
+        except EOFError:
+            raise RowmillError(f"{self.name} is cut short: its gzip data ends early. Get it again") from None
+        except (gzip_ng.BadGzipFile, zlib_ng.error) as error:  # type: ignore[misc]
+            raise RowmillError(f"{self.name} is damaged gzip ({error}). Get it again") from None
+
+
+class _Counted(io.RawIOBase):
+    def __init__(self, raw: io.RawIOBase, stream: Stream) -> None:
+        self._raw = raw
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        # None means that a parent left the pipe non-blocking; it must not be taken for the end.
+        while (count := self._raw.readinto(buffer)) is None:
+            import select
+
+            select.select([self._raw], [], [])
+        self._stream.consumed += count
+        return count
+
+
+def _read_ahead(blocks: Generator[bytes, None, None]) -> Iterator[bytes]:
+    """Read on a thread, join what has piled up, and yield b"" while nothing comes."""
+    pile: queue.Queue[bytes | Exception | None] = queue.Queue(maxsize=8)
+    left = threading.Event()
+
+    def fill() -> None:
+        with closing(blocks):
+            try:
+                for block in blocks:
+                    pile.put(block)
+                    if left.is_set():
+                        return
+            except Exception as error:
+                pile.put(error)
+            else:
+                pile.put(None)
+
+    threading.Thread(target=fill, name="rowmill-read", daemon=True).start()
+    try:
+        item: bytes | Exception | None = b""
+        while isinstance(item, bytes):
+            taken: list[bytes] = []
+            with suppress(queue.Empty):
+                while sum(map(len, taken)) < BLOCK:
+                    item = pile.get(timeout=0.002 if taken else PAUSE)
+                    if not isinstance(item, bytes):
+                        break
+                    taken.append(item)
+                    if len(taken) == 64:  # a trickle must not be held back until it fills a block
+                        break
+            if isinstance(item, Exception):
+                raise item
+            yield b"".join(taken)
+    finally:
+        left.set()
+        with suppress(queue.Empty):
+            while True:
+                pile.get_nowait()

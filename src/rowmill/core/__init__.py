@@ -1,0 +1,1 @@
+"""What every part shares: batches, rejects, the report, the protocols and the registry."""

@@ -1,0 +1,92 @@
+"""Files that appear whole, or not at all."""
+
+import os
+import stat
+from contextlib import suppress
+
+from rowmill.core.errors import RowmillError, os_errors
+from rowmill.core.location import readable
+
+WRITE_BACK = 8 << 20
+
+
+class WholeFile:
+    """Written under a temporary name beside `path`; `commit` syncs it and gives it its name."""
+
+    def __init__(self, path: str, overwrite: bool) -> None:
+        self._name = readable(path)
+        self._path = os.path.realpath(path)
+        self._overwrite = overwrite
+        self._written_back = 0
+        folder, base = os.path.split(self._path)
+        self._temporary = os.path.join(folder, f".{base[:50]}.{os.urandom(4).hex()}.part")
+        require_folder(path)
+        exists = os.path.exists(self._path)
+        if exists and not overwrite:
+            raise self._exists()
+        with os_errors(f"write {self._name}"):
+            self.file = open(self._temporary, "xb")  # noqa: SIM115
+            if exists:
+                os.chmod(self._temporary, stat.S_IMODE(os.stat(self._path).st_mode))
+
+    def write_back(self) -> None:
+        """Have the system start on what is written so far, so that the final sync has little left to do."""
+        start, end = self._written_back, self.file.tell()
+        if end - start >= WRITE_BACK and hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(self.file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
+            self._written_back = end
+
+    def commit(self) -> None:
+        with os_errors(f"write {self._name}"):
+            self.file.flush()
+            os.fsync(self.file.fileno())
+            self.file.close()
+            if self._overwrite:
+                os.replace(self._temporary, self._path)
+            else:
+                self._take_free_name()
+        sync_folder(self._path)
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self.file.close()
+        with suppress(OSError):
+            os.unlink(self._temporary)
+
+    def _take_free_name(self) -> None:
+        """Unlike a rename, a link fails if another program has made the file meanwhile."""
+        try:
+            os.link(self._temporary, self._path)
+        except OSError:  # or the file system has no links
+            if os.path.exists(self._path):
+                raise self._exists() from None
+            os.rename(self._temporary, self._path)
+        else:
+            os.unlink(self._temporary)
+
+    def _exists(self) -> RowmillError:
+        return RowmillError(f"{self._name} already exists: pass --overwrite to replace it")
+
+
+def require_folder(path: str) -> None:
+    """Fail unless a file could be made at `path`."""
+    folder = os.path.dirname(path) or "."
+    if not os.path.isdir(folder):
+        raise RowmillError(f"cannot write {readable(path)}: there is no folder {readable(folder)}")
+    if os.path.isdir(path):
+        raise RowmillError(f"cannot write {readable(path)}: it is a folder")
+
+
+def is_special(path: str) -> bool:
+    """A device or a named pipe: it can be written to, but not replaced."""
+    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
+
+
+def sync_folder(path: str) -> None:
+    """Make a file's name durable, where the system can."""
+    with suppress(OSError):
+        folder = os.open(os.path.dirname(path) or ".", os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

@@ -1,0 +1,69 @@
+"""Ctrl-C and SIGTERM, taken only where stopping keeps the counts true.
+
+A signal that arrived between a sink's write and the count of it would make the summary wrong. So the
+handler only notes the signal, and it is raised inside `interruptible()`, which wraps every long wait
+and every stretch of pure work. A second signal is raised wherever it lands.
+"""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rowmill.core.errors import Interrupted
+
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Stop(BaseException):
+    """The signal on its way up; a BaseException, so that no handler of bad records takes it."""
+
+    def as_error(self) -> Interrupted:
+        return Interrupted(f"stopped by {self.args[0]}")
+
+
+class _State(threading.local):
+    received: str | None = None
+    open = False
+
+
+_state = _State()
+
+
+@contextmanager
+def handling_signals() -> Iterator[None]:
+    def note(number: int, _frame: object) -> None:
+        again = _state.received is not None
+        _state.received = "Ctrl-C" if number == signal.SIGINT else "SIGTERM"
+        if again or _state.open:
+            _raise_if_received()
+
+    before = [signal.signal(number, note) for number in SIGNALS]
+    try:
+        yield
+    finally:
+        _state.received = None
+        for number, handler in zip(SIGNALS, before, strict=True):
+            signal.signal(number, handler)
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    was_open, _state.open = _state.open, True
+    try:
+        _raise_if_received()
+        yield
+    finally:
+        _state.open = was_open
+
+
+def sleep(seconds: float) -> None:
+    with interruptible():
+        time.sleep(max(seconds, 0))
+
+
+def _raise_if_received() -> None:
+    if _state.received:
+        _state.open = False
+        raise Stop(_state.received)

@@ -1,0 +1,73 @@
+"""Paths and URLs as users give them, and how to show them without their secrets."""
+
+import os
+import re
+from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
+
+from rowmill.core.errors import UsageError
+
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://|(file):/", re.IGNORECASE)
+_FROM_ENVIRONMENT = re.compile(r"env:(\w+)")
+_URL_IN_TEXT = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+:/+)(?:\S*@)?([^\s?#]*)\S*")
+_ESCAPE_HINT = "in a user name or password, write / ? # @ as %2F %3F %23 %40"
+
+
+class Location:
+    """A path, a URL, `-`, or `env:NAME` for whichever of those the variable holds."""
+
+    def __init__(self, given: "str | os.PathLike[str]") -> None:
+        text = os.fspath(given)
+        if variable := _FROM_ENVIRONMENT.fullmatch(text):
+            text = os.environ.get(variable[1], "")
+            if not text:
+                raise UsageError(f"the environment variable {variable[1]} is not set")
+        if not text:
+            raise UsageError("an input or output is empty: give a path, a URL, or - for stdin or stdout")
+        self.text = text
+        scheme = _SCHEME.match(text)
+        self.is_url = scheme is not None
+        self.scheme = (scheme[1] or scheme[2]).lower() if scheme else "stdio" if text == "-" else "file"
+        self.url = _split(text) if scheme else SplitResult("", "", text, "", "")
+
+    @property
+    def path(self) -> str:
+        return unquote(self.url.path, errors="surrogateescape") if self.is_url else self.text
+
+    @property
+    def query(self) -> dict[str, str]:
+        return dict(parse_qsl(self.url.query, keep_blank_values=True))
+
+    @property
+    def host(self) -> str:
+        """The host and port."""
+        return self.url.netloc.rpartition("@")[2]
+
+    def __str__(self) -> str:
+        """Without user, password or query, where signatures and tokens live."""
+        if self.scheme == "file":
+            return readable(self.path)
+        return readable(f"{self.scheme}://{self.host}{self.url.path}" if self.is_url else self.text)
+
+
+def readable(name: str) -> str:
+    """A file name as valid Unicode, whatever bytes it has."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def scrub(text: str) -> str:
+    """Somebody else's message, with the credentials and query of any URL in it left out."""
+    return _URL_IN_TEXT.sub(r"\1\2", text)
+
+
+def _split(text: str) -> SplitResult:
+    """The URL is never quoted in an error: what could not be parsed may be a password."""
+    try:
+        url = urlsplit(text)
+        _ = url.port
+    except ValueError:
+        raise UsageError(f"a URL has a host or port that cannot be read; {_ESCAPE_HINT}") from None
+    names = "".join(pair.partition("=")[0] for pair in url.query.split("&"))
+    path = "" if url.scheme in ("file", "http", "https") else url.path
+    if "@" in path + names + url.fragment:
+        raise UsageError(f"a URL has an @ after its host; {_ESCAPE_HINT}")
+    return url

@@ -1,0 +1,140 @@
+"""What a source, a step and a sink must do. Counting, ordering and retry policy belong to the engine."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Generic, Protocol, TypeVar
+
+from msgspec import Struct, field
+
+from rowmill.core.batch import Batch, Origin
+from rowmill.core.reject import Reject
+
+Payload = TypeVar("Payload")
+
+
+class Context(Struct, frozen=True):
+    """What a run tells its sources and sinks."""
+
+    notify: Callable[[str], None]
+    """Tells the user something at once. Any thread may call it."""
+    overwrite: bool = False
+    timeout: float = 30
+    """Seconds for which a server may be unreachable, silent or blocked."""
+
+
+class Chunk(Protocol):
+    """A picklable piece of a source that begins and ends between records."""
+
+    @property
+    def position(self) -> object:
+        """Where the source stands after this chunk."""
+
+    @property
+    def continues(self) -> bool:
+        """The chunk does not know its line numbers: they follow on from those of the chunk before."""
+
+    def decode(self) -> Batch:
+        """A pure function; it may run in another process."""
+
+
+class Source(ABC):
+    name: str
+    """For messages: holds no secret."""
+    size: int | None = None
+    """Bytes in all, where `open` can tell."""
+    consumed = 0
+    """Bytes of `size` that have been handed out."""
+    paths: Sequence[str] = ()
+    """The local files that it reads, known after `open`."""
+    gains_from_workers = True
+    """Decoding keeps one core busy, so that more processes are faster."""
+
+    def open(self, context: Context) -> None:  # noqa: B027
+        """Fail here for whatever can be known before a sink is touched."""
+
+    @abstractmethod
+    def chunks(self) -> Iterator[Chunk | None]:
+        """Chunks in order. None says that the source is waiting, so what came before should be delivered."""
+
+    def ack(self, position: object) -> None:  # noqa: B027
+        """Everything up to `position` is delivered, or safe in the reject file."""
+
+
+class Step(ABC):
+    parallel = True
+    """It can be pickled, and treats each batch alone. Otherwise it runs in the main process, in order."""
+
+    def prepare(self) -> None:  # noqa: B027
+        """Called once in each process that runs the step."""
+
+    @abstractmethod
+    def process(self, batch: Batch) -> Batch:
+        """Every record that does not come out must be in the batch's rejects or counted as dropped."""
+
+    def finish(self) -> Iterable[Batch]:
+        """Records that a step which is not `parallel` makes at the end, counted as `added`."""
+        return ()
+
+
+class Parcel(Struct, Generic[Payload]):
+    """A batch as one sink encoded it."""
+
+    payload: Payload
+    origin: Origin
+    rows: Sequence[int]
+
+
+class Receipt(Struct):
+    """What a sink has learnt since its last receipt."""
+
+    confirmed: Counter[str | None] = field(default_factory=Counter)
+    """Records that the destination has taken, by table."""
+    refused: list[Reject] = []
+
+    @classmethod
+    def for_all(cls, parcel: Parcel[Any]) -> Receipt:
+        return cls(Counter({parcel.origin.table: len(parcel.rows)}))
+
+
+class Sink(ABC, Generic[Payload]):
+    """`open`, any number of `write` and `flush`, then `commit`; or `abort`, at any point after `open` began.
+
+    Each record written appears in exactly one receipt, as confirmed or refused, by the time that `flush`
+    returns. After a failure, `abort` gives the last receipt.
+    """
+
+    name: str
+    """For messages: holds no secret."""
+    path: str | None = None
+    """The local file that it makes, if any."""
+    atomic = False
+    """`abort` undoes everything, even what was confirmed."""
+    refuses = False
+    """`write` may refuse single records, so parcels must keep their raw text."""
+    gains_from_workers = True
+    """False where the destination, not this machine, sets the pace."""
+
+    def open(self, context: Context) -> None:
+        """Fail here if the destination cannot be used."""
+
+    @abstractmethod
+    def encoder(self) -> Callable[[Batch], Payload]:
+        """A pure, picklable function. It rejects, on the batch, what the destination cannot hold."""
+
+    @abstractmethod
+    def write(self, parcel: Parcel[Payload]) -> Receipt:
+        """Hand records over. Blocks while too many are unconfirmed."""
+
+    def flush(self) -> Receipt:
+        """Wait until every record written is confirmed or refused."""
+        return Receipt()
+
+    def commit(self) -> None:
+        """Make the result final and let go of the destination."""
+
+    def abort(self) -> Receipt:
+        """Undo what can be undone and let go of the destination. Quick, and never raises."""
+        return Receipt()

@@ -1,0 +1,36 @@
+"""A record that was set aside, and why."""
+
+from msgspec import Struct
+
+
+class Fault(Struct, frozen=True):
+    """What is wrong with a record.
+
+    `reason` is the same for every record with this kind of fault, so that rejects can be grouped by
+    it; whatever is particular to one record (a value, a position) goes in `detail`.
+    """
+
+    reason: str
+    field: str | None = None
+    detail: str | None = None
+    code: int | None = None
+
+    @property
+    def kind(self) -> str:
+        if self.field is None or self.field in self.reason.split():
+            return self.reason
+        return f"{self.field}: {self.reason}"
+
+    def __str__(self) -> str:
+        return f"{self.kind} ({self.detail})" if self.detail else self.kind
+
+
+class Reject(Struct):
+    source: str
+    line: int
+    fault: Fault
+    raw: bytes
+    format: str
+    table: str | None = None
+    truncated: bool = False
+    """The record was past the size limit, and `raw` is only its beginning."""

@@ -1,0 +1,65 @@
+"""The one retry policy: keep trying, with growing pauses, until `timeout` passes without progress."""
+
+import random
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+import tenacity
+
+from rowmill.core import interrupts
+from rowmill.core.errors import RowmillError
+from rowmill.core.protocols import Context
+
+T = TypeVar("T")
+
+FIRST_PAUSE = 0.05
+LONGEST_PAUSE = 2.0
+
+
+class Transient(Exception):
+    """A failure that may pass. Its text says what went wrong, and holds no secret."""
+
+
+class Patience:
+    """Retries work on one server. The clock starts at a failure and is reset by `progress`."""
+
+    def __init__(
+        self, server: str, context: Context, sleep: Callable[[float], None] = interrupts.sleep
+    ) -> None:
+        self._server = server
+        self._context = context
+        self._sleep = sleep
+        self._failing_since: float | None = None
+        self._failures = 0
+        self._told = ""
+
+    def call(self, work: Callable[[], T]) -> T:
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(Transient),
+            after=self._failed,
+            wait=self._pause,
+            sleep=self._sleep,
+        )
+        return retrying(work)
+
+    def progress(self) -> None:
+        self._failing_since, self._failures = None, 0
+
+    def _failed(self, state: tenacity.RetryCallState) -> None:
+        error = state.outcome.exception() if state.outcome else None
+        now, timeout = time.monotonic(), self._context.timeout
+        since = self._failing_since = self._failing_since or now
+        self._failures += 1
+        if now - since >= timeout:
+            raise RowmillError(
+                f"{self._server}: {error}; gave up after {timeout:g} s. "
+                "Check the address and the server, or wait longer with --timeout"
+            ) from error
+        if since == now and str(error) != self._told:
+            self._told = str(error)
+            self._context.notify(f"{self._server}: {error}; retrying for up to {timeout:g} s")
+
+    def _pause(self, _state: tenacity.RetryCallState) -> float:
+        longest = min(FIRST_PAUSE * 2.0 ** min(self._failures, 10), LONGEST_PAUSE, self._context.timeout / 4)
+        return longest * random.uniform(0.5, 1)

@@ -1,0 +1,1 @@
+"""The run loop, and how its work is spread and accounted for."""

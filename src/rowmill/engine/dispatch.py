@@ -1,0 +1,101 @@
+"""Runs the job on each chunk, inline or in workers, and gives the results back in input order."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from copy import copy
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+from rowmill.core.batch import Batch
+from rowmill.core.protocols import Chunk, Source
+from rowmill.engine.job import Job, Outcome, renumber
+from rowmill.formats.base import BLOCK
+
+if TYPE_CHECKING:
+    from rowmill.engine.pool import Pool, Task
+
+Workers = int | Literal["auto"]
+
+WORTH_A_POOL = 32 << 20
+"""Bytes of input below which starting workers takes longer than it saves."""
+MOST_AUTO_WORKERS = 8
+"""More than the main process can keep up with."""
+
+
+class Done(Struct):
+    source: Source
+    position: object
+    result: Batch | Outcome
+
+
+class Dispatcher:
+    """The main process is one of the workers: it takes a chunk itself whenever the others are busy."""
+
+    def __init__(self, job: Job, workers: Workers) -> None:
+        self._job = job
+        # What `prepare` builds need not be picklable, so workers get the steps as they are before it.
+        self._unprepared = Job(list(map(copy, job.steps)), job.encoders, job.keep_texts)
+        self._auto = workers == "auto"
+        self._workers = min(_cores(), MOST_AUTO_WORKERS) if workers == "auto" else workers
+        self._pool: Pool | None = None
+        self._in_flight: deque[tuple[Source, Chunk, Task | Batch | Outcome]] = deque()
+        self._chunks = 0
+        self._next_line = 1
+
+    def results(self, sources: Sequence[Source]) -> Generator[Done | None, None, None]:
+        """None says that everything read so far has been given out, and the source is waiting."""
+        self._job.prepare()
+        size = sum(source.size or 0 for source in sources)
+        try:
+            for source in sources:
+                for chunk in source.chunks():
+                    if chunk is None:
+                        yield from self._collect(leave=0)
+                        yield None
+                    else:
+                        pool = self._pool_for(source, size)
+                        work = (pool and pool.submit(chunk)) or self._job(chunk)
+                        self._in_flight.append((source, chunk, work))
+                        yield from self._collect(leave=2 * pool.capacity if pool else 0)
+            yield from self._collect(leave=0)
+        finally:
+            if self._pool:
+                self._pool.close()
+
+    def _pool_for(self, source: Source, size: int) -> Pool | None:
+        """`size` was known at the start. A stream, or a compressed file, shows its size as it goes."""
+        self._chunks += 1
+        if self._auto:
+            large = source.gains_from_workers and max(size, self._chunks * BLOCK) >= WORTH_A_POOL
+        else:
+            large = self._chunks > 1
+        if self._pool is None and self._workers > 1 and large:
+            from rowmill.engine.pool import Pool
+
+            self._pool = Pool(self._unprepared, self._workers - 1)
+        return self._pool
+
+    def _collect(self, leave: int) -> Iterator[Done]:
+        while self._in_flight:
+            source, chunk, work = self._in_flight[0]
+            if not isinstance(work, Batch | Outcome):
+                assert self._pool is not None
+                if len(self._in_flight) <= leave and not self._pool.is_done(work):
+                    return
+                work = self._pool.take(work)
+            self._in_flight.popleft()
+            yield self._done(source, chunk, work)
+
+    def _done(self, source: Source, chunk: Chunk, result: Batch | Outcome) -> Done:
+        if chunk.continues:
+            renumber(result, self._next_line)
+        self._next_line = result.origin.first_line + result.origin.span
+        return Done(source, chunk.position, result)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,85 @@
+"""The work on one chunk. It is the same function inline and in a worker."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from rowmill.core.batch import Batch, Origin
+from rowmill.core.errors import RowmillError
+from rowmill.core.protocols import Chunk, Parcel, Step
+from rowmill.core.reject import Reject
+
+Encoder = Callable[[Batch], Any]
+
+
+class Encoded(Struct):
+    """What one sink's encoder made of a batch."""
+
+    parcel: Parcel[Any]
+    rejects: list[Reject]
+
+
+class Outcome(Struct):
+    """A batch after its last step: its account, and its records as each sink wants them."""
+
+    origin: Origin
+    read: int
+    added: int
+    dropped: int
+    rejects: list[Reject]
+    encoded: list[Encoded]
+
+
+class Job(Struct, frozen=True):
+    """What is done to each chunk away from the run loop.
+
+    Without `encoders` the result is still a batch, because the main process has more to do to it.
+    """
+
+    steps: Sequence[Step]
+    encoders: Sequence[Encoder] | None
+    keep_texts: bool
+
+    def prepare(self) -> None:
+        # glibc gives freed memory back to the system after every chunk, and faults it in again for the
+        # next, until it has once freed a block this large. The block's pages are never touched.
+        bytes(8 << 20)
+        for step in self.steps:
+            step.prepare()
+
+    def __call__(self, chunk: Chunk) -> Batch | Outcome:
+        batch = apply_steps(self.steps, chunk.decode())
+        if self.encoders is None:
+            return batch
+        outcome = encode(batch, self.encoders)
+        if not self.keep_texts:
+            outcome.origin.texts = ()
+        return outcome
+
+
+def apply_steps(steps: Sequence[Step], batch: Batch) -> Batch:
+    for step in steps:
+        batch = step.process(batch)
+        if missing := batch.read + batch.added - len(batch) - len(batch.rejects) - batch.dropped:
+            raise RowmillError(f"the step {type(step).__name__} lost count of {abs(missing):,} records")
+    return batch
+
+
+def encode(batch: Batch, encoders: Sequence[Encoder]) -> Outcome:
+    batch.settle()
+    encoded = []
+    for encoder in encoders:
+        own = batch.part()
+        payload = encoder(own)
+        encoded.append(Encoded(Parcel(payload, batch.origin, own.rows), own.rejects))
+    return Outcome(batch.origin, batch.read, batch.added, batch.dropped, batch.rejects, encoded)
+
+
+def renumber(result: Batch | Outcome, first_line: int) -> None:
+    """Give true lines to a chunk that could only count from its own start."""
+    shift = first_line - result.origin.first_line
+    result.origin.first_line = first_line
+    for group in [result, *(result.encoded if isinstance(result, Outcome) else ())]:
+        for reject in group.rejects:
+            reject.line += shift

@@ -1,0 +1,122 @@
+"""Keeps the report's counts while a run goes on, and judges them at its end."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from rowmill.core.errors import RowmillError, UsageError
+from rowmill.core.protocols import Receipt, Sink
+from rowmill.core.reject import Reject
+from rowmill.core.report import Output, ReasonCounter, Report
+from rowmill.engine.job import Outcome
+
+
+class RejectLimit(Struct, frozen=True):
+    amount: float
+    percent: bool
+
+    @classmethod
+    def parse(cls, given: int | str) -> "RejectLimit":
+        if not (found := re.fullmatch(r"(\d+)|(\d+\.?\d*|\.\d+) ?%", str(given).strip())):
+            raise UsageError(
+                f"--max-rejects takes a count, such as 10, or a share, such as 0.5%; not {given}"
+            )
+        return cls(float(found[1] or found[2]), percent=not found[1])
+
+    def __str__(self) -> str:
+        return f"--max-rejects {self.amount:.15g}{'%' if self.percent else ''}"
+
+
+class Ledger:
+    """`undelivered` counts what a sink was given and has not yet answered for."""
+
+    def __init__(self, report: Report, sinks: Sequence[Sink[Any]], limit: RejectLimit | None) -> None:
+        self.report = report
+        self._sinks = sinks
+        self._limit = limit
+        self._reasons = ReasonCounter()
+        self._outputs: list[dict[str | None, Output]] = [{} for _ in sinks]
+
+    def enter(self, outcome: Outcome) -> None:
+        """Count a batch as read. Its records are undelivered until they are rejected or confirmed."""
+        self.report.read += outcome.read
+        self.report.added += outcome.added
+        self.report.dropped += outcome.dropped
+        for sink in range(len(self._sinks)):
+            output = self._output(sink, outcome.origin.table)
+            output.read += outcome.read
+            output.added += outcome.added
+            output.dropped += outcome.dropped
+            output.undelivered += outcome.read + outcome.added - outcome.dropped
+
+    def reject(self, rejects: Sequence[Reject], sink: int | None) -> None:
+        """Count rejects that are in the reject file: of one sink, or of all."""
+        self.report.rejected += len(rejects)
+        for reject in rejects:
+            self._reasons.add(reject)
+            for each in range(len(self._sinks)) if sink is None else [sink]:
+                output = self._output(each, reject.table)
+                output.rejected += 1
+                output.undelivered -= 1
+
+    def confirm(self, sink: int, receipt: Receipt) -> None:
+        for table, count in receipt.confirmed.items():
+            output = self._output(sink, table)
+            output.delivered += count
+            output.undelivered -= count
+        self._total()
+
+    def committed(self, sink: int) -> None:
+        for output in self._outputs_of(sink):
+            output.committed = True
+
+    def is_committed(self, sink: int) -> bool:
+        return any(output.committed for output in self._outputs[sink].values())
+
+    def undone(self, sink: int) -> None:
+        for output in self._outputs_of(sink):
+            output.delivered, output.undelivered = 0, output.undelivered + output.delivered
+
+    def check_count(self) -> None:
+        if self._limit and not self._limit.percent and self.report.rejected > self._limit.amount:
+            raise RowmillError(f"more records were rejected than {self._limit} allows")
+
+    def check_end(self) -> None:
+        """Raises unless the sinks may commit."""
+        report = self.report
+        for sink in range(len(self._sinks)):
+            outputs = self._outputs_of(sink)
+            if missing := sum(abs(output.undelivered) for output in outputs):
+                raise RowmillError(f"{self._sinks[sink].name} did not account for {missing:,} records")
+            rejected = sum(output.rejected for output in outputs)
+            if self._limit is None and rejected and rejected == report.read + report.added:
+                raise RowmillError("every record was rejected")
+        share = 100 * report.rejected / max(report.read + report.added, 1)
+        if self._limit and self._limit.percent and share > self._limit.amount:
+            raise RowmillError(f"{share:.4g}% of the records were rejected, more than {self._limit} allows")
+
+    def close(self, error: str | None) -> None:
+        report = self.report
+        report.outputs = [output for sink in range(len(self._sinks)) for output in self._outputs_of(sink)]
+        report.reasons = self._reasons.commonest()
+        report.error = error
+        self._total()
+        report.status, report.exit_code = "failed", 1
+        if error is None:
+            report.status = "rejects" if report.rejected else "delivered"
+            report.exit_code = 3 if report.rejected and self._limit is None else 0
+
+    def _output(self, sink: int, table: str | None) -> Output:
+        if table not in self._outputs[sink]:
+            self._outputs[sink][table] = Output(self._sinks[sink].name, table)
+        return self._outputs[sink][table]
+
+    def _outputs_of(self, sink: int) -> list[Output]:
+        return list(self._outputs[sink].values()) or [self._output(sink, None)]
+
+    def _total(self) -> None:
+        by_sink = [tables.values() for tables in self._outputs]
+        self.report.delivered = min(sum(output.delivered for output in outputs) for outputs in by_sink)
+        self.report.undelivered = max(sum(output.undelivered for output in outputs) for outputs in by_sink)

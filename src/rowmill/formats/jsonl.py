@@ -1,0 +1,233 @@
+"""JSON Lines. Lines are framed and trimmed here, and parsed only when a step or sink asks."""
+
+import io
+import os
+import re
+from codecs import BOM_UTF8
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import accumulate, chain, filterfalse
+from operator import itemgetter
+
+from msgspec import Struct
+
+from rowmill.core.batch import Batch, Origin, first_rows
+from rowmill.core.errors import RowmillError, os_errors
+from rowmill.core.protocols import Chunk
+from rowmill.core.reject import Fault, Reject
+from rowmill.formats.base import BLOCK, Input, Reader, ReadOptions, Writer
+
+KEPT_OF_OVERSIZE = 64 << 10
+"""Bytes of a line past the size limit that its reject keeps."""
+
+# Unicode's White_Space. str.strip() would also take the control characters U+001C to U+001F.
+_WHITE_SPACE = " \t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_DEPTH_CHANGE = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
+
+
+class Lines(Struct, frozen=True):
+    """Whole lines that were read from a stream."""
+
+    source: str
+    data: bytes
+    position: int
+    at_start: bool
+    options: ReadOptions
+
+    @property
+    def continues(self) -> bool:
+        return not self.at_start
+
+    def decode(self) -> Batch:
+        data = self.data.removeprefix(BOM_UTF8) if self.at_start else self.data
+        return decode_lines(self.source, data, self.options)
+
+
+class ByteRange(Struct, frozen=True):
+    """Whole lines of a plain file, read by whichever process decodes them."""
+
+    source: str
+    path: str
+    inode: int
+    start: int
+    position: int
+    options: ReadOptions
+
+    @property
+    def continues(self) -> bool:
+        return self.start > 0
+
+    def decode(self) -> Batch:
+        with os_errors(f"read {self.source}"), open(self.path, "rb") as file:
+            file.seek(self.start)
+            data = file.read(self.position - self.start)
+            if len(data) < self.position - self.start or os.fstat(file.fileno()).st_ino != self.inode:
+                raise RowmillError(f"{self.source} was cut or replaced while it was being read")
+        return Lines(self.source, data, self.position, not self.continues, self.options).decode()
+
+
+class Oversize(Struct, frozen=True):
+    """One line past the size limit. It is never held whole."""
+
+    source: str
+    head: bytes
+    position: int
+    continues: bool
+    options: ReadOptions
+
+    def decode(self) -> Batch:
+        batch = Batch(Origin(self.source, "jsonl", [], span=1), [], [])
+        batch.read = 1
+        fault = _too_long(self.options)
+        batch.rejects.append(Reject(self.source, 1, fault, self.head, "jsonl", truncated=True))
+        return batch
+
+
+class JsonLinesReader(Reader):
+    def chunks(self, data: Input) -> Iterator[Chunk | None]:
+        if data.plain_file is None:
+            return self._from_stream(data.name, data.blocks())
+        return self._from_file(data, data.plain_file)
+
+    def _from_file(self, data: Input, path: str) -> Iterator[Chunk | None]:
+        with os_errors(f"read {data.name}"), open(path, "rb") as file:
+            if _ends_lines_with_cr(file.read(BLOCK)):
+                yield from self._from_stream(data.name, data.blocks())
+                return
+            status = os.fstat(file.fileno())
+            start = 0
+            while start < status.st_size:
+                # The last line that begins in this block ends the chunk, unless it is too long to hold.
+                file.seek(min(start + BLOCK, status.st_size) - 1)
+                tail = file.readline(self.options.max_record_bytes + 3)
+                end = file.tell()
+                if len(tail) <= self.options.max_record_bytes + 2:
+                    yield ByteRange(data.name, path, status.st_ino, start, end, self.options)
+                else:
+                    while tail and not tail.endswith(b"\n"):
+                        tail = file.readline(BLOCK)
+                    end = file.tell()
+                    yield from self._from_stream(data.name, _read_range(file, start, end), start)
+                data.consumed = start = end
+
+    def _from_stream(self, name: str, blocks: Iterable[bytes], position: int = 0) -> Iterator[Chunk | None]:
+        """`position` is the offset of the first byte of `held`: the line whose end has not come yet."""
+        held: list[bytes] = []
+        size = 0
+        for block in _with_lf(blocks):
+            if not block:
+                yield None
+                continue
+            if size > self.options.max_record_bytes + len(BOM_UTF8) + 1:
+                held = [b"".join(held)[:KEPT_OF_OVERSIZE]]
+                if (end := block.find(b"\n") + 1) == 0:
+                    size += len(block)
+                    continue
+                yield Oversize(name, held[0], position + size + end, position > 0, self.options)
+                position, held, size, block = position + size + end, [], 0, block[end:]
+            if end := block.rfind(b"\n") + 1:
+                data = b"".join([*held, memoryview(block)[:end]])
+                yield Lines(name, data, position + len(data), position == 0, self.options)
+                position, held, size = position + len(data), [], 0
+            held.append(block[end:])
+            size += len(block) - end
+
+
+class JsonLinesWriter(Writer):
+    def encoder(self) -> Callable[[Batch], bytes]:
+        return encode_lines
+
+
+def encode_lines(batch: Batch) -> bytes:
+    return b"\n".join([*batch.json_lines(), b""])
+
+
+def decode_lines(source: str, data: bytes, options: ReadOptions) -> Batch:
+    # Iterating over a BytesIO finds line ends with memchr; bytes.split is three times slower.
+    texts = list(map(bytes.strip, io.BytesIO(data)))
+    faults = {} if data.isascii() else _trim_and_check_unicode(texts)
+    longest = max(map(len, texts), default=0)
+    if longest > 2 * options.max_depth:
+        faults |= _too_deep(texts, options.max_depth)
+    if longest > options.max_record_bytes:
+        faults |= {
+            row: _too_long(options) for row, text in enumerate(texts) if len(text) > options.max_record_bytes
+        }
+    origin = Origin(source, "jsonl", texts, span=len(texts))
+    if all(texts):
+        batch = Batch(origin, first_rows(len(texts)), texts)
+    else:
+        rows = [row for row, text in enumerate(texts) if text]
+        batch = Batch(origin, rows, list(filter(None, texts)))
+        faults = {index: faults[row] for index, row in enumerate(rows) if row in faults}
+    batch.reject(faults)
+    return batch
+
+
+def _trim_and_check_unicode(texts: list[bytes]) -> dict[int, Fault]:
+    """msgspec does not check the UTF-8 of what it skips, so that is done here."""
+    others = list(filterfalse(bytes.isascii, texts))
+    with suppress(UnicodeDecodeError):
+        deque(map(bytes.decode, others), maxlen=0)
+        if bytes(chain(map(itemgetter(0), others), map(itemgetter(-1), others))).isascii():
+            return {}
+    faults = {}
+    for row, text in enumerate(texts):
+        if not text.isascii():
+            try:
+                texts[row] = text.decode().strip(_WHITE_SPACE).encode()
+            except UnicodeDecodeError as error:
+                faults[row] = Fault("not UTF-8", detail=f"byte {error.start} is 0x{text[error.start]:02x}")
+    return faults
+
+
+def _too_long(options: ReadOptions) -> Fault:
+    return Fault(f"longer than {options.max_record_bytes:,} bytes, the limit that --max-record-bytes sets")
+
+
+def _too_deep(texts: list[bytes], limit: int) -> dict[int, Fault]:
+    fault = Fault(f"nested more than {limit} deep, the limit that --max-depth sets")
+    shortest = 2 * limit
+    return {
+        row: fault
+        for row, text in enumerate(texts)
+        # Removing a byte is the quickest way to count it: replace() uses memchr, count() does not.
+        if len(text) > shortest
+        and len(text) - len(text.replace(b"{", b"").replace(b"[", b"")) > limit
+        and _depth(text) > limit
+    }
+
+
+def _depth(text: bytes) -> int:
+    brackets = _STRING.sub(b"", text).translate(None, _NOT_BRACKETS)
+    return max(accumulate(map(_DEPTH_CHANGE.__getitem__, brackets)), default=0)
+
+
+def _read_range(file: io.BufferedReader, start: int, end: int) -> Iterator[bytes]:
+    file.seek(start)
+    while block := file.read(min(BLOCK, end - file.tell())):
+        yield block
+
+
+def _ends_lines_with_cr(head: bytes) -> bool:
+    return b"\n" not in head.rstrip() and re.search(rb"\}[ \t]*+\r\s*+\{", head) is not None
+
+
+def _with_lf(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """The blocks, with every line ended by LF, the last one too. The first line end decides about CR."""
+    bare_cr: bool | None = None
+    last = b"\n"
+    for block in blocks:
+        if bare_cr is None and (b"\n" in block or _ends_lines_with_cr(block)):
+            bare_cr = _ends_lines_with_cr(block)
+        if bare_cr:
+            block = block.replace(b"\r", b"\n")
+        last = block[-1:] or last
+        yield block
+    if last != b"\n":
+        yield b"\n"

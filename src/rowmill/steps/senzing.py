@@ -1,0 +1,101 @@
+"""Senzing's rule for a record: one JSON object with DATA_SOURCE and RECORD_ID as non-empty strings.
+
+Senzing's consumers discard what breaks it, and they decode with Go, so Go's ways are part of the rule:
+keys match in any letter case, the last of a repeated key wins, a null changes nothing, and a key
+called `json` must hold a string.
+"""
+
+import json
+from typing import Annotated, Any
+
+import msgspec
+
+from rowmill.core.batch import Batch
+from rowmill.core.json_check import JsonCheck, kind_of, syntax_fault
+from rowmill.core.protocols import Step
+from rowmill.core.reject import Fault
+
+MALFORMED = 3000
+_REQUIRED = {"DATA_SOURCE": 3001, "RECORD_ID": 3002}
+_MOST_KNOWN_KEYS = 300
+
+_Filled = Annotated[str, msgspec.Meta(min_length=1)]
+_KINDS = {tuple: "an object", list: "an array", bool: "true or false", float: "a number"}
+_read_pairs = json.JSONDecoder(object_pairs_hook=tuple, parse_int=float).decode
+
+
+class SenzingRule(Step):
+    """Rejects records that lack DATA_SOURCE or RECORD_ID as non-empty strings."""
+
+    def prepare(self) -> None:
+        self._check = _Check()
+
+    def process(self, batch: Batch) -> Batch:
+        batch.check_json(self._check)
+        return batch
+
+
+def senzing() -> Step:
+    """The step that rejects what Senzing would discard."""
+    return SenzingRule()
+
+
+class _Check(JsonCheck):
+    """The fast path takes only records made of keys that the exact check has already met.
+
+    A decoder that skipped unknown keys would pass `"record_id": 7` beside a good RECORD_ID.
+    """
+
+    def __init__(self) -> None:
+        self._spellings = {name: name for name in _REQUIRED}
+        self._others: dict[str, Any] = {}
+        self._changes_left = _MOST_KNOWN_KEYS
+        self._build()
+
+    def fault(self, line: bytes) -> Fault | None:
+        if fault := syntax_fault(line):
+            return Fault(f"JSON-line not well formed: {fault.reason}", detail=fault.detail, code=MALFORMED)
+        if not line.startswith((b"{", b"null")):
+            return Fault(
+                f"JSON-line not well formed: it holds {kind_of(line)}, not an object", code=MALFORMED
+            )
+        pairs = _read_pairs(line.decode()) or ()
+        values = {}
+        for key, value in pairs:
+            if value is not None and (name := _role(key)):
+                if not isinstance(value, str):
+                    return Fault(f"{name} must be a string, not {_KINDS[type(value)]}", name, code=MALFORMED)
+                values[name] = value
+        for name, code in _REQUIRED.items():
+            if not values.get(name):
+                return Fault(f"a {name} field is required", name, code=code)
+        self._learn([key for key, _ in pairs])
+        return None
+
+    def _learn(self, keys: list[str]) -> None:
+        if not self._changes_left or len(self._others) >= _MOST_KNOWN_KEYS:
+            return
+        before = (dict(self._spellings), len(self._others))
+        for key in keys[:_MOST_KNOWN_KEYS]:
+            if (name := _role(key)) in _REQUIRED:
+                self._spellings[name] = key
+            elif key.isprintable() and '"' not in key and "\\" not in key:  # msgspec allows no other
+                self._others[key] = str if name else msgspec.Raw
+        if before != (self._spellings, len(self._others)):
+            self._changes_left -= 1
+            self._build()
+
+    def _build(self) -> None:
+        fields: list[Any] = [(name, _Filled) for name in self._spellings]
+        fields += [(f"f{number}", kind, None) for number, kind in enumerate(self._others.values())]
+        names = self._spellings | {f"f{number}": key for number, key in enumerate(self._others)}
+        record = msgspec.defstruct("Record", fields, rename=names, forbid_unknown_fields=True, gc=False)
+        self.accept = msgspec.json.Decoder(record).decode
+
+
+def _role(key: str) -> str | None:
+    """Go folds the long s into S but, unlike upper(), not the dotless i into I."""
+    if "\u0131" in key:
+        return None
+    name = key.upper()
+    return name if name in _REQUIRED else "json" if name == "JSON" else None

@@ -1,0 +1,71 @@
+import os
+import uuid
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import loopback, rabbitmq
+from tests.support.sqs import Moto
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def missing(reason):
+    """CI installs everything, so there nothing may be skipped."""
+    if os.environ.get("CI") == "true":
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _on_loopback(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        unwanted = dict.fromkeys(name for name in os.environ if name.startswith(("SENZING_TOOLS_", "PG")))
+        for name, value in (unwanted | loopback.environment(tmp_path_factory.mktemp("home"))).items():
+            if value is None:
+                patch.delenv(name, raising=False)
+            else:
+                patch.setenv(name, value)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    if not (folder := os.environ.get("ROWMILL_REFERENCE_DATA")):
+        pytest.skip("ROWMILL_REFERENCE_DATA does not name a folder of other projects' sample data")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    if not rabbitmq.installed():
+        missing("RabbitMQ is not installed (Debian: rabbitmq-server)")
+    with rabbitmq.RabbitMQ(tmp_path_factory.mktemp("rabbitmq")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def _moto():
+    with Moto() as server:
+        yield server
+
+
+@pytest.fixture
+def moto(_moto, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", _moto.url)
+    return _moto
+
+
+@pytest.fixture
+def queue():
+    """A name that no other test uses."""
+    return f"q{uuid.uuid4().hex[:12]}"

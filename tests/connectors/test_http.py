@@ -1,0 +1,136 @@
+import gzip
+from base64 import b64encode
+from pathlib import Path
+
+import pytest
+import trustme
+
+import rowmill
+from tests.support.loopback import free_port
+from tests.support.running import files, joined, records
+from tests.support.web import http_server
+
+BODY = joined(records(3000))
+DATE = "Tue, 01 Dec 2026 10:00:00 GMT"
+
+
+def downloaded(url, **settings):
+    rowmill.load(url, "out.jsonl", **settings)
+    return Path("out.jsonl").read_bytes()
+
+
+def fails(url, message, **settings):
+    with pytest.raises(rowmill.RowmillError, match=message):
+        rowmill.load(url, "out.jsonl", **settings)
+    assert files() == []
+
+
+@pytest.mark.parametrize("validator", [{"ETag": '"a"'}, {"Last_Modified": DATE}])
+@pytest.mark.parametrize("body", [BODY, gzip.compress(BODY)], ids=["plain", "gzip"])
+def test_a_download_resumes_where_it_broke_off(validator, body):
+    step = len(body) // 4 + 1
+    with http_server(lambda request: request.reply_in_range(body, most=step, **validator)) as server:
+        assert downloaded(f"{server.url}/in.jsonl") == BODY
+    assert [(request.headers["Range"], request.headers["If-Range"]) for request in server.requests[1:]] == [
+        (f"bytes={step * part}-", *validator.values()) for part in (1, 2, 3)
+    ]
+
+
+def test_a_server_that_ignores_range_repeats_no_record():
+    cuts = [None, 1000]
+    with http_server(lambda request: request.reply(BODY, cut_at=cuts.pop(), ETag='"a"')) as server:
+        assert downloaded(f"{server.url}/in.jsonl") == BODY
+
+
+@pytest.mark.parametrize("honours_if_range", [True, False])
+def test_a_body_that_changed_is_not_spliced(honours_if_range):
+    def answer(request):
+        if len(request.server.requests) == 1:
+            request.reply(BODY, cut_at=1000, ETag='"a"')
+        else:
+            (request.reply if honours_if_range else request.reply_in_range)(BODY, ETag='"b"')
+
+    with http_server(answer) as server:
+        fails(f"{server.url}/in.jsonl", "has changed on the server")
+
+
+def test_a_resume_at_another_place_is_refused():
+    def answer(request):
+        if "Range" in request.headers:
+            request.reply(BODY[900:], 206, ETag='"a"', Content_Range=f"bytes 900-{len(BODY) - 1}/{len(BODY)}")
+        else:
+            request.reply(BODY, cut_at=1000, ETag='"a"')
+
+    with http_server(answer) as server:
+        fails(f"{server.url}/in.jsonl", "resumed at another place")
+
+
+@pytest.mark.parametrize("headers", [{}, {"ETag": 'W/"a"', "Last_Modified": DATE}])
+def test_a_cut_body_without_a_strong_validator_fails(headers):
+    with http_server(lambda request: request.reply_in_range(BODY, most=1000, **headers)) as server:
+        fails(f"{server.url}/in.jsonl", "broke before the end of the body after 1,000 bytes")
+
+
+def test_a_chunked_body_without_its_last_chunk_fails():
+    chunk = b"%x\r\n%s\r\n" % (len(BODY), BODY)
+    headers = {"Content_Length": None, "Transfer_Encoding": "chunked"}
+    with http_server(lambda request: request.reply(chunk, cut_at=len(chunk), **headers)) as server:
+        fails(f"{server.url}/in.jsonl", "broke before the end")
+
+
+def test_a_body_that_always_breaks_at_one_place_ends_the_run():
+    with http_server(lambda request: request.reply(BODY, cut_at=1000, ETag='"a"')) as server:
+        fails(f"{server.url}/in.jsonl", "gave up after 0.5 s", timeout=0.5)
+
+
+def test_a_busy_server_is_asked_again():
+    statuses = [200, 429, 503]
+    with http_server(lambda request: request.reply(BODY, statuses.pop())) as server:
+        assert downloaded(f"{server.url}/in.jsonl") == BODY
+
+
+@pytest.mark.parametrize("status", [204, 206, 403, 404])
+def test_any_other_status_than_200_fails_at_once(status):
+    with http_server(lambda request: request.reply(status=status)) as server:
+        fails(f"{server.url}/in.jsonl", f"answered {status}")
+    assert len(server.requests) == 1
+
+
+def test_an_unreachable_server_ends_the_run():
+    fails(f"http://127.0.0.1:{free_port()}/in.jsonl", r"cannot connect \(Connection refused\)", timeout=0.3)
+
+
+def test_credentials_do_not_follow_a_redirect_to_another_origin():
+    with http_server(lambda request: request.reply(BODY)) as other:
+        places = {"/a.jsonl": "/b", "/b": f"{other.url}/c"}
+        with http_server(lambda request: request.reply(status=302, Location=places[request.path])) as first:
+            assert downloaded(first.url.replace("//", "//ann:p%40%C3%A9@") + "/a.jsonl") == BODY
+    login = "Basic " + b64encode("ann:p@é".encode()).decode()
+    assert [request.headers["Authorization"] for request in first.requests + other.requests] == [
+        login,
+        login,
+        None,
+    ]
+
+
+def test_redirects_are_bounded():
+    with http_server(lambda request: request.reply(status=307, Location="/again")) as server:
+        fails(f"{server.url}/in.jsonl", "more than 10 redirects")
+
+
+def test_https_is_verified(monkeypatch, tmp_path_factory):
+    authority = trustme.CA()
+    with http_server(lambda request: request.reply(BODY), authority.issue_cert("127.0.0.1")) as server:
+        fails(f"{server.url}/in.jsonl", "cannot trust .* SSL_CERT_FILE")
+        authority.cert_pem.write_to_path(ca_file := tmp_path_factory.mktemp("ca") / "ca.pem")
+        monkeypatch.setenv("SSL_CERT_FILE", str(ca_file))
+        assert downloaded(f"{server.url}/in.jsonl") == BODY
+
+
+def test_the_proxy_variables_are_honoured(monkeypatch):
+    with http_server(lambda request: request.reply(BODY)) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        url = f"http://127.0.0.1:{free_port()}/in.jsonl"
+        assert downloaded(url, timeout=1) == BODY
+    assert proxy.requests[0].path == url

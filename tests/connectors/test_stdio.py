@@ -1,0 +1,46 @@
+import gzip
+import os
+import signal
+
+import pytest
+
+from tests.support.running import joined, read_json, record, records, rowmill, start, write
+
+DATA = joined(records(50_000))
+
+
+@pytest.mark.parametrize("data", [DATA, gzip.compress(DATA)], ids=["plain", "gzip"])
+@pytest.mark.parametrize("name", ["-", "/dev/stdin"])
+def test_stdin_works_piped_and_redirected(data, name):
+    assert rowmill("load", name, "-", input=data).stdout == DATA
+    with open(write("in", data), "rb") as file:
+        assert rowmill("load", name, "-", "--workers", 2, stdin=file).stdout == DATA
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_slow_input_is_delivered_as_it_comes(workers):
+    reading, writing = os.pipe()
+    os.set_blocking(reading, False)  # as some parent processes leave it
+    process = start("load", "-", "-", "--workers", workers, stdin=reading)
+    for number in range(3):
+        os.write(writing, record(number) + b"\n")
+        assert process.stdout.readline() == record(number) + b"\n"
+    os.close(writing)
+    os.close(reading)
+    assert process.wait() == 0
+
+
+def test_a_reader_that_leaves_fails_the_run():
+    process = start("load", write("in.jsonl", DATA), "-")
+    process.stdout.readline()
+    process.stdout.close()
+    assert process.wait() == 1
+    assert process.stderr.read().endswith(b"rowmill: error: cannot write to stdout: Broken pipe\n")
+
+
+def test_a_signal_while_stdout_is_full_counts_whole_lines():
+    process = start("load", write("in.jsonl", DATA), "-", "--report", "r.json", bufsize=0)
+    first = process.stdout.read(1)
+    process.send_signal(signal.SIGTERM)
+    assert process.wait(20) == 1
+    assert read_json("r.json")["delivered"] == (first + process.stdout.read()).count(b"\n") > 0

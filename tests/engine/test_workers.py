@@ -1,0 +1,85 @@
+import gzip
+import os
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+
+from rowmill import load, senzing
+from tests.support.loopback import wait_until
+from tests.support.running import files, joined, read_jsonl, record, rowmill, start, write
+
+
+def mixed(count):
+    kinds = {0: b"bad", 1: b""}
+    return [kinds.get(number % 997, record(number, padding=number % 300)) for number in range(1, count + 1)]
+
+
+@pytest.mark.parametrize("name", ["in.jsonl", "in.jsonl.gz"])
+def test_workers_keep_the_order_and_the_true_lines(name):
+    lines = mixed(50_000)
+    lines[20_000] = record(0, padding=3 << 20)  # too large for shared memory
+    write(name, gzip.compress(joined(lines), 1) if name.endswith("gz") else lines)
+    assert rowmill("load", name, name, "out.jsonl", "--workers", 3).returncode == 3
+    assert Path("out.jsonl").read_bytes() == joined(line for line in lines if line.startswith(b"{")) * 2
+    assert [each["line"] for each in read_jsonl("out.rejects.jsonl")] == list(range(997, 50_001, 997)) * 2
+
+
+def test_the_senzing_rule_runs_in_workers_of_a_library_call():
+    report = load(write("in.jsonl", [*mixed(30_000), b"{}"]), "out.jsonl", steps=[senzing()], workers=2)
+    assert [(reason.count, reason.line) for reason in report.reasons] == [(30, 997), (1, 30_001)]
+
+
+def test_message_ids_have_true_lines_with_workers(broker, queue):
+    lines = mixed(20_000)
+    rowmill("load", write("in.jsonl", lines), f"{broker.url}?queue-name={queue}", "--workers", 2)
+    assert [(properties.message_id, body) for properties, body in broker.drain(queue)] == [
+        (f"in.jsonl-{number}", line) for number, line in enumerate(lines, 1) if line.startswith(b"{")
+    ]
+
+
+@pytest.fixture
+def busy():
+    """A run with workers that waits for more input."""
+    process = start("load", "-", "out.jsonl", "--workers", 2, start_new_session=True)
+    process.stdin.write(joined(mixed(30_000)))
+    process.stdin.flush()
+
+    def workers():
+        return [
+            child
+            for child in psutil.Process(process.pid).children()
+            if "resource_tracker" not in str(child.cmdline())
+        ]
+
+    wait_until(workers)
+    process.workers = workers()
+    yield process
+    process.kill()
+
+
+def ended(process):
+    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_to_the_whole_group_ends_the_run_cleanly(busy, number):
+    os.killpg(busy.pid, number)
+    assert busy.wait(20) == 1
+    errors = busy.stderr.read().decode()
+    assert "error: stopped by" in errors and "Traceback" not in errors and "Warning" not in errors
+    assert ["delivered", "0"] in [line.split() for line in errors.splitlines()]
+    assert set(files()) <= {"out.rejects.jsonl"} and all(map(ended, busy.workers))
+
+
+def test_a_worker_that_dies_fails_the_run(busy):
+    busy.workers[0].kill()
+    _, errors = busy.communicate(joined(mixed(30_000)))
+    assert busy.returncode == 1 and b"a worker process died" in errors and "out.jsonl" not in files()
+
+
+def test_workers_do_not_outlive_a_killed_run(busy):
+    busy.kill()
+    wait_until(lambda: all(map(ended, busy.workers)), 20)
+    assert "out.jsonl" not in files()
