@@ -30,7 +30,7 @@ def test_every_command_and_flag_has_help_and_a_place_in_the_manual(name, command
     assert [flag for flag in flags if flag not in MANUAL] == []
 
 
-@pytest.mark.parametrize("scheme", sorted(set(registry.built_in("sink")) - {"file"}))
+@pytest.mark.parametrize("scheme", sorted(set(registry.built_in("sink")) - {"file", "stdio"}))
 def test_every_url_parameter_is_in_the_manual(scheme):
     names = option_names(registry.find("sink", scheme).Options)
     assert [name for name in names if name not in MANUAL and name.replace("-", "_") not in MANUAL] == []

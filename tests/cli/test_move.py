@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from rowmill import __version__
-from tests.support.running import files, joined, read_jsonl, record, records, rowmill, start, write
+from tests.support.running import files, joined, read_json, read_jsonl, record, records, rowmill, start, write
 from tests.support.web import http_server
 
 ROOT = Path(__file__).parents[2]
@@ -207,3 +207,19 @@ def test_the_images_entry_point_takes_its_command_from_the_environment():
     assert rowmill("--record-max", 1, env=environment).stdout == joined(records(1))
     assert rowmill("check", "in.jsonl", env=environment).stdout == b""
     assert files() == ["in.jsonl"]
+
+
+def test_the_report_has_the_exit_code_of_the_latest_run():
+    assert move("--report", "r.json", input=joined([record(1), b"bad"])).returncode == 0
+    assert read_json("r.json").items() >= {"status": "rejects", "exit_code": 0}.items()
+    assert move("--report", "r.json", "--output-url", "out.xyz").returncode == 1
+    assert read_json("r.json").items() >= {"status": "failed", "exit_code": 1}.items()
+
+
+def test_an_exchange_alone_adds_no_queue(broker, queue):
+    with broker.channel() as channel:
+        channel.exchange_declare(f"x{queue}", "fanout")
+        channel.queue_declare(queue)
+        channel.queue_bind(queue, f"x{queue}")
+    assert move("--output-url", f"{broker.url}?exchange=x{queue}", input=record(1)).returncode == 0
+    assert (broker.depth(queue), broker.depth("senzing-rabbitmq-queue")) == (1, 0)

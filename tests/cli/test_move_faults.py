@@ -191,7 +191,9 @@ def test_16_the_log_level_and_the_format_hint_work():
     assert "--input-file-type" in error_of(move(write("in.json", DATA), "-", "--log-level=PANIC"))
 
 
-@pytest.mark.parametrize(("number", "name"), [(signal.SIGINT, "Ctrl-C"), (signal.SIGTERM, "SIGTERM")])
+@pytest.mark.parametrize(
+    ("number", "name"), [(signal.SIGINT, "Ctrl-C"), (signal.SIGTERM, "SIGTERM"), (signal.SIGHUP, "SIGHUP")]
+)
 def test_16_a_signal_ends_the_run_and_says_what_was_delivered(number, name):
     process = start("move")
     process.stdin.write(joined(records(3)))

@@ -132,8 +132,9 @@ def test_a_queue_that_stays_full_fails_with_the_true_count(broker, queue):
 def test_nacked_messages_are_sent_again(broker, queue):
     process = start("load", write("in.jsonl", records(35)), full_queue(broker, queue))
     found = []
-    while process.poll() is None:
-        found += broker.bodies(queue)
+    with broker.channel() as channel:  # one at a time: a consumer would take more than it counted
+        while process.poll() is None:
+            found += filter(None, [channel.basic_get(queue, auto_ack=True)[2]])
     assert process.returncode == 0
     assert sorted(found + broker.bodies(queue)) == sorted(records(35))
 
@@ -168,14 +169,22 @@ def test_a_broker_restart_in_mid_run_loses_no_record(broker, queue, ending):
     assert read_json("r.json")["delivered"] == len(lines)
 
 
-def test_a_transient_queue_lost_in_a_restart_fails_the_run(broker, queue):
-    process = start("load", "-", f"{broker.url}?queue-name={queue}&durable=false")
+@pytest.mark.parametrize("made_by_consumer", [True, False])
+def test_a_transient_queue_lost_in_a_restart_fails_the_run(broker, queue, made_by_consumer):
+    def declare():
+        with broker.channel() as channel:
+            channel.queue_declare(queue)
+
+    if made_by_consumer:
+        declare()
+    process = start("load", "-", f"{broker.url}?queue-name={queue}&durable={str(made_by_consumer).lower()}")
     process.stdin.write(joined(records(5)))
     process.stdin.flush()
     wait_until(lambda: broker.depth(queue) == 5)
     broker.control("stop_app")
     broker.control("start_app")
-    _, errors = process.communicate(joined(records(5)))
+    declare()
+    _, errors = process.communicate()
     assert process.returncode == 1 and b"the queue vanished" in errors
 
 

@@ -134,3 +134,25 @@ def test_the_proxy_variables_are_honoured(monkeypatch):
         url = f"http://127.0.0.1:{free_port()}/in.jsonl"
         assert downloaded(url, timeout=1) == BODY
     assert proxy.requests[0].path == url
+
+
+@pytest.mark.parametrize("with_length", [True, False])
+def test_a_resumed_answer_that_ends_early_is_resumed_again(with_length):
+    def answer(request):
+        if "Range" not in request.headers:
+            return request.reply(BODY, cut_at=1000, ETag='"a"')
+        start = int(request.headers["Range"][6:-1])
+        part = BODY[start : start + 50_000]
+        end = start + len(part) if with_length else len(BODY)
+        headers = {"Content_Range": f"bytes {start}-{end - 1}/{len(BODY)}", "ETag": '"a"'}
+        return request.reply(
+            part, 206, len(part), **headers, Content_Length=len(part) if with_length else None
+        )
+
+    with http_server(answer) as server:
+        assert downloaded(f"{server.url}/in.jsonl") == BODY
+
+
+def test_an_empty_gz_download_fails():
+    with http_server(lambda request: request.reply()) as server:
+        fails(f"{server.url}/in.jsonl.gz", "should be gzip, but is empty")

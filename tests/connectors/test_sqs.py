@@ -1,10 +1,11 @@
+import threading
 from collections import Counter
 
 import pytest
 
 import rowmill
 from tests.support.loopback import free_port
-from tests.support.running import read_jsonl, record, records, write
+from tests.support.running import read_jsonl, record, records, start, write
 from tests.support.sqs import Refusal, sqs_stub
 
 
@@ -127,4 +128,36 @@ def test_an_amazon_queue_url_sets_the_region(moto, queue):
 
 def test_a_web_address_is_not_taken_for_a_queue():
     with pytest.raises(rowmill.UsageError, match="SQS queue's URL"):
-        rowmill.load("in.jsonl", f"http://127.0.0.1:{free_port()}/out.jsonl")
+        rowmill.load("in.jsonl", f"http://127.0.0.1:{free_port()}/data/out.jsonl")
+
+
+def test_a_lookup_at_an_emulators_url_stays_there(_moto, queue):
+    url = _moto.create(queue)
+    rowmill.load(write("in.jsonl", records(1)), f"{_moto.url}/?queue-name={queue}", timeout=1)
+    assert _moto.bodies(url) == records(1)
+
+
+def test_slow_progress_is_not_an_outage():
+    calls = Counter()
+
+    def judge(entry):
+        calls[entry["Id"]] += 1
+        return ("RequestThrottled", True) if calls[entry["Id"]] <= int(entry["Id"]) else None
+
+    with sqs_stub(judge) as stub:
+        assert rowmill.load(write("in.jsonl", records(10)), stub.queue_url, timeout=0.3).delivered == 10
+
+
+def test_one_signal_ends_a_stalled_call():
+    called, release = threading.Event(), threading.Event()
+
+    def judge(_entry):
+        called.set()
+        release.wait(60)
+
+    with sqs_stub(judge) as stub:
+        process = start("load", write("in.jsonl", records(3)), stub.queue_url, "--timeout", 100)
+        called.wait(60)
+        process.terminate()
+        assert process.wait(20) == 1 and b"undelivered  3" in process.stderr.read()
+        release.set()

@@ -1,6 +1,7 @@
 import gzip
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -35,7 +36,7 @@ def test_a_reader_that_leaves_fails_the_run():
     process.stdout.readline()
     process.stdout.close()
     assert process.wait() == 1
-    assert process.stderr.read().endswith(b"rowmill: error: cannot write to stdout: Broken pipe\n")
+    assert process.stderr.read().endswith(b"rowmill: error: cannot write stdout: Broken pipe\n")
 
 
 def test_a_signal_while_stdout_is_full_counts_whole_lines():
@@ -44,3 +45,16 @@ def test_a_signal_while_stdout_is_full_counts_whole_lines():
     process.send_signal(signal.SIGTERM)
     assert process.wait(20) == 1
     assert read_json("r.json")["delivered"] == (first + process.stdout.read()).count(b"\n") > 0
+
+
+def test_a_name_for_stdout_is_written_to_and_never_replaced():
+    with open(write("log", b"earlier\n"), "ab") as log:
+        result = rowmill(
+            "move", "--output-url", "file:///dev/stdout", "--overwrite", input=record(1), stdout=log
+        )
+    assert result.returncode == 0 and Path("log").read_bytes() == joined([b"earlier", record(1)])
+
+
+def test_redirected_stdin_cannot_be_the_report_too():
+    with open(write("in.json", records(1)), "rb") as file:
+        assert "is both" in rowmill("check", "-", "--report", "in.json", stdin=file).stderr

@@ -37,3 +37,19 @@ def test_a_location_can_come_from_the_environment(monkeypatch):
         Location("env:BROKER")
     monkeypatch.setenv("BROKER", "amqp://ann:secret@broker.test")
     assert Location("env:BROKER").url.password == "secret"
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        '"amqp://ann:SECRET@broker.test"',
+        " https://files.test/a?sig=SECRET",
+        "amqp:/ann:SECRET@broker.test",
+        "http://ann:12/SECRET@files.test/a",
+        "ann:SECRET@broker.test",
+    ],
+)
+def test_a_mistyped_url_is_refused_without_being_shown(given):
+    with pytest.raises(UsageError) as failure:
+        Location(given)
+    assert "SECRET" not in str(failure.value)

@@ -13,6 +13,7 @@ from rowmill.cli.summary import summary
 from rowmill.core.errors import Interrupted, RowmillError, UsageError
 from rowmill.core.interrupts import Stop, handling_signals, interruptible
 from rowmill.core.report import Report
+from rowmill.engine import report_file
 from rowmill.engine.watcher import Watcher
 
 if TYPE_CHECKING:
@@ -25,9 +26,12 @@ LINE_EVERY = 60
 class Console(Watcher):
     """A bar on a terminal; elsewhere, a line a minute."""
 
-    def __init__(self, *, quiet: bool, debug: bool, checking: bool = False) -> None:
+    def __init__(
+        self, *, quiet: bool, debug: bool, report: str | None = None, checking: bool = False
+    ) -> None:
         self._quiet = quiet
         self._debug = debug
+        self._report_path = report
         self._checking = checking
         self._terminal = os.isatty(2)
         self._bar: Any = None
@@ -99,7 +103,11 @@ class Console(Watcher):
         if error.report and (error.report.read or isinstance(error, Interrupted)):
             self.show_summary(error.report)
         self.show_error(error)
-        return 2 if isinstance(error, UsageError) else 1
+        code = self.exit_code(2 if isinstance(error, UsageError) else 1)
+        if error.report is None and self._report_path:
+            with suppress(RowmillError):
+                report_file.replace_stale(Report(exit_code=code, error=str(error)), self._report_path)
+        return code
 
     def _draw_bar(self, counts: str, share: float | None) -> None:
         if self._bar is None:

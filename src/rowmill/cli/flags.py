@@ -62,8 +62,8 @@ def of(options: type[Options], *only: str) -> Callable[[Command], Command]:
         if not only or name in only:
             kind, *_, meta = get_args(annotation)
             flag = f"--{name.replace('_', '-')}"
-            metavar = "N" if int in (kind, *get_args(kind)) else "TEXT"
-            flags.append(click.option(flag, metavar=metavar, help=meta.description))
+            whole = int in (kind, *get_args(kind))
+            flags.append(click.option(flag, type=int if whole else str, help=meta.description))
     return _all_of(flags)
 
 

@@ -12,12 +12,11 @@ from rowmill.formats.base import ReadOptions
     short_help="Deliver records from any source to any destination.",
     epilog="Example: rowmill load 'exports/*.jsonl.gz' 'amqp://localhost?queue-name=orders'",
 )
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
-@click.argument("output")
+@click.argument("places", metavar="INPUT... OUTPUT", nargs=-1, required=True)
 @flags.delivering
 @flags.running
 @flags.of(ReadOptions)
-def load(inputs: tuple[str, ...], output: str, quiet: bool, debug: bool, **settings: Any) -> int:
+def load(places: tuple[str, ...], quiet: bool, debug: bool, **settings: Any) -> int:
     """Deliver every record of the inputs to OUTPUT, or set it aside with its line and the reason.
 
     \b
@@ -31,7 +30,12 @@ def load(inputs: tuple[str, ...], output: str, quiet: bool, debug: bool, **setti
     from rowmill.cli.console import Console
     from rowmill.engine.pipeline import Pipeline
 
-    return Console(quiet=quiet, debug=debug).run(lambda: Pipeline(inputs, output, **flags.given(settings)))
+    if len(places) < 2:
+        raise click.UsageError(
+            "Missing argument 'OUTPUT'. To check an input without delivering it, use check."
+        )
+    console = Console(quiet=quiet, debug=debug, report=settings["report"])
+    return console.run(lambda: Pipeline(places[:-1], places[-1], **flags.given(settings)))
 
 
 @click.command(
@@ -49,5 +53,5 @@ def check(inputs: tuple[str, ...], quiet: bool, debug: bool, **settings: Any) ->
     from rowmill.connectors.discard import DiscardSink
     from rowmill.engine.pipeline import Pipeline
 
-    console = Console(quiet=quiet, debug=debug, checking=True)
+    console = Console(quiet=quiet, debug=debug, report=settings["report"], checking=True)
     return console.run(lambda: Pipeline(inputs, DiscardSink(), **flags.given(settings)))

@@ -24,6 +24,10 @@ class Refused(Exception):
         self.code = code
 
 
+class BrokerDown(Transient):
+    """The broker is shutting down, or nothing listens at its address."""
+
+
 class Stopped(Exception):
     """The link's owner no longer wants it."""
 
@@ -129,13 +133,16 @@ class Link:
         if isinstance(cause, exceptions.ChannelClosedByBroker | exceptions.ConnectionClosedByBroker):
             # 320: the broker is shutting down, or an operator closed the connection.
             if cause.reply_code == 320 or "is down" in cause.reply_text:
-                return Transient(f"the broker said {cause.reply_text}")
+                kind = BrokerDown if "shutdown" in cause.reply_text else Transient
+                return kind(f"the broker said {cause.reply_text}")
             return Refused(cause.reply_code, cause.reply_text)
         if isinstance(cause, exceptions.AuthenticationError):
             return Refused(ACCESS_REFUSED, "it does not offer this auth_mechanism")
         if isinstance(cause, exceptions.AMQPHeartbeatTimeout):
             return Transient("the broker's heartbeats stopped")
         reason = getattr(cause, "strerror", None) or ("timed out" if "imeout" in repr(cause) else "closed")
+        if isinstance(cause, ConnectionRefusedError):
+            return BrokerDown(f"cannot connect ({reason})")
         was_open = isinstance(error, exceptions.StreamLostError)
         return Transient(f"{'the connection was lost' if was_open else 'cannot connect'} ({reason})")
 

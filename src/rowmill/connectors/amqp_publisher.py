@@ -12,8 +12,8 @@ import pika
 from msgspec import Struct
 from pika.adapters.select_connection import IOLoop
 
-from rowmill.connectors.amqp_link import ACCESS_REFUSED, NOT_FOUND, Link, Refused, Stopped
-from rowmill.connectors.messages import InFlight, Message
+from rowmill.connectors.amqp_link import ACCESS_REFUSED, NOT_FOUND, BrokerDown, Link, Refused, Stopped
+from rowmill.connectors.messages import LAST_CONFIRMS, InFlight, Message
 from rowmill.core.errors import RowmillError
 from rowmill.core.protocols import Context
 from rowmill.core.reject import Fault
@@ -21,8 +21,6 @@ from rowmill.core.retry import Patience, Transient
 
 WINDOW = 1000
 """The most messages that are unconfirmed at once, and so the most that a lost connection can repeat."""
-LAST_CONFIRMS = 2.0
-"""Seconds for which a stopped run waits for the confirms of what it had sent."""
 
 _TOO_LARGE = re.compile(r"larger than (?:configured )?max size (\d+)")
 
@@ -54,6 +52,7 @@ class Publisher:
         self._returned: set[str] = set()
         self._ready = False
         self._any_confirmed = False
+        self._transient = False
         self._longest_sent = 0
         self._size_limit: int | None = None
 
@@ -84,19 +83,19 @@ class Publisher:
         return not self._sent or time.monotonic() > self._stop_at + LAST_CONFIRMS
 
     def _pause(self, seconds: float) -> None:
-        """Between connections. With nothing to send there is no hurry, and no outage to count."""
+        """Between connections. With nothing to send, and nothing at risk, there is no outage to count."""
         until = time.monotonic() + seconds
-        while time.monotonic() < until or (self._ready and not self._waiting):
+        while (idle := self._ready and not self._waiting and not self._transient) or time.monotonic() < until:
             if self._stop_at:
                 raise Stopped
-            if self._ready and not self._waiting:
+            if idle:
                 self._patience.progress()
             time.sleep(0.02)
 
     def _serve(self) -> None:
         try:
             self._loop.activate_poller()
-            self._patience.call(self._use_one_connection)
+            self._patience.call(self._attempt)
         except Stopped:
             pass
         except Refused as refusal:
@@ -106,6 +105,21 @@ class Publisher:
             self.in_flight.fail(error)
         finally:
             self._loop.deactivate_poller()
+
+    def _attempt(self) -> None:
+        try:
+            self._use_one_connection()
+        except BrokerDown:
+            # A consumer may declare the queue again before this reconnects, so its loss would not show.
+            if self._transient and self._any_confirmed:
+                raise self._vanished() from None
+            raise
+
+    def _vanished(self) -> RowmillError:
+        return RowmillError(
+            f"{self._name}: the queue vanished during the run, with any messages still in it. "
+            "A queue that is not durable does not survive a broker restart: use a durable one, and run again"
+        )
 
     def _use_one_connection(self) -> None:
         with closing(Link(self._name, self._loop, self._context.timeout, self._stopped)) as link:
@@ -132,15 +146,15 @@ class Publisher:
         had_exchange = not exchange or self._exists(link, "exchange", exchange)
         had_queue = not queue or self._exists(link, "queue", queue)
         if not had_queue and self._any_confirmed:
-            raise RowmillError(
-                f"{self._name}: the queue vanished during the run, with any messages still in it. "
-                "A queue that is not durable does not survive a broker restart: "
-                "use a durable one, and run again"
-            )
+            raise self._vanished()
         if not had_exchange:
             link.call("exchange_declare", exchange, "direct", durable=durable)
         if not had_queue:
             self._create_queue(link)
+        if queue and not self._any_confirmed:
+            self._transient = self._is_transient(link) if had_queue else not durable
+            if self._transient:
+                self._context.notify(f"queue {queue} is not durable: a broker restart will remove it")
         if exchange and queue:
             try:
                 link.call("queue_bind", queue, exchange, self._route.key)
@@ -162,6 +176,14 @@ class Publisher:
             return False
         return True
 
+    def _is_transient(self, link: Link) -> bool:
+        """AMQP can tell only by refusing to declare the queue again as durable; nothing changes."""
+        try:
+            link.call("queue_declare", self._route.queue, durable=True)
+        except Refused as refusal:
+            return "arg 'durable'" in str(refusal)
+        return False
+
     def _create_queue(self, link: Link) -> None:
         route = self._route
         try:
@@ -172,8 +194,6 @@ class Publisher:
                 raise
             self._route = Route(route.exchange, route.queue, route.key, durable=True)
             raise Transient("the broker allows no transient queue, so it will be durable") from None
-        if not route.durable:
-            self._context.notify(f"created queue {route.queue} as transient: a broker restart will empty it")
 
     def _publish(self, link: Link) -> None:
         """Publishes on one channel, until that raises."""

@@ -4,6 +4,7 @@ import glob
 import io
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -15,8 +16,8 @@ from rowmill.connectors.stream import GZIP_MAGIC, Stream
 from rowmill.core import registry
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, UsageError, os_errors
-from rowmill.core.files import WholeFile, is_special
-from rowmill.core.interrupts import interruptible
+from rowmill.core.files import DirectFile, WholeFile, is_special
+from rowmill.core.interrupts import Stop
 from rowmill.core.location import Location, readable
 from rowmill.core.options import Options, parse_options
 from rowmill.core.protocols import Chunk, Context, Parcel, Receipt, Sink, Source
@@ -66,14 +67,14 @@ class FileSource(Source):
 
     def _format(self, path: str) -> str:
         format = self._options.format or format_of(path)
-        if format is None and not (is_special(path) or path.startswith("/dev/")):
+        if format is None and not is_special(path):
             known = ", ".join(registry.built_in("reader"))
             raise UsageError(f"the name {readable(path)} does not tell its format: pass --format ({known})")
         return format or "jsonl"
 
     def _stream(self, path: str) -> Stream:
         name, open_raw = readable(path), partial(io.FileIO, path)
-        if is_special(path):
+        if os.path.exists(path) and not os.path.isfile(path):
             return Stream(name, open_raw, waits=True)
         with os_errors(f"read {name}"), open(path, "rb") as file:
             head = file.read(2)
@@ -110,16 +111,19 @@ class FileSink(Sink[Any]):
         self._writer: Writer = registry.find("writer", format)()
         named_gzip = self._path.lower().endswith(".gz")
         self._gzip = chosen.compression == "gzip" if chosen.compression else named_gzip
+        self._line_a_record = format == "jsonl"
+        self._table: str | None = None
         self._whole: WholeFile | None = None
         self._out: BinaryIO | None = None
+        self._file: BinaryIO
 
     def open(self, context: Context) -> None:
         if self.atomic:
             self._whole = WholeFile(self._path, context.overwrite)
             self._out = self._file = self._whole.file
         else:
-            with os_errors(f"write {self.name}"), interruptible():
-                self._out = self._file = open(self._path, "wb")  # noqa: SIM115
+            with os_errors(f"write {self.name}"):
+                self._out = self._file = cast(BinaryIO, DirectFile(self._path))
         if self._gzip:
             from zlib_ng.gzip_ng import GzipNGFile
 
@@ -132,6 +136,7 @@ class FileSink(Sink[Any]):
 
     def write(self, parcel: Parcel[Any]) -> Receipt:
         assert self._out is not None
+        self._table = parcel.origin.table
         with os_errors(f"write {self.name}"):
             self._writer.write(parcel.payload, self._out)
             if self._whole:
@@ -152,10 +157,12 @@ class FileSink(Sink[Any]):
     def abort(self) -> Receipt:
         if self._out:
             for layer in (self._out, self._file):
-                with suppress(OSError, ValueError):
+                with suppress(OSError, ValueError, Stop):
                     layer.close()
         if self._whole:
             self._whole.discard()
+        elif isinstance(self._out, DirectFile) and self._line_a_record:
+            return Receipt(Counter({self._table: self._out.lines_cut_off}))
         return Receipt()
 
 

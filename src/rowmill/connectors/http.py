@@ -81,7 +81,7 @@ class Download(io.RawIOBase):
         if self._received and not self._validator:
             raise RowmillError(
                 f"{self._location}: {failure} after {self._received:,} bytes, and the server gives no "
-                "ETag or Last-Modified to resume by. Run again"
+                "strong ETag, nor a Last-Modified alone, to resume by. Run again"
             )
         self._patience.progress()
         return self._patience.call(lambda: self._read(size))
@@ -91,7 +91,15 @@ class Download(io.RawIOBase):
             raise RowmillError(f"the download of {self._location} was abandoned")
         try:
             self._response = self._response or self._request()
-            return self._response.read1(size, decode_content=False)
+            data = self._response.read1(size, decode_content=False)
+            # A resumed answer may cover only part of the rest, or have no length of its own.
+            if not data and self._received < (self.size or 0):
+                raise exceptions.ProtocolError
+            if not data and self._response.status == 206 and self.size is None:
+                raise RowmillError(f"{self._location} was resumed, but does not say where it ends. Run again")
+            if not data and not self._received and self._location.path.lower().endswith(".gz"):
+                raise RowmillError(f"{self._location} should be gzip, but is empty")
+            return data
         except exceptions.HTTPError as error:
             self._hang_up()
             raise self._explain(error) from error
@@ -137,7 +145,11 @@ class Download(io.RawIOBase):
             if not (next_url := response.get_redirect_location()):
                 return response
             response.close()
-            url = urljoin(url, next_url)
+            try:
+                url = urljoin(url, next_url)
+                _ = urlsplit(url).port
+            except ValueError:
+                raise RowmillError(f"cannot read {self._location}: it redirects to a malformed URL") from None
         raise RowmillError(f"cannot read {self._location}: more than {MOST_REDIRECTS} redirects")
 
     def _check_resumed(self, response: urllib3.BaseHTTPResponse, status: str) -> None:
@@ -151,6 +163,7 @@ class Download(io.RawIOBase):
         )
         if not same or (size and self.size and size != self.size):
             raise RowmillError(f"{broke}, and has changed on the server since. Run again")
+        self.size = self.size or size
         if response.status == 206:
             if not start or int(start[1]) != self._received:
                 raise RowmillError(f"{broke}, and the server resumed at another place. Run again")

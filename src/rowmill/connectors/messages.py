@@ -13,6 +13,8 @@ from rowmill.core.reject import Fault
 
 LONGEST_SOURCE = 220
 """Bytes of the source's name in a message id, which AMQP limits to 255 with the line number."""
+LAST_CONFIRMS = 2.0
+"""Seconds for which a stopped run waits for the confirms of what it had sent."""
 MOST_BYTES = 8 << 20
 """Unconfirmed bytes past which the run waits."""
 

@@ -4,9 +4,10 @@ import hashlib
 import os
 import re
 import threading
+import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from queue import SimpleQueue
 from typing import Annotated, Any
 
 import boto3
@@ -14,7 +15,7 @@ from botocore import exceptions
 from botocore.config import Config
 from msgspec import Meta
 
-from rowmill.connectors.messages import InFlight, Message, messages
+from rowmill.connectors.messages import LAST_CONFIRMS, InFlight, Message, messages
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, UsageError
 from rowmill.core.interrupts import interruptible
@@ -32,10 +33,9 @@ SENDERS = 8
 _AWS_HOST = re.compile(
     r"(?:.*\.)?sqs(?:-fips)?\.([a-z0-9-]+)\.(?:vpce\.)?(?:amazonaws\.com(?:\.cn)?|api\.aws)"
 )
-_QUEUE_PATH = re.compile(r"(/[\w.-]+){2,}/?")
+_QUEUE_PATH = re.compile(r"(/[\w-]+)*/([0-9]+|queue)/[\w-]{1,80}(\.fifo)?/?")
 # In UTF-8: control characters, U+FFFE and U+FFFF. Surrogates cannot occur in valid UTF-8.
 _FORBIDDEN = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]|\xef\xbf[\xbe\xbf]")
-_ABOUT_THE_MESSAGE = ("InvalidMessageContents", "InvalidParameterValue", "BatchRequestTooLong")
 _ABOUT_THE_QUEUE = ("Kms", "KMS", "AccessDenied")
 _NO_QUEUE = ("NonExistentQueue", "QueueDoesNotExist")
 
@@ -71,8 +71,8 @@ class SqsSink(Sink[list[bytes]]):
         self._fifo = self._queue.endswith(".fifo")
         self._in_flight = InFlight()
         self._stopping = threading.Event()
-        # One sender keeps a FIFO queue in order.
-        self._senders = ThreadPoolExecutor(1 if self._fifo else SENDERS, thread_name_prefix="rowmill-sqs")
+        self._calls: SimpleQueue[dict[int, Message] | None] = SimpleQueue()
+        self._senders: list[threading.Thread] = []
         self._run_id = os.urandom(16).hex()
         self._sent = 0
 
@@ -87,6 +87,10 @@ class SqsSink(Sink[list[bytes]]):
                     "QueueUrl"
                 ]
             self._size_limit = patience.call(self._ask_size_limit)
+        # One sender keeps a FIFO queue in order. Daemons, so that a stalled call cannot hold up an exit.
+        for _ in range(1 if self._fifo else SENDERS):
+            self._senders.append(threading.Thread(target=self._serve, name="rowmill-sqs", daemon=True))
+            self._senders[-1].start()
 
     def encoder(self) -> Callable[[Batch], list[bytes]]:
         return _allowed_bodies
@@ -95,7 +99,7 @@ class SqsSink(Sink[list[bytes]]):
         made = messages(parcel)
         self._in_flight.add(made)
         for group in self._groups(made):
-            self._senders.submit(self._deliver, dict(enumerate(group, self._sent)))
+            self._calls.put(dict(enumerate(group, self._sent)))
             self._sent += len(group)
         return self._in_flight.wait_until_at_most(2 * SENDERS * MOST_ENTRIES)
 
@@ -103,21 +107,31 @@ class SqsSink(Sink[list[bytes]]):
         return self._in_flight.wait_until_at_most(0)
 
     def commit(self) -> None:
-        self._senders.shutdown()
+        self._stop()
         self._client.close()
 
     def abort(self) -> Receipt:
-        """Calls that are under way are waited for, so that the count is true."""
-        self._stopping.set()
-        self._senders.shutdown(cancel_futures=True)
+        self._stop()
         return self._in_flight.receipt()
+
+    def _stop(self) -> None:
+        self._stopping.set()
+        for _ in self._senders:
+            self._calls.put(None)
+        deadline = time.monotonic() + LAST_CONFIRMS
+        for sender in self._senders:
+            sender.join(max(deadline - time.monotonic(), 0))
+
+    def _serve(self) -> None:
+        while (pending := self._calls.get()) and not self._stopping.is_set():
+            self._deliver(pending)
 
     def _connect(self) -> Any:
         host = self._location.url.hostname or ""
         region = aws[1] if (aws := _AWS_HOST.fullmatch(host)) else None
         # A queue URL of an emulator or another vendor must not send records to Amazon.
         foreign = self._location.scheme != "sqs" and not aws and not host.endswith(".amazonaws.com")
-        own_endpoint = foreign and not self._options.queue_name
+        own_endpoint = foreign and host != "lookup"
         timeout = self._context.timeout
         config = Config(connect_timeout=timeout, read_timeout=timeout, retries={"total_max_attempts": 1})
         endpoint = f"{self._location.scheme}://{self._location.host}" if own_endpoint else None
@@ -159,23 +173,26 @@ class SqsSink(Sink[list[bytes]]):
     def _deliver(self, pending: dict[int, Message]) -> None:
         """Runs on a sender's thread. `pending` is keyed by each message's number in the run."""
         try:
-            Patience(self.name, self._context, self._pause).call(partial(self._send, pending))
+            patience = Patience(self.name, self._context, self._pause)
+            patience.call(partial(self._send, pending, patience))
         except _Unfit as refusal:
             if len(pending) == 1:
-                self._in_flight.refuse(pending.popitem()[1], Fault(f"SQS refused it: {refusal}"))
+                self._in_flight.refuse(pending.popitem()[1], refusal.args[0])
             for number, message in pending.items():
                 self._deliver({number: message})
         except Exception as error:
             self._in_flight.fail(error)
             self._stopping.set()
 
-    def _send(self, pending: dict[int, Message]) -> None:
+    def _send(self, pending: dict[int, Message], patience: Patience) -> None:
         """One call. What is settled leaves `pending`, so that a retry sends only the rest."""
         if self._stopping.is_set():
             raise RowmillError(f"{self.name}: stopped")
         entries = [self._entry(number, message) for number, message in pending.items()]
         reply = self._call("send_message_batch", QueueUrl=self._url, Entries=entries)
         self._in_flight.confirm([pending.pop(int(entry["Id"])) for entry in reply.get("Successful", ())])
+        if reply.get("Successful"):
+            patience.progress()
         problem = "no result"
         for entry in reply.get("Failed", ()):
             code, text = entry.get("Code", ""), entry.get("Message")
@@ -215,8 +232,8 @@ class SqsSink(Sink[list[bytes]]):
                     f"{self.name}: there is no such queue in region {self._client.meta.region_name}. "
                     "Create it, or check its name and the AWS account"
                 ) from error
-            if method == "send_message_batch" and code.endswith(_ABOUT_THE_MESSAGE):
-                raise _Unfit(code.rpartition(".")[2]) from error
+            if method == "send_message_batch" and _about_the_message(code, text):
+                raise _Unfit(Fault(f"SQS refused it: {code.rpartition('.')[2]}", detail=text)) from error
             raise RowmillError(f"{self.name} refused: {code}: {text}") from error
         except exceptions.NoCredentialsError:
             raise RowmillError(
@@ -230,6 +247,13 @@ class SqsSink(Sink[list[bytes]]):
 
     def _pause(self, seconds: float) -> None:
         self._stopping.wait(seconds)
+
+
+def _about_the_message(code: str, text: str) -> bool:
+    """InvalidParameterValue stands both for a message that is too long and for a fault of every call."""
+    if code.endswith("InvalidParameterValue"):
+        return re.search("shorter than|bytes|character", text) is not None
+    return code.endswith(("InvalidMessageContents", "BatchRequestTooLong"))
 
 
 def _allowed_bodies(batch: Batch) -> list[bytes]:

@@ -1,23 +1,19 @@
-"""Standard input and output, and anything else that can only be written straight through."""
+"""Standard input and output."""
 
 import io
 import os
-import select
 import stat
 import sys
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
+from rowmill.connectors.file import FileSink
 from rowmill.connectors.stream import Stream
-from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, os_errors
-from rowmill.core.interrupts import interruptible
 from rowmill.core.location import Location
-from rowmill.core.options import Options, parse_options
-from rowmill.core.protocols import Chunk, Context, Parcel, Receipt, Sink, Source
+from rowmill.core.options import parse_options
+from rowmill.core.protocols import Chunk, Context, Source
 from rowmill.formats.base import ReadOptions
-from rowmill.formats.jsonl import encode_lines
 
 
 class StdinSource(Source):
@@ -34,7 +30,7 @@ class StdinSource(Source):
         with os_errors("read stdin"):
             status = os.fstat(0)
         if stat.S_ISREG(status.st_mode):
-            self.size = status.st_size
+            self.size, self.paths = status.st_size, ["/dev/stdin"]
         elif os.isatty(0):
             context.notify("reading records from the terminal; end with Ctrl-D")
 
@@ -44,38 +40,15 @@ class StdinSource(Source):
             yield chunk
 
 
-class StdoutSink(Sink[bytes]):
-    """JSON Lines on standard output. A record is delivered once its line end has been written."""
-
-    Options = Options
-    name = "stdout"
+class StdoutSink(FileSink):
+    """Standard output. A record is delivered once its line end has been written."""
 
     def __init__(self, _location: Location, **options: Any) -> None:
-        parse_options(Options, options, self.name)
-        self._receipt = Receipt()
+        super().__init__(Location("/dev/stdout"), **options)
+        self.name = "stdout"
 
     def open(self, context: Context) -> None:
         if sys.stdout is None:
-            raise RowmillError("cannot write to stdout: it is closed")
+            raise RowmillError("cannot write stdout: it is closed")
         sys.stdout.flush()
-
-    def encoder(self) -> Callable[[Batch], bytes]:
-        return encode_lines
-
-    def write(self, parcel: Parcel[bytes]) -> Receipt:
-        data, done = parcel.payload, 0
-        try:
-            with os_errors("write to stdout"):
-                while done < len(data):
-                    # Wait here, not in the write: there a signal would lose the count of what went out.
-                    if os.name == "posix":
-                        with interruptible():
-                            select.select([], [1], [])
-                    done += os.write(1, memoryview(data)[done:])
-        except BaseException:
-            self._receipt = Receipt(Counter({parcel.origin.table: data.count(b"\n", 0, done)}))
-            raise
-        return Receipt.for_all(parcel)
-
-    def abort(self) -> Receipt:
-        return self._receipt
+        super().open(context)

@@ -40,7 +40,7 @@ class Stream:
     def _inflated(self) -> Generator[bytes, None, None]:
         with os_errors(f"read {self.name}"), self._open_raw() as raw:
             stream = io.BufferedReader(_Counted(raw, self))
-            if stream.peek(1)[:1] == GZIP_MAGIC[:1]:
+            if stream.peek(2)[:2] in (GZIP_MAGIC, GZIP_MAGIC[:1]):  # a pipe may give one byte first
                 yield from self._gunzipped(stream)
             else:
                 yield from iter(lambda: stream.read1(BLOCK), b"")

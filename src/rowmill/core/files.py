@@ -1,10 +1,15 @@
-"""Files that appear whole, or not at all."""
+"""Files that appear whole or not at all, and those that can only be written straight through."""
 
+import io
 import os
+import re
+import select
 import stat
 from contextlib import suppress
+from typing import Any
 
 from rowmill.core.errors import RowmillError, os_errors
+from rowmill.core.interrupts import interruptible
 from rowmill.core.location import readable
 
 WRITE_BACK = 8 << 20
@@ -78,8 +83,50 @@ def require_folder(path: str) -> None:
 
 
 def is_special(path: str) -> bool:
-    """A device or a named pipe: it can be written to, but not replaced."""
+    """A device, a named pipe or a name for an open descriptor: it can be written to, but not replaced."""
+    if _descriptor(path) is not None:
+        return True
     return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
+
+
+def _descriptor(path: str) -> int | None:
+    if number := re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]+)", path):
+        return int(number[1])
+    return {"/dev/stdin": 0, "/dev/stdout": 1, "/dev/stderr": 2}.get(path)
+
+
+class DirectFile(io.RawIOBase):
+    """Writes straight through to a special file, whose reader may keep it waiting."""
+
+    def __init__(self, path: str) -> None:
+        self.lines_cut_off = 0
+        """The whole lines that got through, of a write that failed."""
+        self._number = -1
+        descriptor = _descriptor(path)
+        with interruptible():
+            self._number = os.open(path, os.O_WRONLY) if descriptor is None else os.dup(descriptor)
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        view, done = memoryview(data).cast("B"), 0
+        try:
+            while done < len(view):
+                # Wait here, not in the write: there a signal would lose the count of what went out.
+                if os.name == "posix":
+                    with interruptible():
+                        select.select([], [self._number], [])
+                done += os.write(self._number, view[done:])
+        except BaseException:
+            self.lines_cut_off = bytes(view[:done]).count(b"\n")
+            raise
+        return done
+
+    def close(self) -> None:
+        if not self.closed and self._number >= 0:
+            os.close(self._number)
+        super().close()
 
 
 def sync_folder(path: str) -> None:

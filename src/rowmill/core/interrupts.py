@@ -13,7 +13,7 @@ from contextlib import contextmanager
 
 from rowmill.core.errors import Interrupted
 
-SIGNALS = (signal.SIGINT, signal.SIGTERM)
+SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 class Stop(BaseException):
@@ -35,16 +35,18 @@ _state = _State()
 def handling_signals() -> Iterator[None]:
     def note(number: int, _frame: object) -> None:
         again = _state.received is not None
-        _state.received = "Ctrl-C" if number == signal.SIGINT else "SIGTERM"
+        _state.received = "Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name
         if again or _state.open:
             _raise_if_received()
 
-    before = [signal.signal(number, note) for number in SIGNALS]
+    # nohup has SIGHUP ignored, and it must stay so.
+    wanted = [each for each in SIGNALS if each.name != "SIGHUP" or signal.getsignal(each) != signal.SIG_IGN]
+    before = [signal.signal(number, note) for number in wanted]
     try:
         yield
     finally:
         _state.received = None
-        for number, handler in zip(SIGNALS, before, strict=True):
+        for number, handler in zip(wanted, before, strict=True):
             signal.signal(number, handler)
 
 

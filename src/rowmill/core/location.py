@@ -7,6 +7,7 @@ from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 from rowmill.core.errors import UsageError
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://|(file):/", re.IGNORECASE)
+_NEARLY_URL = re.compile(r"://|^\W*[A-Za-z]{2,}(?::/|//|:).*(?:@|\?.*=)|^\W*https?:")
 _FROM_ENVIRONMENT = re.compile(r"env:(\w+)")
 _URL_IN_TEXT = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+:/+)(?:\S*@)?([^\s?#]*)\S*")
 _ESCAPE_HINT = "in a user name or password, write / ? # @ as %2F %3F %23 %40"
@@ -25,6 +26,8 @@ class Location:
             raise UsageError("an input or output is empty: give a path, a URL, or - for stdin or stdout")
         self.text = text
         scheme = _SCHEME.match(text)
+        if not scheme and _NEARLY_URL.search(text) and not os.path.exists(text):
+            raise UsageError("a URL must begin with SCHEME://, with no quotes or spaces around it")
         self.is_url = scheme is not None
         self.scheme = (scheme[1] or scheme[2]).lower() if scheme else "stdio" if text == "-" else "file"
         self.url = _split(text) if scheme else SplitResult("", "", text, "", "")
@@ -67,7 +70,9 @@ def _split(text: str) -> SplitResult:
     except ValueError:
         raise UsageError(f"a URL has a host or port that cannot be read; {_ESCAPE_HINT}") from None
     names = "".join(pair.partition("=")[0] for pair in url.query.split("&"))
-    path = "" if url.scheme in ("file", "http", "https") else url.path
+    # In ann:12/34@host, what looks like a host and port is a user and half a password.
+    plausible = url.port is None or "." in (url.hostname or "") or url.hostname in ("localhost", "::1")
+    path = "" if url.scheme == "file" or (url.scheme in ("http", "https") and plausible) else url.path
     if "@" in path + names + url.fragment:
         raise UsageError(f"a URL has an @ after its host; {_ESCAPE_HINT}")
     return url

@@ -54,7 +54,7 @@ class Patience:
         if now - since >= timeout:
             raise RowmillError(
                 f"{self._server}: {error}; gave up after {timeout:g} s. "
-                "Check the address and the server, or wait longer with --timeout"
+                "Mend that, or wait longer with --timeout"
             ) from error
         if since == now and str(error) != self._told:
             self._told = str(error)

@@ -5,12 +5,12 @@ from base64 import b64encode
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import msgspec
 
 from rowmill.core.errors import os_errors
-from rowmill.core.files import is_special, sync_folder
+from rowmill.core.files import DirectFile, is_special, sync_folder
 from rowmill.core.location import readable
 from rowmill.core.reject import Reject
 
@@ -63,7 +63,7 @@ class RejectFile:
     def _create(self) -> BinaryIO:
         if is_special(self._wanted):
             self.path = self._wanted
-            return open(self._wanted, "wb")
+            return cast(BinaryIO, DirectFile(self._wanted))
         stem, ending = os.path.splitext(self._wanted)
         for number in count(1):
             path = f"{stem}.{number}{ending}" if number > 1 else self._wanted

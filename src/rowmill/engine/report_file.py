@@ -1,5 +1,7 @@
 """The report, written to the file that `--report` names."""
 
+from contextlib import suppress
+
 import msgspec
 
 from rowmill.core.errors import UsageError, os_errors
@@ -11,6 +13,13 @@ from rowmill.core.report import Report
 def check_name(path: str) -> None:
     if not path.lower().endswith(".json"):
         raise UsageError(f"the report's name must end in .json, unlike {readable(path)}")
+
+
+def replace_stale(report: Report, path: str) -> None:
+    """For a run that failed before it began, and so before it could tell that `path` is not an input."""
+    with suppress(OSError), open(path, "rb") as file:
+        if b'"exit_code"' in file.read(100):
+            write(report, path)
 
 
 def write(report: Report, path: str) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.files import require_folder
+from rowmill.core.files import is_special, require_folder
 from rowmill.core.interrupts import Stop, interruptible
 from rowmill.core.location import readable, scrub
 from rowmill.core.protocols import Context, Receipt, Source, Step
@@ -59,7 +59,7 @@ class Run:
         self._rejects.close()
         self._report.reject_file = self._rejects.path and readable(self._rejects.path)
         self._report.seconds = round(time.monotonic() - started, 3)
-        self._ledger.close(self._describe(failure) if failure else None)
+        self._close_ledger(failure)
         failure = self._write_report(failure)
         if failure is None:
             return self._report
@@ -88,7 +88,7 @@ class Run:
         written = [(sink.path, "an output") for sink in self._sinks]
         written += [(self._pipeline.report, "the report"), (self._pipeline.rejects, "the reject file")]
         for path, role in written:
-            if path and (real := os.path.realpath(path)) in roles and not real.startswith("/dev/"):
+            if path and (real := os.path.realpath(path)) in roles and not is_special(path):
                 self._may_report = False
                 raise UsageError(f"{readable(path)} is both {roles[real]} and {role}: give one another name")
             if path:
@@ -190,6 +190,11 @@ class Run:
         with suppress(RowmillError):
             self._rejects.sync()
 
+    def _close_ledger(self, failure: BaseException | None) -> None:
+        self._ledger.close(self._describe(failure) if failure else None)
+        usual = 2 if isinstance(failure, UsageError) else self._report.exit_code
+        self._report.exit_code = self._watcher.exit_code(usual)
+
     def _describe(self, failure: BaseException) -> str:
         if isinstance(failure, RowmillError):
             text = str(failure)
@@ -206,7 +211,7 @@ class Run:
                 report_file.write(self._report, self._pipeline.report)
         except RowmillError as error:
             if failure is None:
-                self._ledger.close(self._describe(error))
+                self._close_ledger(error)
                 return error
             self._notify(str(error))
         return failure

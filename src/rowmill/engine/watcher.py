@@ -20,5 +20,9 @@ class Watcher:
     def handing_over(self, parcel: Parcel[Any]) -> None:
         """The first sink is about to be given these records."""
 
+    def exit_code(self, usual: int) -> int:
+        """For a command whose exit codes are another tool's."""
+        return usual
+
     def progress(self, report: Report, fraction: Callable[[], float | None]) -> None:
         """Called often. `fraction` gives the share read of the input's bytes, where their number is known."""

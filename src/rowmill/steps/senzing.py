@@ -59,7 +59,10 @@ class _Check(JsonCheck):
             return Fault(
                 f"JSON-line not well formed: it holds {kind_of(line)}, not an object", code=MALFORMED
             )
-        pairs = _read_pairs(line.decode()) or ()
+        try:
+            pairs = _read_pairs(line.decode()) or ()
+        except RecursionError:
+            return Fault("nested deeper than the parser can go", code=MALFORMED)
         values = {}
         for key, value in pairs:
             if value is not None and (name := _role(key)):

@@ -26,7 +26,7 @@ _LEVEL_BY_THOUSAND = {2: "INFO", 3: "WARN", 4: "ERROR", 5: "FATAL"}
 
 class MoveLog(Console):
     def __init__(self, settings: dict[str, Any]) -> None:
-        super().__init__(quiet=settings["quiet"], debug=settings["debug"])
+        super().__init__(quiet=settings["quiet"], debug=settings["debug"], report=settings.get("report"))
         self.to_queue = False
         self._settings = settings
         self._json = settings["json_output"]
@@ -40,6 +40,10 @@ class MoveLog(Console):
         self._reached: tuple[object, int] = (None, 0)
         self._marks: deque[tuple[int, int]] = deque()
         """For each multiple of --record-monitor that was passed: that line, and the records up to it."""
+
+    def exit_code(self, usual: int) -> int:
+        """The original exits 0 with rejects, and 1 for a bad URL."""
+        return 0 if usual in (0, 3) else 1
 
     def show_configuration(self, path: str, unknown_keys: list[str]) -> None:
         self._log(CONFIGURATION, f"Applying configuration file: {readable(path)}")

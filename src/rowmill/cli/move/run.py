@@ -7,6 +7,7 @@ from rowmill.cli.move.log import MoveLog
 from rowmill.connectors.line_range import LineRange
 from rowmill.core import interrupts, registry
 from rowmill.core.errors import UsageError
+from rowmill.core.files import is_special
 from rowmill.core.location import Location
 from rowmill.core.options import option_names
 from rowmill.core.protocols import Sink, Source
@@ -32,11 +33,10 @@ def run(settings: dict[str, Any], configuration: tuple[str, list[str]] | None) -
         shared = {name: settings[name] for name in _FOR_THE_PIPELINE if name in settings}
         pipeline = Pipeline(_source(settings), _sink(settings, log.notice), steps=[SenzingRule()], **shared)
         log.to_queue = pipeline.sinks[0].refuses
-        interrupts.sleep(settings["delay_in_seconds"])
+        interrupts.sleep(min(settings["delay_in_seconds"], 10**9))
         return pipeline
 
-    # The original exits 0 with rejects, and 1 for a bad URL.
-    return {0: 0, 3: 0}.get(log.run(build), 1)
+    return log.run(build)
 
 
 def _source(settings: dict[str, Any]) -> Source:
@@ -61,10 +61,8 @@ def _sink(settings: dict[str, Any], notify: Callable[[str], None]) -> Sink[Any]:
     part = registry.find("sink", location.scheme)
     options: dict[str, Any] = {}
     if location.scheme == "file":
-        if location.path.startswith("/dev/"):
-            gzip = False
-        else:
-            gzip = _is_gzip(location, settings["input_file_type"].upper(), "output")
+        file_type = "JSONL" if is_special(location.path) else settings["input_file_type"].upper()
+        gzip = _is_gzip(location, file_type, "output")
         options = {"format": "jsonl", "compression": "gzip" if gzip else "none"}
     elif location.is_url:
         known = {name.replace("-", "_") for name in option_names(part.Options)}
@@ -74,7 +72,9 @@ def _sink(settings: dict[str, Any], notify: Callable[[str], None]) -> Sink[Any]:
             else:
                 notify(f"ignoring the unknown parameter {name} in the output URL")
         location.url = location.url._replace(query="")
-        if location.scheme in ("amqp", "amqps") and not options.get("queue-name"):
+        if location.scheme in ("amqp", "amqps") and not (
+            options.get("queue-name") or options.get("exchange")
+        ):
             options = _SENZING_ROUTE | {name: value for name, value in options.items() if value}
     sink: Sink[Any] = part(location, **options)
     return sink
