@@ -3,10 +3,10 @@ BIN := .venv/bin
 
 .PHONY: demo test lint bench
 
-demo: .venv/has-all
+demo: .venv/has-rowmill
 	rm -rf build/demo && mkdir -p build/demo
-	$(BIN)/rowmill move --input-url examples/customers.jsonl --output-url build/demo/customers.jsonl --log-level WARN
-	cat build/demo/customers.rejects.jsonl
+	$(BIN)/rowmill load examples/orders.csv 'sqlite:///build/demo/shop.db?table=orders' --schema examples/orders.schema.yaml --max-rejects 5 --report build/demo/report.html
+	$(BIN)/rowmill rejects show build/demo/shop.rejects.jsonl
 
 test: .venv/has-test
 	$(BIN)/pytest
@@ -21,12 +21,15 @@ bench: .venv/has-bench
 	$(BIN)/python -m benchmarks.start_up
 	$(BIN)/python -m benchmarks.move_file
 	$(BIN)/python -m benchmarks.move_rabbitmq
+	$(BIN)/python -m benchmarks.typed_csv
+	$(BIN)/python -m benchmarks.python_steps
+	$(BIN)/python -m benchmarks.load_postgres
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-# Installs rowmill with one of its extras.
+# Installs rowmill, alone or with one of its extras.
 .venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[$*]'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '$(if $(filter rowmill,$*),.,.[$*])'
 	$(BIN)/python -m compileall -q src
 	touch $@

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import loopback, rabbitmq
+from tests.support import postgres as postgresql
 from tests.support.sqs import Moto
 
 settings.register_profile(
@@ -50,6 +51,14 @@ def broker(tmp_path_factory):
     if not rabbitmq.installed():
         missing("RabbitMQ is not installed (Debian: rabbitmq-server)")
     with rabbitmq.RabbitMQ(tmp_path_factory.mktemp("rabbitmq")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not postgresql.installed():
+        missing("PostgreSQL is not installed (Debian: postgresql)")
+    with postgresql.PostgreSQL() as server:
         yield server
 
 

@@ -1,6 +1,7 @@
 """The manual says what the product does."""
 
 import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def test_every_command_and_flag_has_help_and_a_place_in_the_manual(name, command
     assert [flag for flag in flags if flag not in MANUAL] == []
 
 
-@pytest.mark.parametrize("scheme", sorted(set(registry.built_in("sink")) - {"file", "stdio"}))
+@pytest.mark.parametrize("scheme", sorted(set(registry.built_in("sink")) - {"file", "stdio", "folder"}))
 def test_every_url_parameter_is_in_the_manual(scheme):
     names = option_names(registry.find("sink", scheme).Options)
     assert [name for name in names if name not in MANUAL and name.replace("-", "_") not in MANUAL] == []
@@ -40,12 +41,14 @@ def test_every_url_parameter_is_in_the_manual(scheme):
 def test_links_lead_somewhere_and_python_examples_run(page):
     text = page.read_text(encoding="utf-8")
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
-        target = (page.parent / path if path else page).read_text(encoding="utf-8")
+        target = (page.parent / path if path else page).read_text(encoding="utf-8", errors="replace")
         headings = [re.sub(r"[^\w -]", "", each) for each in re.findall(r"^#+ (.*)", target.lower(), re.M)]
         assert not anchor or anchor in [heading.replace(" ", "-") for heading in headings]
     shutil.copytree(ROOT / "examples", "examples")
     for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(code, {"__name__": "example"})
+    for command in re.findall(r"^rowmill (.*examples/.*)", text, re.MULTILINE):
+        assert rowmill(*shlex.split(command, comments=True)).returncode in (0, 3)
 
 
 def test_the_readme_shows_what_the_demo_prints():
@@ -53,4 +56,4 @@ def test_the_readme_shows_what_the_demo_prints():
     Path("build/demo").mkdir(parents=True)
     command = re.search(r"\$\(BIN\)/rowmill (.*)", (ROOT / "Makefile").read_text())[1]
     shown = re.search(r"```text\n(.*?)```", PAGES[0].read_text(encoding="utf-8"), re.DOTALL)[1]
-    assert shown in rowmill(*command.split()).stderr
+    assert shown in rowmill(*shlex.split(command)).stderr

@@ -9,10 +9,22 @@ if TYPE_CHECKING:
     from rowmill.core.errors import RowmillError as RowmillError
     from rowmill.core.errors import UsageError as UsageError
     from rowmill.core.report import Report as Report
+    from rowmill.core.schema.diff import diff_schemas as diff_schemas
+    from rowmill.engine.infer import infer_schema as infer_schema
     from rowmill.engine.pipeline import Pipeline as Pipeline
     from rowmill.engine.pipeline import check as check
     from rowmill.engine.pipeline import load as load
+    from rowmill.engine.pipeline_file import read_pipeline as read_pipeline
+    from rowmill.engine.repair import export_rejects as export_rejects
+    from rowmill.steps.check import validate as validate
+    from rowmill.steps.expressions import derive as derive
+    from rowmill.steps.expressions import filter as filter
+    from rowmill.steps.fields import rename as rename
+    from rowmill.steps.fields import select as select
+    from rowmill.steps.python import apply as apply
+    from rowmill.steps.python import rowfilter as rowfilter
     from rowmill.steps.senzing import senzing as senzing
+    from rowmill.steps.units import convert as convert
 
 # Imported on first use, so that the command starts quickly.
 _HOMES = {
@@ -20,9 +32,21 @@ _HOMES = {
     "Report": "core.report",
     "RowmillError": "core.errors",
     "UsageError": "core.errors",
+    "apply": "steps.python",
     "check": "engine.pipeline",
+    "convert": "steps.units",
+    "derive": "steps.expressions",
+    "diff_schemas": "core.schema.diff",
+    "export_rejects": "engine.repair",
+    "filter": "steps.expressions",
+    "infer_schema": "engine.infer",
     "load": "engine.pipeline",
+    "read_pipeline": "engine.pipeline_file",
+    "rename": "steps.fields",
+    "rowfilter": "steps.python",
+    "select": "steps.fields",
     "senzing": "steps.senzing",
+    "validate": "steps.check",
 }
 
 if not TYPE_CHECKING:
@@ -31,7 +55,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'rowmill' has no attribute {name!r}")
-        return getattr(import_module(f"rowmill.{_HOMES[name]}"), name)
+        return import_module("rowmill.core.registry").import_part(_HOMES[name], name, f"rowmill.{name}")
 
     def __dir__() -> list[str]:
         return [*_HOMES, "__version__"]

@@ -56,7 +56,7 @@ def test_check_delivers_nothing():
         (["out.jsonl", "--workers", "0"], "a number from 1"),
         (["out.jsonl", "--rate", "0"], "above 0"),
         (["out.jsonl", "--max-depth", "deep"], "max-depth"),
-        (["out.jsonl", "--report", "r.txt"], "must end in .json"),
+        (["out.jsonl", "--report", "r.txt"], "must end in .json or .html"),
         (["ampq://localhost"], "did you mean amqp?"),
     ],
 )

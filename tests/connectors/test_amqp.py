@@ -85,7 +85,7 @@ def test_the_password_can_come_from_the_environment(broker, queue, monkeypatch):
 
 def test_an_unknown_virtual_host_fails_without_retries(broker):
     error = fails(write("in.jsonl", records(1)), f"{broker.url}nowhere?queue-name=q")
-    assert "vhost nowhere not found" in str(error) and error.report.notes == []
+    assert "vhost nowhere not found" in str(error) and error.report.notices == []
 
 
 def test_unroutable_messages_are_not_counted_as_delivered(broker):
@@ -194,7 +194,7 @@ def test_dropped_connections_lose_no_record(broker, queue):
         report = rowmill.load(
             write("in.jsonl", records(20_000)), f"amqp://127.0.0.1:{port}?queue-name={queue}"
         )
-    assert report.delivered == 20_000 and "retrying" in report.notes[0]
+    assert report.delivered == 20_000 and "retrying" in report.notices[0]
     assert set(broker.bodies(queue)) == set(records(20_000))
 
 
@@ -222,7 +222,7 @@ def test_a_broker_that_refuses_transient_queues_gets_a_durable_one(broker, queue
 
     with relay(broker.port, to_server, lambda data: pending.pop() if pending else data) as port:
         url = f"amqp://127.0.0.1:{port}?queue-name={queue}&durable=false"
-        assert "it will be durable" in rowmill.load(write("in.jsonl", records(2)), url).notes[0]
+        assert "it will be durable" in rowmill.load(write("in.jsonl", records(2)), url).notices[0]
     with broker.channel() as channel:
         assert channel.queue_declare(queue, durable=True).method.message_count == 2
 

@@ -29,7 +29,7 @@ def test_a_glob_is_read_in_name_order_with_each_files_own_lines():
 def test_a_glob_passes_over_reject_files():
     rowmill.check(write("in.jsonl", [record(1), b"bad"]))
     report = rowmill.check("*.jsonl")
-    assert (report.read, report.notes) == (2, ["passing over rowmill's own in.rejects.jsonl"])
+    assert (report.read, report.notices) == (2, ["passing over rowmill's own in.rejects.jsonl"])
 
 
 @pytest.mark.parametrize("name", ["a[1].jsonl", "100% é #?.JSONL", os.fsdecode(b"\xff.ndjson")])

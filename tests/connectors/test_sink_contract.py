@@ -1,12 +1,17 @@
 """What every sink must do. A new sink needs a fixture here, named in DESTINATIONS."""
 
+import csv
 import gzip
 import json
 import pickle
+import sqlite3
 from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
+import openpyxl
+import polars as pl
+import psycopg
 import pytest
 
 import rowmill
@@ -18,7 +23,16 @@ from rowmill.formats.base import ReadOptions
 from rowmill.formats.jsonl import decode_lines
 from tests.support.running import balances, files, joined, write
 
-DESTINATIONS = ["plain_file", "gzip_file", "standard_output", "rabbitmq_queue", "sqs_queue", "sqs_fifo_queue"]
+FILES = ["out.jsonl", "out.jsonl.gz", "out.json", "out.csv", "out.tsv", "out.parquet", "out.xlsx", "out/"]
+DESTINATIONS = [
+    *FILES,
+    "standard_output",
+    "rabbitmq_queue",
+    "sqs_queue",
+    "sqs_fifo_queue",
+    "sqlite_table",
+    "postgres_table",
+]
 TEXTS = ["plain", "é ß 雪 🌾", 'a "quote", a \\ and a ; too', "=1+1", "two\nlines\tand a tab", "00123", "NA"]
 RECORDS = [{"id": f"r{number}", "text": TEXTS[number % len(TEXTS)]} for number in range(45)]
 LINES = [json.dumps(record, ensure_ascii=False).encode() for record in RECORDS]
@@ -32,21 +46,40 @@ def parsed(lines):
     return [json.loads(line) for line in lines]
 
 
-def if_there(name, read):
-    return lambda: read(Path(name)) if Path(name).exists() else []
+def read_file(name):
+    """By other means than rowmill's own readers."""
+    if not Path(name).exists():
+        return []
+    if name.endswith("sv"):
+        with open(name, encoding="utf-8", newline="") as file:
+            return list(csv.DictReader(file, delimiter="," if name.endswith("csv") else "\t"))
+    if name.endswith("xlsx"):
+        header, *rows = list(openpyxl.load_workbook(name).active.values) or [()]
+        return [dict(zip(header, row, strict=True)) for row in rows]
+    if name.endswith("parquet"):
+        return pl.read_parquet(name).to_dicts()
+    data = Path(name, "part-0.jsonl" * name.endswith("/")).read_bytes()
+    if name.endswith("json"):
+        return json.loads(data)
+    return parsed((gzip.decompress(data) if name.endswith("gz") else data).splitlines())
+
+
+def read_table(query):
+    try:
+        return [{"id": key, "text": text} for key, text in query("SELECT id, text FROM t")]
+    except (sqlite3.OperationalError, psycopg.errors.UndefinedTable):
+        return []
 
 
 @pytest.fixture
-def plain_file():
-    return destination(
-        "out.jsonl", if_there("out.jsonl", lambda path: parsed(path.read_bytes().splitlines()))
-    )
+def sqlite_table():
+    return destination("sqlite:///out.db?table=t", lambda: read_table(sqlite3.connect("out.db").execute))
 
 
 @pytest.fixture
-def gzip_file():
-    read = if_there("out.jsonl.gz", lambda path: parsed(gzip.decompress(path.read_bytes()).splitlines()))
-    return destination("out.jsonl.gz", read)
+def postgres_table(postgres):
+    postgres.sql("DROP TABLE IF EXISTS t CASCADE")
+    return destination(f"{postgres.url}?table=t", lambda: read_table(postgres.sql))
 
 
 @pytest.fixture
@@ -71,19 +104,26 @@ def sqs_fifo_queue(moto, queue):
     return destination(f"sqs://lookup?queue-name={queue}.fifo", lambda: parsed(moto.bodies(url)))
 
 
+def named(name, request):
+    return destination(name, lambda: read_file(name)) if name in FILES else request.getfixturevalue(name)
+
+
 @pytest.fixture(params=DESTINATIONS)
 def target(request):
-    return request.getfixturevalue(request.param)
+    return named(request.param, request)
 
 
 def opened(target):
     sink = make_sink(target.location)
-    sink.open(Context(notify=print))
+    sink.open(Context(notify=print, note=print))
     return sink
 
 
 def batch_of(lines):
-    return decode_lines("test", joined(lines), ReadOptions())
+    """Checked, as the engine sees to it that a tabular sink's batches are."""
+    step = rowmill.validate({"fields": [{"name": "id"}, {"name": "text"}]})
+    step.prepare()
+    return step.process(decode_lines("test", joined(lines), ReadOptions()))
 
 
 def parcel_for(sink, lines):
@@ -95,7 +135,7 @@ def confirmed(receipts):
 
 
 def test_every_built_in_sink_and_format_is_under_contract(request):
-    locations = [request.getfixturevalue(name).location for name in DESTINATIONS]
+    locations = [named(name, request).location for name in DESTINATIONS]
     built_in = {registry.find("sink", scheme) for scheme in registry.built_in("sink")}
     assert {type(make_sink(location)) for location in locations} == built_in
     assert all(any(each.endswith(f".{name}") for each in locations) for name in registry.built_in("writer"))
@@ -120,6 +160,7 @@ def test_flush_leaves_no_record_unanswered(target):
     for lines in (LINES[:1], [], LINES[1:]):
         assert confirmed([sink.write(parcel_for(sink, lines)), sink.flush()]) == len(lines)
     assert confirmed([sink.flush()]) == 0
+    sink.seal()
     sink.commit()
     assert len(target.read()) == len(LINES)
 
@@ -140,8 +181,9 @@ def test_the_encoder_works_the_same_in_another_process(target):
     sink = opened(target)
     batch = batch_of(LINES)
     outcome = encode(batch, [pickle.loads(pickle.dumps(sink.encoder()))])
-    assert batch.json_lines() == LINES
+    assert batch.dicts() == RECORDS
     assert confirmed([sink.write(pickle.loads(pickle.dumps(outcome.encoded[0].parcel))), sink.flush()]) == 45
+    sink.seal()
     sink.commit()
     assert sorted(target.read(), key=RECORDS.index) == RECORDS
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import rowmill
 from rowmill.core.batch import Batch, Origin
 from rowmill.core.protocols import Receipt, Sink, Source, Step
-from rowmill.core.reject import Fault
+from rowmill.core.reject import Fault, Layout
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.jsonl import decode_lines
 from tests.support.running import balances, files, joined, read_json, read_jsonl, record, records, write
@@ -92,7 +92,7 @@ class AddOneAtTheEnd(Step):
         return batch
 
     def finish(self):
-        batch = Batch(Origin("made", "jsonl", [b"{}"], span=1), [0], [b"{}"])
+        batch = Batch(Origin("made", Layout("jsonl"), [b"{}"], span=1), [0], lines=[b"{}"])
         batch.read, batch.added = 0, 1
         yield batch
 

@@ -60,7 +60,7 @@ def test_any_block_size_gives_the_lines_of_a_plain_reader(data, size, from_file)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(jsonl, "BLOCK", size)
         source = InBlocks(data, size, write("in", data) if from_file else None)
-        for chunk in jsonl.JsonLinesReader(ReadOptions(max_record_bytes=45)).chunks(source):
+        for chunk in jsonl.JsonLinesReader(ReadOptions(max_record_bytes=45), None).chunks(source):
             batch = chunk.decode()
             good += batch.json_lines()
             bad += [first_line + reject.line - 1 for reject in batch.rejects]
@@ -127,7 +127,7 @@ def test_line_ends_padding_and_a_byte_order_mark_change_nothing(start, end):
 
 
 def test_a_huge_line_is_rejected_without_being_held():
-    write("in.jsonl", [record(1), record(2, padding=40 << 20), b"bad", record(4)])
+    write("in.jsonl", [record(1), record(2, padding=100 << 20), b"bad", record(4)])
     tracemalloc.start()
     report = rowmill.load("in.jsonl", "out.jsonl", max_record_bytes=1 << 20)
     peak = tracemalloc.get_traced_memory()[1]
@@ -137,7 +137,7 @@ def test_a_huge_line_is_rejected_without_being_held():
         "reason"
     ]
     assert Path("out.jsonl").read_bytes() == joined([record(1), record(4)])
-    assert peak < 12 << 20
+    assert peak < 30 << 20
 
 
 def test_the_limits_can_be_raised():

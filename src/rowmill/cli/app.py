@@ -8,13 +8,16 @@ import click
 from rowmill import __version__
 from rowmill.cli.load import check, load
 from rowmill.cli.move import move
+from rowmill.cli.rejects import rejects
+from rowmill.cli.run import run
+from rowmill.cli.schema import schema
 from rowmill.core.location import scrub
 
 
 @click.group(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    commands=[load, check, move],
-    epilog="Example: rowmill load orders.jsonl 'amqp://localhost?queue-name=orders'",
+    commands=[load, check, run, schema, rejects, move],
+    epilog="Example: rowmill load orders.csv 'amqp://localhost?queue-name=orders'",
 )
 @click.version_option(__version__, message="rowmill %(version)s")
 def rowmill() -> None:

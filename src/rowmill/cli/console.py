@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from typing import TYPE_CHECKING, Any, Literal
 
 from rowmill.cli.summary import summary
 from rowmill.core.errors import Interrupted, RowmillError, UsageError
@@ -27,12 +27,17 @@ class Console(Watcher):
     """A bar on a terminal; elsewhere, a line a minute."""
 
     def __init__(
-        self, *, quiet: bool, debug: bool, report: str | None = None, checking: bool = False
+        self,
+        *,
+        quiet: bool,
+        debug: bool,
+        report: str | None = None,
+        summary: Literal["load", "check", "notes"] = "load",
     ) -> None:
         self._quiet = quiet
         self._debug = debug
         self._report_path = report
-        self._checking = checking
+        self._summary = summary
         self._terminal = os.isatty(2)
         self._bar: Any = None
         self._started = time.monotonic()
@@ -40,7 +45,8 @@ class Console(Watcher):
 
     def run(self, build: Callable[[], Pipeline]) -> int:
         """Build a pipeline, run it, say how it went, and return the exit code."""
-        with handling_signals():
+        # What a step prints must not get among the records.
+        with handling_signals(), redirect_stdout(sys.stderr):
             try:
                 with interruptible():
                     pipeline = build()
@@ -54,10 +60,10 @@ class Console(Watcher):
                         self._bar.stop()
                         self._bar = None
             except Stop as stop:
-                return self._fail(stop.as_error())
+                return self.fail(stop.as_error())
             except RowmillError as error:
-                return self._fail(error)
-            if report.rejected or not self._quiet:
+                return self.fail(error)
+            if report.rejected or report.notes or not self._quiet:
                 self.show_summary(report)
             return report.exit_code
 
@@ -69,7 +75,7 @@ class Console(Watcher):
         if self._quiet or now < self._next_progress:
             return
         self._next_progress = now + (0.1 if self._terminal else LINE_EVERY)
-        verb = "passed" if self._checking else "delivered"
+        verb = "delivered" if self._summary == "load" else "passed"
         counts = f"{report.delivered:,} {verb}, {report.rejected:,} rejected"
         share = fraction()
         if self._terminal:
@@ -81,13 +87,16 @@ class Console(Watcher):
         self.print(f"rowmill: {text}")
 
     def show_summary(self, report: Report) -> None:
-        self.print(*summary(report, checking=self._checking))
+        if self._summary != "notes":
+            self.print(*summary(report, checking=self._summary == "check"))
+        elif report.notes:
+            self.print(*report.notes)
 
     def show_error(self, error: RowmillError) -> None:
-        self.print(f"rowmill: error: {error}")
+        self.print(*error.traceback, f"rowmill: error: {error}")
 
     def print(self, *lines: str) -> None:
-        text = "\n".join(map(_printable, lines))
+        text = "\n".join(map(printable, lines))
         if self._bar:
             self._bar.console.out(text, highlight=False)
         elif sys.stderr:
@@ -95,12 +104,12 @@ class Console(Watcher):
                 sys.stderr.write(text + "\n")
                 sys.stderr.flush()
 
-    def _fail(self, error: RowmillError) -> int:
+    def fail(self, error: RowmillError) -> int:
         if self._debug:
             import traceback
 
             traceback.print_exception(error)
-        if error.report and (error.report.read or isinstance(error, Interrupted)):
+        if error.report and (error.report.read or error.report.notes or isinstance(error, Interrupted)):
             self.show_summary(error.report)
         self.show_error(error)
         code = self.exit_code(2 if isinstance(error, UsageError) else 1)
@@ -127,7 +136,16 @@ class Console(Watcher):
         self._bar.update(self._task, description=counts, total=None if share is None else 1, completed=share)
 
 
-def _printable(text: str) -> str:
+@contextmanager
+def answering(debug: bool = False) -> Iterator[None]:
+    """Outside a run, an error is told in the same way."""
+    try:
+        yield
+    except RowmillError as error:
+        sys.exit(Console(quiet=False, debug=debug).fail(error))
+
+
+def printable(text: str) -> str:
     """Records and file names must not be able to steer a terminal, or forge a line of the log."""
     if text.isprintable():
         return text

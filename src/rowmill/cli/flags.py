@@ -1,7 +1,7 @@
 """The flags that every command which runs a pipeline shares."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import click
 
@@ -16,7 +16,7 @@ def _workers(_context: click.Context, _option: click.Parameter, value: str) -> i
 
 _RUNNING = [
     click.option("--rejects", metavar="FILE", help="Where rejects go. Default: NAME.rejects.jsonl."),
-    click.option("--report", metavar="FILE", help="Write the run's account to this .json file."),
+    click.option("--report", metavar="FILE", help="Write the run's account to this .json or .html file."),
     click.option("--max-rejects", metavar="N|P%", help="Fail past this many rejects; within it, exit 0."),
     click.option(
         "--workers",
@@ -61,9 +61,16 @@ def of(options: type[Options], *only: str) -> Callable[[Command], Command]:
     for name, annotation in options.__annotations__.items():
         if not only or name in only:
             kind, *_, meta = get_args(annotation)
-            flag = f"--{name.replace('_', '-')}"
-            whole = int in (kind, *get_args(kind))
-            flags.append(click.option(flag, type=int if whole else str, help=meta.description))
+            kinds = {
+                get_args(each)[0] if get_origin(each) is Annotated else each
+                for each in get_args(kind) or [kind]
+            }
+            how: dict[str, Any] = {"type": int, "metavar": "N"} if int in kinds and str not in kinds else {}
+            how = {"is_flag": True} if kind is bool else how
+            how = {"type": click.Choice(get_args(kind))} if get_origin(kind) is Literal else how
+            flags.append(
+                click.option(f"--{name.replace('_', '-')}", default=None, help=meta.description, **how)
+            )
     return _all_of(flags)
 
 

@@ -5,14 +5,28 @@ from typing import Any
 import click
 
 from rowmill.cli import flags
+from rowmill.connectors.sql.options import SqlOptions
 from rowmill.formats.base import ReadOptions
+from rowmill.steps.check_options import CheckOptions
+
+_SCHEMA = click.option(
+    "--schema", metavar="FILE", help="A Table Schema, as YAML or JSON, to check and type by."
+)
 
 
 @click.command(
     short_help="Deliver records from any source to any destination.",
-    epilog="Example: rowmill load 'exports/*.jsonl.gz' 'amqp://localhost?queue-name=orders'",
+    epilog="Example: rowmill load orders.csv 'sqlite:///shop.db?table=orders' --schema orders.schema.yaml",
 )
 @click.argument("places", metavar="INPUT... OUTPUT", nargs=-1, required=True)
+@_SCHEMA
+@flags.of(CheckOptions)
+@click.option("--output-format", metavar="NAME", help="The output's format, if its name does not tell.")
+@click.option(
+    "--partition-by", metavar="FIELD", multiple=True, help="Make OUTPUT a folder, split by this field."
+)
+@click.option("--max-partitions", metavar="N", type=int, help="More are refused. Default: 10,000.")
+@flags.of(SqlOptions, "reload", "allow_shrink")
 @flags.delivering
 @flags.running
 @flags.of(ReadOptions)
@@ -20,8 +34,10 @@ def load(places: tuple[str, ...], quiet: bool, debug: bool, **settings: Any) -> 
     """Deliver every record of the inputs to OUTPUT, or set it aside with its line and the reason.
 
     \b
-    INPUT   a file, a glob, an http(s) URL, or - for stdin; plain or gzip
-    OUTPUT  a file, - for stdout, amqp(s)://HOST?queue-name=NAME,
+    INPUT   a file, a glob, an http(s) URL, or - for stdin:
+            CSV, TSV, JSON, JSON Lines, Parquet, xlsx, xls or ods
+    OUTPUT  a file, a folder/, - for stdout, sqlite:///FILE?table=NAME,
+            postgresql://HOST/DATABASE?table=NAME, amqp(s)://HOST?queue-name=NAME,
             sqs://lookup?queue-name=NAME, or an SQS queue's URL
     Either can be env:NAME, for a URL kept in that environment variable.
 
@@ -34,6 +50,7 @@ def load(places: tuple[str, ...], quiet: bool, debug: bool, **settings: Any) -> 
         raise click.UsageError(
             "Missing argument 'OUTPUT'. To check an input without delivering it, use check."
         )
+    settings["partition_by"] = ",".join(settings["partition_by"]) or None
     console = Console(quiet=quiet, debug=debug, report=settings["report"])
     return console.run(lambda: Pipeline(places[:-1], places[-1], **flags.given(settings)))
 
@@ -42,6 +59,8 @@ def load(places: tuple[str, ...], quiet: bool, debug: bool, **settings: Any) -> 
     short_help="Do what load does, but deliver nothing.", epilog="Example: rowmill check orders.jsonl"
 )
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@_SCHEMA
+@flags.of(CheckOptions)
 @flags.running
 @flags.of(ReadOptions)
 def check(inputs: tuple[str, ...], quiet: bool, debug: bool, **settings: Any) -> int:
@@ -53,5 +72,5 @@ def check(inputs: tuple[str, ...], quiet: bool, debug: bool, **settings: Any) ->
     from rowmill.connectors.discard import DiscardSink
     from rowmill.engine.pipeline import Pipeline
 
-    console = Console(quiet=quiet, debug=debug, report=settings["report"], checking=True)
+    console = Console(quiet=quiet, debug=debug, report=settings["report"], summary="check")
     return console.run(lambda: Pipeline(inputs, DiscardSink(), **flags.given(settings)))

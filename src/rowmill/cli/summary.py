@@ -1,6 +1,7 @@
 """The closing summary of a run."""
 
-from rowmill.core.reject import Fault
+import os
+
 from rowmill.core.report import Output, Reason, Report
 
 MOST_REASONS = 5
@@ -20,7 +21,13 @@ def summary(report: Report, *, checking: bool = False) -> list[str]:
         (label, count, "") for label, count in (("added", report.added), ("dropped", report.dropped)) if count
     ]
     if report.rejected:
-        rows.append(("rejected", report.rejected, f"in {report.reject_file}"))
+        rows.append(
+            (
+                "rejected",
+                report.rejected,
+                "" if report.reject_file == os.devnull else f"in {report.reject_file}",
+            )
+        )
     labels = max(len(label) for label, _, _ in rows)
     digits = max(len(f"{count:,}") for _, count, _ in rows)
     lines = [
@@ -31,6 +38,7 @@ def summary(report: Report, *, checking: bool = False) -> list[str]:
     lines += [f"  {reason.count:6,}  {_reason(reason, several)}" for reason in report.reasons[:MOST_REASONS]]
     if others := report.reasons[MOST_REASONS:]:
         lines.append(f"  {sum(reason.count for reason in others):6,}  for {len(others):,} other reasons")
+    lines += [f"  {note}" for note in report.notes]
     rate = report.read / max(report.seconds, 0.001)
     lines.append(f"  {report.seconds:.1f} s, {float(f'{rate:.3g}'):,.0f} records/s")
     return lines
@@ -50,4 +58,4 @@ def _reason(reason: Reason, several_sources: bool) -> str:
     detail = reason.detail or ""
     if len(detail) > LONGEST_DETAIL:
         detail = detail[: LONGEST_DETAIL - 3] + "..."
-    return f"{Fault(reason.reason, reason.field).kind} (first at {place}{detail and ': '}{detail})"
+    return f"{reason.kind} (first at {place}{detail and ': '}{detail})"

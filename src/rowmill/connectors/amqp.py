@@ -10,7 +10,7 @@ import pika
 from msgspec import Meta
 
 from rowmill.connectors.amqp_publisher import WINDOW, Publisher, Route
-from rowmill.connectors.messages import bodies, messages
+from rowmill.connectors.messages import Messages, bodies
 from rowmill.core.batch import Batch
 from rowmill.core.errors import UsageError, os_errors
 from rowmill.core.location import Location
@@ -56,6 +56,7 @@ class AmqpSink(Sink[list[bytes]]):
             raise UsageError(f"{location}: a queue, exchange or routing key has at most 255 bytes")
         self._route = Route(chosen.exchange, chosen.queue_name, key, chosen.durable)
         self._location = location
+        self._messages = Messages()
         self._publisher: Publisher | None = None
         target = f"queue {chosen.queue_name}" if chosen.queue_name else f"exchange {chosen.exchange}"
         self.name = f"{str(location).removesuffix('/')} ({target})"
@@ -70,7 +71,7 @@ class AmqpSink(Sink[list[bytes]]):
 
     def write(self, parcel: Parcel[list[bytes]]) -> Receipt:
         assert self._publisher is not None
-        self._publisher.send(messages(parcel))
+        self._publisher.send(self._messages(parcel))
         return self._in_flight.wait_until_at_most(2 * WINDOW)
 
     def flush(self) -> Receipt:

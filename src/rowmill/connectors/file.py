@@ -6,18 +6,17 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, BinaryIO, Literal, cast
 
 from msgspec import Meta
 
+from rowmill.connectors.file_output import FileOutput
 from rowmill.connectors.stream import GZIP_MAGIC, Stream
 from rowmill.core import registry
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, UsageError, os_errors
 from rowmill.core.files import DirectFile, WholeFile, is_special
-from rowmill.core.interrupts import Stop
 from rowmill.core.location import Location, readable
 from rowmill.core.options import Options, parse_options
 from rowmill.core.protocols import Chunk, Context, Parcel, Receipt, Sink, Source
@@ -40,21 +39,23 @@ class FileSource(Source):
 
     def open(self, context: Context) -> None:
         self.paths = self._expand(context)
-        self._streams = [(self._stream(path), self._format(path)) for path in self.paths]
+        self._context, self._streams = context, [self._stream(path) for path in self.paths]
+        for path in self.paths:
+            self._require_format(path)
         if all(map(os.path.isfile, self.paths)):
             self.size = sum(map(os.path.getsize, self.paths))
 
     def chunks(self) -> Iterator[Chunk | None]:
         before = 0
-        for stream, format in self._streams:
-            for chunk in stream.chunks(format, self._options):
+        for path, stream in zip(self.paths, self._streams, strict=True):
+            for chunk in stream.chunks(path, self._options, self._context):
                 self.consumed = before + stream.consumed
                 yield chunk
             before += stream.consumed
 
     def _expand(self, context: Context) -> list[str]:
         if os.path.isdir(self._pattern):
-            example = os.path.join(self.name, "*.jsonl")
+            example = os.path.join(self.name, "*.csv")
             raise RowmillError(f"{self.name} is a folder: name its files, or give a glob such as '{example}'")
         if os.path.exists(self._pattern) or glob.escape(self._pattern) == self._pattern:
             return [self._pattern]
@@ -65,12 +66,10 @@ class FileSource(Source):
             raise RowmillError(f"no file matches {self.name}")
         return paths
 
-    def _format(self, path: str) -> str:
-        format = self._options.format or format_of(path)
-        if format is None and not is_special(path):
+    def _require_format(self, path: str) -> None:
+        if not (self._options.format or format_of(path) or is_special(path)):
             known = ", ".join(registry.built_in("reader"))
             raise UsageError(f"the name {readable(path)} does not tell its format: pass --format ({known})")
-        return format or "jsonl"
 
     def _stream(self, path: str) -> Stream:
         name, open_raw = readable(path), partial(io.FileIO, path)
@@ -107,63 +106,69 @@ class FileSink(Sink[Any]):
         format = chosen.format or format_of(self._path) or (None if self.atomic else "jsonl")
         if format is None:
             known = ", ".join(f".{name}" for name in registry.built_in("writer"))
-            raise UsageError(f"the name {self.name} does not tell the output's format: end it in {known}")
-        self._writer: Writer = registry.find("writer", format)()
-        named_gzip = self._path.lower().endswith(".gz")
-        self._gzip = chosen.compression == "gzip" if chosen.compression else named_gzip
-        self._line_a_record = format == "jsonl"
+            raise UsageError(
+                f"the name {self.name} does not tell the output's format: end it in {known}, "
+                "or in / for a folder"
+            )
+        self._gzip = (
+            chosen.compression == "gzip" if chosen.compression else self._path.lower().endswith(".gz")
+        )
+        writer = self._writer = writer_for(format, self._gzip)
+        self.tabular, self.typed, self.refuses = writer.tabular, writer.typed, writer.refuses
+        self._line_a_record = format == "jsonl" and not self._gzip
         self._table: str | None = None
-        self._whole: WholeFile | None = None
-        self._out: BinaryIO | None = None
-        self._file: BinaryIO
+        self._file: WholeFile | DirectFile | None = None
+        self._output: FileOutput | None = None
 
     def open(self, context: Context) -> None:
-        if self.atomic:
-            self._whole = WholeFile(self._path, context.overwrite)
-            self._out = self._file = self._whole.file
-        else:
-            with os_errors(f"write {self.name}"):
-                self._out = self._file = cast(BinaryIO, DirectFile(self._path))
-        if self._gzip:
-            from zlib_ng.gzip_ng import GzipNGFile
-
-            with os_errors(f"write {self.name}"):
-                packer = GzipNGFile("", "wb", 6, self._file, mtime=0)  # type: ignore[no-untyped-call]
-            self._out = cast(BinaryIO, packer)
+        with os_errors(f"write {self.name}"):
+            file = self._file = (
+                WholeFile(self._path, context.overwrite) if self.atomic else DirectFile(self._path)
+            )
+            out = file.file if isinstance(file, WholeFile) else cast(BinaryIO, file)
+            self._output = FileOutput(out, self._writer, self._gzip, context)
 
     def encoder(self) -> Callable[[Batch], Any]:
         return self._writer.encoder()
 
     def write(self, parcel: Parcel[Any]) -> Receipt:
-        assert self._out is not None
+        assert self._output is not None
         self._table = parcel.origin.table
         with os_errors(f"write {self.name}"):
-            self._writer.write(parcel.payload, self._out)
-            if self._whole:
-                self._whole.write_back()
-            else:
-                self._out.flush()
+            self._output.write(parcel.payload)
+            if isinstance(self._file, WholeFile):
+                self._file.write_back()
         return Receipt.for_all(parcel)
 
-    def commit(self) -> None:
-        assert self._out is not None
+    def seal(self) -> None:
+        assert self._output is not None
         with os_errors(f"write {self.name}"):
-            if self._out is not self._file:
-                self._out.close()
-            if self._whole:
-                self._whole.commit()
+            self._output.finish()
+        if isinstance(self._file, WholeFile):
+            self._file.seal()
+
+    def commit(self) -> None:
+        if isinstance(self._file, WholeFile):
+            self._file.commit()
+        elif self._file:
             self._file.close()
 
     def abort(self) -> Receipt:
-        if self._out:
-            for layer in (self._out, self._file):
-                with suppress(OSError, ValueError, Stop):
-                    layer.close()
-        if self._whole:
-            self._whole.discard()
-        elif isinstance(self._out, DirectFile) and self._line_a_record:
-            return Receipt(Counter({self._table: self._out.lines_cut_off}))
+        if self._output:
+            self._output.abort()
+        if isinstance(self._file, WholeFile):
+            self._file.discard()
+        elif self._file:
+            self._file.close()
+            return Receipt(Counter({self._table: self._file.lines_cut_off * self._line_a_record}))
         return Receipt()
+
+
+def writer_for(format: str, gzip: bool) -> Writer:
+    if gzip and format in ("parquet", "xlsx"):
+        raise UsageError(f"{format} is compressed already: leave out .gz")
+    writer: Writer = registry.find("writer", format)()
+    return writer
 
 
 def _path_of(location: Location) -> str:

@@ -18,7 +18,7 @@ from rowmill.core.location import Location, scrub
 from rowmill.core.options import parse_options
 from rowmill.core.protocols import Chunk, Context, Source
 from rowmill.core.retry import Patience, Transient
-from rowmill.formats.base import BLOCK, ReadOptions, format_of
+from rowmill.formats.base import BLOCK, ReadOptions
 
 MOST_REDIRECTS = 10
 _PASSING_STATUS = {408, 425, 429, 500, 502, 503, 504}
@@ -42,9 +42,8 @@ class HttpSource(Source):
     def chunks(self) -> Iterator[Chunk | None]:
         download = Download(self._location, self._context)
         stream = Stream(self.name, lambda: download, waits=True)
-        format = self._options.format or format_of(self._location.path) or "jsonl"
         try:
-            for chunk in stream.chunks(format, self._options):
+            for chunk in stream.chunks(self._location.path, self._options, self._context):
                 self.size, self.consumed = download.size, stream.consumed
                 yield chunk
         finally:

@@ -3,19 +3,8 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
-from msgspec import Struct
-
-from rowmill.core.batch import Batch
 from rowmill.core.protocols import Chunk, Context, Source
-
-
-class _Decoded(Struct, frozen=True):
-    batch: Batch
-    position: object
-    continues: bool
-
-    def decode(self) -> Batch:
-        return self.batch
+from rowmill.formats.base import Decoded
 
 
 class LineRange(Source):
@@ -43,11 +32,11 @@ class LineRange(Source):
             batch = chunk.decode()
             span = batch.origin.span
             first, last = self._first - before, span if self._last is None else self._last - before
-            part = batch.part(bisect_left(batch.rows, first - 1), bisect_right(batch.rows, last - 1))
+            part = batch.part(slice(bisect_left(batch.rows, first - 1), bisect_right(batch.rows, last - 1)))
             part.rejects = [reject for reject in batch.rejects if first <= reject.line <= last]
             part.read += len(part.rejects)
             self.size, self.consumed = self._source.size, self._source.consumed
-            yield _Decoded(part, chunk.position, chunk.continues)
+            yield Decoded(part, chunk.position, chunk.continues)
             before += span
             if self._last is not None and before >= self._last and len(self.paths) <= 1:
                 return

@@ -30,18 +30,22 @@ def bodies(batch: Batch) -> list[bytes]:
     return batch.json_lines()
 
 
-def messages(parcel: Parcel[list[bytes]]) -> list[Message]:
-    """Ids are `SOURCE-LINE`; further records made from one line get `SOURCE-LINE.2` and so on."""
-    origin = parcel.origin
-    source, first_line = _short(origin.source), origin.first_line
-    made = []
-    previous, repeat = None, 1
-    for row, body in zip(parcel.rows, parcel.payload, strict=True):
-        repeat = repeat + 1 if row == previous else 1
-        previous = row
-        suffix = f".{repeat}" if repeat > 1 else ""
-        made.append(Message(f"{source}-{first_line + row}{suffix}", body, origin, row))
-    return made
+class Messages:
+    """Ids are `SOURCE-LINE`; further records from one line get `SOURCE-LINE.2` and so on."""
+
+    def __init__(self) -> None:
+        self._last: tuple[str, int, int] = ("", 0, 0)
+
+    def __call__(self, parcel: Parcel[list[bytes]]) -> list[Message]:
+        origin, source = parcel.origin, _short(parcel.origin.source)
+        _, previous, repeat = self._last if self._last[0] == source else ("", 0, 0)
+        made = []
+        for row, body in zip(parcel.rows, parcel.payload, strict=True):
+            line = origin.line(row)
+            previous, repeat = line, repeat + 1 if line == previous else 1
+            made.append(Message(f"{source}-{line}{f'.{repeat}' if repeat > 1 else ''}", body, origin, row))
+        self._last = (source, previous, repeat)
+        return made
 
 
 def _short(source: str) -> str:

@@ -15,7 +15,7 @@ from botocore import exceptions
 from botocore.config import Config
 from msgspec import Meta
 
-from rowmill.connectors.messages import LAST_CONFIRMS, InFlight, Message, messages
+from rowmill.connectors.messages import LAST_CONFIRMS, InFlight, Message, Messages
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, UsageError
 from rowmill.core.interrupts import interruptible
@@ -70,6 +70,7 @@ class SqsSink(Sink[list[bytes]]):
         self.name = f"{location} (queue {self._queue})" if self._options.queue_name else str(location)
         self._fifo = self._queue.endswith(".fifo")
         self._in_flight = InFlight()
+        self._messages = Messages()
         self._stopping = threading.Event()
         self._calls: SimpleQueue[dict[int, Message] | None] = SimpleQueue()
         self._senders: list[threading.Thread] = []
@@ -96,7 +97,7 @@ class SqsSink(Sink[list[bytes]]):
         return _allowed_bodies
 
     def write(self, parcel: Parcel[list[bytes]]) -> Receipt:
-        made = messages(parcel)
+        made = self._messages(parcel)
         self._in_flight.add(made)
         for group in self._groups(made):
             self._calls.put(dict(enumerate(group, self._sent)))

@@ -27,6 +27,7 @@ class StdinSource(Source):
         self._stream = Stream(self.name, lambda: io.FileIO(0, closefd=False), waits=True)
 
     def open(self, context: Context) -> None:
+        self._context = context
         with os_errors("read stdin"):
             status = os.fstat(0)
         if stat.S_ISREG(status.st_mode):
@@ -35,7 +36,7 @@ class StdinSource(Source):
             context.notify("reading records from the terminal; end with Ctrl-D")
 
     def chunks(self) -> Iterator[Chunk | None]:
-        for chunk in self._stream.chunks(self._options.format or "jsonl", self._options):
+        for chunk in self._stream.chunks("", self._options, self._context):
             self.consumed = self._stream.consumed
             yield chunk
 
@@ -48,7 +49,7 @@ class StdoutSink(FileSink):
         self.name = "stdout"
 
     def open(self, context: Context) -> None:
-        if sys.stdout is None:
+        if sys.__stdout__ is None:
             raise RowmillError("cannot write stdout: it is closed")
-        sys.stdout.flush()
+        sys.__stdout__.flush()
         super().open(context)

@@ -1,15 +1,17 @@
 """A source's bytes as a reader wants them: inflated, in blocks, and without blocking the run."""
 
 import io
+import os
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 
 from rowmill.core import registry
 from rowmill.core.errors import RowmillError, os_errors
-from rowmill.core.protocols import Chunk
-from rowmill.formats.base import BLOCK, Reader, ReadOptions
+from rowmill.core.protocols import Chunk, Context
+from rowmill.formats.base import BLOCK, Reader, ReadOptions, format_of
 
 GZIP_MAGIC = b"\x1f\x8b"
 PAUSE = 0.2
@@ -29,10 +31,38 @@ class Stream:
         self.plain_file = plain_file
         self._open_raw = open_raw
         self._waits = waits
+        self._copy: str | None = None
+        """A temporary file, which workers must not read since it may be gone by then."""
 
-    def chunks(self, format: str, options: ReadOptions) -> Iterator[Chunk | None]:
-        reader: Reader = registry.find("reader", format)(options)
-        return reader.chunks(self)
+    def chunks(self, path: str, options: ReadOptions, context: Context) -> Iterator[Chunk | None]:
+        """The format is that of `path`'s ending. For any kind of JSON, the first bytes tell the layout."""
+        named = format_of(path)
+        format = options.format or ("json" if named in (None, "jsonl") else named)
+        reader: Reader = registry.find("reader", format)(options, context)
+        if context.has_input is None:
+            yield from reader.chunks(self)
+            return
+        with self.as_file() as whole:
+            if not context.has_input(self.name, _digest(whole, options)):
+                copy = Stream(self.name, partial(io.FileIO, whole), waits=False)
+                copy._copy = whole
+                yield from reader.chunks(self if self.plain_file else copy)
+
+    @contextmanager
+    def as_file(self) -> Iterator[str]:
+        if path := self.plain_file or self._copy:
+            yield path
+            return
+        import tempfile
+
+        with tempfile.TemporaryDirectory(prefix="rowmill-") as folder:
+            path = os.path.join(folder, "input")
+            with (
+                os_errors(f"copy {self.name} to {folder} (TMPDIR names another folder)"),
+                open(path, "wb") as file,
+            ):
+                file.writelines(self.blocks())
+            yield path
 
     def blocks(self) -> Iterator[bytes]:
         return _read_ahead(self._inflated()) if self._waits else self._inflated()
@@ -58,6 +88,17 @@ class Stream:
             raise RowmillError(f"{self.name} is cut short: its gzip data ends early. Get it again") from None
         except (gzip_ng.BadGzipFile, zlib_ng.error) as error:  # type: ignore[misc]
             raise RowmillError(f"{self.name} is damaged gzip ({error}). Get it again") from None
+
+
+def _digest(path: str, options: ReadOptions) -> str:
+    """Of the content; and of which part of it is read, since each sheet of a workbook is an input."""
+    import hashlib
+
+    with os_errors(f"read {path}"), open(path, "rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
+    if part := options.sheet or options.records_key:
+        digest.update(f"\0{part}".encode())
+    return digest.hexdigest()
 
 
 class _Counted(io.RawIOBase):

@@ -3,44 +3,74 @@
 from __future__ import annotations
 
 from array import array
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import Struct
 
+from rowmill.core import values
 from rowmill.core.json_check import JsonCheck
-from rowmill.core.reject import Fault, Reject
+from rowmill.core.reject import Fault, Layout, Reject
+from rowmill.core.values import Record
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from rowmill.core.schema.model import Schema
 
 Items = TypeVar("Items", "array[int]", list[Any])
+Notes = dict[str, list[str]]
+"""What the summary should say: for each topic, its items."""
 
 _ANY_OBJECT = JsonCheck()
 _ROWS = array("I", range(1 << 14))
 
 
 class Origin(Struct):
-    """The stretch of a source that a batch was decoded from. A `row` counts physical lines from its start."""
+    """The stretch of a source that a batch was decoded from. A `row` is a place in it, counted from 0."""
 
     source: str
-    format: str
+    layout: Layout
     texts: Sequence[bytes]
     """The raw text of the record that begins at each row."""
     span: int
     """How many physical lines the stretch has."""
     first_line: int = 1
     table: str | None = None
+    lines: Sequence[int] | None = None
+    """Each row's distance from `first_line`, where a row is not a line."""
+    parts: dict[int, int] = {}
+    """For a row that steps have made into several records, how many."""
+
+    def line(self, row: int) -> int:
+        return self.first_line + (row if self.lines is None else self.lines[row])
 
     def reject(self, row: int, fault: Fault) -> Reject:
-        return Reject(self.source, self.first_line + row, fault, self.texts[row], self.format, self.table)
+        parts = self.parts.get(row, 1)
+        return Reject(self.source, self.line(row), fault, self.texts[row], self.layout, self.table, parts)
 
 
 class Batch:
     """Records in input order, with the account of those that have left.
 
+    They are held as raw JSON lines, as dicts or as a frame, and converted only when asked for. A conversion
+    rejects the records that it cannot carry, so take `len` and indexes after it. What it returns is for
+    reading: a step that changes records calls `replace`.
+
     `read + added == len(batch) + len(rejects) + dropped` holds after every step; the engine checks it.
     """
 
-    def __init__(self, origin: Origin, rows: Iterable[int], lines: list[bytes]) -> None:
+    def __init__(
+        self,
+        origin: Origin,
+        rows: Iterable[int],
+        *,
+        lines: list[bytes] | None = None,
+        dicts: list[Record] | None = None,
+        frame: pl.DataFrame | None = None,
+    ) -> None:
         self.origin = origin
         self.rows = array("I", rows)
         """For each record, its row in `origin`."""
@@ -48,21 +78,86 @@ class Batch:
         self.read = len(self.rows)
         self.added = 0
         self.dropped = 0
+        self.notes: Notes = {}
+        self.frame = frame
+        """The records, if they are held as a frame."""
+        self.columns: list[str] | None = None if frame is None else frame.columns
+        """The fields that every record has, where a header or a schema tells."""
+        self.schema: Schema | None = None
+        """What the records were last checked against."""
+        self.fixed = False
+        """Every batch of the run has these columns, of these types."""
+        self.is_raw = lines is not None
+        """The records are still the lines of JSON that were read."""
         self._lines = lines
-        self._parsed = False
+        self._dicts = dicts
+        self._parsed = lines is None
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def json_lines(self) -> list[bytes]:
         """Each record as one line of well-formed JSON, without a line end."""
+        if self._lines is None:
+            if self.frame is None:
+                self._lines, faults = values.encode_records(self.dicts())
+            else:
+                from rowmill.core import frames
+
+                self._lines, faults = frames.to_json_lines(self.frame)
+            self.reject(faults)
         self.settle()
         return self._lines
 
+    def json_text(self) -> bytes:
+        """`json_lines`, each with its line end, in one piece."""
+        if (
+            self._lines is None
+            and self.frame is None
+            and (text := values.encode_all(self.dicts())) is not None
+        ):
+            return text
+        return b"\n".join([*self.json_lines(), b""])
+
+    def dicts(self) -> list[Record]:
+        if self._dicts is None:
+            if self.frame is None:
+                self._dicts, faults = values.decode_records(self._lines or [])
+                self._parsed = True
+                self.reject(faults)
+            else:
+                from rowmill.core import frames
+
+                self._dicts = frames.to_records(self.frame)
+        return self._dicts
+
+    def replace(self, records: list[Record] | pl.DataFrame, columns: list[str] | None = None) -> None:
+        """Put changed records in place of the present ones, one for one."""
+        self._lines, self.is_raw, self._parsed = None, False, True
+        if isinstance(records, list):
+            self._dicts, self.frame, self.columns, self.fixed = records, None, columns, False
+        else:
+            self._dicts, self.frame, self.columns = None, records, records.columns
+
+    def expand(self, records: list[Record], sources: list[int], faults: Mapping[int, Fault]) -> None:
+        """Put `records` in place of the present ones; `sources` has the index that each was made from.
+
+        A present record that has a fault is rejected, and one from which nothing was made is dropped.
+        """
+        rows, used = self.rows, len(set(sources))
+        self.rejects += [self.origin.reject(rows[index], fault) for index, fault in faults.items()]
+        self.dropped += len(rows) - len(faults) - used
+        self.added += len(records) - used
+        for index, count in Counter(sources).items() if used < len(records) else ():
+            if count > 1:
+                self.origin.parts[rows[index]] = self.origin.parts.get(rows[index], 1) + count - 1
+        self.rows = array("I", sources if rows == first_rows(len(rows)) else map(rows.__getitem__, sources))
+        self.replace(records)
+
     def check_json(self, check: JsonCheck) -> None:
         """Reject what `check` finds. Raw lines are parsed no earlier, so a step's rule shares the parse."""
-        self.reject(check.faults(self._lines))
         self._parsed = True
+        self.reject(check.faults(self.json_lines()))
 
     def settle(self) -> None:
         """Reject the lines that are not records, if no step has parsed them."""
@@ -79,23 +174,64 @@ class Batch:
         self.dropped += len(indexes)
         self._remove(indexes)
 
-    def part(self, start: int = 0, stop: int | None = None) -> Batch:
+    def note(self, topic: str, items: Iterable[str]) -> None:
+        if items := list(items):
+            self.notes[topic] = [*self.notes.get(topic, ()), *items]
+
+    def part(self, which: slice | list[int] | None = None) -> Batch:
         """Some of the records, with an account of their own. Changing it leaves this batch as it is."""
         part = copy(self)
-        if start or stop is not None:
-            part.rows, part._lines = self.rows[start:stop], self._lines[start:stop]
-        part.rejects, part.read, part.added, part.dropped = [], len(part), 0, 0
+        if which is not None:
+            part.rows = array("I", _some(self.rows, which))
+            part._lines = self._lines and _some(self._lines, which)
+            part._dicts = self._dicts and _some(self._dicts, which)
+            part.frame = None if self.frame is None else self.frame[which]
+        part.rejects, part.notes, part.read, part.added, part.dropped = [], {}, len(part), 0, 0
         return part
+
+    def take_account_of(self, parts: Iterable[Batch]) -> None:
+        """For an encoder that has split this batch: only its rows and rejects are of use after that."""
+        self.rows = array("I")
+        for part in parts:
+            self.rows += part.rows
+            self.rejects += part.rejects
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the dicts, where they can be made again."""
+        return vars(self) | ({"_dicts": None} if self.is_raw or self.frame is not None else {})
+
+    def __copy__(self) -> Batch:
+        twin = object.__new__(Batch)
+        vars(twin).update(vars(self))
+        return twin
 
     def _remove(self, indexes: Collection[int]) -> None:
         if indexes:
             gone = sorted(indexes)
-            self.rows, self._lines = _without(self.rows, gone), _without(self._lines, gone)
+            self.rows = _without(self.rows, gone)
+            self._lines = self._lines and _without(self._lines, gone)
+            self._dicts = self._dicts and _without(self._dicts, gone)
+            if self.frame is not None:
+                from rowmill.core import frames
+
+                self.frame = frames.without(self.frame, gone)
 
 
 def first_rows(count: int) -> array[int]:
     """Rows from 0. Unlike a list, an array is cut, joined and pickled without making an object a row."""
-    return _ROWS[:count] if count <= len(_ROWS) else array("I", range(count))
+    global _ROWS
+    if count > len(_ROWS):
+        _ROWS = array("I", range(2 * count))
+    return _ROWS[:count]
+
+
+def rows_without(count: int, gone: list[int]) -> array[int]:
+    """`gone` is sorted."""
+    return _without(first_rows(count), gone)
+
+
+def _some(items: Sequence[Any], which: slice | list[int]) -> Any:
+    return items[which] if isinstance(which, slice) else [items[index] for index in which]
 
 
 def _without(items: Items, gone: list[int]) -> Items:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -16,9 +16,23 @@ class RowmillError(Exception):
     report: Report | None = None
     """What the run had done when it failed; None if it had not begun."""
 
+    def __init__(self, text: str, traceback: Sequence[str] = ()) -> None:
+        super().__init__(text)
+        self.traceback = traceback
+        """Its lines, where the user's own Python failed."""
+
 
 class UsageError(RowmillError):
     """What was asked for cannot be understood, so nothing was tried."""
+
+    def __init__(
+        self, text: str, option: str | None = None, *, placed: bool = False, traceback: Sequence[str] = ()
+    ) -> None:
+        super().__init__(text, traceback)
+        self.option = option
+        """The option at fault, so that its line in a file can be found."""
+        self.placed = placed
+        """The text already names the file and line."""
 
 
 class Interrupted(RowmillError):
@@ -39,6 +53,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     choices = sorted(known)
-    if close := get_close_matches(word.lower(), choices, n=1):
-        return f"did you mean {close[0]}?"
+    lowered = {choice.lower(): choice for choice in choices}
+    if close := get_close_matches(word.lower(), lowered, n=1):
+        return f"did you mean {lowered[close[0]]}?"
+    choices[20:] = ["..."] if choices[20:] else []
     return f"the choices are {', '.join(choices)}" if choices else "there are none"

@@ -6,6 +6,7 @@ import re
 import select
 import stat
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from rowmill.core.errors import RowmillError, os_errors
@@ -18,7 +19,7 @@ WRITE_BACK = 8 << 20
 class WholeFile:
     """Written under a temporary name beside `path`; `commit` syncs it and gives it its name."""
 
-    def __init__(self, path: str, overwrite: bool) -> None:
+    def __init__(self, path: str, overwrite: bool, private: bool = False) -> None:
         self._name = readable(path)
         self._path = os.path.realpath(path)
         self._overwrite = overwrite
@@ -30,7 +31,7 @@ class WholeFile:
         if exists and not overwrite:
             raise self._exists()
         with os_errors(f"write {self._name}"):
-            self.file = open(self._temporary, "xb")  # noqa: SIM115
+            self.file = open(self._temporary, "xb", opener=partial(os.open, mode=0o600 if private else 0o666))  # noqa: SIM115
             if exists:
                 os.chmod(self._temporary, stat.S_IMODE(os.stat(self._path).st_mode))
 
@@ -41,11 +42,16 @@ class WholeFile:
             os.posix_fadvise(self.file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
             self._written_back = end
 
+    def seal(self) -> None:
+        if not self.file.closed:
+            with os_errors(f"write {self._name}"):
+                self.file.flush()
+                os.fsync(self.file.fileno())
+                self.file.close()
+
     def commit(self) -> None:
+        self.seal()
         with os_errors(f"write {self._name}"):
-            self.file.flush()
-            os.fsync(self.file.fileno())
-            self.file.close()
             if self._overwrite:
                 os.replace(self._temporary, self._path)
             else:
@@ -73,11 +79,11 @@ class WholeFile:
         return RowmillError(f"{self._name} already exists: pass --overwrite to replace it")
 
 
-def require_folder(path: str) -> None:
+def require_folder(path: str, name: str | None = None) -> None:
     """Fail unless a file could be made at `path`."""
     folder = os.path.dirname(path) or "."
     if not os.path.isdir(folder):
-        raise RowmillError(f"cannot write {readable(path)}: there is no folder {readable(folder)}")
+        raise RowmillError(f"cannot write {name or readable(path)}: there is no folder {readable(folder)}")
     if os.path.isdir(path):
         raise RowmillError(f"cannot write {readable(path)}: it is a folder")
 

@@ -72,7 +72,11 @@ def _split(text: str) -> SplitResult:
     names = "".join(pair.partition("=")[0] for pair in url.query.split("&"))
     # In ann:12/34@host, what looks like a host and port is a user and half a password.
     plausible = url.port is None or "." in (url.hostname or "") or url.hostname in ("localhost", "::1")
-    path = "" if url.scheme == "file" or (url.scheme in ("http", "https") and plausible) else url.path
+    path = (
+        ""
+        if url.scheme in ("file", "sqlite") or (url.scheme in ("http", "https") and plausible)
+        else url.path
+    )
     if "@" in path + names + url.fragment:
         raise UsageError(f"a URL has an @ after its host; {_ESCAPE_HINT}")
     return url

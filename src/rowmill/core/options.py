@@ -26,10 +26,16 @@ def parse_options(kind: type[SomeOptions], given: Mapping[str, Any], owner: str)
     values = {}
     for name, value in given.items():
         if (spelling := known.get(name.replace("_", "-"))) is None:
-            raise UsageError(f"{owner} has no option {name}: {suggestion(name, known.values())}")
+            raise UsageError(f"{owner} has no option {name}: {suggestion(name, known.values())}", name)
         values[spelling] = value
     try:
         return msgspec.convert(values, kind, strict=False)
     except msgspec.ValidationError as error:
-        problem = re.sub(r"(.*) - at `\$\.(.*)`", r"option \2: \1", str(error)).replace("`", "")
-        raise UsageError(f"{owner}: {problem}") from None
+        raise explain(error, owner) from None
+
+
+def explain(error: msgspec.ValidationError, owner: str) -> UsageError:
+    problem, _, place = str(error).replace("`", "").partition(" - at $.")
+    problem = problem.replace("Object missing required field", "needs").replace("Expected", "expected")
+    option = re.split(r"[.\[]", place)[0] or None
+    return UsageError(f"{owner}: {place}: {problem}" if place else f"{owner} {problem}", option)

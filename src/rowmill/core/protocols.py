@@ -20,9 +20,16 @@ class Context(Struct, frozen=True):
 
     notify: Callable[[str], None]
     """Tells the user something at once. Any thread may call it."""
+    note: Callable[[str, Iterable[str]], None]
+    """Adds items under a topic of the summary."""
     overwrite: bool = False
     timeout: float = 30
     """Seconds for which a server may be unreachable, silent or blocked."""
+    expected_names: Sequence[str] = ()
+    """The fields that a header should name."""
+    has_input: Callable[[str, str], bool] | None = None
+    """If set, a source asks it of each input, with its name and digest, and skips those that it affirms."""
+    max_columns: int = 10_000
 
 
 class Chunk(Protocol):
@@ -64,8 +71,14 @@ class Source(ABC):
 
 
 class Step(ABC):
+    label = "step"
+    """For messages."""
     parallel = True
     """It can be pickled, and treats each batch alone. Otherwise it runs in the main process, in order."""
+    heavy = False
+    """It is worth workers, whatever the source and sinks."""
+    expected_names: Sequence[str] = ()
+    """The fields that it will look for, which help to find a header if it is the first step."""
 
     def prepare(self) -> None:  # noqa: B027
         """Called once in each process that runs the step."""
@@ -100,7 +113,7 @@ class Receipt(Struct):
 
 
 class Sink(ABC, Generic[Payload]):
-    """`open`, any number of `write` and `flush`, then `commit`; or `abort`, at any point after `open` began.
+    """`open`, any number of `write` and `flush`, then `seal` and `commit`; or `abort`, at any point.
 
     Each record written appears in exactly one receipt, as confirmed or refused, by the time that `flush`
     returns. After a failure, `abort` gives the last receipt.
@@ -116,6 +129,17 @@ class Sink(ABC, Generic[Payload]):
     """`write` may refuse single records, so parcels must keep their raw text."""
     gains_from_workers = True
     """False where the destination, not this machine, sets the pace."""
+    tabular = False
+    """It needs frames that all have the same columns. Without a schema, that takes the engine two passes."""
+    typed = False
+    """Its columns have types, so numbers should not become text."""
+    replaces = False
+    """It replaces a live table, where a rejected record would be a deleted one."""
+    remembers_inputs = False
+
+    def has_input(self, source: str, digest: str) -> bool:
+        """Whether an earlier run delivered this input. If not, it is remembered at the commit."""
+        return False
 
     def open(self, context: Context) -> None:
         """Fail here if the destination cannot be used."""
@@ -131,6 +155,9 @@ class Sink(ABC, Generic[Payload]):
     def flush(self) -> Receipt:
         """Wait until every record written is confirmed or refused."""
         return Receipt()
+
+    def seal(self) -> None:
+        """Do all that can fail before the commit, which no sink makes until every sink is sealed."""
 
     def commit(self) -> None:
         """Make the result final and let go of the destination."""

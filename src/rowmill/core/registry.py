@@ -20,30 +20,64 @@ _PARTS: dict[Kind, dict[str, str]] = {
     },
     "sink": {
         "file": "connectors.file:FileSink",
+        "folder": "connectors.folder:FolderSink",
         "stdio": "connectors.stdio:StdoutSink",
+        "sqlite": "connectors.sql.sqlite:SqliteSink",
+        "postgresql": "connectors.sql.postgres:PostgresSink",
+        "postgres": "connectors.sql.postgres:PostgresSink",
         "amqp": "connectors.amqp:AmqpSink",
         "amqps": "connectors.amqp:AmqpSink",
         "sqs": "connectors.sqs:SqsSink",
         "http": "connectors.sqs:SqsSink",
         "https": "connectors.sqs:SqsSink",
     },
-    "reader": {"jsonl": "formats.jsonl:JsonLinesReader"},
-    "writer": {"jsonl": "formats.jsonl:JsonLinesWriter"},
-    "step": {"senzing": "steps.senzing:SenzingRule"},
+    "reader": {
+        "csv": "formats.csv:CsvReader",
+        "tsv": "formats.csv:TsvReader",
+        "jsonl": "formats.jsonl:JsonLinesReader",
+        "json": "formats.json:JsonReader",
+        "parquet": "formats.parquet:ParquetReader",
+        "xlsx": "formats.workbook:WorkbookReader",
+        "xls": "formats.workbook:WorkbookReader",
+        "ods": "formats.workbook:WorkbookReader",
+    },
+    "writer": {
+        "csv": "formats.csv:CsvWriter",
+        "tsv": "formats.csv:TsvWriter",
+        "jsonl": "formats.jsonl:JsonLinesWriter",
+        "json": "formats.json:JsonWriter",
+        "parquet": "formats.parquet:ParquetWriter",
+        "xlsx": "formats.xlsx_writer:XlsxWriter",
+    },
+    "step": {
+        "apply": "steps.python:Apply",
+        "check": "steps.check:Check",
+        "convert": "steps.units:Convert",
+        "derive": "steps.expressions:Derive",
+        "filter": "steps.expressions:Filter",
+        "rename": "steps.fields:Rename",
+        "rowfilter": "steps.python:RowFilter",
+        "select": "steps.fields:Select",
+        "senzing": "steps.senzing:SenzingRule",
+    },
 }
 
-_EXTRAS = {"boto3": "aws", "botocore": "aws"}
+_EXTRAS = {"boto3": "aws", "botocore": "aws", "psycopg": "postgres", "astropy": "astro"}
 
 
 def find(kind: Kind, name: str) -> Any:
     if name not in _PARTS[kind]:
         return _find_installed(kind, name)
     module, _, attribute = _PARTS[kind][name].partition(":")
+    return import_part(module, attribute, f"the {name} {kind}")
+
+
+def import_part(module: str, attribute: str, what: str) -> Any:
     try:
         return getattr(import_module(f"rowmill.{module}"), attribute)
     except ModuleNotFoundError as error:
         if extra := _EXTRAS.get(error.name or ""):
-            raise RowmillError(f"the {name} {kind} needs an extra: install rowmill[{extra}]") from None
+            raise RowmillError(f"{what} needs an extra: install rowmill[{extra}]") from None
         raise
 
 
@@ -57,6 +91,6 @@ def _find_installed(kind: Kind, name: str) -> Any:
     installed = entry_points(group=f"rowmill.{kind}s")
     if name in installed.names:
         return installed[name].load()
-    known = {*_PARTS[kind], *installed.names} - {"stdio"}
+    known = {*_PARTS[kind], *installed.names} - {"stdio", "folder"}
     what = {"reader": "input format", "writer": "output format"}.get(kind, kind)
     raise UsageError(f"there is no {what} called {name}: {suggestion(name, known)}")

@@ -25,12 +25,27 @@ class Fault(Struct, frozen=True):
         return f"{self.kind} ({self.detail})" if self.detail else self.kind
 
 
+class Layout(Struct, frozen=True):
+    """Enough about an input to write its raw records back."""
+
+    format: str
+    header: str | None = None
+    """A CSV file's header line as it was read, or a sheet's as a JSON array."""
+    separator: str | None = None
+
+    @property
+    def is_json(self) -> bool:
+        return self.format in ("jsonl", "json")
+
+
 class Reject(Struct):
     source: str
     line: int
     fault: Fault
     raw: bytes
-    format: str
+    layout: Layout
     table: str | None = None
+    parts: int = 1
+    """How many records steps had made of the one that `raw` holds."""
     truncated: bool = False
     """The record was past the size limit, and `raw` is only its beginning."""

@@ -2,11 +2,12 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from rowmill.core.reject import Reject
+from rowmill.core.reject import Fault, Reject
 
 MOST_REASONS = 1000
+LONGEST_SAMPLE = 2000
 
 
 class Output(Struct):
@@ -33,6 +34,10 @@ class Reason(Struct):
     line: int
     detail: str | None
 
+    @property
+    def kind(self) -> str:
+        return Fault(self.reason, self.field).kind
+
 
 class Report(Struct):
     """Totals and outputs. With several sinks, `delivered` is what the sink that got the least got."""
@@ -52,14 +57,19 @@ class Report(Struct):
     reject_file: str | None = None
     reasons: list[Reason] = []
     notes: list[str] = []
+    """About the records: what was passed over, left out or skipped."""
+    notices: list[str] = []
+    """About the run, as it went."""
     seconds: float = 0.0
 
 
 class ReasonCounter:
     """Groups rejects by kind, in bounded memory."""
 
-    def __init__(self) -> None:
+    def __init__(self, samples_each: int) -> None:
         self._reasons: dict[tuple[str | None, str], Reason] = {}
+        self._samples: dict[tuple[str | None, str], list[Reject]] = {}
+        self._samples_each = samples_each
 
     def add(self, reject: Reject) -> None:
         fault = reject.fault
@@ -68,7 +78,13 @@ class ReasonCounter:
             if len(self._reasons) >= MOST_REASONS:
                 key = (None, "other reasons")
             self._reasons.setdefault(key, Reason(*key, 0, reject.source, reject.line, fault.detail))
-        self._reasons[key].count += 1
+        reason = self._reasons[key]
+        reason.count += 1
+        if reason.count <= self._samples_each:
+            self._samples.setdefault(key, []).append(structs.replace(reject, raw=reject.raw[:LONGEST_SAMPLE]))
+
+    def samples_of(self, reason: Reason) -> list[Reject]:
+        return self._samples.get((reason.field, reason.reason), [])
 
     def commonest(self) -> list[Reason]:
         return sorted(self._reasons.values(), key=lambda reason: -reason.count)

@@ -13,7 +13,7 @@ from msgspec import Struct
 from rowmill.core.batch import Batch
 from rowmill.core.protocols import Chunk, Source
 from rowmill.engine.job import Job, Outcome, renumber
-from rowmill.formats.base import BLOCK
+from rowmill.formats.base import BLOCK, Decoded
 
 if TYPE_CHECKING:
     from rowmill.engine.pool import Pool, Task
@@ -57,7 +57,7 @@ class Dispatcher:
                         yield from self._collect(leave=0)
                         yield None
                     else:
-                        pool = self._pool_for(source, size)
+                        pool = self._pool_for(source, chunk, size)
                         work = (pool and pool.submit(chunk)) or self._job(chunk)
                         self._in_flight.append((source, chunk, work))
                         yield from self._collect(leave=2 * pool.capacity if pool else 0)
@@ -66,11 +66,12 @@ class Dispatcher:
             if self._pool:
                 self._pool.close()
 
-    def _pool_for(self, source: Source, size: int) -> Pool | None:
+    def _pool_for(self, source: Source, chunk: Chunk, size: int) -> Pool | None:
         """`size` was known at the start. A stream, or a compressed file, shows its size as it goes."""
         self._chunks += 1
-        if self._auto:
-            large = source.gains_from_workers and max(size, self._chunks * BLOCK) >= WORTH_A_POOL
+        if self._auto and not any(step.heavy for step in self._job.steps):
+            undecoded = source.gains_from_workers and not isinstance(chunk, Decoded)
+            large = undecoded and max(size, self._chunks * BLOCK) >= WORTH_A_POOL
         else:
             large = self._chunks > 1
         if self._pool is None and self._workers > 1 and large:

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from rowmill.core.batch import Batch, Origin
+from rowmill.core.batch import Batch, Notes, Origin
 from rowmill.core.errors import RowmillError
 from rowmill.core.protocols import Chunk, Parcel, Step
 from rowmill.core.reject import Reject
@@ -28,6 +28,7 @@ class Outcome(Struct):
     added: int
     dropped: int
     rejects: list[Reject]
+    notes: Notes
     encoded: list[Encoded]
 
 
@@ -44,7 +45,7 @@ class Job(Struct, frozen=True):
     def prepare(self) -> None:
         # glibc gives freed memory back to the system after every chunk, and faults it in again for the
         # next, until it has once freed a block this large. The block's pages are never touched.
-        bytes(8 << 20)
+        bytes(24 << 20)
         for step in self.steps:
             step.prepare()
 
@@ -73,7 +74,7 @@ def encode(batch: Batch, encoders: Sequence[Encoder]) -> Outcome:
         own = batch.part()
         payload = encoder(own)
         encoded.append(Encoded(Parcel(payload, batch.origin, own.rows), own.rejects))
-    return Outcome(batch.origin, batch.read, batch.added, batch.dropped, batch.rejects, encoded)
+    return Outcome(batch.origin, batch.read, batch.added, batch.dropped, batch.rejects, batch.notes, encoded)
 
 
 def renumber(result: Batch | Outcome, first_line: int) -> None:

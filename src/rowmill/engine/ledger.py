@@ -1,7 +1,7 @@
 """Keeps the report's counts while a run goes on, and judges them at its end."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -12,16 +12,22 @@ from rowmill.core.reject import Reject
 from rowmill.core.report import Output, ReasonCounter, Report
 from rowmill.engine.job import Outcome
 
+MOST_ITEMS = 200
+"""Under one topic of the notes."""
+
 
 class RejectLimit(Struct, frozen=True):
     amount: float
     percent: bool
+    implied: bool = False
+    """The user gave none, but a sink replaces a live table."""
 
     @classmethod
     def parse(cls, given: int | str) -> "RejectLimit":
         if not (found := re.fullmatch(r"(\d+)|(\d+\.?\d*|\.\d+) ?%", str(given).strip())):
             raise UsageError(
-                f"--max-rejects takes a count, such as 10, or a share, such as 0.5%; not {given}"
+                f"--max-rejects takes a count, such as 10, or a share, such as 0.5%; not {given}",
+                "max-rejects",
             )
         return cls(float(found[1] or found[2]), percent=not found[1])
 
@@ -35,8 +41,9 @@ class Ledger:
     def __init__(self, report: Report, sinks: Sequence[Sink[Any]], limit: RejectLimit | None) -> None:
         self.report = report
         self._sinks = sinks
-        self._limit = limit
-        self._reasons = ReasonCounter()
+        self._limit = limit or (RejectLimit(0, False, True) if any(sink.replaces for sink in sinks) else None)
+        self._reasons = ReasonCounter(samples_each=3)
+        self._notes: dict[str, dict[str, None]] = {}
         self._outputs: list[dict[str | None, Output]] = [{} for _ in sinks]
 
     def enter(self, outcome: Outcome) -> None:
@@ -68,6 +75,25 @@ class Ledger:
             output.undelivered -= count
         self._total()
 
+    def skip(self, sink: int, table: str | None, count: int) -> None:
+        """Records that one sink has from an earlier run."""
+        output = self._output(sink, table)
+        output.dropped += count
+        output.undelivered -= count
+
+    def note(self, topic: str, items: Iterable[str]) -> None:
+        for item in items:
+            if len(known := self._notes.setdefault(topic, {})) < MOST_ITEMS:
+                known[item] = None
+            elif item not in known:
+                known["and more"] = None
+
+    @property
+    def samples(self) -> list[Reject]:
+        return [
+            each for reason in self._reasons.commonest()[:20] for each in self._reasons.samples_of(reason)
+        ]
+
     def committed(self, sink: int) -> None:
         for output in self._outputs_of(sink):
             output.committed = True
@@ -81,6 +107,11 @@ class Ledger:
 
     def check_count(self) -> None:
         if self._limit and not self._limit.percent and self.report.rejected > self._limit.amount:
+            if self._limit.implied:
+                raise RowmillError(
+                    "a record was rejected, and in a table that is being replaced that would delete a row. "
+                    "Mend it, or allow some with --max-rejects"
+                )
             raise RowmillError(f"more records were rejected than {self._limit} allows")
 
     def check_end(self) -> None:
@@ -90,9 +121,12 @@ class Ledger:
             outputs = self._outputs_of(sink)
             if missing := sum(abs(output.undelivered) for output in outputs):
                 raise RowmillError(f"{self._sinks[sink].name} did not account for {missing:,} records")
-            rejected = sum(output.rejected for output in outputs)
-            if self._limit is None and rejected and rejected == report.read + report.added:
-                raise RowmillError("every record was rejected")
+            rejected, dropped = (
+                sum(getattr(each, name) for each in outputs) for name in ("rejected", "dropped")
+            )
+            # A dropped footer must not save a run; a filter that meant to drop nearly everything may.
+            if self._limit is None and rejected > dropped and not any(output.delivered for output in outputs):
+                raise RowmillError(f"every record {'that was not dropped ' * bool(dropped)}was rejected")
         share = 100 * report.rejected / max(report.read + report.added, 1)
         if self._limit and self._limit.percent and share > self._limit.amount:
             raise RowmillError(f"{share:.4g}% of the records were rejected, more than {self._limit} allows")
@@ -101,6 +135,7 @@ class Ledger:
         report = self.report
         report.outputs = [output for sink in range(len(self._sinks)) for output in self._outputs_of(sink)]
         report.reasons = self._reasons.commonest()
+        report.notes = [f"{topic}: {', '.join(items)}" for topic, items in self._notes.items()]
         report.error = error
         self._total()
         report.status, report.exit_code = "failed", 1

@@ -19,7 +19,7 @@ class Pace:
 
     def parts(self, batch: Batch) -> Iterator[Batch]:
         for start in range(0, len(batch), self._size):
-            yield batch.part(start, start + self._size)
+            yield batch.part(slice(start, start + self._size))
 
     def wait(self, records: int) -> None:
         """Until `records` more may go."""

@@ -1,13 +1,16 @@
 """Sources, steps and sinks put together; and `load` and `check`, which do that in one call."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rowmill.connectors.discard import DiscardSink
 from rowmill.core import registry
 from rowmill.core.errors import UsageError
 from rowmill.core.location import Location
+from rowmill.core.options import parse_options
 from rowmill.core.protocols import Sink, Source, Step
 from rowmill.core.report import Report
 from rowmill.engine import report_file
@@ -15,17 +18,26 @@ from rowmill.engine.dispatch import Workers
 from rowmill.engine.ledger import RejectLimit
 from rowmill.engine.run import Run
 from rowmill.engine.watcher import Watcher
+from rowmill.formats.base import ReadOptions
+
+if TYPE_CHECKING:
+    from rowmill.core.schema.table_schema import SchemaLike
 
 Place: TypeAlias = str | os.PathLike[str]
-Inputs: TypeAlias = Place | Source | Sequence[Place | Source]
+Inputs: TypeAlias = Place | Source | Sequence[Place | Source] | Iterable[Mapping[str, Any]] | Any
+"""The last stands for a Polars, pandas or Arrow data frame."""
 Outputs: TypeAlias = Place | Sink[Any] | Sequence[Place | Sink[Any]]
+
+_FOR_SINKS = {"output_format": "format"}
+_FOR_SINKS |= {name: name for name in ("partition_by", "max_partitions", "reload", "allow_shrink")}
+_FOR_THE_CHECK = ("extra_columns", "allow_missing")
 
 
 class Pipeline:
     """Takes every record of `inputs` through `steps` to each of `outputs`.
 
-    An input or output is a path, a URL, `-`, or a source or sink of your own. The other arguments mean
-    what the command's flags of the same names mean; `reading` holds the flags about the input's format.
+    An input is a path, a URL, `-`, an iterable of dicts or a data frame. The other arguments mean what the
+    command's flags of the same names mean. `schema` is checked after `steps`.
     """
 
     def __init__(
@@ -34,6 +46,7 @@ class Pipeline:
         outputs: Outputs,
         *,
         steps: Sequence[Step] = (),
+        schema: SchemaLike | None = None,
         rejects: Place | None = None,
         report: Place | None = None,
         max_rejects: int | str | None = None,
@@ -41,10 +54,16 @@ class Pipeline:
         workers: Workers = 1,
         rate: float | None = None,
         timeout: float = 30,
-        **reading: Any,
+        **options: Any,
     ) -> None:
-        self.sources = [make_source(given, **reading) for given in _some(inputs, "input")]
-        self.sinks = [make_sink(given) for given in _some(outputs, "output")]
+        writing = {_FOR_SINKS[name]: options.pop(name) for name in list(options) if name in _FOR_SINKS}
+        checking = {name: options.pop(name) for name in _FOR_THE_CHECK if name in options}
+        self.max_columns = parse_options(ReadOptions, options, "the input").max_columns
+        self.sources = [make_source(given, **options) for given in _inputs(inputs)]
+        self.sinks = [
+            make_sink(given, **writing)
+            for given in (outputs if isinstance(outputs, list | tuple) else [outputs])
+        ]
         self.steps = list(steps)
         self.rejects = None if rejects is None else os.fspath(rejects)
         self.report = None if report is None else os.fspath(report)
@@ -54,16 +73,11 @@ class Pipeline:
         self.rate = rate
         self.timeout = timeout
         self._used = False
-        if self.report is not None:
-            report_file.check_name(self.report)
-        if workers != "auto" and not (isinstance(workers, int) and workers >= 1):
-            raise UsageError(f"--workers takes a number from 1, or auto; not {workers}")
-        for name, value in (("rate", rate), ("timeout", timeout)):
-            if value is not None and not 0 < value < 1e9:
-                raise UsageError(f"--{name} takes a number above 0; not {value}")
-        for step in self.steps:
-            if not isinstance(step, Step):
-                raise UsageError(f"{step!r} is not a step")
+        if schema is not None:
+            self.steps.append(registry.find("step", "check")(schema, **checking))
+        elif checking:
+            raise UsageError(f"--{next(iter(checking)).replace('_', '-')} needs --schema")
+        self._check_settings()
 
     def run(self, watcher: Watcher | None = None) -> Report:
         """Run it, once. A failure raises `RowmillError`, whose `report` says what was delivered."""
@@ -71,6 +85,22 @@ class Pipeline:
             raise UsageError("a pipeline runs once: make a new one")
         self._used = True
         return Run(self, watcher or Watcher()).execute()
+
+    def _check_settings(self) -> None:
+        if not self.sinks:
+            raise UsageError("a pipeline needs at least one output")
+        if self.report is not None:
+            report_file.check_name(self.report)
+        if self.workers != "auto" and not (isinstance(self.workers, int) and self.workers >= 1):
+            raise UsageError(f"--workers takes a number from 1, or auto; not {self.workers}", "workers")
+        for name, value in (("rate", self.rate), ("timeout", self.timeout)):
+            if value is not None and not 0 < value < 1e9:
+                raise UsageError(f"--{name} takes a number above 0; not {value}", name)
+        for step in self.steps:
+            if not isinstance(step, Step):
+                raise UsageError(
+                    f"{step!r} is not a step: wrap a function in rowmill.apply or rowmill.rowfilter"
+                )
 
 
 def load(inputs: Inputs, output: Outputs, **settings: Any) -> Report:
@@ -83,24 +113,31 @@ def check(inputs: Inputs, **settings: Any) -> Report:
     return Pipeline(inputs, DiscardSink(), **settings).run()
 
 
-def make_source(given: Place | Source, **options: Any) -> Source:
+def make_source(given: Any, **options: Any) -> Source:
     if isinstance(given, Source):
         return given
+    if not isinstance(given, str | os.PathLike):
+        from rowmill.connectors.records import RecordSource
+
+        return RecordSource(given)
     location = Location(given)
     source: Source = registry.find("source", location.scheme)(location, **options)
     return source
 
 
-def make_sink(given: Place | Sink[Any], **options: Any) -> Sink[Any]:
+def make_sink(given: Any, **options: Any) -> Sink[Any]:
     if isinstance(given, Sink):
         return given
     location = Location(given)
-    sink: Sink[Any] = registry.find("sink", location.scheme)(location, **options)
+    partitioned = "partition_by" in options or "partition-by" in options
+    is_folder = location.scheme == "file" and (partitioned or location.path.endswith("/"))
+    sink: Sink[Any] = registry.find("sink", "folder" if is_folder else location.scheme)(location, **options)
     return sink
 
 
-def _some(given: Any, what: str) -> list[Any]:
-    many = list(given) if isinstance(given, list | tuple) else [given]
-    if not many:
-        raise UsageError(f"a pipeline needs at least one {what}")
-    return many
+def _inputs(given: Any) -> list[Any]:
+    """A list is several inputs if it begins with a place or a source, and otherwise it is the records."""
+    if isinstance(given, Mapping):
+        raise UsageError("an input cannot be one dict: put it in a list")
+    several = isinstance(given, list | tuple) and given and isinstance(given[0], str | os.PathLike | Source)
+    return list(given) if several else [given]

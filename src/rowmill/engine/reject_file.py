@@ -28,7 +28,10 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
     table: str | None = None
     output: str | None = None
     """The sink that alone refused the record; other sinks may have it."""
+    parts: int = 1
     format: str
+    header: str | None = None
+    separator: str | None = None
     truncated: bool = False
     raw: str | None = None
     raw_base64: str | None = None
@@ -98,7 +101,10 @@ def _entry(reject: Reject, output: str | None) -> Entry:
         code=fault.code,
         table=reject.table,
         output=output,
-        format=reject.format,
+        parts=reject.parts,
+        format=reject.layout.format,
+        header=reject.layout.header,
+        separator=reject.layout.separator,
         truncated=reject.truncated,
     )
     try:

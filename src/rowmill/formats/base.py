@@ -1,30 +1,67 @@
 """What a format's reader and writer must do, the options of reading, and which format a name means."""
 
+import codecs
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from typing import Annotated, Any, BinaryIO, Protocol
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from rowmill.core.batch import Batch
+from rowmill.core.errors import RowmillError
 from rowmill.core.options import Options
-from rowmill.core.protocols import Chunk
+from rowmill.core.protocols import Chunk, Context
 
 MIB = 1 << 20
 BLOCK = MIB
 """Bytes of input in a chunk."""
 
-_ENDINGS = {"jsonl": "jsonl", "ndjson": "jsonl", "json": "jsonl"}
+_ENDINGS = {"jsonl": "jsonl", "ndjson": "jsonl", "json": "json", "csv": "csv", "tsv": "tsv", "tab": "tsv"}
+_ENDINGS |= {"parquet": "parquet", "xlsx": "xlsx", "xlsm": "xlsx", "xls": "xls", "ods": "ods"}
+_NOT_TEXT = {
+    b"PK\x03\x04": "a workbook or a zip archive",
+    b"\xd0\xcf\x11\xe0": "an xls workbook",
+    b"PAR1\x15": "Parquet",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd",
+    b"\xfd7zXZ": "compressed with xz",
+}
 
 
 class ReadOptions(Options, frozen=True):
     format: Annotated[str | None, Meta(description="The input's format, if its name does not tell.")] = None
+    encoding: Annotated[str | None, Meta(description="Of a text input, such as cp1252. Default: UTF-8.")] = (
+        None
+    )
+    separator: Annotated[str | None, Meta(description="Of CSV: a character, or tab. Default: found.")] = None
+    quote: Annotated[str, Meta(description='Of CSV: a character, or none. Default: ".')] = '"'
+    escape: Annotated[str | None, Meta(description="Of CSV: makes the next character plain text.")] = None
+    keep_padding: Annotated[bool, Meta(description="Keep spaces around unquoted CSV cells.")] = False
+    multiline: Annotated[bool, Meta(description="Take a quoted cell whose lines look like rows.")] = False
+    header_row: Annotated[
+        Annotated[int, Meta(ge=0)] | None, Meta(description="The header's line; 0 for none. Default: found.")
+    ] = None
+    skip_footer: Annotated[
+        Annotated[int, Meta(ge=0)] | None, Meta(description="Drop this many rows at the end, such as totals.")
+    ] = None
+    sheet: Annotated[str | int | None, Meta(description="Of a workbook: a name, or a number from 1.")] = None
+    records_key: Annotated[str | None, Meta(description="The key of a JSON object's array of records.")] = (
+        None
+    )
     max_record_bytes: Annotated[
         int, Meta(ge=1, description="A longer record is rejected. Default: 16 MiB.")
     ] = 16 * MIB
     max_depth: Annotated[int, Meta(ge=1, description="A record nested deeper is rejected. Default: 200.")] = (
         200
     )
+    max_columns: Annotated[int, Meta(ge=1, description="A wider table is refused. Default: 10,000.")] = 10_000
+
+    def __post_init__(self) -> None:
+        if self.encoding is not None:
+            try:
+                "".encode(self.encoding)
+            except LookupError:
+                raise ValueError(f"has no encoding called {self.encoding}; try cp1252 or utf-16") from None
 
 
 class Input(Protocol):
@@ -41,26 +78,82 @@ class Input(Protocol):
     def blocks(self) -> Iterator[bytes]:
         """Its content, inflated, cut anywhere. An empty block says that the input is waiting."""
 
+    def as_file(self) -> AbstractContextManager[str]:
+        """The path of its content: `plain_file`, or a temporary copy."""
+
+
+class Decoded(Struct, frozen=True):
+    """A chunk of a format in which only decoding can tell where a record ends."""
+
+    batch: Batch
+    position: object = None
+    continues: bool = False
+
+    def decode(self) -> Batch:
+        return self.batch
+
 
 class Reader(ABC):
-    def __init__(self, options: ReadOptions) -> None:
+    def __init__(self, options: ReadOptions, context: Context) -> None:
         self.options = options
+        self.context = context
 
     @abstractmethod
     def chunks(self, data: Input) -> Iterator[Chunk | None]: ...
 
+    def text_blocks(self, data: Input) -> Iterator[bytes]:
+        """The input as UTF-8."""
+        blocks = _unless_binary(data.name, data.blocks())
+        return _transcoded(data.name, blocks, self.options.encoding) if self.options.encoding else blocks
+
 
 class Writer(ABC):
-    """Writes one output in one format."""
+    """Writes one output in one format: `start`, any number of `write`, then `finish` or `abort`."""
+
+    tabular = False
+    """See `Sink.tabular`; and so for the next two."""
+    typed = False
+    refuses = False
 
     @abstractmethod
     def encoder(self) -> Callable[[Batch], Any]:
         """See `Sink.encoder`."""
 
-    def write(self, payload: Any, out: BinaryIO) -> None:
-        out.write(payload)
+    def start(self, out: BinaryIO, context: Context) -> None:
+        self.out = out
+        self.context = context
+
+    def write(self, payload: Any) -> None:
+        self.out.write(payload)
+
+    def finish(self) -> None:  # noqa: B027
+        """Write whatever ends the format."""
+
+    def abort(self) -> None:  # noqa: B027
+        """Let go of anything other than `out`."""
 
 
 def format_of(name: str) -> str | None:
     """The format that a file's ending stands for, under any `.gz`."""
     return _ENDINGS.get(name.lower().removesuffix(".gz").rpartition(".")[2])
+
+
+def _unless_binary(name: str, blocks: Iterator[bytes]) -> Iterator[bytes]:
+    for block in blocks:
+        if kind := next((kind for magic, kind in _NOT_TEXT.items() if block.startswith(magic)), None):
+            raise RowmillError(f"{name} is not text, but {kind}: unpack or rename it, or pass --format")
+        yield block
+        if block:
+            break
+    yield from blocks
+
+
+def _transcoded(name: str, blocks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+    decode = codecs.getincrementaldecoder(encoding)().decode
+    try:
+        for block in blocks:
+            yield decode(block).encode()
+        yield decode(b"", True).encode()
+    except UnicodeError as error:
+        reason = getattr(error, "reason", error)
+        raise RowmillError(f"{name} is not {encoding} ({reason}): pass another --encoding") from None

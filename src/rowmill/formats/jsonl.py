@@ -15,9 +15,10 @@ from msgspec import Struct
 from rowmill.core.batch import Batch, Origin, first_rows
 from rowmill.core.errors import RowmillError, os_errors
 from rowmill.core.protocols import Chunk
-from rowmill.core.reject import Fault, Reject
+from rowmill.core.reject import Fault, Layout, Reject
 from rowmill.formats.base import BLOCK, Input, Reader, ReadOptions, Writer
 
+LAYOUT = Layout("jsonl")
 KEPT_OF_OVERSIZE = 64 << 10
 """Bytes of a line past the size limit that its reject keeps."""
 
@@ -81,17 +82,18 @@ class Oversize(Struct, frozen=True):
     options: ReadOptions
 
     def decode(self) -> Batch:
-        batch = Batch(Origin(self.source, "jsonl", [], span=1), [], [])
+        batch = Batch(Origin(self.source, LAYOUT, [], span=1), [], lines=[])
         batch.read = 1
-        fault = _too_long(self.options)
-        batch.rejects.append(Reject(self.source, 1, fault, self.head, "jsonl", truncated=True))
+        fault = too_long(self.options)
+        batch.rejects.append(Reject(self.source, 1, fault, self.head, LAYOUT, truncated=True))
         return batch
 
 
 class JsonLinesReader(Reader):
-    def chunks(self, data: Input) -> Iterator[Chunk | None]:
-        if data.plain_file is None:
-            return self._from_stream(data.name, data.blocks())
+    def chunks(self, data: Input, blocks: Iterable[bytes] | None = None) -> Iterator[Chunk | None]:
+        """`blocks` are the input's, from a caller that has already looked at their start."""
+        if data.plain_file is None or self.options.encoding:
+            return self._from_stream(data.name, blocks or self.text_blocks(data))
         return self._from_file(data, data.plain_file)
 
     def _from_file(self, data: Input, path: str) -> Iterator[Chunk | None]:
@@ -140,33 +142,42 @@ class JsonLinesReader(Reader):
 
 class JsonLinesWriter(Writer):
     def encoder(self) -> Callable[[Batch], bytes]:
-        return encode_lines
-
-
-def encode_lines(batch: Batch) -> bytes:
-    return b"\n".join([*batch.json_lines(), b""])
+        return Batch.json_text
 
 
 def decode_lines(source: str, data: bytes, options: ReadOptions) -> Batch:
     # Iterating over a BytesIO finds line ends with memchr; bytes.split is three times slower.
     texts = list(map(bytes.strip, io.BytesIO(data)))
-    faults = {} if data.isascii() else _trim_and_check_unicode(texts)
-    longest = max(map(len, texts), default=0)
-    if longest > 2 * options.max_depth:
-        faults |= _too_deep(texts, options.max_depth)
-    if longest > options.max_record_bytes:
-        faults |= {
-            row: _too_long(options) for row, text in enumerate(texts) if len(text) > options.max_record_bytes
-        }
-    origin = Origin(source, "jsonl", texts, span=len(texts))
+    faults = text_faults(texts, options, data.isascii())
+    origin = Origin(source, LAYOUT, texts, span=len(texts))
     if all(texts):
-        batch = Batch(origin, first_rows(len(texts)), texts)
+        batch = Batch(origin, first_rows(len(texts)), lines=texts)
     else:
         rows = [row for row, text in enumerate(texts) if text]
-        batch = Batch(origin, rows, list(filter(None, texts)))
+        batch = Batch(origin, rows, lines=list(filter(None, texts)))
         faults = {index: faults[row] for index, row in enumerate(rows) if row in faults}
     batch.reject(faults)
     return batch
+
+
+def text_faults(texts: list[bytes], options: ReadOptions, all_ascii: bool = False) -> dict[int, Fault]:
+    """What is wrong with records before they are parsed. Trims Unicode white space from them, in place."""
+    faults = {} if all_ascii else _trim_and_check_unicode(texts)
+    longest = max(map(len, texts), default=0)
+    if longest > 2 * options.max_depth:
+        faults |= _too_deep(texts, options.max_depth)
+    if longest > (limit := options.max_record_bytes):
+        faults |= {row: too_long(options) for row, text in enumerate(texts) if len(text) > limit}
+    return faults
+
+
+def encoding_fault(text: bytes) -> Fault | None:
+    try:
+        text.decode()
+    except UnicodeDecodeError as error:
+        detail = f"byte {error.start} is 0x{text[error.start]:02x}"
+        return Fault("not UTF-8: --encoding can name another, such as cp1252", detail=detail)
+    return None
 
 
 def _trim_and_check_unicode(texts: list[bytes]) -> dict[int, Fault]:
@@ -178,15 +189,14 @@ def _trim_and_check_unicode(texts: list[bytes]) -> dict[int, Fault]:
             return {}
     faults = {}
     for row, text in enumerate(texts):
-        if not text.isascii():
-            try:
-                texts[row] = text.decode().strip(_WHITE_SPACE).encode()
-            except UnicodeDecodeError as error:
-                faults[row] = Fault("not UTF-8", detail=f"byte {error.start} is 0x{text[error.start]:02x}")
+        if fault := encoding_fault(text):
+            faults[row] = fault
+        elif not text.isascii():
+            texts[row] = text.decode().strip(_WHITE_SPACE).encode()
     return faults
 
 
-def _too_long(options: ReadOptions) -> Fault:
+def too_long(options: ReadOptions) -> Fault:
     return Fault(f"longer than {options.max_record_bytes:,} bytes, the limit that --max-record-bytes sets")
 
 

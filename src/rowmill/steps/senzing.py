@@ -6,14 +6,18 @@ called `json` must hold a string.
 """
 
 import json
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 
 from rowmill.core.batch import Batch
+from rowmill.core.errors import UsageError
 from rowmill.core.json_check import JsonCheck, kind_of, syntax_fault
 from rowmill.core.protocols import Step
 from rowmill.core.reject import Fault
+
+if TYPE_CHECKING:
+    from rowmill.core.document import Setting
 
 MALFORMED = 3000
 _REQUIRED = {"DATA_SOURCE": 3001, "RECORD_ID": 3002}
@@ -26,6 +30,15 @@ _read_pairs = json.JSONDecoder(object_pairs_hook=tuple, parse_int=float).decode
 
 class SenzingRule(Step):
     """Rejects records that lack DATA_SOURCE or RECORD_ID as non-empty strings."""
+
+    Options = None
+    label = "senzing"
+
+    @classmethod
+    def from_file(cls, setting: "Setting") -> "SenzingRule":
+        if setting.value:
+            raise UsageError("senzing has no options")
+        return cls()
 
     def prepare(self) -> None:
         self._check = _Check()

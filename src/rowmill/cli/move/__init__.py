@@ -118,7 +118,7 @@ def _read_yaml(path: str) -> dict[Any, Any]:
 )
 @flags.delivering
 @flags.running
-@flags.of(ReadOptions, "max_record_bytes", "max_depth")
+@flags.of(ReadOptions, "encoding", "max_record_bytes", "max_depth")
 @click.version_option(__version__, message=f"move: {PURPOSE} - version %(version)s")
 @click.pass_context
 def move(context: click.Context, /, **settings: Any) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rowmill.cli.move.log import MoveLog
+from rowmill.connectors.file import FileSink
 from rowmill.connectors.line_range import LineRange
 from rowmill.core import interrupts, registry
 from rowmill.core.errors import UsageError
@@ -20,7 +21,7 @@ _SENZING_ROUTE = {
     "routing-key": "senzing.records",
 }
 _FOR_THE_PIPELINE = ("rejects", "report", "max_rejects", "overwrite", "workers", "rate", "timeout")
-_FOR_THE_READER = ("max_record_bytes", "max_depth")
+_FOR_THE_READER = ("encoding", "max_record_bytes", "max_depth")
 
 
 def run(settings: dict[str, Any], configuration: tuple[str, list[str]] | None) -> int:
@@ -32,7 +33,7 @@ def run(settings: dict[str, Any], configuration: tuple[str, list[str]] | None) -
         log.show_settings()
         shared = {name: settings[name] for name in _FOR_THE_PIPELINE if name in settings}
         pipeline = Pipeline(_source(settings), _sink(settings, log.notice), steps=[SenzingRule()], **shared)
-        log.to_queue = pipeline.sinks[0].refuses
+        log.to_queue = not isinstance(pipeline.sinks[0], FileSink)
         interrupts.sleep(min(settings["delay_in_seconds"], 10**9))
         return pipeline
 
@@ -59,6 +60,8 @@ def _source(settings: dict[str, Any]) -> Source:
 def _sink(settings: dict[str, Any], notify: Callable[[str], None]) -> Sink[Any]:
     location = Location(settings["output_url"] or "-")
     part = registry.find("sink", location.scheme)
+    if location.scheme in ("sqlite", "postgresql", "postgres"):
+        raise UsageError("move does not write to a database: use rowmill load")
     options: dict[str, Any] = {}
     if location.scheme == "file":
         file_type = "JSONL" if is_special(location.path) else settings["input_file_type"].upper()

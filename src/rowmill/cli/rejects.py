@@ -1,0 +1,65 @@
+"""`rowmill rejects show` and `rowmill rejects export`."""
+
+import click
+
+LONGEST_SHOWN = 120
+
+
+@click.group(
+    short_help="Look at rejects, and write them back to be mended.",
+    epilog="Example: rowmill rejects show orders.rejects.jsonl",
+)
+def rejects() -> None:
+    """Work with a reject file."""
+
+
+@rejects.command(epilog="Example: rowmill rejects show orders.rejects.jsonl")
+@click.argument("file", metavar="REJECTS")
+@click.option(
+    "--samples",
+    metavar="N",
+    type=click.IntRange(0),
+    default=3,
+    help="Records to show of each reason. Default: 3.",
+)
+def show(file: str, samples: int) -> None:
+    """Group the rejects by reason, commonest first."""
+    from rowmill.cli.console import answering, printable
+    from rowmill.core.report import ReasonCounter
+    from rowmill.engine.repair import read_rejects
+
+    counter, sources = ReasonCounter(samples), set()
+    with answering():
+        for reject, _ in read_rejects(file):
+            counter.add(reject)
+            sources.add(reject.source)
+    reasons = counter.commonest()
+    lines = [
+        f"{sum(reason.count for reason in reasons):,} rejected from "
+        f"{', '.join(sorted(sources)[:5]) or 'nothing'}"
+    ]
+    for reason in reasons:
+        lines += ["", f"{reason.count:7,}  {reason.kind}"]
+        for reject in counter.samples_of(reason):
+            place = f"line {reject.line:,}" + (f" of {reject.source}" if len(sources) > 1 else "")
+            raw = reject.raw.decode(errors="backslashreplace")
+            lines.append(f"{'':9}{place}{f' ({reject.fault.detail})' if reject.fault.detail else ''}")
+            lines.append(f"{'':11}{raw[:LONGEST_SHOWN]}{'...' * (len(raw) > LONGEST_SHOWN)}")
+    click.echo("\n".join(map(printable, lines)))
+
+
+@rejects.command(epilog="Example: rowmill rejects export orders.rejects.jsonl to-mend.csv")
+@click.argument("file", metavar="REJECTS")
+@click.argument("output", metavar="OUT")
+@click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
+def export(file: str, output: str, overwrite: bool) -> None:
+    """Write the rejected records to OUT in their own format, header included."""
+    from rowmill.cli.console import answering, printable
+    from rowmill.engine.repair import export_rejects
+
+    with answering():
+        done = export_rejects(file, output, overwrite=overwrite)
+    for name, count in done.files.items():
+        click.echo(printable(f"{count:,} records -> {name.removeprefix('/dev/')}"), err=True)
+    for warning in done.warnings or ([] if done.files else ["there are no rejects to export"]):
+        click.echo(printable(f"rowmill: {warning}"), err=True)

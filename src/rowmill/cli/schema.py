@@ -1,0 +1,68 @@
+"""`rowmill schema infer` and `rowmill schema diff`."""
+
+from typing import Any
+
+import click
+
+from rowmill.cli import flags
+from rowmill.formats.base import ReadOptions
+
+
+@click.group(short_help="Infer a schema, or compare two.", epilog="Example: rowmill schema infer orders.csv")
+def schema() -> None:
+    """Work with Frictionless Table Schema files."""
+
+
+@schema.command(epilog="Example: rowmill schema infer orders.csv --output orders.schema.yaml")
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.option("-o", "--output", metavar="FILE", help="A .yaml or .json file. Default: YAML on stdout.")
+@click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
+@click.option("--debug", is_flag=True, help="Print a traceback with an error.")
+@flags.of(ReadOptions)
+def infer(inputs: tuple[str, ...], output: str | None, overwrite: bool, debug: bool, **reading: Any) -> int:
+    """Read the whole input, and write a schema to edit.
+
+    Exit: 0 done; 3 done, but some lines could not be read; 1 failed; 2 usage.
+    """
+    from rowmill.cli.console import Console, answering
+    from rowmill.core.errors import os_errors
+    from rowmill.core.files import WholeFile
+    from rowmill.core.schema.table_schema import dump_schema
+    from rowmill.engine.infer import Inference
+
+    with answering(debug):
+        whole = WholeFile(output, overwrite) if output else None
+        try:
+            inference = Inference(inputs, **flags.given(reading))
+            code = Console(quiet=True, debug=debug, summary="check").run(lambda: inference.pipeline)
+            if code in (0, 3):
+                text = dump_schema(inference.schema(), as_json=str(output).lower().endswith(".json"))
+                with os_errors(f"write {output or 'stdout'}"):
+                    click.echo(text, whole.file if whole else None, nl=False)
+                if whole:
+                    whole.commit()
+        finally:
+            if whole:
+                whole.discard()
+    return code
+
+
+@schema.command(epilog="Example: rowmill schema diff released.yaml orders.schema.yaml")
+@click.argument("old")
+@click.argument("new")
+def diff(old: str, new: str) -> int:
+    """List the changes from OLD to NEW, as breaking or safe.
+
+    Exit: 0 nothing breaks; 1 something does; 2 a schema cannot be read.
+    """
+    from rowmill.cli.console import answering, printable
+    from rowmill.core.schema.diff import diff_schemas
+
+    with answering():
+        changes = diff_schemas(old, new)
+    for change in changes:
+        field = f"{change.field}: " if change.field else ""
+        click.echo(printable(f"{'breaking' if change.breaking else 'safe':8}  {field}{change.what}"))
+    if not changes:
+        click.echo("no changes")
+    return int(any(change.breaking for change in changes))

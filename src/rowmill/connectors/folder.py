@@ -1,0 +1,180 @@
+"""A folder of files, one for each value of some fields. It appears whole, or not at all."""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from msgspec import Meta
+
+from rowmill.connectors.file import FileSinkOptions, writer_for
+from rowmill.connectors.file_output import FileOutput
+from rowmill.core import columns, frames, values
+from rowmill.core.batch import Batch
+from rowmill.core.errors import RowmillError, os_errors, suggestion
+from rowmill.core.files import require_folder, sync_folder
+from rowmill.core.interrupts import interruptible
+from rowmill.core.location import Location
+from rowmill.core.names import match_names
+from rowmill.core.options import parse_options
+from rowmill.core.protocols import Context, Parcel, Receipt, Sink
+from rowmill.core.spool import Spool
+
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+LONGEST_NAME = 100
+_OWN_FILE = re.compile(r"part-[0-9]+\.[a-z0-9.]+")
+
+Payload = tuple[dict[str, Any], set[str]]
+"""What was encoded for each subfolder, and which of the fields the batch had."""
+
+
+class FolderOptions(FileSinkOptions, frozen=True):
+    partition_by: Annotated[str | list[str], Meta(description="Fields that name subfolders.")] = []  # noqa: RUF012
+    max_partitions: Annotated[int, Meta(ge=1, description="More are refused. Default: 10,000.")] = 10_000
+
+
+class FolderSink(Sink[Payload]):
+    """Records wait in a temporary file, so that only one output is open at a time."""
+
+    Options = FolderOptions
+    atomic = True
+    gains_from_workers = False
+
+    def __init__(self, location: Location, **options: Any) -> None:
+        self.path = location.path.rstrip("/") or "/"
+        self.name = f"{str(location).rstrip('/')}/"
+        chosen = self._options = parse_options(FolderOptions, options, self.name)
+        self._fields = (
+            chosen.partition_by.split(",") if isinstance(chosen.partition_by, str) else chosen.partition_by
+        )
+        self._format, self._gzip = chosen.format or "jsonl", chosen.compression == "gzip"
+        writer = writer_for(self._format, self._gzip)
+        self.tabular, self.typed, self.refuses = writer.tabular, writer.typed, writer.refuses
+        self._encoder = partial(_partition, self._fields, writer.encoder())
+        self._places: dict[str, list[int]] = {}
+        self._seen: set[str] = set()
+        self._temporary: str | None = None
+        self._spool = Spool()
+
+    def open(self, context: Context) -> None:
+        self._context, self._real = context, os.path.realpath(str(self.path))
+        self._check_replaceable()
+        parent, base = os.path.split(self._real)
+        temporary = os.path.join(parent, f".{base[:50]}.{os.urandom(4).hex()}.part")
+        require_folder(temporary, self.name)
+        with os_errors(f"write {self.name}"):
+            os.mkdir(temporary)
+            self._temporary = temporary
+            if os.path.isdir(self._real):
+                shutil.copymode(self._real, temporary)
+
+    def encoder(self) -> Callable[[Batch], Payload]:
+        return self._encoder
+
+    def write(self, parcel: Parcel[Payload]) -> Receipt:
+        pieces, seen = parcel.payload
+        self._seen |= seen
+        for folder, piece in pieces.items():
+            self._places.setdefault(folder, []).append(self._spool.put(piece))
+        if len(self._places) > self._options.max_partitions:
+            raise RowmillError(
+                f"{self.name} would have more than {self._options.max_partitions:,} partitions: "
+                "choose a field with fewer values, or raise --max-partitions"
+            )
+        return Receipt.for_all(parcel)
+
+    def seal(self) -> None:
+        if self._places and (unseen := [name for name in self._fields if name not in self._seen]):
+            raise RowmillError(f"no record has a field {unseen[0]} to partition {self.name} by")
+        with os_errors(f"write {self.name}"), interruptible():
+            for folder, places in self._places.items():
+                self._write_file(os.path.join(str(self._temporary), folder), places)
+
+    def commit(self) -> None:
+        assert self._temporary is not None
+        self._check_replaceable()
+        old = f"{self._temporary}.old"
+        with os_errors(f"write {self.name}"):
+            if os.path.exists(self._real):
+                os.rename(self._real, old)
+            os.rename(self._temporary, self._real)
+        sync_folder(self._real)
+        shutil.rmtree(old, ignore_errors=True)
+        self._spool.close()
+
+    def abort(self) -> Receipt:
+        self._spool.close()
+        if self._temporary:
+            with suppress(OSError):  # a commit that failed between its two renames
+                os.rename(f"{self._temporary}.old", self._real)
+            shutil.rmtree(self._temporary, ignore_errors=True)
+        return Receipt()
+
+    def _write_file(self, folder: str, places: list[int]) -> None:
+        os.makedirs(folder, exist_ok=True)
+        # Where file names ignore letter case, two values can share a folder.
+        path = os.path.join(folder, f"part-{len(os.listdir(folder))}.{self._format}{'.gz' * self._gzip}")
+        with open(path, "xb") as file:
+            output = FileOutput(file, writer_for(self._format, self._gzip), self._gzip, self._context)
+            try:
+                for place in places:
+                    output.write(self._spool.get(place))
+                output.finish()
+            except BaseException:
+                output.abort()
+                raise
+            file.flush()
+            os.fsync(file.fileno())
+        sync_folder(path)
+
+    def _check_replaceable(self) -> None:
+        if os.path.isfile(self._real):
+            raise RowmillError(f"{self.name} is a file, and the output is a folder")
+        names = [name for _, _, names in os.walk(self._real) for name in names]
+        if foreign := [name for name in names if not _OWN_FILE.fullmatch(name)]:
+            raise RowmillError(
+                f"{self.name} holds files that rowmill did not make, such as {foreign[0]}: name another"
+            )
+        if names and not self._context.overwrite:
+            raise RowmillError(f"{self.name} already exists: pass --overwrite to replace it")
+
+
+def _partition(fields: list[str], encode: Callable[[Batch], Any], batch: Batch) -> Payload:
+    present = batch.columns if batch.columns is not None else columns.names_in(batch.dicts())
+    found = match_names(fields, present)
+    if batch.columns and (missing := [name for name in fields if name not in found]):
+        raise RowmillError(
+            f"there is no field {missing[0]} to partition by: {suggestion(missing[0], present)}"
+        )
+    spellings = [found.get(name, name) for name in fields]
+    if batch.frame is None or not batch.columns:
+        given = columns.basic_columns(batch, spellings)
+        keys = [list(map(values.text_of, given[name])) for name in spellings]
+    else:
+        keys = [frames.as_text(frames.columns_of(batch.frame)[name]).to_list() for name in spellings]
+    groups: dict[tuple[Any, ...], list[int]] = {} if fields else {(): []}
+    for index, *key in zip(range(len(batch)), *keys, strict=True):
+        groups.setdefault(tuple(part or None for part in key), []).append(index)
+    parts = {"/".join(map(_folder_name, fields, key)): batch.part(indexes) for key, indexes in groups.items()}
+    pieces = {folder: encode(part) for folder, part in parts.items()}
+    batch.take_account_of(parts.values())
+    return pieces, set(found)
+
+
+def _folder_name(field: str, value: str | None) -> str:
+    """As Hive spells it, so that query engines read the values back."""
+    return f"{_safe(field)}={NULL_PARTITION if value is None else _safe(value)}"
+
+
+def _safe(text: str) -> str:
+    escaped = re.sub(r"^\.|\.$|^_(?=_HIVE)", lambda mark: f"%{ord(mark[0]):02X}", quote(text, safe=""))
+    if len(escaped) <= LONGEST_NAME:
+        return escaped
+    return (
+        f"{re.sub('%.?$', '', escaped[: LONGEST_NAME - 17])}~{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+    )

@@ -1,0 +1,64 @@
+"""Records that a program already has: an iterable of dicts, or a data frame."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+from rowmill.core import values
+from rowmill.core.batch import Batch, Origin
+from rowmill.core.protocols import Chunk, Source
+from rowmill.core.reject import Fault, Layout
+from rowmill.formats.base import Decoded
+
+RECORDS_A_BATCH = 2000
+
+
+class RecordSource(Source):
+    """A record's line is its number, from 1. It is read in the calling thread."""
+
+    name = "records"
+    gains_from_workers = False
+
+    def __init__(self, records: Any) -> None:
+        self._records = records
+
+    def chunks(self) -> Iterator[Chunk]:
+        given, library = self._records, type(self._records).__module__.partition(".")[0]
+        if library == "pandas":
+            return self._from_dicts(_from_pandas(given), [str(name) for name in given.columns])
+        if library == "polars" or hasattr(given, "__arrow_c_stream__"):
+            import polars as pl
+
+            from rowmill.formats.parquet import frame_chunks
+
+            return frame_chunks(
+                self.name, "jsonl", (given if library == "polars" else pl.DataFrame(given)).lazy()
+            )
+        return self._from_dicts(given, None)
+
+    def _from_dicts(self, records: Iterable[Any], columns: list[str] | None) -> Iterator[Chunk]:
+        # Copied as they come, because a generator may change one dict and yield it again.
+        rest = (dict(each) if isinstance(each, Mapping) else each for each in records)
+        line = 1
+        while some := list(islice(rest, RECORDS_A_BATCH)):
+            origin = Origin(self.name, Layout("jsonl"), list(map(values.lenient_line, some)), len(some), line)
+            batch = Batch(origin, range(len(some)), dicts=some)
+            batch.columns = columns
+            others = {index: each for index, each in enumerate(some) if not isinstance(each, dict)}
+            batch.reject(
+                {index: Fault(f"a {type(each).__name__}, not a dict") for index, each in others.items()}
+            )
+            line += origin.span
+            yield Decoded(batch, line)
+
+
+def _from_pandas(frame: Any) -> Iterator[values.Record]:
+    """pandas has several ways to say that a value is missing; NaN is one."""
+    names = [str(name) for name in frame.columns]
+    for start in range(0, len(frame), RECORDS_A_BATCH):
+        some = frame.iloc[start : start + RECORDS_A_BATCH]
+        for row, gaps in zip(some.itertuples(index=False), some.isna().itertuples(index=False), strict=True):
+            yield {
+                name: None if gap else values.plain(value)
+                for name, value, gap in zip(names, row, gaps, strict=True)
+            }

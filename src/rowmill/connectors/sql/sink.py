@@ -1,0 +1,218 @@
+"""A table as a sink: append, upsert or replace, in one transaction."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+
+import polars as pl
+
+from rowmill.connectors.sql.database import Database, Forbidden, Table, listed, quote
+from rowmill.connectors.sql.loads import Loads
+from rowmill.connectors.sql.options import SqlOptions
+from rowmill.core import frames
+from rowmill.core.batch import Batch
+from rowmill.core.errors import RowmillError, suggestion
+from rowmill.core.interrupts import interruptible
+from rowmill.core.names import match_names
+from rowmill.core.protocols import Context, Parcel, Receipt, Sink
+from rowmill.core.reject import Fault
+from rowmill.core.schema.casts import Cells, cast, dtype_of
+from rowmill.core.schema.model import Field, Schema
+
+Payload = tuple[pl.DataFrame, Schema | None]
+
+
+class SqlSink(Sink[Payload]):
+    """The database stores one batch, on a thread, while the run prepares the next."""
+
+    Options = SqlOptions
+    atomic = refuses = tabular = typed = True
+    gains_from_workers = False
+
+    def __init__(self, database: Database, options: SqlOptions) -> None:
+        self._database = database
+        self._options = options
+        self.name, self.path = database.name, database.path
+        self.replaces = options.mode == "replace"
+        self.remembers_inputs = options.mode == "append"
+        self._names: dict[str, str] | None = None
+        """Each field's column."""
+        self._storing: Future[Receipt] | None = None
+        self._owed: Receipt | None = None
+
+    def open(self, context: Context) -> None:
+        self._context, database = context, self._database
+        with interruptible():
+            database.begin(context)
+            self._target = database.qualified(database.table)
+            self._table, self._loads, self._before = database.describe(database.table), Loads(database), 0
+            if self._table and self.replaces:
+                self._empty(self._table)
+            with suppress(Forbidden):  # as for a user who may only insert
+                if self._table is None or not database.execute(f"SELECT 1 FROM {self._target} LIMIT 1"):
+                    self._loads.forget()
+            if self._table and self._options.mode == "upsert" and not self._table.key:
+                raise RowmillError(f"{self.name} has no primary key, which upsert needs")
+
+    def has_input(self, source: str, digest: str) -> bool:
+        self._owed = self._settle()
+        try:
+            if not self._options.reload and (when := self._loads.when(digest)):
+                self._context.note(
+                    "skipped, as already loaded (--reload appends again)", [f"{source} at {when}"]
+                )
+                return True
+            self._loads.add(source, digest)
+        except Forbidden as error:
+            if not self._options.reload:
+                raise RowmillError(
+                    f"{error}. rowmill keeps a list of loaded inputs; --reload does without"
+                ) from error
+        return False
+
+    def encoder(self) -> Callable[[Batch], Payload]:
+        return _payload
+
+    def write(self, parcel: Parcel[Payload]) -> Receipt:
+        frame, schema = parcel.payload
+        if not frame.width and not parcel.rows:
+            return Receipt()
+        if self._names is None:
+            with interruptible():
+                self._names = self._begin_table(frame, schema)
+        fitted, faults = self._fit(frame, self._names)
+        receipt = self._settle()
+        storing = self._storing = Future()
+        threading.Thread(target=self._store, args=(storing, parcel, fitted, faults), daemon=True).start()
+        return receipt
+
+    def flush(self) -> Receipt:
+        return self._settle()
+
+    def seal(self) -> None:
+        if self.replaces and self._before and not self._options.allow_shrink:
+            with interruptible():
+                now = self._count()
+            if 2 * now < self._before:
+                raise RowmillError(
+                    f"{self.name} would shrink from {self._before:,} rows to {now:,}. "
+                    "If the input is whole, pass --allow-shrink"
+                )
+
+    def commit(self) -> None:
+        self._database.commit()
+        self._database.close()
+
+    def abort(self) -> Receipt:
+        self._database.cancel()
+        if self._storing:
+            with suppress(TimeoutError):
+                self._storing.exception(timeout=2)
+        self._database.close()
+        return self._owed or Receipt()
+
+    def _settle(self) -> Receipt:
+        receipt = self._owed or Receipt()
+        if self._storing:
+            with interruptible():
+                receipt = self._storing.result()
+        self._storing = self._owed = None
+        return receipt
+
+    def _store(
+        self, result: Future[Receipt], parcel: Parcel[Payload], frame: pl.DataFrame, faults: dict[int, Fault]
+    ) -> None:
+        assert self._table is not None
+        try:
+            kept = (
+                [index for index in range(frame.height) if index not in faults]
+                if faults
+                else range(frame.height)
+            )
+            key = self._table.key if self._options.mode == "upsert" else []
+            refused = (
+                self._database.insert(frames.without(frame, faults) if faults else frame, key) if kept else {}
+            )
+            faults |= {kept[place]: fault for place, fault in refused.items()}
+            rejects = [parcel.origin.reject(parcel.rows[index], fault) for index, fault in faults.items()]
+            result.set_result(Receipt(Counter({parcel.origin.table: frame.height - len(faults)}), rejects))
+        except BaseException as error:
+            result.set_exception(error)
+
+    def _count(self) -> int:
+        return int(self._database.execute(f"SELECT count(*) FROM {self._target}")[0][0])
+
+    def _empty(self, table: Table) -> None:
+        """By DELETE, so that readers see the old rows until the commit."""
+        if table.cascades_to:
+            raise RowmillError(
+                f"{self.name} cannot be replaced: "
+                f"deleting its rows would change {', '.join(table.cascades_to)}. "
+                "Use mode=upsert"
+            )
+        self._before = self._count()
+        self._database.execute(f"DELETE FROM {self._target}")
+
+    def _begin_table(self, frame: pl.DataFrame, schema: Schema | None) -> dict[str, str]:
+        if not frame.width:
+            raise RowmillError(f"{self.name}: the records have no fields")
+        if self._table is None:
+            self._table = self._create(self._database.prepare(frame, self._context), schema)
+        names = match_names(frame.columns, self._table.columns)
+        for name in frame.columns:
+            if name not in names:
+                hint = suggestion(name, set(self._table.columns) - set(names.values()))
+                raise RowmillError(
+                    f"{self.name} has no column {name}: {hint.rstrip('?')}. Add it, or leave the field out"
+                )
+        if self._options.mode == "upsert" and (lacking := set(self._table.key) - set(names.values())):
+            raise RowmillError(
+                f"{self.name}: the records lack {', '.join(sorted(lacking))} of the primary key"
+            )
+        return names
+
+    def _create(self, frame: pl.DataFrame, schema: Schema | None) -> Table:
+        schema = schema or Schema(())
+        key = list(schema.primary_key) if set(schema.primary_key) <= set(frame.columns) else []
+        if self._options.mode == "upsert" and not key:
+            raise RowmillError(
+                f"{self.name} does not exist, and upsert needs a key: give the schema a primaryKey"
+            )
+        parts = []
+        for name, dtype in frame.schema.items():
+            rules = (schema.field(name) or Field(name, "string")).constraints
+            unique = rules.unique and key != [name]
+            parts.append(
+                f"{quote(name)} "
+                f"{self._database.type_name(dtype)}{' NOT NULL' * rules.required}{' UNIQUE' * unique}"
+            )
+        parts += [f"PRIMARY KEY ({listed(key)})"] if key else []
+        self._database.execute(f"CREATE TABLE {self._target} ({', '.join(parts)})")
+        table = self._database.describe(self._database.table)
+        assert table is not None
+        return table
+
+    def _fit(self, frame: pl.DataFrame, names: dict[str, str]) -> tuple[pl.DataFrame, dict[int, Fault]]:
+        """Casts to the table's types here, since a database would guess at 03/04/2024, and round 1.239."""
+        assert self._table is not None
+        fitted, faults = {}, dict[int, Fault]()
+        for name, column in frames.columns_of(frame).items():
+            target = self._table.columns[names[name]]
+            if target is None:
+                column = column.replace("", None) if column.dtype == pl.String else column
+            elif target.type != "string" and column.dtype != dtype_of(target):
+                column = (
+                    column.cast(pl.Int64)
+                    if column.dtype == pl.Boolean and target.type != "boolean"
+                    else column
+                )
+                column, found = cast(target, Cells.of_column(column))
+                faults = found | faults
+            fitted[names[name]] = column
+        return self._database.prepare(frames.frame_of(fitted), self._context), faults
+
+
+def _payload(batch: Batch) -> Payload:
+    return frames.of_batch(batch), batch.schema

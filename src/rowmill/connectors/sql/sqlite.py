@@ -1,0 +1,176 @@
+"""SQLite: `sqlite:///relative.db?table=T`, or four slashes for an absolute path."""
+
+import os
+import re
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from operator import length_hint
+from typing import Any
+
+import polars as pl
+
+from rowmill.connectors.sql.database import Database, Table, listed, on_conflict, quote, unaccounted
+from rowmill.connectors.sql.options import SqlOptions
+from rowmill.connectors.sql.sink import SqlSink
+from rowmill.core import frames
+from rowmill.core.errors import RowmillError, UsageError
+from rowmill.core.files import require_folder
+from rowmill.core.location import Location, readable
+from rowmill.core.options import parse_options
+from rowmill.core.protocols import Context
+from rowmill.core.reject import Fault
+from rowmill.core.retry import Patience, Transient
+from rowmill.core.schema.model import Field, Type
+
+# The first that a declared type matches, much as SQLite itself decides.
+_TYPES: list[tuple[str, Type]] = [
+    ("INT", "integer"),
+    ("CHAR|CLOB|TEXT|BLOB|^$|^ANY$", "string"),
+    ("REAL|FLOA|DOUB|NUMERIC|DECIMAL", "number"),
+    ("BOOL", "boolean"),
+    ("DATETIME|TIMESTAMP", "datetime"),
+    ("DATE", "date"),
+    ("TIME", "time"),
+]
+
+
+class SqliteSink(SqlSink):
+    def __init__(self, location: Location, **options: Any) -> None:
+        path = location.path[1:]
+        if location.host or path in ("", ":memory:"):
+            raise UsageError(
+                "a SQLite URL is sqlite:///FILE?table=NAME, with a fourth slash for an absolute path"
+            )
+        chosen = parse_options(SqlOptions, location.query | options, readable(path))
+        super().__init__(Sqlite(path, chosen.table), chosen)
+
+
+class Sqlite(Database):
+    def __init__(self, path: str, table: str) -> None:
+        self.name = f"{readable(path)} (table {table})"
+        self.path = self._path = path
+        self.table = table
+        self._connection: sqlite3.Connection | None = None
+        self._made = False
+
+    def begin(self, context: Context) -> None:
+        require_folder(self._path)
+        self._patience = Patience(self.name, context)
+        self._made = not os.path.exists(self._path)
+        with self._errors():
+            self._connection = sqlite3.connect(self._path, 0.1, isolation_level=None, check_same_thread=False)
+        self.execute("PRAGMA foreign_keys = ON")
+        self.execute("BEGIN IMMEDIATE")
+        spelt = self.execute("SELECT name FROM sqlite_master WHERE name = ? COLLATE NOCASE", (self.table,))
+        self.table = spelt[0][0] if spelt else self.table
+
+    def qualified(self, table: str) -> str:
+        return quote(table)
+
+    def describe(self, table: str) -> Table | None:
+        if not (columns := self.execute("SELECT name, upper(type), pk FROM pragma_table_info(?)", (table,))):
+            return None
+        children = self.execute(
+            "SELECT DISTINCT child.name FROM sqlite_master AS child, "
+            "pragma_foreign_key_list(child.name) AS link "
+            'WHERE link."table" = ?1 COLLATE NOCASE AND child.name <> ?1 '
+            "AND link.on_delete NOT IN ('NO ACTION', 'RESTRICT')",
+            (table,),
+        )
+        kinds = {
+            name: next((kind for shape, kind in _TYPES if re.search(shape, declared)), None)
+            for name, declared, _ in columns
+        }
+        key = [name for name, _, place in sorted(columns, key=lambda column: column[2]) if place]
+        return Table(
+            {name: kind and Field(name, kind) for name, kind in kinds.items()},
+            key,
+            [row[0] for row in children],
+        )
+
+    def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        def once() -> list[Any]:
+            assert self._connection is not None
+            with self._errors():
+                return self._connection.execute(statement, parameters).fetchall()
+
+        self._patience.progress()
+        return self._patience.call(once)
+
+    def type_name(self, dtype: pl.DataType) -> str:
+        if dtype.is_integer() or dtype.is_float():
+            return "INTEGER" if dtype.is_integer() else "REAL"
+        names = {
+            pl.Boolean: "BOOLEAN",
+            pl.Date: "DATE",
+            pl.Time: "TIME",
+            pl.Datetime: "DATETIME",
+            pl.Binary: "BLOB",
+        }
+        # SQLite would turn a decimal into a float, so it is text.
+        return "DATETIME" if dtype == frames.MOMENT else names.get(dtype.base_type(), "TEXT")
+
+    def prepare(self, frame: pl.DataFrame, context: Context) -> pl.DataFrame:
+        """Times are ISO 8601 text, each with its zone."""
+        return frame
+
+    def insert(self, frame: pl.DataFrame, upsert_key: list[str]) -> dict[int, Fault]:
+        assert self._connection is not None
+        columns = frames.columns_of(frame)
+        not_a_number = Fault("SQLite would store NaN as null")
+        faults = {
+            index: not_a_number
+            for each in columns.values()
+            if each.dtype.is_float()
+            for index in each.is_nan().arg_true()
+        }
+        rows = list(zip(*map(_values, columns.values()), strict=True))
+        indexes = [index for index in range(len(rows)) if index not in faults]
+        # OR ABORT overrules a table's own ON CONFLICT IGNORE or REPLACE, which would lose rows silently.
+        statement = f"INSERT OR ABORT INTO {quote(self.table)} ({listed(frame.columns)}) "
+        statement += f"VALUES ({', '.join('?' * frame.width)}){on_conflict(frame.columns, upsert_key)}"
+        rest, cursor = iter(indexes), self._connection.cursor()
+        with self._errors():
+            while left := length_hint(rest):
+                try:
+                    cursor.executemany(statement, map(rows.__getitem__, rest))
+                except (sqlite3.IntegrityError, sqlite3.DataError, OverflowError) as error:
+                    if not self._connection.in_transaction:  # a trigger has rolled everything back
+                        raise
+                    faults[indexes[-1 - length_hint(rest)]] = Fault(f"the database refused it: {error}")
+                else:
+                    if cursor.rowcount < left:
+                        raise unaccounted(self.name, left - cursor.rowcount)
+        return faults
+
+    def commit(self) -> None:
+        self.execute("COMMIT")
+        self._made = False
+
+    def cancel(self) -> None:
+        if self._connection:
+            with suppress(sqlite3.Error):
+                self._connection.interrupt()
+
+    def close(self) -> None:
+        if self._connection:
+            with suppress(sqlite3.Error, OSError):
+                self._connection.close()
+                if self._made and not os.path.getsize(self._path):
+                    os.unlink(self._path)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+                raise Transient("another program has the database locked") from error
+            raise RowmillError(f"{self.name}: {error}") from error
+
+
+def _values(column: pl.Series) -> list[Any]:
+    dtype = column.dtype
+    native = dtype.is_integer() or dtype.is_float() or dtype in (pl.String, pl.Boolean, pl.Binary)
+    return frames.to_values(column) if native else frames.as_text(column).to_list()

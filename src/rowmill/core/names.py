@@ -1,0 +1,29 @@
+"""Field names as people type them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+_SPACING = re.compile(r"[\s_\-\u200b\ufeff]+")
+
+
+@lru_cache(maxsize=1 << 15)
+def folded(name: str) -> str:
+    """`Order ID`, `order_id` and `OrderId` are one name."""
+    return _SPACING.sub("", unicodedata.normalize("NFKC", name)).casefold() or name
+
+
+def match_names(wanted: Sequence[str], present: Iterable[str]) -> dict[str, str]:
+    """For each wanted name that is there, its spelling. Exact spellings are paired first."""
+    left = dict.fromkeys(present)
+    found = {name: name for name in wanted if name in left}
+    if len(found) < len(wanted):
+        by_fold: dict[str, list[str]] = {}
+        for name in left:
+            if name not in found:
+                by_fold.setdefault(folded(name), []).append(name)
+        for name in wanted:
+            if name not in found and (spellings := by_fold.get(folded(name))):
+                found[name] = spellings.pop(0)
+    return {name: found[name] for name in wanted if name in found}

@@ -1,0 +1,71 @@
+"""A pipeline's first records after each step. No sink is opened, and nothing is written."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+
+from rowmill.connectors.discard import DiscardSink
+from rowmill.core import values
+from rowmill.core.batch import Batch
+from rowmill.core.protocols import Chunk, Context, Source, Step
+from rowmill.engine.pipeline import Pipeline
+from rowmill.formats.base import Decoded
+
+READ, SHOWN = 100, 5
+
+
+class Peek(Step):
+    """Runs a step, and keeps as text the first records and rejects that come out of it."""
+
+    parallel = False
+
+    def __init__(self, step: Step | None) -> None:
+        self._step = step
+        self.label = step.label if step else "source"
+        self.count = 0
+        self.lines: list[str] = []
+
+    def prepare(self) -> None:
+        if self._step:
+            self._step.prepare()
+
+    def process(self, batch: Batch) -> Batch:
+        before = len(batch.rejects) if self._step else 0
+        batch = self._step.process(batch) if self._step else batch
+        batch.settle()
+        records = batch.part(slice(0, max(SHOWN - self.count, 0))).dicts()
+        self.lines += [values.lenient_line(record).decode() for record in records]
+        self.lines += [
+            f"rejected, line {each.line:,}: {each.fault}" for each in batch.rejects[before:][:SHOWN]
+        ]
+        self.count += len(batch)
+        return batch
+
+
+class _Beginning(Source):
+    def __init__(self, source: Source) -> None:
+        self.name = source.name
+        self._source = source
+
+    def open(self, context: Context) -> None:
+        self._source.open(context)
+
+    def chunks(self) -> Iterator[Chunk]:
+        with closing(iter(self._source.chunks())) as chunks:  # type: ignore[type-var]
+            for chunk in filter(None, chunks):
+                batch = chunk.decode()
+                first = batch.part(slice(0, READ))
+                last = batch.origin.line(first.rows[-1]) if len(batch) > READ else None
+                first.rejects = [each for each in batch.rejects if last is None or each.line < last][:READ]
+                first.read += len(first.rejects)
+                yield Decoded(first, None, chunk.continues)
+                if first.read:
+                    return
+
+
+def dry_run(pipeline: Pipeline) -> tuple[Pipeline, list[Peek]]:
+    """A pipeline to run in its place, and what will hold the results."""
+    peeks = [Peek(None), *map(Peek, pipeline.steps)]
+    peeks[0].expected_names = pipeline.steps[0].expected_names if pipeline.steps else ()
+    sources = [_Beginning(source) for source in pipeline.sources]
+    return Pipeline(sources, DiscardSink(), steps=peeks, rejects=os.devnull, max_rejects="100%"), peeks

@@ -1,0 +1,59 @@
+"""Inferring a schema: a pipeline whose last step looks at every cell."""
+
+import os
+from typing import Any
+
+import msgspec
+
+from rowmill.connectors.discard import DiscardSink
+from rowmill.core import columns, frames
+from rowmill.core.batch import Batch
+from rowmill.core.errors import RowmillError
+from rowmill.core.names import match_names
+from rowmill.core.protocols import Step
+from rowmill.core.schema.casts import Cells
+from rowmill.core.schema.infer import ColumnGuess
+from rowmill.core.schema.model import Schema
+from rowmill.engine.pipeline import Inputs, Pipeline
+
+
+class Inference(Step):
+    label = "infer"
+    parallel = False
+
+    def __init__(self, inputs: Inputs, **settings: Any) -> None:
+        self.pipeline = Pipeline(inputs, DiscardSink(), steps=[self], **{"rejects": os.devnull, **settings})
+        self._columns: dict[str, ColumnGuess] = {}
+
+    def process(self, batch: Batch) -> Batch:
+        if batch.frame is None:
+            every = {name: Cells.of_values(column) for name, column in columns.basic_columns(batch).items()}
+        else:
+            every = {name: Cells.of_column(column) for name, column in frames.columns_of(batch.frame).items()}
+        known = {spelling: name for name, spelling in match_names(list(self._columns), every).items()}
+        strings_are_meant = batch.origin.layout.format not in ("csv", "xlsx")
+        for spelling, cells in every.items():
+            if (name := known.get(spelling, spelling)) not in self._columns:
+                self._columns[name] = ColumnGuess(name)
+            self._columns[name].see(cells, strings_are_meant)
+        if len(self._columns) > self.pipeline.max_columns:
+            raise RowmillError(
+                f"the records have more than {self.pipeline.max_columns:,} fields, the limit of --max-columns"
+            )
+        return batch
+
+    def finish(self) -> list[Batch]:
+        if not self._columns:
+            raise RowmillError("the input has no fields to infer a schema from")
+        return []
+
+    def schema(self) -> Schema:
+        return Schema(tuple(column.field() for column in self._columns.values()))
+
+
+def infer_schema(inputs: Inputs, **reading: Any) -> dict[str, Any]:
+    """A Table Schema that every readable record of `inputs` passes."""
+    inference = Inference(inputs, **reading)
+    inference.pipeline.run()
+    schema: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(inference.schema()))
+    return schema

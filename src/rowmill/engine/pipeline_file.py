@@ -1,0 +1,148 @@
+"""A pipeline as a YAML file. All of it is checked before any record moves."""
+
+import os
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from rowmill.core import registry
+from rowmill.core.document import Document, Setting
+from rowmill.core.errors import UsageError
+from rowmill.core.location import Location
+from rowmill.core.options import Options, option_names, parse_options
+from rowmill.core.protocols import Step
+from rowmill.engine.pipeline import Pipeline, make_sink, make_source
+from rowmill.formats.base import ReadOptions
+
+_PLACE_KEYS = ("path", "url")
+
+
+class PipelineOptions(Options, frozen=True):
+    source: Annotated[
+        Any, Meta(description="A path or URL, or path: or url: with options; or a list of those.")
+    ]
+    steps: Annotated[list[Any], Meta(description="What is done to each record, in order.")] = []  # noqa: RUF012
+    sink: Annotated[Any, Meta(description="A path or URL, or path: or url: with options.")] = None
+    sinks: Annotated[list[Any], Meta(description="Several sinks; each gets every record.")] = []  # noqa: RUF012
+    rejects: Annotated[str | None, Meta(description="Where rejects go.")] = None
+    report: Annotated[str | None, Meta(description="A .json or .html file.")] = None
+    max_rejects: Annotated[int | str | None, Meta(description="A count, or a share such as 1%.")] = None
+    overwrite: Annotated[bool, Meta(description="Replace output files that exist.")] = False
+    workers: Annotated[int | str, Meta(description="A number of processes, or auto.")] = "auto"
+    rate: Annotated[float | None, Meta(description="At most this many records a second.")] = None
+    timeout: Annotated[float, Meta(description="Seconds for which a server may fail to answer.")] = 30
+
+
+def read_pipeline(path: str | os.PathLike[str], **overrides: Any) -> Pipeline:
+    """The pipeline that a YAML file describes. `overrides` are settings that beat the file's."""
+    document = Document.read(os.fspath(path))
+    root = Setting(document, (), document.data, os.path.dirname(path))
+    with document.at():
+        parts = ("source", "steps", "sink", "sinks")
+        given = {
+            name: root.inner(name).value if name in parts else root.inner(name).with_environment()
+            for name in root.mapping()
+        }
+        chosen = parse_options(PipelineOptions, given, "a pipeline")
+        if not chosen.sink and not chosen.sinks:
+            raise UsageError("a pipeline needs a sink")
+    writing: dict[str, Any] = {
+        name: overrides.pop(name) for name in ("reload", "allow_shrink") if name in overrides
+    }
+    sources = [_part(each, make_source, {}) for each in root.inner("source").items()]
+    steps = [_step(each) for each in root.inner("steps").items()]
+    sinks = [
+        _part(each, make_sink, writing) for name in ("sink", "sinks") for each in root.inner(name).items()
+    ]
+    settings = {name: value for name, value in msgspec.structs.asdict(chosen).items() if name not in parts}
+    settings |= {
+        name: os.path.join(root.folder, settings[name]) for name in ("rejects", "report") if settings[name]
+    }
+    with document.at():
+        if not sources:
+            raise UsageError("a pipeline needs a source", "source")
+        return Pipeline(sources, sinks, steps=steps, **settings | overrides)
+
+
+def _part(setting: Setting, make: Any, flags: dict[str, Any]) -> Any:
+    with setting.document.at(*setting.path):
+        given = setting.with_environment()
+        options = dict(given) if isinstance(given, dict) else {"path": given}
+        places = [options.pop(key) for key in _PLACE_KEYS if key in options]
+        if len(places) != 1 or not isinstance(places[0], str):
+            raise UsageError("a source or sink is a path or a URL, or has one under path or url")
+        place = _beside(places[0], setting.folder)
+        if flags:
+            known = option_names(registry.find("sink", Location(place).scheme).Options)
+            options |= {name: value for name, value in flags.items() if name.replace("_", "-") in known}
+        return make(place, **options)
+
+
+def _beside(place: str, folder: str) -> str:
+    """Relative paths start from the pipeline file's folder."""
+    from glob import escape
+    from urllib.parse import quote
+
+    location = Location(place)
+    if location.scheme == "sqlite" and folder and not location.url.path.startswith("//"):
+        return f"sqlite:///{quote(os.path.join(folder, location.path[1:]))}?{location.url.query}"
+    if location.is_url or location.scheme != "file":
+        return location.text
+    return os.path.join(escape(folder) if escape(location.text) != location.text else folder, location.text)
+
+
+def _step(setting: Setting) -> Step:
+    with setting.document.at(*setting.path):
+        if isinstance(setting.value, str):
+            name, inner = setting.value, Setting(setting.document, setting.path, None, setting.folder)
+        elif isinstance(setting.value, dict) and len(setting.value) == 1:
+            inner = setting.inner(name := next(iter(setting.value)))
+        else:
+            raise UsageError(
+                "a step is one name with its settings, such as - select: [id, name]; check the indent"
+            )
+        kind = registry.find("step", name)
+    with setting.document.at(*inner.path):
+        step: Step = kind.from_file(inner)
+    step.label = f"{setting.document.place(*setting.path)}: {name}"
+    return step
+
+
+def json_schema() -> dict[str, Any]:
+    """For editors. Every part's options come from its own struct."""
+    sinks = {registry.find("sink", scheme).Options for scheme in registry.built_in("sink")}
+    steps = {name: registry.find("step", name) for name in registry.built_in("step")}
+    kinds = [
+        PipelineOptions,
+        ReadOptions,
+        *sorted(sinks, key=lambda kind: kind.__name__),
+        *(step.Options for step in steps.values()),
+    ]
+    schemas, definitions = msgspec.json.schema_components(kinds)
+    text = {"type": "string"}
+
+    def place(options: list[type]) -> dict[str, Any]:
+        known = {
+            name: each for kind in options for name, each in definitions[kind.__name__]["properties"].items()
+        }
+        mapping = {"type": "object", "properties": dict.fromkeys(_PLACE_KEYS, text) | known}
+        return {"anyOf": [text, mapping | {"additionalProperties": options != [ReadOptions]}]}
+
+    described = {
+        name: each | {"description": step.__doc__}
+        for (name, step), each in zip(steps.items(), schemas[-len(steps) :], strict=True)
+    }
+    step = {"type": "object", "properties": described, "additionalProperties": False, "maxProperties": 1}
+    source, sink = place([ReadOptions]), place(kinds[2 : -len(steps)])
+    root = definitions.pop("PipelineOptions")
+    root["properties"]["source"]["anyOf"] = [source, {"type": "array", "items": source}]
+    root["properties"]["sink"] |= sink
+    root["properties"]["sinks"]["items"] = sink
+    root["properties"]["steps"]["items"] = {"anyOf": [{"enum": ["senzing"]}, step]}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **root,
+        "title": "rowmill pipeline",
+        "$defs": definitions,
+    }

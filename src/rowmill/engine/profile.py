@@ -1,0 +1,86 @@
+"""What each column holds, for the report's page. Memory does not grow with the input."""
+
+from collections import Counter
+from typing import Any
+
+import polars as pl
+
+from rowmill.core import columns, frames
+from rowmill.core.batch import Batch
+from rowmill.core.protocols import Step
+from rowmill.core.values import text_of
+
+MOST_COLUMNS = 500
+MOST_VALUES = 1000
+"""Different values that are counted in a column."""
+_LONGEST_VALUE = 200
+
+
+class ColumnProfile:
+    def __init__(self) -> None:
+        self.types: dict[str, None] = {}
+        self.filled = 0
+        self.counts: Counter[str] | None = Counter()
+        """None once there are too many to count."""
+        self._bounds: list[Any] = []
+
+    def see(self, column: pl.Series) -> None:
+        column = column.filter(column != "") if column.dtype == pl.String else column
+        plain = frames.comparable(column).drop_nulls()
+        if not len(plain):
+            return
+        self.filled += len(plain)
+        self.types[_type_name(column.dtype)] = None
+        if not (plain.dtype.is_nested() or column.dtype == frames.JSON or plain.dtype == pl.Binary):
+            self._bounds = [*self.bounds, plain.min(), plain.max()]
+        if self.counts is not None:
+            texts = frames.as_text(column).drop_nulls().str.head(_LONGEST_VALUE).alias("value")
+            self.counts.update(dict(texts.value_counts().head(MOST_VALUES + 1).iter_rows()))
+            self.counts = self.counts if len(self.counts) <= MOST_VALUES else None
+
+    @property
+    def bounds(self) -> list[Any]:
+        """The least and the greatest, where values can be compared."""
+        comparable = set(self.types) <= {"integer", "number"} or len(self.types) == 1
+        return [min(self._bounds), max(self._bounds)] if self._bounds and comparable else []
+
+    @property
+    def shown_bounds(self) -> list[str]:
+        return [str(text_of(value))[:_LONGEST_VALUE] for value in self.bounds]
+
+
+class Profile(Step):
+    """Looks at the records that passed every step, and changes none."""
+
+    label = "profile"
+    parallel = False
+
+    def __init__(self) -> None:
+        self.records = 0
+        self.columns: dict[str, ColumnProfile] = {}
+
+    def process(self, batch: Batch) -> Batch:
+        batch.settle()
+        self.records += len(batch)
+        if batch.frame is None:
+            every = {name: _series(column) for name, column in columns.basic_columns(batch.part()).items()}
+        else:
+            every = frames.columns_of(batch.frame)
+        for name, column in every.items():
+            if name in self.columns or len(self.columns) < MOST_COLUMNS:
+                self.columns.setdefault(name, ColumnProfile()).see(column)
+        return batch
+
+
+def _series(column: list[Any]) -> pl.Series:
+    seen = columns.Column()
+    seen.see(column)
+    return columns.to_series(column, seen.dtype() or pl.String())
+
+
+def _type_name(dtype: pl.DataType) -> str:
+    if dtype == frames.MOMENT:
+        return "datetime"
+    if dtype.is_numeric():
+        return "integer" if dtype.is_integer() else "number"
+    return "JSON" if dtype.is_nested() else dtype.base_type().__name__.lower()

@@ -1,0 +1,148 @@
+"""Reading a reject file, and writing its records back in their own format, to be mended and loaded again."""
+
+import os
+from base64 import b64decode
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import msgspec
+
+from rowmill.connectors.file_output import FileOutput
+from rowmill.core import registry, values
+from rowmill.core.errors import RowmillError, UsageError, os_errors
+from rowmill.core.files import DirectFile, WholeFile
+from rowmill.core.location import readable
+from rowmill.core.protocols import Context
+from rowmill.core.reject import Fault, Layout, Reject
+from rowmill.engine.reject_file import VERSION, Entry
+from rowmill.formats.base import format_of
+
+# Parquet cannot be mended by hand, so its records are JSON Lines.
+_WRITTEN_AS = {
+    "csv": ("csv", "tsv"),
+    "jsonl": ("jsonl", "json"),
+    "json": ("json", "jsonl"),
+    "xlsx": ("xlsx",),
+}
+_WRITTEN_AS["parquet"] = _WRITTEN_AS["jsonl"]
+
+
+class Exported(msgspec.Struct):
+    files: dict[str, int]
+    """How many records each file has."""
+    warnings: list[str]
+
+
+def read_rejects(path: str) -> Iterator[tuple[Reject, Entry]]:
+    decode = msgspec.json.Decoder(Entry).decode
+    with os_errors(f"read {readable(path)}"), open(path, "rb") as file:
+        for number, line in enumerate(file, 1):
+            if not (line := line.removeprefix(b"\xef\xbb\xbf").strip()):
+                continue
+            try:
+                entry = decode(line)
+                raw = b64decode(entry.raw_base64 or "") if entry.raw is None else entry.raw.encode()
+            except ValueError as error:
+                raise RowmillError(
+                    f"{readable(path)}, line {number:,}: not a line of a reject file: {error}"
+                ) from None
+            if entry.version > VERSION:
+                raise RowmillError(f"{readable(path)} was written by a newer rowmill: upgrade")
+            fault = Fault(entry.reason, entry.field, entry.detail, entry.code)
+            layout = Layout(entry.format, entry.header, entry.separator)
+            yield (
+                Reject(
+                    entry.source, entry.line, fault, raw, layout, entry.table, entry.parts, entry.truncated
+                ),
+                entry,
+            )
+
+
+def export_rejects(
+    path: str | os.PathLike[str], output: str | os.PathLike[str], *, overwrite: bool = False
+) -> Exported:
+    """Inputs with different headers go to OUTPUT, OUTPUT.2 and so on. A record is written once."""
+    path, output = os.fspath(path), os.fspath(output)
+    if os.path.realpath(path) == os.path.realpath(output):
+        raise UsageError(f"{readable(path)} cannot be its own export")
+    files: dict[Layout, _File] = {}
+    repeats: Counter[tuple[str, int, bytes]] = Counter()
+    whole: dict[tuple[str, int, bytes], int] = {}
+    truncated = []
+    with ExitStack() as cleanup, os_errors(f"write {readable(output)}"):
+        for reject, entry in read_rejects(path):
+            if reject.parts > 1 or entry.output:
+                key = (reject.source, reject.line, reject.raw)
+                repeats[key] += 1
+                whole[key] = 0 if entry.output else reject.parts
+                if repeats[key] > 1:
+                    continue
+            if reject.truncated:
+                truncated.append(f"line {reject.line:,} of {reject.source}")
+                continue
+            if reject.layout not in files:
+                files[reject.layout] = _File(
+                    _name(output, reject.layout, len(files)), reject.layout, overwrite
+                )
+                cleanup.callback(files[reject.layout].discard)
+            files[reject.layout].add(reject.raw)
+        for file in files.values():
+            file.commit()
+    warnings = []
+    if partly := [f"line {key[1]:,} of {key[0]}" for key, count in repeats.items() if count != whole[key]]:
+        warnings.append(
+            f"part of {len(partly):,} of these records was already delivered, "
+            "as another row or to another sink, "
+            f"and loading them again repeats that part: {', '.join(partly[:10])}"
+        )
+    if truncated:
+        warnings.append(
+            f"too long to have been kept, so take them from the input: {', '.join(truncated[:10])}"
+        )
+    return Exported({file.name: file.count for file in files.values()}, warnings)
+
+
+def _name(output: str, layout: Layout, number: int) -> str:
+    allowed = _WRITTEN_AS.get(layout.format, (layout.format,))
+    if output == "-" and number == 0:
+        return "/dev/stdout"
+    fits = format_of(output) in (*allowed, None) and not output.lower().endswith(".gz")
+    if output == "-" or (number == 0 and not fits):
+        raise UsageError(f"these rejects are written as {allowed[0]}: name a file that ends in .{allowed[0]}")
+    stem, ending = os.path.splitext(output)
+    return f"{stem}.{number + 1}{ending if fits else '.' + allowed[0]}" if number else output
+
+
+class _File:
+    def __init__(self, name: str, layout: Layout, overwrite: bool) -> None:
+        self.name, self.count = name, 0
+        self._whole = None if name == "/dev/stdout" else WholeFile(name, overwrite, private=True)
+        file: Any = self._whole.file if self._whole else DirectFile(name)
+        is_array = layout.format != "csv" and format_of(name) == "json"
+        writer = registry.find(
+            "writer", "xlsx" if layout.format == "xlsx" else "json" if is_array else "jsonl"
+        )()
+        self._output = FileOutput(file, writer, False, Context(print, lambda *_: None))
+        self._write: Callable[[bytes], None]
+        if layout.format == "xlsx":
+            self._write = lambda raw: writer.write_row(values.decode(raw))
+        else:
+            self._write = writer.write if is_array else lambda raw: writer.write(raw + b"\n")
+        if layout.header is not None:
+            self._write(layout.header.encode())
+
+    def add(self, raw: bytes) -> None:
+        self._write(raw)
+        self.count += 1
+
+    def commit(self) -> None:
+        self._output.finish()
+        if self._whole:
+            self._whole.commit()
+
+    def discard(self) -> None:
+        self._output.abort()
+        if self._whole:
+            self._whole.discard()

@@ -1,0 +1,142 @@
+"""Records without a schema, on their way to a table.
+
+Their columns and types are known only when the last has been seen. Until then they wait in a temporary
+file, so that a late key is never dropped and no value is forced into its neighbours' type.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+from msgspec import structs
+
+from rowmill.core import columns, frames, values
+from rowmill.core.batch import Batch
+from rowmill.core.errors import RowmillError
+from rowmill.core.names import match_names
+from rowmill.core.protocols import Context, Sink
+from rowmill.core.schema.casts import dtype_of
+from rowmill.core.schema.model import Schema
+from rowmill.core.spool import Spool
+
+
+class TwoPass:
+    def __init__(self, sink: Sink[Any], context: Context) -> None:
+        self._sink = sink
+        self._context = context
+        self._spool = Spool()
+        self._held: list[int] = []
+        self._values: dict[str, columns.Column] = {}
+        """Every column, in order, with what was seen of it in dicts."""
+        self._dtypes: dict[str, set[pl.DataType]] = {}
+        """What frames had."""
+        self._schema: Schema | None = None
+        self._from_json = False
+
+    def hold(self, batch: Batch) -> None:
+        """The first pass. It rejects, on the batch, what no table can hold."""
+        self._schema = batch.schema or self._schema
+        self._from_json |= batch.origin.layout.is_json
+        if batch.frame is None:
+            present = columns.basic_columns(batch)
+            if not batch.is_raw:
+                batch.replace(_records(present, len(batch)), batch.columns)
+            for name, spelling in self._align(batch, list(present)).items():
+                self._values[name].see(present[spelling])
+        else:
+            for name, spelling in self._align(batch, batch.frame.columns).items():
+                self._dtypes.setdefault(name, set()).add(batch.frame.schema[spelling])
+        waiting = batch.part()
+        if not self._sink.refuses:
+            waiting.origin = structs.replace(batch.origin, texts=())
+        self._held.append(self._spool.put(waiting))
+
+    def release(self) -> Iterator[Batch]:
+        """The second pass: the same batches, as frames that all have the same columns."""
+        kept = {name: next(iter(seen)) for name, seen in self._dtypes.items() if self._is_settled(name)}
+        self._see_frames([name for name in self._dtypes if name not in kept])
+        dtypes = {name: kept.get(name) or self._choose(name) for name in self._values}
+        for place in self._held:
+            batch: Batch = self._spool.get(place)
+            present: Any = (
+                columns.basic_columns(batch) if batch.frame is None else frames.columns_of(batch.frame)
+            )
+            found = self._align(batch, list(present))
+            table: dict[str, Any] = {}
+            for name, dtype in dtypes.items():
+                column = present[found[name]] if name in found else [None] * len(batch)
+                if name not in kept or name not in found:
+                    column = column if isinstance(column, list) else _basic_values(column)
+                    column = self._convert(name, column, dtype)
+                table[name] = column
+            batch.replace(frames.frame_of(table))
+            batch.fixed = True
+            yield batch
+
+    def close(self) -> None:
+        self._spool.close()
+
+    def _align(self, batch: Batch, present: list[str]) -> dict[str, str]:
+        """Each column's spelling in the batch. Two files' headers may differ in case; JSON keys may not."""
+        known = list(self._values)
+        found = match_names(known, present) if batch.columns else {}
+        taken = set(found.values())
+        found |= {name: name for name in present if name not in taken}
+        for name in found:
+            self._values.setdefault(name, columns.Column())
+        if len(self._values) > self._context.max_columns:
+            raise RowmillError(
+                f"the records have more than {self._context.max_columns:,} fields, the limit of --max-columns"
+            )
+        return found
+
+    def _is_settled(self, name: str) -> bool:
+        return (
+            len(self._dtypes[name]) == 1
+            and not self._values[name].kinds
+            and pl.Null not in self._dtypes[name]
+        )
+
+    def _see_frames(self, names: list[str]) -> None:
+        for place in self._held if names else ():
+            batch: Batch = self._spool.get(place)
+            if batch.frame is not None:
+                present = frames.columns_of(batch.frame)
+                for name, spelling in self._align(batch, list(present)).items():
+                    if name in names:
+                        self._values[name].see(_basic_values(present[spelling]))
+
+    def _choose(self, name: str) -> pl.DataType:
+        seen = self._values[name]
+        dtype = seen.dtype()
+        if dtype == pl.Null:
+            field = self._schema and self._schema.field(name)
+            return dtype_of(field) if field else pl.String()
+        if seen.kinds == {"number"} and not self._sink.typed:
+            return pl.String()
+        if dtype is None and seen.kinds == {"number"}:
+            self._context.note("has numbers that no one type holds exactly, so it is text", [name])
+        elif dtype is None and (self._from_json or self._sink.typed):
+            self._context.note(
+                f"has mixed types, so it is {'JSON text' if self._from_json else 'text'}", [name]
+            )
+        return dtype or pl.String()
+
+    def _convert(self, name: str, column: list[Any], dtype: pl.DataType) -> pl.Series:
+        seen = self._values[name]
+        if not seen.kinds:
+            return pl.Series(dtype=dtype).clear(len(column))
+        if self._from_json and seen.dtype() is None:
+            column = [None if value is None else values.lenient_line(value).decode() for value in column]
+        return columns.to_series(column, dtype)
+
+
+def _records(present: dict[str, list[Any]], size: int) -> list[values.Record]:
+    """Of basic values alone, since a user's own objects may not survive the wait."""
+    return [
+        dict(zip(present, row, strict=False)) for _, *row in zip(range(size), *present.values(), strict=True)
+    ]
+
+
+def _basic_values(column: pl.Series) -> list[Any]:
+    return list(map(columns.basic, frames.to_values(column)))

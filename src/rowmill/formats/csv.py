@@ -1,0 +1,230 @@
+"""CSV and TSV as people save them. Only the separator and the header are found; the rest is as told."""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+
+import polars as pl
+
+from rowmill.core import frames
+from rowmill.core.batch import Batch
+from rowmill.core.errors import RowmillError
+from rowmill.core.protocols import Chunk
+from rowmill.core.reject import Fault, Layout, Reject
+from rowmill.formats.base import MIB, Decoded, Input, Reader, Writer
+from rowmill.formats.csv_dialect import LINE, Dialect, find_separator
+from rowmill.formats.csv_rows import RowReader, Shape
+from rowmill.formats.header import SAMPLE_ROWS, Columns, Row, describe, find_header, totals_fault
+from rowmill.formats.jsonl import encoding_fault
+
+BLOCK = 6 * MIB
+
+_SEPARATOR_LINE = re.compile(rb'"?sep=([^\r\n"])"?[,;\t]*(?:\r\n|\r|\n)', re.IGNORECASE)
+
+
+class _Buffer:
+    """What has been read and not yet used."""
+
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self.data = b""
+        self.ended = False
+        self._next = b""
+        self._blocks = blocks
+
+    def grow(self) -> bool:
+        """By a block, or until the input waits. False if nothing came."""
+        taken, size = [self.data, self._next], 0
+        while size < BLOCK and (block := next(self._blocks, None)):
+            taken.append(block)
+            size += len(block)
+        self.ended = block is None
+        # Ending at a line end, where there is one, saves copying the data again to cut it there.
+        cut = (block and block.rfind(b"\n") + 1) or len(taken[-1])
+        taken[-1], self._next = taken[-1][:cut], taken[-1][cut:]
+        self.data = b"".join(taken)
+        return size > 0 or self.ended
+
+    def whole_lines(self) -> int:
+        """How many bytes they take. A CR at the very end may be half of a CRLF."""
+        return (
+            len(self.data) if self.ended else max(self.data.rfind(b"\n"), self.data.rfind(b"\r", 0, -1)) + 1
+        )
+
+
+class CsvReader(Reader):
+    separator: str | None = None
+
+    def chunks(self, data: Input) -> Iterator[Chunk | None]:
+        buffer = _Buffer(self.text_blocks(data))
+        while not self._has_sample(buffer, waiting=not buffer.grow()):
+            self._refuse_endless_line(data.name, buffer, 1)
+            yield None
+        if not (begun := self._begin(data.name, buffer)):
+            return
+        rows, dialect, line = begun
+        while True:
+            final, end = buffer.ended, self._body_end(buffer, dialect)
+            if end or final:
+                batch, used = rows.read(buffer.data[:end], line, final)
+                buffer.data, line = buffer.data[used:], line + batch.origin.span
+                if final:
+                    self._take_footer(batch, buffer.data, line, dialect)
+                yield Decoded(batch, line)
+            if final:
+                return
+            self._refuse_endless_line(data.name, buffer, line)
+            while not buffer.grow():
+                yield None
+
+    def _has_sample(self, buffer: _Buffer, waiting: bool) -> bool:
+        wanted = (self.options.header_row or 0) + (2 if waiting else SAMPLE_ROWS)
+        ends = sum(1 for _ in islice(re.finditer(rb"\r?\n|\r.", buffer.data), wanted))
+        return (
+            buffer.ended
+            or ends == wanted
+            or (ends > (self.options.header_row or 0) + 1 and len(buffer.data) > 4 * BLOCK)
+        )
+
+    def _refuse_endless_line(self, name: str, buffer: _Buffer, line: int) -> None:
+        if len(buffer.data) - buffer.whole_lines() > self.options.max_record_bytes:
+            line += len(buffer.data[: buffer.whole_lines()].splitlines())
+            limit = f"{self.options.max_record_bytes:,} bytes, the limit that --max-record-bytes sets"
+            raise RowmillError(f"{name}: line {line:,} is longer than {limit}")
+
+    def _begin(self, name: str, buffer: _Buffer) -> tuple[RowReader, Dialect, int] | None:
+        """Takes everything down to the header out of the buffer. None for an empty file."""
+        options, expected = self.options, self.context.expected_names
+        buffer.data = buffer.data.removeprefix(BOM_UTF8)
+        lines = islice(
+            LINE.finditer(buffer.data, 0, buffer.whole_lines()), (options.header_row or 0) + 2 * SAMPLE_ROWS
+        )
+        head = buffer.data[: max(line.end() for line in lines)]
+        if not head.strip(b" \t\r\n,;|") and len(head) < len(buffer.data):
+            head = buffer.data[: buffer.whole_lines()]
+        if b"\0" in head[:4]:
+            raise RowmillError(
+                f"{name} is not UTF-8 text. If it was saved as Unicode text, pass --encoding utf-16"
+            )
+        told = _SEPARATOR_LINE.match(head)
+        separator = options.separator or (told and told[1].decode("latin-1")) or self.separator
+        dialect = Dialect(separator or find_separator(name, head, options, expected), options)
+        if not (found := list(dialect.rows(head, told.end() if told else 0, 2 if told else 1, options))):
+            if not buffer.ended:
+                raise RowmillError(
+                    f"{name} has no header in its first {len(head):,} bytes: pass --header-row"
+                )
+            if expected:
+                raise RowmillError(f"{name} is empty: it has not even a header")
+            return None
+        sample = [row for row, _, _ in found]
+        body = (
+            sample[: -options.skip_footer]
+            if options.skip_footer and len(head) == len(buffer.data)
+            else sample
+        )
+        index = find_header(name, body or sample[:1], options, expected)
+        header, start, end = found[index or 0]
+        if index is None:
+            shape, text, end = Shape(*[len(header.cells)] * 3), None, start
+        else:
+            raw = head[start:end].rstrip(b"\r\n")
+            if fault := encoding_fault(raw):
+                raise RowmillError(f"{name}: the header, at line {header.line:,}, is {fault}")
+            if dialect.parse(raw, 0, options.max_columns).cells is None or self._swallows_rows(
+                raw, header, dialect
+            ):
+                raise RowmillError(f"{name}: the header, at line {header.line:,}, has a stray quote")
+            shape, text = Shape.of(header, sample[index + 1 :]), raw.decode()
+            self.context.note("passed over above the header", describe(sample[:index], name))
+        columns = Columns(name, None if index is None else header.cells, shape.columns, options, self.context)
+        rows = RowReader(name, dialect, shape, columns, Layout("csv", text, dialect.separator), options)
+        buffer.data = buffer.data[end:]
+        return rows, dialect, len(head[:end].splitlines()) + 1
+
+    def _swallows_rows(self, raw: bytes, header: Row, dialect: Dialect) -> bool:
+        lines = raw.splitlines()
+        whole = all(dialect.cells_in_line(line) >= len(header.cells) > 1 for line in lines)
+        return len(lines) > 1 and whole and not self.options.multiline
+
+    def _body_end(self, buffer: _Buffer, dialect: Dialect) -> int:
+        """Until the input ends, any last rows may be the footer."""
+        data, whole = buffer.data, buffer.whole_lines()
+        end, left = whole, 1 if self.options.skip_footer is None else self.options.skip_footer
+        while left and end:
+            after_lf = data.rfind(b"\n", 0, end - 1) + 1
+            start = max(after_lf, data.rfind(b"\r", after_lf, end - 1 - data.endswith(b"\r\n", 0, end)) + 1)
+            left -= not dialect.is_blank(data[start:end])
+            end = start
+        return (
+            end if self.options.skip_footer is not None or self._totals(data[end:whole], dialect) else whole
+        )
+
+    def _totals(self, line: bytes, dialect: Dialect) -> Fault | None:
+        cells = dialect.parse(line, 0, self.options.max_columns).cells or []
+        return totals_fault([cell.decode(errors="replace") for cell in cells])
+
+    def _take_footer(self, batch: Batch, footer: bytes, line: int, dialect: Dialect) -> None:
+        source, lines = batch.origin.source, enumerate(footer.splitlines(), line)
+        rows = {number: text for number, text in lines if not dialect.is_blank(text)}
+        batch.read += len(rows)
+        if self.options.skip_footer is None and (fault := self._totals(footer, dialect)):
+            batch.rejects += [
+                Reject(source, number, fault, text, batch.origin.layout) for number, text in rows.items()
+            ]
+        else:
+            batch.dropped += len(rows)
+            shown = [Row(number, [text.decode(errors="replace")]) for number, text in rows.items()]
+            self.context.note("dropped as the footer", describe(shown, source))
+
+
+class TsvReader(CsvReader):
+    """A file named .tsv may still have been saved with another separator; a tab in its head settles it."""
+
+    def _begin(self, name: str, buffer: _Buffer) -> tuple[RowReader, Dialect, int] | None:
+        self.separator = "\t" if b"\t" in buffer.data[:MIB] else None
+        return super()._begin(name, buffer)
+
+
+class CsvWriter(Writer):
+    tabular = True
+    separator = ","
+    _begun = False
+
+    def encoder(self) -> Callable[[Batch], tuple[bytes, bytes]]:
+        return partial(_encode, self.separator)
+
+    def write(self, payload: tuple[bytes, bytes]) -> None:
+        header, rows = payload
+        if not self._begun:
+            self._begun = True
+            self.out.write(header)
+        self.out.write(rows)
+
+
+class TsvWriter(CsvWriter):
+    separator = "\t"
+
+
+def _encode(separator: str, batch: Batch) -> tuple[bytes, bytes]:
+    columns = frames.columns_of(frames.of_batch(batch))
+    if not columns:
+        return b"", b""
+    names = pl.Series(list(columns), dtype=pl.String)
+    # A reader that finds the separator must not be misled by another one in the header.
+    header = separator.join(_quoted(names, ",;\t|")) + "\n"
+    marks = separator if len(columns) > 1 else ",;\t|"
+    cells = {name: _quoted(frames.as_text(column), marks) for name, column in columns.items()}
+    rows = frames.frame_of(cells).write_csv(include_header=False, separator=separator, quote_style="never")
+    return header.encode(), rows.encode()
+
+
+def _quoted(texts: pl.Series, separators: str) -> pl.Series:
+    """Polars would leave spaces at a cell's ends unquoted, and a reader would trim them."""
+    needs = texts.str.contains(f'["\r\n{separators}]|^[ \t\ufeff]|[ \t]$')
+    if not needs.any():
+        return texts
+    cell = pl.col("")
+    inside = cell.str.replace_all('"', '""', literal=True)
+    return texts.to_frame("").select(pl.when(needs).then('"' + inside + '"').otherwise(cell)).to_series()

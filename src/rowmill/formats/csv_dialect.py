@@ -1,0 +1,137 @@
+"""One CSV record at a time, exactly; and finding the separator."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from rowmill.core.errors import RowmillError, UsageError
+from rowmill.core.names import match_names
+from rowmill.formats.base import ReadOptions
+from rowmill.formats.header import SAMPLE_ROWS, Row, first_wide_row, matching_row
+
+SEPARATORS = ",;\t|"
+LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|\Z)")
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+
+
+class Parsed(Struct):
+    cells: list[bytes] | None
+    """None where a quote is astray."""
+    end: int
+    """Past the record's line end or, without `cells`, past its first line."""
+    open_ended: bool = False
+    """The data ends inside a quoted cell."""
+
+
+class Dialect:
+    def __init__(self, separator: str, options: ReadOptions) -> None:
+        self.separator = _character("separator", _SEPARATOR_NAMES.get(separator.lower(), separator))
+        self.quote = "" if options.quote.lower() in ("", "none") else _character("quote", options.quote)
+        self.escape = _character("escape", options.escape) if options.escape not in (None, self.quote) else ""
+        if self.separator in (self.quote, self.escape):
+            raise UsageError("the separator cannot also be the quote or the escape", "separator")
+        self.padding = "" if options.keep_padding else " \t".replace(self.separator, "")
+        self._separator, self._quote, self._padding = (
+            each.encode() for each in (self.separator, self.quote, self.padding)
+        )
+        self._marks = re.compile(
+            f"[{re.escape(self.quote + self.escape)}]".encode() if self.quote + self.escape else b"(?!)"
+        )
+        sep, quote, escape = (re.escape(each) for each in (self.separator, self.quote, self.escape))
+        pad = f"[{self.padding}]*+" if self.padding else ""
+        escaped = f"|{escape}." if escape else ""
+        inside = f"(?:[^{quote}{escape}]++|{quote}{quote}{escaped})*+" if quote else ""
+        opening = f"{pad}{quote}" if quote else "(?!)"
+        bare = f"(?!{opening})(?:[^{sep}{escape}\r\n]++{escaped})*+"
+        self._cell = re.compile(
+            f"(?:{opening}({inside}){quote}{pad}|({bare}))({sep}|\r\n|\r|\n|\\Z)".encode(), re.DOTALL
+        )
+        self._unclosed = re.compile(f"{opening}{inside}\\Z".encode(), re.DOTALL)
+        self._whole_quoted = re.compile(f"(?:^|(?<={sep})){opening}{inside}{quote}{pad}(?={sep}|$)".encode())
+        self._escapes = re.compile(f"{escape}(.)|({quote}){quote}".encode(), re.DOTALL) if escape else None
+
+    def parse(self, data: bytes, start: int, most_cells: int) -> Parsed:
+        """`most_cells` bounds how far a stray quote can lead."""
+        line_end = LINE.match(data, start).end()  # type: ignore[union-attr]
+        if not self._marks.search(data, start, line_end):
+            bare = data[start:line_end].rstrip(b"\r\n").split(self._separator)
+            return Parsed([cell.strip(self._padding) for cell in bare], line_end)
+        cells: list[bytes] = []
+        position = start
+        while (found := self._cell.match(data, position)) and (
+            position < line_end or len(cells) <= most_cells
+        ):
+            inside, bare_text, after = found.groups()
+            if inside is None:
+                text = bare_text.strip(self._padding)
+                cells.append(self._escapes.sub(lambda m: m[1] or m[0], text) if self._escapes else text)
+            elif self._escapes:
+                cells.append(self._escapes.sub(lambda m: m[1] or m[2], inside))
+            else:
+                cells.append(inside.replace(self._quote * 2, self._quote))
+            position = found.end()
+            if after != self._separator:
+                return Parsed(cells, position)
+        return Parsed(None, line_end, not found and self._unclosed.match(data, position) is not None)
+
+    def cells_in_line(self, line: bytes) -> int:
+        """How many cells a physical line would have, if a stray quote in it were plain text."""
+        return self._whole_quoted.sub(b"", line).count(self._separator) + 1
+
+    def is_blank(self, line: bytes) -> bool:
+        return not line.strip(b" \t\r\n\x1a" + self._separator + self._quote)
+
+    def rows(
+        self, data: bytes, start: int, line: int, options: ReadOptions
+    ) -> Iterator[tuple[Row, int, int]]:
+        """The rows that are not blank, each with the offsets of its start and end."""
+        while start < len(data):
+            parsed = self.parse(data, start, options.max_columns)
+            if parsed.cells and line < (options.header_row or 0):  # what is above the header need not be CSV
+                parsed.end = LINE.match(data, start).end()  # type: ignore[union-attr]
+            raw = data[start : parsed.end]
+            if not self.is_blank(raw):
+                cells = parsed.cells or raw.rstrip().split(self._separator)
+                yield Row(line, [cell.decode(errors="surrogateescape") for cell in cells]), start, parsed.end
+            line, start = line + len(raw.splitlines()), parsed.end
+
+
+def find_separator(name: str, head: bytes, options: ReadOptions, expected: Sequence[str]) -> str:
+    """The one under which the header matches the schema or, failing that, most rows are equally wide."""
+    scores = {}
+    for separator in SEPARATORS:
+        if separator.encode() in head and separator not in (options.quote, options.escape):
+            found = Dialect(separator, options).rows(head, 0, 1, options)
+            rows = [row for row, _, _ in found if row.line >= (options.header_row or 0)][:SAMPLE_ROWS]
+            scores[separator] = _score(rows, options, expected)
+    ranked = sorted(scores, key=scores.__getitem__, reverse=True)
+    if not ranked or not any(scores[ranked[0]]):
+        return ","
+    if len(ranked) > 1 and scores[ranked[0]] == scores[ranked[1]]:
+        raise RowmillError(
+            f"{name} could be separated by {ranked[0]!r} or by {ranked[1]!r}: pass --separator"
+        )
+    return ranked[0]
+
+
+def _score(rows: list[Row], options: ReadOptions, expected: Sequence[str]) -> tuple[int, int]:
+    if not rows:
+        return 0, 0
+    matching = matching_row(rows, expected)
+    index = 0 if options.header_row is not None else first_wide_row(rows) if matching is None else matching
+    header, below = rows[index], rows[index + 1 :]
+    if len(header.cells) == 1:
+        return 0, 0
+    widths = Counter(len(row.cells) for row in below if len(row.cells) > 1)
+    fitting = sum(len(row.cells) >= header.width >= row.width for row in below)
+    names = 0 if matching is None else len(match_names(expected, header.cells))
+    return names, max([fitting + 1, *widths.values()])
+
+
+def _character(option: str, given: str | None) -> str:
+    if not given or len(given) != 1 or not given.isascii() or given in "\r\n\0" or given.isalnum():
+        raise UsageError(f"--{option} takes one ASCII mark, such as ; or \\; not {given}", option)
+    return given

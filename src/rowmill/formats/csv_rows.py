@@ -1,0 +1,214 @@
+"""The rows of a CSV file below its header, a block at a time.
+
+No CSV engine gives physical lines and survives every kind of bad row. So one regex proves which lines are
+whole, plain rows; the few others are parsed here, then rejected or written again plainly; and only then does
+Polars read the block.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import polars as pl
+from msgspec import Struct
+
+from rowmill.core import frames
+from rowmill.core.batch import Batch, Origin, rows_without
+from rowmill.core.reject import Fault, Layout
+from rowmill.formats.base import ReadOptions
+from rowmill.formats.csv_dialect import LINE, Dialect
+from rowmill.formats.header import Columns, Row
+from rowmill.formats.jsonl import encoding_fault, too_long
+
+_WIDEST_REGEX = 100
+_BARE_CR = re.compile(rb"\r(?!\n)")
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+_STRAY = Fault("has a stray quote")
+_ESCAPED = Fault("has a stray quote: if the file escapes quotes with a backslash, pass --escape '\\'")
+_MERGED = "looks like rows merged by two stray quotes: if it is one record, pass --multiline"
+
+
+class Shape(Struct, frozen=True):
+    """How many cells the rows of one file have."""
+
+    named: int
+    """Up to the header's last name."""
+    header: int
+    usual: int
+    """More than `named` where lines end in a separator."""
+
+    @classmethod
+    def of(cls, header: Row, below: list[Row]) -> "Shape":
+        """A separator at the end of a row is allowed only where most rows have it.
+
+        Elsewhere it may be the sign of an unquoted separator, which has pushed cells into the wrong columns.
+        """
+        named, size = header.width, len(header.cells)
+        widths = Counter(len(row.cells) for row in below if len(row.cells) >= named and row.width <= size)
+        return cls(named, size, max([size, *widths], key=widths.__getitem__))
+
+    @property
+    def columns(self) -> int:
+        return min(self.header, self.usual)
+
+
+class Texts(Sequence[bytes]):
+    def __init__(self, data: bytes, ends: pl.Series) -> None:
+        self._data = data
+        self._ends = ends
+        self.odd: dict[int, bytes] = {}
+
+    def __len__(self) -> int:
+        return len(self._ends)
+
+    def __getitem__(self, row: int) -> bytes:  # type: ignore[override]
+        if row in self.odd:
+            return self.odd[row]
+        end = self._ends.item(row)  # a plain line has no line end inside it
+        return self._data[self._data.rfind(b"\n", 0, end - 1) + 1 : end].rstrip(b"\r\n")
+
+
+class RowReader:
+    def __init__(
+        self,
+        name: str,
+        dialect: Dialect,
+        shape: Shape,
+        columns: Columns,
+        layout: Layout,
+        options: ReadOptions,
+    ) -> None:
+        self._name = name
+        self._dialect = dialect
+        self._shape = shape
+        self._columns = columns
+        self._layout = layout
+        self._options = options
+        self._separator = dialect.separator.encode()
+        self._header = layout.header and dialect.parse(layout.header.encode(), 0, shape.header).cells
+        self._schema = {f"c{number}": pl.String for number in range(shape.usual)}
+        # Polars takes a buffer that begins with "x^" for zlib, so a header line goes before every block.
+        self._lead = dialect.separator.join(self._schema).encode() + b"\n"
+        self._is_plain = self._plain_rows()
+
+    def read(self, data: bytes, first_line: int, final: bool) -> tuple[Batch, int]:
+        """The records in whole lines, and the bytes that they take: a quoted cell may go on in later data."""
+        shadow, lines, odd = self._split(data)
+        sizes = lines.str.len_bytes()
+        ends = sizes.cum_sum()
+        texts = Texts(shadow, ends)
+        origin = Origin(self._name, self._layout, texts, len(lines), first_line)
+        starts = (ends.gather(odd) - sizes.gather(odd)).to_list()
+        pieces: list[bytes | memoryview] = [self._lead]
+        view, gone, rejects, position, used = memoryview(shadow), list[int](), [], 0, len(data)
+        for row, start in zip(odd.to_list(), starts, strict=True):
+            if start < position:
+                continue
+            pieces.append(view[position:start])
+            parsed = self._dialect.parse(data, start, 2 * self._shape.usual + 10)
+            if parsed.open_ended and not final and len(data) - start <= self._options.max_record_bytes:
+                origin.span, position, used = row, len(data), start
+                break
+            raw = data[start : parsed.end].rstrip(b"\r\n")
+            verdict = self._judge(raw, parsed.cells)
+            if verdict is _STRAY:
+                parsed.end = LINE.match(data, start).end()  # type: ignore[union-attr]
+                raw = data[start : parsed.end].rstrip(b"\r\n")
+                verdict = _ESCAPED if b'\\"' in raw and not self._dialect.escape else _STRAY
+            texts.odd[row], position = raw, parsed.end
+            gone += range(row + isinstance(verdict, bytes), row + len(data[start:position].splitlines()))
+            if isinstance(verdict, bytes):
+                pieces.append(verdict)
+            elif verdict:
+                rejects.append(origin.reject(row, verdict))
+        pieces.append(view[position:])
+        batch = Batch(origin, rows_without(origin.span, gone), frame=self._frame(b"".join(pieces)))
+        assert batch.frame is not None and batch.frame.height == len(batch), "Polars read other rows"
+        batch.rejects, batch.read = rejects, batch.read + len(rejects)
+        return batch, used
+
+    def _split(self, data: bytes) -> tuple[bytes, pl.Series, pl.Series]:
+        """A copy of the same length that Polars can read, its lines, and the indexes of the odd ones."""
+        try:
+            text = pl.Series([data], dtype=pl.Binary).cast(pl.String)
+        except pl.exceptions.PolarsError:
+            return self._split(_NOT_UTF8.sub("\0", data.decode(errors="surrogateescape")).encode())
+        lines = text.str.split("\n", inclusive=True).explode(empty_as_null=False)
+        # A byte-order mark in the middle is the start of another file, joined to this one.
+        plain = (
+            self._is_plain & ~pl.col("line").str.starts_with("\ufeff") if b"\xef" in data else self._is_plain
+        )
+        odd = lines.to_frame("line").select(plain.not_().arg_true()).to_series()
+        if b"\r" in data and lines.gather(odd).str.contains("\r[^\n]|\r$").any():
+            return self._split(_BARE_CR.sub(b"\n", data))
+        return data, lines, odd
+
+    def _plain_rows(self) -> pl.Expr:
+        dialect, shape, line = self._dialect, self._shape, pl.col("line")
+        sep, pad = (_in_regex(each) for each in (dialect.separator, dialect.padding))
+        special = _in_regex(f'"\r\n\0{dialect.quote}{dialect.escape}')
+        bare = f"(?:[^{special}{sep}{pad}](?:[^{special}{sep}]*[^{special}{sep}{pad}])?)?"
+        cell = f'(?:{bare}|"(?:[^{special}]|"")*")' if dialect.quote == '"' else bare
+        tail = f"{sep * (shape.usual - shape.columns)}(?:\r?\n)?$"
+        if shape.columns <= _WIDEST_REGEX:
+            plain = line.str.contains(f"^{cell}(?:{sep}{cell}){{{shape.columns - 1}}}{tail}")
+        else:
+            count = line.str.replace_all('"[^"]*"', "").str.count_matches(dialect.separator, literal=True)
+            plain = line.str.contains(f"^{cell}(?:{sep}{cell})*{tail}") & (count == shape.usual - 1)
+        short = pl.when(line.str.len_bytes() <= 3 * shape.usual + 2).then(line)
+        plain &= ~short.str.contains(rf"^[\s\x1a{sep}{special}]*$").fill_null(False)
+        plain &= line.str.len_bytes() <= self._options.max_record_bytes
+        return plain & ~line.str.starts_with(self._layout.header) if self._layout.header else plain
+
+    def _judge(self, raw: bytes, cells: list[bytes] | None) -> bytes | Fault | None:
+        """An odd record written plainly, or its fault; None if it is blank."""
+        if cells is None:
+            return _STRAY
+        if self._dialect.is_blank(raw) and not any(cell.strip(b" \t\x1a") for cell in cells):
+            return None
+        shape, fits = self._shape, self._fits(cells)
+        if len(lines := raw.splitlines()) > 1:
+            filled = [line for line in lines if not self._dialect.is_blank(line)]
+            whole = [shape.named <= self._dialect.cells_in_line(line) <= shape.usual for line in filled]
+            if not fits and 2 * sum(whole[1:]) >= len(whole) - 1 and any(whole):
+                return _STRAY
+            if (
+                len(whole) > 1
+                and whole[0]
+                and whole[-1]
+                and 2 * sum(whole) > len(whole)
+                and not self._options.multiline
+            ):
+                return Fault(_MERGED, detail=f"{len(lines):,} lines")
+        if len(raw) > self._options.max_record_bytes:
+            return too_long(self._options)
+        if fault := encoding_fault(raw):
+            return fault
+        if not fits:
+            count = f"{len(cells):,} field{'s' * (len(cells) != 1)}"
+            return Fault(
+                f"has {count}, the {'header' if self._header else 'first row'} has {shape.columns:,}"
+            )
+        if self._header and [cells[0].removeprefix(b"\xef\xbb\xbf"), *cells[1:]] == self._header:
+            return Fault("repeats the header")
+        cells = cells[: shape.usual] + [b""] * (shape.usual - len(cells))
+        return self._separator.join([b'"%s"' % cell.replace(b'"', b'""') for cell in cells]) + b"\n"
+
+    def _fits(self, cells: list[bytes]) -> bool:
+        shape = self._shape
+        if len(cells) >= shape.usual:
+            return len(cells) <= max(shape.usual, shape.header) and not any(cells[shape.columns :])
+        # Without the separator that ends the other rows; not a short row that has it.
+        unused = self._columns.unused.issuperset(range(len(cells), shape.columns))
+        return len(cells) >= shape.named and bool(cells[-1]) and unused and not any(cells[shape.columns :])
+
+    def _frame(self, plain: bytes) -> pl.DataFrame:
+        separator = self._dialect.separator
+        frame = pl.read_csv(plain, separator=separator, schema=self._schema, empty_string_is_null=False)
+        columns = frame.get_columns()
+        filled = [index for index in self._columns.unused if (columns[index] != "").any()]
+        return frames.frame_of({self._columns.names[n]: columns[n] for n in self._columns.in_use(filled)})
+
+
+def _in_regex(characters: str) -> str:
+    return "".join(f"\\x{ord(each):02x}" for each in characters)

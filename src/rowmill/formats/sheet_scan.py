@@ -1,0 +1,79 @@
+"""What calamine does not tell of a sheet: cells that it wrongly reads as empty, and a size too large."""
+
+import html
+import posixpath
+import re
+import zipfile
+from itertools import product
+from xml.etree import ElementTree
+
+from rowmill.core.errors import RowmillError
+
+MOST_CELLS = 100_000_000
+"""Of the rectangle from A1 to a sheet's last cell, all of which calamine holds in memory."""
+
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_FORMULA = re.compile(rb"<c ([^>]*)><f[^>]*?(?:/>|>([^<]*)</f>)(?:<v ?/>|<v></v>)?</c>")
+_PLACE = re.compile(rb'\br="([A-Z]{1,3})([0-9]+)"')
+_FAR_COLUMN = re.compile(rb'<c r="([A-Z]{2,3})[0-9]+"[^>/]*>')
+
+
+def unread_cells(name: str, path: str, title: str) -> dict[tuple[int, int], str]:
+    """By row and column, from 0: an xlsx formula that has no value, or the error that an ods cell shows."""
+    return _uncalculated(name, path, title) | _ods_errors(path, title)
+
+
+def _ods_errors(path: str, title: str) -> dict[tuple[int, int], str]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            content = archive.read("content.xml")
+    except (zipfile.BadZipFile, KeyError):
+        return {}
+    if b'value-type="error"' not in content:
+        return {}
+    tables = ElementTree.fromstring(content).iter(f"{_TABLE}table")
+    errors, top = {}, 0
+    for row in next(each for each in tables if each.get(f"{_TABLE}name") == title).iter(f"{_TABLE}table-row"):
+        left, height = 0, int(row.get(f"{_TABLE}number-rows-repeated", 1))
+        for cell in row:
+            width = int(cell.get(f"{_TABLE}number-columns-repeated", 1))
+            if any(key.endswith("}value-type") and value == "error" for key, value in cell.items()):
+                places = product(range(top, top + height), range(left, left + width))
+                errors.update(dict.fromkeys(places, "".join(cell.itertext()).strip()))
+            left += width
+        top += height
+    return errors
+
+
+def _uncalculated(name: str, path: str, title: str) -> dict[tuple[int, int], str]:
+    """Programs write formulas without a value; only a spreadsheet works them out."""
+    sheet = _sheet_xml(path, title)
+    last = _PLACE.search(sheet, max(sheet.rfind(b"<c ", 0, max(sheet.rfind(b"</c>"), 0)), 0))
+    widest = max(map(_column, set(_FAR_COLUMN.findall(sheet))), default=0)
+    if last and int(last[2]) * widest > MOST_CELLS:
+        raise RowmillError(
+            f"sheet {title} of {name} spans more than {MOST_CELLS:,} cells: delete its stray cells"
+        )
+    return {
+        (int(place[2]) - 1, _column(place[1]) - 1): "=" + html.unescape(formula.decode(errors="replace"))
+        for attributes, formula in (_FORMULA.findall(sheet) if b"<f" in sheet else ())
+        if b't="str"' not in attributes and (place := _PLACE.search(attributes))
+    }
+
+
+def _column(letters: bytes) -> int:
+    return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
+
+
+def _sheet_xml(path: str, title: str) -> bytes:
+    """Empty for a workbook of another kind."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+            sheet = next(each for each in sheets if each.get("name") == title)
+            link = next(value for key, value in sheet.items() if key.endswith("}id"))
+            links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+            target = next(each.get("Target", "") for each in links if each.get("Id") == link)
+            return archive.read(posixpath.join("/xl", target).lstrip("/"))
+    except (zipfile.BadZipFile, KeyError, StopIteration, ElementTree.ParseError):
+        return b""

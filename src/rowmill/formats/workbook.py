@@ -1,0 +1,173 @@
+"""Reading one sheet of an xlsx, xls or ods workbook. A record's line is its row's number."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from itertools import islice
+from typing import Any
+
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    CellError,
+    PasswordError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from rowmill.core import values
+from rowmill.core.batch import Batch, Origin
+from rowmill.core.errors import RowmillError, suggestion
+from rowmill.core.names import match_names
+from rowmill.core.protocols import Chunk
+from rowmill.core.reject import Fault, Layout
+from rowmill.formats.base import Decoded, Input, Reader
+from rowmill.formats.header import (
+    SAMPLE_ROWS,
+    Columns,
+    Row,
+    describe,
+    find_header,
+    matching_row,
+    totals_fault,
+)
+from rowmill.formats.sheet_scan import unread_cells
+
+ROWS_A_BATCH = 5000
+
+Rows = list[tuple[int, list[Any]]]
+"""The rows that are not blank, each with its number."""
+
+
+class _Problem(str):
+    """A cell that holds no value. It is the cell's text, and knows the reason."""
+
+    reason = "is an error"
+
+
+class _Uncalculated(_Problem):
+    reason = "is a formula that was never calculated: open the workbook in a spreadsheet, and save it"
+
+
+class WorkbookReader(Reader):
+    def chunks(self, data: Input) -> Iterator[Chunk | None]:
+        rows = self._read(data)
+        if not rows and self.context.expected_names:
+            raise RowmillError(f"{data.name} is empty: it has not even a header")
+        if not rows:
+            return
+        skip = self.options.skip_footer
+        rows, footer = (
+            (rows[: max(len(rows) - skip, 1)], rows[max(len(rows) - skip, 1) :]) if skip else (rows, [])
+        )
+        above = sum(number < (self.options.header_row or 0) for number, _ in rows)
+        sample = _as_text(rows[: above + SAMPLE_ROWS])
+        index = find_header(data.name, sample, self.options, self.context.expected_names)
+        header = None if index is None else sample[index].cells
+        rows = rows if index is None else rows[index + 1 :]
+        self.context.note("passed over above the header", describe(sample[: index or 0], data.name))
+        self.context.note("dropped as the footer", describe(_as_text(footer), data.name))
+        columns = Columns(data.name, header, len(sample[0].cells), self.options, self.context)
+        used = columns.in_use([n for n in columns.unused if any(cells[n] is not None for _, cells in rows)])
+        names = [columns.names[n] for n in used]
+        layout = Layout("xlsx", values.encode(names).decode())
+        for start in range(0, len(rows) or 1, ROWS_A_BATCH):
+            some = [
+                (number, [cells[n] for n in used]) for number, cells in rows[start : start + ROWS_A_BATCH]
+            ]
+            batch = _batch(data.name, layout, names, some)
+            is_last = start + ROWS_A_BATCH >= len(rows) and len(some) - 1 in batch.rows[-1:]
+            if is_last and skip is None and (fault := totals_fault(_as_text(some[-1:])[0].cells)):
+                batch.reject({len(batch) - 1: fault})
+            if start == 0:
+                batch.read, batch.dropped = batch.read + len(footer), len(footer)
+            yield Decoded(batch, start)
+
+    def _read(self, data: Input) -> Rows:
+        with data.as_file() as path, open(path, "rb") as file:
+            try:
+                book = CalamineWorkbook.from_filelike(file)
+                return self._choose(data.name, book, path)
+            except PasswordError:
+                raise RowmillError(f"{data.name} has a password: save a copy without one") from None
+            except CalamineError as error:
+                raise RowmillError(
+                    f"cannot read {data.name} as a workbook ({error}). If it is text, pass --format csv"
+                ) from error
+
+    def _choose(self, name: str, book: CalamineWorkbook, path: str) -> Rows:
+        """The sheet that was asked for; else the first that matches the schema, or the first with a table."""
+        sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        titles = [sheet.name for sheet in sheets]
+        if self.options.sheet is not None:
+            wanted = str(self.options.sheet)
+            by_number = {str(number): title for number, title in enumerate(titles, 1)}
+            if not (title := match_names([wanted], titles).get(wanted) or by_number.get(wanted)):
+                raise RowmillError(f"{name} has no sheet {wanted}: {suggestion(wanted, titles)}")
+            return _rows(name, book, title, path)
+        visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible] or titles
+        best: tuple[int, str, Rows] = (0, "", [])
+        for title in visible:
+            rows = _rows(name, book, title, path)
+            sample = _as_text(rows[:SAMPLE_ROWS])
+            matches = matching_row(sample, self.context.expected_names) is not None
+            rank = 3 if matches else 2 if sum(len(row.filled) > 1 for row in sample) > 1 else int(bool(rows))
+            best = max(best, (rank, title, rows), key=lambda choice: choice[0])
+            if rank == (3 if self.context.expected_names else 2):
+                break
+        if others := [title for title in titles if title != best[1] and best[2]]:
+            self.context.note(f"read sheet {best[1]} of {name}; --sheet can name another", others)
+        return best[2]
+
+
+def _rows(name: str, book: CalamineWorkbook, title: str, path: str) -> Rows:
+    unread = unread_cells(name, path, title)
+    table: list[list[Any]] = book.get_sheet_by_name(title, load_merged_cells=False).to_python(
+        False, preserve_errors=True, empty_as_none=True
+    )
+    width = max([len(table[0]) if table else 0, *(column + 1 for _, column in unread)])
+    table += [[] for _ in range(max([0, *(row + 1 for row, _ in unread)]) - len(table))]
+    for cells in table:
+        cells += [None] * (width - len(cells))
+    for (row, column), shown in unread.items():
+        table[row][column] = (_Uncalculated if shown.startswith("=") else _Problem)(shown)
+    return [
+        (number, list(map(_value, cells)))
+        for number, cells in enumerate(table, 1)
+        if any(cell is not None and (type(cell) is not str or cell.strip()) for cell in cells)
+    ]
+
+
+def _value(cell: Any) -> Any:
+    if (kind := type(cell)) is float:  # a workbook has no other kind of number
+        return int(cell) if cell.is_integer() and abs(cell) < 2**53 else cell
+    if kind is CellError:
+        return _Problem(cell.value)
+    if kind is timedelta:
+        minutes, seconds = divmod(abs(cell.total_seconds()), 60)
+        shown = f"{'-' * (cell < timedelta())}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
+        return shown.removesuffix(".000")
+    return None if cell == "" else cell
+
+
+def _as_text(rows: Rows) -> list[Row]:
+    return [Row(number, [(values.text_of(cell) or "").strip() for cell in cells]) for number, cells in rows]
+
+
+def _batch(source: str, layout: Layout, names: list[str], rows: Rows) -> Batch:
+    first = rows[0][0] if rows else 1
+    texts = [values.lenient_line(cells) for _, cells in rows]
+    lines = [number - first for number, _ in rows]
+    origin = Origin(source, layout, texts, lines[-1] + 1 if lines else 0, first, lines=lines)
+    batch = Batch(origin, range(len(rows)), dicts=[dict(zip(names, cells, strict=True)) for _, cells in rows])
+    batch.columns = names
+    faults = {}
+    for index, (_, cells) in enumerate(rows):
+        problems = (
+            (name, cell) for name, cell in zip(names, cells, strict=True) if isinstance(cell, _Problem)
+        )
+        for name, cell in islice(problems, 1):
+            faults[index] = Fault(f"the cell {cell.reason}", name, str(cell))
+        if cells == names:
+            faults[index] = Fault("repeats the header")
+    batch.reject(faults)
+    return batch

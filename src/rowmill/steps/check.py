@@ -1,0 +1,142 @@
+"""Checking records against a schema, and giving their values its types."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import polars as pl
+from msgspec import Meta
+
+from rowmill.core import columns, frames
+from rowmill.core.batch import Batch
+from rowmill.core.document import Setting
+from rowmill.core.errors import RowmillError, suggestion
+from rowmill.core.names import match_names
+from rowmill.core.options import parse_options
+from rowmill.core.protocols import Step
+from rowmill.core.reject import Fault
+from rowmill.core.schema.casts import Cells
+from rowmill.core.schema.rules import Checker
+from rowmill.core.schema.table_schema import SchemaLike, load_schema, parse_schema
+from rowmill.steps.check_options import CheckOptions
+from rowmill.steps.unique import UniqueKeys
+
+
+class CheckSettings(CheckOptions, frozen=True):
+    schema: Annotated[str | dict[str, Any], Meta(description="A Table Schema: its file, or itself.")]
+
+
+class Check(Step):
+    """Casts each field of a schema, and rejects a record for its first fault."""
+
+    Options = str | CheckSettings
+    label = "check"
+
+    def __init__(self, schema: SchemaLike, **options: Any) -> None:
+        self.schema = load_schema(schema)
+        self.expected_names = self.schema.names
+        self._options = parse_options(CheckOptions, options, "the check")
+        keys = [(field.name,) for field in self.schema.fields if field.constraints.unique]
+        self._keys = list(dict.fromkeys(filter(None, [self.schema.primary_key, *keys])))
+        self.parallel = not self._keys
+
+    @classmethod
+    def from_file(cls, setting: Setting) -> "Check":
+        if isinstance(setting.value, str):
+            return cls(setting.file())
+        chosen = parse_options(CheckSettings, setting.mapping(), "check")
+        inner = setting.inner("schema")
+        inline = not isinstance(chosen.schema, str)
+        schema = parse_schema(inner.document, inner.value, inner.path) if inline else inner.file()
+        return cls(schema, extra_columns=chosen.extra_columns, allow_missing=chosen.allow_missing)
+
+    def prepare(self) -> None:
+        self._checkers = [Checker(field) for field in self.schema.fields]
+        self._unique = UniqueKeys(self._keys) if self._keys else None
+
+    def process(self, batch: Batch) -> Batch:
+        if batch.frame is None:
+            cells, extras = self._from_dicts(batch)
+        else:
+            present = frames.columns_of(batch.frame)
+            found = self._pair(batch, present)
+            cells = {name: Cells.of_column(present.pop(spelling)) for name, spelling in found.items()}
+            extras = list(present)
+        self._tell_of(batch, extras)
+        typed: dict[str, pl.Series] = {}
+        faults: dict[int, Fault] = {}
+        for checker in self._checkers:
+            name = checker.field.name
+            given = cells.get(name) or Cells(pl.Series(dtype=pl.String).clear(len(batch)))
+            typed[name], found_faults = checker.read(given)
+            faults = found_faults | faults
+        if self._unique:
+            faults |= self._unique.repeats(batch, typed, faults)
+        self._put(batch, typed, extras if self._options.extra_columns == "keep" else [])
+        batch.reject(faults)
+        return batch
+
+    def _put(self, batch: Batch, typed: dict[str, pl.Series], kept: list[str]) -> None:
+        if kept and batch.frame is None:
+            both = zip(frames.to_records(frames.frame_of(typed)), batch.dicts(), strict=True)
+            wanted = set(kept) - set(typed)
+            records = [new | {key: value for key, value in old.items() if key in wanted} for new, old in both]
+            batch.replace(records, batch.columns and [*typed, *kept])
+        else:
+            present = frames.columns_of(batch.frame) if kept and batch.frame is not None else {}
+            batch.replace(frames.frame_of(typed | {name: present[name] for name in kept}))
+        batch.schema, batch.fixed = self.schema, self._options.extra_columns != "keep"
+
+    def _from_dicts(self, batch: Batch) -> tuple[dict[str, Cells], list[str]]:
+        """Without a header, each record may spell a name in its own way."""
+        names = [name for name in batch.columns or columns.names_in(batch.dicts()) if isinstance(name, str)]
+        rounds = [self._pair(batch, names)]
+        left = [name for name in names if name not in rounds[0].values()]
+        while batch.columns is None and (more := match_names(self.schema.names, left)):
+            rounds.append(more)
+            left = [name for name in left if name not in more.values()]
+        present = columns.basic_columns(batch, [spelling for found in rounds for spelling in found.values()])
+        given = {name: present[spelling] for name, spelling in rounds[0].items()}
+        for name, spelling in (pair for found in rounds[1:] for pair in found.items()):
+            pairs = list(zip(given[name], present[spelling], strict=True))
+            given[name] = [second if first is None else first for first, second in pairs]
+            left += (
+                [spelling] if any(first is not None and second is not None for first, second in pairs) else []
+            )
+        return {name: Cells.of_values(column) for name, column in given.items()}, left
+
+    def _pair(self, batch: Batch, present: Iterable[str]) -> dict[str, str]:
+        found = match_names(self.schema.names, present)
+        missing = [name for name in self.schema.names if name not in found]
+        if missing and batch.columns is not None:
+            if not self._options.allow_missing:
+                others = [name for name in present if name not in found.values()]
+                close = suggestion(missing[0], others)
+                hint = f" ({close})" if close.startswith("did") else ""
+                advice = "Correct the header or the schema, or pass --allow-missing"
+                if len(missing) > len(found):
+                    advice += (
+                        f". The header was read as {', '.join(batch.columns[:8])}; "
+                        "--header-row can name another"
+                    )
+                raise RowmillError(
+                    f"{batch.origin.source} has no column {', '.join(missing[:10])}{hint}. {advice}"
+                )
+            batch.note("not in the header, so empty", missing)
+        return found
+
+    def _tell_of(self, batch: Batch, extras: list[str]) -> None:
+        policy = self._options.extra_columns
+        if extras and policy == "fail":
+            raise RowmillError(
+                f"{batch.origin.source} has columns outside the schema: {', '.join(extras[:10])}. "
+                "Add them to it, or pass --extra-columns ignore or keep"
+            )
+        batch.note(
+            "kept unchecked, outside the schema" if policy == "keep" else "left out, outside the schema",
+            extras,
+        )
+
+
+def validate(schema: SchemaLike, *, extra_columns: str = "ignore", allow_missing: bool = False) -> Step:
+    """The step that checks records against a Table Schema: a file, or a dict."""
+    return Check(schema, extra_columns=extra_columns, allow_missing=allow_missing)

@@ -1,0 +1,15 @@
+"""The options of a check. They stand apart, so that `--help` need not import Polars."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from rowmill.core.options import Options
+
+
+class CheckOptions(Options, frozen=True, kw_only=True):
+    extra_columns: Annotated[
+        Literal["ignore", "keep", "fail"],
+        Meta(description="For columns outside the schema. Default: ignore."),
+    ] = "ignore"
+    allow_missing: Annotated[bool, Meta(description="Take a field that the header lacks as empty.")] = False

@@ -1,0 +1,148 @@
+"""Filtering records, and deriving fields, with SQL expressions."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+import polars as pl
+
+from rowmill.core import columns, frames
+from rowmill.core.batch import Batch
+from rowmill.core.document import Setting
+from rowmill.core.errors import RowmillError
+from rowmill.core.protocols import Step
+from rowmill.core.reject import Fault
+from rowmill.core.values import SpeltFloat
+from rowmill.steps.fields import FieldStep, put_column
+from rowmill.steps.sql_expression import SqlExpression, Unfit
+
+_FOR_NULL = (pl.Null(), pl.String(), pl.Int64(), frames.NAIVE, pl.Boolean())
+
+
+class _ExpressionStep(FieldStep):
+    def evaluate(
+        self, batch: Batch, expression: SqlExpression
+    ) -> tuple[pl.Series | list[Any], dict[int, Fault]]:
+        found = self.find(batch, expression.names)
+        if batch.frame is None:
+            present = columns.basic_columns(batch, list(found.values()))
+            return _on_values(expression, {name: present[key] for name, key in found.items()}, len(batch))
+        every = frames.columns_of(batch.frame)
+        inputs = {name: every[key] for name, key in found.items()}
+        try:
+            return expression.evaluate(inputs, len(batch))
+        except Unfit as error:
+            texts = [name for name, column in inputs.items() if column.dtype == pl.String]
+            hint = f". {', '.join(texts)}: text, until a schema or CAST gives it a type" if texts else ""
+            raise RowmillError(f"{self.label}: cannot work out {expression.text}: {error}{hint}") from error
+
+
+def _on_values(
+    expression: SqlExpression, inputs: dict[str, list[Any]], size: int
+) -> tuple[list[Any], dict[int, Fault]]:
+    """Records are grouped by their values' types, so that no result depends on a record's neighbours."""
+    groups: dict[tuple[type, ...], list[int]] = {}
+    for index, *row in zip(range(size), *inputs.values(), strict=True):
+        groups.setdefault(tuple(map(_kind, row)), []).append(index)
+    results: list[Any] = [None] * size
+    faults: dict[int, Fault] = {}
+    for indexes in groups.values():
+        some = {name: _series([column[index] for index in indexes]) for name, column in inputs.items()}
+        problem = None
+        for typed in _with_nulls_typed(some):
+            try:
+                column, found = expression.evaluate(typed, len(indexes))
+            except Unfit as error:
+                problem = problem or Fault(f"cannot work out {expression.text}", detail=str(error))
+                continue
+            for index, value in zip(indexes, frames.to_values(column), strict=True):
+                results[index] = value
+            faults |= {indexes[place]: fault for place, fault in found.items()}
+            break
+        else:
+            faults |= dict.fromkeys(indexes, problem or Fault(""))
+    return results, faults
+
+
+def _kind(value: Any) -> type:
+    kind = type(value)
+    return object if kind is int and not -(2**63) <= value < 2**63 else float if kind is SpeltFloat else kind
+
+
+def _series(same_kind: list[Any]) -> pl.Series:
+    if isinstance(same_kind[0], float):
+        return columns.to_series(same_kind, pl.Float64())
+    if isinstance(same_kind[0], datetime):
+        return columns.to_series(same_kind, frames.NAIVE)
+    seen = columns.Column()
+    seen.see(same_kind)
+    return columns.to_series(same_kind, seen.dtype() or pl.String())
+
+
+def _with_nulls_typed(inputs: dict[str, pl.Series]) -> Iterator[dict[str, pl.Series]]:
+    """A null has no type in JSON, but Polars's functions want one."""
+    has_null = any(column.dtype == pl.Null for column in inputs.values())
+    for dtype in _FOR_NULL if has_null else _FOR_NULL[:1]:
+        yield {
+            name: column.cast(dtype) if column.dtype == pl.Null else column for name, column in inputs.items()
+        }
+
+
+class Filter(_ExpressionStep):
+    """Keeps the records for which a SQL condition is true, and drops the rest."""
+
+    Options = str
+
+    def __init__(self, condition: str) -> None:
+        self._condition = SqlExpression(condition, None)
+        super().__init__("filter", self._condition.names)
+
+    @classmethod
+    def from_file(cls, setting: Setting) -> "Filter":
+        return cls(setting.texts(str))
+
+    def process(self, batch: Batch) -> Batch:
+        result, faults = self.evaluate(batch, self._condition)
+        verdicts = result if isinstance(result, list) else result.to_list()
+        if not set(map(type, verdicts)) <= {bool, type(None)}:
+            raise RowmillError(f"{self.label}: {self._condition.text} is not a condition, true or false")
+        batch.reject(faults)
+        kept = (verdict for index, verdict in enumerate(verdicts) if index not in faults)
+        batch.drop([index for index, verdict in enumerate(kept) if not verdict])
+        return batch
+
+
+class Derive(_ExpressionStep):
+    """Sets fields to SQL expressions, as name: expression, in order."""
+
+    Options = dict[str, str]
+
+    def __init__(self, fields: Mapping[str, str]) -> None:
+        self._fields = {name: SqlExpression(text, name) for name, text in fields.items()}
+        super().__init__("derive", [name for each in self._fields.values() for name in each.names])
+
+    @classmethod
+    def from_file(cls, setting: Setting) -> "Derive":
+        fields = setting.texts(dict[str, str])
+        for name, text in fields.items():
+            with setting.document.at(*setting.path, name):
+                SqlExpression(text, name)
+        return cls(fields)
+
+    def process(self, batch: Batch) -> Batch:
+        for name, expression in self._fields.items():
+            result, faults = self.evaluate(batch, expression)
+            put_column(batch, name, result)
+            batch.reject(faults)
+        batch.schema = batch.schema and batch.schema.without(list(self._fields))
+        return batch
+
+
+def filter(condition: str) -> Step:
+    """The step that keeps the records for which a SQL condition is true: `filter("amount > 0")`."""
+    return Filter(condition)
+
+
+def derive(fields: Mapping[str, str] | None = None, /, **named: str) -> Step:
+    """The step that sets fields to SQL expressions: `derive(total="quantity * price")`."""
+    return Derive({**(fields or {}), **named})

@@ -1,0 +1,139 @@
+"""Renaming and selecting fields; and how any step finds the fields that it names."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import polars as pl
+
+from rowmill.core import columns, frames
+from rowmill.core.batch import Batch
+from rowmill.core.document import Setting
+from rowmill.core.errors import RowmillError, UsageError, suggestion
+from rowmill.core.names import match_names
+from rowmill.core.protocols import Step
+from rowmill.core.reject import Fault
+
+
+class FieldStep(Step):
+    """A step that names fields. They are found in any letter case or spacing, and must exist.
+
+    JSON records need not all have a field, so there a misspelt name shows only at the end of the run.
+    """
+
+    parallel = False
+
+    def __init__(self, label: str, names: Iterable[str]) -> None:
+        self.label = label
+        self._names = list(names)
+
+    def prepare(self) -> None:
+        self._seen: set[str] = set()
+        self._others: list[str] | None = None
+
+    def find(self, batch: Batch, names: Sequence[str] | None = None) -> dict[str, str]:
+        """Each name's spelling in the batch; as it is, where no record has it."""
+        names = self._names if names is None else names
+        present = batch.columns if batch.columns is not None else columns.names_in(batch.dicts())
+        present = [name for name in present if isinstance(name, str)]
+        found = match_names(names, present)
+        self._seen.update(found)
+        self._others = present or self._others
+        for name in names:
+            if name not in found and batch.columns is not None:
+                raise self._missing(name)
+        return {name: found.get(name, name) for name in names}
+
+    def finish(self) -> Iterable[Batch]:
+        for name in self._names:
+            if name not in self._seen and self._others:
+                raise self._missing(name)
+        return ()
+
+    def _missing(self, name: str) -> RowmillError:
+        return RowmillError(
+            f"{self.label}: no record has a field {name}: {suggestion(name, self._others or ())}"
+        )
+
+
+class Rename(FieldStep):
+    """Gives fields new names, as old: new."""
+
+    Options = dict[str, str]
+
+    def __init__(self, names: Mapping[str, str]) -> None:
+        super().__init__("rename", names)
+        if len(set(names.values())) < len(names):
+            raise UsageError("rename gives two fields one name")
+        self._new = dict(names)
+
+    @classmethod
+    def from_file(cls, setting: Setting) -> "Rename":
+        return cls(setting.texts(dict[str, str]))
+
+    def process(self, batch: Batch) -> Batch:
+        new = {spelling: self._new[name] for name, spelling in self.find(batch).items()}
+        after = batch.columns and [new.get(name, name) for name in batch.columns]
+        if after and len(set(after)) < len(after):
+            taken = next(name for name in after if after.count(name) > 1)
+            raise RowmillError(f"{self.label}: there is already a field {taken}")
+        if batch.frame is not None and after:
+            batch.replace(
+                frames.frame_of(dict(zip(after, frames.columns_of(batch.frame).values(), strict=True)))
+            )
+        else:
+            before = batch.dicts()
+            records = [{new.get(name, name): value for name, value in record.items()} for record in before]
+            clashes = [index for index, record in enumerate(records) if len(record) < len(before[index])]
+            batch.replace(records, after)
+            batch.reject(dict.fromkeys(clashes, Fault("already has a field of the name that rename gives")))
+        if batch.schema:
+            batch.schema = batch.schema.renamed({name: new.get(name, name) for name in batch.schema.names})
+        return batch
+
+
+class Select(FieldStep):
+    """Keeps these fields, in this order."""
+
+    Options = list[str]
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__("select", dict.fromkeys(names))
+        if not names:
+            raise UsageError("select needs at least one field")
+
+    @classmethod
+    def from_file(cls, setting: Setting) -> "Select":
+        return cls(setting.texts(list[str]))
+
+    def process(self, batch: Batch) -> Batch:
+        found = self.find(batch)
+        if batch.frame is not None:
+            present = frames.columns_of(batch.frame)
+            batch.replace(frames.frame_of({name: present[spelling] for name, spelling in found.items()}))
+        else:
+            pairs = found.items()
+            records = [{name: each[key] for name, key in pairs if key in each} for each in batch.dicts()]
+            batch.replace(records, batch.columns and list(found))
+        if batch.schema:
+            batch.schema = batch.schema.renamed({spelling: name for name, spelling in found.items()})
+        return batch
+
+
+def put_column(batch: Batch, name: str, column: pl.Series | list[object]) -> None:
+    """Set one field of every record."""
+    if isinstance(column, list):
+        records = [record | {name: value} for record, value in zip(batch.dicts(), column, strict=True)]
+        batch.replace(records, batch.columns and list(dict.fromkeys([*batch.columns, name])))
+    elif batch.frame is None:
+        put_column(batch, name, frames.to_values(column))
+    else:
+        batch.replace(frames.frame_of(frames.columns_of(batch.frame) | {name: column}))
+
+
+def rename(names: Mapping[str, str]) -> Step:
+    """The step that gives fields new names: `rename({"old": "new"})`."""
+    return Rename(names)
+
+
+def select(*names: str | Sequence[str]) -> Step:
+    """The step that keeps these fields, in this order."""
+    return Select([name for each in names for name in ([each] if isinstance(each, str) else each)])

@@ -1,0 +1,70 @@
+"""Keys that must not repeat, kept in a temporary SQLite database so that memory does not grow."""
+
+import sqlite3
+from collections.abc import Container, Mapping
+
+import polars as pl
+
+from rowmill.core import frames
+from rowmill.core.batch import Batch
+from rowmill.core.errors import RowmillError
+from rowmill.core.reject import Fault
+from rowmill.core.values import quoted
+
+CACHE_KIB = 32_000
+
+
+class UniqueKeys:
+    """The first record with a key keeps it. A record that is rejected for anything claims none."""
+
+    def __init__(self, keys: list[tuple[str, ...]]) -> None:
+        self._keys = keys
+        self._sources: dict[str, int] = {}
+        self._database = sqlite3.connect("", check_same_thread=False)
+        self._database.executescript(f"PRAGMA journal_mode = MEMORY; PRAGMA cache_size = -{CACHE_KIB}")
+        self._names = [[f"k{number}_{part}" for part in range(len(key))] for number, key in enumerate(keys)]
+        every = [name for names in self._names for name in names]
+        unique = ", ".join(f"UNIQUE ({', '.join(names)})" for names in self._names)
+        self._database.execute(f"CREATE TABLE seen (source, line, {', '.join(every)}, {unique})")
+        self._insert = f"INSERT INTO seen VALUES (?, ?{', ?' * len(every)})"
+
+    def repeats(
+        self, batch: Batch, typed: Mapping[str, pl.Series], rejected: Container[int]
+    ) -> dict[int, Fault]:
+        source = self._sources.setdefault(batch.origin.source, len(self._sources))
+        parts = [_keys_of(typed[name]) for key in self._keys for name in key]
+        rows = list(zip([source] * len(batch), map(batch.origin.line, batch.rows), *parts, strict=True))
+        indexes = [index for index in range(len(rows)) if index not in rejected]
+        faults = {}
+        rest = iter(indexes)
+        while True:
+            try:
+                self._database.executemany(self._insert, map(rows.__getitem__, rest))
+            except sqlite3.IntegrityError:
+                index = indexes[-1 - rest.__length_hint__()]  # type: ignore[attr-defined]
+                faults[index] = self._fault(rows[index], source)
+            except sqlite3.Error as error:
+                raise RowmillError(f"cannot keep the unique keys in the temporary folder: {error}") from error
+            else:
+                return faults
+
+    def _fault(self, row: tuple[object, ...], source: int) -> Fault:
+        rest = row[2:]
+        for key, names in zip(self._keys, self._names, strict=True):
+            value, rest = rest[: len(key)], rest[len(key) :]
+            query = f"SELECT source, line FROM seen WHERE {' AND '.join(f'{name} = ?' for name in names)}"
+            if first := self._database.execute(query, value).fetchone():
+                where = "" if first[0] == source else f" of {list(self._sources)[first[0]]}"
+                detail = (
+                    f"{', '.join(quoted(str(part)) for part in value)} is also at line {first[1]:,}{where}"
+                )
+                return Fault("not unique", ", ".join(key), detail)
+        raise AssertionError("a key was refused that no row has")
+
+
+def _keys_of(column: pl.Series) -> list[object]:
+    """Equal values give equal keys, however they were spelt."""
+    plain = frames.comparable(column)
+    if plain.dtype.is_float():
+        plain = plain + 0.0  # -0.0 is 0.0
+    return (plain if plain.dtype == pl.Int64 else frames.as_text(plain)).to_list()

@@ -1,0 +1,135 @@
+"""Python from a pipeline file, compiled so that errors point at the file's own lines."""
+
+import ast
+import inspect
+import os
+import runpy
+import sys
+import traceback
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from types import CodeType
+from typing import Any
+
+from msgspec import Struct
+
+from rowmill.core.document import Setting
+from rowmill.core.errors import UsageError, suggestion
+
+_OWN_FOLDER = os.path.dirname(os.path.dirname(__file__))
+
+
+class Snippet(Struct, frozen=True):
+    text: str
+    file: str
+    line: int
+
+    @classmethod
+    def of(cls, setting: Setting) -> "Snippet":
+        return cls(setting.value, setting.document.name, setting.document.text_line(*setting.path))
+
+    def compiled(self, as_function: bool = False) -> CodeType:
+        try:
+            module = ast.parse("\n" * (self.line - 1) + self.text, self.file)
+            if as_function:
+                body, module = module.body, ast.parse("def step(row): pass")
+                ast.increment_lineno(module, self.line - 1)
+                module.body[0].body = body or module.body[0].body  # type: ignore[attr-defined]
+            return compile(module, self.file, "exec")
+        except SyntaxError as error:
+            raise UsageError(
+                f"{self.file}, line {error.lineno or self.line}: not Python: {error.msg}", placed=True
+            ) from None
+
+
+class InlineCode:
+    """The body of a function of `row`. Parameters, and what the set-up defines, are its globals."""
+
+    def __init__(self, code: Snippet, setup: Snippet | None, params: dict[str, Any], yields: bool) -> None:
+        self._code, self._setup, self._params = code, setup, params
+        if setup:
+            setup.compiled()
+        body = next(each for each in code.compiled(as_function=True).co_consts if isinstance(each, CodeType))
+        if bool(body.co_flags & inspect.CO_GENERATOR) != yields:
+            raise UsageError(
+                "a rowfilter must yield its rows" if yields else "apply cannot yield: use rowfilter"
+            )
+
+    def __call__(self) -> Callable[..., Any]:
+        names = {"__name__": "pipeline", **self._params}
+        if self._setup:
+            exec(self._setup.compiled(), names)
+        defined: dict[str, Callable[..., Any]] = {}
+        exec(self._code.compiled(as_function=True), names, defined)
+        return defined["step"]
+
+
+class ModuleFunction:
+    """A function from a module or a file, looked for beside the pipeline file first."""
+
+    def __init__(self, reference: str, folder: str, setup: Snippet | None, params: dict[str, Any]) -> None:
+        self._reference, self._folder, self._setup, self._params = reference, folder, setup, params
+        if setup:
+            setup.compiled()
+        self._found: Callable[..., Any] | None = self._find()
+        if not setup:
+            check_call(self._found, params)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_found": None}
+
+    def __call__(self) -> Callable[..., Any]:
+        function, names = self._found or self._find(), dict(self._params)
+        if self._setup:  # what it defines is passed on, where the function has a parameter of that name
+            exec(self._setup.compiled(), names)
+        wanted = list(inspect.signature(function).parameters)[1:]
+        params = {name: value for name, value in names.items() if name in self._params or name in wanted}
+        check_call(function, params)
+        return partial(function, **params) if params else function
+
+    def _find(self) -> Callable[..., Any]:
+        module, _, name = self._reference.rpartition(":" if ":" in self._reference else ".")
+        if not module:
+            raise UsageError(f"function is MODULE:NAME or FILE.py:NAME; not {self._reference}")
+        if (folder := os.path.abspath(self._folder)) not in sys.path:
+            sys.path.insert(0, folder)
+        try:
+            is_file = module.endswith(".py")
+            names = (
+                runpy.run_path(os.path.join(self._folder, module)) if is_file else vars(import_module(module))
+            )
+        except (Exception, SystemExit) as error:
+            raise UsageError(f"cannot load {module}: {error!r}", traceback=user_traceback(error)) from error
+        functions = {key: value for key, value in names.items() if callable(value)}
+        if name not in functions:
+            raise UsageError(f"{module} has no function {name}: {suggestion(name, functions)}")
+        return functions[name]  # type: ignore[no-any-return]
+
+
+def check_call(function: Callable[..., Any], params: dict[str, Any]) -> None:
+    """A mistaken parameter would otherwise reject every record."""
+    try:
+        inspect.signature(function).bind({}, **params)
+    except TypeError as error:
+        raise UsageError(
+            f"cannot call {getattr(function, '__name__', function)}(row, ...): {error}"
+        ) from None
+    except ValueError:  # a built-in without a signature
+        return
+
+
+def user_traceback(error: BaseException) -> list[str]:
+    """Its lines, without rowmill's own frames; none if the user's code never ran."""
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [
+        each
+        for each in frames
+        if not each.filename.startswith(
+            (_OWN_FOLDER, "<frozen", os.path.dirname(inspect.__file__) + "/importlib")
+        )
+    ]
+    if not theirs and not isinstance(error, SyntaxError):
+        return []
+    lines = ["Traceback (most recent call last):\n", *traceback.format_list(theirs)]
+    return "".join([*lines, *traceback.format_exception_only(error)]).splitlines()

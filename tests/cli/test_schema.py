@@ -1,0 +1,106 @@
+import json
+
+import pytest
+import yaml
+
+import rowmill
+from tests.support import running
+from tests.support.running import write
+from tests.support.tables import loaded, schema
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1", "-20", ""], {"type": "integer"}),
+        (["1", "NA"], {"type": "integer", "missingValues": ["NA"]}),
+        (["1", "007"], {"type": "string"}),
+        (["+4930123", "+4930124"], {"type": "string"}),
+        (["1" * 23], {"type": "string"}),
+        (["1", "2.5", "1e-3"], {"type": "number"}),
+        (["1.50", "19.99"], {"type": "number", "scale": 2}),
+        (["1.234", "1,5"], {"type": "number", "decimalChar": ",", "groupChar": "."}),
+        (["0", "1"], {"type": "integer"}),
+        (["Yes", "no"], {"type": "boolean"}),
+        (["2026-01-31", "31 Jan 2026"], {"type": "date"}),
+        (["03/04/2026", "31/01/2026"], {"type": "date", "format": "%d/%m/%Y"}),
+        (["2026-01-31 10:00", "2026-01-31"], {"type": "datetime"}),
+        (["10:00"], {"type": "time"}),
+        (["10.0.0.1"], {"type": "string", "format": "ip4"}),
+        (["NA", "DE"], {"type": "string"}),
+        ([""], {"type": "string"}),
+    ],
+)
+def test_infer_gives_the_narrowest_type_that_reads_every_cell(cells, expected):
+    write("in.csv", "n;a\n" + "".join(f"x;{cell}\n" for cell in cells))
+    inferred = rowmill.infer_schema("in.csv")
+    assert inferred["fields"][1] == {"name": "a", **expected}
+    assert loaded(["in.csv"], schema=inferred).faults == []
+
+
+@pytest.mark.parametrize("cell", ["03/04/2026", "1,234"])
+def test_infer_leaves_what_has_two_readings_to_the_user(cell):
+    field = rowmill.infer_schema(write("in.csv", f"n;a\nx;{cell}\n"))["fields"][1]
+    assert field["type"] == "string" and "two ways" in field["description"]
+
+
+def test_infer_reads_the_whole_input_and_keeps_json_strings():
+    lines = [b'{"a":1,"s":"12","d":"2026-01-31","j":[1]}'] * 100_000 + [b'{"a":1.5,"late":true}']
+    result = running.rowmill("schema", "infer", write("in.jsonl", lines))
+    types = {field["name"]: field["type"] for field in yaml.safe_load(result.stdout)["fields"]}
+    assert types == {"a": "number", "s": "string", "d": "date", "j": "array", "late": "boolean"}
+    assert running.rowmill("schema", "infer", "in.jsonl", "-o", "s.json").returncode == 0
+    assert running.rowmill("check", "in.jsonl", "--schema", "s.json").returncode == 0
+    assert "--overwrite" in running.rowmill("schema", "infer", "in.jsonl", "-o", "s.json").stderr
+
+
+def limited(kind="integer", **constraints):
+    return {"type": kind, "constraints": constraints}
+
+
+@pytest.mark.parametrize(
+    ("looser", "stricter"),
+    [
+        ("number", "integer"),
+        ("integer", limited(required=True)),
+        ("integer", limited(unique=True)),
+        (limited(minimum=9), limited(minimum=10)),
+        ("integer", limited(minimum=0)),
+        (limited(maximum=10), limited(maximum=9)),
+        (limited("date", maximum="2026-02-01"), limited("date", maximum="31.01.2026")),
+        (limited(enum=[1, 2]), limited(enum=[1])),
+        (limited("string", maxLength=5), limited("string", maxLength=4)),
+        ("string", limited("string", pattern="a")),
+        ("string", {"format": "email"}),
+        ({"type": "number", "scale": 3}, {"type": "number", "scale": 2}),
+    ],
+)
+def test_tightening_breaks_and_loosening_is_safe(looser, stricter):
+    assert [change.breaking for change in rowmill.diff_schemas(schema(a=looser), schema(a=stricter))] == [
+        True
+    ]
+    assert [change.breaking for change in rowmill.diff_schemas(schema(a=stricter), schema(a=looser))] == [
+        False
+    ]
+
+
+def test_diff_lists_changes_with_an_exit_code_for_ci():
+    def diff(old, new):
+        result = running.rowmill(
+            "schema", "diff", write("old.json", json.dumps(old)), write("new.json", json.dumps(new))
+        )
+        return result.returncode, result.stdout.decode().splitlines()
+
+    old = schema(a="string", b={"type": "number", "unit": "m"}, c="date")
+    assert diff(old, old) == (0, ["no changes"])
+    assert diff(old, {"fields": [*old["fields"], {"name": "d"}]}) == (0, ["safe      d: added, optional"])
+    assert diff(old, schema(a="integer", b={"type": "number", "unit": "km"}, d=limited(required=True))) == (
+        1,
+        [
+            "breaking  c: removed",
+            "breaking  a: type was string, is integer",
+            "breaking  b: unit was m, is km",
+            "breaking  d: added, required",
+        ],
+    )
+    assert diff(old, {})[0] == 2

@@ -1,0 +1,59 @@
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import rowmill
+from tests.support import running
+from tests.support.running import files, write
+
+
+def tree():
+    return sorted(str(path.relative_to("out")) for path in Path("out").rglob("*") if path.is_file())
+
+
+def test_a_folder_is_partitioned_as_query_engines_expect():
+    write("in.csv", "Country,year,n\nDE,2025,1\nFR,2026,2\nDE,2025,3\n")
+    arguments = ["--partition-by", "country", "--partition-by", "year", "--output-format", "parquet"]
+    assert running.rowmill("load", "in.csv", "out", *arguments).returncode == 0
+    assert tree() == ["country=DE/year=2025/part-0.parquet", "country=FR/year=2026/part-0.parquet"]
+    assert pl.read_parquet(f"out/{tree()[0]}", hive_partitioning=False)["n"].to_list() == ["1", "3"]
+
+
+def test_no_value_can_leave_the_folder_or_meet_another():
+    values = [
+        "../../x",
+        "..",
+        "a/b",
+        "a%2Fb",
+        "a\0\n",
+        "é" * 300,
+        "é" * 300 + "x",
+        None,
+        "__HIVE_DEFAULT_PARTITION__",
+        {"a": 1},
+    ]
+    rowmill.load([{"k": value} for value in values], "out", partition_by="k")
+    assert files() == ["out"] and len(tree()) == len(values)
+    assert all(name.startswith("k=") and name.count("/") == 1 and len(name) < 130 for name in tree())
+
+
+def test_overwrite_replaces_only_what_rowmill_made():
+    rowmill.load([{"k": "a"}], "out/", partition_by="k")
+    with pytest.raises(rowmill.RowmillError, match="--overwrite"):
+        rowmill.load([{"k": "b"}], "out/", partition_by="k")
+    rowmill.load([{"k": "b"}], "out/", partition_by="k", overwrite=True)
+    assert (files(), tree()) == (["out"], ["k=b/part-0.jsonl"])
+    write("out/thesis.txt", "mine")
+    with pytest.raises(rowmill.RowmillError, match=r"such as thesis\.txt"):
+        rowmill.load([{"k": "c"}], "out/", overwrite=True)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"partition_by": "kk"}, "field kk"), ({"partition_by": "k", "max_partitions": 2}, "--max-partitions")],
+)
+def test_a_failure_leaves_no_folder(settings, message):
+    with pytest.raises(rowmill.RowmillError, match=message):
+        rowmill.load([{"k": n} for n in range(3)], "out", **settings)
+    assert files() == []

@@ -1,0 +1,150 @@
+from decimal import Decimal
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import rowmill
+from rowmill import convert, derive, rename, select, validate
+from tests.support.tables import loaded, refusal, schema
+
+TYPED = schema(a="integer", b="integer", m={"type": "number", "scale": 2}, f="number", d="date", s="string")
+ROW = "a,b,m,f,d,s\n4611686018427387904,4,19.99,1e308,2026-01-31,x\n7,0,0.10,2.5,2025-01-01,12\n"
+
+
+def derived(expression):
+    result = loaded(ROW, steps=[validate(TYPED), derive(r=expression)])
+    found = {record["a"] == 7: record["r"] for record in result.records} | {
+        line == 3: reason for line, reason in result.faults
+    }
+    return [found[False], found[True]]
+
+
+@pytest.mark.parametrize(
+    ("expression", "results"),
+    [
+        ("a * b", ["overflow in a * b", 0]),
+        ("a + a", ["overflow in a + a", 14]),
+        ("a * b * a * a > 0", ["overflow in a * b * a * a > 0", False]),
+        ("-a - a - 1", ["overflow in -a - a - 1", -15]),
+        ("power(a, 2)", ["overflow in power(a, 2)", 49]),
+        ("(a + 1) - a", [1, 1]),
+        ("a % 5", [4, 2]),
+        ("f * 10", ["overflow, or no number, in f * 10", 25]),
+        ("8 / b", [2, "division by zero in 8 / b"]),
+        ("a % b", [0, "division by zero in a % b"]),
+        ("CASE WHEN b > 0 THEN 8 / b ELSE 0 END", [2, 0]),
+        ("b <> 0 AND 8 / b > 1", [True, False]),
+        ("8 / NULLIF(b, 0)", [2, None]),
+        ("m * 1.19", [Decimal("23.7881"), Decimal("0.1190")]),
+        ("CAST(s AS INTEGER)", ["cannot work out CAST(s AS INTEGER)", 12]),
+        ("d >= '2026-01-01'", [True, False]),
+        ("d BETWEEN '2024-12-31' AND '2025-06-01'", [False, True]),
+        ("d IN ('2026-01-31')", [True, False]),
+        ("d + INTERVAL '1 day'", ["2026-02-01", "2025-01-02"]),
+        ("upper(S) || '!'", ["X!", "12!"]),
+        ("'fixed'", ["fixed", "fixed"]),
+    ],
+)
+def test_a_result_is_right_or_its_record_is_rejected(expression, results):
+    assert derived(expression) == results
+
+
+BIG = st.sampled_from([0, 1, -1, 3, 2**31, 2**32, 2**62, 2**63 - 1, -(2**63)])
+
+
+@given(
+    st.lists(st.tuples(BIG, BIG), min_size=1, max_size=6),
+    st.sampled_from(["a + b", "a - b", "a * b", "abs(a)", "-a"]),
+)
+def test_integers_never_wrap_around(pairs, expression):
+    exact = [eval(expression, {"a": a, "b": b}) for a, b in pairs]
+    result = loaded([{"a": a, "b": b} for a, b in pairs], steps=[derive(r=expression)])
+    assert [record["r"] for record in result.records] == [each for each in exact if -(2**63) <= each < 2**63]
+
+
+def test_narrow_integers_are_widened():
+    frame = pl.DataFrame({"a": pl.Series([100], dtype=pl.Int8)})
+    assert loaded(frame, steps=[derive(r="a * a")]).records[0]["r"] == 10_000
+
+
+def test_a_filter_drops_what_is_not_true_and_leaves_raw_lines_as_they_are():
+    content = '{ "a": 2, "p": 1.10 }\n{"a": 0}\n{}\n{"a": "two"}\n{"a": 2.5}'
+    result = loaded(content, "in.jsonl", steps=[rowmill.filter("a > 1")])
+    assert result.text == '{ "a": 2, "p": 1.10 }\n{"a": 2.5}'
+    assert (result.report.dropped, result.faults) == (2, [(4, "cannot work out a > 1")])
+
+
+def test_on_json_a_step_touches_only_its_own_fields():
+    content = '{"a":9007199254740993,"p":12345678901234567.89,"s":null}\n{"a":1.5,"p":1.10,"s":"x"}'
+    steps = [
+        derive(b="a + 1", c="b * 2", s="upper(s)"),
+        rename({"P": "price"}),
+        select("price", "b", "c", "s"),
+    ]
+    assert loaded(content, "in.jsonl", steps=steps).text.splitlines() == [
+        '{"price":12345678901234567.89,"b":9007199254740994,"c":18014398509481988,"s":null}',
+        '{"price":1.10,"b":2.5,"c":5.0,"s":"X"}',
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("in.csv", "amount,b\n1,2\n"), ("in.jsonl", '{"amount":1,"b":2}')]
+)
+@pytest.mark.parametrize(
+    "step",
+    [lambda: rowmill.filter("amuont IS NULL"), lambda: select("amuont"), lambda: rename({"amuont": "x"})],
+)
+def test_a_misspelt_field_fails_the_run(name, content, step):
+    assert "no record has a field amuont: did you mean amount?" in refusal(content, name, steps=[step()])
+
+
+def test_a_rename_never_overwrites_a_field():
+    assert "already a field b" in refusal("a,b\nx,y\n", steps=[rename({"a": "b"})])
+    assert loaded("a,b\nx,y\n", steps=[rename({"a": "b", "b": "a"})]).text == '{"b":"x","a":"y"}'
+    assert loaded('{"a":1}\n{"a":1,"b":2}', "in.jsonl", steps=[rename({"a": "b"})]).faults[0][0] == 2
+
+
+@pytest.mark.parametrize("expression", ["a > 1", "a + b"])
+def test_text_is_not_taken_for_numbers(expression):
+    assert "until a schema or CAST" in refusal("a,b\n1,2\n", steps=[derive(r=expression)])
+
+
+@pytest.mark.parametrize(
+    "expression", ["sum(a)", "count(*)", "row_number() over ()", "(select 1)", "a b", "date(s)", "a +"]
+)
+def test_what_is_not_a_function_of_one_record_is_refused(expression):
+    with pytest.raises(rowmill.UsageError):
+        derive(r=expression)
+
+
+@pytest.mark.parametrize(
+    ("unit", "to", "value", "result"),
+    [
+        ("km", "m", "1,5", "1500.0"),
+        ("degF", "degC", "212", "100.0"),
+        ("degF", "degC", "32", "0.0"),
+        ("lb", "kg", "1", "0.45359237"),
+        ("km/h", "m/s", "36", "10.0"),
+    ],
+)
+def test_units_are_converted(unit, to, value, result):
+    assert (
+        loaded(f"n;a\nx;{value}\n", steps=[convert("a", unit=unit, to=to)]).text
+        == f'{{"n":"x","a":{result}}}'
+    )
+
+
+def test_the_unit_comes_from_the_schema_and_follows_the_field():
+    steps = [
+        validate(schema(a={"type": "integer", "unit": "km"})),
+        rename({"a": "b"}),
+        convert("b", to="m"),
+        convert("b", to="cm"),
+    ]
+    assert loaded("a\n2\n", steps=steps).records == [{"b": 200_000}]
+    assert "has no unit" in refusal("a\n2\n", steps=[convert("a", to="m")])
+    for unit, message in (("kg", "different things"), ("furlongs", "not a unit")):
+        with pytest.raises(rowmill.UsageError, match=message):
+            convert("a", unit=unit, to="m")
