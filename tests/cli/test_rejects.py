@@ -112,3 +112,12 @@ def test_a_page_changes_no_record_and_is_written_for_a_failure_too():
     assert loaded(content, "in.jsonl", report="r.html").text == content
     assert running.rowmill("check", "absent.csv", "--report", "r.html").returncode == 1
     assert "cannot read absent.csv" in Path("r.html").read_text()
+
+
+def test_export_keeps_the_encoding_and_names_the_flags_to_leave_out():
+    write("in.csv", "id,name\n1,a\nx,Müller\nTotal,1\n".encode("cp1252"))
+    report = rowmill.check("in.csv", schema=FIELDS, encoding="cp1252", skip_footer=1)
+    assert rowmill.export_rejects(report.reject_file, "mend.csv").warnings == [
+        "load mend.csv without --skip-footer"
+    ]
+    assert Path("mend.csv").read_text("cp1252") == "id,name\nx,Müller\n"

@@ -38,7 +38,7 @@ def test_infer_gives_the_narrowest_type_that_reads_every_cell(cells, expected):
     assert loaded(["in.csv"], schema=inferred).faults == []
 
 
-@pytest.mark.parametrize("cell", ["03/04/2026", "1,234"])
+@pytest.mark.parametrize("cell", ["03/04/2026", "1,234", "1.000"])
 def test_infer_leaves_what_has_two_readings_to_the_user(cell):
     field = rowmill.infer_schema(write("in.csv", f"n;a\nx;{cell}\n"))["fields"][1]
     assert field["type"] == "string" and "two ways" in field["description"]

@@ -291,3 +291,51 @@ def test_mistakes_in_a_url_are_named(pg):
     assert "gave up" in fails("a\n1\n", f"postgresql://127.0.0.1:{free_port()}/d?table=t", timeout=0.5)
     Path("shop.db").write_text("not a database, but long enough to be read as one")
     assert "not a database" in fails("a\n1\n", "sqlite:///shop.db?table=t")
+
+
+def test_upsert_takes_many_repeated_keys_and_falls_back_on_a_refusal(db):
+    db.sql("CREATE TABLE t (id integer PRIMARY KEY, name text CHECK (name <> 'v7'))")
+    report = load("id,name\n" + "".join(f"{n // 2},v{n}\n" for n in range(40_000)), f"{db.url}&mode=upsert")
+    assert (report.delivered, len(rows(db)), rows(db)[2:4]) == (39_999, 20_000, [(2, "v5"), (3, "v6")])
+
+
+def test_mixed_json_is_cast_to_an_existing_tables_types(db):
+    db.sql("CREATE TABLE t (id integer, name text)")
+    rowmill.load(write("in.jsonl", '{"id":1,"name":"a"}\n{"id":"2","name":5}'), db.url)
+    assert rows(db) == [(1, "a"), (2, "5")]
+
+
+def test_a_column_that_the_header_lacks_is_left_as_it_is(db):
+    db.sql("CREATE TABLE t (id integer PRIMARY KEY, name text DEFAULT 'new')")
+    db.sql("INSERT INTO t VALUES (1, 'old')")
+    load("id\n1\n2\n", f"{db.url}&mode=upsert", schema=KEYED, allow_missing=True)
+    assert rows(db) == [(1, "old"), (2, "new")]
+
+
+@pytest.mark.parametrize(
+    ("declared", "good", "bad"),
+    [
+        ("money", "1.5", "0.239"),
+        ("real", "0.1", "123456.789"),
+        ("timestamp(0)", "2026-01-31 10:00", "2026-01-31 23:59:59.9"),
+        ("date[]", "{2026-04-03}", "{03/04/2026}"),
+    ],
+)
+def test_postgresql_is_not_left_to_round_or_guess(pg, declared, good, bad):
+    pg.sql(f"CREATE TABLE t (n text, a {declared})")
+    assert load(f"n,a\nx,{good}\ny,{bad}\nz,{good}\n", pg.url).rejected == 1
+    assert pg.sql("SELECT n FROM t") == [("x",), ("z",)]
+
+
+def test_sqlite_is_not_left_to_make_numbers_of_text():
+    in_sqlite("CREATE TABLE t (a STRING)")
+    assert load("a\nx\n00123\n12\n", "sqlite:///shop.db?table=t").rejected == 1
+    assert in_sqlite("SELECT a FROM t") == [("x",), (12,)]
+
+
+def test_replace_lets_a_deferred_foreign_key_wait(db):
+    load(numbered(2), db.url, schema=KEYED)
+    db.sql("CREATE TABLE lines (id bigint REFERENCES t DEFERRABLE INITIALLY DEFERRED)")
+    db.sql("INSERT INTO lines VALUES (1)")
+    assert load(numbered(3), f"{db.url}&mode=replace").delivered == 3
+    assert "foreign key" in fails("id,name\n5,a\n6,b\n", f"{db.url}&mode=replace").lower()

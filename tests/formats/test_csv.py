@@ -307,3 +307,24 @@ def test_no_line_vanishes_and_the_block_size_changes_nothing(noise, size):
     )
     cells = "".join(cell for record in whole.records for cell in record.values())
     assert cells.count("x") + b"".join(raws).count(b"x") == noise.count(b"x")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name\nSmith, John\nDoe, Jane\n",
+        "Tags\na|b\nc|d\ne|f\nz\n",
+        "Account,Checking,\nOwner,Jane,\nName,City,Country\nAl,Paris,FR\nBo,Rome,IT\n",
+    ],
+)
+def test_a_record_or_a_detail_is_not_taken_for_the_header(content):
+    assert "--header-row" in refusal(content)
+
+
+def test_totals_above_a_closing_line_are_rejected_too():
+    assert [line for line, _ in loaded("a,b\nx,1\nTotal (1 row),1\n\nMade by the shop\n").faults] == [3, 5]
+
+
+def test_one_column_keeps_its_empty_cells():
+    rowmill.load([{"a": "x"}, {"a": None}, {"a": "y"}], "one.csv")
+    assert [each["a"] for each in loaded(["one.csv"]).records] == ["x", "", "y"]

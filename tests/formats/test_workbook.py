@@ -191,3 +191,11 @@ def test_xlsx_output_changes_no_value():
 def test_text_too_long_for_a_cell_is_a_reject():
     report = rowmill.load([{"a": "x"}, {"a": "x" * 40_000}], "out.xlsx")
     assert [(each["line"], len(each["raw"])) for each in read_jsonl(report.reject_file)] == [(2, 40_008)]
+
+
+def test_midnight_among_times_is_a_time():
+    rows = [["n", "t"], ["x", datetime(2026, 1, 1)], ["y", datetime(2026, 1, 1, 10, 30)]]
+    assert [each["t"] for each in loaded(xlsx(data=rows)).records] == [
+        "2026-01-01T00:00:00",
+        "2026-01-01T10:30:00",
+    ]

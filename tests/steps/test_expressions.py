@@ -80,7 +80,7 @@ def test_on_json_a_step_touches_only_its_own_fields():
     content = '{"a":9007199254740993,"p":12345678901234567.89,"s":null}\n{"a":1.5,"p":1.10,"s":"x"}'
     steps = [
         derive(b="a + 1", c="b * 2", s="upper(s)"),
-        rename({"P": "price"}),
+        rename({"p": "price"}),
         select("price", "b", "c", "s"),
     ]
     assert loaded(content, "in.jsonl", steps=steps).text.splitlines() == [
@@ -148,3 +148,15 @@ def test_the_unit_comes_from_the_schema_and_follows_the_field():
     for unit, message in (("kg", "different things"), ("furlongs", "not a unit")):
         with pytest.raises(rowmill.UsageError, match=message):
             convert("a", unit=unit, to="m")
+
+
+def test_text_can_be_cast_to_a_date():
+    result = loaded("n,d\nx,2026-01-31\ny,23-02-03\n", steps=[derive(D="CAST(d AS DATE) + INTERVAL '1 day'")])
+    assert (result.records, len(result.faults)) == ([{"n": "x", "d": "2026-02-01"}], 1)
+
+
+def test_a_long_json_number_keeps_its_digits_in_an_expression():
+    assert (
+        loaded('{"a":12345678901234567.89}', "in.jsonl", steps=[derive(a="a + 1")]).text
+        == '{"a":12345678901234568.89}'
+    )

@@ -173,3 +173,9 @@ def test_the_callers_dicts_are_left_alone():
     records = [{"a": 1}, "text"]
     assert loaded(records, steps=[apply(lambda row: row.clear())]).faults == [(2, "a str, not a dict")]
     assert records[0] == {"a": 1}
+
+
+def test_a_pandas_frame_loses_no_key_and_no_nanosecond():
+    frame = pd.DataFrame({"k": ["a"], "t": [pd.Timestamp("2026-01-31 10:00:00.000000001")]}).set_index("k")
+    assert loaded(frame).records == [{"k": "a", "t": "2026-01-31T10:00:00.000000001"}]
+    assert "two columns of one name" in refusal(pd.DataFrame([[1, 2]], columns=["a", "a"]))

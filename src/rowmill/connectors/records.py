@@ -6,6 +6,7 @@ from typing import Any
 
 from rowmill.core import values
 from rowmill.core.batch import Batch, Origin
+from rowmill.core.errors import RowmillError
 from rowmill.core.protocols import Chunk, Source
 from rowmill.core.reject import Fault, Layout
 from rowmill.formats.base import Decoded
@@ -25,6 +26,9 @@ class RecordSource(Source):
     def chunks(self) -> Iterator[Chunk]:
         given, library = self._records, type(self._records).__module__.partition(".")[0]
         if library == "pandas":
+            if not given.columns.is_unique:
+                raise RowmillError("the data frame has two columns of one name: rename one")
+            given = given.reset_index() if any(given.index.names) else given
             return self._from_dicts(_from_pandas(given), [str(name) for name in given.columns])
         if library == "polars" or hasattr(given, "__arrow_c_stream__"):
             import polars as pl

@@ -85,6 +85,8 @@ class Batch:
         """The fields that every record has, where a header or a schema tells."""
         self.schema: Schema | None = None
         """What the records were last checked against."""
+        self.absent: Collection[str] = ()
+        """Fields of the schema that the header lacked."""
         self.fixed = False
         """Every batch of the run has these columns, of these types."""
         self.is_raw = lines is not None

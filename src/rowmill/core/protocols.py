@@ -133,6 +133,8 @@ class Sink(ABC, Generic[Payload]):
     """It needs frames that all have the same columns. Without a schema, that takes the engine two passes."""
     typed = False
     """Its columns have types, so numbers should not become text."""
+    casts = False
+    """Known after `open`: its columns exist, and it casts text to their types."""
     replaces = False
     """It replaces a live table, where a rejected record would be a deleted one."""
     remembers_inputs = False

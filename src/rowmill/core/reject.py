@@ -32,6 +32,9 @@ class Layout(Struct, frozen=True):
     header: str | None = None
     """A CSV file's header line as it was read, or a sheet's as a JSON array."""
     separator: str | None = None
+    encoding: str | None = None
+    spent_flags: str | None = None
+    """Flags that the input was read with, and that do not suit its records once they are written back."""
 
     @property
     def is_json(self) -> bool:

@@ -43,6 +43,8 @@ def plain(value: Any) -> Any:
     """A NumPy or pandas scalar, or a subclass of a basic type, as the basic type."""
     if type(value) is SpeltFloat:
         return value
+    if getattr(value, "nanosecond", 0):  # finer than a datetime
+        return value.isoformat()
     for method in ("to_pydatetime", "tolist"):
         if hasattr(value, method):
             return getattr(value, method)()

@@ -34,7 +34,7 @@ class Inference(Step):
         strings_are_meant = batch.origin.layout.format not in ("csv", "xlsx")
         for spelling, cells in every.items():
             if (name := known.get(spelling, spelling)) not in self._columns:
-                self._columns[name] = ColumnGuess(name)
+                self._columns[name] = ColumnGuess(name, batch.origin.layout.separator == ";")
             self._columns[name].see(cells, strings_are_meant)
         if len(self._columns) > self.pipeline.max_columns:
             raise RowmillError(

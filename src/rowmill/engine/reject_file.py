@@ -32,6 +32,8 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
     format: str
     header: str | None = None
     separator: str | None = None
+    encoding: str | None = None
+    spent_flags: str | None = None
     truncated: bool = False
     raw: str | None = None
     raw_base64: str | None = None
@@ -105,6 +107,8 @@ def _entry(reject: Reject, output: str | None) -> Entry:
         format=reject.layout.format,
         header=reject.layout.header,
         separator=reject.layout.separator,
+        encoding=reject.layout.encoding,
+        spent_flags=reject.layout.spent_flags,
         truncated=reject.truncated,
     )
     try:

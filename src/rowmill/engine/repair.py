@@ -1,5 +1,6 @@
 """Reading a reject file, and writing its records back in their own format, to be mended and loaded again."""
 
+import codecs
 import os
 from base64 import b64decode
 from collections import Counter
@@ -51,7 +52,7 @@ def read_rejects(path: str) -> Iterator[tuple[Reject, Entry]]:
             if entry.version > VERSION:
                 raise RowmillError(f"{readable(path)} was written by a newer rowmill: upgrade")
             fault = Fault(entry.reason, entry.field, entry.detail, entry.code)
-            layout = Layout(entry.format, entry.header, entry.separator)
+            layout = Layout(entry.format, entry.header, entry.separator, entry.encoding, entry.spent_flags)
             yield (
                 Reject(
                     entry.source, entry.line, fault, raw, layout, entry.table, entry.parts, entry.truncated
@@ -90,7 +91,9 @@ def export_rejects(
             files[reject.layout].add(reject.raw)
         for file in files.values():
             file.commit()
-    warnings = []
+    warnings = [
+        f"load {file.name} without {each.spent_flags}" for each, file in files.items() if each.spent_flags
+    ]
     if partly := [f"line {key[1]:,} of {key[0]}" for key, count in repeats.items() if count != whole[key]]:
         warnings.append(
             f"part of {len(partly):,} of these records was already delivered, "
@@ -120,6 +123,8 @@ class _File:
         self.name, self.count = name, 0
         self._whole = None if name == "/dev/stdout" else WholeFile(name, overwrite, private=True)
         file: Any = self._whole.file if self._whole else DirectFile(name)
+        if layout.encoding:
+            file = codecs.EncodedFile(file, "utf-8", layout.encoding)
         is_array = layout.format != "csv" and format_of(name) == "json"
         writer = registry.find(
             "writer", "xlsx" if layout.format == "xlsx" else "json" if is_array else "jsonl"

@@ -102,6 +102,10 @@ class Run:
                     (what for place, what in roles.items() if f"{place}/".startswith(f"{real}/")), None
                 ):
                     self._may_report = False
+                    if other == role:
+                        raise UsageError(
+                            f"{readable(path)} can be only one sink of a run, even as two tables"
+                        )
                     raise UsageError(f"{readable(path)} is both {other} and {role}: give one another name")
                 roles[real] = role
 

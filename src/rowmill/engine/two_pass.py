@@ -36,7 +36,7 @@ class TwoPass:
     def hold(self, batch: Batch) -> None:
         """The first pass. It rejects, on the batch, what no table can hold."""
         self._schema = batch.schema or self._schema
-        self._from_json |= batch.origin.layout.is_json
+        self._from_json |= batch.origin.layout.is_json and not self._sink.casts
         if batch.frame is None:
             present = columns.basic_columns(batch)
             if not batch.is_raw:
@@ -116,7 +116,7 @@ class TwoPass:
             return pl.String()
         if dtype is None and seen.kinds == {"number"}:
             self._context.note("has numbers that no one type holds exactly, so it is text", [name])
-        elif dtype is None and (self._from_json or self._sink.typed):
+        elif dtype is None and (self._from_json or self._sink.typed) and not self._sink.casts:
             self._context.note(
                 f"has mixed types, so it is {'JSON text' if self._from_json else 'text'}", [name]
             )

@@ -12,6 +12,7 @@ from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError
 from rowmill.core.options import Options
 from rowmill.core.protocols import Chunk, Context
+from rowmill.core.reject import Layout
 
 MIB = 1 << 20
 BLOCK = MIB
@@ -55,6 +56,12 @@ class ReadOptions(Options, frozen=True):
         200
     )
     max_columns: Annotated[int, Meta(ge=1, description="A wider table is refused. Default: 10,000.")] = 10_000
+
+    def layout(self, format: str, header: str | None = None, separator: str | None = None) -> Layout:
+        given = {"--header-row": self.header_row, "--skip-footer": self.skip_footer}
+        given |= {"--sheet": bool(self.sheet), "--records-key": bool(self.records_key)}
+        spent = " and ".join(flag for flag, value in given.items() if value)
+        return Layout(format, header, separator, None if format == "xlsx" else self.encoding, spent or None)
 
     def __post_init__(self) -> None:
         if self.encoding is not None:
@@ -151,7 +158,13 @@ def _unless_binary(name: str, blocks: Iterator[bytes]) -> Iterator[bytes]:
 def _transcoded(name: str, blocks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
     decode = codecs.getincrementaldecoder(encoding)().decode
     try:
-        for block in blocks:
+        for number, block in enumerate(blocks):
+            if (
+                number == 0
+                and block.startswith(codecs.BOM_UTF8)
+                and "utf" not in codecs.lookup(encoding).name
+            ):
+                raise RowmillError(f"{name} is marked as UTF-8: leave out --encoding")
             yield decode(block).encode()
         yield decode(b"", True).encode()
     except UnicodeError as error:

@@ -12,11 +12,10 @@ from rowmill.core import frames
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError
 from rowmill.core.protocols import Chunk
-from rowmill.core.reject import Fault, Layout, Reject
 from rowmill.formats.base import MIB, Decoded, Input, Reader, Writer
 from rowmill.formats.csv_dialect import LINE, Dialect, find_separator
 from rowmill.formats.csv_rows import RowReader, Shape
-from rowmill.formats.header import SAMPLE_ROWS, Columns, Row, describe, find_header, totals_fault
+from rowmill.formats.header import LAST_ROWS, SAMPLE_ROWS, Columns, Row, describe, find_header, totals_fault
 from rowmill.formats.jsonl import encoding_fault
 
 BLOCK = 6 * MIB
@@ -139,7 +138,9 @@ class CsvReader(Reader):
             shape, text = Shape.of(header, sample[index + 1 :]), raw.decode()
             self.context.note("passed over above the header", describe(sample[:index], name))
         columns = Columns(name, None if index is None else header.cells, shape.columns, options, self.context)
-        rows = RowReader(name, dialect, shape, columns, Layout("csv", text, dialect.separator), options)
+        rows = RowReader(
+            name, dialect, shape, columns, options.layout("csv", text, dialect.separator), options
+        )
         buffer.data = buffer.data[end:]
         return rows, dialect, len(head[:end].splitlines()) + 1
 
@@ -149,34 +150,29 @@ class CsvReader(Reader):
         return len(lines) > 1 and whole and not self.options.multiline
 
     def _body_end(self, buffer: _Buffer, dialect: Dialect) -> int:
-        """Until the input ends, any last rows may be the footer."""
-        data, whole = buffer.data, buffer.whole_lines()
-        end, left = whole, 1 if self.options.skip_footer is None else self.options.skip_footer
+        """Until the input ends, any last rows may be the footer, or its totals."""
+        data, whole, skip = buffer.data, buffer.whole_lines(), self.options.skip_footer
+        end, left = whole, LAST_ROWS if skip is None else skip
         while left and end:
             after_lf = data.rfind(b"\n", 0, end - 1) + 1
             start = max(after_lf, data.rfind(b"\r", after_lf, end - 1 - data.endswith(b"\r\n", 0, end)) + 1)
             left -= not dialect.is_blank(data[start:end])
             end = start
-        return (
-            end if self.options.skip_footer is not None or self._totals(data[end:whole], dialect) else whole
-        )
-
-    def _totals(self, line: bytes, dialect: Dialect) -> Fault | None:
-        cells = dialect.parse(line, 0, self.options.max_columns).cells or []
-        return totals_fault([cell.decode(errors="replace") for cell in cells])
+        if skip is not None:
+            return end
+        last = dialect.rows(data[end:whole], 0, 1, self.options)
+        return end if not buffer.ended and any(totals_fault(row.cells) for row, _, _ in last) else whole
 
     def _take_footer(self, batch: Batch, footer: bytes, line: int, dialect: Dialect) -> None:
-        source, lines = batch.origin.source, enumerate(footer.splitlines(), line)
-        rows = {number: text for number, text in lines if not dialect.is_blank(text)}
+        if self.options.skip_footer is None:
+            last = frames.of_batch(batch).tail(LAST_ROWS).rows()
+            faults = {len(batch) - len(last) + n: totals_fault(list(cells)) for n, cells in enumerate(last)}
+            batch.reject({index: fault for index, fault in faults.items() if fault})
+        lines = enumerate(footer.splitlines(), line)
+        rows = [Row(n, [text.decode(errors="replace")]) for n, text in lines if not dialect.is_blank(text)]
         batch.read += len(rows)
-        if self.options.skip_footer is None and (fault := self._totals(footer, dialect)):
-            batch.rejects += [
-                Reject(source, number, fault, text, batch.origin.layout) for number, text in rows.items()
-            ]
-        else:
-            batch.dropped += len(rows)
-            shown = [Row(number, [text.decode(errors="replace")]) for number, text in rows.items()]
-            self.context.note("dropped as the footer", describe(shown, source))
+        batch.dropped += len(rows)
+        self.context.note("dropped as the footer", describe(rows, batch.origin.source))
 
 
 class TsvReader(CsvReader):
@@ -216,6 +212,8 @@ def _encode(separator: str, batch: Batch) -> tuple[bytes, bytes]:
     header = separator.join(_quoted(names, ",;\t|")) + "\n"
     marks = separator if len(columns) > 1 else ",;\t|"
     cells = {name: _quoted(frames.as_text(column), marks) for name, column in columns.items()}
+    if len(cells) == 1:  # or an empty cell would be a blank line
+        cells = {name: column.fill_null("").replace("", '""') for name, column in cells.items()}
     rows = frames.frame_of(cells).write_csv(include_header=False, separator=separator, quote_style="never")
     return header.encode(), rows.encode()
 

@@ -164,7 +164,12 @@ class RowReader:
         """An odd record written plainly, or its fault; None if it is blank."""
         if cells is None:
             return _STRAY
-        if self._dialect.is_blank(raw) and not any(cell.strip(b" \t\x1a") for cell in cells):
+        lone_empty_cell = self._shape.usual == 1 and raw == b'""'
+        if (
+            self._dialect.is_blank(raw)
+            and not lone_empty_cell
+            and not any(cell.strip(b" \t\x1a") for cell in cells)
+        ):
             return None
         shape, fits = self._shape, self._fits(cells)
         if len(lines := raw.splitlines()) > 1:
@@ -184,6 +189,8 @@ class RowReader:
             return too_long(self._options)
         if fault := encoding_fault(raw):
             return fault
+        if not fits and len(cells) == shape.columns:
+            return Fault("has a field too few, since the other rows end in a separator")
         if not fits:
             count = f"{len(cells):,} field{'s' * (len(cells) != 1)}"
             return Fault(

@@ -18,7 +18,10 @@ SAMPLE_ROWS = 200
 """How many rows from the top are looked at."""
 
 _VALUE = re.compile(r"[-+(]?[$€£]? ?\d[\d.,' ]*%?\)?|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([T ].*)?|\S+@\S+\.\w+")
-_TOTALS = re.compile(r"((grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
+LAST_ROWS = 3
+"""How far from the end totals are looked for."""
+
+_TOTALS = re.compile(r"((grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal):?( ?\(.*\))?", re.IGNORECASE)
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -51,10 +54,11 @@ def find_header(name: str, rows: list[Row], options: ReadOptions, expected: Sequ
     if (index := matching_row(rows, expected)) is not None:
         return index
     index = first_wide_row(rows)
-    if doubt := _doubt(rows[index], rows[index + 1 :]):
-        raise RowmillError(
-            f"{name}: {doubt}. Pass --header-row with the header's line, or with 0 if there is none"
-        )
+    doubt = index and _title_doubt(rows[index - 1], rows[index], rows[index + 1 :])
+    if doubt := doubt or _doubt(rows[index], rows[index + 1 :]):
+        advice = "Pass --header-row with the header's line, or with 0 if there is none"
+        one_column = ". If this is one column with marks in its cells, add --separator tab"
+        raise RowmillError(f"{name}: {doubt}. {advice}{one_column * (len(rows[0].cells) == 1)}")
     return index
 
 
@@ -82,7 +86,19 @@ def first_wide_row(rows: list[Row]) -> int:
             if named_above or (index and len(row.cells) == 2 and not rows[index - 1].cells[0]):
                 return index - 1
             return index if below and 2 * fits >= len(below) else 0
-    return 0
+    return int(len(rows) > 1 and rows[0].cells[0].startswith("#TYPE "))  # PowerShell's
+
+
+def _title_doubt(above: Row, header: Row, below: list[Row]) -> str | None:
+    """The title could be the header of a table whose first records have only their first cell."""
+    adjacent, title = above.line + 1 == header.line, above.filled[0]
+    singles_below = (
+        any(len(row.cells) == 1 for row in below)
+        or 3 * sum(row.width == 1 for row in below) >= len(below) > 0
+    )
+    if adjacent and re.fullmatch(r"\w+", title) and (title.islower() or singles_below):
+        return f"line {above.line:,} or line {header.line:,} could be the header"
+    return None
 
 
 def _is_value(cell: str) -> bool:
@@ -137,7 +153,7 @@ def _later_header(first: Row, below: list[Row]) -> Row | None:
             set_apart = (
                 row.line > previous.line + 1
                 or first.filled[0].endswith(":")
-                or (labelled and first.width < widest)
+                or (first.width < widest and (labelled or previous is not first))
             )
             return row if set_apart or any(map(_is_value, after.filled)) else None
         if row.width == widest and first.width < widest:
@@ -187,10 +203,10 @@ class Columns:
 
 
 def totals_fault(last: list[str]) -> Fault | None:
-    """For a table's last row, when --skip-footer does not say what it is."""
+    """For one of a table's last rows, when --skip-footer does not say what it is."""
     label, *rest = [cell.strip() for cell in last if cell.strip()] or [""]
     if len(last) > 1 and _TOTALS.fullmatch(label) and all(map(_is_value, rest)):
-        return Fault("looks like totals: --skip-footer 1 drops it, and --skip-footer 0 delivers it")
+        return Fault("looks like totals: --skip-footer drops last rows, and --skip-footer 0 delivers it")
     return None
 
 

@@ -9,7 +9,6 @@ from rowmill.core.batch import Batch, Origin, first_rows
 from rowmill.core.errors import RowmillError
 from rowmill.core.json_check import syntax_fault
 from rowmill.core.protocols import Chunk
-from rowmill.core.reject import Layout
 from rowmill.formats.base import BLOCK, Decoded, Input, Reader, Writer, format_of
 from rowmill.formats.jsonl import JsonLinesReader, text_faults
 
@@ -125,7 +124,7 @@ class _Values:
             position, self._state = end, "objects" if self._state == "objects" else "after"
         span = line + data.count(b"\n", counted, position)
         faults = text_faults(texts, self._options)
-        origin = Origin(self._name, Layout("json"), texts, span, self._line, lines=lines)
+        origin = Origin(self._name, self._options.layout("json"), texts, span, self._line, lines=lines)
         batch = Batch(origin, first_rows(len(texts)), lines=texts)
         batch.reject(faults)
         self._data, self._line = data[position:], self._line + span

@@ -15,10 +15,9 @@ from msgspec import Struct
 from rowmill.core.batch import Batch, Origin, first_rows
 from rowmill.core.errors import RowmillError, os_errors
 from rowmill.core.protocols import Chunk
-from rowmill.core.reject import Fault, Layout, Reject
+from rowmill.core.reject import Fault, Reject
 from rowmill.formats.base import BLOCK, Input, Reader, ReadOptions, Writer
 
-LAYOUT = Layout("jsonl")
 KEPT_OF_OVERSIZE = 64 << 10
 """Bytes of a line past the size limit that its reject keeps."""
 
@@ -82,10 +81,12 @@ class Oversize(Struct, frozen=True):
     options: ReadOptions
 
     def decode(self) -> Batch:
-        batch = Batch(Origin(self.source, LAYOUT, [], span=1), [], lines=[])
+        batch = Batch(Origin(self.source, self.options.layout("jsonl"), [], span=1), [], lines=[])
         batch.read = 1
         fault = too_long(self.options)
-        batch.rejects.append(Reject(self.source, 1, fault, self.head, LAYOUT, truncated=True))
+        batch.rejects.append(
+            Reject(self.source, 1, fault, self.head, self.options.layout("jsonl"), truncated=True)
+        )
         return batch
 
 
@@ -149,7 +150,7 @@ def decode_lines(source: str, data: bytes, options: ReadOptions) -> Batch:
     # Iterating over a BytesIO finds line ends with memchr; bytes.split is three times slower.
     texts = list(map(bytes.strip, io.BytesIO(data)))
     faults = text_faults(texts, options, data.isascii())
-    origin = Origin(source, LAYOUT, texts, span=len(texts))
+    origin = Origin(source, options.layout("jsonl"), texts, span=len(texts))
     if all(texts):
         batch = Batch(origin, first_rows(len(texts)), lines=texts)
     else:

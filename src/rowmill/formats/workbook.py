@@ -1,7 +1,7 @@
 """Reading one sheet of an xlsx, xls or ods workbook. A record's line is its row's number."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import date, datetime, time, timedelta
 from itertools import islice
 from typing import Any
 
@@ -22,6 +22,7 @@ from rowmill.core.protocols import Chunk
 from rowmill.core.reject import Fault, Layout
 from rowmill.formats.base import Decoded, Input, Reader
 from rowmill.formats.header import (
+    LAST_ROWS,
     SAMPLE_ROWS,
     Columns,
     Row,
@@ -69,15 +70,19 @@ class WorkbookReader(Reader):
         columns = Columns(data.name, header, len(sample[0].cells), self.options, self.context)
         used = columns.in_use([n for n in columns.unused if any(cells[n] is not None for _, cells in rows)])
         names = [columns.names[n] for n in used]
-        layout = Layout("xlsx", values.encode(names).decode())
+        for n in used:  # calamine gives a time at midnight as a date
+            if any(type(cells[n]) is datetime for _, cells in rows):
+                for _, cells in rows:
+                    cells[n] = datetime.combine(cells[n], time()) if type(cells[n]) is date else cells[n]
+        layout = self.options.layout("xlsx", values.encode(names).decode())
         for start in range(0, len(rows) or 1, ROWS_A_BATCH):
             some = [
                 (number, [cells[n] for n in used]) for number, cells in rows[start : start + ROWS_A_BATCH]
             ]
             batch = _batch(data.name, layout, names, some)
-            is_last = start + ROWS_A_BATCH >= len(rows) and len(some) - 1 in batch.rows[-1:]
-            if is_last and skip is None and (fault := totals_fault(_as_text(some[-1:])[0].cells)):
-                batch.reject({len(batch) - 1: fault})
+            last = {row.line: totals_fault(row.cells) for row in _as_text(rows[-LAST_ROWS:]) if skip is None}
+            lines = enumerate(map(batch.origin.line, batch.rows))
+            batch.reject({index: fault for index, line in lines if (fault := last.get(line))})
             if start == 0:
                 batch.read, batch.dropped = batch.read + len(footer), len(footer)
             yield Decoded(batch, start)

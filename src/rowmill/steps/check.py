@@ -121,6 +121,7 @@ class Check(Step):
                 raise RowmillError(
                     f"{batch.origin.source} has no column {', '.join(missing[:10])}{hint}. {advice}"
                 )
+            batch.absent = missing
             batch.note("not in the header, so empty", missing)
         return found
 

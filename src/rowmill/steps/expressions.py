@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 import polars as pl
@@ -12,6 +13,7 @@ from rowmill.core.document import Setting
 from rowmill.core.errors import RowmillError
 from rowmill.core.protocols import Step
 from rowmill.core.reject import Fault
+from rowmill.core.schema.numbers import survives_a_float
 from rowmill.core.values import SpeltFloat
 from rowmill.steps.fields import FieldStep, put_column
 from rowmill.steps.sql_expression import SqlExpression, Unfit
@@ -26,6 +28,7 @@ class _ExpressionStep(FieldStep):
         found = self.find(batch, expression.names)
         if batch.frame is None:
             present = columns.basic_columns(batch, list(found.values()))
+            present = {key: list(map(_exact, column)) for key, column in present.items()}
             return _on_values(expression, {name: present[key] for name, key in found.items()}, len(batch))
         every = frames.columns_of(batch.frame)
         inputs = {name: every[key] for name, key in found.items()}
@@ -62,6 +65,13 @@ def _on_values(
         else:
             faults |= dict.fromkeys(indexes, problem or Fault(""))
     return results, faults
+
+
+def _exact(value: Any) -> Any:
+    """A JSON number that no float holds is worked on as a decimal."""
+    if type(value) is SpeltFloat and "e" not in value.text.lower() and not survives_a_float(value.text):
+        return Decimal(value.text)
+    return value
 
 
 def _kind(value: Any) -> type:
@@ -134,7 +144,7 @@ class Derive(_ExpressionStep):
             result, faults = self.evaluate(batch, expression)
             put_column(batch, name, result)
             batch.reject(faults)
-        batch.schema = batch.schema and batch.schema.without(list(self._fields))
+        batch.schema = batch.schema and batch.schema.unchecked(list(self._fields))
         return batch
 
 

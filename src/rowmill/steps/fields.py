@@ -14,8 +14,9 @@ from rowmill.core.reject import Fault
 
 
 class FieldStep(Step):
-    """A step that names fields. They are found in any letter case or spacing, and must exist.
+    """A step that names fields. They must exist; under a header, in any letter case or spacing.
 
+    JSON keys are taken as they are spelt, or one record's result would depend on its neighbours' keys.
     JSON records need not all have a field, so there a misspelt name shows only at the end of the run.
     """
 
@@ -34,7 +35,7 @@ class FieldStep(Step):
         names = self._names if names is None else names
         present = batch.columns if batch.columns is not None else columns.names_in(batch.dicts())
         present = [name for name in present if isinstance(name, str)]
-        found = match_names(names, present)
+        found = match_names(names, present if batch.columns is not None else set(names).intersection(present))
         self._seen.update(found)
         self._others = present or self._others
         for name in names:
@@ -120,6 +121,7 @@ class Select(FieldStep):
 
 def put_column(batch: Batch, name: str, column: pl.Series | list[object]) -> None:
     """Set one field of every record."""
+    name = match_names([name], batch.columns or ()).get(name, name)
     if isinstance(column, list):
         records = [record | {name: value} for record, value in zip(batch.dicts(), column, strict=True)]
         batch.replace(records, batch.columns and list(dict.fromkeys([*batch.columns, name])))

@@ -130,6 +130,9 @@ def _guards(node: Node, reached: pl.Expr, empty: pl.DataFrame) -> Iterator[tuple
             _read_times(body["right"], body["left"], empty)
         elif "IsIn" in json.dumps(body.get("function")):
             _read_times(operands[0], operands[1], empty)
+        elif kind == "Cast" and _dtype(operands[0], empty) == pl.String and _is_time(body["dtype"]):
+            _cast_to_date(node)
+            return
         for reason, marked in _arithmetic(node, operands, empty):
             yield reason, reached & marked
 
@@ -167,6 +170,21 @@ def _arithmetic(node: Node, operands: list[Node], empty: pl.DataFrame) -> Iterat
         # A result that has wrapped around is nowhere near the same sum in floats.
         far = (about - result.cast(pl.Float64)).abs().fill_null(float("inf")) >= about.abs() / 4
         yield "overflow", far & (about.abs() >= 2.0**31 - 1) & pl.lit(not is_remainder)
+
+
+def _is_time(dtype: Node) -> bool:
+    return any(name in json.dumps(dtype) for name in ("Date", "Time"))
+
+
+def _cast_to_date(node: Node) -> None:
+    """Polars has no such cast. This one reads ISO 8601 alone, and not 23-02-03 as the year 23."""
+    if node["Cast"]["dtype"] != {"Literal": "Date"}:
+        raise Unfit("use STRPTIME(field, '%Y-%m-%d %H:%M:%S'), or a schema, to read a time")
+    text = _expression(node["Cast"]["expr"])
+    guarded = pl.when(text.str.contains("^[0-9]{4}-")).then(text).otherwise("?" + text)
+    read = guarded.str.to_date("%Y-%m-%d", strict=node["Cast"]["options"] == "Strict")
+    node.clear()
+    node.update(json.loads(read.meta.serialize(format="json")))
 
 
 def _read_times(one: Node, other: Node, empty: pl.DataFrame) -> None:

@@ -35,7 +35,11 @@ class Database(ABC):
     path: str | None = None
 
     @abstractmethod
-    def begin(self, context: Context) -> None: ...
+    def begin(self, context: Context, defer_constraints: bool) -> None:
+        """Constraints that can wait otherwise do not, so that the row at fault can be found."""
+
+    def check_constraints(self) -> None:  # noqa: B027
+        """Those that have waited."""
 
     @abstractmethod
     def qualified(self, table: str) -> str:

@@ -38,8 +38,8 @@ from rowmill.core.typed_table import TypedTable
 LONGEST_NAME = 63
 STAGE = "pg_temp.rowmill_stage"
 
-# SQLSTATE: a key twice in one upsert, bad data, a constraint, a check option, RAISE, a row too big.
-_ABOUT_A_ROW = ("21", "22", "23", "44", "P0", "54000")
+# SQLSTATE: bad data, a constraint, a check option, RAISE, a row too big.
+_ABOUT_A_ROW = ("22", "23", "44", "P0", "54000")
 _MAY_PASS = re.compile(
     "refused|timeout|timed out|starting up|shutting down|too many|resolve|closed the|recovery"
 )
@@ -105,13 +105,16 @@ class Postgres(Database):
         self._times: TypedTable | None = None
         self._staged = False
 
-    def begin(self, context: Context) -> None:
+    def begin(self, context: Context, defer_constraints: bool) -> None:
         self._timeout = context.timeout
         self._connection = Patience(self.name, context).call(self._connect)
-        # In UTC, a time without a zone is stored as it reads. Constraints are checked at once, to find
-        # the row.
+        # In UTC, a time without a zone is stored as it reads.
         self.execute(f"SET LOCAL TimeZone = 'UTC'; SET LOCAL lock_timeout = {ceil(context.timeout * 1000)}")
-        self.execute("SET CONSTRAINTS ALL IMMEDIATE")
+        self.execute(
+            "SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL lc_monetary = 'C'"
+        )  # so that it guesses at nothing
+        if not defer_constraints:
+            self.check_constraints()
         given = ".".join(quote(part) for part in (self._schema, self.table) if part)
         # An unquoted name in CREATE TABLE is stored in lower case.
         if home := self.execute(_HOME, (given,)) or self.execute(_HOME, (given.lower(),)):
@@ -121,6 +124,9 @@ class Postgres(Database):
         self.execute(
             "SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", (f"rowmill {self.qualified(self.table)}",)
         )
+
+    def check_constraints(self) -> None:
+        self.execute("SET CONSTRAINTS ALL IMMEDIATE")
 
     def _connect(self) -> psycopg.Connection[Any]:
         defaults: dict[str, Any] = {"application_name": "rowmill", "connect_timeout": ceil(self._timeout)}
@@ -140,6 +146,8 @@ class Postgres(Database):
     def describe(self, table: str) -> Table | None:
         if not (columns := self.execute(_COLUMNS, (self.qualified(table),))):
             return None
+        if table == self.table:
+            self._declared = {name: declared for name, declared, _ in columns}
         key = [name for _, name in sorted((place, name) for name, _, place in columns if place is not None)]
         children = [row[0] for row in self.execute(_CASCADES, (self.qualified(table),))]
         return Table({name: _field(name, declared) for name, declared, _ in columns}, key, children)
@@ -175,7 +183,7 @@ class Postgres(Database):
     def insert(self, frame: pl.DataFrame, upsert_key: list[str]) -> dict[int, Fault]:
         target, names = self.qualified(self.table), listed(frame.columns)
         if upsert_key and not self._staged:
-            self.execute(f"CREATE TEMP TABLE {STAGE} ON COMMIT DROP AS SELECT {names} FROM {target} LIMIT 0")
+            self.execute(f"CREATE TEMP TABLE {STAGE} ON COMMIT DROP AS SELECT * FROM {target} LIMIT 0")
             self._staged = True
         copy = f"COPY {STAGE if upsert_key else target} ({names}) FROM STDIN (FORMAT csv)"
         merge = (
@@ -184,8 +192,9 @@ class Postgres(Database):
         )
         merge = merge and merge + on_conflict(frame.columns, upsert_key)
         rows = frames.frame_of({name: _for_copy(column) for name, column in frames.columns_of(frame).items()})
-        faults = {}
-        spans = [(0, frame.height)]
+        faults = self._rounded(frame)
+        edges = [-1, *sorted(faults), frame.height]
+        spans = [(first + 1, last) for first, last in pairwise(edges) if first + 1 < last][::-1]
         with self._errors():
             while spans:
                 start, stop = spans.pop()
@@ -198,6 +207,22 @@ class Postgres(Database):
                         faults[start] = _fault(error)
                     else:
                         spans += reversed(_split(start, stop, error))
+        return faults
+
+    def _rounded(self, frame: pl.DataFrame) -> dict[int, Fault]:
+        """The values that their columns would round."""
+        faults: dict[int, Fault] = {}
+        for name, column in frames.columns_of(frame).items():
+            declared = self._declared[name]
+            if declared == "real":
+                changed = column.cast(pl.Float32).cast(pl.String).cast(pl.Float64) != column
+            elif places := re.match(r"time(?:stamp)?\(([0-5])\)", declared):
+                changed = column.dt.microsecond() % 10 ** (6 - int(places[1])) != 0
+            else:
+                continue
+            faults |= dict.fromkeys(
+                changed.arg_true(), Fault(f"has more digits than its column, {declared}", name)
+            )
         return faults
 
     def _copy(self, rows: pl.DataFrame, copy: str, merge: str | None) -> None:
@@ -266,6 +291,8 @@ class Postgres(Database):
 def _field(name: str, declared: str) -> Field | None:
     if (sized := re.fullmatch(r"numeric\(([0-9]+),([0-9]+)\)", declared)) and int(sized[1]) <= DECIMAL_DIGITS:
         return Field(name, "number", scale=min(int(sized[2]), DECIMAL_DIGITS - 1))
+    if declared == "money":
+        return Field(name, "number", scale=2)
     kind = _TYPES.get(re.sub(r"\(.*\)", "", declared))
     return kind and Field(name, kind)
 

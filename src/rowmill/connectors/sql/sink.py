@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from contextlib import suppress
 
@@ -21,7 +21,7 @@ from rowmill.core.reject import Fault
 from rowmill.core.schema.casts import Cells, cast, dtype_of
 from rowmill.core.schema.model import Field, Schema
 
-Payload = tuple[pl.DataFrame, Schema | None]
+Payload = tuple[pl.DataFrame, Schema | None, Collection[str]]
 
 
 class SqlSink(Sink[Payload]):
@@ -45,9 +45,10 @@ class SqlSink(Sink[Payload]):
     def open(self, context: Context) -> None:
         self._context, database = context, self._database
         with interruptible():
-            database.begin(context)
+            database.begin(context, defer_constraints=self.replaces)
             self._target = database.qualified(database.table)
             self._table, self._loads, self._before = database.describe(database.table), Loads(database), 0
+            self.casts = self._table is not None
             if self._table and self.replaces:
                 self._empty(self._table)
             with suppress(Forbidden):  # as for a user who may only insert
@@ -76,12 +77,20 @@ class SqlSink(Sink[Payload]):
         return _payload
 
     def write(self, parcel: Parcel[Payload]) -> Receipt:
-        frame, schema = parcel.payload
+        frame, schema, absent = parcel.payload
         if not frame.width and not parcel.rows:
             return Receipt()
         if self._names is None:
             with interruptible():
                 self._names = self._begin_table(frame, schema)
+        # A column that the input lacks keeps its default, or on an upsert its value.
+        frame = frames.frame_of(
+            {
+                name: each
+                for name, each in frames.columns_of(frame).items()
+                if name not in absent or each.count()
+            }
+        )
         fitted, faults = self._fit(frame, self._names)
         receipt = self._settle()
         storing = self._storing = Future()
@@ -92,6 +101,8 @@ class SqlSink(Sink[Payload]):
         return self._settle()
 
     def seal(self) -> None:
+        with interruptible():
+            self._database.check_constraints()
         if self.replaces and self._before and not self._options.allow_shrink:
             with interruptible():
                 now = self._count()
@@ -126,20 +137,32 @@ class SqlSink(Sink[Payload]):
     ) -> None:
         assert self._table is not None
         try:
-            kept = (
-                [index for index in range(frame.height) if index not in faults]
-                if faults
-                else range(frame.height)
-            )
-            key = self._table.key if self._options.mode == "upsert" else []
-            refused = (
-                self._database.insert(frames.without(frame, faults) if faults else frame, key) if kept else {}
-            )
-            faults |= {kept[place]: fault for place, fault in refused.items()}
+            faults |= self._insert(frame, faults)
             rejects = [parcel.origin.reject(parcel.rows[index], fault) for index, fault in faults.items()]
             result.set_result(Receipt(Counter({parcel.origin.table: frame.height - len(faults)}), rejects))
         except BaseException as error:
             result.set_exception(error)
+
+    def _insert(self, frame: pl.DataFrame, unfit: Collection[int]) -> dict[int, Fault]:
+        """A statement cannot upsert a key twice: its last record goes and, if refused, the one before."""
+        assert self._table is not None
+        key = self._table.key if self._options.mode == "upsert" else []
+        if not key and not unfit:
+            return self._database.insert(frame, key) if frame.height else {}
+        columns = frames.columns_of(frame)
+        parts = [frames.as_text(frames.comparable(columns[name])).to_list() for name in key]
+        groups: dict[object, list[int]] = {}
+        for index, *value in zip(range(frame.height), *parts, strict=True):
+            if index not in unfit:
+                groups.setdefault(tuple(value) if key and None not in value else index, []).append(index)
+        faults: dict[int, Fault] = {}
+        waiting = list(groups.values())
+        while waiting:
+            going = [group.pop() for group in waiting]
+            refused = self._database.insert(frame[going], key)
+            faults |= {going[place]: fault for place, fault in refused.items()}
+            waiting = [waiting[place] for place in refused if waiting[place]]
+        return faults
 
     def _count(self) -> int:
         return int(self._database.execute(f"SELECT count(*) FROM {self._target}")[0][0])
@@ -215,4 +238,4 @@ class SqlSink(Sink[Payload]):
 
 
 def _payload(batch: Batch) -> Payload:
-    return frames.of_batch(batch), batch.schema
+    return frames.of_batch(batch), batch.schema, batch.absent

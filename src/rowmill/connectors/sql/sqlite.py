@@ -54,7 +54,7 @@ class Sqlite(Database):
         self._connection: sqlite3.Connection | None = None
         self._made = False
 
-    def begin(self, context: Context) -> None:
+    def begin(self, context: Context, defer_constraints: bool) -> None:
         require_folder(self._path)
         self._patience = Patience(self.name, context)
         self._made = not os.path.exists(self._path)
@@ -62,6 +62,7 @@ class Sqlite(Database):
             self._connection = sqlite3.connect(self._path, 0.1, isolation_level=None, check_same_thread=False)
         self.execute("PRAGMA foreign_keys = ON")
         self.execute("BEGIN IMMEDIATE")
+        self.execute(f"PRAGMA defer_foreign_keys = {int(defer_constraints)}")
         spelt = self.execute("SELECT name FROM sqlite_master WHERE name = ? COLLATE NOCASE", (self.table,))
         self.table = spelt[0][0] if spelt else self.table
 
@@ -82,6 +83,8 @@ class Sqlite(Database):
             name: next((kind for shape, kind in _TYPES if re.search(shape, declared)), None)
             for name, declared, _ in columns
         }
+        if table == self.table:
+            self._numeric = {name for name, kind in kinds.items() if kind is None}
         key = [name for name, _, place in sorted(columns, key=lambda column: column[2]) if place]
         return Table(
             {name: kind and Field(name, kind) for name, kind in kinds.items()},
@@ -113,6 +116,12 @@ class Sqlite(Database):
 
     def prepare(self, frame: pl.DataFrame, context: Context) -> pl.DataFrame:
         """Times are ISO 8601 text, each with its zone."""
+        lowered = [name.encode().lower() for name in frame.columns]
+        if len(set(lowered)) < len(lowered):
+            twice = next(name for name in frame.columns if lowered.count(name.encode().lower()) > 1)
+            raise RowmillError(
+                f"SQLite takes two fields for one column, {twice}, whatever their case: rename one"
+            )
         return frame
 
     def insert(self, frame: pl.DataFrame, upsert_key: list[str]) -> dict[int, Fault]:
@@ -125,6 +134,13 @@ class Sqlite(Database):
             if each.dtype.is_float()
             for index in each.is_nan().arg_true()
         }
+        for name in self._numeric.intersection(columns):  # a type that SQLite does not know is numeric
+            if columns[name].dtype == pl.String:
+                texts = columns[name]
+                number = texts.str.strip_chars().cast(pl.Float64, strict=False)
+                same = (number.cast(pl.String) == texts) | texts.str.contains("^(0|-?[1-9][0-9]{0,17})$")
+                fault = Fault("SQLite would store it as another number: declare the column TEXT", name)
+                faults |= dict.fromkeys((number.is_finite() & ~same).arg_true(), fault)
         rows = list(zip(*map(_values, columns.values()), strict=True))
         indexes = [index for index in range(len(rows)) if index not in faults]
         # OR ABORT overrules a table's own ON CONFLICT IGNORE or REPLACE, which would lose rows silently.

@@ -20,7 +20,7 @@ from rowmill.core.schema.model import Field, Unreadable
 
 TRUE_VALUES = ("true", "True", "TRUE", "1")
 FALSE_VALUES = ("false", "False", "FALSE", "0")
-_OTHER_TRUE, _OTHER_FALSE = ("yes", "y", "t"), ("no", "n", "f")
+OTHER_TRUE, OTHER_FALSE = ("yes", "y", "t"), ("no", "n", "f")
 MISSING_WORDS = ("NA", "N/A", "n/a", "NULL", "null", "\\N", "#N/A", "-")
 _LONGEST_SCALAR = 1000
 _PATTERN_PARTS = {"%Y": "[1-9][0-9]{3}", "%m": "[0-9]{2}", "%d": "[0-9]{2}", "%H": "[0-9]{2}"}
@@ -105,8 +105,8 @@ _remembered = lru_cache(maxsize=1 << 14)(read_cell)
 def _boolean(text: str, field: Field, native: bool) -> str:
     if native and text in ("true", "false"):
         return text
-    true = field.true_values or TRUE_VALUES + _OTHER_TRUE
-    false = field.false_values or FALSE_VALUES + _OTHER_FALSE
+    true = field.true_values or TRUE_VALUES + OTHER_TRUE
+    false = field.false_values or FALSE_VALUES + OTHER_FALSE
     for fold in (str, str.casefold):
         is_true, is_false = fold(text) in map(fold, true), fold(text) in map(fold, false)
         if is_true != is_false:

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from rowmill.core.schema.casts import FALSE_VALUES, TRUE_VALUES
+from rowmill.core.schema.casts import FALSE_VALUES, OTHER_FALSE, OTHER_TRUE, TRUE_VALUES
 from rowmill.core.schema.model import Field
 from rowmill.core.schema.rules import constants
 from rowmill.core.schema.table_schema import SchemaLike, load_schema
@@ -67,13 +67,13 @@ def _field_changes(old: Field, new: Field) -> Iterator[tuple[str, bool]]:
             "trueValues",
             old.true_values,
             new.true_values,
-            _kept(old.true_values, new.true_values, TRUE_VALUES),
+            _kept(old.true_values, new.true_values, TRUE_VALUES + OTHER_TRUE),
         ),
         (
             "falseValues",
             old.false_values,
             new.false_values,
-            _kept(old.false_values, new.false_values, FALSE_VALUES),
+            _kept(old.false_values, new.false_values, FALSE_VALUES + OTHER_FALSE),
         ),
         (
             "missingValues",

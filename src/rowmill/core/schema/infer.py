@@ -37,7 +37,9 @@ def _candidates(name: str) -> list[Field]:
 
 
 class ColumnGuess:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, semicolons: bool) -> None:
+        """`semicolons` part the cells, as they do where a point may well group thousands."""
+        self._doubtful_marks = [{","}, {"."}] if semicolons else [{","}]
         self._name = name
         self._left = _candidates(name)
         self._filled = False
@@ -87,7 +89,7 @@ class ColumnGuess:
         best = left[0]
         rivals = [each for each in left[1:] if each.type == best.type]
         if best.type == "number":
-            if rivals and self._marks == {","}:
+            if rivals and self._marks in self._doubtful_marks:
                 return self._undecided("numbers: set type: number, and decimalChar or groupChar")
             plain = best.decimal_char == "." and "," not in self._marks
             best = Field(self._name, "number") if plain else best

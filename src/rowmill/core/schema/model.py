@@ -59,8 +59,10 @@ class Schema(Struct, frozen=True, omit_defaults=True, rename="camel"):
         key = [names[name] for name in self.primary_key] if set(self.primary_key) <= set(names) else []
         return Schema(tuple(kept), tuple(key))
 
-    def without(self, names: list[str]) -> "Schema":
-        return self.renamed({name: name for name in self.names if name not in names})
+    def unchecked(self, names: list[str]) -> "Schema":
+        """These fields have new values, of which nothing is known."""
+        fields = (Field(each.name, "string") if each.name in names else each for each in self.fields)
+        return Schema(tuple(fields), self.primary_key)
 
 
 class Unreadable(Exception):

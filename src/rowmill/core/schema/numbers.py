@@ -16,8 +16,10 @@ _SPECIAL = {"nan": "NaN", "inf": "inf", "+inf": "inf", "-inf": "-inf", "infinity
 _GROUP_ONLY = " '"
 _LOOK_ALIKES = str.maketrans({"\xa0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'", "\u2212": "-"})
 _LOOK_ALIKES |= {wide: chr(wide - 0xFEE0) for wide in range(0xFF0B, 0xFF1A)}  # full-width digits and marks
+_LOOK_ALIKES[0x2013] = "-"
 _ACCOUNTING = re.compile(r"\(([0-9][0-9.,' ]*)\)|([0-9][0-9.,' ]*)-")
 _AROUND = re.compile(r"([^0-9]*?)([.,]?[0-9](?:.*[0-9])?)([^0-9]*)", re.DOTALL)
+_CHANGES_THE_NUMBER = re.compile(r"[<>~≤≥≈]|# ?(?:[kKMB]|bn|mn|CR|DR|[Mm]illions?|[Bb]illions?)\b")
 _SIGNS = re.compile(r"[$€£¥₹%]|\b[A-Z]{3}\b")
 _EXACT = Context(prec=DECIMAL_DIGITS + 2)
 
@@ -92,9 +94,16 @@ def _spelling(text: str, field: Field, native: bool, what: str) -> str:
         text = f"-{accounting[1] or accounting[2]}"
     if not field.bare_number and (around := _AROUND.fullmatch(text)):
         before, digits, after = around.groups()
-        if digits[0] in ".," and before[-1:].isalpha():  # the point of "Rs.5"
+        if before.lower().endswith("rs") and digits[0] == ".":
             digits = digits[1:]
-        negative = "-" in before or after.strip() == "-" or ("(" in before and ")" in after)
+        if _CHANGES_THE_NUMBER.search(f"{before}#{after}") or (digits[0] in ".," and before[-1:].isalpha()):
+            raise Unreadable(f"not {what}")
+        negative = (
+            "-" in before
+            or after.lstrip().startswith("-")
+            or after.endswith("-")
+            or ("(" in before and ")" in after)
+        )
         text = "-" * negative + digits
     if (parts := _PARTS.fullmatch(text)) and (plain := _without_marks(parts[2], field)):
         return f"{parts[1]}{plain}{parts[3] or ''}"
@@ -114,8 +123,8 @@ def _without_marks(text: str, field: Field) -> str | None:
     }
     if len(readings) > 1:
         # Table Schema's own decimal character is the point, so 1.234 is what it says. But in a field of
-        # integers, 1.000 is as likely to be a thousand.
-        if "," not in text and field.type == "number":
+        # integers or of money, 1.000 is as likely to be a thousand.
+        if "," not in text and field.type == "number" and (field.scale is None or field.scale >= 3):
             return text
         raise Unreadable("could be read in two ways: set decimalChar or groupChar")
     return readings.pop() if readings else None

@@ -64,7 +64,12 @@ def _by_pattern(text: str, field: Field, what: str) -> DateTime | None:
     if field.format in ("default", "any"):
         return None
     with suppress(ValueError):
-        return DateTime.strptime(text, field.format)
+        moment = DateTime.strptime(text, field.format)
+        # Where nothing parts two numbers, only their full widths tell where one ends.
+        if not re.search("%[dmYyHMS]%[dmYyHMS]", field.format) or (
+            len(text) == len(moment.strftime(field.format)) and moment.year >= 1000
+        ):
+            return moment
     if not _ISO.fullmatch(text):
         raise Unreadable(f"not {what} in the format {field.format}")
     return None
