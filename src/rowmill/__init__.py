@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from rowmill.engine.pipeline import load as load
     from rowmill.engine.pipeline_file import read_pipeline as read_pipeline
     from rowmill.engine.repair import export_rejects as export_rejects
+    from rowmill.lookups.enrich import enrich as enrich
+    from rowmill.lookups.loading import get_lookup as get_lookup
+    from rowmill.lookups.loading import load_lookup as load_lookup
     from rowmill.steps.check import validate as validate
     from rowmill.steps.expressions import derive as derive
     from rowmill.steps.expressions import filter as filter
@@ -37,10 +40,13 @@ _HOMES = {
     "convert": "steps.units",
     "derive": "steps.expressions",
     "diff_schemas": "core.schema.diff",
+    "enrich": "lookups.enrich",
     "export_rejects": "engine.repair",
     "filter": "steps.expressions",
+    "get_lookup": "lookups.loading",
     "infer_schema": "engine.infer",
     "load": "engine.pipeline",
+    "load_lookup": "lookups.loading",
     "read_pipeline": "engine.pipeline_file",
     "rename": "steps.fields",
     "rowfilter": "steps.python",

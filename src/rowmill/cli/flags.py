@@ -42,7 +42,7 @@ _DELIVERING = [
 ]
 
 
-def _all_of(options: list[Any]) -> Callable[[Command], Command]:
+def all_of(options: list[Any]) -> Callable[[Command], Command]:
     def add(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -51,8 +51,8 @@ def _all_of(options: list[Any]) -> Callable[[Command], Command]:
     return add
 
 
-running = _all_of(_RUNNING)
-delivering = _all_of(_DELIVERING)
+running = all_of(_RUNNING)
+delivering = all_of(_DELIVERING)
 
 
 def of(options: type[Options], *only: str) -> Callable[[Command], Command]:
@@ -71,7 +71,7 @@ def of(options: type[Options], *only: str) -> Callable[[Command], Command]:
             flags.append(
                 click.option(f"--{name.replace('_', '-')}", default=None, help=meta.description, **how)
             )
-    return _all_of(flags)
+    return all_of(flags)
 
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:

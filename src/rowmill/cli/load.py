@@ -38,7 +38,7 @@ def load(places: tuple[str, ...], quiet: bool, debug: bool, **settings: Any) -> 
             CSV, TSV, JSON, JSON Lines, Parquet, xlsx, xls or ods
     OUTPUT  a file, a folder/, - for stdout, sqlite:///FILE?table=NAME,
             postgresql://HOST/DATABASE?table=NAME, amqp(s)://HOST?queue-name=NAME,
-            sqs://lookup?queue-name=NAME, or an SQS queue's URL
+            lookup:NAME, sqs://lookup?queue-name=NAME, or an SQS queue's URL
     Either can be env:NAME, for a URL kept in that environment variable.
 
     Exit: 0 all delivered; 3 finished, with rejects; 1 failed; 2 usage.

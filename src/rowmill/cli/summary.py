@@ -14,7 +14,7 @@ def summary(report: Report, *, checking: bool = False) -> list[str]:
     rows = []
     for output in report.outputs:
         where = _where(output, several_sinks=len(sinks) > 1)
-        rows.append(("passed" if checking else "delivered", output.delivered, where))
+        rows.append(("passed" if checking else output.verb, output.delivered, where))
         if output.undelivered:
             rows.append(("undelivered", output.undelivered, where))
     rows += [

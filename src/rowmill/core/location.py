@@ -6,7 +6,7 @@ from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from rowmill.core.errors import UsageError
 
-_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://|(file):/", re.IGNORECASE)
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://|(file(?=:/)|lookup):", re.IGNORECASE)
 _NEARLY_URL = re.compile(r"://|^\W*[A-Za-z]{2,}(?::/|//|:).*(?:@|\?.*=)|^\W*https?:")
 _FROM_ENVIRONMENT = re.compile(r"env:(\w+)")
 _URL_IN_TEXT = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+:/+)(?:\S*@)?([^\s?#]*)\S*")
@@ -49,6 +49,8 @@ class Location:
         """Without user, password or query, where signatures and tokens live."""
         if self.scheme == "file":
             return readable(self.path)
+        if self.scheme == "lookup":
+            return readable(f"lookup:{self.path}")
         return readable(f"{self.scheme}://{self.host}{self.url.path}" if self.is_url else self.text)
 
 

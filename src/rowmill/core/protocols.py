@@ -138,6 +138,10 @@ class Sink(ABC, Generic[Payload]):
     replaces = False
     """It replaces a live table, where a rejected record would be a deleted one."""
     remembers_inputs = False
+    verb = "delivered"
+    """For the summary: a destination that confirms nothing has only been "sent" its records."""
+    expected_names: Sequence[str] = ()
+    """Fields that help to find a header, in a pipeline without steps."""
 
     def has_input(self, source: str, digest: str) -> bool:
         """Whether an earlier run delivered this input. If not, it is remembered at the commit."""

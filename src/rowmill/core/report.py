@@ -22,6 +22,7 @@ class Output(Struct):
     dropped: int = 0
     undelivered: int = 0
     committed: bool = False
+    verb: str = "delivered"
 
 
 class Reason(Struct):

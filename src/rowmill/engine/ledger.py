@@ -109,7 +109,8 @@ class Ledger:
         if self._limit and not self._limit.percent and self.report.rejected > self._limit.amount:
             if self._limit.implied:
                 raise RowmillError(
-                    "a record was rejected, and in a table that is being replaced that would delete a row. "
+                    "a record was rejected, and going on would delete a row of a live table or "
+                    "leave it stale. "
                     "Mend it, or allow some with --max-rejects"
                 )
             raise RowmillError(f"more records were rejected than {self._limit} allows")
@@ -145,7 +146,7 @@ class Ledger:
 
     def _output(self, sink: int, table: str | None) -> Output:
         if table not in self._outputs[sink]:
-            self._outputs[sink][table] = Output(self._sinks[sink].name, table)
+            self._outputs[sink][table] = Output(self._sinks[sink].name, table, verb=self._sinks[sink].verb)
         return self._outputs[sink][table]
 
     def _outputs_of(self, sink: int) -> list[Output]:

@@ -79,7 +79,7 @@ class Run:
             self._ledger.note,
             pipeline.overwrite,
             pipeline.timeout,
-            pipeline.steps[0].expected_names if pipeline.steps else (),
+            (pipeline.steps or self._sinks)[0].expected_names,
             self._delivery.has_input if any(sink.remembers_inputs for sink in self._sinks) else None,
             pipeline.max_columns,
         )

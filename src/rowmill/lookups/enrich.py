@@ -1,0 +1,190 @@
+"""The `enrich` step: joins each record to a row of a lookup, or of a file."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+import polars as pl
+from msgspec import Meta
+
+from rowmill.core import columns, frames
+from rowmill.core.batch import Batch
+from rowmill.core.document import Setting
+from rowmill.core.errors import RowmillError, UsageError, suggestion
+from rowmill.core.names import match_names
+from rowmill.core.options import Options, parse_options
+from rowmill.core.protocols import Step
+from rowmill.core.reject import Fault
+from rowmill.core.values import quoted, text_of
+from rowmill.engine.pipeline import Pipeline
+from rowmill.lookups.index import KeyIndex
+from rowmill.lookups.loading import run_quietly
+from rowmill.lookups.local import snapshot
+from rowmill.lookups.model import NAME, LoadOptions, Shape, checked_name
+from rowmill.lookups.sink import Contents, LookupSink, read_column
+from rowmill.steps.fields import FieldStep
+
+
+class EnrichOptions(Options, frozen=True):
+    on: Annotated[str, Meta(description="The record's field that holds the key.")]
+    lookup: Annotated[str | None, Meta(description="A local lookup.")] = None
+    file: Annotated[str | None, Meta(description="A file, in place of a lookup.")] = None
+    key: Annotated[str | None, Meta(description="The file's key column. Default: as on.")] = None
+    types: Annotated[str | list[str] | dict[str, str] | None, Meta(description="Of the file's columns.")] = (
+        None
+    )
+    detect_types: Annotated[bool, Meta(description="Find the types of the file's columns.")] = False
+    columns: Annotated[list[str] | None, Meta(description="Default: all but the key.")] = None
+    prefix: Annotated[str, Meta(description="Put before each new field's name.")] = ""
+    on_miss: Annotated[
+        Literal["keep", "reject", "default"] | None,
+        Meta(description="Default: keep, or default if one is given."),
+    ] = None
+    default: Annotated[dict[str, Any] | None, Meta(description="Values for a miss, by column.")] = None
+    ignore_case: Annotated[bool, Meta(description="Match keys in any letter case.")] = False
+
+
+class _InMemory(LookupSink):
+    name = "the lookup"
+
+    def deliver(self, contents: Contents) -> None:
+        self.contents = contents
+
+
+class Enrich(FieldStep):
+    """Adds to each record the columns of the row whose key it holds. A run sees one version of a lookup."""
+
+    Options = EnrichOptions
+
+    def __init__(self, options: EnrichOptions) -> None:
+        super().__init__("enrich", [options.on])
+        if (options.lookup is None) == (options.file is None):
+            raise UsageError("enrich needs either lookup or file")
+        if options.lookup and (options.key or options.types or options.detect_types):
+            raise UsageError(f"lookup {checked_name(options.lookup)} has its own key and types")
+        self._on_miss = options.on_miss or ("default" if options.default else "keep")
+        if (self._on_miss == "default") != bool(options.default):
+            raise UsageError("on-miss: default and the default values go together", "on-miss")
+        self._options = options
+
+    @classmethod
+    def from_file(cls, setting: Setting) -> "Enrich":
+        setting.mapping()
+        given = setting.with_environment()
+        if isinstance(given.get("file"), str):
+            given["file"] = setting.inner("file").file()
+        return cls(parse_options(EnrichOptions, given, "enrich"))
+
+    def prepare(self) -> None:
+        super().prepare()
+        chosen = self._options
+        shape, table = self._table()
+        wanted = shape.key_first[1:] if chosen.columns is None else chosen.columns
+        found = self._spellings(wanted, list(table))
+        defaults = {
+            found[name]: (chosen.default or {})[given]
+            for given, name in self._spellings(list(chosen.default or ()), wanted).items()
+        }
+        self._columns = {}
+        for name, spelling in found.items():
+            for_a_miss, faults = read_column(
+                name, shape.types[spelling], pl.Series([text_of(defaults.get(spelling))], dtype=pl.String)
+            )
+            if faults:
+                raise RowmillError(f"{self.label}: the default {faults[0]}")
+            # A miss takes the row after the last.
+            self._columns[chosen.prefix + name] = pl.concat([table[spelling], for_a_miss], rechunk=True)
+        self._index = KeyIndex(self.label, table[shape.key], shape.types[shape.key], chosen.ignore_case)
+        self._size = len(table[shape.key])
+        self._misses = self._records = 0
+        self._last: Batch | None = None
+
+    def process(self, batch: Batch) -> Batch:
+        (on,) = self.find(batch).values()
+        if batch.frame is None:
+            keys = pl.Series(list(map(text_of, columns.basic_columns(batch, [on])[on])), dtype=pl.String)
+        else:
+            keys = frames.as_text(frames.columns_of(batch.frame)[on])
+        if taken := [name for name in self._columns if name in (batch.columns or ())]:
+            raise RowmillError(
+                f"{self.label}: the records already have a field {taken[0]}: set prefix, or columns"
+            )
+        places = self._index.find(keys)
+        rows = places.fill_null(self._size)
+        added = {name: column.gather(rows) for name, column in self._columns.items()}
+        faults = self._add(batch, added) if added else {}
+        if self._on_miss == "reject":
+            for index in places.is_null().arg_true():
+                faults[index] = Fault(
+                    "not in the lookup", on, None if keys[index] is None else quoted(keys[index])
+                )
+        self._misses, self._records = self._misses + places.null_count(), self._records + len(places)
+        batch.reject(faults)
+        self._last = batch.part(slice(0, 0))
+        return batch
+
+    def finish(self) -> Iterable[Batch]:
+        yield from super().finish()
+        if self._last is not None and self._misses and self._on_miss != "reject":
+            name = self._options.lookup or self._options.file
+            self._last.note(f"not found in {name}", [f"{self._misses:,} of {self._records:,} records"])
+            yield self._last
+
+    def _add(self, batch: Batch, added: dict[str, pl.Series]) -> dict[int, Fault]:
+        if batch.frame is not None:
+            batch.replace(frames.frame_of(frames.columns_of(batch.frame) | added))
+            return {}
+        before = batch.dicts()
+        records = [
+            old | new for old, new in zip(before, frames.to_records(frames.frame_of(added)), strict=True)
+        ]
+        batch.replace(records, batch.columns and [*batch.columns, *added])
+        clash = Fault("already has a field that enrich adds: set prefix, or columns")
+        return {
+            index: clash for index, old in enumerate(before) if len(records[index]) < len(old) + len(added)
+        }
+
+    def _table(self) -> tuple[Shape, dict[str, pl.Series]]:
+        chosen = self._options
+        if chosen.lookup:
+            shape, frame = snapshot(chosen.lookup)
+            return shape, frames.columns_of(frame)
+        sink = _InMemory(
+            LoadOptions(key=chosen.key or chosen.on, types=chosen.types, detect_types=chosen.detect_types)
+        )
+        try:
+            run_quietly(Pipeline(chosen.file, sink, rejects=os.devnull))
+        except RowmillError as error:
+            raise RowmillError(f"{self.label}: {error}") from error
+        return sink.contents.shape, sink.contents.values
+
+    def _spellings(self, wanted: Sequence[str], present: Sequence[str]) -> dict[str, str]:
+        found = match_names(wanted, present)
+        for name in wanted:
+            if name not in found:
+                raise RowmillError(
+                    f"{self.label}: there is no column {name} to add: {suggestion(name, present)}"
+                )
+        return found
+
+
+def enrich(
+    lookup: str | os.PathLike[str],
+    /,
+    *,
+    on: str,
+    columns: Sequence[str] | None = None,
+    prefix: str = "",
+    on_miss: Literal["keep", "reject", "default"] | None = None,
+    default: Mapping[str, Any] | None = None,
+    ignore_case: bool = False,
+    **of_a_file: Any,
+) -> Step:
+    """Joins records to a lookup, by its name; or to a file, with `key`, `types` or `detect_types`."""
+    place = os.fspath(lookup)
+    is_name = isinstance(lookup, str) and NAME.fullmatch(place.removeprefix("lookup:"))
+    given = {"lookup": place.removeprefix("lookup:")} if is_name else {"file": place}
+    chosen = {"on": on, "columns": columns, "prefix": prefix, "on_miss": on_miss, "default": default}
+    return Enrich(
+        parse_options(EnrichOptions, {**given, **chosen, "ignore_case": ignore_case, **of_a_file}, "enrich")
+    )

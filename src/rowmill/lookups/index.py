@@ -1,0 +1,51 @@
+"""Finds keys among a lookup's: exactly, in any letter case, or by the narrowest network."""
+
+import polars as pl
+
+from rowmill.core import frames
+from rowmill.core.errors import RowmillError
+from rowmill.lookups.local import MAYBE_NETWORK
+from rowmill.lookups.model import address_of, network_code, network_of
+from rowmill.lookups.sink import read_column
+
+
+class KeyIndex:
+    def __init__(self, label: str, keys: pl.Series, kind: str, ignore_case: bool) -> None:
+        self._kind = kind
+        self._ignore_case = ignore_case
+        given = frames.as_text(keys)
+        texts = given.str.to_lowercase() if ignore_case else given
+        if ignore_case and len(twice := given.filter(texts.is_duplicated()).sort()):
+            alike = twice.filter(twice.str.to_lowercase() == twice[0].lower())
+            raise RowmillError(f"{label}: with ignore-case, the keys {alike[0]} and {alike[1]} are one")
+        # An Enum keeps its hash table; a join would build one for every batch.
+        self._positions = pl.Enum(texts)
+        self._networks: dict[str, int] = {}
+        places = given.str.contains(MAYBE_NETWORK).arg_true()
+        for place, key in zip(places, given.gather(places), strict=True):
+            if (code := network_of(key)) and (first := self._networks.setdefault(code, place)) != place:
+                raise RowmillError(f"{label}: the keys {given[first]} and {key} are one network")
+        sizes = {tuple(map(int, code.split("/")[:2])) for code in self._networks}
+        self._prefixes = {
+            version: sorted((size for v, size in sizes if v == version), reverse=True) for version in (4, 6)
+        }
+
+    def find(self, texts: pl.Series) -> pl.Series:
+        """Each one's place among the keys; null for a miss, as for what is not of the keys' type."""
+        if self._kind not in ("str", "ip4"):
+            texts = frames.as_text(read_column("", self._kind, texts)[0])
+        spelt = texts.str.to_lowercase() if self._ignore_case else texts
+        places = spelt.cast(self._positions, strict=False).to_physical().cast(pl.UInt32)
+        if self._networks and places.null_count():
+            found = {
+                text: self._in_network(text) for text in texts.filter(places.is_null()).unique().drop_nulls()
+            }
+            places = places.fill_null(texts.replace_strict(found, default=None, return_dtype=pl.UInt32))
+        return places
+
+    def _in_network(self, text: str) -> int | None:
+        if (address := address_of(text)) is not None:
+            for prefix in self._prefixes[address.version]:
+                if (place := self._networks.get(network_code(address, prefix))) is not None:
+                    return place
+        return None

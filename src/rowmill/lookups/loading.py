@@ -1,0 +1,47 @@
+"""Lookups for programs: load one, and get a row from one."""
+
+from typing import Any
+
+from rowmill.core.errors import RowmillError, UsageError
+from rowmill.core.location import Location
+from rowmill.core.protocols import Sink
+from rowmill.core.report import Report
+from rowmill.engine.pipeline import Inputs, Pipeline, make_sink
+from rowmill.lookups.model import LoadOptions, checked_name
+from rowmill.lookups.store import Store
+
+
+def lookup_sink(name: str, to: str | None, settings: dict[str, Any]) -> Sink[Any]:
+    """Takes its own options out of `settings`."""
+    own = (*LoadOptions.__struct_fields__, "dry_run", "pause")
+    options = {option: settings.pop(option) for option in own if option in settings}
+    if sum(map(bool, (options.get("types"), options.get("detect_types"), settings.get("schema")))) > 1:
+        raise UsageError("give only one of --types, --detect-types and --schema")
+    if to is None:
+        return make_sink(f"lookup:{checked_name(name)}", **options)
+    if not Location(to).scheme.startswith("devo"):
+        raise UsageError("--to takes a devo://, devo+tcp:// or devo+https:// URL")
+    return make_sink(to, lookup=name, **options)
+
+
+def load_lookup(name: str, inputs: Inputs, *, to: str | None = None, **settings: Any) -> Report:
+    """Load a local lookup, or send one `to` Devo. The settings are the flags of `rowmill lookup load`."""
+    return Pipeline(inputs, lookup_sink(name, to, settings), **settings).run()
+
+
+def get_lookup(name: str, key: object, *, ignore_case: bool = False) -> dict[str, Any] | None:
+    """The row with this key, or of the narrowest network that holds this address; None if there is none."""
+    with Store(name) as store:
+        return store.get(key, ignore_case=ignore_case)
+
+
+def run_quietly(pipeline: Pipeline) -> Report:
+    """Where there is no summary and no reject file, the error itself must name the row."""
+    try:
+        return pipeline.run()
+    except RowmillError as error:
+        if not (error.report and error.report.reasons):
+            raise
+        first = min(error.report.reasons, key=lambda reason: reason.line)
+        detail = f" ({first.detail})" if first.detail else ""
+        raise RowmillError(f"{first.source}, line {first.line:,}: {first.kind}{detail}") from error

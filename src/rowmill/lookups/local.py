@@ -1,0 +1,148 @@
+"""`lookup:NAME`, as a sink and as a source."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import polars as pl
+
+from rowmill.core import frames
+from rowmill.core.errors import RowmillError
+from rowmill.core.files import WholeFile
+from rowmill.core.interrupts import interruptible
+from rowmill.core.location import Location
+from rowmill.core.options import Options, parse_options
+from rowmill.core.protocols import Chunk, Context, Receipt, Source
+from rowmill.core.schema.casts import dtype_of
+from rowmill.formats.parquet import frame_chunks
+from rowmill.lookups.model import TYPES, LoadOptions, Shape, checked_name, network_of
+from rowmill.lookups.sink import Contents, LookupSink
+from rowmill.lookups.store import Load, Row, Store
+
+ROWS_AT_ONCE = 50_000
+MAYBE_NETWORK = (
+    r"^\s*[0-9a-fA-F.:]*[0-9.:][0-9a-fA-F.:]*/[0-9.]+\s*$|^\s*[0-9a-fA-F.]*:[0-9a-fA-F.]*:[0-9a-fA-F.:]*\s*$"
+)
+
+
+class LocalSink(LookupSink):
+    Options = LoadOptions
+
+    def __init__(self, location: Location, *, dry_run: bool = False, **options: Any) -> None:
+        self.name, self._lookup = str(location), checked_name(location.path)
+        super().__init__(parse_options(LoadOptions, location.query | options, self.name))
+        self.load: Load | None = None
+        self.samples: dict[str, list[Any]] = {}
+        self._dry_run = dry_run
+        self._store: Store | None = None
+        if dry_run:
+            self.verb = "checked"
+
+    def open(self, context: Context) -> None:
+        super().open(context)
+        with Store(self._lookup, timeout=context.timeout) as store:
+            latest = store.latest()
+        self.stored = latest.shape if latest else None
+
+    def deliver(self, contents: Contents) -> None:
+        shape = contents.shape
+        store = self._store = Store(self._lookup, create=not self._dry_run, timeout=self.context.timeout)
+        with interruptible():
+            store.lock()
+            before = store.latest()
+            if before and contents.action == "INC":
+                if not shape.same_as(before.shape):
+                    raise RowmillError(f"another load has changed the columns of {self.name}: run again")
+                shape = before.shape
+            gone = contents.values[shape.key].filter(contents.deletes).to_list()
+            load = self.load = store.apply(
+                contents.action, shape, _rows(contents, shape), gone, contents.source
+            )
+        self.samples = store.samples
+        counts = (
+            f"{load.added:,} added, {load.changed:,} changed, {load.deleted:,} deleted; {load.rows:,} rows"
+        )
+        self.context.note("would be" if self._dry_run else f"version {load.version}", [counts])
+        if (
+            before
+            and contents.action == "FULL"
+            and 2 * load.rows < before.rows
+            and not self.options.allow_shrink
+        ):
+            raise RowmillError(
+                f"{self.name} would shrink from {before.rows:,} rows to {load.rows:,}, "
+                "so it is left as it was. "
+                "If the input is whole, pass --allow-shrink; if it holds changes, --action inc"
+            )
+
+    def commit(self) -> None:
+        assert self._store is not None
+        with self._store as store:
+            if not self._dry_run:
+                store.commit()
+
+    def abort(self) -> Receipt:
+        if self._store:
+            self._store.close()
+        return Receipt()
+
+
+def _rows(contents: Contents, shape: Shape) -> Iterator[Row]:
+    """In the order of their keys, which SQLite takes several times faster."""
+    order = contents.values[shape.key].arg_sort()
+    order = order.filter(~contents.deletes.gather(order))
+    for start in range(0, len(order), ROWS_AT_ONCE):
+        keys, *others = (
+            contents.values[name].gather(order[start : start + ROWS_AT_ONCE]) for name in shape.key_first
+        )
+        networks: list[str | None] = [None] * len(keys)
+        for index in keys.str.contains(MAYBE_NETWORK).arg_true() if keys.dtype == pl.String else ():
+            networks[index] = network_of(keys[index])
+        yield from zip(keys.to_list(), networks, *(each.to_list() for each in others), strict=True)
+
+
+def snapshot(name: str) -> tuple[Shape, pl.DataFrame]:
+    """The whole of one version. It is kept as Parquet, which later runs read many times faster."""
+    with Store(name) as store:
+        load = store.current()
+        shape, path = load.shape, store.snapshot_path(load.token)
+        with suppress(OSError, pl.exceptions.PolarsError), open(path, "rb") as file:
+            return shape, pl.read_parquet(file)
+        pieces = {each: [pl.Series(dtype=dtype_of(TYPES[kind]))] for each, kind in shape.types.items()}
+        for rows in store.rows(ROWS_AT_ONCE):
+            keys, _, *others = zip(*rows, strict=True)
+            for each, column in zip(shape.key_first, [keys, *others], strict=True):
+                pieces[each].append(pl.Series(column).cast(pieces[each][0].dtype))
+        frame = frames.frame_of({each: pl.concat(parts, rechunk=True) for each, parts in pieces.items()})
+        if frame.height > ROWS_AT_ONCE and os.access(os.path.dirname(path), os.W_OK):
+            store.remove_snapshots()
+            _keep(frame, path)
+    return shape, frame
+
+
+def _keep(frame: pl.DataFrame, path: str) -> None:
+    """A copy that cannot be written costs only time."""
+    with suppress(RowmillError, OSError, pl.exceptions.PolarsError):
+        whole = WholeFile(path, overwrite=True)
+        try:
+            frame.write_parquet(whole.file, compression="lz4")
+            whole.commit()
+        finally:
+            whole.discard()
+
+
+class LocalSource(Source):
+    """Its rows in the order of their keys. A record's line is its number."""
+
+    Options = Options
+
+    def __init__(self, location: Location, **options: Any) -> None:
+        self.name, self._lookup = str(location), checked_name(location.path)
+        parse_options(Options, location.query, self.name)
+
+    def open(self, context: Context) -> None:
+        _, self._frame = snapshot(self._lookup)
+
+    def chunks(self) -> Iterator[Chunk]:
+        return frame_chunks(self.name, "jsonl", self._frame.lazy())

@@ -1,0 +1,249 @@
+"""What every destination of a lookup shares: all rows are typed and checked before any goes anywhere."""
+
+from abc import abstractmethod
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import polars as pl
+from msgspec import Struct, structs
+
+from rowmill.core import frames
+from rowmill.core.batch import Batch, Origin
+from rowmill.core.errors import RowmillError, UsageError, suggestion
+from rowmill.core.interrupts import interruptible
+from rowmill.core.names import match_names
+from rowmill.core.protocols import Context, Parcel, Receipt, Sink
+from rowmill.core.reject import Fault
+from rowmill.core.schema.casts import Cells, dtype_of
+from rowmill.core.schema.infer import ColumnGuess
+from rowmill.core.schema.model import Field, Schema
+from rowmill.core.schema.rules import Checker
+from rowmill.core.values import quoted
+from rowmill.lookups.model import TYPES, LoadOptions, Shape, checked_action, types_by_name
+
+Payload = tuple[pl.DataFrame, Schema | None]
+
+
+class Contents(Struct):
+    """A whole upload, in which no key is twice."""
+
+    action: str
+    shape: Shape
+    values: dict[str, pl.Series]
+    given: dict[str, pl.Series]
+    """The same cells before they were cast."""
+    deletes: pl.Series
+    source: str
+
+
+class LookupSink(Sink[Payload]):
+    atomic = refuses = tabular = typed = casts = replaces = True
+    gains_from_workers = False
+    last_wins = False
+    """A key may repeat with other values."""
+
+    def __init__(self, options: LoadOptions) -> None:
+        self.options = options
+        self.action = checked_action(options.action or ("inc" if options.action_field else "full"))
+        self.expected_names = list(filter(None, [options.key, options.action_field]))
+        self.stored: Shape | None = None
+        """Set by `open`, where the destination can tell."""
+        self._shape: Shape | None = None
+        self._pieces: list[tuple[dict[str, pl.Series], dict[str, pl.Series], pl.Series]] = []
+        self._places: list[tuple[int, Origin, Sequence[int]]] = []
+        """For each piece: the index of its first row among all, its origin and its rows."""
+        self._count = 0
+        self._undecided: list[str] = []
+
+    @abstractmethod
+    def deliver(self, contents: Contents) -> None:
+        """Called by `seal`."""
+
+    def unfit(self, given: dict[str, pl.Series]) -> dict[int, Fault]:
+        """The rows that this destination cannot take."""
+        return {}
+
+    def open(self, context: Context) -> None:
+        self.context = context
+
+    def encoder(self) -> Callable[[Batch], Payload]:
+        return _payload
+
+    def write(self, parcel: Parcel[Payload]) -> Receipt:
+        frame, schema = parcel.payload
+        if not frame.width and not parcel.rows:
+            return Receipt()
+        given = frames.columns_of(frame)
+        deletes, faults = self._deletes(given, frame.height)
+        shape = self._shape = self._shape or self._settle_shape(given, schema, deletes)
+        found = match_names(list(shape.types), given)
+        if len(found) < len(shape.types) and not deletes.all():
+            raise self._other_columns(list(given))
+        nothing = pl.Series(dtype=pl.String).clear(frame.height)
+        given = {name: given[found[name]] if name in found else nothing for name in shape.types}
+        values = {}
+        for name, kind in shape.types.items():
+            values[name], wrong = read_column(name, kind, given[name])
+            # Of a deletion, only the key matters.
+            faults |= {
+                index: fault for index, fault in wrong.items() if name == shape.key or not deletes[index]
+            }
+        keys = frames.as_text(values[shape.key])
+        empty = (keys.is_null() | (keys.str.strip_chars() == "")).arg_true()
+        faults = dict.fromkeys(empty, Fault("the key is empty", shape.key)) | self.unfit(given) | faults
+        rows = parcel.rows
+        if faults:
+            kept = [index for index in range(frame.height) if index not in faults]
+            values, given = (
+                {name: each.gather(kept) for name, each in part.items()} for part in (values, given)
+            )
+            deletes, rows = deletes.gather(kept), [rows[index] for index in kept]
+        self._pieces.append((values, given, deletes))
+        self._places.append((self._count, structs.replace(parcel.origin, texts=()), rows))
+        self._count += len(rows)
+        rejects = [parcel.origin.reject(parcel.rows[index], fault) for index, fault in faults.items()]
+        return Receipt(Counter({parcel.origin.table: len(rows)}), rejects)
+
+    def seal(self) -> None:
+        with interruptible():
+            contents = self._contents()
+        self.deliver(contents)
+
+    def _deletes(self, given: dict[str, pl.Series], size: int) -> tuple[pl.Series, dict[int, Fault]]:
+        """Takes the action column out of `given`."""
+        if (wanted := self.options.action_field) is None:
+            return pl.repeat(False, size, eager=True), {}
+        name = _column(wanted, "action field", given)
+        texts = frames.as_text(given.pop(name)).fill_null("")
+        words = texts.str.strip_chars().str.to_lowercase()
+        unknown = (~words.is_in(["add", "delete"])).arg_true()
+        faults = {index: Fault("not add or delete", name, quoted(texts[index])) for index in unknown}
+        if self.action == "FULL":
+            faults |= dict.fromkeys(
+                (words == "delete").arg_true(), Fault("a deletion needs the action inc", name)
+            )
+        return words == "delete", faults
+
+    def _settle_shape(self, given: dict[str, pl.Series], schema: Schema | None, deletes: pl.Series) -> Shape:
+        stored, schema = self.stored, schema or Schema(())
+        if len(schema.primary_key) > 1 and not self.options.key:
+            raise UsageError(
+                "a lookup has one key column, and the schema's primaryKey has several: pass --key"
+            )
+        if not (
+            wanted := self.options.key or next(iter(schema.primary_key), None) or (stored and stored.key)
+        ):
+            raise UsageError(f"{self.name} needs --key: one of {', '.join(given)}")
+        # A refresh keeps the stored spelling of each name, and its type.
+        old = {
+            spelling: name
+            for name, spelling in match_names(list(stored.types) if stored else [], given).items()
+        }
+        told = {name: _type_of(given[name], field) for name in given if (field := schema.field(name))}
+        told |= types_by_name(self.options.types, list(given))
+        kept = {name: stored.types[old[name]] for name in old} if stored else {}
+        self._undecided = [name for name in given if self.options.detect_types and name not in told | kept]
+        kinds = {name: _type_of(column, None) for name, column in given.items()} | kept | told
+        key = _column(wanted, "key", given)
+        shape = Shape(old.get(key, key), {old.get(name, name): kind for name, kind in kinds.items()})
+        if stored and self.action == "INC":
+            completed = Shape(shape.key, stored.types | shape.types) if deletes.all() else shape
+            if not completed.same_as(stored):
+                raise RowmillError(f"{self.name} has {stored}; an inc load cannot change that to {shape}")
+            return stored
+        if stored:
+            self.context.note(
+                "no longer in the lookup", [name for name in stored.types if name not in shape.types]
+            )
+        return shape
+
+    def _other_columns(self, names: list[str]) -> RowmillError:
+        return RowmillError(f"{self.name} has {self._shape}, but rows to add have only {', '.join(names)}")
+
+    def _contents(self) -> Contents:
+        if not (shape := self._shape or self.stored):
+            raise RowmillError(f"the input of {self.name} is empty: it has not even a header")
+        if not self._pieces:
+            nothing = {name: pl.Series(dtype=dtype_of(TYPES[kind])) for name, kind in shape.types.items()}
+            return Contents(self.action, shape, nothing, nothing, pl.Series(dtype=pl.Boolean), "nothing")
+        values = {name: pl.concat([piece[0][name] for piece in self._pieces]) for name in shape.types}
+        given = {
+            name: pl.concat([frames.as_text(piece[1][name]) for piece in self._pieces])
+            for name in shape.types
+        }
+        deletes = pl.concat([piece[2] for piece in self._pieces])
+        for name in self._undecided:
+            if shape.types[name] == "str":
+                shape.types[name] = detect_type(
+                    name, given[name] if name == shape.key else given[name].filter(~deletes)
+                )
+                values[name] = read_column(name, shape.types[name], given[name])[0]
+        if values[shape.key].n_unique() < self._count:
+            kept = self._without_repeats(shape.key, values, deletes)
+            values, given = (
+                {name: each.filter(kept) for name, each in part.items()} for part in (values, given)
+            )
+            deletes = deletes.filter(kept)
+        sources = dict.fromkeys(origin.source for _, origin, _ in self._places)
+        return Contents(self.action, shape, values, given, deletes, ", ".join(list(sources)[:3]))
+
+    def _without_repeats(self, key: str, values: dict[str, pl.Series], deletes: pl.Series) -> pl.Series:
+        keys = values[key]
+        rows = frames.frame_of({f"_{name}": each for name, each in values.items()} | {"deletes": deletes})
+        conflicts = (rows.to_struct().is_first_distinct() & ~keys.is_first_distinct()).arg_true()
+        if len(conflicts) and not self.last_wins:
+            first, second = (keys == keys[conflicts[0]]).arg_true()[0], conflicts[0]
+            more = f", and {len(conflicts) - 1:,} more rows are like it" if len(conflicts) > 1 else ""
+            raise RowmillError(
+                f"the key {quoted(str(keys[second]))} has different values at {self._place(first)} "
+                f"and {self._place(second)}{more}"
+            )
+        kept = keys.is_last_distinct()
+        self.context.note("rows that repeat a key, which is taken once", [f"{len(kept) - kept.sum():,}"])
+        return kept
+
+    def _place(self, index: int) -> str:
+        start, origin, rows = self._places[bisect_right(self._places, index, key=lambda place: place[0]) - 1]
+        return f"line {origin.line(rows[index - start]):,} of {origin.source}"
+
+
+def read_column(name: str, kind: str, column: pl.Series) -> tuple[pl.Series, dict[int, Fault]]:
+    """Empty text stays as it is in a str column, and is null in any other."""
+    if kind == "str":
+        return frames.as_text(column), {}
+    values, faults = Checker(structs.replace(TYPES[kind], name=name)).read(Cells.of_column(column))
+    if kind == "float":
+        faults |= dict.fromkeys((~values.is_finite()).arg_true(), Fault("not a finite number", name))
+    return values, faults
+
+
+def _column(wanted: str, role: str, given: dict[str, Any]) -> str:
+    if not (name := match_names([wanted], given).get(wanted)):
+        raise RowmillError(f"there is no column {wanted} to be the {role}: {suggestion(wanted, given)}")
+    return name
+
+
+def _type_of(column: pl.Series, field: Field | None) -> str:
+    """Dates and exact decimals have no type of their own here, and are kept as text."""
+    if column.dtype.is_integer() or column.dtype.is_float():
+        return "int" if column.dtype.is_integer() else "float"
+    return "bool" if column.dtype == pl.Boolean else "ip4" if field and field.format == "ip4" else "str"
+
+
+def detect_type(name: str, texts: pl.Series) -> str:
+    guess = ColumnGuess(name, semicolons=False)
+    guess.see(Cells(texts), strings_are_meant=False)
+    field = guess.field()
+    kind = (
+        "ip4"
+        if field.format == "ip4"
+        else {"integer": "int", "number": "float", "boolean": "bool"}.get(field.type)
+    )
+    # A guess that needs settings, such as words for "missing", is no plain type.
+    return kind if kind and not field.group_char and not read_column(name, kind, texts)[1] else "str"
+
+
+def _payload(batch: Batch) -> Payload:
+    return frames.of_batch(batch), batch.schema
