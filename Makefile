@@ -24,6 +24,7 @@ bench: .venv/has-bench
 	$(BIN)/python -m benchmarks.typed_csv
 	$(BIN)/python -m benchmarks.python_steps
 	$(BIN)/python -m benchmarks.load_postgres
+	$(BIN)/python -m benchmarks.lookups
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
