@@ -19,6 +19,14 @@ _VARIABLES = {
     "CHAIN": "chain",
 }
 _OTHER_NAMES = {"url": "address", "escape_quotes": "escapequotes", "escape_newline": "escapenewline"}
+_KINDS: dict[str, Any] = {
+    **dict.fromkeys(["escapequotes", "escapenewline", "detect_types", "check_hostname"], bool),
+    **dict.fromkeys(["file", "action", "dkey", "delimiter", "quotechar", "tag", "line"], str),
+    **dict.fromkeys(["historic_tag", "key", "cert", "chain"], str),
+    **dict.fromkeys(["sec_level", "verify_mode", "buffer", "compression_level"], int),
+    **dict.fromkeys(["delay", "timeout"], float),
+    "types": list[str] | dict[Any, str],
+}
 
 _connecting = flags.all_of(
     [
@@ -83,7 +91,12 @@ def lookup(**given: Any) -> None:
         )
         names = ("delimiter", "quotechar", "action", "types", "detect_types")
         options = {name: chosen[name] for name in names if name in chosen}
-        upload.send_csv(chosen["file"], key=str(chosen["lkey"]), delete_field=chosen.get("dkey"), **options)
+        try:
+            upload.send_csv(
+                chosen["file"], key=str(chosen["lkey"]), delete_field=chosen.get("dkey"), **options
+            )
+        except RowmillError as error:
+            raise RowmillError(str(error).replace("needs escape_", "needs --escape")) from error
 
 
 @devo_sender.command(epilog="Example: rowmill devo-sender data -c devo.json -t my.app.shop.log -f shop.log")
@@ -129,6 +142,19 @@ def _events(chosen: dict[str, Any]) -> Iterator[bytes]:
         yield from [file.read()] if chosen.get("multiline") else (line.rstrip(b"\r\n") for line in file)
 
 
+def _convert(chosen: dict[str, Any]) -> None:
+    """A file's values have not been through the checks that flags have."""
+    import msgspec
+
+    from rowmill.core.errors import RowmillError
+
+    for name in _KINDS.keys() & chosen.keys():
+        try:
+            chosen[name] = msgspec.convert(chosen[name], _KINDS[name], strict=False)
+        except msgspec.ValidationError as error:
+            raise RowmillError(f"the configuration's {name}: {error}") from None
+
+
 @contextmanager
 def _sending(given: dict[str, Any], section: str) -> Iterator[tuple[dict[str, Any], Any]]:
     from rowmill.cli.console import answering
@@ -151,6 +177,7 @@ def _sending(given: dict[str, Any], section: str) -> Iterator[tuple[dict[str, An
         chosen: dict[str, Any] = {}
         for layer in [*layers, given]:
             chosen |= {_OTHER_NAMES.get(name, name): value for name, value in flags.given(layer).items()}
+        _convert(chosen)
         try:
             sender = Sender(chosen)
             try:
@@ -158,6 +185,6 @@ def _sending(given: dict[str, Any], section: str) -> Iterator[tuple[dict[str, An
                 sender.owes_confirmation = True
                 sender.close()
             finally:
-                sender.connection.drop()
+                sender.abandon()
         except Stop as stop:
             raise stop.as_error() from None

@@ -83,12 +83,15 @@ def _merge(into: dict[str, Any], other: Mapping[str, Any]) -> None:
             into[key] = value
 
 
+def _is_json(path: Path, text: str) -> bool:
+    return text.lstrip().startswith("{") and not os.fspath(path).endswith((".yaml", ".yml"))
+
+
 def _read(path: Path) -> dict[str, Any]:
-    """By its content, whatever its name."""
     try:
         with open(path, encoding="utf-8-sig") as file:
             text = file.read()
-        loaded = json.loads(text) if text.lstrip().startswith("{") else yaml.safe_load(text) or {}
+        loaded = json.loads(text) if _is_json(path, text) else yaml.safe_load(text) or {}
     except OSError as error:
         raise ConfigurationException(f"cannot read {path}: {error.strerror}") from error
     except (ValueError, yaml.YAMLError) as error:

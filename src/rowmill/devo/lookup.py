@@ -61,6 +61,7 @@ class Lookup(RowText):
         self._upload: Upload | None = None
         self._shape: Shape | None = None
         self._action, self._key_index = "", 0
+        self._key_is_assumed = False
 
     def send_csv(
         self,
@@ -102,8 +103,14 @@ class Lookup(RowText):
         }
         with as_sdk_errors():
             sink = _Checked(options, style)
-            if not has_header or (names and not _begins_with(path, key, delimiter, quotechar)):
+            first = _first_row(path, delimiter, quotechar)
+            # Devo's guide passes `headers` for a file without any, and forgets `has_header=False`.
+            if not has_header or (names and first and key not in first):
                 sink.expected_names, reading["header_row"] = names, 0
+            else:
+                names = first
+            if twice := [name for name in names if name and names.count(name) > 1]:
+                raise DevoSenderException(f"{path}: the headers name the column {twice[0]} twice")
             run_quietly(Pipeline(os.path.abspath(path), sink, rejects=os.devnull, **reading))
             contents = sink.contents
             if contents.action == "FULL" and not len(contents.deletes):
@@ -132,14 +139,15 @@ class Lookup(RowText):
         self, event: str | None = None, headers: str | Sequence[str] | None = None, action: str | None = None
     ) -> None:
         """Of a plain list of names, the first is the key. END repeats what START said."""
-        if headers is not None and not isinstance(headers, str):
+        plain_list = not isinstance(headers, str)
+        if headers is not None and plain_list:
             headers = self.list_to_headers(headers, key_index=0)
         word = str(event).upper()
         with as_sdk_errors():
             self.con.renew_if_idle()
             if word == "START":
                 self._shape, self._action = events.shape_of(headers or ""), checked_action(action or "FULL")
-                self._key_index = getattr(headers, "key_index", 0)
+                self._key_index, self._key_is_assumed = getattr(headers, "key_index", 0), plain_list
                 con, text = self.con, str(headers).replace("\n", " ")
                 self._upload = Upload(
                     con.connection, self.name, self.lookup_id, self._action, text, self.delay, con.context
@@ -157,6 +165,10 @@ class Lookup(RowText):
     ) -> None:
         self._started()
         cells, index = list(fields or ()), self._key_index if key_index is None else key_index
+        if index and self._key_is_assumed:
+            raise DevoSenderException(
+                f"START made the first column the key; for key_index={index}, give it list_to_headers(...)"
+            )
         row = self.process_fields(cells, index, self.escape_quotes, self.escape_newline)
         self._check([cells.pop(index), *cells], delete)
         self.send_data(row, delete)
@@ -209,11 +221,12 @@ def _is_of_type(text: str, kind: str) -> bool:
     return isinstance(plain, str) and (kind != "int4" or -(2**31) <= int(plain) < 2**31)
 
 
-def _begins_with(path: str | os.PathLike[str], key: str, delimiter: str, quotechar: str) -> bool:
-    """Devo's guide passes `headers` for a file without any, and forgets `has_header=False`."""
+def _first_row(path: str | os.PathLike[str], delimiter: str, quotechar: str) -> list[str]:
+    """Nothing where it cannot be read: the load then says why."""
     with (
         suppress(OSError, csv.Error, TypeError),
         open(path, encoding="utf-8-sig", errors="replace", newline="") as file,
     ):
-        return key in map(str.strip, next(csv.reader(file, delimiter=delimiter, quotechar=quotechar), []))
-    return True
+        rows = filter(None, csv.reader(file, delimiter=delimiter, quotechar=quotechar))
+        return [cell.strip() for cell in next(rows, [])]
+    return []

@@ -2,7 +2,6 @@
 
 import gzip
 import logging
-import socket
 import threading
 import time
 from collections.abc import Mapping
@@ -19,6 +18,23 @@ from rowmill.lookups.devo.events import event_head
 
 _SEVERITIES = [(logging.CRITICAL, 2), (logging.ERROR, 3), (logging.WARNING, 4), (logging.INFO, 6), (0, 7)]
 _HEAD_OPTIONS = ("facility", "severity", "hostname", "date", "log_format")
+_HOLDING: set["Sender"] = set()
+"""Those with buffered events. `logging` holds its handlers weakly, and these must last until exit."""
+
+
+class _Socket:
+    """Devo's guide ends a script with `con.socket.shutdown(0)`, which by itself tells the peer nothing."""
+
+    def __init__(self, sender: "Sender") -> None:
+        self._sender = sender
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._sender.connection.socket, name)
+
+    def shutdown(self, how: int = 0) -> None:
+        self._sender.close()
+
+    close = shutdown
 
 
 class Sender(logging.Handler):
@@ -83,8 +99,8 @@ class Sender(logging.Handler):
         return _bytes(head) if options.get("bytes") else head
 
     @property
-    def socket(self) -> socket.socket | None:
-        return self.connection.socket
+    def socket(self) -> Any:
+        return _Socket(self)
 
     def send(self, tag: str | bytes, msg: str | bytes, **options: Any) -> int:
         event = _bytes(self.compose_mem(tag, **options)) + _bytes(msg).removesuffix(b"\n") + b"\n"
@@ -114,6 +130,7 @@ class Sender(logging.Handler):
             self._buffered_at = self._buffered_at if self._events else time.monotonic()
             self._buffer += _bytes(msg).removesuffix(b"\n") + b"\n"
             self._events += 1
+            _HOLDING.add(self)
             return self.flush_buffer() if len(self._buffer) > self._buffer_size else 0
 
     def flush_buffer(self) -> int:
@@ -123,6 +140,7 @@ class Sender(logging.Handler):
                     gzip.compress(self._buffer, self._level if self._level >= 0 else 6, mtime=0), zip=True
                 )
             sent, self._buffer, self._events = self._events, bytearray(), 0
+            _HOLDING.discard(self)
             return sent
 
     def buffer_size(self, size: int = 19500) -> bool:
@@ -166,19 +184,26 @@ class Sender(logging.Handler):
             self.handleError(record)
 
     def close(self) -> None:
-        if self._closing.is_set():
-            return
         self._closing.set()
         super().close()
         with self._guard, as_sdk_errors():
-            self.flush_buffer()
+            owed, self.owes_confirmation = self.owes_confirmation, False
             try:
+                self.flush_buffer()
                 self.connection.finish()
             except Transient as error:
-                if self.owes_confirmation:
+                if owed:
                     raise DevoSenderException(
-                        f"{self.connection.name}: {error}; the lookup may not have arrived"
+                        f"{self.connection.name}: {error}; what was sent may not have arrived"
                     ) from error
+            finally:
+                self.abandon()
+
+    def abandon(self) -> None:
+        """Close at once, and send nothing more at exit."""
+        self.set_buffer_info(b"", 0)
+        _HOLDING.discard(self)
+        self.connection.drop()
 
     def _reconfigure(self, **settings: Any) -> bool:
         """For the next connection."""
