@@ -168,6 +168,8 @@ class _Connection(socketserver.BaseRequestHandler):
                     self._orphans.add(upload_id)
                     self.server.log(f"lookup {name}: refused rows from {self._sender} that had no START")
                 return
+            if self._abandoned(upload):
+                return
             self._feed(upload)
             if suffix not in ("", "DELETE"):
                 upload.fail(f"row {upload.count + 1:,} has the unknown tag {tag}")
@@ -192,6 +194,10 @@ class _Connection(socketserver.BaseRequestHandler):
             with self.server.lock:
                 upload.add(bytes(row), delete)
 
+    def _abandoned(self, upload: Staged) -> bool:
+        """The sender has begun again elsewhere, so what is left here belongs to its earlier attempt."""
+        return self._ended in upload.abandoned
+
     def _feed(self, upload: Staged) -> None:
         self._fed.add(upload)
         upload.feeders.add(self._ended)
@@ -208,10 +214,14 @@ class _Connection(socketserver.BaseRequestHandler):
                 upload = server.uploads[key] = Staged(
                     name, action, headers, self._sender, server.settings.max_upload_bytes
                 )
+                if earlier:
+                    upload.abandoned = (earlier.feeders | earlier.abandoned) - {self._ended}
                 self._feed(upload)
             return
         if event != "END" or (ending := server.uploads.get(key)) is None or ending.lookup != name:
             raise RowmillError(f"{event[:20]} from {self._sender} had no START")
+        if self._abandoned(ending):
+            raise RowmillError("it was started again before its END")
         # Rows that were sent earlier may still be on their way in, on another connection.
         for ended in ending.feeders - {self._ended}:
             while not ended.wait(1) and time.monotonic() - ending.touched < 1:

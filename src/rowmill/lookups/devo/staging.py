@@ -43,6 +43,8 @@ class Staged(Source):
         """Why END must not apply it."""
         self.feeders: set[threading.Event] = set()
         """For each connection that has carried some of it, what is set when that ends."""
+        self.abandoned: set[threading.Event] = set()
+        """The same, for the connections that carried only earlier attempts at it."""
         self.count = 0
         self._shape = shape_of(headers)
         self._room = most_bytes
