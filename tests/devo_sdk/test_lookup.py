@@ -84,6 +84,9 @@ def test_no_action_means_full(send, collector):
         ("KEY,v\n1,2\n", {"types": ["int", "integer"]}, "no type integer"),
         ("KEY,v,KEY\n1,a,2\n", {}, "KEY"),
         ("id,v\n1,a\n", {}, "KEY"),
+        ('KEY;v\n1;a\n2;"a,b"\n3;c\n', {}, "delimiter is not ','"),
+        ("1,a,b\n", {"has_header": False, "headers": ["KEY", "v"]}, "3 columns, and headers has 2"),
+        ("KEY,v\n1,a\n", {"historic_tag": "my app"}, "tag has no spaces"),
         ("KEY,v\n", {}, "no rows"),
         ("", {}, "empty"),
         (b"KEY,v\n1,caf\xe9\n", {}, "line 2"),
@@ -154,11 +157,16 @@ def test_headers_have_the_key_once(headers):
         ("a,1\nb,2\n", {"headers": ["v", "id"]}),
         ("a,1\nb,2\n", {"headers": "v,id", "has_header": False}),
         ("v,id\na,1\nb,2\n", {"headers": ["v", "id"]}),
+        ("v, id\na,1\nb,2\n", {"headers": ["v", "id"]}),
     ],
 )
 def test_given_headers_name_the_columns_of_a_file_without_any(send, content, options):
     sent = send(content, key="id", **options)
     assert (types_in(sent[0]), sent[1:-1]) == ([("id", "str"), ("v", "str")], ['1,"a"', '2,"b"'])
+
+
+def test_a_header_in_another_letter_case_is_not_sent_as_a_row(send):
+    assert send("key,v\n1,a\n", headers=["KEY", "v"])[1:-1] == ['1,"a"']
 
 
 def test_history_follows_the_constructors_tag_and_is_quoted(con, collector):

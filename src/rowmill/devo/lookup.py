@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -9,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from rowmill.core.names import match_names
 from rowmill.core.reject import Fault
 from rowmill.core.schema.casts import read_cell
 from rowmill.devo.errors import DevoSenderException, as_sdk_errors
@@ -85,7 +87,9 @@ class Lookup(RowText):
         told: Any = (
             {str(name): kind for name, kind in types.items()}
             if isinstance(types, Mapping)
-            else types and list(types)
+            else types
+            if isinstance(types, str)
+            else list(types or ())
         )
         options = LoadOptions(
             key=key,
@@ -102,11 +106,21 @@ class Lookup(RowText):
             "skip_footer": 0,
         }
         with as_sdk_errors():
+            if style.historic_tag:
+                events.event_head(style.historic_tag)  # a bad tag is found before START
             sink = _Checked(options, style)
             first = _first_row(path, delimiter, quotechar)
             # Devo's guide passes `headers` for a file without any, and forgets `has_header=False`.
-            if not has_header or (names and first and key not in first):
+            if not has_header or (names and first and not match_names([key], first)):
+                if first and len(names) != len(first):
+                    raise DevoSenderException(
+                        f"{path} has {len(first)} columns, and headers has {len(names)}"
+                    )
                 sink.expected_names, reading["header_row"] = names, 0
+            elif len(first) == 1 and first != [key] and key in re.split(r'[,;|\t"]', first[0]):
+                raise DevoSenderException(
+                    f"{path}: the header's delimiter is not {delimiter!r}: {first[0][:80]}"
+                )
             else:
                 names = first
             if twice := [name for name in names if name and names.count(name) > 1]:
@@ -140,7 +154,7 @@ class Lookup(RowText):
     ) -> None:
         """Of a plain list of names, the first is the key. END repeats what START said."""
         plain_list = not isinstance(headers, str)
-        if headers is not None and plain_list:
+        if headers is not None and not isinstance(headers, str):
             headers = self.list_to_headers(headers, key_index=0)
         word = str(event).upper()
         with as_sdk_errors():
