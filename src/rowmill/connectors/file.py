@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Annotated, Any, BinaryIO, Literal, cast
 
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from rowmill.connectors.file_output import FileOutput
 from rowmill.connectors.stream import GZIP_MAGIC, Stream
@@ -39,7 +39,8 @@ class FileSource(Source):
 
     def open(self, context: Context) -> None:
         self.paths = self._expand(context)
-        self._context, self._streams = context, [self._stream(path) for path in self.paths]
+        self._context = structs.replace(context, one_input=context.one_input and len(self.paths) == 1)
+        self._streams = [self._stream(path) for path in self.paths]
         for path in self.paths:
             self._require_format(path)
         if all(map(os.path.isfile, self.paths)):

@@ -30,6 +30,8 @@ class Context(Struct, frozen=True):
     has_input: Callable[[str, str], bool] | None = None
     """If set, a source asks it of each input, with its name and digest, and skips those that it affirms."""
     max_columns: int = 10_000
+    one_input: bool = False
+    """No other input of the run can bring other columns."""
 
 
 class Chunk(Protocol):

@@ -82,6 +82,7 @@ class Run:
             (pipeline.steps or self._sinks)[0].expected_names,
             self._delivery.has_input if any(sink.remembers_inputs for sink in self._sinks) else None,
             pipeline.max_columns,
+            len(self._sources) == 1,
         )
         for path in filter(None, (pipeline.report, pipeline.rejects)):
             require_folder(path)

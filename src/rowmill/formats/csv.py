@@ -1,5 +1,6 @@
 """CSV and TSV as people save them. Only the separator and the header are found; the rest is as told."""
 
+import io
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
@@ -68,6 +69,7 @@ class CsvReader(Reader):
             if end or final:
                 batch, used = rows.read(buffer.data[:end], line, final)
                 buffer.data, line = buffer.data[used:], line + batch.origin.span
+                batch.fixed = self.context.one_input
                 if final:
                     self._take_footer(batch, buffer.data, line, dialect)
                 yield Decoded(batch, line)
@@ -211,16 +213,31 @@ def _encode(separator: str, batch: Batch) -> tuple[bytes, bytes]:
     # A reader that finds the separator must not be misled by another one in the header.
     header = separator.join(_quoted(names, ",;\t|")) + "\n"
     marks = separator if len(columns) > 1 else ",;\t|"
-    cells = {name: _quoted(frames.as_text(column), marks) for name, column in columns.items()}
+    numbers = {name for name, each in columns.items() if each.dtype.is_integer() and len(columns) > 1}
+    texts = {name: frames.as_text(each) for name, each in columns.items() if name not in numbers}
+    # All columns in one query, which Polars spreads over the cores.
+    needs = pl.select(
+        pl.lit(each).str.contains(_needing_quotes(marks)).any().alias(str(number))
+        for number, each in enumerate(texts.values())
+    )
+    cells = columns | {
+        name: _quoted(each, marks) if need.item() else each
+        for (name, each), need in zip(texts.items(), needs, strict=True)
+    }
     if len(cells) == 1:  # or an empty cell would be a blank line
         cells = {name: column.fill_null("").replace("", '""') for name, column in cells.items()}
-    rows = frames.frame_of(cells).write_csv(include_header=False, separator=separator, quote_style="never")
-    return header.encode(), rows.encode()
+    rows = io.BytesIO()
+    frames.frame_of(cells).write_csv(rows, include_header=False, separator=separator, quote_style="never")
+    return header.encode(), rows.getvalue()
+
+
+def _needing_quotes(separators: str) -> str:
+    """Polars would leave spaces at a cell's ends unquoted, and a reader would trim them."""
+    return f'["\r\n{separators}]|^[ \t\ufeff]|[ \t]$'
 
 
 def _quoted(texts: pl.Series, separators: str) -> pl.Series:
-    """Polars would leave spaces at a cell's ends unquoted, and a reader would trim them."""
-    needs = texts.str.contains(f'["\r\n{separators}]|^[ \t\ufeff]|[ \t]$')
+    needs = texts.str.contains(_needing_quotes(separators))
     if not needs.any():
         return texts
     cell = pl.col("")
