@@ -39,6 +39,12 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def _with_an_empty_home(tmp_path, monkeypatch):
+    """Beside the working folder, whose files tests count."""
+    monkeypatch.setenv("ROWMILL_HOME", f"{tmp_path}.home")
+
+
 @pytest.fixture(scope="session")
 def reference_data():
     if not (folder := os.environ.get("ROWMILL_REFERENCE_DATA")):

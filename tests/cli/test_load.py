@@ -36,6 +36,7 @@ def test_check_delivers_nothing():
     assert files() == ["in.jsonl", "in.rejects.jsonl", "r.json"]
     assert read_json("r.json")["outputs"][0] == {
         "sink": "nowhere",
+        "verb": "delivered",
         "table": None,
         "committed": True,
         "read": 2,

@@ -3,9 +3,14 @@
 import csv
 import gzip
 import json
+import os
 import pickle
+import socket
 import sqlite3
+import threading
 from collections import Counter
+from contextlib import closing, suppress
+from email import message_from_bytes
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -21,7 +26,9 @@ from rowmill.engine.job import encode
 from rowmill.engine.pipeline import make_sink
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.jsonl import decode_lines
+from rowmill.lookups.devo import api_sink
 from tests.support.running import balances, files, joined, write
+from tests.support.web import http_server
 
 FILES = ["out.jsonl", "out.jsonl.gz", "out.json", "out.csv", "out.tsv", "out.parquet", "out.xlsx", "out/"]
 DESTINATIONS = [
@@ -32,14 +39,18 @@ DESTINATIONS = [
     "sqs_fifo_queue",
     "sqlite_table",
     "postgres_table",
+    "local_lookup",
+    "devo_syslog",
+    "devo_api",
 ]
 TEXTS = ["plain", "é ß 雪 🌾", 'a "quote", a \\ and a ; too', "=1+1", "two\nlines\tand a tab", "00123", "NA"]
 RECORDS = [{"id": f"r{number}", "text": TEXTS[number % len(TEXTS)]} for number in range(45)]
 LINES = [json.dumps(record, ensure_ascii=False).encode() for record in RECORDS]
 
 
-def destination(location, read, ordered=True):
-    return SimpleNamespace(location=location, read=read, ordered=ordered)
+def destination(location, read, ordered=True, lookup=False):
+    """A lookup takes no rejects unless it is told to, and no input without a header."""
+    return SimpleNamespace(location=location, read=read, ordered=ordered, lookup=lookup)
 
 
 def parsed(lines):
@@ -104,6 +115,63 @@ def sqs_fifo_queue(moto, queue):
     return destination(f"sqs://lookup?queue-name={queue}.fifo", lambda: parsed(moto.bodies(url)))
 
 
+@pytest.fixture
+def local_lookup():
+    path = Path(os.environ["ROWMILL_HOME"], "lookups", "t.sqlite")
+
+    def read():
+        with closing(sqlite3.connect(path if path.exists() else ":memory:")) as database:
+            return read_table(lambda _: database.execute("SELECT key, c1 FROM rows"))
+
+    return destination("lookup:t?key=id", read, ordered=False, lookup=True)
+
+
+@pytest.fixture
+def devo_syslog():
+    received = bytearray()
+
+    def listen():
+        with suppress(OSError):
+            while True:
+                with listener.accept()[0] as connection:
+                    while data := connection.recv(65536):
+                        received.extend(data)
+
+    def read():
+        events = received.decode().split("\n")[:-1]
+        assert not events or ("|START|" in events[0] and "|END|" in events[-1])
+        rows = csv.reader(event.partition("_t|")[2] for event in events[1:-1])
+        return [{"id": key, "text": text.replace("\\n", "\n")} for key, text in rows]
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=listen, daemon=True).start()
+        options = "lookup=t&key=id&pause=0&escape-newline=true"
+        yield destination(f"devo+tcp://127.0.0.1:{listener.getsockname()[1]}?{options}", read, lookup=True)
+        listener.shutdown(socket.SHUT_RDWR)
+
+
+@pytest.fixture
+def devo_api(monkeypatch):
+    rows = []
+
+    def answer(request):
+        if request.command == "POST":
+            head = f"Content-Type: {request.headers['Content-Type']}\r\n\r\n".encode()
+            form = message_from_bytes(head + request.rfile.read(int(request.headers["Content-Length"])))
+            (table,) = (part for part in form.get_payload() if part.get_filename())
+            rows.extend(csv.DictReader(table.get_payload(decode=True).decode().splitlines(keepends=True)))
+            request.reply(b'{"id": "j1"}', 201)
+        elif request.path.endswith("/job/j1"):
+            request.reply(b'{"jobs": [{"code": "create.ok"}]}')
+        else:
+            request.reply(b"{}", 404)
+
+    monkeypatch.setenv("ROWMILL_DEVO_TOKEN", "guest")
+    monkeypatch.setattr(api_sink, "POLL", 0)
+    with http_server(answer) as server:
+        yield destination(f"devo+{server.url}?domain=d&lookup=t&key=id", lambda: rows, lookup=True)
+
+
 def named(name, request):
     return destination(name, lambda: read_file(name)) if name in FILES else request.getfixturevalue(name)
 
@@ -143,14 +211,19 @@ def test_every_built_in_sink_and_format_is_under_contract(request):
 
 def test_each_record_arrives_once_and_unchanged(target):
     inputs = [write("a.jsonl", LINES[:20]), write("b.jsonl", [*LINES[20:], b"not JSON"])]
-    report = rowmill.load(inputs, target.location)
+    report = rowmill.load(inputs, target.location, **({"max_rejects": 1} if target.lookup else {}))
     found = target.read()
     assert (found if target.ordered else sorted(found, key=RECORDS.index)) == RECORDS
     assert (report.delivered, report.rejected, report.undelivered) == (45, 1, 0)
     assert all(balances(output) and output.committed for output in report.outputs)
 
 
-def test_an_empty_input_is_a_success(target):
+def test_an_empty_input_is_a_success_except_as_a_lookup(target):
+    if target.lookup:
+        with pytest.raises(rowmill.RowmillError, match="is empty: it has not even a header"):
+            rowmill.load(write("in.jsonl", b""), target.location)
+        assert target.read() == []
+        return
     report = rowmill.load(write("in.jsonl", b""), target.location)
     assert (report.exit_code, report.delivered, target.read()) == (0, 0, [])
 

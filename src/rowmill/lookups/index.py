@@ -35,13 +35,23 @@ class KeyIndex:
         if self._kind not in ("str", "ip4"):
             texts = frames.as_text(read_column("", self._kind, texts)[0])
         spelt = texts.str.to_lowercase() if self._ignore_case else texts
-        places = spelt.cast(self._positions, strict=False).to_physical().cast(pl.UInt32)
+        places = self._exactly(spelt)
         if self._networks and places.null_count():
-            found = {
-                text: self._in_network(text) for text in texts.filter(places.is_null()).unique().drop_nulls()
+            missed = texts.filter(places.is_null()).unique().drop_nulls()
+            found = {text: self._in_network(text) for text in missed}
+            # An address that is a key but for its spelling is narrower than any network.
+            odd = missed.filter(missed.str.contains(r"^\s|\s$|(?i:ffff:)"))
+            plain = pl.Series([(each := address_of(text)) and str(each) for text in odd], dtype=pl.String)
+            found |= {
+                text: place
+                for text, place in zip(odd, self._exactly(plain), strict=True)
+                if place is not None
             }
             places = places.fill_null(texts.replace_strict(found, default=None, return_dtype=pl.UInt32))
         return places
+
+    def _exactly(self, texts: pl.Series) -> pl.Series:
+        return texts.cast(self._positions, strict=False).to_physical().cast(pl.UInt32)
 
     def _in_network(self, text: str) -> int | None:
         if (address := address_of(text)) is not None:

@@ -180,6 +180,7 @@ class LookupSink(Sink[Payload]):
                     name, given[name] if name == shape.key else given[name].filter(~deletes)
                 )
                 values[name] = read_column(name, shape.types[name], given[name])[0]
+        self.context.note("detected", [f"{name} {shape.types[name]}" for name in self._undecided])
         if values[shape.key].n_unique() < self._count:
             kept = self._without_repeats(shape.key, values, deletes)
             values, given = (

@@ -99,7 +99,7 @@ class Store:
             found = self._run("SELECT * FROM rows WHERE fold(key) = ?", (text.lower(),))
         if not found and (address := address_of(text)):
             codes = (network_code(address, prefix) for prefix in range(address.max_prefixlen, -1, -1))
-            found = next(
+            found = self._run("SELECT * FROM rows WHERE key = ?", (str(address),)) or next(
                 filter(None, (self._run("SELECT * FROM rows WHERE network = ?", (code,)) for code in codes)),
                 [],
             )
@@ -159,10 +159,13 @@ class Store:
             raise RowmillError(
                 f"lookup {self.name} no longer has what it takes to undo version {load.version}"
             )
-        if load.action == "FULL" or len(self.history(2, standing=True)) == 1:
-            self._run("DROP TABLE rows")
-            with suppress(RowmillError):  # the first load has no table before it
-                self._run("ALTER TABLE previous RENAME TO rows")
+        earlier = self.history(2, standing=True)[1:]
+        if not earlier:
+            self._drop("rows", "previous", "undo")
+        elif load.action == "FULL":
+            self._drop("rows")
+            self._run("ALTER TABLE previous RENAME TO rows")
+            self._begin_undo(earlier[0].shape)
         else:
             self._run(
                 "DELETE FROM rows WHERE key IN (SELECT key FROM undo WHERE version = ?)", (load.version,)
@@ -181,8 +184,7 @@ class Store:
         """The emptied file stays: a load that has it open must not write to one that has lost its name."""
         self.current()
         self.lock()
-        for table in ("rows", "previous", "undo", "loads"):
-            self._run(f"DROP TABLE IF EXISTS {table}")
+        self._drop("rows", "previous", "undo", "loads")
         self.commit()
         self.remove_snapshots()
         with suppress(RowmillError):  # it only gives back the space
@@ -199,6 +201,15 @@ class Store:
     def _create(self, table: str, shape: Shape) -> None:
         self._run(f"CREATE TABLE {table} ({', '.join(_columns(shape))}, PRIMARY KEY (key)) WITHOUT ROWID")
 
+    def _drop(self, *tables: str) -> None:
+        for table in tables:
+            self._run(f"DROP TABLE IF EXISTS {table}")
+
+    def _begin_undo(self, shape: Shape) -> None:
+        self._drop("undo")
+        self._run(f"CREATE TABLE undo (version, existed, {', '.join(_columns(shape))})")
+        self._run("CREATE INDEX undo_versions ON undo (version)")
+
     def _replace(self, shape: Shape, before: Load | None) -> tuple[int, int, int]:
         if before is None:
             self._create("rows", shape)
@@ -207,13 +218,11 @@ class Store:
         differs = [f"next.{column} IS NOT rows.{old[name]}" for name, column in new.items() if name in old]
         added, changed = self._compare(differs if set(old) == set(new) else ["1"])
         deleted = self._count("deleted", "FROM rows WHERE key NOT IN (SELECT key FROM next)")
-        self._run("DROP TABLE IF EXISTS previous")
-        self._run("DROP TABLE IF EXISTS undo")
+        self._drop("previous")
         self._run("ALTER TABLE rows RENAME TO previous")
         self._run("ALTER TABLE next RENAME TO rows")
         self._run(f"CREATE INDEX networks_{os.urandom(8).hex()} ON rows (network) WHERE network IS NOT NULL")
-        self._run(f"CREATE TABLE undo (version, existed, {', '.join(_columns(shape))})")
-        self._run("CREATE INDEX undo_versions ON undo (version)")
+        self._begin_undo(shape)
         return added, changed, deleted
 
     def _merge(self, shape: Shape, gone: Sequence[Any], version: int) -> tuple[int, int, int]:

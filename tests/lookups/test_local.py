@@ -1,0 +1,321 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import openpyxl
+import polars as pl
+import pytest
+
+import rowmill
+from rowmill.lookups.store import UNDO_DEPTH, Store
+from tests.support import running
+from tests.support.running import read_jsonl, start, write
+
+HOSTS = "id,name,port\na,web,80\nb,db,5432\nc,mail,25\n"
+ROWS = [("a", "web", 80), ("b", "db", 5432), ("c", "mail", 25)]
+
+
+def load(content, name="in.csv", **settings):
+    return rowmill.load_lookup("t", write(name, content), **settings)
+
+
+def table():
+    rowmill.load("lookup:t", "table.jsonl", overwrite=True)
+    return [tuple(row.values()) for row in read_jsonl("table.jsonl")]
+
+
+def get(key, **settings):
+    return rowmill.get_lookup("t", key, **settings)
+
+
+def command(*arguments):
+    return running.rowmill("lookup", *arguments)
+
+
+def types():
+    with Store("t") as store:
+        return store.current().shape.types
+
+
+def roll_back():
+    with Store("t") as store:
+        store.rollback()
+
+
+@pytest.fixture
+def hosts():
+    load(HOSTS, key="id", types="port=int")
+
+
+def test_a_full_load_replaces_and_keeps_the_key_and_types(hosts):
+    report = load("PORT,Id,name\n81,a,web\n5432,b,db\n53,d,dns\n")
+    assert "1 added, 1 changed, 1 deleted; 3 rows" in "".join(report.notes)
+    assert (get("a"), get("c")) == ({"id": "a", "name": "web", "port": 81}, None)
+
+
+def test_an_inc_load_adds_and_overwrites(hosts):
+    load("port,id,name\n81,a,www\n53,d,dns\n", action="Inc")
+    assert table() == [("a", "www", 81), *ROWS[1:], ("d", "dns", 53)]
+
+
+def test_an_action_field_is_read_in_any_case(hosts):
+    load("id,name,port,do\na,,none, DELETE\nd,dns,53,Add\nz,,,delete\n", action_field="do")
+    assert table() == [*ROWS[1:], ("d", "dns", 53)]
+
+
+def test_a_deletion_needs_only_its_key(hosts):
+    load("id,do\nb,delete\n", action_field="do")
+    assert table() == [ROWS[0], ROWS[2]]
+
+
+@pytest.mark.parametrize(
+    ("content", "settings", "message"),
+    [
+        (HOSTS, {"action": "append"}, "full or inc"),
+        ("id,name,port,do\nd,dns,53,remove\n", {"action_field": "do"}, "reject"),
+        ("id,name,port,do\nd,dns,53,\n", {"action_field": "do"}, "reject"),
+        (
+            "id,name,port,do\na,,,delete\nb,db,1,add\nc,c,1,add\n",
+            {"action_field": "do", "action": "full"},
+            "reject",
+        ),
+        ("id,name,port,do\na,web,80,add\na,web,80,delete\n", {"action_field": "do"}, "different values"),
+        (HOSTS + "d,dns,many\n", {}, "reject"),
+        (HOSTS + ",dns,53\n", {}, "reject"),
+        (HOSTS + "d,dns,53,more\n", {}, "reject"),
+        (HOSTS + "a,web,81\n", {}, "different values at line 2 of in.csv and line 5 of in.csv"),
+        ("id,name,port\na,web,80\n", {}, "shrink from 3 rows to 1"),
+        ("id,name,port\n", {}, "shrink from 3 rows to 0"),
+        ("", {}, "shrink from 3 rows to 0|empty"),
+        ("id,name\nd,dns\n", {"action": "inc"}, "an inc load cannot change"),
+        (HOSTS, {"action": "inc", "key": "name"}, "an inc load cannot change"),
+        (HOSTS, {"key": "nme"}, "did you mean name"),
+        (HOSTS, {"types": "str,int"}, "2 types for the 3 columns"),
+        (HOSTS, {"types": "port=long"}, "no type long"),
+    ],
+)
+def test_a_bad_load_leaves_the_table_as_it_was(hosts, content, settings, message):
+    with pytest.raises(rowmill.RowmillError, match=message):
+        load(content, **settings)
+    assert table() == ROWS
+
+
+def test_a_row_that_is_there_twice_is_taken_once():
+    load(HOSTS + "a,web,80\n", key="id", types="str,str,int")
+    assert table() == ROWS
+
+
+def test_half_a_table_may_go_and_more_only_when_allowed():
+    load(HOSTS + "d,dns,53\n", key="id", detect_types=True)
+    load("id,name,port\na,web,80\nb,db,5432\n")
+    assert table() == ROWS[:2]
+    load("id,name,port\n", allow_shrink=True)
+    assert table() == []
+
+
+@pytest.mark.parametrize("action", ["full", "inc"])
+@pytest.mark.parametrize("kind", ["jsonl", "parquet", "xlsx"])
+def test_a_refresh_from_a_typed_file_keeps_the_stored_types(kind, action):
+    load("k,f,n,ip,b\n1,1.5,1,10.0.0.1,true\n", key="k", types="str,float,int4,ip4,bool")
+    before = types()
+    rowmill.load(write("new.json", '[{"k": 1, "f": 2, "n": 3, "ip": "10.0.0.2", "b": null}]'), f"in.{kind}")
+    rowmill.load_lookup("t", f"in.{kind}", action=action)
+    assert (types(), table()) == (before, [("1", 2.0, 3, "10.0.0.2", None)])
+
+
+def test_json_deletions_may_leave_out_the_other_fields(hosts):
+    lines = '{"id": "a", "do": "delete"}\n{"id": "d", "name": "dns", "port": 53, "do": "add"}\n'
+    load(lines, "in.jsonl", action_field="do")
+    assert table() == [*ROWS[1:], ("d", "dns", 53)]
+
+
+def test_a_lookup_can_be_loaded_again_after_its_first_load_is_undone(hosts):
+    roll_back()
+    with pytest.raises(rowmill.RowmillError, match="there is no lookup t"):
+        get("a")
+    load("x\n1\n", key="x")
+    assert table() == [("1",)]
+
+
+def test_every_type_comes_back_as_it_went_in():
+    lines = "k,s,a,b,f,t,ip\n7,007,-2147483648,9223372036854775807,1.5,TRUE,10.0.0.1\n8,,,,,,\n"
+    load(lines, key="k", types="int,str,int4,int8,float,bool,ip4")
+    row = (7, "007", -(2**31), 2**63 - 1, 1.5, True, "10.0.0.1")
+    assert json.dumps([*get("7").values()]) == json.dumps(row) == json.dumps(table()[0])
+    assert table()[1][2:] == (None,) * 5
+    assert get("seven") is None and get("9" * 30) is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [("int", "1.5"), ("int4", 2**31), ("int8", 2**63), ("float", "inf"), ("bool", "2"), ("ip4", "1.2.3.256")],
+)
+def test_a_value_must_fit_its_type(kind, value):
+    with pytest.raises(rowmill.RowmillError, match="reject"):
+        load(f"k,v\na,{value}\n", key="k", types=f"v={kind}")
+    with pytest.raises(rowmill.RowmillError, match="there is no lookup t"):
+        get("a")
+
+
+def test_detection_reads_the_whole_file_and_keeps_leading_zeros():
+    lines = "".join(f"{number},10000,1,true,10.0.0.1,5\n" for number in range(60_000))
+    load(f"k,zip,f,b,ip,late\n{lines}-1,01234,2.5,false,10.0.0.2,x\n", key="k", detect_types=True)
+    assert types() == {"k": "int", "zip": "str", "f": "float", "b": "bool", "ip": "ip4", "late": "str"}
+    assert get(-1) == {"k": -1, "zip": "01234", "f": 2.5, "b": False, "ip": "10.0.0.2", "late": "x"}
+    assert table() == table()  # the second time from the Parquet copy
+    load("k,zip,f,b,ip,late\n-1,00001,3,true,10.0.0.3,6\n", action="inc", detect_types=True)
+    assert table()[0] == (-1, "00001", 3.0, True, "10.0.0.3", "6")
+
+
+def test_detection_keeps_doubtful_numbers_as_text_and_says_so():
+    report = load('k,n,m\na,"1,200",1\nb,3,2\n', key="k", detect_types=True)
+    assert table() == [("a", "1,200", 1), ("b", "3", 2)]
+    assert "detected: k str, n str, m int" in report.notes
+
+
+def test_a_schema_gives_the_key_and_the_types():
+    fields = [{"name": "id"}, {"name": "name"}, {"name": "port", "type": "integer"}]
+    load(HOSTS, schema=write("s.json", json.dumps({"fields": fields, "primaryKey": "id"})))
+    assert table() == ROWS
+
+
+def test_json_lines_workbooks_and_parquet_can_be_loaded():
+    records = [dict(zip(("id", "name", "port"), row, strict=True)) for row in ROWS]
+    write("in.jsonl", [json.dumps(record).encode() for record in records])
+    pl.DataFrame(records).write_parquet("in.parquet")
+    book = openpyxl.Workbook()
+    for row in [("id", "name", "port"), *ROWS]:
+        book.active.append(row)
+    book.save("in.xlsx")
+    for kind in ("jsonl", "xlsx", "parquet"):
+        rowmill.load_lookup(kind, f"in.{kind}", key="id")
+        assert [rowmill.get_lookup(kind, key) for key in "abc"] == records
+
+
+def test_a_lookup_is_a_source_and_a_sink(hosts):
+    rowmill.load("lookup:t", "lookup:ports?key=port")
+    assert rowmill.get_lookup("ports", 25) == {"id": "c", "name": "mail", "port": 25}
+
+
+def test_get_finds_the_narrowest_network():
+    load("net,n\n10.0.0.0/8,a\n10.1.0.0/16,b\n10.1.2.3,c\n2001:db8::/32,d\n2001:db8:1::/48,e\n", key="net")
+    keys = ["10.9.9.9", "10.1.9.9", "10.1.2.3", "2001:DB8:2::1", "2001:db8:1::1", "10.0.0.0/8"]
+    assert [get(key)["n"] for key in keys] == list("abcdea")
+    assert get("11.0.0.1") is None
+
+
+def test_get_ignores_case_only_when_asked(hosts):
+    assert (get("A"), get("A", ignore_case=True)["name"]) == (None, "web")
+
+
+def test_rollbacks_go_back_load_by_load(hosts):
+    load("id,name,port,do\na,,,delete\nb,pg,1,add\nd,dns,53,add\n", action_field="do")
+    roll_back()
+    assert table() == ROWS
+    load("id,port\na,1\nb,2\n")
+    load("id,port\nc,3\n", action="inc")
+    roll_back()
+    assert table() == [("a", 1), ("b", 2)]
+    roll_back()
+    assert table() == ROWS
+    with pytest.raises(rowmill.RowmillError, match="undo version 1"):
+        roll_back()
+    load("id,name,port\nd,dns,53\n", action="inc")
+    assert table() == [*ROWS, ("d", "dns", 53)]
+    roll_back()
+    assert table() == ROWS
+
+
+def test_only_the_latest_loads_can_be_rolled_back(hosts):
+    for port in range(UNDO_DEPTH + 2):
+        load(f"id,name,port\na,web,{port}\n", action="inc")
+    for _ in range(UNDO_DEPTH):
+        roll_back()
+    with pytest.raises(rowmill.RowmillError, match="undo version 3"):
+        roll_back()
+    assert get("a")["port"] == 1
+
+
+def test_the_commands_from_load_to_drop():
+    assert command("load", "t", write("a.csv", HOSTS), "--key", "id", "--detect-types").returncode == 0
+    assert command("load", "t", write("b.csv", "id,name,port\nd,dns,53\n"), "--action", "INC").returncode == 0
+    assert json.loads(command("get", "t", "d").stdout) == {"id": "d", "name": "dns", "port": 53}
+    listed = command("list").stdout.decode()
+    assert listed.startswith("t  4 rows  version 2") and listed.endswith("id str (key), name str, port int\n")
+    assert "has 3 rows, as at version 1" in command("rollback", "t").stderr
+    absent = command("get", "t", "d")
+    assert (absent.returncode, absent.stdout) == (1, b"")
+    newer, older = command("history", "t").stdout.decode().splitlines()
+    assert newer.endswith("INC   1 added, 0 changed, 0 deleted; 4 rows  from b.csv  (rolled back)")
+    assert older.endswith("FULL  3 added, 0 changed, 0 deleted; 3 rows  from a.csv")
+    assert command("export", "t", "out.csv").returncode == 0 and Path("out.csv").read_text() == HOSTS
+    assert command("drop", "t").returncode == 0 and command("list").stdout == b""
+    load("x\n1\n", key="x")
+    assert table() == [("1",)]
+
+
+def test_a_failed_load_names_the_row(hosts):
+    result = command("load", "t", write("in.csv", HOSTS + "d,dns,many\n"))
+    assert result.returncode == 1 and "line 5" in result.stderr and "port" in result.stderr
+
+
+def test_a_dry_run_shows_the_changes_and_makes_none(hosts):
+    result = command("load", "t", write("in.csv", "id,name,port\na,web,81\nb,db,5432\nd,x,1\n"), "--dry-run")
+    assert (result.returncode, result.stdout) == (0, b"1 added: d\n1 changed: a\n1 deleted: c\n")
+    assert table() == ROWS
+
+
+def test_a_dry_run_makes_no_lookup():
+    load(HOSTS, key="id", dry_run=True)
+    assert not os.path.exists(os.environ["ROWMILL_HOME"])
+
+
+STOPS_BEFORE_THE_COMMIT = """
+import sys, rowmill
+from rowmill.lookups.store import Store
+commit = Store.commit
+Store.commit = lambda store: (print("ready", flush=True), sys.stdin.read(), commit(store))
+rowmill.load_lookup("t", sys.argv[1], action=sys.argv[2])
+"""
+
+
+def held_load(content, action):
+    arguments = [sys.executable, "-c", STOPS_BEFORE_THE_COMMIT, write("held.csv", content), action]
+    process = subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    assert process.stdout.readline() == b"ready\n"
+    return process
+
+
+@pytest.mark.parametrize("action", ["full", "inc"])
+def test_a_killed_load_leaves_the_old_table(hosts, action):
+    # More than SQLite's cache holds, so that some of it is on disk.
+    more = "".join(f"k{number},{'x' * 2000},1\n" for number in range(40_000))
+    with held_load(HOSTS.replace("web", "new") + more, action) as process:
+        assert table() == ROWS
+        process.kill()
+    assert process.returncode == -signal.SIGKILL and table() == ROWS
+    load("id,name,port\nd,dns,53\n", action="inc")
+    assert table() == [*ROWS, ("d", "dns", 53)]
+
+
+def test_a_second_load_waits_for_the_first(hosts):
+    with held_load("id,name,port\nd,dns,53\n", "inc"):
+        with pytest.raises(rowmill.RowmillError, match="another load is under way"):
+            load("id,name,port\nz,lost,1\n", action="inc", timeout=0.2)
+        second = start("lookup", "load", "t", write("e.csv", "id,name,port\ne,ntp,123\n"), "--action", "inc")
+    second.communicate()
+    assert second.returncode == 0 and table() == [*ROWS, ("d", "dns", 53), ("e", "ntp", 123)]
+
+
+def test_first_loads_at_once_leave_one_whole_table():
+    for mark in "xyz":
+        write(f"{mark}.csv", "k,v\n" + "".join(f"{number},{mark}\n" for number in range(20_000)))
+    loads = [start("lookup", "load", "t", f"{mark}.csv", "--key", "k") for mark in "xyz"]
+    said = b"".join(each.communicate()[1] for each in loads)
+    assert [each.returncode for each in loads] == [0] * 3
+    assert all(b"version %d:" % version in said for version in (1, 2, 3))
+    rows = table()
+    assert len(rows) == 20_000 and len({mark for _, mark in rows}) == 1
