@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import rowmill
@@ -161,3 +162,11 @@ sinks: [out.jsonl]
         ("db", "bob", "none"),
         ("DB", "bob", "none"),
     ]
+
+
+def test_columns_added_after_a_check_reach_a_table_with_their_types():
+    steps = [rowmill.validate({"fields": [{"name": "host"}]}), rowmill.enrich("hosts", on="host")]
+    for name, content in EVENTS.items():
+        rowmill.load(write(name, content), "out.parquet", steps=steps, overwrite=True)
+        rows = [("web", "ann", 80), ("db", None, None), ("DB", "bob", 5432)]
+        assert pl.read_parquet("out.parquet").rows() == rows
