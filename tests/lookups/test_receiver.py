@@ -285,7 +285,7 @@ def upload(rows, **settings):
     [
         (control("END"), "had no START"),
         (ROWS + control("END"), "refused rows"),
-        (upload(b""), "would shrink from 3 rows to 0"),
+        (upload(b""), "would lose 3 of its 3 keys"),
         (upload(ROWS)[:-1], "cut short"),
         (upload(ROWS, action="REPLACE"), "REPLACE"),
         (upload(ROWS, headers="['id']"), "not a JSON list of columns"),

@@ -129,7 +129,7 @@ class Lookup(RowText):
             contents = sink.contents
             if contents.action == "FULL" and not len(contents.deletes):
                 raise DevoSenderException(
-                    f"{path} has no rows, so it would empty the lookup; send_headers can do that"
+                    f"{path} has no rows, so it would empty the lookup; in Python, send_headers can do that"
                 )
             self.send_control("START", events.headers_of(contents.shape), contents.action)
             for rows in row_events(contents, self.name, self.lookup_id, style):

@@ -18,8 +18,11 @@ class KeyIndex:
         if ignore_case and len(twice := given.filter(texts.is_duplicated()).sort()):
             alike = twice.filter(twice.str.to_lowercase() == twice[0].lower())
             raise RowmillError(f"{label}: with ignore-case, the keys {alike[0]} and {alike[1]} are one")
-        # An Enum keeps its hash table; a join would build one for every batch.
-        self._positions = pl.Enum(texts)
+        # Sorted once; a join would build a hash table for every batch.
+        # The keys are distinct, so some seed gives each its own hash.
+        self._seed = next(seed for seed in range(100) if texts.hash(seed).n_unique() == len(texts))
+        self._texts, hashes = texts, texts.hash(self._seed)
+        self._order, self._hashes = hashes.arg_sort(), hashes.sort()
         self._networks: dict[str, int] = {}
         places = given.str.contains(MAYBE_NETWORK).arg_true()
         for place, key in zip(places, given.gather(places), strict=True):
@@ -51,7 +54,11 @@ class KeyIndex:
         return places
 
     def _exactly(self, texts: pl.Series) -> pl.Series:
-        return texts.cast(self._positions, strict=False).to_physical().cast(pl.UInt32)
+        if self._texts.is_empty():
+            return pl.Series(dtype=pl.UInt32).clear(len(texts))
+        nearest = self._hashes.search_sorted(texts.hash(self._seed)).clip(0, len(self._hashes) - 1)
+        places = self._order.gather(nearest)
+        return pl.select(pl.when(self._texts.gather(places) == texts).then(places)).to_series()
 
     def _in_network(self, text: str) -> int | None:
         if (address := address_of(text)) is not None:

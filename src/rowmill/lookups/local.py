@@ -67,11 +67,11 @@ class LocalSink(LookupSink):
         if (
             before
             and contents.action == "FULL"
-            and 2 * load.rows < before.rows
+            and 2 * load.deleted > before.rows
             and not self.options.allow_shrink
         ):
             raise RowmillError(
-                f"{self.name} would shrink from {before.rows:,} rows to {load.rows:,}, "
+                f"{self.name} would lose {load.deleted:,} of its {before.rows:,} keys, "
                 "so it is left as it was. "
                 "If the input is whole, pass --allow-shrink; if it holds changes, --action inc"
             )
