@@ -11,7 +11,7 @@ from subprocess import DEVNULL
 
 import polars as pl
 
-from benchmarks.measure import ROWMILL, agree, describe_machine, digest, fresh, ratio, run, side_by_side
+from benchmarks.measure import ROWMILL, agree, describe_machine, digest, ratio, run, side_by_side, writing
 
 SDK = """
 import sys
@@ -87,13 +87,6 @@ def small_and_large(folder):
 
 
 def enrich(folder):
-    def timed(name, *command):
-        def contender():
-            fresh(folder, f"{name}.csv")
-            return run(command, cwd=folder)
-
-        return contender
-
     n = pl.int_range(2_000_000)
     events = pl.select(id=n, host=pl.format("host-{}", n * 7919 % 550_000), bytes=n * 31 % 100_000)
     events.write_csv(folder / "events.csv")
@@ -102,8 +95,8 @@ def enrich(folder):
         "source: events.csv\nsteps:\n  - enrich: {lookup: hosts, on: host}\nsink: rowmill.csv\n"
     )
     contenders = {
-        "rowmill run": timed("rowmill", ROWMILL, "run", "pipeline.yaml"),
-        "Polars": timed("polars", sys.executable, "-c", POLARS),
+        "rowmill run": writing(folder, "rowmill.csv", ROWMILL, "run", "pipeline.yaml"),
+        "Polars": writing(folder, "polars.csv", sys.executable, "-c", POLARS),
     }
     ours, bare = side_by_side("Enriching 2M records from 500k rows", contenders, rounds=5).values()
     agree("rowmill, Polars", digest(folder / "rowmill.csv"), digest(folder / "polars.csv"))

@@ -97,3 +97,13 @@ def digest(path):
 def fresh(folder, pattern):
     for path in folder.glob(pattern):
         path.unlink()
+
+
+def writing(folder, output, *command):
+    """A contender that runs in `folder`, each time without its last output."""
+
+    def contender():
+        fresh(folder, output)
+        return run(command, cwd=folder)
+
+    return contender

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import orders
-from benchmarks.measure import ROWMILL, agree, describe_machine, digest, fresh, ratio, run, side_by_side
+from benchmarks.measure import ROWMILL, agree, describe_machine, digest, ratio, run, side_by_side, writing
 
 STEPS = """
 def paid_or_large(row):
@@ -40,20 +40,13 @@ main()
 
 
 def main(folder):
-    def timed(name, *command):
-        def contender():
-            fresh(folder, f"{name}.jsonl")
-            return run(command, cwd=folder)
-
-        return contender
-
     orders.write(folder, 1_000_000, dirty=False)
     run([ROWMILL, "load", "in.csv", "in.jsonl", "--schema", "schema.json"], cwd=folder)
     (folder / "steps.py").write_text(STEPS)
     (folder / "pipeline.yaml").write_text(PIPELINE)
     contenders = {
-        "rowmill run": timed("rowmill", ROWMILL, "run", "pipeline.yaml"),
-        "bare msgspec loop": timed("bare", sys.executable, "-c", BARE),
+        "rowmill run": writing(folder, "rowmill.jsonl", ROWMILL, "run", "pipeline.yaml"),
+        "bare msgspec loop": writing(folder, "bare.jsonl", sys.executable, "-c", BARE),
     }
     ours, bare = side_by_side("1M records of ten fields", contenders, rounds=7).values()
     agree("rowmill, the loop", digest(folder / "rowmill.jsonl"), digest(folder / "bare.jsonl"))
