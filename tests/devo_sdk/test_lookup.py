@@ -200,6 +200,7 @@ def test_a_line_has_its_key_where_the_headers_had_it(lookup, con, collector):
     [
         ({"fields": [1, 'a","b']}, "escape_quotes"),
         ({"fields": [1, "a\nb"]}, "escape_newline"),
+        ({"fields": [1, "a\rb"]}, "escape_newline"),
         ({"fields": [1]}, "1 fields for the 2 columns"),
         ({"fields": ["", "a"]}, "key is empty"),
         ({"fields": ["x", "a"]}, "not of the type int"),
@@ -256,3 +257,34 @@ def test_a_collector_that_has_gone_is_named_in_the_error():
         assert collector.hung_up.wait(20)
     with pytest.raises(DevoSenderException, match=str(collector.port)):
         lookup.send_control("END")
+
+
+def test_an_upload_begins_again_on_a_renewed_connection(collector):
+    con = Sender(collector.config, inactivity_timeout=-1)
+    lookup = Lookup("t", con=con, delay=0)
+    lookup.send_headers(["KEY", "v"])
+    lookup.send_data_line([1, "a"])
+    lookup.send_data_line([2, "b"])
+    lookup.send_control("END")
+    con.close()
+    sent = [message.partition("|")[0] for message in collector.messages]
+    assert sent == ["START", "START", '1,"a"', '2,"b"', "END"]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("ip,name\n1.1.1.1,a\n", {"headers": ["addr", "name"], "key": "addr"}, "addr"),
+        ("ip,n\n1.1.1.1,a\n", {"headers": ["addr", "name"], "key": "addr", "has_header": True}, "addr"),
+        ('KEY,v\n" a",1\n"a",2\n', {}, "different values"),
+    ],
+)
+def test_a_header_is_no_row_and_keys_are_compared_as_sent(send, content, options, message):
+    with pytest.raises(DevoSenderException, match=message):
+        send(content, **options)
+
+
+def test_a_float_that_is_not_finite_is_refused(lookup):
+    lookup.send_headers(["KEY", "v"], types=["int", "float"])
+    with pytest.raises(DevoSenderException, match="not of the type float"):
+        lookup.send_data_line([1, float("nan")])

@@ -1,3 +1,5 @@
+import sqlite3
+from contextlib import closing
 from decimal import Decimal
 from pathlib import Path
 
@@ -66,3 +68,17 @@ def test_a_header_alone_stays_a_header():
 def test_too_many_fields_are_refused():
     with pytest.raises(rowmill.RowmillError, match="--max-columns"):
         rowmill.load(write("in.jsonl", [b'{"k%d":1}' % n for n in range(30)]), "out.csv", max_columns=20)
+
+
+def test_an_upsert_keeps_the_column_that_one_of_its_files_lacks():
+    with closing(sqlite3.connect("t.db")) as database:
+        database.executescript(
+            "CREATE TABLE t (k TEXT PRIMARY KEY, a, b); INSERT INTO t VALUES ('1', 'x', 'y')"
+        )
+        inputs = [write("whole.csv", "k,a,b\n2,p,q\n"), write("part.csv", "k,a\n1,new\n")]
+        rowmill.load(inputs, "sqlite:///t.db?table=t&mode=upsert")
+        rows = database.execute("SELECT * FROM t ORDER BY k").fetchall()
+    assert rows == [
+        ("1", "new", "y"),
+        ("2", "p", "q"),
+    ]

@@ -85,6 +85,9 @@ def test_a_deletion_needs_only_its_key(hosts):
         ("id,name,port,do\na,web,80,add\na,web,80,delete\n", {"action_field": "do"}, "different values"),
         (HOSTS + "d,dns,many\n", {}, "reject"),
         (HOSTS + ",dns,53\n", {}, "reject"),
+        (HOSTS + "d,dns,053\n", {"detect_types": True}, "reject"),
+        (HOSTS + "10.1.0.0/16,a,1\n10.1.2.3/16,b,2\n", {}, "would be one network"),
+        ("id,name,port\n10.1.0.0/16,a,1\n10.1.2.3/16,b,2\n", {"action": "inc"}, "would be one network"),
         (HOSTS + "d,dns,53,more\n", {}, "reject"),
         (HOSTS + "a,web,81\n", {}, "different values at line 2 of in.csv and line 5 of in.csv"),
         ("id,name,port\na,web,80\n", {}, "lose 2 of its 3 keys"),
@@ -320,3 +323,30 @@ def test_first_loads_at_once_leave_one_whole_table():
     assert all(b"version %d:" % version in said for version in (1, 2, 3))
     rows = table()
     assert len(rows) == 20_000 and len({mark for _, mark in rows}) == 1
+
+
+def test_a_key_is_never_detected_as_a_float():
+    load("version,state\n3.9,old\n3.10,new\n", key="version", detect_types=True)
+    assert (get("3.10"), get("3.1")) == ({"version": "3.10", "state": "new"}, None)
+
+
+def test_a_file_that_lacks_a_column_cannot_hide_beside_a_whole_one(hosts):
+    inputs = [write("whole.csv", "id,name,port\nd,dns,53\n"), write("part.csv", "id,name\na,www\n")]
+    with pytest.raises(rowmill.RowmillError, match="have only id, name"):
+        rowmill.load_lookup("t", inputs, action="inc")
+    assert table() == ROWS
+
+
+def test_get_and_enrich_agree_on_a_respelt_address():
+    load("ip,site\n10.0.0.1,lab\n", key="ip")
+    spellings = ["::ffff:10.0.0.1", " 10.0.0.1", " other", "10.0.0.2"]
+    rowmill.load([{"ip": each} for each in spellings], "out.jsonl", steps=[rowmill.enrich("t", on="ip")])
+    sites = [row["site"] for row in read_jsonl("out.jsonl")]
+    assert sites == [(get(each) or {}).get("site") for each in spellings] == ["lab", "lab", None, None]
+
+
+def test_a_damaged_lookup_is_named_by_its_file(hosts):
+    path = Path(os.environ["ROWMILL_HOME"], "lookups", "junk.sqlite")
+    path.write_text("junk" * 100)
+    result = command("list")
+    assert result.returncode == 1 and f"restore or delete {path}" in result.stderr

@@ -307,3 +307,9 @@ def test_the_api_is_verified_over_https(monkeypatch):
         assert server.requests == []
         with pytest.raises(RowmillError, match="answered 403"):
             send(f"devo+{server.url}?domain=acme&chain=chain.crt", timeout=5)
+
+
+def test_deletions_from_a_lookup_that_the_api_lacks_fail(api):
+    with api(exists=False) as (url, deployed), pytest.raises(RowmillError, match="no such lookup"):
+        send(url, "KEY,TEXT,do\n2,b,delete\n", action_field="do")
+    assert deployed == []

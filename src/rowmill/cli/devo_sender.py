@@ -105,7 +105,7 @@ def lookup(**given: Any) -> None:
 @click.option("-l", "--line", help="One event.")
 @click.option("-f", "--file", metavar="FILE", help="An event a line.")
 @click.option("-h", "--header", type=bool, help="Pass over the file's first line.")
-@click.option("--raw", is_flag=True, default=None, help="The lines are whole syslog events.")
+@click.option("--raw", is_flag=True, default=None, help="The file's lines are whole syslog events.")
 @click.option("--multiline/--no-multiline", default=None, help="The whole file is one event.")
 @click.option("--zip/--no-zip", default=None, help="Send gzip.")
 @click.option("--buffer", type=int, help="Bytes to zip at a time.")
@@ -122,7 +122,7 @@ def data(**given: Any) -> None:
         with os_errors(f"read {chosen.get('file')}"):
             for event in _events(chosen):
                 count += 1
-                if not chosen.get("raw"):
+                if not (chosen.get("raw") and chosen.get("file")):
                     sender.send(chosen.get("tag", "test.drop.ltsender"), event, **how)
                 elif how["zip"] and not how["multiline"]:
                     sender.fill_buffer(event)
@@ -133,7 +133,7 @@ def data(**given: Any) -> None:
 
 
 def _events(chosen: dict[str, Any]) -> Iterator[bytes]:
-    if not chosen.get("file"):
+    if chosen.get("file") is None:
         yield os.fsencode(chosen.get("line", "David Hasselhoff"))  # the original's default
         return
     with open(chosen["file"], "rb") as file:

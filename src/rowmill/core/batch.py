@@ -86,7 +86,7 @@ class Batch:
         self.schema: Schema | None = None
         """What the records were last checked against."""
         self.absent: Collection[str] = ()
-        """Fields of the schema that the header lacked."""
+        """Fields of the schema, or of other inputs, that the header lacked."""
         self.fixed = False
         """Every batch of the run has these columns, of these types."""
         self.is_raw = lines is not None

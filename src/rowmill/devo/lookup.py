@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from math import isfinite
 from typing import Any
 
 import polars as pl
@@ -27,6 +28,7 @@ from rowmill.lookups.sink import Contents, LookupSink
 
 class _Checked(LookupSink):
     name = "the lookup"
+    strips = True
 
     def __init__(self, options: LoadOptions, style: Style) -> None:
         super().__init__(options)
@@ -68,7 +70,7 @@ class Lookup(RowText):
     def send_csv(
         self,
         path: str | os.PathLike[str] | None = None,
-        has_header: bool = True,
+        has_header: bool | None = None,
         delimiter: str = ",",
         quotechar: str = '"',
         headers: Sequence[str] | str | None = None,
@@ -111,7 +113,9 @@ class Lookup(RowText):
             sink = _Checked(options, style)
             first = _first_row(path, delimiter, quotechar)
             # Devo's guide passes `headers` for a file without any, and forgets `has_header=False`.
-            if not has_header or (names and first and not match_names([key], first)):
+            if has_header is None:
+                has_header = not (names and first) or bool(match_names([key, *names], first))
+            if not has_header:
                 if first and len(names) != len(first):
                     raise DevoSenderException(
                         f"{path} has {len(first)} columns, and headers has {len(names)}"
@@ -232,7 +236,9 @@ def _is_of_type(text: str, kind: str) -> bool:
     if kind in ("str", "ip4"):
         return kind == "str" or (address_of(text) is not None and ":" not in text)
     plain = read_cell(TYPES[kind], text, True)
-    return isinstance(plain, str) and (kind != "int4" or -(2**31) <= int(plain) < 2**31)
+    if not isinstance(plain, str):
+        return False
+    return isfinite(float(plain)) if kind == "float" else kind != "int4" or -(2**31) <= int(plain) < 2**31
 
 
 def _first_row(path: str | os.PathLike[str], delimiter: str, quotechar: str) -> list[str]:

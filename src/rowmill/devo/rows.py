@@ -61,7 +61,7 @@ class RowText:
             raise DevoSenderException("a field cannot be bytes: decode it")
         if not isinstance(field, str) and not re.search('[",\r\n]', str(field)):
             return field
-        text = str(field).strip()
+        text = re.sub("\r\n?", "\n", str(field).strip())
         if _NUMBER.fullmatch(text):
             return text
         if '"' in text and not escape_quotes:

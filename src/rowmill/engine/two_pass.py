@@ -69,6 +69,8 @@ class TwoPass:
                     column = column if isinstance(column, list) else _basic_values(column)
                     column = self._convert(name, column, dtype)
                 table[name] = column
+            if batch.columns is not None:
+                batch.absent = {*batch.absent, *(name for name in dtypes if name not in found)}
             batch.replace(frames.frame_of(table))
             batch.fixed = True
             yield batch

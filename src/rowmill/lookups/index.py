@@ -8,6 +8,8 @@ from rowmill.lookups.local import MAYBE_NETWORK
 from rowmill.lookups.model import address_of, network_code, network_of
 from rowmill.lookups.sink import read_column
 
+_RESPELT = r"^\s|\s$|(?i:ffff:)"
+
 
 class KeyIndex:
     def __init__(self, label: str, keys: pl.Series, kind: str, ignore_case: bool) -> None:
@@ -39,18 +41,21 @@ class KeyIndex:
             texts = frames.as_text(read_column("", self._kind, texts)[0])
         spelt = texts.str.to_lowercase() if self._ignore_case else texts
         places = self._exactly(spelt)
-        if self._networks and places.null_count():
-            missed = texts.filter(places.is_null()).unique().drop_nulls()
+        if places.null_count():
+            missed = texts.filter(places.is_null())
+            missed = missed if self._networks else missed.filter(missed.str.contains(_RESPELT))
+            missed = missed.unique().drop_nulls()
             found = {text: self._in_network(text) for text in missed}
             # An address that is a key but for its spelling is narrower than any network.
-            odd = missed.filter(missed.str.contains(r"^\s|\s$|(?i:ffff:)"))
+            odd = missed.filter(missed.str.contains(_RESPELT))
             plain = pl.Series([(each := address_of(text)) and str(each) for text in odd], dtype=pl.String)
             found |= {
                 text: place
                 for text, place in zip(odd, self._exactly(plain), strict=True)
                 if place is not None
             }
-            places = places.fill_null(texts.replace_strict(found, default=None, return_dtype=pl.UInt32))
+            if found:
+                places = places.fill_null(texts.replace_strict(found, default=None, return_dtype=pl.UInt32))
         return places
 
     def _exactly(self, texts: pl.Series) -> pl.Series:

@@ -60,6 +60,8 @@ class LocalSink(LookupSink):
                 contents.action, shape, _rows(contents, shape), gone, contents.source
             )
         self.samples = store.samples
+        if before is None and contents.action == "INC":
+            self.context.note("did not exist before this inc load", [self.name])
         counts = (
             f"{load.added:,} added, {load.changed:,} changed, {load.deleted:,} deleted; {load.rows:,} rows"
         )

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import polars as pl
@@ -23,7 +23,7 @@ from rowmill.core.schema.rules import Checker
 from rowmill.core.values import quoted
 from rowmill.lookups.model import TYPES, LoadOptions, Shape, checked_action, types_by_name
 
-Payload = tuple[pl.DataFrame, Schema | None]
+Payload = tuple[pl.DataFrame, Schema | None, Collection[str]]
 
 
 class Contents(Struct):
@@ -43,6 +43,8 @@ class LookupSink(Sink[Payload]):
     gains_from_workers = False
     last_wins = False
     """A key may repeat with other values."""
+    strips = False
+    """Text loses the spaces around it."""
 
     def __init__(self, options: LoadOptions) -> None:
         self.options = options
@@ -56,6 +58,8 @@ class LookupSink(Sink[Payload]):
         """For each piece: the index of its first row among all, its origin and its rows."""
         self._count = 0
         self._undecided: list[str] = []
+        self._inherited: set[str] = set()
+        """The columns whose types only the stored table tells."""
 
     @abstractmethod
     def deliver(self, contents: Contents) -> None:
@@ -72,20 +76,25 @@ class LookupSink(Sink[Payload]):
         return _payload
 
     def write(self, parcel: Parcel[Payload]) -> Receipt:
-        frame, schema = parcel.payload
+        frame, schema, absent = parcel.payload
         if not frame.width and not parcel.rows:
             return Receipt()
         given = frames.columns_of(frame)
+        if self.strips:
+            given = {name: frames.as_text(each).str.strip_chars() for name, each in given.items()}
         deletes, faults = self._deletes(given, frame.height)
         shape = self._shape = self._shape or self._settle_shape(given, schema, deletes)
         found = match_names(list(shape.types), given)
-        if len(found) < len(shape.types) and not deletes.all():
-            raise self._other_columns(list(given))
+        present = [name for name in found.values() if self.action == "FULL" or name not in absent]
+        if len(present) < len(shape.types) and not deletes.all():
+            raise self._other_columns(present)
         nothing = pl.Series(dtype=pl.String).clear(frame.height)
         given = {name: given[found[name]] if name in found else nothing for name in shape.types}
         values = {}
         for name, kind in shape.types.items():
             values[name], wrong = read_column(name, kind, given[name])
+            if name in self._inherited and kind.startswith(("int", "float")):
+                wrong |= _leading_zeros(name, kind, given[name])
             # Of a deletion, only the key matters.
             faults |= {
                 index: fault for index, fault in wrong.items() if name == shape.key or not deletes[index]
@@ -145,6 +154,7 @@ class LookupSink(Sink[Payload]):
         told |= types_by_name(self.options.types, list(given))
         kept = {name: stored.types[old[name]] for name in old} if stored else {}
         self._undecided = [name for name in given if self.options.detect_types and name not in told | kept]
+        self._inherited = {old[name] for name in kept if name not in told}
         kinds = {name: _type_of(column, None) for name, column in given.items()} | kept | told
         key = _column(wanted, "key", given)
         shape = Shape(old.get(key, key), {old.get(name, name): kind for name, kind in kinds.items()})
@@ -179,6 +189,8 @@ class LookupSink(Sink[Payload]):
                 shape.types[name] = detect_type(
                     name, given[name] if name == shape.key else given[name].filter(~deletes)
                 )
+                if name == shape.key and shape.types[name] == "float":  # 3.10 is not the key 3.1
+                    shape.types[name] = "str"
                 values[name] = read_column(name, shape.types[name], given[name])[0]
         self.context.note("detected", [f"{name} {shape.types[name]}" for name in self._undecided])
         if values[shape.key].n_unique() < self._count:
@@ -220,6 +232,13 @@ def read_column(name: str, kind: str, column: pl.Series) -> tuple[pl.Series, dic
     return values, faults
 
 
+def _leading_zeros(name: str, kind: str, column: pl.Series) -> dict[int, Fault]:
+    texts = frames.as_text(column)
+    reason = f"the stored type {kind} would drop its leading zeros: name a type with --types"
+    marked = texts.str.contains(r"^\s*[+-]?0[0-9]").arg_true()
+    return {index: Fault(reason, name, quoted(texts[index])) for index in marked}
+
+
 def _column(wanted: str, role: str, given: dict[str, Any]) -> str:
     if not (name := match_names([wanted], given).get(wanted)):
         raise RowmillError(f"there is no column {wanted} to be the {role}: {suggestion(wanted, given)}")
@@ -247,4 +266,4 @@ def detect_type(name: str, texts: pl.Series) -> str:
 
 
 def _payload(batch: Batch) -> Payload:
-    return frames.of_batch(batch), batch.schema
+    return frames.of_batch(batch), batch.schema, batch.absent

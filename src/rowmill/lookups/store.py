@@ -139,6 +139,8 @@ class Store:
         with self._errors():
             self._database.executemany(f"INSERT INTO {table} VALUES (?{', ?' * len(shape.types)})", rows)
         added, changed, deleted = self._replace(shape, before) if whole else self._merge(shape, gone, version)
+        for one, other in self._run(_SAME_NETWORK.format("rows" if whole else "next")):
+            raise RowmillError(f"in lookup {self.name}, the keys {one} and {other} would be one network")
         at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
         count = (before.rows if before else 0) + added - deleted
         load = Load(version, at, action, source, shape, count, added, changed, deleted, os.urandom(8).hex())
@@ -278,9 +280,12 @@ class Store:
             yield
         except sqlite3.Error as error:
             busy = ": another load is under way; run again, or raise --timeout" * ("locked" in str(error))
-            raise RowmillError(f"lookup {self.name}: {error}{busy}") from error
+            damaged = f": restore or delete {self.path}" * (type(error) is sqlite3.DatabaseError)
+            raise RowmillError(f"lookup {self.name}: {error}{busy}{damaged}") from error
 
 
+_SAME_NETWORK = """SELECT new.key, rows.key FROM {} AS new CROSS JOIN rows ON rows.network = new.network
+    WHERE new.network IS NOT NULL AND rows.key != new.key LIMIT 1"""
 _NEW_KEYS = "FROM next WHERE NOT EXISTS (SELECT 1 FROM rows WHERE rows.key = next.key)"
 
 

@@ -74,12 +74,14 @@ class ApiSink(DevoSink):
             return
         contents = self.contents
         exists = self._call("GET", "", may_be_absent=True) is not None
+        if not exists and contents.deletes.any():
+            raise RowmillError(f"{self.name}: domain {self._chosen.domain} has no such lookup to delete from")
         if contents.action == "FULL" or not contents.deletes.all():
             self._deploy(
                 "PUT" if exists else "POST", deletions=False, append=exists and contents.action == "INC"
             )
             self.context.note("done at Devo", ["the additions"] if contents.deletes.any() else [])
-        if exists and contents.deletes.any():
+        if contents.deletes.any():
             self._deploy("PUT", deletions=True, append=True)
 
     def _deploy(self, method: str, deletions: bool, append: bool) -> None:

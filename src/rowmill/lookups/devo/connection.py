@@ -94,8 +94,7 @@ class Connection:
             while self.socket.recv(65536):
                 if time.monotonic() > deadline:
                     raise TimeoutError
-        self.socket.close()
-        self.socket = None
+        self.drop()  # the next connection may reach a peer that knows nothing of this one
 
     def drop(self) -> None:
         if self.socket is not None:

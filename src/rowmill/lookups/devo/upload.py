@@ -1,7 +1,5 @@
 """One upload over syslog. END has no count or checksum, so it is sent only after every row, unbroken."""
 
-from contextlib import suppress
-
 from rowmill.core.interrupts import sleep
 from rowmill.core.protocols import Context
 from rowmill.core.retry import Patience, Transient
@@ -39,8 +37,10 @@ class Upload:
     def add(self, events: bytes) -> None:
         self._events.append(events)
         if self._whole_at == self._connection.breaks:
-            with suppress(Transient):  # `end` finds the break
+            try:
                 self._connection.send(events)
+            except Transient:
+                self._whole_at = None  # `end` begins again
 
     def end(self, *, close: bool) -> None:
         def attempt() -> None:
