@@ -19,7 +19,8 @@ from rowmill.formats.csv_rows import RowReader, Shape
 from rowmill.formats.header import LAST_ROWS, SAMPLE_ROWS, Columns, Row, describe, find_header, totals_fault
 from rowmill.formats.jsonl import encoding_fault
 
-BLOCK = 6 * MIB
+BLOCK = 10 * MIB
+"""Each block has a fixed cost in Polars; a larger one takes more memory."""
 
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\r\n"])"?[,;\t]*(?:\r\n|\r|\n)', re.IGNORECASE)
 
