@@ -1,0 +1,1 @@
+"""DaCHS resource descriptors, as a source of several tables."""

@@ -1,0 +1,1 @@
+"""Grammars: each turns one source of a descriptor into records."""

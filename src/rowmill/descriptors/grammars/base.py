@@ -1,0 +1,72 @@
+"""What a grammar must do, and the objects that users' code sees as `self.grammar` and `rowIter`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from msgspec import Struct
+
+from rowmill.core.reject import Layout
+from rowmill.descriptors.document import Node
+from rowmill.descriptors.element import Element
+
+if TYPE_CHECKING:
+    from rowmill.descriptors.descriptor import Descriptor
+
+Item = tuple[int, Any, Any]
+"""A physical line (in a binary file, the row's number from 1), the raw record, and the record.
+
+The raw record is text without its line end (bad bytes as surrogate escapes), bytes, or a dict that nothing
+will change. The record is a new dict or, if it cannot be read, a `Fault`.
+"""
+
+
+class Keys(Struct, frozen=True):
+    """What a data element's rowfilters, triggers and rowmakers are seen to do with records."""
+
+    wanted: frozenset[str] = frozenset()
+    """Keys that they read and never set, after mapKeys."""
+    mentioned: frozenset[str] = frozenset()
+    """Every key and string constant that they spell out, so a column of that name is in use as it is."""
+
+
+class Reading:
+    """One source being read."""
+
+    def __init__(
+        self, grammar: Grammar, token: Any, name: str, keys: Keys, note: Callable[[str, Iterable[str]], None]
+    ) -> None:
+        self.grammar = grammar
+        self.sourceToken = token
+        self.source_name = name
+        self.input_keys = keys
+        self.note = note
+        """Adds items under a topic of the summary."""
+        self.layout = Layout("text")
+        """How to write raw records back. A grammar may change it before its first record."""
+        self.recNo = 0
+        """The records that this source has given so far."""
+
+    def getLocator(self) -> str:
+        return f"{self.source_name}, record {self.recNo}"
+
+
+class Grammar(Element, ABC):
+    """Its constructor checks the element, and touches no source."""
+
+    attributes: ClassVar[frozenset[str]] = frozenset()
+    """Its own attributes and children, beside those that all grammars have."""
+    isDispatching = False
+
+    def __init__(self, node: Node, rd: Descriptor) -> None:
+        super().__init__(node, rd)
+
+    def parameters(self, reading: Reading) -> dict[str, Any]:
+        """What the source says once, for parmakers. It is asked before `records`."""
+        return {}
+
+    @abstractmethod
+    def records(self, reading: Reading) -> Iterator[Item]:
+        """With mapKeys applied. A source that cannot be read at all raises `RowmillError`."""
