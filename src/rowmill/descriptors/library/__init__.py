@@ -1,0 +1,1 @@
+"""What the Python in a descriptor can call, under the names that DaCHS gives it."""
