@@ -4,7 +4,7 @@ import os
 import tempfile
 from typing import Any
 
-from rowmill.descriptors.library.signals import NoConfigItem
+from rowmill.descriptors.library.signals import NoConfigItem, Undefined
 from rowmill.descriptors.site import Site
 
 SERVER_URL = "http://localhost:8080"
@@ -58,7 +58,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 }
 
 
-def config(site: Site, section: str, key: str | None = None) -> Any:
+def config(site: Site, section: str, key: str | None = None, default: Any = Undefined) -> Any:
     """Names are in any case. A name on its own is a key of the section `general`."""
     section, key = ("general", section) if key is None else (section, key)
     root = os.path.dirname(site.inputs)
@@ -75,4 +75,6 @@ def config(site: Site, section: str, key: str | None = None) -> Any:
             return os.path.join(root, _FOLDERS[part][name])
         case part, name if name in _DEFAULTS.get(part, ()):
             return _DEFAULTS[part][name]
-    raise NoConfigItem(f"there is no setting {key} in [{section}]")
+    if default is Undefined:
+        raise NoConfigItem(f"there is no setting {key} in [{section}]")
+    return default

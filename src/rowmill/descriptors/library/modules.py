@@ -58,6 +58,19 @@ class GavoModule(ModuleType):
         return Missing.named(f"{self.__name__}.{name}")
 
 
+class LazyGavoModule(GavoModule):
+    """Has the public names of one of rowmill's modules, which is imported when one is first asked for."""
+
+    def __init__(self, name: str, source: str) -> None:
+        super().__init__(name, {"_source": source})
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__all__" or not name.startswith("__"):
+            names = {k: v for k, v in vars(imported(self._source, self.__name__)).items() if k[0] != "_"}
+            vars(self).update(names, __all__=list(names))
+        return vars(self)[name] if name in vars(self) else super().__getattr__(name)
+
+
 class LazyModule(ModuleType):
     """Imports the module of its name when an attribute is first asked for."""
 

@@ -13,7 +13,7 @@ _B1900_JD, _TROPICAL_YEAR = 2415020.31352, 365.242198781
 _JD_BEFORE_FIRST_DAY = 1721425
 _TT_LESS_TAI = timedelta(seconds=32.184)
 _ISO = re.compile(r"(\d{4})-?(\d\d)-?(\d\d)(?:[T ](\d\d):?(\d\d):?(\d\d)(\.\d*)?Z?(?:\+00:00)?)?")
-_ISO_SECONDS = "%Y-%m-%dT%H:%M:%S"
+ISO_SECONDS = "%Y-%m-%dT%H:%M:%S"
 
 
 def parseISODT(literal: Any, useTime: bool = False) -> datetime:
@@ -36,7 +36,7 @@ def parseISODT(literal: Any, useTime: bool = False) -> datetime:
         raise ValueError(f"not a timestamp: {literal!r}") from None
 
 
-def parseTimestamp(literal: str, format: str = _ISO_SECONDS) -> datetime:
+def parseTimestamp(literal: str, format: str = ISO_SECONDS) -> datetime:
     try:
         return datetime(*clock.strptime(literal, format)[:6])
     except ValueError:
@@ -84,7 +84,7 @@ def roundToSeconds(dt: datetime) -> datetime:
 
 
 def formatISODT(dt: datetime | None) -> str | None:
-    return None if dt is None else roundToSeconds(dt).strftime(f"{_ISO_SECONDS}Z")
+    return None if dt is None else roundToSeconds(dt).strftime(f"{ISO_SECONDS}Z")
 
 
 def dateTimeToJdn(dt: date) -> float:
