@@ -13,7 +13,7 @@ def summary(report: Report, *, checking: bool = False) -> list[str]:
     route = _some(report.sources) + ("" if checking else f" -> {', '.join(sinks)}")
     rows = []
     for output in report.outputs:
-        where = _where(output, several_sinks=len(sinks) > 1)
+        where = _where(output, several_sinks=len(sinks) > 1, several_tables=len(report.outputs) > len(sinks))
         rows.append(("passed" if checking else output.verb, output.delivered, where))
         if output.undelivered:
             rows.append(("undelivered", output.undelivered, where))
@@ -48,9 +48,11 @@ def _some(names: list[str]) -> str:
     return ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1:,} more"
 
 
-def _where(output: Output, several_sinks: bool) -> str:
+def _where(output: Output, several_sinks: bool, several_tables: bool) -> str:
     parts = [f"to {output.sink}" if several_sinks else "", f"table {output.table}" if output.table else ""]
-    return ", ".join(filter(None, parts))
+    counts = {"dropped": output.dropped, "rejected": output.rejected} if several_tables else {}
+    left = ", ".join(f"{count:,} {label}" for label, count in counts.items() if count)
+    return ", ".join(filter(None, parts)) + (left and f" ({left})")
 
 
 def _reason(reason: Reason, several_sources: bool) -> str:

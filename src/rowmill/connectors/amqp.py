@@ -41,7 +41,7 @@ class AmqpOptions(Options, frozen=True):
 
 class AmqpSink(Sink[list[bytes]]):
     Options = AmqpOptions
-    refuses = True
+    refuses = many_tables = True
     gains_from_workers = False
 
     def __init__(self, location: Location, **options: Any) -> None:

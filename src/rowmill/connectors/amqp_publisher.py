@@ -218,6 +218,7 @@ class Publisher:
                 tag += 1
                 self._sent[tag] = self._waiting.popleft()
                 properties.message_id = message.id
+                properties.headers = {"table": table} if (table := message.origin.table) else None
                 channel.basic_publish(self._route.exchange, self._route.key, message.body, properties, True)
 
     def _must_go_first(self, message: Message) -> bool:

@@ -120,6 +120,7 @@ class FileSink(Sink[Any]):
         self._table: str | None = None
         self._file: WholeFile | DirectFile | None = None
         self._output: FileOutput | None = None
+        self.holds_params = writer.holds_params
 
     def open(self, context: Context) -> None:
         with os_errors(f"write {self.name}"):

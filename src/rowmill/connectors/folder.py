@@ -168,10 +168,10 @@ def _partition(fields: list[str], encode: Callable[[Batch], Any], batch: Batch) 
 
 def _folder_name(field: str, value: str | None) -> str:
     """As Hive spells it, so that query engines read the values back."""
-    return f"{_safe(field)}={NULL_PARTITION if value is None else _safe(value)}"
+    return f"{safe_name(field)}={NULL_PARTITION if value is None else safe_name(value)}"
 
 
-def _safe(text: str) -> str:
+def safe_name(text: str) -> str:
     escaped = re.sub(r"^\.|\.$|^_(?=_HIVE)", lambda mark: f"%{ord(mark[0]):02X}", quote(text, safe=""))
     if len(escaped) <= LONGEST_NAME:
         return escaped

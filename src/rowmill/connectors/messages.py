@@ -31,25 +31,32 @@ def bodies(batch: Batch) -> list[bytes]:
 
 
 class Messages:
-    """Ids are `SOURCE-LINE`; further records from one line get `SOURCE-LINE.2` and so on."""
+    """Ids are `SOURCE-LINE`; further records from one line get `SOURCE-LINE.2` and so on.
+
+    Where records have a table, ids begin with `TABLE:`.
+    """
 
     def __init__(self) -> None:
-        self._last: tuple[str, int, int] = ("", 0, 0)
+        self._last: dict[str | None, tuple[str, int, int]] = {}
 
     def __call__(self, parcel: Parcel[list[bytes]]) -> list[Message]:
-        origin, source = parcel.origin, _short(parcel.origin.source)
-        _, previous, repeat = self._last if self._last[0] == source else ("", 0, 0)
+        origin = parcel.origin
+        source, previous, repeat = self._last.get(origin.table, ("", 0, 0))
+        start = _start(origin.table, source)
         made = []
         for row, body in zip(parcel.rows, parcel.payload, strict=True):
+            if (own := origin.source_of(row)) != source:
+                source, start, previous, repeat = own, _start(origin.table, own), 0, 0
             line = origin.line(row)
             previous, repeat = line, repeat + 1 if line == previous else 1
-            made.append(Message(f"{source}-{line}{f'.{repeat}' if repeat > 1 else ''}", body, origin, row))
-        self._last = (source, previous, repeat)
+            made.append(Message(f"{start}-{line}{f'.{repeat}' if repeat > 1 else ''}", body, origin, row))
+        self._last[origin.table] = (source, previous, repeat)
         return made
 
 
-def _short(source: str) -> str:
-    """The end of a long name, after a digest of all of it."""
+def _start(table: str | None, source: str) -> str:
+    """Of a long name only the end is kept, after a digest of all of it."""
+    source = f"{table}:{source}" if table else source
     name = source.encode()
     if len(name) <= LONGEST_SOURCE:
         return source

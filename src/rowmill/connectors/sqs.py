@@ -53,7 +53,7 @@ class _Unfit(Exception):
 
 class SqsSink(Sink[list[bytes]]):
     Options = SqsOptions
-    refuses = True
+    refuses = many_tables = True
     gains_from_workers = False
 
     def __init__(self, location: Location, **options: Any) -> None:
@@ -159,6 +159,8 @@ class SqsSink(Sink[list[bytes]]):
         total = 0
         for message in made:
             size = len(message.body) + len("MessageID" + "String") + len(message.id.encode())
+            if message.origin.table:
+                size += len("table" + "String") + len(message.origin.table.encode())
             if size > self._size_limit:
                 limit = f"larger than the queue's limit of {self._size_limit:,} bytes"
                 self._in_flight.refuse(message, Fault(limit, detail=f"{size:,} with its message id"))
@@ -209,11 +211,10 @@ class SqsSink(Sink[list[bytes]]):
             raise Transient(f"SQS did not take some messages ({problem})")
 
     def _entry(self, number: int, message: Message) -> dict[str, Any]:
-        entry = {
-            "Id": str(number),
-            "MessageBody": message.body.decode(),
-            "MessageAttributes": {"MessageID": {"DataType": "String", "StringValue": message.id}},
-        }
+        attributes = {"MessageID": {"DataType": "String", "StringValue": message.id}}
+        if message.origin.table:
+            attributes["table"] = {"DataType": "String", "StringValue": message.origin.table}
+        entry = {"Id": str(number), "MessageBody": message.body.decode(), "MessageAttributes": attributes}
         if self._fifo:
             # SQS accepts and drops an id that it saw in the last five minutes, so no two runs may share one.
             once = hashlib.sha256(f"{self._run_id}-{number}".encode()).hexdigest()

@@ -4,11 +4,13 @@ import io
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from rowmill.connectors.file import FileSink
 from rowmill.connectors.stream import Stream
+from rowmill.core import values
+from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, os_errors
 from rowmill.core.location import Location
 from rowmill.core.options import parse_options
@@ -53,3 +55,37 @@ class StdoutSink(FileSink):
             raise RowmillError("cannot write stdout: it is closed")
         sys.__stdout__.flush()
         super().open(context)
+
+
+class TableLinesSink(StdoutSink):
+    """Declared tables on standard output: {"table": NAME, "row": {...}}, and at the end their "params"."""
+
+    many_tables = True
+
+    def __init__(self, location: Location, **options: Any) -> None:
+        super().__init__(location, **options)
+        self.holds_params = True
+
+    def open(self, context: Context) -> None:
+        self._tables = context.tables
+        super().open(context)
+
+    def encoder(self) -> Callable[[Batch], bytes]:
+        return _table_lines
+
+    def seal(self) -> None:
+        from rowmill.core.spelling import spelt
+
+        assert self._output is not None
+        self._line_a_record = False
+        with os_errors("write stdout"):
+            for table in self._tables:
+                if table.params and table.is_stored:
+                    line = values.lenient_line({"table": table.name, "params": spelt(table.params)})
+                    self._output.write(line + b"\n")
+        super().seal()
+
+
+def _table_lines(batch: Batch) -> bytes:
+    start = b'{"table":%b,"row":' % values.encode(batch.origin.table)
+    return start + (b"}\n" + start).join(lines) + b"}\n" if (lines := batch.json_lines()) else b""

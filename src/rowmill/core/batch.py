@@ -43,13 +43,18 @@ class Origin(Struct):
     """Each row's distance from `first_line`, where a row is not a line."""
     parts: dict[int, int] = {}
     """For a row that steps have made into several records, how many."""
+    sources: Sequence[str] | None = None
+    """Each row's source, where the stretch spans many small files."""
+
+    def source_of(self, row: int) -> str:
+        return self.source if self.sources is None else self.sources[row]
 
     def line(self, row: int) -> int:
         return self.first_line + (row if self.lines is None else self.lines[row])
 
     def reject(self, row: int, fault: Fault) -> Reject:
-        parts = self.parts.get(row, 1)
-        return Reject(self.source, self.line(row), fault, self.texts[row], self.layout, self.table, parts)
+        source, parts = self.source_of(row), self.parts.get(row, 1)
+        return Reject(source, self.line(row), fault, self.texts[row], self.layout, self.table, parts)
 
 
 class Batch:
@@ -89,6 +94,8 @@ class Batch:
         """Fields of the schema, or of other inputs, that the header lacked."""
         self.fixed = False
         """Every batch of the run has these columns, of these types."""
+        self.spells_nan = False
+        """NaN and the infinities are values, not faults. `core/spelling.py` gives such a batch's text."""
         self.is_raw = lines is not None
         """The records are still the lines of JSON that were read."""
         self._lines = lines
@@ -101,7 +108,13 @@ class Batch:
     def json_lines(self) -> list[bytes]:
         """Each record as one line of well-formed JSON, without a line end."""
         if self._lines is None:
-            if self.frame is None:
+            if self.spells_nan:
+                from rowmill.core import spelling
+
+                self._lines, faults = spelling.to_json_lines(
+                    self.dicts() if self.frame is None else self.frame
+                )
+            elif self.frame is None:
                 self._lines, faults = values.encode_records(self.dicts())
             else:
                 from rowmill.core import frames
@@ -116,6 +129,7 @@ class Batch:
         if (
             self._lines is None
             and self.frame is None
+            and not self.spells_nan
             and (text := values.encode_all(self.dicts())) is not None
         ):
             return text

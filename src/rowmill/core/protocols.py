@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Generic, Protocol, TypeVar
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from msgspec import Struct, field
 
 from rowmill.core.batch import Batch, Origin
 from rowmill.core.reject import Reject
+
+if TYPE_CHECKING:
+    from rowmill.core.tables import Session, Table
 
 Payload = TypeVar("Payload")
 
@@ -32,6 +35,10 @@ class Context(Struct, frozen=True):
     max_columns: int = 10_000
     one_input: bool = False
     """No other input of the run can bring other columns."""
+    tables: Sequence[Table] = ()
+    """For sinks: what the sources declare."""
+    sessions: list[Session] = []
+    """One list for the run. A database adds its own in `open`; a source reads it once `chunks` starts."""
 
 
 class Chunk(Protocol):
@@ -60,6 +67,10 @@ class Source(ABC):
     """The local files that it reads, known after `open`."""
     gains_from_workers = True
     """Decoding keeps one core busy, so that more processes are faster."""
+    declares_tables = False
+    """Known before `open`: each of its batches belongs to one of `tables`."""
+    tables: Sequence[Table] = ()
+    """Known after `open`."""
 
     def open(self, context: Context) -> None:  # noqa: B027
         """Fail here for whatever can be known before a sink is touched."""
@@ -108,6 +119,8 @@ class Receipt(Struct):
     confirmed: Counter[str | None] = field(default_factory=Counter)
     """Records that the destination has taken, by table."""
     refused: list[Reject] = []
+    dropped: Counter[str | None] = field(default_factory=Counter)
+    """Records left out on purpose, as the destination has them already, by table."""
 
     @classmethod
     def for_all(cls, parcel: Parcel[Any]) -> Receipt:
@@ -117,8 +130,8 @@ class Receipt(Struct):
 class Sink(ABC, Generic[Payload]):
     """`open`, any number of `write` and `flush`, then `seal` and `commit`; or `abort`, at any point.
 
-    Each record written appears in exactly one receipt, as confirmed or refused, by the time that `flush`
-    returns. After a failure, `abort` gives the last receipt.
+    Each record written appears in exactly one receipt, as confirmed, refused or dropped, by the time that
+    `flush` returns. After a failure, `abort` gives the last receipt.
     """
 
     name: str
@@ -139,11 +152,23 @@ class Sink(ABC, Generic[Payload]):
     """Known after `open`: its columns exist, and it casts text to their types."""
     replaces = False
     """It replaces a live table, where a rejected record would be a deleted one."""
+    replaced_tables: Collection[str] = ()
+    """The declared tables of which that has turned out to be true."""
+    many_tables = False
+    """It keeps the records of declared tables apart. Any other sink can take only one table."""
+    temporary_tables = False
+    """It takes the records of temporary tables, which any other sink counts as dropped."""
+    holds_params = False
+    """It keeps the `params` of declared tables. Otherwise the summary says that they were left out."""
     remembers_inputs = False
     verb = "delivered"
     """For the summary: a destination that confirms nothing has only been "sent" its records."""
     expected_names: Sequence[str] = ()
     """Fields that help to find a header, in a pipeline without steps."""
+
+    def files(self, tables: Sequence[Table]) -> list[str]:
+        """The local files and folders that it may replace."""
+        return [self.path] if self.path else []
 
     def has_input(self, source: str, digest: str) -> bool:
         """Whether an earlier run delivered this input. If not, it is remembered at the commit."""

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from rowmill.core.errors import RowmillError, UsageError, suggestion
 
-Kind = Literal["source", "sink", "reader", "writer", "step"]
+Kind = Literal["source", "sink", "table_sink", "reader", "writer", "step"]
 
 _PARTS: dict[Kind, dict[str, str]] = {
     "source": {
@@ -36,6 +36,11 @@ _PARTS: dict[Kind, dict[str, str]] = {
         "sqs": "connectors.sqs:SqsSink",
         "http": "connectors.sqs:SqsSink",
         "https": "connectors.sqs:SqsSink",
+    },
+    # The form that a destination takes for a source of declared tables, where it has one.
+    "table_sink": {
+        "folder": "connectors.table_folder:TableFolderSink",
+        "stdio": "connectors.stdio:TableLinesSink",
     },
     "reader": {
         "csv": "formats.csv:CsvReader",

@@ -40,6 +40,11 @@ class Table(Struct, eq=False):
     params: dict[str, Any] = {}
     """Values that hold for the whole table. They are final when the source ends."""
 
+    @property
+    def is_stored(self) -> bool:
+        """Its rows are a result of the run, at any destination."""
+        return not (self.is_view or self.temporary)
+
 
 class Session(ABC):
     """A database sink's one transaction. A source uses it only when all that it has yielded is flushed.

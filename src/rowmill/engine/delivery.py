@@ -11,6 +11,7 @@ from rowmill.core.errors import RowmillError
 from rowmill.core.interrupts import Stop, interruptible
 from rowmill.core.protocols import Context, Receipt, Sink
 from rowmill.core.reject import Reject
+from rowmill.engine.declared import DeclaredTables
 from rowmill.engine.job import Encoded, Outcome, encode
 from rowmill.engine.ledger import Ledger
 from rowmill.engine.pace import Pace
@@ -39,7 +40,8 @@ class Delivery:
         self._paces = [Pace(rate) for _ in sinks] if rate else None
         self._open: list[int] = []
         """Neither committed nor aborted."""
-        self._waiting: dict[int, TwoPass] = {}
+        self._waiting: dict[tuple[int, str | None], TwoPass] = {}
+        """By sink and declared table."""
         self._skipping: dict[str, set[int]] = {}
         """For an input, the sinks that have had it before."""
         self.needs_batches = bool(rate) or any(sink.tabular or sink.remembers_inputs for sink in sinks)
@@ -47,6 +49,10 @@ class Delivery:
 
     def open(self, context: Context, show_progress: Callable[[], None]) -> None:
         self._context, self._show_progress = context, show_progress
+        self.tables = DeclaredTables(context.tables)
+        for sink in self._sinks:
+            self.tables.check_sink(sink)
+        self._ledger.declare(list(self.tables.with_rows))
         for number, sink in enumerate(self._sinks):
             self._open.append(number)
             sink.open(context)
@@ -64,12 +70,16 @@ class Delivery:
     def deliver(self, result: Batch | Outcome) -> None:
         with interruptible():
             outcome = encode(result, []) if isinstance(result, Batch) else result
+        self.tables.see(outcome.origin)
         self._ledger.enter(outcome)
         for topic, items in outcome.notes.items():
             self._context.note(topic, items)
         self._set_aside(outcome.rejects, None)
-        for number in range(len(self._sinks)):
-            if isinstance(result, Batch):
+        for number, sink in enumerate(self._sinks):
+            if not self.tables.is_for(sink, outcome.origin):
+                left = outcome.read + outcome.added - outcome.dropped - len(outcome.rejects)
+                self._ledger.skip(number, outcome.origin.table, left)
+            elif isinstance(result, Batch):
                 self._route(number, result)
             else:
                 self._write(number, result.encoded[number])
@@ -82,7 +92,7 @@ class Delivery:
 
     def finish(self) -> None:
         """No more records will come."""
-        for number, waiting in self._waiting.items():
+        for (number, _), waiting in self._waiting.items():
             batches = waiting.release()
             while True:
                 with interruptible():
@@ -91,6 +101,10 @@ class Delivery:
                     break
                 self._send(number, batch)
             waiting.close()
+        for sink in self._sinks:
+            self._context.note(
+                f"params left out, as {sink.name} has no place for them", self.tables.params_left_out(sink)
+            )
         self.flush()
 
     def commit(self) -> None:
@@ -122,10 +136,11 @@ class Delivery:
         elif self._sinks[number].tabular and not batch.fixed:
             from rowmill.engine.two_pass import TwoPass
 
-            if number not in self._waiting:
-                self._waiting[number] = TwoPass(self._sinks[number], self._context)
+            key = (number, batch.origin.table if self.tables.with_rows else None)
+            if key not in self._waiting:
+                self._waiting[key] = TwoPass(self._sinks[number], self._context)
             with interruptible():
-                self._waiting[number].hold(own := batch.part())
+                self._waiting[key].hold(own := batch.part())
             self._set_aside(own.rejects, number)
         else:
             self._send(number, batch)

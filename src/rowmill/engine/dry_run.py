@@ -44,11 +44,12 @@ class Peek(Step):
 
 class _Beginning(Source):
     def __init__(self, source: Source) -> None:
-        self.name = source.name
+        self.name, self.declares_tables = source.name, source.declares_tables
         self._source = source
 
     def open(self, context: Context) -> None:
         self._source.open(context)
+        self.tables = self._source.tables
 
     def chunks(self) -> Iterator[Chunk]:
         with closing(iter(self._source.chunks())) as chunks:  # type: ignore[type-var]

@@ -1,6 +1,7 @@
 """Keeps the report's counts while a run goes on, and judges them at its end."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -35,22 +36,33 @@ class RejectLimit(Struct, frozen=True):
         return f"--max-rejects {self.amount:.15g}{'%' if self.percent else ''}"
 
 
+_NONE_ALLOWED = RejectLimit(0, percent=False, implied=True)
+
+
 class Ledger:
     """`undelivered` counts what a sink was given and has not yet answered for."""
 
     def __init__(self, report: Report, sinks: Sequence[Sink[Any]], limit: RejectLimit | None) -> None:
         self.report = report
         self._sinks = sinks
-        self._limit = limit or (RejectLimit(0, False, True) if any(sink.replaces for sink in sinks) else None)
+        self._limit = limit or (_NONE_ALLOWED if any(sink.replaces for sink in sinks) else None)
         self._reasons = ReasonCounter(samples_each=3)
         self._notes: dict[str, dict[str, None]] = {}
         self._outputs: list[dict[str | None, Output]] = [{} for _ in sinks]
+        self._declared: Sequence[str | None] = ()
+        self._rejected: Counter[str | None] = Counter()
+
+    def declare(self, tables: Sequence[str | None]) -> None:
+        """Each has an output even if it stays empty, and its rejects are judged apart from the others'."""
+        self._declared = tables
+        for sink in range(len(self._sinks)):
+            for table in tables:
+                self._output(sink, table)
 
     def enter(self, outcome: Outcome) -> None:
         """Count a batch as read. Its records are undelivered until they are rejected or confirmed."""
         self.report.read += outcome.read
         self.report.added += outcome.added
-        self.report.dropped += outcome.dropped
         for sink in range(len(self._sinks)):
             output = self._output(sink, outcome.origin.table)
             output.read += outcome.read
@@ -63,6 +75,7 @@ class Ledger:
         self.report.rejected += len(rejects)
         for reject in rejects:
             self._reasons.add(reject)
+            self._rejected[reject.table] += 1
             for each in range(len(self._sinks)) if sink is None else [sink]:
                 output = self._output(each, reject.table)
                 output.rejected += 1
@@ -73,10 +86,12 @@ class Ledger:
             output = self._output(sink, table)
             output.delivered += count
             output.undelivered -= count
+        for table, count in receipt.dropped.items():
+            self.skip(sink, table, count)
         self._total()
 
     def skip(self, sink: int, table: str | None, count: int) -> None:
-        """Records that one sink has from an earlier run."""
+        """Records that one sink has from an earlier run, or that are not meant for it."""
         output = self._output(sink, table)
         output.dropped += count
         output.undelivered -= count
@@ -106,31 +121,39 @@ class Ledger:
             output.delivered, output.undelivered = 0, output.undelivered + output.delivered
 
     def check_count(self) -> None:
-        if self._limit and not self._limit.percent and self.report.rejected > self._limit.amount:
-            if self._limit.implied:
-                raise RowmillError(
-                    "a record was rejected, and going on would delete a row of a live table or "
-                    "leave it stale. "
-                    "Mend it, or allow some with --max-rejects"
-                )
-            raise RowmillError(f"more records were rejected than {self._limit} allows")
+        for table, rejected in self._rejects_by_table():
+            live = any(table in sink.replaced_tables for sink in self._sinks)
+            limit = self._limit or (_NONE_ALLOWED if live else None)
+            if limit and not limit.percent and rejected > limit.amount:
+                if limit.implied:
+                    raise RowmillError(
+                        f"a record{_of(table)} was rejected, and going on would delete a row of a live table "
+                        "or leave it stale. Mend it, or allow some with --max-rejects"
+                    )
+                raise RowmillError(f"more records{_of(table)} were rejected than {limit} allows")
 
     def check_end(self) -> None:
         """Raises unless the sinks may commit."""
-        report = self.report
+        self.check_count()
         for sink in range(len(self._sinks)):
-            outputs = self._outputs_of(sink)
-            if missing := sum(abs(output.undelivered) for output in outputs):
+            if missing := sum(abs(output.undelivered) for output in self._outputs_of(sink)):
                 raise RowmillError(f"{self._sinks[sink].name} did not account for {missing:,} records")
-            rejected, dropped = (
-                sum(getattr(each, name) for each in outputs) for name in ("rejected", "dropped")
-            )
-            # A dropped footer must not save a run; a filter that meant to drop nearly everything may.
-            if self._limit is None and rejected > dropped and not any(output.delivered for output in outputs):
-                raise RowmillError(f"every record {'that was not dropped ' * bool(dropped)}was rejected")
-        share = 100 * report.rejected / max(report.read + report.added, 1)
-        if self._limit and self._limit.percent and share > self._limit.amount:
-            raise RowmillError(f"{share:.4g}% of the records were rejected, more than {self._limit} allows")
+            for table in self._declared or [None]:
+                outputs = self._judged(sink, table)
+                rejected, dropped = (
+                    sum(getattr(each, name) for each in outputs) for name in ("rejected", "dropped")
+                )
+                # A dropped footer must not save a run; a filter that meant to drop nearly everything may.
+                if self._limit is None and rejected > dropped and not any(each.delivered for each in outputs):
+                    raise RowmillError(
+                        f"every record{_of(table)} {'that was not dropped ' * bool(dropped)}was rejected"
+                    )
+        for table, rejected in self._rejects_by_table():
+            share = 100 * rejected / max(sum(each.read + each.added for each in self._judged(0, table)), 1)
+            if self._limit and self._limit.percent and share > self._limit.amount:
+                raise RowmillError(
+                    f"{share:.4g}% of the records{_of(table)} were rejected, more than {self._limit} allows"
+                )
 
     def close(self, error: str | None) -> None:
         report = self.report
@@ -152,7 +175,18 @@ class Ledger:
     def _outputs_of(self, sink: int) -> list[Output]:
         return list(self._outputs[sink].values()) or [self._output(sink, None)]
 
+    def _rejects_by_table(self) -> Iterable[tuple[str | None, int]]:
+        return self._rejected.items() if self._declared else [(None, self.report.rejected)]
+
+    def _judged(self, sink: int, table: str | None) -> list[Output]:
+        return [self._output(sink, table)] if self._declared else self._outputs_of(sink)
+
     def _total(self) -> None:
         by_sink = [tables.values() for tables in self._outputs]
         self.report.delivered = min(sum(output.delivered for output in outputs) for outputs in by_sink)
+        self.report.dropped = min(sum(output.dropped for output in outputs) for outputs in by_sink)
         self.report.undelivered = max(sum(output.undelivered for output in outputs) for outputs in by_sink)
+
+
+def _of(table: str | None) -> str:
+    return f" of table {table}" if table else ""

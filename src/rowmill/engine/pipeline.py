@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from rowmill.connectors.discard import DiscardSink
 from rowmill.core import registry
 from rowmill.core.errors import UsageError
+from rowmill.core.files import is_special
 from rowmill.core.location import Location
 from rowmill.core.options import parse_options
 from rowmill.core.protocols import Sink, Source, Step
@@ -18,7 +19,7 @@ from rowmill.engine.dispatch import Workers
 from rowmill.engine.ledger import RejectLimit
 from rowmill.engine.run import Run
 from rowmill.engine.watcher import Watcher
-from rowmill.formats.base import ReadOptions
+from rowmill.formats.base import ReadOptions, format_of
 
 if TYPE_CHECKING:
     from rowmill.core.schema.table_schema import SchemaLike
@@ -61,7 +62,7 @@ class Pipeline:
         self.max_columns = parse_options(ReadOptions, options, "the input").max_columns
         self.sources = [make_source(given, **options) for given in _inputs(inputs)]
         self.sinks = [
-            make_sink(given, **writing)
+            make_sink(given, tables=any(source.declares_tables for source in self.sources), **writing)
             for given in (outputs if isinstance(outputs, list | tuple) else [outputs])
         ]
         self.steps = list(steps)
@@ -89,6 +90,8 @@ class Pipeline:
     def _check_settings(self) -> None:
         if not self.sinks:
             raise UsageError("a pipeline needs at least one output")
+        if len({source.declares_tables for source in self.sources}) > 1:
+            raise UsageError("a source of declared tables cannot share a pipeline with other inputs")
         if self.report is not None:
             report_file.check_name(self.report)
         if self.workers != "auto" and not (isinstance(self.workers, int) and self.workers >= 1):
@@ -125,14 +128,30 @@ def make_source(given: Any, **options: Any) -> Source:
     return source
 
 
-def make_sink(given: Any, **options: Any) -> Sink[Any]:
+def make_sink(given: Any, *, tables: bool = False, **options: Any) -> Sink[Any]:
+    """`tables` says that the source declares tables."""
     if isinstance(given, Sink):
         return given
     location = Location(given)
     partitioned = "partition_by" in options or "partition-by" in options
     is_folder = location.scheme == "file" and (partitioned or location.path.endswith("/"))
-    sink: Sink[Any] = registry.find("sink", "folder" if is_folder else location.scheme)(location, **options)
+    name = "folder" if is_folder else location.scheme
+    if tables and not partitioned and (several := _table_sink(location, options)):
+        sink: Sink[Any] = registry.find("table_sink", several)(location, **options)
+    else:
+        sink = registry.find("sink", name)(location, **options)
     return sink
+
+
+def _table_sink(location: Location, options: Mapping[str, Any]) -> str | None:
+    """None where the user has named the place of one table, or the sink has no other form."""
+    if location.scheme == "file":
+        path = location.path
+        is_file = not os.path.isdir(path) and (format_of(path) or is_special(path))
+        return None if is_file or not path else "folder"
+    if "table" in {*options, *location.query} or options.get("format") not in (None, "jsonl"):
+        return None
+    return location.scheme if location.scheme in registry.built_in("table_sink") else None
 
 
 def _inputs(given: Any) -> list[Any]:

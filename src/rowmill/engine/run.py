@@ -9,6 +9,8 @@ from contextlib import closing
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
+from msgspec import structs
+
 from rowmill.core.batch import Batch, Origin
 from rowmill.core.errors import RowmillError, UsageError
 from rowmill.core.files import is_special, require_folder
@@ -25,6 +27,7 @@ from rowmill.engine.ledger import Ledger
 from rowmill.engine.watcher import Watcher
 
 if TYPE_CHECKING:
+    from rowmill.core.tables import Table
     from rowmill.engine.pipeline import Pipeline
 
 MOST_NOTICES = 100
@@ -89,12 +92,15 @@ class Run:
         self._may_report = True
         for source in self._sources:
             source.open(context)
-        self._refuse_clashing_paths()
+        context = structs.replace(context, tables=[table for each in self._sources for table in each.tables])
+        self._refuse_clashing_paths(context.tables)
         self._delivery.open(context, lambda: self._watcher.progress(self._report, self._fraction))
 
-    def _refuse_clashing_paths(self) -> None:
+    def _refuse_clashing_paths(self, tables: Sequence[Table]) -> None:
         roles = {os.path.realpath(path): "an input" for source in self._sources for path in source.paths}
-        written = [(sink.path, "an output") for sink in self._sinks]
+        written: list[tuple[str | None, str]] = [
+            (path, "an output") for sink in self._sinks for path in sink.files(tables)
+        ]
         written += [(self._pipeline.report, "the report"), (self._pipeline.rejects, "the reject file")]
         for path, role in written:
             if path and not is_special(path):
@@ -130,7 +136,9 @@ class Run:
                 else:
                     self._finish(done.result, late)
                     self._positions[done.source] = done.position
-        if not self._positions:  # a schema still gives an empty output its columns
+        if self._sources[0].declares_tables:
+            self._finish_all(self._delivery.tables.missing_batches(self._sources[0].name), steps)
+        elif not self._positions:  # a schema still gives an empty output its columns
             self._finish(Batch(Origin(self._sources[0].name, Layout("jsonl"), [], 0), [], dicts=[]), steps)
         for number, step in enumerate(late):
             self._finish_all(step.finish(), late[number + 1 :])

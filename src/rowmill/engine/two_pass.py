@@ -17,6 +17,7 @@ from rowmill.core.names import match_names
 from rowmill.core.protocols import Context, Sink
 from rowmill.core.schema.casts import dtype_of
 from rowmill.core.schema.model import Schema
+from rowmill.core.spelling import with_cells_spelt
 from rowmill.core.spool import Spool
 
 
@@ -38,6 +39,8 @@ class TwoPass:
         self._schema = batch.schema or self._schema
         self._from_json |= batch.origin.layout.is_json and not self._sink.casts
         if batch.frame is None:
+            if batch.spells_nan:
+                batch.replace(list(map(with_cells_spelt, batch.dicts())), batch.columns)
             present = columns.basic_columns(batch)
             if not batch.is_raw:
                 batch.replace(_records(present, len(batch)), batch.columns)
@@ -53,6 +56,8 @@ class TwoPass:
 
     def release(self) -> Iterator[Batch]:
         """The second pass: the same batches, as frames that all have the same columns."""
+        if not self._values and self._schema:  # a step's dicts, of which there were none
+            self._values = {name: columns.Column() for name in self._schema.names}
         kept = {name: next(iter(seen)) for name, seen in self._dtypes.items() if self._is_settled(name)}
         self._see_frames([name for name in self._dtypes if name not in kept])
         dtypes = {name: kept.get(name) or self._choose(name) for name in self._values}

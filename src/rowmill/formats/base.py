@@ -121,6 +121,8 @@ class Writer(ABC):
     """See `Sink.tabular`; and so for the next two."""
     typed = False
     refuses = False
+    holds_params = False
+    """It writes the `params` of the one stored table in its context."""
 
     @abstractmethod
     def encoder(self) -> Callable[[Batch], Any]:

@@ -9,7 +9,7 @@ from itertools import islice
 
 import polars as pl
 
-from rowmill.core import frames
+from rowmill.core import frames, spelling
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError
 from rowmill.core.protocols import Chunk
@@ -215,7 +215,8 @@ def _encode(separator: str, batch: Batch) -> tuple[bytes, bytes]:
     header = separator.join(_quoted(names, ",;\t|")) + "\n"
     marks = separator if len(columns) > 1 else ",;\t|"
     numbers = {name for name, each in columns.items() if each.dtype.is_integer() and len(columns) > 1}
-    texts = {name: frames.as_text(each) for name, each in columns.items() if name not in numbers}
+    as_text = spelling.as_text if batch.spells_nan else frames.as_text
+    texts = {name: as_text(each) for name, each in columns.items() if name not in numbers}
     # All columns in one query, which Polars spreads over the cores.
     needs = pl.select(
         pl.lit(each).str.contains(_needing_quotes(marks)).any().alias(str(number))

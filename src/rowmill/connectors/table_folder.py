@@ -1,0 +1,133 @@
+"""A folder with a file for each declared table. All of them appear, or none; other files are left alone."""
+
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+import msgspec
+from msgspec import structs
+
+from rowmill.connectors.file import FileSinkOptions, writer_for
+from rowmill.connectors.file_output import FileOutput
+from rowmill.connectors.folder import safe_name
+from rowmill.core import spelling, values
+from rowmill.core.batch import Batch
+from rowmill.core.errors import RowmillError, os_errors
+from rowmill.core.files import WholeFile, require_folder, sync_folder
+from rowmill.core.location import Location
+from rowmill.core.options import parse_options
+from rowmill.core.protocols import Context, Parcel, Receipt, Sink
+from rowmill.core.tables import Table
+
+
+class TableFolderSink(Sink[Any]):
+    Options = FileSinkOptions
+    atomic = many_tables = holds_params = True
+
+    def __init__(self, location: Location, **options: Any) -> None:
+        self._folder = location.path.rstrip("/") or "/"
+        self.path = None if os.path.basename(self._folder) in ("", ".", "..") else self._folder
+        self.name = f"{str(location).rstrip('/')}/"
+        chosen = parse_options(FileSinkOptions, options, self.name)
+        self._format, self._gzip = chosen.format or "jsonl", chosen.compression == "gzip"
+        self._ending = f".{'vot' if self._format == 'votable' else self._format}{'.gz' * self._gzip}"
+        writer = self._writer = writer_for(self._format, self._gzip)
+        self.tabular, self.typed, self.refuses = writer.tabular, writer.typed, writer.refuses
+        self._files: dict[str, WholeFile] = {}
+        self._outputs: dict[str | None, tuple[WholeFile, FileOutput]] = {}
+        self._made_folder = False
+        self._placed: dict[str, str | None] = {}
+        """While the commit goes on: each new file, and a second name of the one that it replaced."""
+
+    def files(self, tables: Sequence[Table]) -> list[str]:
+        return [stem + ending for stem in self._stems(tables) for ending in (self._ending, ".params.json")]
+
+    def open(self, context: Context) -> None:
+        self._context = context
+        with os_errors(f"write {self.name}"):
+            if not os.path.isdir(self._folder):
+                if os.path.lexists(self._folder):
+                    raise RowmillError(f"{self.name} is a file, and the output is a folder")
+                require_folder(self._folder, self.name)
+                os.mkdir(self._folder)
+                self._made_folder = True
+            for stem, table in self._stems(context.tables).items():
+                file, writer = self._file(stem + self._ending), writer_for(self._format, self._gzip)
+                own = structs.replace(context, tables=[table])
+                self._outputs[table.name] = file, FileOutput(file.file, writer, self._gzip, own)
+
+    def encoder(self) -> Callable[[Batch], Any]:
+        return self._writer.encoder()
+
+    def write(self, parcel: Parcel[Any]) -> Receipt:
+        file, output = self._outputs[parcel.origin.table]
+        with os_errors(f"write {self.name}"):
+            output.write(parcel.payload)
+            file.write_back()
+        return Receipt.for_all(parcel)
+
+    def seal(self) -> None:
+        with os_errors(f"write {self.name}"):
+            for _, output in self._outputs.values():
+                output.finish()
+            for stem, table in self._stems(self._context.tables).items():
+                if table.params and not self._writer.holds_params:
+                    text = msgspec.json.format(values.lenient_line(spelling.spelt(table.params)))
+                    self._file(f"{stem}.params.json").file.write(text + b"\n")
+        for file in self._files.values():
+            file.seal()
+
+    def commit(self) -> None:
+        with os_errors(f"write {self.name}"):
+            for path, file in self._files.items():
+                real = os.path.realpath(path)
+                old = _second_name(real) if self._context.overwrite and os.path.exists(real) else None
+                if old:
+                    self._placed[real] = old
+                file.commit()
+                self._placed[real] = old
+        sync_folder(self._folder)
+        for old in filter(None, self._placed.values()):
+            with suppress(OSError):
+                os.unlink(old)
+
+    def abort(self) -> Receipt:
+        for _, output in self._outputs.values():
+            output.abort()
+        for file in self._files.values():
+            file.discard()
+        for path, old in self._placed.items():
+            with suppress(OSError):
+                if old:
+                    os.replace(old, path)  # which does nothing to two names of one file
+                os.unlink(old or path)
+        if self._made_folder:
+            with suppress(OSError):
+                os.rmdir(self._folder)
+        return Receipt()
+
+    def _file(self, path: str) -> WholeFile:
+        file = self._files[path] = WholeFile(path, self._context.overwrite)
+        return file
+
+    def _stems(self, tables: Sequence[Table]) -> dict[str, Table]:
+        """Some file systems take `Main` and `main` for one name, so the later gets a number."""
+        stems: dict[str, tuple[str, Table]] = {}
+        for table in (each for each in tables if each.is_stored):
+            name = safe_name(table.name).replace(".", "%2E")
+            choices = (f"{name}~{number}" if number > 1 else name for number in count(1))
+            stem = next(each for each in choices if each.lower() not in stems)
+            stems[stem.lower()] = os.path.join(self._folder, stem), table
+        return dict(stems.values())
+
+
+def _second_name(path: str) -> str:
+    name = os.path.join(os.path.dirname(path), f".{os.urandom(8).hex()}.old")
+    try:
+        os.link(path, name)
+    except OSError:  # the file system has no links
+        shutil.copy2(path, name)
+    return name

@@ -1,0 +1,54 @@
+"""The tables that a run's sources declare: which sinks can take them, and which have had a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rowmill.core.batch import Batch, Origin
+from rowmill.core.errors import RowmillError, UsageError
+from rowmill.core.protocols import Sink
+from rowmill.core.reject import Layout
+
+if TYPE_CHECKING:
+    from rowmill.core.tables import Table
+
+
+class DeclaredTables:
+    def __init__(self, tables: Sequence[Table]) -> None:
+        self.with_rows: dict[str | None, Table] = {}
+        for table in tables:
+            if not table.is_view and self.with_rows.setdefault(table.name, table) is not table:
+                raise UsageError(f"two tables are called {table.name}: load them in separate runs")
+        self._unseen = dict(self.with_rows)
+        self._stored = [table for table in tables if table.is_stored]
+
+    def check_sink(self, sink: Sink[Any]) -> None:
+        if len(self._stored) > 1 and not sink.many_tables:
+            names = ", ".join(table.name for table in self._stored)
+            raise UsageError(
+                f"{sink.name} holds one table, and there are {len(self._stored):,} ({names}): "
+                "name a folder, or a database with no table in its URL"
+            )
+
+    def see(self, origin: Origin) -> None:
+        if self.with_rows and origin.table not in self.with_rows:
+            raise RowmillError(f"records from {origin.source} are for {origin.table}, not a declared table")
+        self._unseen.pop(origin.table, None)
+
+    def is_for(self, sink: Sink[Any], origin: Origin) -> bool:
+        table = self.with_rows.get(origin.table)
+        return table is None or not table.temporary or sink.temporary_tables
+
+    def params_left_out(self, sink: Sink[Any]) -> list[str]:
+        return [] if sink.holds_params else [table.name for table in self._stored if table.params]
+
+    def missing_batches(self, source: str) -> Iterator[Batch]:
+        """An empty one for each table that has had none, so that its output still has its columns."""
+        from rowmill.core.table_frames import empty_frame
+
+        for table in list(self._unseen.values()):
+            origin = Origin(source, Layout("jsonl"), [], 0, table=table.name)
+            batch = Batch(origin, [], frame=empty_frame(table))
+            batch.schema, batch.fixed, batch.spells_nan = table.schema, True, True
+            yield batch
