@@ -30,6 +30,8 @@ class Keys(Struct, frozen=True):
     """Keys that they read and never set, after mapKeys."""
     mentioned: frozenset[str] = frozenset()
     """Every key and string constant that they spell out, so a column of that name is in use as it is."""
+    computed: bool = False
+    """Their code may read or set keys that it does not spell out, so a source may have none of `wanted`."""
 
 
 class Reading:

@@ -1,0 +1,174 @@
+"""A text source's lines: filtered, inflated and decoded."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import os
+import re
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from functools import partial
+from typing import TYPE_CHECKING
+
+from rowmill.connectors.stream import Stream
+from rowmill.core.errors import RowmillError, os_errors
+from rowmill.core.reject import Fault, Layout
+from rowmill.descriptors.document import Node
+from rowmill.descriptors.grammars.base import Grammar, Item, Reading
+from rowmill.formats.base import BLOCK, ReadOptions
+
+if TYPE_CHECKING:
+    from rowmill.descriptors.descriptor import Descriptor
+
+LONGEST = ReadOptions().max_record_bytes
+FILE_ATTRIBUTES = frozenset({"topIgnoredLines", "preFilter", "gunzip"})
+
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+class TextGrammar(Grammar):
+    def __init__(self, node: Node, rd: Descriptor) -> None:
+        super().__init__(node, rd)
+        self.enc = node.get("enc")
+        self.topIgnoredLines = node.number("topIgnoredLines", 0)
+        self.gunzip = node.flag("gunzip")
+        self.preFilter = None if self.gunzip else node.get("preFilter")  # in DaCHS, gunzip takes its place
+        try:
+            "".encode(self.enc or "utf-8")
+        except LookupError:
+            raise node.error(f"there is no encoding called {self.enc}; try cp1252 or utf-16") from None
+        self._encoding = codecs.lookup(self.enc or "utf-8").name.removesuffix("-sig")
+
+    def expanded_list(self, name: str) -> list[str]:
+        return [item.strip() for item in self.expand(self.node.get(name, "")).split(",") if item.strip()]
+
+    def pattern(self, name: str, default: str | None = None) -> re.Pattern[str] | None:
+        written = self.node.one(name)
+        text = default if written is None else None if self.node.get(name) is None else written.text
+        try:
+            return None if text is None else re.compile(text)
+        except re.error as error:
+            raise (written or self.node).error(f"{name} is not a regular expression: {error}") from None
+
+    def blocks(self, reading: Reading) -> Generator[tuple[int, list[str]], None, None]:
+        """The lines below topIgnoredLines, with their ends, in lists; and the number of each list's first.
+
+        The ignored lines become the layout's header, so that the same grammar can read exported rejects.
+        """
+        ignored: list[str] = []
+        line = 1
+        with closing(self._lines(reading)) as blocks:
+            for lines in blocks:
+                if line <= max(self.topIgnoredLines, 1):
+                    ignored += (top := lines[: max(self.topIgnoredLines - line + 1, 0)])
+                    reading.layout = self._layout(ignored)
+                    line, lines = line + len(top), lines[len(top) :]
+                if lines:
+                    first, line = line, line + len(lines)
+                    yield first, lines
+        if line == 1:
+            reading.note("empty sources", [reading.source_name])
+
+    def undecodable(self, line: int, raw: str) -> Item | None:
+        """The record as a fault, if it has bytes that are not of the encoding."""
+        if raw.isascii() or not (found := _UNDECODED.search(raw)):
+            return None
+        reason = f'not {self.enc or "UTF-8"}: the grammar can name another encoding, such as enc="cp1252"'
+        fault = Fault(reason, detail=f"it has the byte 0x{ord(found[0]) - 0xDC00:02x}")
+        return line, self.raw_text(raw), fault
+
+    def raw_text(self, raw: str) -> str:
+        """Exported rejects are encoded again, and only UTF-8 can carry undecoded bytes through that."""
+        return raw if self._encoding in ("utf-8", "ascii") else spelled_out(raw)
+
+    def _layout(self, ignored: list[str]) -> Layout:
+        header = spelled_out("".join(ignored).removesuffix("\n").removesuffix("\r")) if ignored else None
+        encoding = None if self._encoding in ("utf-8", "ascii") else self._encoding
+        return Layout("text", header, None, encoding, "preFilter" if self.preFilter else None)
+
+    def _lines(self, reading: Reading) -> Generator[list[str], None, None]:
+        name, path, count = reading.source_name, os.fspath(reading.sourceToken), 0
+        data = (
+            _filtered(name, path, self.preFilter)
+            if self.preFilter
+            else Stream(name, partial(io.FileIO, path), waits=False).blocks()
+        )
+        encoding = "utf-8-sig" if self._encoding == "utf-8" else self._encoding
+        with io.TextIOWrapper(open_blocks(data), encoding, "surrogateescape", newline="") as file:
+            try:
+                while text := file.read(BLOCK // 4):
+                    lines = io.StringIO(text + file.readline(LONGEST + 2), newline="").readlines()
+                    if not count and "\0" in text[:4]:
+                        raise RowmillError(f'{name} is not text. If it is Unicode text, give enc="utf-16"')
+                    count += len(lines)
+                    if len(lines[-1].rstrip("\r\n")) > LONGEST:
+                        raise too_long(reading, count)
+                    yield lines
+            except UnicodeError as error:
+                reason = getattr(error, "reason", error)
+                raise RowmillError(f"{name} is not {self.enc} ({reason}): give another enc") from None
+
+
+def too_long(reading: Reading, line: int) -> RowmillError:
+    return RowmillError(f"{where(reading, line)}: a record is longer than the limit of {LONGEST >> 20} MiB")
+
+
+def where(reading: Reading, line: int) -> str:
+    return f"{reading.source_name}, line {line:,}"
+
+
+def all_decoded(lines: list[str]) -> bool:
+    return all(map(str.isascii, lines)) or not _UNDECODED.search("".join(lines))
+
+
+def spelled_out(text: str) -> str:
+    """With `\\xNN` for each byte that was not decoded."""
+    return _UNDECODED.sub(lambda found: f"\\x{ord(found[0]) - 0xDC00:02x}", text)
+
+
+def open_blocks(blocks: Iterator[bytes]) -> io.BufferedReader:
+    return io.BufferedReader(_Blocks(blocks))
+
+
+class _Blocks(io.RawIOBase):
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks = blocks
+        self._left = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        left = self._left or memoryview(next(self._blocks, b""))
+        size = min(len(buffer), len(left))
+        buffer[:size], self._left = left[:size], left[size:]
+        return size
+
+    def close(self) -> None:
+        if isinstance(self._blocks, Generator):
+            self._blocks.close()
+        super().close()
+
+
+def _filtered(name: str, path: str, command: str) -> Iterator[bytes]:
+    import subprocess
+    import tempfile
+
+    with (
+        os_errors(f"read {name}"),
+        open(path, "rb") as source,
+        tempfile.TemporaryFile() as messages,
+        subprocess.Popen(command, shell=True, stdin=source, stdout=subprocess.PIPE, stderr=messages) as child,
+    ):
+        assert child.stdout
+        try:
+            yield from iter(partial(child.stdout.read, BLOCK), b"")
+            status = child.wait()
+        finally:
+            child.kill()
+        if status:
+            messages.seek(max(messages.seek(0, os.SEEK_END) - 500, 0))
+            said = " ".join(messages.read().decode(errors="replace").split())
+            failure = f"{name}: the preFilter `{command}` ended with status {status}"
+            raise RowmillError(f"{failure}: {said}" if said else failure)
