@@ -21,6 +21,7 @@ def dmsToDeg(dmsAngle: str, sepChar: str | None = None) -> float:
 
 
 def _seconds(literal: str, separator: str | None, unit: str) -> float:
+    """The sign holds for all the fields. DaCHS gives it to the hours alone, which is a fault."""
     text = literal.strip()
     text = text.decode() if isinstance(text, bytes) else text
     sign = -1 if text.startswith("-") else 1
@@ -50,7 +51,7 @@ def parseAngle(literal: str, format: str, sepChar: str | None = None) -> float:
 
 
 def degToHms(deg: float, sepChar: str = " ", secondFracs: int = 3, truncate: bool = False) -> str:
-    return "-" * (deg < 0) + _sexagesimal(abs(deg / 360 * 24), 2, sepChar, secondFracs, truncate)
+    return _sexagesimal(float(deg) / 360 * 24, "", 2, sepChar, secondFracs, truncate)
 
 
 def degToDms(
@@ -61,23 +62,26 @@ def degToDms(
     truncate: bool = False,
     addSign: bool = True,
 ) -> str:
-    sign = "-" if deg < 0 else "+" * addSign
-    return sign + _sexagesimal(abs(deg), 2 if preserveLeading else 1, sepChar, secondFracs, truncate)
+    return _sexagesimal(deg, "+" * addSign, 2 if preserveLeading else 1, sepChar, secondFracs, truncate)
 
 
 def hoursToHms(decimal_hours: float, sepChar: str = ":", secondFracs: int = 0) -> str:
-    return "-" * (decimal_hours < 0) + _sexagesimal(abs(decimal_hours), 2, sepChar, secondFracs, False)
+    return _sexagesimal(decimal_hours, "", 2, sepChar, secondFracs, False)
 
 
-def _sexagesimal(value: float, width: int, separator: str, decimals: int, truncate: bool) -> str:
-    rest, whole = math.modf(value)
+def _sexagesimal(value: float, plus: str, width: int, separator: str, decimals: int, truncate: bool) -> str:
+    rest, whole = math.modf(abs(value))
     rest, minutes = math.modf(rest * 60)
-    seconds = math.floor(rest * 60 * 10**decimals) / 10**decimals if truncate else round(rest * 60, decimals)
-    if seconds >= 60:
+    seconds = rest * 60
+    if truncate:
+        seconds = math.floor(seconds * 10**decimals) / 10**decimals
+    elif 60 - seconds < 10**-decimals:  # DaCHS rounds up to the minute from a whole last digit below it
         carry, minutes = divmod(minutes + 1, 60)
         whole, seconds = whole + carry, 0
     last = f"{seconds:0{decimals + 3 if decimals else 2}.{decimals}f}"
-    return separator.join([f"{int(whole):0{width}}", f"{int(minutes):02}", last])
+    return ("-" if value < 0 else plus) + separator.join(
+        [f"{int(whole):0{width}}", f"{int(minutes):02}", last]
+    )
 
 
 def makeIAUId(prefix: str, long: float, lat: float, longSec: int = 0, latSec: int = 0) -> str:
@@ -98,7 +102,7 @@ def cartToSpher(unitvector: Sequence[float]) -> tuple[float, float]:
 
 
 def addCartesian(result: dict[str, Any], alpha: float, delta: float) -> None:
-    result["c_x"], result["c_y"], result["c_z"] = spherToCart(alpha * DEG, delta * DEG)
+    result["c_x"], result["c_y"], result["c_z"] = spherToCart(float(alpha) * DEG, float(delta) * DEG)
 
 
 def combinePMs(result: dict[str, Any], pma: float | None, pmd: float | None) -> None:

@@ -14,13 +14,13 @@ UNSIGNED = r"(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?"
 FLOAT = rf"[+-]?{UNSIGNED}"
 
 _DECIMAL_PAIR = re.compile(rf"({FLOAT})(?:\s*[,/]\s*|\s+)({FLOAT})")
-_SEXAGESIMAL = r"\d+(?:[\s:]+\d+){1,2}(?:\.\d*)?"
+_SEXAGESIMAL = r"(?>\d+(?::\d+){1,2}|\d+(?:\s+\d+){1,2})(?:\.\d*)?"
 _SEXAGESIMAL_PAIR = re.compile(rf"({_SEXAGESIMAL})(?:\s*[,/]\s*|\s+|(?=[+-]))([+-]?\s*{_SEXAGESIMAL})")
 _STCS = re.compile(
     r"(position|circle|box|polygon)"
-    r"(?:\s*(?:icrs|fk4|fk5|galactic|ecliptic|unknownframe|unknown|relocatable|broken))?"
+    r"(?:\s*(?:icrs|fk4|fk5|galactic|unknownframe|unknown|relocatable|broken))?"
     r"(?:\s*(?:barycenter|geocenter|heliocenter|lsr|topocenter|relocatable|unknownrefpos))?"
-    r"(?:\s*spherical2)?([\s\d.e+-]+)",
+    rf"(?:\s*spherical2)?\s*((?>{FLOAT})(?:\s+(?>{FLOAT}))*+)",
     re.IGNORECASE,
 )
 _ANGLE = re.compile(

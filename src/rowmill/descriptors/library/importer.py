@@ -45,7 +45,7 @@ class Importer:
         if isinstance(loader, _Loader) and loader.importer is not self and not level:
             for stale in [each for each in sys.modules if each.partition(".")[0] == top]:
                 del sys.modules[stale]  # it is another site's
-        elif name in sys.modules and not fromlist:  # strptime comes here for each value
+        elif sys.modules.get(name) and not fromlist:  # strptime comes here for each value
             return builtins.__import__(name, globals, locals, (), level)
         try:
             with self._finding():

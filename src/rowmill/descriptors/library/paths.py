@@ -4,7 +4,7 @@ import base64
 import os
 import re
 from typing import Any
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote
 
 from rowmill.descriptors.library.config import SERVER_URL
 from rowmill.descriptors.library.signals import NotFoundError
@@ -74,6 +74,6 @@ def makeProductLink(key: str, withHost: bool = True, useHost: str | None = None)
     if re.match("https?://", key):
         return key
     accref, _, query = key.rpartition("?") if "?" in key else (key, "", "")
-    options = "&".join(option for option in query.split("&") if "=" in option)
+    options = "&".join(option for option in query.split("&") if option.partition("=")[2])
     host = (useHost or SERVER_URL) if withHost else ""
-    return f"{host}/getproduct/{quote(accref)}" + (f"?{options}" if options else "")
+    return f"{host}/getproduct/{quote(unquote(accref))}" + (f"?{options}" if options else "")

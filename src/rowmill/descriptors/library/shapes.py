@@ -48,8 +48,8 @@ class SPoint(Geometry):
 
     @classmethod
     def fromDegrees(cls, x: float | None, y: float | None) -> Any:
-        """None if either is."""
-        return None if x is None or y is None else cls(x * DEG, y * DEG)
+        """None if either is. Text fails, as in DaCHS."""
+        return None if x is None or y is None else cls(math.radians(x), math.radians(y))
 
     @classmethod
     def fromDALI(cls, coos: Iterable[float | None]) -> Any:
@@ -107,7 +107,7 @@ class SCircle(Geometry):
         ]
         across, z = math.sin(self.radius), math.cos(self.radius)
         angles = (step * 2 * math.pi / nSegments for step in range(nSegments))
-        ring = ((-across * math.sin(angle), across * math.cos(angle)) for angle in angles)
+        ring = ((across * math.sin(angle), across * math.cos(angle)) for angle in angles)
         return SPoly(SPoint.fromUnitVector([a * x + b * y + c * z for a, b, c in rotation]) for x, y in ring)
 
 

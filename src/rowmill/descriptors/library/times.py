@@ -1,5 +1,6 @@
 """Dates, times and epochs. Each step of the arithmetic is kept, so that the noise is DaCHS 2.7's too."""
 
+import math
 import re
 import time as clock
 from datetime import date, datetime, timedelta
@@ -70,8 +71,10 @@ def parsePercentExpression(literal: str, format: str) -> dict[str, str]:
 def _percent_pattern(format: str) -> re.Pattern[str]:
     pieces = re.split(r"%(\w)", format)
     pattern = re.escape(pieces[0])
-    for letter, after in zip(pieces[1::2], pieces[2::2], strict=True):
-        pattern += f"(?P<{letter}>{'..?' if letter in 'HM' and not after else '.+'}){re.escape(after)}"
+    for place in range(1, len(pieces), 2):
+        letter, after = pieces[place : place + 2]
+        touches_next = not after and place + 2 < len(pieces)
+        pattern += f"(?P<{letter}>{'..?' if letter in 'HM' and touches_next else '.+'}){re.escape(after)}"
     return re.compile(f"{pattern}$")
 
 
@@ -84,7 +87,7 @@ def roundToSeconds(dt: datetime) -> datetime:
 
 
 def formatISODT(dt: datetime | None) -> str | None:
-    return None if dt is None else roundToSeconds(dt).strftime(f"{ISO_SECONDS}Z")
+    return None if dt is None else f"{roundToSeconds(dt).replace(tzinfo=None).isoformat()}Z"
 
 
 def dateTimeToJdn(dt: date) -> float:
@@ -106,26 +109,31 @@ def dateTimeToBYear(dt: date) -> float:
     return (dateTimeToJdn(dt) - _B1900_JD) / _TROPICAL_YEAR + 1900
 
 
+def _double(number: float) -> float:
+    """NumPy 2 would keep a float32's arithmetic at 32 bits. Text fails, as in DaCHS."""
+    return math.fsum([number])
+
+
 def jYearToDateTime(jYear: float) -> datetime:
-    return _J2000 + timedelta(days=(jYear - 2000.0) * _JULIAN_YEAR)
+    return _J2000 + timedelta(days=(_double(jYear) - 2000.0) * _JULIAN_YEAR)
 
 
 def jdnToDateTime(jd: float) -> datetime:
-    return jYearToDateTime((jd - _J2000_JD) / _JULIAN_YEAR + 2000)
+    return jYearToDateTime((_double(jd) - _J2000_JD) / _JULIAN_YEAR + 2000)
 
 
 def mjdToDateTime(mjd: float) -> datetime:
-    return jdnToDateTime(mjd + JD_MJD)
+    return jdnToDateTime(_double(mjd) + JD_MJD)
 
 
 def bYearToDateTime(bYear: float) -> datetime:
-    return jdnToDateTime((bYear - 1900.0) * _TROPICAL_YEAR + _B1900_JD)
+    return jdnToDateTime((_double(bYear) - 1900.0) * _TROPICAL_YEAR + _B1900_JD)
 
 
 def toMJD(literal: Any) -> Any:
     if isinstance(literal, str | datetime):
-        return dateTimeToMJD(parseISODT(literal))
-    return literal - JD_MJD if literal is not None and literal > 1e6 else literal
+        return dateTimeToMJD(parseTimestamp(literal) if isinstance(literal, str) else literal)
+    return _double(literal) - JD_MJD if literal is not None and literal > 1e6 else literal
 
 
 # TT is ahead of TAI, but DaCHS 2.7 has these two the other way round, and descriptors' rows depend on it.
