@@ -38,7 +38,7 @@ class KeyMap:
         """The names that a source is expected to have."""
         return set(reading.input_keys.wanted).difference(self.maps.values()).union(self.maps)
 
-    def matched(self, record: dict[str, Any], reading: Reading) -> dict[str, Any]:
+    def matched(self, record: dict[str, Any], reading: Reading, only_mapped: bool = False) -> dict[str, Any]:
         """Renamed, and with each wanted key that it spells in another way.
 
         The source's own spelling stays too, since code may compute a key.
@@ -48,7 +48,7 @@ class KeyMap:
         for name in record:
             if name not in keys.mentioned and name not in keys.wanted and name not in self.maps:
                 unused.setdefault(folded(name), []).append(name)
-        for sought in sorted(self.sought(reading)):
+        for sought in sorted(self.maps if only_mapped else self.sought(reading)):
             if (key := self.maps.get(sought, sought)) in result:
                 continue
             if sought.startswith("\ufeff") and sought[1:] in record:  # DaCHS leaves the byte-order mark in

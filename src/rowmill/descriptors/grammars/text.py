@@ -43,13 +43,17 @@ class TextGrammar(Grammar):
     def expanded_list(self, name: str) -> list[str]:
         return [item.strip() for item in self.expand(self.node.get(name, "")).split(",") if item.strip()]
 
-    def pattern(self, name: str, default: str | None = None) -> re.Pattern[str] | None:
+    def verbatim(self, name: str) -> str | None:
+        """A value in which blanks count. A child element of nothing but blanks gives none, as in DaCHS."""
         written = self.node.one(name)
-        text = default if written is None else None if self.node.get(name) is None else written.text
+        return written.text if written and self.node.get(name) else None
+
+    def pattern(self, name: str) -> re.Pattern[str] | None:
+        text = self.verbatim(name)
         try:
             return None if text is None else re.compile(text)
         except re.error as error:
-            raise (written or self.node).error(f"{name} is not a regular expression: {error}") from None
+            raise self.node.error(f"{name} is not a regular expression: {error}") from None
 
     def blocks(self, reading: Reading) -> Generator[tuple[int, list[str]], None, None]:
         """The lines below topIgnoredLines, with their ends, in lists; and the number of each list's first.
