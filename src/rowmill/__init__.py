@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from rowmill.core.errors import UsageError as UsageError
     from rowmill.core.report import Report as Report
     from rowmill.core.schema.diff import diff_schemas as diff_schemas
+    from rowmill.descriptors.source import descriptor as descriptor
     from rowmill.engine.infer import infer_schema as infer_schema
     from rowmill.engine.pipeline import Pipeline as Pipeline
     from rowmill.engine.pipeline import check as check
@@ -39,6 +40,7 @@ _HOMES = {
     "check": "engine.pipeline",
     "convert": "steps.units",
     "derive": "steps.expressions",
+    "descriptor": "descriptors.source",
     "diff_schemas": "core.schema.diff",
     "enrich": "lookups.enrich",
     "export_rejects": "engine.repair",

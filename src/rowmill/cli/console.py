@@ -145,6 +145,16 @@ def answering(debug: bool = False) -> Iterator[None]:
         sys.exit(Console(quiet=False, debug=debug).fail(error))
 
 
+@contextmanager
+def until_stopped() -> Iterator[None]:
+    """Outside a run, a signal ends the work with the same message."""
+    try:
+        with handling_signals(), interruptible():
+            yield
+    except Stop as stop:
+        raise stop.as_error() from None
+
+
 def printable(text: str) -> str:
     """Records and file names must not be able to steer a terminal, or forge a line of the log."""
     if text.isprintable():

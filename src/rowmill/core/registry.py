@@ -18,6 +18,7 @@ _PARTS: dict[Kind, dict[str, str]] = {
         "http": "connectors.http:HttpSource",
         "https": "connectors.http:HttpSource",
         "lookup": "lookups.local:LocalSource",
+        "descriptor": "descriptors.source:DescriptorSource",
     },
     "sink": {
         "file": "connectors.file:FileSink",
@@ -41,6 +42,9 @@ _PARTS: dict[Kind, dict[str, str]] = {
     "table_sink": {
         "folder": "connectors.table_folder:TableFolderSink",
         "stdio": "connectors.stdio:TableLinesSink",
+        "sqlite": "connectors.sql.sqlite_tables:SqliteTablesSink",
+        "postgresql": "connectors.sql.postgres_tables:PostgresTablesSink",
+        "postgres": "connectors.sql.postgres_tables:PostgresTablesSink",
     },
     "reader": {
         "csv": "formats.csv:CsvReader",
@@ -59,6 +63,7 @@ _PARTS: dict[Kind, dict[str, str]] = {
         "json": "formats.json:JsonWriter",
         "parquet": "formats.parquet:ParquetWriter",
         "xlsx": "formats.xlsx_writer:XlsxWriter",
+        "votable": "formats.votable:VoTableWriter",
     },
     "step": {
         "apply": "steps.python:Apply",
@@ -74,7 +79,13 @@ _PARTS: dict[Kind, dict[str, str]] = {
     },
 }
 
-_EXTRAS = {"boto3": "aws", "botocore": "aws", "psycopg": "postgres", "astropy": "astro"}
+_EXTRAS = {
+    "boto3": "aws",
+    "botocore": "aws",
+    "psycopg": "postgres",
+    "astropy": "astro",
+    "apscheduler": "astro",
+}
 
 
 def find(kind: Kind, name: str) -> Any:
@@ -103,6 +114,6 @@ def _find_installed(kind: Kind, name: str) -> Any:
     installed = entry_points(group=f"rowmill.{kind}s")
     if name in installed.names:
         return installed[name].load()
-    known = {*_PARTS[kind], *installed.names} - {"stdio", "folder"}
+    known = {*_PARTS[kind], *installed.names} - {"stdio", "folder", "descriptor"}
     what = {"reader": "input format", "writer": "output format"}.get(kind, kind)
     raise UsageError(f"there is no {what} called {name}: {suggestion(name, known)}")

@@ -18,7 +18,7 @@ _TRUE, _FALSE = ("true", "yes", "t", "on", "enabled", "1"), ("false", "no", "f",
 _DECLARATION = re.compile(rb"\A(\xef\xbb\xbf)?(\s*)(<\?xml[^>]*\?>)")
 
 
-class Place(Struct, frozen=True):
+class Place(Struct, frozen=True, order=True):
     file: str
     line: int
 
@@ -26,11 +26,28 @@ class Place(Struct, frozen=True):
         return f"{self.file}, line {self.line}"
 
     def error(self, text: str, traceback: Sequence[str] = ()) -> DescriptorError:
-        return DescriptorError(f"{self}: {text}", placed=True, traceback=traceback)
+        return self._placed(DescriptorError(f"{self}: {text}", placed=True, traceback=traceback))
+
+    def lacks(self, text: str) -> DescriptorError:
+        return self._placed(NotDefined(f"{self}: {text}", placed=True))
+
+    def _placed(self, error: DescriptorError) -> DescriptorError:
+        error.place = self
+        return error
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.file.startswith("//")
 
 
 class DescriptorError(UsageError):
     """A mistake in a descriptor, or something in it that rowmill cannot do."""
+
+    place: Place | None = None
+
+
+class NotDefined(DescriptorError):
+    """An id or a column is not there. A LOOP whose code has not been run might have made it."""
 
 
 class Node(Struct, eq=False):
@@ -43,6 +60,10 @@ class Node(Struct, eq=False):
     text: str = ""
     text_lines: list[int] = []
     """The line on which each line of `text` is, since comments are left out of it."""
+    links: dict[str, Node] = {}
+    """For an attribute that names another element, that element."""
+    broken: DescriptorError | None = None
+    """Raised if the element is used. A mistake in what an import does not need must not stop it."""
 
     @overload
     def get(self, name: str) -> str | None: ...
@@ -89,7 +110,12 @@ class Node(Struct, eq=False):
             yield from child.walk()
 
     def copy(self) -> Node:
-        return structs.replace(self, attrs=dict(self.attrs), children=[each.copy() for each in self.children])
+        children = [each.copy() for each in self.children]
+        return structs.replace(self, attrs=dict(self.attrs), children=children, links=dict(self.links))
+
+    def line_of(self, index: int) -> int:
+        """Where the line of `text` with this index is."""
+        return self.text_lines[min(index, len(self.text_lines) - 1)] if self.text_lines else self.place.line
 
     def error(self, text: str) -> DescriptorError:
         return self.place.error(text)

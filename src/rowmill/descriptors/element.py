@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from rowmill.descriptors.document import Node
+from rowmill.descriptors.library.config import SERVER_URL
 
 if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor
@@ -17,9 +18,12 @@ class Element:
         self.node = node
         self.rd = rd
         self.id = node.attrs.get("id")
-        self.properties = {
-            each.get("key") or each.need("name"): each.text.strip() for each in node.all("property")
-        }
+        self._set: dict[str, Any] = {}
+
+    @property
+    def properties(self) -> dict[str, Any]:
+        written = self.node.all("property")
+        return {each.get("key") or each.get("name", ""): each.text.strip() for each in written} | self._set
 
     def getProperty(self, name: str, default: Any = _REQUIRED) -> Any:
         return self.properties[name] if default is _REQUIRED else self.properties.get(name, default)
@@ -28,11 +32,15 @@ class Element:
         return name in self.properties
 
     def setProperty(self, name: str, value: Any) -> None:
-        self.properties[name] = value
+        self._set[name] = value
 
     def getMeta(self, key: str, default: Any = None, **_how: Any) -> Any:
         """Its own, or else the descriptor's."""
         return meta_of(self.node, key) or meta_of(self.rd.node, key) or default
+
+    def getURL(self, rendName: str, absolute: bool = True, **_how: Any) -> str:
+        """Of a service."""
+        return f"{SERVER_URL if absolute else ''}/{self.rd.sourceId}/{self.id}/{rendName}"
 
     def expand(self, text: str) -> str:
         """With its macros replaced."""

@@ -124,8 +124,17 @@ def make_source(given: Any, **options: Any) -> Source:
 
         return RecordSource(given)
     location = Location(given)
+    if is_descriptor(location, options):
+        raise UsageError(
+            f"{location.text} is a descriptor, which is a program: run it with rowmill rd import, "
+            "or from Python as rowmill.descriptor(path)"
+        )
     source: Source = registry.find("source", location.scheme)(location, **options)
     return source
+
+
+def is_descriptor(location: Location, options: Mapping[str, Any]) -> bool:
+    return location.scheme == "file" and location.path.lower().endswith(".rd") and "format" not in options
 
 
 def make_sink(given: Any, *, tables: bool = False, **options: Any) -> Sink[Any]:

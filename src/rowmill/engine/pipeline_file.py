@@ -1,6 +1,7 @@
 """A pipeline as a YAML file. All of it is checked before any record moves."""
 
 import os
+from functools import partial
 from typing import Annotated, Any
 
 import msgspec
@@ -12,7 +13,7 @@ from rowmill.core.errors import UsageError
 from rowmill.core.location import Location
 from rowmill.core.options import Options, option_names, parse_options
 from rowmill.core.protocols import Step
-from rowmill.engine.pipeline import Pipeline, make_sink, make_source
+from rowmill.engine.pipeline import Pipeline, is_descriptor, make_sink, make_source
 from rowmill.formats.base import ReadOptions
 
 _PLACE_KEYS = ("path", "url")
@@ -50,11 +51,10 @@ def read_pipeline(path: str | os.PathLike[str], **overrides: Any) -> Pipeline:
     writing: dict[str, Any] = {
         name: overrides.pop(name) for name in ("reload", "allow_shrink") if name in overrides
     }
-    sources = [_part(each, make_source, {}) for each in root.inner("source").items()]
+    sources = [_part(each, partial(_source, root.folder), {}) for each in root.inner("source").items()]
     steps = [_step(each) for each in root.inner("steps").items()]
-    sinks = [
-        _part(each, make_sink, writing) for name in ("sink", "sinks") for each in root.inner(name).items()
-    ]
+    sink = partial(make_sink, tables=any(source.declares_tables for source in sources))
+    sinks = [_part(each, sink, writing) for name in ("sink", "sinks") for each in root.inner(name).items()]
     settings = {name: value for name, value in msgspec.structs.asdict(chosen).items() if name not in parts}
     settings |= {
         name: os.path.join(root.folder, settings[name]) for name in ("rejects", "report") if settings[name]
@@ -77,6 +77,15 @@ def _part(setting: Setting, make: Any, flags: dict[str, Any]) -> Any:
             known = option_names(registry.find("sink", Location(place).scheme).Options)
             options |= {name: value for name, value in flags.items() if name.replace("_", "-") in known}
         return make(place, **options)
+
+
+def _source(folder: str, place: str, /, **options: Any) -> Any:
+    """A pipeline file is a program, so it may run a descriptor."""
+    if not is_descriptor(location := Location(place), options):
+        return make_source(place, **options)
+    if isinstance(options.get("inputs"), str):
+        options["inputs"] = os.path.join(folder, options["inputs"])
+    return registry.find("source", "descriptor")(location.path, **options)
 
 
 def _beside(place: str, folder: str) -> str:
@@ -116,6 +125,7 @@ def json_schema() -> dict[str, Any]:
     kinds = [
         PipelineOptions,
         ReadOptions,
+        descriptor := registry.find("source", "descriptor").Options,
         *sorted(sinks, key=lambda kind: kind.__name__),
         *(step.Options for step in steps.values()),
     ]
@@ -127,14 +137,14 @@ def json_schema() -> dict[str, Any]:
             name: each for kind in options for name, each in definitions[kind.__name__]["properties"].items()
         }
         mapping = {"type": "object", "properties": dict.fromkeys(_PLACE_KEYS, text) | known}
-        return {"anyOf": [text, mapping | {"additionalProperties": options != [ReadOptions]}]}
+        return {"anyOf": [text, mapping | {"additionalProperties": ReadOptions not in options}]}
 
     described = {
         name: each | {"description": step.__doc__}
         for (name, step), each in zip(steps.items(), schemas[-len(steps) :], strict=True)
     }
     step = {"type": "object", "properties": described, "additionalProperties": False, "maxProperties": 1}
-    source, sink = place([ReadOptions]), place(kinds[2 : -len(steps)])
+    source, sink = place([ReadOptions, descriptor]), place(kinds[3 : -len(steps)])
     root = definitions.pop("PipelineOptions")
     root["properties"]["source"]["anyOf"] = [source, {"type": "array", "items": source}]
     root["properties"]["sink"] |= sink

@@ -1,0 +1,53 @@
+"""An exception from users' code, told as a record's fault or as the end of the run."""
+
+import re
+import traceback
+
+from rowmill.core.errors import RowmillError
+from rowmill.core.reject import Fault
+from rowmill.descriptors.document import Place
+from rowmill.descriptors.library.signals import ValidationError
+from rowmill.steps.user_code import user_traceback
+
+LONGEST_DETAIL = 300
+
+_OF_A_CAST = re.compile(r"((?:not|does not|too|longer|holds) [^:]{1,40}): (.*)", re.DOTALL)
+
+
+def fault_of(error: Exception, place: Place, field: str | None = None) -> Fault:
+    """`place` is the element that was running. Raises what is no record's fault."""
+    place = _deepest(error, place)
+    if isinstance(error, RowmillError | MemoryError):
+        raise RowmillError(f"{place}: {error or 'out of memory'}") from error
+    text = str(error)
+    if isinstance(error, KeyError) and len(error.args) == 1:
+        reason, text = "a key is missing", repr(error.args[0])
+    elif isinstance(error, ValueError | TypeError) and (cast := _OF_A_CAST.fullmatch(text)):
+        reason, text = cast.groups()
+    elif isinstance(error, ValidationError):
+        reason, text, field = "not valid", str(error.msg), error.colName or field
+    else:
+        reason = type(error).__name__
+    return placed(reason, field, text, place)
+
+
+def placed(reason: str, field: str | None, detail: str, place: Place) -> Fault:
+    detail = detail if len(detail) <= LONGEST_DETAIL else f"{detail[:LONGEST_DETAIL]}..."
+    return Fault(reason, field, f"{detail}; {place}" if detail else str(place))
+
+
+def failure(error: BaseException, place: Place, what: str) -> RowmillError:
+    place = _deepest(error, place)
+    if isinstance(error, RowmillError):
+        return error if getattr(error, "placed", False) else RowmillError(f"{place}: {what}: {error}")
+    return RowmillError(f"{place}: {what} failed: {type(error).__name__}: {error}", user_traceback(error))
+
+
+def _deepest(error: BaseException, place: Place) -> Place:
+    """The last line of that descriptor that was run."""
+    lines = [
+        line
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_code.co_filename == place.file
+    ]
+    return Place(place.file, lines[-1]) if lines else place

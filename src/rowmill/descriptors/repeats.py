@@ -1,0 +1,53 @@
+"""Rows that repeat a primary key, treated as the table's dupePolicy says."""
+
+from collections.abc import Iterator
+from hashlib import blake2b
+
+import polars as pl
+
+from rowmill.core import frames
+from rowmill.core.batch import Batch
+from rowmill.core.spool import Spool
+from rowmill.core.tables import Table
+from rowmill.steps.unique import UniqueKeys
+
+
+class Repeats:
+    """Keys and waiting rows are kept in temporary files, so that memory does not grow."""
+
+    def __init__(self, table: Table) -> None:
+        self._policy, self._key = table.on_repeat, table.schema.primary_key
+        self._keys = UniqueKeys([self._key]) if self._key else None
+        self._rows = UniqueKeys([("row",)]) if self._key and self._policy == "check" else None
+        self._spool = Spool()
+        self._waiting: list[int] = []
+
+    def admit(self, batch: Batch) -> Iterator[Batch]:
+        if self._keys and self._policy == "replace":
+            self._waiting.append(self._spool.put(batch))
+            return
+        if self._rows:
+            rows = frames.of_batch(batch).iter_rows()
+            digests = [blake2b(repr(row).encode(), digest_size=16).hexdigest() for row in rows]
+            batch.drop(self._rows.repeats(batch, {"row": pl.Series(digests, dtype=pl.String)}, ()))
+        if self._keys:
+            repeats = self._keys.repeats(batch, frames.columns_of(frames.of_batch(batch)), ())
+            if self._policy == "drop":
+                batch.drop(repeats)
+            else:
+                batch.reject(repeats)
+        yield batch
+
+    def release(self) -> Iterator[Batch]:
+        """Where the last row with a key is kept, that is the first when they are read backwards."""
+        verdicts = []
+        for place in reversed(self._waiting):
+            assert self._keys
+            backwards = self._spool.get(place).part(slice(None, None, -1))
+            repeats = self._keys.repeats(backwards, frames.columns_of(frames.of_batch(backwards)), ())
+            verdicts.append(self._spool.put([len(backwards) - 1 - index for index in repeats]))
+        for place, verdict in zip(self._waiting, reversed(verdicts), strict=True):
+            batch: Batch = self._spool.get(place)
+            batch.drop(self._spool.get(verdict))
+            yield batch
+        self._spool.close()

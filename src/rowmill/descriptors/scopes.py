@@ -1,0 +1,191 @@
+"""The macros that each kind of element has."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from datetime import UTC, date, datetime
+from functools import partial
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, quote_plus
+
+from rowmill.descriptors.element import Element
+from rowmill.descriptors.library import paths
+from rowmill.descriptors.library.config import SERVER_URL, config
+from rowmill.descriptors.library.signals import NoConfigItem
+from rowmill.descriptors.macros import Macro, Macros
+
+if TYPE_CHECKING:
+    from rowmill.descriptors.descriptor import Descriptor
+    from rowmill.descriptors.tables import TableDef
+
+FILE_FACTS = "_file_facts"
+"""The name under which users' code has a `FileFacts`."""
+
+
+def of_descriptor(rd: Descriptor) -> Macros:
+    def setting(section: str, key: str | None = None) -> str:
+        try:
+            return str(config(rd.site, section, key))
+        except NoConfigItem as error:
+            raise LookupError(error) from None
+
+    def column_names(table: str | None = None) -> str:
+        if table is None:  # it is for the table in which a template lands
+            return "\\colNames"
+        return ",".join(column.name for column in rd.table(rd.find(table, rd.node.place)))
+
+    return Macros(
+        {
+            **_metadata(rd),
+            "colNames": column_names,
+            "decapitalize": lambda text: text[:1].lower() + text[1:],
+            "getConfig": setting,
+            "internallink": lambda path: f"{SERVER_URL}/{path.lstrip('/')}",
+            "lower": lambda text: text.lower(),
+            "magicEmpty": lambda text: text,
+            "quote": lambda text: '"' + text.replace('"', '\\"') + '"',
+            "rdId": rd.sourceId,
+            "rdIdDotted": rd.sourceId.replace("/", "."),
+            "reSub": lambda pattern, replacement, text: re.sub(pattern, replacement, text),
+            "resdir": rd.getRelResdir(),
+            "schema": rd.schema,
+            "sql_standardPubDID": lambda column="accref": (
+                f"{_sql_text(f'ivo://{rd.site.authority}/~?')} || gavo_urlescape({column})"
+            ),
+            "sqlquote": _sql_text,
+            "today": date.today().isoformat(),
+            "upper": lambda text: text.upper(),
+            "urlquote": lambda text: quote(text),
+        }
+    )
+
+
+def of_table(table: TableDef) -> Macros:
+    def param(name: str, default: str = "") -> str:
+        value = table.getParamByName(name).value if name in table.named_params else None
+        return default if value is None else str(value)
+
+    def named_for(ucds: str) -> str:
+        found = [each for ucd in ucds.split("|") for each in table.getColumnsByUCD(ucd.strip())]
+        if not found:
+            raise LookupError(f"no column has the UCD {ucds}")
+        return found[0].sql_name
+
+    return Macros(
+        table_names(table.rd, table.id or "")
+        | _metadata(table)
+        | {
+            "colNames": lambda: ", ".join(column.sql_name for column in table),
+            "getParam": param,
+            "nameForUCD": named_for,
+            "nameForUCDs": named_for,
+        },
+        table.rd.macros,
+    )
+
+
+def table_names(rd: Descriptor, name: str) -> dict[str, Macro]:
+    return {"tablename": name, "curtable": f"{rd.schema}.{name}", "qName": f"{rd.schema}.{name}"}
+
+
+def of_grammar(rd: Descriptor, data: Element) -> Macros:
+    return Macros(
+        _of_source("rowIter.sourceToken", data)
+        | {
+            "fullDLURL": lambda service: f"{FILE_FACTS}.link({service!r}, 'dlget', rowIter.sourceToken)",
+            "standardPreviewPath": f"{FILE_FACTS}.preview(getFlatName(accref), {_previews(data)!r})",
+            "splitPreviewPath": lambda ending: (
+                f"{FILE_FACTS}.preview({FILE_FACTS}.rootless({FILE_FACTS}.absolute(accref)) + {ending!r}, "
+                f"{_previews(data)!r})"
+            ),
+        },
+        rd.macros,
+    )
+
+
+def of_rowmaker(rd: Descriptor, table: TableDef) -> Macros:
+    token = "vars['parser_'].sourceToken"
+    return Macros(
+        _of_source(token, rd)
+        | {
+            "dlMetaURI": lambda service: f"{FILE_FACTS}.link({service!r}, 'dlmeta', vars['prodtblAccref'])",
+            "docField": lambda name: f"_self.parameters[{name!r}]",
+            "fullPath": f"{FILE_FACTS}.real({token})",
+            "lastSourceElements": lambda count: f"{FILE_FACTS}.last({token}, int({count}))",
+            "qName": repr(table.getQName()),
+            "rowsMade": "_self.rowsMade",
+            "rowsProcessed": "vars['parser_'].recNo",
+            "sourceCDate": f"{FILE_FACTS}.time({token}, 'st_ctime')",
+            "standardPubDID": "getStandardPubDID(vars['prodtblAccref'])",
+        },
+        rd.macros,
+    )
+
+
+def _of_source(token: str, holder: Element) -> dict[str, Macro]:
+    """Each is a Python expression."""
+
+    def relative(liberal: str = "True") -> str:
+        return f"getInputsRelativePath({token}, liberalChars={liberal})"
+
+    def held(name: str) -> str:
+        if not holder.hasProperty(name):
+            raise LookupError(f"there is no property {name}")
+        return repr(holder.getProperty(name))
+
+    return {
+        "dlMetaURI": lambda service: f"{FILE_FACTS}.link({service!r}, 'dlmeta', {token})",
+        "inputRelativePath": relative,
+        "inputSize": f"{FILE_FACTS}.size({token})",
+        "property": held,
+        "rootlessPath": f"{FILE_FACTS}.rootless({token})",
+        "sourceDate": f"{FILE_FACTS}.time({token}, 'st_mtime')",
+        "srcstem": f"{FILE_FACTS}.stem({token})",
+    }
+
+
+class FileFacts:
+    """What those expressions call, under a name that users' imports do not hide."""
+
+    size = staticmethod(os.path.getsize)
+    stem = staticmethod(paths.getFileStem)
+    last = staticmethod(paths.lastSourceElements)
+
+    def __init__(self, rd: Descriptor) -> None:
+        self._rd = rd
+        self.real = rd.site.real
+        self.absolute: Callable[[str], str] = partial(os.path.join, rd.site.inputs)
+
+    def rootless(self, path: str) -> str:
+        return paths.getRelativePath(path, self._rd.resdir)
+
+    def time(self, path: str, which: str) -> datetime:
+        return datetime.fromtimestamp(getattr(os.stat(path), which), UTC).replace(tzinfo=None)
+
+    def preview(self, name: str, folder: str | None) -> str:
+        if folder is None:
+            raise LookupError("a preview's path needs the data's property previewDir")
+        return os.path.join(self._rd.getRelResdir(), folder, name)
+
+    def link(self, service: str, renderer: str, path: str) -> str:
+        identifier = quote_plus(paths.getStandardPubDID(self._rd.site, path))
+        return f"{self._rd.getById(service).getURL(renderer)}?ID={identifier}"
+
+
+def _previews(data: Element) -> Any:
+    return data.getProperty("previewDir", None)
+
+
+def _metadata(element: Element) -> dict[str, Macro]:
+    def text(key: str, default: str | None = None) -> str:
+        if (found := element.getMeta(key, default)) is None:
+            raise LookupError(f"there is no meta called {key}")
+        return Macros({}, element.rd.macros, lambda name: f"\\{name}").expand(found, element.node.place)
+
+    return {"metaString": text, "metaSeq": lambda key, default="", _joiner=", ": text(key, default)}
+
+
+def _sql_text(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"

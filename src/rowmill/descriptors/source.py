@@ -1,0 +1,60 @@
+"""A descriptor as the source of a pipeline."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from rowmill.core.location import readable
+from rowmill.core.options import parse_options
+from rowmill.core.protocols import Chunk, Context, Source
+from rowmill.descriptors import jobs
+from rowmill.descriptors.descriptor import load
+from rowmill.descriptors.importing import Import, chosen
+from rowmill.descriptors.options import DescriptorOptions
+from rowmill.formats.base import Decoded
+
+
+class DescriptorSource(Source):
+    """Users' Python keeps state from row to row, so all of it runs in order, in this process."""
+
+    Options = DescriptorOptions
+    declares_tables = True
+    gains_from_workers = False
+
+    def __init__(self, path: str | os.PathLike[str], **options: Any) -> None:
+        self._path = os.fspath(path)
+        self._options = parse_options(DescriptorOptions, options, "a descriptor")
+        self.name = readable(self._path)
+
+    def open(self, context: Context) -> None:
+        options = self._options
+        rd = load(self._path, options.inputs, options.authority)
+        plan = chosen(
+            rd, options.data.replace(",", " ").split() if isinstance(options.data, str) else options.data
+        )
+        rd.site.sessions = context.sessions
+        self._rd, self._import = rd, Import(plan, context.note)
+        self._jobs = jobs.of_loading(rd)
+        self.tables = list(self._import.tables.values())
+        tokens = [token for found in self._import.sources for token in found]
+        self.paths = [
+            self._path,
+            *(rd.site.real(token) for token in tokens if token.startswith(rd.site.inputs)),
+        ]
+        self.size = len(tokens) if len(tokens) > 1 else None
+
+    def chunks(self) -> Iterator[Chunk | None]:
+        for job in self._jobs:
+            job()
+        for batch in self._import.run():
+            self.consumed = self._import.done
+            yield None if batch is None else Decoded(batch)
+
+
+def descriptor(
+    path: str | os.PathLike[str], *data: str, inputs: str | None = None, authority: str = "example.org"
+) -> Source:
+    """The tables of a DaCHS resource descriptor, as an input for `load` or `Pipeline`. It runs its Python."""
+    return DescriptorSource(path, data=list(data), inputs=inputs and os.fspath(inputs), authority=authority)

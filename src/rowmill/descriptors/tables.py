@@ -1,0 +1,187 @@
+"""A descriptor's tables: as users' code sees them, and as the pipeline's sinks are told of them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from rowmill.core.errors import suggestion
+from rowmill.core.schema.model import Constraints, Field, Schema
+from rowmill.core.tables import ForeignKey, Table
+from rowmill.descriptors import scopes, vocabulary
+from rowmill.descriptors.column_types import ColumnType
+from rowmill.descriptors.document import NULL, DescriptorError, Node
+from rowmill.descriptors.element import Element
+from rowmill.descriptors.library.signals import NotFoundError
+from rowmill.descriptors.macros import Macros
+
+if TYPE_CHECKING:
+    from rowmill.descriptors.descriptor import Descriptor
+
+MOST_COLUMNS = 10_000
+POLICIES = {"drop": "drop", "dropOld": "replace", "overwrite": "replace", "check": "check"}
+
+_NAME = re.compile(r"[^\W\d]\w*")
+
+
+class Column(Element):
+    """Or a param."""
+
+    def __init__(self, node: Node, rd: Descriptor) -> None:
+        vocabulary.check(node)
+        super().__init__(node, rd)
+        written = node.need("name")
+        self.name = self.key = written.removeprefix("quoted/")
+        self.quoted = written != self.name
+        if not (self.name if self.quoted else _NAME.fullmatch(self.name)):
+            raise node.error(f'{written!r} is no name for a {node.tag}: write name="quoted/{self.name}"')
+        self.sql_name = '"' + self.name.replace('"', '""') + '"' if self.quoted else self.name
+        self.type = node.get("type", "real").strip()
+        self.kind = ColumnType.of(self.type, node)
+        self.required = node.flag("required")
+        self.unit, self.ucd, self.utype, self.xtype, self.tablehead, self.description = (
+            self._prose(name) for name in ("unit", "ucd", "utype", "xtype", "tablehead", "description")
+        )
+        self.has_default = (values := node.one("values")) is not None or not self.required
+        self.default = None
+        if values is not None:
+            vocabulary.check(values)
+            try:
+                self.default = self.kind.from_literal(values.get("default"))
+            except (ValueError, TypeError) as error:
+                raise values.error(f"the default of {self.name} is {error}") from None
+        self.value: Any = None
+
+    def _prose(self, name: str) -> str:
+        macros = Macros({}, self.rd.macros, lambda name: f"\\{name}")
+        try:
+            return " ".join(macros.expand(self.node.get(name, ""), self.node.place).split())
+        except DescriptorError:
+            return self.node.get(name, "")
+
+
+class TableDef(Element):
+    def __init__(self, node: Node, rd: Descriptor) -> None:
+        vocabulary.check(node)
+        super().__init__(node, rd)
+        self.id: str = node.need("id")
+        for mixin in node.all("mixin"):
+            if mixin.broken:
+                raise mixin.broken
+        self.named_columns, self.named_params = (
+            {field.name: field for field in (Column(each, rd) for each in node.all(tag))}
+            for tag in ("column", "param")
+        )
+        self.columns, self.params = list(self.named_columns.values()), list(self.named_params.values())
+        if len(self.columns) > MOST_COLUMNS:
+            raise node.error(f"a table has at most {MOST_COLUMNS:,} columns")
+        self.onDisk, self.temporary = node.flag("onDisk"), node.flag("temporary")
+        self.viewStatement = node.one("viewStatement")
+        self.mixin_pars = {name: text for each in node.all("mixin") for name, text in each.attrs.items()}
+        self.primary = tuple(self.column_called(name, node).name for name in node.listed("primary"))
+        self.dupePolicy = node.get("dupePolicy") or ("check" if node.flag("forceUnique") else None)
+        if self.dupePolicy and self.dupePolicy not in POLICIES:
+            raise node.error(
+                f"there is no dupePolicy {self.dupePolicy}: {suggestion(self.dupePolicy, POLICIES)}"
+            )
+        for param in self.params:
+            param.value = self._value_of(param)
+
+    @cached_property
+    def macros(self) -> Macros:
+        return scopes.of_table(self)
+
+    def _value_of(self, param: Column) -> Any:
+        """Params are mostly metadata, so one that cannot be read stays text and stops no import."""
+        text = param.node.text.strip()
+        try:
+            text = self.macros.expand(text, param.node.place)
+            return None if text in ("", NULL) else param.kind.from_literal(text)
+        except (ValueError, TypeError, DescriptorError):
+            return text
+
+    def column_called(self, name: str, user: Node) -> Column:
+        """As SQL would find it."""
+        plain = name.removeprefix("quoted/").strip('"')
+        by_case = {each.name.lower(): each for each in self.columns if not each.quoted}
+        if found := self.named_columns.get(plain) or by_case.get(plain.lower()):
+            return found
+        raise user.place.lacks(f"{self.id} has no column {name}: {suggestion(plain, self.named_columns)}")
+
+    def declared(self) -> Table:
+        fields = [
+            Field(
+                each.name,
+                each.kind.field_type,
+                description=each.description or None,
+                unit=each.unit or None,
+                constraints=Constraints(required=each.required),
+            )
+            for each in self.columns
+        ]
+        return Table(
+            self.id,
+            self.rd.schema,
+            Schema(tuple(fields), self.primary),
+            {each.name: each.kind.sql for each in self.columns},
+            {each.name: _annotations(each) for each in self.columns},
+            frozenset(each.name for each in self.columns if each.quoted),
+            tuple(self._foreign_keys()),
+            self.temporary,
+            self.viewStatement is not None,
+            on_repeat=POLICIES.get(self.dupePolicy or "", "refuse"),  # type: ignore[arg-type]
+        )
+
+    def _foreign_keys(self) -> Iterator[ForeignKey]:
+        for key in self.node.all("foreignKey"):
+            if not key.flag("metaOnly"):
+                vocabulary.check(key)
+                key.need("inTable")
+                other, own = self.rd.table(key.links["inTable"]), key.listed("source")
+                yield ForeignKey(
+                    tuple(self.column_called(name, key).name for name in own),
+                    other.rd.schema,
+                    other.id,
+                    tuple(other.column_called(name, key).name for name in key.listed("dest") or own),
+                )
+
+    def __iter__(self) -> Iterator[Column]:
+        return iter(self.columns)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.named_columns
+
+    def expand(self, text: str) -> str:
+        return self.macros.expand(text, self.node.place)
+
+    def getQName(self) -> str:
+        return f"{self.rd.schema}.{self.id}"
+
+    def getColumnByName(self, name: str) -> Column:
+        return self._named(name, "column", self.named_columns)
+
+    def getParamByName(self, name: str) -> Column:
+        return self._named(name, "param", self.named_params)
+
+    def getByName(self, name: str) -> Column:
+        return self._named(name, "column or param", self.named_columns | self.named_params)
+
+    def getColumnsByUCD(self, ucd: str) -> list[Column]:
+        return [each for each in self.columns if each.ucd == ucd]
+
+    def getColumnByUCD(self, ucd: str) -> Column:
+        if len(found := self.getColumnsByUCD(ucd)) != 1:
+            raise ValueError(f"{len(found)} columns of {self.id} have the UCD {ucd}")
+        return found[0]
+
+    def _named(self, name: str, what: str, fields: dict[str, Column]) -> Column:
+        if found := fields.get(name) or {key.lower(): each for key, each in fields.items()}.get(name.lower()):
+            return found
+        raise NotFoundError(name, what, self.id)
+
+
+def _annotations(column: Column) -> dict[str, str]:
+    every = {"ucd": column.ucd, "utype": column.utype, "xtype": column.kind.xtype or column.xtype}
+    return {name: text for name, text in every.items() if text}

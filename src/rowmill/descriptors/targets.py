@@ -1,0 +1,178 @@
+"""The rows that wait for each table, and the batches that are made of them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from msgspec import structs
+
+from rowmill.core import frames, values
+from rowmill.core.batch import Batch, Origin
+from rowmill.core.reject import Fault, Layout
+from rowmill.core.table_frames import empty_frame
+from rowmill.core.tables import Table
+from rowmill.descriptors import column_casts
+from rowmill.descriptors.document import Place
+from rowmill.descriptors.failures import fault_of, placed
+from rowmill.descriptors.rowmaker import Rowmaker
+from rowmill.descriptors.tables import TableDef
+
+
+class Block:
+    """The records that the waiting rows were made of. Its lists are emptied, never replaced."""
+
+    def __init__(self, source: str) -> None:
+        self.raws: list[Any] = []
+        self.lines: list[int] = []
+        self.layout = Layout("jsonl")
+        self.made: set[int] = set()
+        """The rows of records that code added."""
+        self._starts = [(0, source)]
+
+    def begin(self, source: str) -> None:
+        self._starts.append((len(self.raws), source))
+
+    def add(self, raw: Any, line: int, made: bool = False) -> int:
+        if made:
+            self.made.add(len(self.raws))
+        self.raws.append(raw)
+        self.lines.append(line)
+        return len(self.raws) - 1
+
+    def take(self) -> tuple[Origin, set[int]]:
+        ends = [*(start for start, _ in self._starts[1:]), len(self.raws)]
+        runs = [
+            (name, end - start) for (start, name), end in zip(self._starts, ends, strict=True) if end > start
+        ]
+        origin = Origin(
+            runs[0][0] if runs else self._starts[-1][1],
+            self.layout,
+            _Raws(self.raws[:]),
+            0,
+            first_line=0,
+            lines=self.lines[:],
+            sources=[name for name, count in runs for _ in range(count)] if len(runs) > 1 else None,
+        )
+        made, self.made, self._starts = self.made, set(), [(0, self._starts[-1][1])]
+        del self.raws[:], self.lines[:]
+        return origin, made
+
+
+class _Raws(Sequence[bytes]):
+    """Encoded only for rejects."""
+
+    def __init__(self, raws: list[Any]) -> None:
+        self._raws = raws
+
+    def __len__(self) -> int:
+        return len(self._raws)
+
+    def __getitem__(self, row: int) -> bytes:  # type: ignore[override]
+        raw = self._raws[row]
+        if isinstance(raw, str):
+            return raw.encode(errors="surrogateescape")
+        return raw if isinstance(raw, bytes) else values.lenient_line(raw)
+
+    def __reduce__(self) -> Any:
+        """Users' own objects may not pickle."""
+        return list, ([self[row] for row in range(len(self))],)
+
+
+class Target:
+    """One table, as one data element fills it. Users' code has it as `targetTable` and `table`."""
+
+    def __init__(self, definition: TableDef, table: Table, block: Block) -> None:
+        self.tableDef, self.declared, self._block = definition, table, block
+        self.waiting: list[tuple[Any, ...]] = []
+        self.rows: list[int] = []
+        """For each that waits, its record in the block."""
+        self.faults: list[tuple[int, Fault]] = []
+        self.dropped: list[int] = []
+        self.maker: Rowmaker | None = None
+        self.deferred: set[str] = set()
+        """Columns whose values still need the cast of their map."""
+        self.unfed: dict[str, str] = {}
+        """Columns that have had only their default so far, and the key that each is mapped from."""
+        self.has_had_rows = False
+
+    def forget(self, row: int) -> None:
+        """All that was made of the block's last record."""
+        while self.rows and self.rows[-1] == row:
+            del self.rows[-1], self.waiting[-1]
+        while self.faults and self.faults[-1][0] == row:
+            del self.faults[-1]
+        while self.dropped and self.dropped[-1] == row:
+            del self.dropped[-1]
+
+    def batch(self, origin: Origin, made: set[int]) -> Batch | None:
+        offered = [*self.rows, *self.dropped, *(row for row, _ in self.faults)]
+        if not offered:
+            return None
+        distinct = set(offered)
+        origin = structs.replace(origin, table=self.declared.name, parts={})
+        if len(distinct) < len(offered):
+            origin.parts = {row: count for row, count in Counter(offered).items() if count > 1}
+        frame, faults = self._frame()
+        batch = Batch(origin, self.rows, frame=frame)
+        batch.schema, batch.fixed, batch.spells_nan = self.declared.schema, True, True
+        batch.read, batch.dropped = len(distinct - made), len(self.dropped)
+        batch.added = len(offered) - batch.read
+        batch.reject(faults)
+        batch.rejects += [origin.reject(row, fault) for row, fault in self.faults]
+        del self.waiting[:], self.rows[:], self.faults[:], self.dropped[:]
+        return batch
+
+    def _frame(self) -> tuple[Any, dict[int, Fault]]:
+        if not self.waiting:
+            return empty_frame(self.declared), {}
+        self.has_had_rows = True
+        typed, faults = {}, dict[int, Fault]()
+        for column, cells in zip(self.tableDef, zip(*self.waiting, strict=True), strict=True):
+            name = column.name
+            typed[name], errors = column_casts.typed(cells, column.kind, name in self.deferred)
+            for index, error in errors.items():
+                faults.setdefault(index, fault_of(error, self._place_of(name), name))
+            if (column.required or name in self.tableDef.primary) and typed[name].null_count():
+                fault = placed("needs a value", name, "", self._place_of(name))
+                faults = dict.fromkeys(typed[name].is_null().arg_true(), fault) | faults
+            if name in self.unfed and typed[name].to_list().count(column.default) < len(cells):
+                del self.unfed[name]
+        return frames.frame_of(typed), faults
+
+    def _place_of(self, column: str) -> Place:
+        return self.maker.place_of(column) if self.maker else self.tableDef.node.place
+
+    def addRow(self, row: Mapping[str, Any]) -> None:
+        cells = tuple(row[column.name] for column in self.tableDef)
+        self.rows.append(self._block.add(dict(row), 0, made=True))
+        self.waiting.append(cells)
+
+    def getParam(self, name: str, raiseOnMissing: bool = True) -> Any:
+        return self.declared.params[self.tableDef.getParamByName(name).name]
+
+    def setParam(self, name: str, value: Any) -> None:
+        param = self.tableDef.getParamByName(name)
+        self.declared.params[param.name] = param.kind.from_literal(value)
+
+    def setParams(self, values: Mapping[str, Any], raiseOnBadKeys: bool = True) -> None:
+        for name, value in values.items():
+            if raiseOnBadKeys or name in self.tableDef.named_params:
+                self.setParam(name, value)
+
+    def getParamDict(self) -> dict[str, Any]:
+        return dict(self.declared.params)
+
+    def getMeta(self, key: str, default: Any = None, **_how: Any) -> Any:
+        return self.tableDef.getMeta(key, default)
+
+    def expand(self, text: str) -> str:
+        return self.tableDef.expand(text)
+
+    @property
+    def connection(self) -> Any:
+        return self.tableDef.rd.site.session("table.connection").connection
+
+    def query(self, query: str, data: Any = None) -> Iterator[tuple[Any, ...]]:
+        return iter(self.tableDef.rd.site.session("table.query").query(self.expand(query), data)[1])
