@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
+from rowmill.core.errors import suggestion
 from rowmill.descriptors.document import NULL
 from rowmill.descriptors.library.angles import DEG
 from rowmill.descriptors.library.shapes import SCircle, SPoint
@@ -30,11 +31,12 @@ _META = {
     "instrument": ("instrument", None),
     "reference": ("source", None),
 }
+_VIEW_OPTIONS = {"sourcetable", "copiedcolumns", "materialize", "customcode", "whereclause"}
 _CAST = ("text", "unicode", "real", "double precision", "integer", "bigint")
 
 
 class Spectra:
-    """DaCHS takes some parameters and never stores them. The rows stay the same here, with one warning each."""
+    """DaCHS never stores some parameters. The rows stay the same here, with one warning for each."""
 
     def __init__(self, rd: Descriptor) -> None:
         self._meta = {name: rd.getMeta(key, default) for name, (key, default) in _META.items()}
@@ -119,6 +121,8 @@ def view_query(rd: Descriptor, view: str) -> str:
     if "(NULL)" not in (start, end):
         chosen = {"ssa_specmid": f"({start} + {end}) / 2.0", "ssa_specext": f"{end} - {start}"} | chosen
     standard: dict[str, Column] = dict(rd.site.descriptor("//ssap").getById("instance").named_columns)
+    for name in pars.keys() - standard.keys() - _VIEW_OPTIONS:
+        raise ValueError(f"//ssap#view has no {name}: {suggestion(name, [*standard, *_VIEW_OPTIONS])}")
     if "ssa_region" not in pars:
         del standard["ssa_region"]
     selected = []
@@ -128,7 +132,8 @@ def view_query(rd: Descriptor, view: str) -> str:
             value = f"CAST({value} AS {column.kind.sql})"
         selected.append(f"{value} AS {column.sql_name}")
     source = _table(rd, pars["sourcetable"]).getQName()
-    return f"SELECT {', '.join(selected)} {pars.get('customcode', '')} FROM {source} {pars.get('whereclause', '')}"
+    more, condition = pars.get("customcode", ""), pars.get("whereclause", "")
+    return f"SELECT {', '.join(selected)} {more} FROM {source} {condition}"
 
 
 def _view(rd: Descriptor, view: str) -> tuple[dict[str, str], dict[str, Column]]:

@@ -52,18 +52,8 @@
   </mixinDef>
 
   <!-- Any of the standard's columns may be a parameter, whose value is SQL. -->
-  <mixinDef id="view">
+  <mixinDef id="view" open="True">
     <mixinPar key="sourcetable"/>
-    <LOOP listItems="copiedcolumns materialize customcode whereclause">
-      <events><mixinPar key="\item">__NULL__</mixinPar></events>
-    </LOOP>
-    <LOOP>
-      <codeItems>
-        for column in rd.getById("instance"):
-          yield {"item": column.name}
-      </codeItems>
-      <events><mixinPar key="\item">__NULL__</mixinPar></events>
-    </LOOP>
     <events passivate="True">
       <FEED source="//ssap#hcd_fields"/>
       <columns from="ssap.csv" where="constant varying space"/>

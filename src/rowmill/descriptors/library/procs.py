@@ -15,7 +15,7 @@ from rowmill.descriptors.site import Site
 
 def read_spellings(site: Site, name: str) -> dict[str, str]:
     """Each line is a target, a tab, and the target's spellings. In those, `=20` is a blank."""
-    targets = {}
+    targets: dict[str, str] = {}
     with open(os.path.join(site.inputs, name), encoding="utf-8-sig") as file:
         for number, line in enumerate(file, 1):
             if line.startswith("#") or not line.strip():
@@ -28,7 +28,7 @@ def read_spellings(site: Site, name: str) -> dict[str, str]:
 
 
 def selection(assignments: str, table: str, column: str) -> str:
-    """`assignments` is like `db_column:key other:key2`. The names are SQL that the descriptor's author wrote."""
+    """`assignments` is like `db_column:key other:key2`. The names are the descriptor's own SQL."""
     pairs = [each.partition(":") for each in assignments.replace(",", " ").split()]
     if not pairs or not all(source and key for source, _, key in pairs):
         raise ValueError(f"assignments is written as 'column:key column:key', not {assignments!r}")
