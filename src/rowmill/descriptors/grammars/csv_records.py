@@ -16,7 +16,7 @@ _FURTHEST = 100
 
 class Splitter:
     def __init__(self, delimiter: str, strip: bool) -> None:
-        csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST))  # there is only this global setting
+        csv.field_size_limit(max(csv.field_size_limit(), 4 * LONGEST))  # there is only this global setting
         self.delimiter = delimiter
         self._reader = partial(csv.reader, delimiter=delimiter, skipinitialspace=strip)
 
@@ -38,14 +38,17 @@ class Splitter:
     ) -> Iterator[tuple[Iterable[int], list[str], list[list[str]]] | list[Record]]:
         """Where each line is a record: the lines, raw texts and cells, as columns. Elsewhere the records."""
         held: list[str] = []
-        start = 0
+        start = tried = 0
         for first, lines in blocks:
             if not held and (rows := self._one_a_line(lines)):
                 yield range(first, first + len(lines)), [line.rstrip("\r\n") for line in lines], rows
                 continue
-            start, held = first - len(held), held + lines
+            start = first - len(held)
+            held += lines
+            if len(held) < 2 * tried and sum(map(len, held)) <= LONGEST:  # or a long cell takes square time
+                continue
             records, used = self._split(held, start, width, reading, final=False)
-            start, held = start + used, held[used:]
+            start, held, tried = start + used, held[used:], len(held) - used
             yield records
         yield self._split(held, start, width, reading, final=True)[0]
 

@@ -131,9 +131,7 @@ class _Table:
             if len(cells) == count:
                 self._add(raw, lambda n: self._fields[n].from_text(cells[n]))
             else:
-                fault = Fault(
-                    f"has {len(cells):,} cell{'s' * (len(cells) != 1)}, the table has {count:,} fields"
-                )
+                fault = Fault(f"has {len(cells):,} cell{'s' * (len(cells) != 1)}, the table has {count:,}")
                 self._items.append((self._line, raw, fault))
 
     def _take_binary_row(self) -> bool:
