@@ -40,6 +40,7 @@ FIGURES = [
         'degToDms(-2.5), degToDms(2.5, ":", 0, preserveLeading=True, addSign=False)',
         ("-2 30 00.00", "02:30:00"),
     ),
+    ('degToDms(3660 / 3600, " ", 1, truncate=True)', "+1 01 00.0"),
     ("hoursToHms(9.5)", "09:30:00"),
     ('makeIAUId("J", 187.27792, -2.05239, 2, 1)', "J122906.70-020308.6"),
     ("utils.cartToSpher(utils.spherToCart(4, -1))", (3.9999999999999996, -1.0)),

@@ -73,9 +73,10 @@ def _sexagesimal(value: float, plus: str, width: int, separator: str, decimals: 
     rest, whole = math.modf(abs(value))
     rest, minutes = math.modf(rest * 60)
     seconds = rest * 60
-    if truncate:
-        seconds = math.floor(seconds * 10**decimals) / 10**decimals
-    elif 60 - seconds < 10**-decimals:  # DaCHS rounds up to the minute from a whole last digit below it
+    if truncate:  # a digit that falls short only by a rounding error is kept
+        seconds = math.floor(seconds * 10**decimals + 1e-8) / 10**decimals
+    # When it rounds, DaCHS goes up to the minute from a whole last digit below it.
+    if seconds >= 60 or (not truncate and 60 - seconds < 10**-decimals):
         carry, minutes = divmod(minutes + 1, 60)
         whole, seconds = whole + carry, 0
     last = f"{seconds:0{decimals + 3 if decimals else 2}.{decimals}f}"
