@@ -1,4 +1,4 @@
-"""What every sink must do. A new sink needs a fixture here, named in DESTINATIONS."""
+"""What every sink must do. A new sink needs a fixture here, named in DESTINATIONS or FOR_TABLES."""
 
 import csv
 import gzip
@@ -18,6 +18,7 @@ import openpyxl
 import polars as pl
 import psycopg
 import pytest
+from astropy.io import votable
 
 import rowmill
 from rowmill.core import registry
@@ -27,10 +28,12 @@ from rowmill.engine.pipeline import make_sink
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.jsonl import decode_lines
 from rowmill.lookups.devo import api_sink
+from tests.support.declared import BAD, Declaring, table
 from tests.support.running import balances, files, joined, write
 from tests.support.web import http_server
 
 FILES = ["out.jsonl", "out.jsonl.gz", "out.json", "out.csv", "out.tsv", "out.parquet", "out.xlsx", "out/"]
+FILES += ["out.votable"]
 DESTINATIONS = [
     *FILES,
     "standard_output",
@@ -43,6 +46,7 @@ DESTINATIONS = [
     "devo_syslog",
     "devo_api",
 ]
+FOR_TABLES = ["table_folder", "table_lines", "sqlite_tables", "postgres_tables"]
 TEXTS = ["plain", "é ß 雪 🌾", 'a "quote", a \\ and a ; too', "=1+1", "two\nlines\tand a tab", "00123", "NA"]
 RECORDS = [{"id": f"r{number}", "text": TEXTS[number % len(TEXTS)]} for number in range(45)]
 LINES = [json.dumps(record, ensure_ascii=False).encode() for record in RECORDS]
@@ -67,6 +71,10 @@ def read_file(name):
     if name.endswith("xlsx"):
         header, *rows = list(openpyxl.load_workbook(name).active.values) or [()]
         return [dict(zip(header, row, strict=True)) for row in rows]
+    if name.endswith("votable"):
+        found = votable.parse_single_table(name, verify="exception")
+        names = [field.name for field in found.fields]
+        return [dict(zip(names, row, strict=True)) for row in found.array.tolist()] if names else []
     if name.endswith("parquet"):
         return pl.read_parquet(name).to_dicts()
     data = Path(name, "part-0.jsonl" * name.endswith("/")).read_bytes()
@@ -158,8 +166,8 @@ def devo_api(monkeypatch):
         if request.command == "POST":
             head = f"Content-Type: {request.headers['Content-Type']}\r\n\r\n".encode()
             form = message_from_bytes(head + request.rfile.read(int(request.headers["Content-Length"])))
-            (table,) = (part for part in form.get_payload() if part.get_filename())
-            rows.extend(csv.DictReader(table.get_payload(decode=True).decode().splitlines(keepends=True)))
+            (upload,) = (part for part in form.get_payload() if part.get_filename())
+            rows.extend(csv.DictReader(upload.get_payload(decode=True).decode().splitlines(keepends=True)))
             request.reply(b'{"id": "j1"}', 201)
         elif request.path.endswith("/job/j1"):
             request.reply(b'{"jobs": [{"code": "create.ok"}]}')
@@ -170,6 +178,26 @@ def devo_api(monkeypatch):
     monkeypatch.setattr(api_sink, "POLL", 0)
     with http_server(answer) as server:
         yield destination(f"devo+{server.url}?domain=d&lookup=t&key=id", lambda: rows, lookup=True)
+
+
+@pytest.fixture
+def table_folder():
+    return destination("out", lambda: read_file("out/t.jsonl"))
+
+
+@pytest.fixture
+def table_lines(standard_output):
+    return destination("-", lambda: [line["row"] for line in standard_output.read() if line["table"] == "t"])
+
+
+@pytest.fixture
+def sqlite_tables(sqlite_table):
+    return destination("sqlite:///out.db", sqlite_table.read)
+
+
+@pytest.fixture
+def postgres_tables(postgres, postgres_table):
+    return destination(postgres.url, postgres_table.read)
 
 
 def named(name, request):
@@ -272,3 +300,37 @@ def test_a_failed_run_counts_what_the_destination_has(target):
 
 def test_its_name_holds_no_password(target):
     assert "guest" not in make_sink(target.location).name
+
+
+def declaring(*last):
+    tables = [table(name, {"id": "text", "text": "text"}, namespace="public") for name in ("t", "other")]
+    rows = [tuple(record.values()) for record in RECORDS]
+    return Declaring(tables, ("t", rows[:20]), ("other", rows[:1]), ("t", []), ("t", rows[20:]), *last)
+
+
+def test_every_built_in_sink_of_tables_is_under_contract(request):
+    made = {type(make_sink(named(name, request).location, tables=True)) for name in FOR_TABLES}
+    assert made == {registry.find("table_sink", name) for name in registry.built_in("table_sink")}
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("name", FOR_TABLES)
+def test_each_record_arrives_in_its_own_table(name, workers, request):
+    target = named(name, request)
+    report = rowmill.load(declaring(), target.location, workers=workers)
+    assert target.read() == RECORDS
+    assert [(each.table, each.delivered, each.committed) for each in report.outputs] == [
+        ("t", 45, True),
+        ("other", 1, True),
+    ]
+
+
+@pytest.mark.parametrize("name", FOR_TABLES)
+def test_a_failed_run_counts_what_each_table_has(name, request):
+    target = named(name, request)
+    assert confirmed([make_sink(target.location, tables=True).abort()]) == 0
+    with pytest.raises(rowmill.RowmillError, match="--max-rejects 0") as failure:
+        rowmill.load(declaring(("other", [BAD])), target.location, max_rejects=0, rejects=os.devnull)
+    outputs = failure.value.report.outputs
+    assert all(balances(output) and not output.committed for output in outputs)
+    assert files() == [] and outputs[0].delivered == len(target.read())

@@ -42,6 +42,7 @@ def show(file: str, samples: int) -> None:
         lines += ["", f"{reason.count:7,}  {reason.kind}"]
         for reject in counter.samples_of(reason):
             place = f"line {reject.line:,}" + (f" of {reject.source}" if len(sources) > 1 else "")
+            place += f", table {reject.table}" if reject.table else ""
             raw = reject.raw.decode(errors="backslashreplace")
             lines.append(f"{'':9}{place}{f' ({reject.fault.detail})' if reject.fault.detail else ''}")
             lines.append(f"{'':11}{raw[:LONGEST_SHOWN]}{'...' * (len(raw) > LONGEST_SHOWN)}")

@@ -27,6 +27,7 @@ _WRITTEN_AS = {
     "json": ("json", "jsonl"),
     "xlsx": ("xlsx",),
 }
+_WRITTEN_AS["text"] = ("txt",)
 _WRITTEN_AS["parquet"] = _WRITTEN_AS["jsonl"]
 
 
@@ -71,13 +72,16 @@ def export_rejects(
     files: dict[Layout, _File] = {}
     repeats: Counter[tuple[str, int, bytes]] = Counter()
     whole: dict[tuple[str, int, bytes], int] = {}
-    truncated = []
+    truncated, tables = [], dict[str, None]()
     with ExitStack() as cleanup, os_errors(f"write {readable(output)}"):
         for reject, entry in read_rejects(path):
-            if reject.parts > 1 or entry.output:
+            if reject.parts > 1 or entry.output or reject.table:
                 key = (reject.source, reject.line, reject.raw)
                 repeats[key] += 1
-                whole[key] = 0 if entry.output else reject.parts
+                if reject.table:
+                    tables[reject.table] = None
+                else:
+                    whole[key] = 0 if entry.output else reject.parts
                 if repeats[key] > 1:
                     continue
             if reject.truncated:
@@ -94,11 +98,16 @@ def export_rejects(
     warnings = [
         f"load {file.name} without {each.spent_flags}" for each, file in files.items() if each.spent_flags
     ]
-    if partly := [f"line {key[1]:,} of {key[0]}" for key, count in repeats.items() if count != whole[key]]:
+    if partly := [f"line {key[1]:,} of {key[0]}" for key, count in whole.items() if count != repeats[key]]:
         warnings.append(
             f"part of {len(partly):,} of these records was already delivered, "
             "as another row or to another sink, "
             f"and loading them again repeats that part: {', '.join(partly[:10])}"
+        )
+    if tables:
+        warnings.append(
+            f"these records were rejected for {', '.join(list(tables)[:10])}: any other row that was made "
+            "from one of them is already delivered, and adding the record again repeats that row"
         )
     if truncated:
         warnings.append(
@@ -111,7 +120,9 @@ def _name(output: str, layout: Layout, number: int) -> str:
     allowed = _WRITTEN_AS.get(layout.format, (layout.format,))
     if output == "-" and number == 0:
         return "/dev/stdout"
-    fits = format_of(output) in (*allowed, None) and not output.lower().endswith(".gz")
+    fits = (layout.format == "text" or format_of(output) in (*allowed, None)) and not output.lower().endswith(
+        ".gz"
+    )
     if output == "-" or (number == 0 and not fits):
         raise UsageError(f"these rejects are written as {allowed[0]}: name a file that ends in .{allowed[0]}")
     stem, ending = os.path.splitext(output)
@@ -125,7 +136,7 @@ class _File:
         file: Any = self._whole.file if self._whole else DirectFile(name)
         if layout.encoding:
             file = codecs.EncodedFile(file, "utf-8", layout.encoding)
-        is_array = layout.format != "csv" and format_of(name) == "json"
+        is_array = layout.format not in ("csv", "text") and format_of(name) == "json"
         writer = registry.find(
             "writer", "xlsx" if layout.format == "xlsx" else "json" if is_array else "jsonl"
         )()

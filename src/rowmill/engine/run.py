@@ -92,8 +92,9 @@ class Run:
         self._may_report = True
         for source in self._sources:
             source.open(context)
-        context = structs.replace(context, tables=[table for each in self._sources for table in each.tables])
-        self._refuse_clashing_paths(context.tables)
+        tables = [table for source in self._sources if source.declares_tables for table in source.tables]
+        context = structs.replace(context, tables=tables)
+        self._refuse_clashing_paths(tables)
         self._delivery.open(context, lambda: self._watcher.progress(self._report, self._fraction))
 
     def _refuse_clashing_paths(self, tables: Sequence[Table]) -> None:

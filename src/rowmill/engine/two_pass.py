@@ -32,12 +32,13 @@ class TwoPass:
         self._dtypes: dict[str, set[pl.DataType]] = {}
         """What frames had."""
         self._schema: Schema | None = None
-        self._from_json = False
+        self._from_json = self._spells_nan = False
 
     def hold(self, batch: Batch) -> None:
         """The first pass. It rejects, on the batch, what no table can hold."""
         self._schema = batch.schema or self._schema
         self._from_json |= batch.origin.layout.is_json and not self._sink.casts
+        self._spells_nan = batch.spells_nan
         if batch.frame is None:
             if batch.spells_nan:
                 batch.replace(list(map(with_cells_spelt, batch.dicts())), batch.columns)
@@ -119,7 +120,7 @@ class TwoPass:
         if dtype == pl.Null:
             field = self._schema and self._schema.field(name)
             return dtype_of(field) if field else pl.String()
-        if seen.kinds == {"number"} and not self._sink.typed:
+        if seen.kinds == {"number"} and not (self._sink.typed or (self._spells_nan and dtype)):
             return pl.String()
         if dtype is None and seen.kinds == {"number"}:
             self._context.note("has numbers that no one type holds exactly, so it is text", [name])

@@ -20,6 +20,7 @@ BLOCK = MIB
 
 _ENDINGS = {"jsonl": "jsonl", "ndjson": "jsonl", "json": "json", "csv": "csv", "tsv": "tsv", "tab": "tsv"}
 _ENDINGS |= {"parquet": "parquet", "xlsx": "xlsx", "xlsm": "xlsx", "xls": "xls", "ods": "ods"}
+_ENDINGS |= {"vot": "votable", "votable": "votable"}
 _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or a zip archive",
     b"\xd0\xcf\x11\xe0": "an xls workbook",

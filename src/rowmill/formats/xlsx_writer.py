@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import polars as pl
 import xlsxwriter
 
-from rowmill.core import frames, values
+from rowmill.core import frames, spelling, values
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError
 from rowmill.core.protocols import Context
@@ -107,6 +107,12 @@ def _is_safe_time(value: Any) -> bool:
 
 
 def _fitting(batch: Batch) -> pl.DataFrame:
+    if batch.spells_nan:
+        cells = frames.columns_of(frames.of_batch(batch))
+        cells |= {
+            name: spelling.as_text(each) for name, each in cells.items() if each.dtype in (pl.List, pl.Binary)
+        }
+        batch.replace(frames.frame_of(cells))
     faults: dict[int, Fault] = {}
     for name, column in frames.columns_of(frames.of_batch(batch)).items():
         if column.dtype == pl.String or column.dtype.is_nested() or column.dtype == pl.Binary:

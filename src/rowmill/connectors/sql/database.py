@@ -1,4 +1,4 @@
-"""What the database sink needs of one kind of database."""
+"""What the database sinks need of one kind of database."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -25,13 +25,11 @@ class Forbidden(RowmillError):
     """The user lacks a privilege. The transaction can go on."""
 
 
-class Database(ABC):
-    """One table, in one transaction that `begin` starts and that keeps other loads of the table waiting."""
+class Connection(ABC):
+    """One transaction, which `begin` starts."""
 
     name: str
     """For messages: holds no secret."""
-    table: str
-    """The table's own name, as the list of loads has it."""
     path: str | None = None
 
     @abstractmethod
@@ -42,26 +40,8 @@ class Database(ABC):
         """Those that have waited."""
 
     @abstractmethod
-    def qualified(self, table: str) -> str:
-        """For SQL: a table that lives beside this one."""
-
-    @abstractmethod
-    def describe(self, table: str) -> Table | None: ...
-
-    @abstractmethod
     def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
         """Parameters are marked ?, after the last quoted name."""
-
-    @abstractmethod
-    def type_name(self, dtype: pl.DataType) -> str: ...
-
-    @abstractmethod
-    def prepare(self, frame: pl.DataFrame, context: Context) -> pl.DataFrame:
-        """The frame with its times as the database can hold them."""
-
-    @abstractmethod
-    def insert(self, frame: pl.DataFrame, upsert_key: list[str]) -> dict[int, Fault]:
-        """Stores every row but those that it gives a fault for."""
 
     @abstractmethod
     def commit(self) -> None: ...
@@ -73,6 +53,31 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None:
         """Undoes whatever is not committed. Never raises."""
+
+
+class Database(Connection):
+    """One table, in a transaction that keeps other loads of the table waiting."""
+
+    table: str
+    """The table's own name, as the list of loads has it."""
+
+    @abstractmethod
+    def qualified(self, table: str) -> str:
+        """For SQL: a table that lives beside this one."""
+
+    @abstractmethod
+    def describe(self, table: str) -> Table | None: ...
+
+    @abstractmethod
+    def type_name(self, dtype: pl.DataType) -> str: ...
+
+    @abstractmethod
+    def prepare(self, frame: pl.DataFrame, context: Context) -> pl.DataFrame:
+        """The frame with its times as the database can hold them."""
+
+    @abstractmethod
+    def insert(self, frame: pl.DataFrame, upsert_key: list[str]) -> dict[int, Fault]:
+        """Stores every row but those that it gives a fault for."""
 
 
 def quote(name: str) -> str:

@@ -1,26 +1,20 @@
 """SQLite: `sqlite:///relative.db?table=T`, or four slashes for an absolute path."""
 
-import os
 import re
-import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from operator import length_hint
 from typing import Any
 
 import polars as pl
 
-from rowmill.connectors.sql.database import Database, Table, listed, on_conflict, quote, unaccounted
+from rowmill.connectors.sql.database import Database, Table, quote
 from rowmill.connectors.sql.options import SqlOptions
 from rowmill.connectors.sql.sink import SqlSink
+from rowmill.connectors.sql.sqlite_connection import SqliteConnection, path_of
 from rowmill.core import frames
-from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.files import require_folder
+from rowmill.core.errors import RowmillError
 from rowmill.core.location import Location, readable
 from rowmill.core.options import parse_options
 from rowmill.core.protocols import Context
 from rowmill.core.reject import Fault
-from rowmill.core.retry import Patience, Transient
 from rowmill.core.schema.model import Field, Type
 
 # The first that a declared type matches, much as SQLite itself decides.
@@ -37,32 +31,18 @@ _TYPES: list[tuple[str, Type]] = [
 
 class SqliteSink(SqlSink):
     def __init__(self, location: Location, **options: Any) -> None:
-        path = location.path[1:]
-        if location.host or path in ("", ":memory:"):
-            raise UsageError(
-                "a SQLite URL is sqlite:///FILE?table=NAME, with a fourth slash for an absolute path"
-            )
+        path = path_of(location)
         chosen = parse_options(SqlOptions, location.query | options, readable(path))
         super().__init__(Sqlite(path, chosen.table), chosen)
 
 
-class Sqlite(Database):
+class Sqlite(SqliteConnection, Database):
     def __init__(self, path: str, table: str) -> None:
-        self.name = f"{readable(path)} (table {table})"
-        self.path = self._path = path
+        super().__init__(f"{readable(path)} (table {table})", path, foreign_keys=True)
         self.table = table
-        self._connection: sqlite3.Connection | None = None
-        self._made = False
 
     def begin(self, context: Context, defer_constraints: bool) -> None:
-        require_folder(self._path)
-        self._patience = Patience(self.name, context)
-        self._made = not os.path.exists(self._path)
-        with self._errors():
-            self._connection = sqlite3.connect(self._path, 0.1, isolation_level=None, check_same_thread=False)
-        self.execute("PRAGMA foreign_keys = ON")
-        self.execute("BEGIN IMMEDIATE")
-        self.execute(f"PRAGMA defer_foreign_keys = {int(defer_constraints)}")
+        super().begin(context, defer_constraints)
         spelt = self.execute("SELECT name FROM sqlite_master WHERE name = ? COLLATE NOCASE", (self.table,))
         self.table = spelt[0][0] if spelt else self.table
 
@@ -92,15 +72,6 @@ class Sqlite(Database):
             [row[0] for row in children],
         )
 
-    def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        def once() -> list[Any]:
-            assert self._connection is not None
-            with self._errors():
-                return self._connection.execute(statement, parameters).fetchall()
-
-        self._patience.progress()
-        return self._patience.call(once)
-
     def type_name(self, dtype: pl.DataType) -> str:
         if dtype.is_integer() or dtype.is_float():
             return "INTEGER" if dtype.is_integer() else "REAL"
@@ -125,7 +96,6 @@ class Sqlite(Database):
         return frame
 
     def insert(self, frame: pl.DataFrame, upsert_key: list[str]) -> dict[int, Fault]:
-        assert self._connection is not None
         columns = frames.columns_of(frame)
         not_a_number = Fault("SQLite would store NaN as null")
         faults = {
@@ -142,48 +112,7 @@ class Sqlite(Database):
                 fault = Fault("SQLite would store it as another number: declare the column TEXT", name)
                 faults |= dict.fromkeys((number.is_finite() & ~same).arg_true(), fault)
         rows = list(zip(*map(_values, columns.values()), strict=True))
-        indexes = [index for index in range(len(rows)) if index not in faults]
-        # OR ABORT overrules a table's own ON CONFLICT IGNORE or REPLACE, which would lose rows silently.
-        statement = f"INSERT OR ABORT INTO {quote(self.table)} ({listed(frame.columns)}) "
-        statement += f"VALUES ({', '.join('?' * frame.width)}){on_conflict(frame.columns, upsert_key)}"
-        rest, cursor = iter(indexes), self._connection.cursor()
-        with self._errors():
-            while left := length_hint(rest):
-                try:
-                    cursor.executemany(statement, map(rows.__getitem__, rest))
-                except (sqlite3.IntegrityError, sqlite3.DataError, OverflowError) as error:
-                    if not self._connection.in_transaction:  # a trigger has rolled everything back
-                        raise
-                    faults[indexes[-1 - length_hint(rest)]] = Fault(f"the database refused it: {error}")
-                else:
-                    if cursor.rowcount < left:
-                        raise unaccounted(self.name, left - cursor.rowcount)
-        return faults
-
-    def commit(self) -> None:
-        self.execute("COMMIT")
-        self._made = False
-
-    def cancel(self) -> None:
-        if self._connection:
-            with suppress(sqlite3.Error):
-                self._connection.interrupt()
-
-    def close(self) -> None:
-        if self._connection:
-            with suppress(sqlite3.Error, OSError):
-                self._connection.close()
-                if self._made and not os.path.getsize(self._path):
-                    os.unlink(self._path)
-
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
-                raise Transient("another program has the database locked") from error
-            raise RowmillError(f"{self.name}: {error}") from error
+        return faults | self.insert_rows(self.table, frame.columns, rows, upsert_key, faults)
 
 
 def _values(column: pl.Series) -> list[Any]:

@@ -1,0 +1,238 @@
+"""A transaction in PostgreSQL. Rows go by COPY; one that fails is split until the rows at fault are found."""
+
+import io
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import pairwise
+from math import ceil
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import polars as pl
+import psycopg
+from psycopg import errors, pq
+
+from rowmill.connectors.sql.database import (
+    Connection,
+    Forbidden,
+    unaccounted,
+)
+from rowmill.core import frames
+from rowmill.core.errors import RowmillError
+from rowmill.core.location import Location, scrub
+from rowmill.core.protocols import Context
+from rowmill.core.reject import Fault
+from rowmill.core.retry import Patience, Transient
+
+LONGEST_NAME = 63
+
+# SQLSTATE: a key upserted twice, bad data, a constraint, a check option, RAISE, a row too big.
+_ABOUT_A_ROW = ("21000", "22", "23", "44", "P0", "54000")
+_MAY_PASS = re.compile(
+    "refused|timeout|timed out|starting up|shutting down|too many|resolve|closed the|recovery"
+)
+
+
+class Merge(NamedTuple):
+    """Rows are copied to `stage`, and `statement` takes them on from there."""
+
+    stage: str
+    statement: str
+
+
+def login_of(location: Location) -> tuple[dict[str, str], dict[str, str]]:
+    """What goes to libpq, which also reads its variables, such as PGPASSWORD; and the other parameters."""
+    known = {option.keyword.decode() for option in pq.Conninfo.get_defaults()}
+    url, query = location.url, location.query
+    given = {
+        "host": url.hostname,
+        "port": url.port,
+        "user": url.username,
+        "password": url.password,
+        "dbname": url.path[1:],
+    }
+    login = {name: unquote(str(value)) for name, value in given.items() if value}
+    login |= {name: value for name, value in query.items() if name in known}
+    return login, {name: value for name, value in query.items() if name not in known}
+
+
+class PostgresConnection(Connection):
+    def __init__(self, name: str, login: dict[str, str], has_arrays: bool = False) -> None:
+        """Without `has_arrays`, a list is stored as JSON."""
+        self.name, self.has_arrays = name, has_arrays
+        self._login = login
+        self._connection: psycopg.Connection[Any] | None = None
+
+    @property
+    def driver(self) -> psycopg.Connection[Any]:
+        assert self._connection is not None
+        return self._connection
+
+    def begin(self, context: Context, defer_constraints: bool) -> None:
+        self._timeout = context.timeout
+        self._connection = Patience(self.name, context).call(self._connect)
+        # In UTC, a time without a zone is stored as it reads.
+        self.execute(f"SET LOCAL TimeZone = 'UTC'; SET LOCAL lock_timeout = {ceil(context.timeout * 1000)}")
+        self.execute(
+            "SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL lc_monetary = 'C'"
+        )  # so that it guesses at nothing
+        if not defer_constraints:
+            self.check_constraints()
+
+    def lock(self, name: str) -> None:
+        """Other runs that ask for this name wait until the transaction ends."""
+        self.execute("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", (f"rowmill {name}",))
+
+    def check_constraints(self) -> None:
+        self.execute("SET CONSTRAINTS ALL IMMEDIATE")
+
+    def _connect(self) -> psycopg.Connection[Any]:
+        defaults: dict[str, Any] = {"application_name": "rowmill", "connect_timeout": ceil(self._timeout)}
+        defaults |= {"keepalives_idle": ceil(self._timeout), "keepalives_interval": 5, "keepalives_count": 3}
+        settings: dict[str, Any] = defaults | self._login | {"client_encoding": "UTF8"}
+        try:
+            return psycopg.connect(**settings)
+        except psycopg.Error as error:
+            text = scrub(str(error).strip().partition("\n")[0]).removeprefix("connection failed: ")
+            if _MAY_PASS.search(text):
+                raise Transient(text) from error
+            raise RowmillError(f"{self.name}: {text}") from error
+
+    def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        if parameters:
+            names, mark, rest = statement.rpartition('"')
+            statement = names.replace("%", "%%") + mark + rest.replace("?", "%s")
+        with self.explained(), self.savepoint():
+            cursor = self.driver.execute(statement, parameters or None)
+            return cursor.fetchall() if cursor.description else []
+
+    def copy_rows(
+        self, frame: pl.DataFrame, copy: str, merge: Merge | None = None, unfit: Collection[int] = ()
+    ) -> dict[int, Fault]:
+        """Gives the faults of the rows that were refused."""
+        rows = frames.frame_of(
+            {name: _for_copy(column, self.has_arrays) for name, column in frames.columns_of(frame).items()}
+        )
+        faults = {}
+        edges = [-1, *sorted(unfit), frame.height]
+        spans = [(first + 1, last) for first, last in pairwise(edges) if first + 1 < last][::-1]
+        with self.explained():
+            while spans:
+                start, stop = spans.pop()
+                try:
+                    self._copy(rows[start:stop], copy, merge)
+                except psycopg.Error as error:
+                    if not (error.sqlstate or "").startswith(_ABOUT_A_ROW):
+                        raise
+                    if stop - start == 1:
+                        faults[start] = _fault(error)
+                    else:
+                        spans += reversed(_split(start, stop, error))
+        return faults
+
+    def _copy(self, rows: pl.DataFrame, copy: str, merge: Merge | None) -> None:
+        data = io.BytesIO()
+        # A lone \. ends a COPY unless it is quoted.
+        rows.write_csv(
+            data, include_header=False, quote_style="necessary" if rows.width > 1 else "non_numeric"
+        )
+        with self.savepoint(), self.driver.cursor() as cursor:
+            with cursor.copy(copy) as stream:
+                stream.write(data.getbuffer())
+            if merge:
+                cursor.execute(merge.statement)
+            if cursor.rowcount < rows.height:
+                raise unaccounted(self.name, rows.height - cursor.rowcount)
+            if merge:
+                cursor.execute(f"{'TRUNCATE' if rows.height > 1000 else 'DELETE FROM'} {merge.stage}")
+
+    def commit(self) -> None:
+        with self.explained():
+            self.driver.commit()
+
+    def cancel(self) -> None:
+        if self._connection:
+            with suppress(psycopg.Error):
+                self._connection.cancel_safe(timeout=2)
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """So that one failed statement does not end the transaction."""
+        self.driver.execute("SAVEPOINT attempt")
+        try:
+            yield
+        except Exception:
+            if not self.driver.broken:
+                self.driver.execute("ROLLBACK TO attempt; RELEASE attempt")
+            raise
+        self.driver.execute("RELEASE attempt")
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except errors.LockNotAvailable as error:
+            waited = f"another transaction has kept it locked for {self._timeout:g} s"
+            raise RowmillError(f"{self.name}: {waited}. Run again, or wait longer with --timeout") from error
+        except psycopg.Error as error:
+            kind = Forbidden if isinstance(error, errors.InsufficientPrivilege) else RowmillError
+            text = error.diag.message_primary or str(error).partition("\n")[0]
+            if isinstance(error, errors.IntegrityError | errors.DependentObjectsStillExist):
+                text = ". ".join(filter(None, [text, *(error.diag.message_detail or "").splitlines()[:3]]))
+            raise kind(f"{self.name}: {text.rstrip('.')}") from error
+
+
+def check_length(names: Sequence[str]) -> None:
+    for name in names:
+        if len(name.encode()) > LONGEST_NAME:
+            raise RowmillError(f"PostgreSQL would cut the name {name} to {LONGEST_NAME} bytes: rename it")
+
+
+def _for_copy(column: pl.Series, arrays: bool) -> pl.Series:
+    dtype = column.dtype
+    if dtype == pl.Binary:
+        return "\\x" + column.bin.encode("hex")
+    if dtype == pl.List and arrays:
+        return column.to_frame("cell").select(_array_text(pl.col("cell"), dtype)).to_series()
+    direct = dtype.is_numeric() or dtype in (pl.String, pl.Boolean, pl.Date, frames.NAIVE)
+    return column if direct else frames.as_text(column)
+
+
+def _array_text(cell: pl.Expr, dtype: Any) -> pl.Expr:
+    if dtype == pl.List:
+        inner = _array_text(pl.element(), dtype.inner).fill_null("NULL")
+        return "{" + cell.list.eval(inner).list.join(",") + "}"
+    if dtype == pl.Time:
+        return cell.dt.to_string(frames.ISO_TIME)
+    text = "\\x" + cell.bin.encode("hex") if dtype == pl.Binary else cell.cast(pl.String)
+    return text if dtype.is_numeric() else '"' + text.str.replace_all(r'["\\]', r"\$0") + '"'
+
+
+def _split(start: int, stop: int, error: psycopg.Error) -> list[tuple[int, int]]:
+    """The error's line is only a hint: a cell can have line ends, and messages are translated."""
+    hint = re.search(r"COPY .*?, \w+ ([0-9]+)", error.diag.context or "")
+    row = start + int(hint[1]) - 1 if hint else stop
+    cuts = (
+        [start, row, row + 1, (row + 1 + stop) // 2, stop]
+        if row < stop
+        else [start, (start + stop) // 2, stop]
+    )
+    return [(first, last) for first, last in pairwise(cuts) if first < last]
+
+
+def _fault(error: psycopg.Error) -> Fault:
+    """The reason is the same for all such rows; the message, which may quote a value, is the detail."""
+    facts = error.diag
+    kind = re.sub(r"(?<!^)(?=[A-Z])", " ", type(error).__name__).lower()
+    column = facts.column_name or next(iter(re.findall(r", column (.*?): ", facts.context or "")), None)
+    reason = f"the database refused it: {kind}" + (
+        f" ({facts.constraint_name})" if facts.constraint_name else ""
+    )
+    return Fault(
+        reason, column, ". ".join(filter(None, [facts.message_primary, facts.message_detail]))[:1000]
+    )

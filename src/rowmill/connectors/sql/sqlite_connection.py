@@ -1,0 +1,112 @@
+"""A transaction in a SQLite file."""
+
+import os
+import sqlite3
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from operator import length_hint
+from typing import Any
+
+from rowmill.connectors.sql.database import Connection, listed, on_conflict, quote, unaccounted
+from rowmill.core.errors import RowmillError, UsageError
+from rowmill.core.files import require_folder
+from rowmill.core.location import Location
+from rowmill.core.protocols import Context
+from rowmill.core.reject import Fault
+from rowmill.core.retry import Patience, Transient
+
+
+def path_of(location: Location) -> str:
+    path = location.path[1:]
+    if location.host or path in ("", ":memory:"):
+        raise UsageError(
+            "a SQLite URL is sqlite:///FILE[?table=NAME], with a fourth slash for an absolute path"
+        )
+    return path
+
+
+class SqliteConnection(Connection):
+    def __init__(self, name: str, path: str, foreign_keys: bool) -> None:
+        self.name = name
+        self.path = self._path = path
+        self._foreign_keys = foreign_keys
+        self._connection: sqlite3.Connection | None = None
+        self._made = self._begun = False
+
+    @property
+    def driver(self) -> sqlite3.Connection:
+        assert self._connection is not None
+        if self._begun and not self._connection.in_transaction:
+            raise RowmillError(f"{self.name}: a statement or trigger has rolled the whole run back")
+        return self._connection
+
+    def begin(self, context: Context, defer_constraints: bool) -> None:
+        require_folder(self._path)
+        self._patience = Patience(self.name, context)
+        self._made = not os.path.exists(self._path)
+        with self.explained():
+            self._connection = sqlite3.connect(self._path, 0.1, isolation_level=None, check_same_thread=False)
+        self.execute(f"PRAGMA foreign_keys = {int(self._foreign_keys)}")
+        self.execute("BEGIN IMMEDIATE")
+        self._begun = True
+        self.execute(f"PRAGMA defer_foreign_keys = {int(defer_constraints)}")
+
+    def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        def once() -> list[Any]:
+            with self.explained():
+                return self.driver.execute(statement, parameters).fetchall()
+
+        self._patience.progress()
+        return self._patience.call(once)
+
+    def insert_rows(
+        self,
+        table: str,
+        names: list[str],
+        rows: list[tuple[Any, ...]],
+        upsert_key: list[str],
+        unfit: Collection[int] = (),
+    ) -> dict[int, Fault]:
+        """Gives the faults of the rows that were refused."""
+        indexes, faults = [index for index in range(len(rows)) if index not in unfit], {}
+        # OR ABORT overrules a table's own ON CONFLICT IGNORE or REPLACE, which would lose rows silently.
+        statement = f"INSERT OR ABORT INTO {quote(table)} ({listed(names)}) "
+        statement += f"VALUES ({', '.join('?' * len(names))}){on_conflict(names, upsert_key)}"
+        rest, cursor = iter(indexes), self.driver.cursor()
+        with self.explained():
+            while left := length_hint(rest):
+                try:
+                    cursor.executemany(statement, map(rows.__getitem__, rest))
+                except (sqlite3.IntegrityError, sqlite3.DataError, OverflowError) as error:
+                    if not cursor.connection.in_transaction:  # a trigger has rolled everything back
+                        raise
+                    faults[indexes[-1 - length_hint(rest)]] = Fault(f"the database refused it: {error}")
+                else:
+                    if cursor.rowcount < left:
+                        raise unaccounted(self.name, left - cursor.rowcount)
+        return faults
+
+    def commit(self) -> None:
+        self.execute("COMMIT")
+        self._made = False
+
+    def cancel(self) -> None:
+        if self._connection:
+            with suppress(sqlite3.Error):
+                self._connection.interrupt()
+
+    def close(self) -> None:
+        if self._connection:
+            with suppress(sqlite3.Error, OSError):
+                self._connection.close()
+                if self._made and not os.path.getsize(self._path):
+                    os.unlink(self._path)
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+                raise Transient("another program has the database locked") from error
+            raise RowmillError(f"{self.name}: {error}") from error

@@ -1,0 +1,91 @@
+"""A database as the sink of declared tables. The source has them built, through the session."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+import polars as pl
+
+from rowmill.connectors.sql.session import SqlSession
+from rowmill.core import frames, table_frames
+from rowmill.core.batch import Batch
+from rowmill.core.interrupts import interruptible
+from rowmill.core.options import Options
+from rowmill.core.protocols import Context, Parcel, Receipt, Sink
+from rowmill.core.reject import Fault
+from rowmill.core.tables import Table
+
+
+class TablesSink(Sink[pl.DataFrame]):
+    """It stores a batch before `write` returns, so the session is free whenever the source runs."""
+
+    Options = Options
+    atomic = refuses = many_tables = temporary_tables = True
+    gains_from_workers = False
+
+    def __init__(self, session: SqlSession) -> None:
+        self._session, self._database = session, session.database
+        self.name, self.path = self._database.name, self._database.path
+        self.replaced_tables = session.replaced
+
+    def open(self, context: Context) -> None:
+        self._tables: dict[str | None, Table] = {table.name: table for table in context.tables}
+        with interruptible():
+            self._session.begin(context)
+        context.sessions.append(self._session)
+
+    def encoder(self) -> Callable[[Batch], pl.DataFrame]:
+        return partial(_fitted, {name: table.sql_types for name, table in self._tables.items()})
+
+    def write(self, parcel: Parcel[pl.DataFrame]) -> Receipt:
+        if not parcel.rows:
+            return Receipt()
+        name = parcel.origin.table
+        with interruptible():
+            left = self._store(self._tables[name], parcel.payload)
+        refused = [parcel.origin.reject(parcel.rows[index], fault) for index, fault in left.items() if fault]
+        stored, dropped = len(parcel.rows) - len(left), len(left) - len(refused)
+        return Receipt(Counter({name: stored}), refused, Counter({name: dropped}))
+
+    def seal(self) -> None:
+        with interruptible():
+            self._session.seal()
+
+    def commit(self) -> None:
+        self._database.commit()
+        self._database.close()
+
+    def abort(self) -> Receipt:
+        self._database.cancel()
+        self._database.close()
+        return Receipt()
+
+    def _store(self, table: Table, frame: pl.DataFrame) -> dict[int, Fault | None]:
+        """The rows that were not stored: each with its fault, or None if it was dropped."""
+        session, keyed = self._session, bool(table.schema.primary_key)
+        if not keyed or table.on_repeat == "replace":
+            return dict(session.insert(table, frame, upsert=keyed))
+        # Asking first is far quicker than having each repeat refused.
+        left = {} if table.name in session.made else self._repeats(table, frame)
+        going = [index for index in range(frame.height) if index not in left]
+        faults = session.insert(table, frame[going] if left else frame, upsert=False) if going else {}
+        if refused := [going[place] for place in faults]:
+            left |= zip(refused, faults.values(), strict=True)
+            left |= {refused[place]: each for place, each in self._repeats(table, frame[refused]).items()}
+        return left
+
+    def _repeats(self, table: Table, frame: pl.DataFrame) -> dict[int, Fault | None]:
+        found = self._session.repeats(table, frame)
+        columns, key = frames.columns_of(frame), table.schema.primary_key
+        texts = [frames.as_text(columns[name]) for name in key] if found else []
+        reason = f"the database has {'another' if table.on_repeat == 'check' else 'a'} row with this key"
+        return {
+            index: None
+            if table.on_repeat == "drop" or (table.on_repeat == "check" and equal)
+            else Fault(reason, ", ".join(key), ", ".join(str(each[index]) for each in texts))
+            for index, equal in found.items()
+        }
+
+
+def _fitted(sql_types: dict[str | None, dict[str, str]], batch: Batch) -> pl.DataFrame:
+    return table_frames.fitted(batch, sql_types[batch.origin.table])
