@@ -135,7 +135,7 @@
       <par key="creator" late="True">_ssap.FROM_DESCRIPTOR</par>
       <par key="collection" late="True">None</par>
       <par key="instrument" late="True">_ssap.FROM_DESCRIPTOR</par>
-      <par key="datasource" late="True">None</par>
+      <par key="datasource" alias="dataSource" late="True">None</par>
       <par key="creationType" late="True">None</par>
       <par key="reference" late="True">_ssap.FROM_DESCRIPTOR</par>
       <LOOP listItems="binSize fluxStatError spectStatError fluxSysError spectSysError fluxCalib specCalib

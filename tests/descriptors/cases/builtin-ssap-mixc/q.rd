@@ -32,6 +32,7 @@
         <apply procDef="//ssap#setMixcMeta">
           <bind key="collection">"survey"</bind>
           <bind key="creationType">"archival"</bind>
+          <bind key="dataSource">"survey"</bind>
           <bind key="fluxCalib">"RELATIVE"</bind>
           <bind key="specres">@resolution or None</bind>
           <bind key="binSize">2e-10</bind>
