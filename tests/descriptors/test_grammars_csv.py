@@ -106,6 +106,10 @@ def test_column_in_use_under_its_own_spelling_is_not_taken(load):
     assert load("B,n\n1,2\n", wanted=["b", "n"], mentioned=["B"]).rows == [{"B": "1", "n": "2"}]
 
 
+def test_blanks_stay_where_the_descriptor_spells_them_out(load):
+    assert load("a, b\n1, 2\n", wanted=["a", " b"]).rows == [{"a": "1", " b": " 2"}]
+
+
 def test_key_that_spells_out_the_byte_order_mark_is_still_found(load):
     assert load("\ufeffid\n1\n", wanted=["\ufeffid"], mentioned=["id"]).rows[0]["\ufeffid"] == "1"
 
@@ -120,6 +124,7 @@ def test_two_candidates_are_both_named(load):
     [
         (PLAIN.replace(",", ";"), 2, "delimiter"),
         ("sep=:\n" + PLAIN.replace(",", ":"), 3, "delimiter"),
+        (PLAIN.replace(",", ", ").replace("y", '"y"'), 2, "strip"),
         ("Stars,\n,\n\n" + PLAIN, 5, "above the header"),
         ('A "title\n' + PLAIN.replace(",", "\t"), 3, "above the header"),
     ],

@@ -55,7 +55,7 @@ def test_field_in_another_spelling_finds_its_key(tmp_path):
 
 def test_bad_cell_and_wrong_width_are_faults_on_their_lines(tmp_path):
     result = read(tmp_path, VoTableGrammar, gzip.compress(document(INT, cells(["x"], [1, 2], [3])).encode()))
-    assert result.faults == {2: 'n: not a valid int ("x")', 3: "has 2 cells, the table has 1"}
+    assert result.faults == {2: 'n: invalid int ("x")', 3: "has 2 cells, the table has 1"}
     assert result.items[2] == (4, {"n": "3"}, {"n": 3})
 
 

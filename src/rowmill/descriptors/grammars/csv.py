@@ -92,6 +92,12 @@ class CsvGrammar(TextGrammar):
         elif not known:
             at = next((n for n, line in enumerate(lines) if line.strip("\r\n")), 0)
             names, size = splitter.first(lines[at : at + SAMPLE_ROWS])
+        if names and self._needs_strip(names, folds, reading):
+            splitter = Splitter(splitter.delimiter, strip=True)
+            names, size = splitter.first(lines[at : at + SAMPLE_ROWS])
+            reading.note(
+                'read as with strip="True", since blanks follow the delimiters', [reading.source_name]
+            )
         titles = [(n, spelled_out(line.strip())) for n, line in enumerate(lines[:at], first) if line.strip()]
         reading.note(
             "passed over above the header", [f"{where(reading, n)} {quoted(text[:80])}" for n, text in titles]
@@ -110,6 +116,16 @@ class CsvGrammar(TextGrammar):
                 "Check the grammar's delimiter and topIgnoredLines, or give it names if there is no header"
             )
         return splitter, names, at + size
+
+    def _needs_strip(self, names: list[str], folds: set[str], reading: Reading) -> bool:
+        """A blank follows each of the header's delimiters, and the descriptor does not allow for that."""
+        keys, later = reading.input_keys, names[1:]
+        return (
+            all(name.startswith(" ") for name in later)
+            and not keys.computed
+            and keys.mentioned.union(self.mapKeys.maps).isdisjoint(later)
+            and not folds.isdisjoint(folded(name.strip(' "')) for name in later)
+        )
 
     def _search(self, lines: list[str], folds: set[str]) -> tuple[Splitter, int] | None:
         """The delimiter and the line that give the most of the keys. One key among other cells is chance."""

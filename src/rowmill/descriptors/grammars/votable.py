@@ -161,7 +161,7 @@ class _Table:
             except (ValueError, LookupError, TypeError):
                 name, field = self._names[index], self._fields[index]
                 detail = quoted(raw[name][:80]) if name in raw else None
-                self._items.append((self._line, raw, Fault(f"not a valid {field.datatype}", name, detail)))
+                self._items.append((self._line, raw, Fault(f"invalid {field.datatype}", name, detail)))
                 return
         self._items.append((self._line, raw, record))
 
