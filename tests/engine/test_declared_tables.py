@@ -11,8 +11,10 @@ import pytest
 
 import rowmill
 from rowmill.cli.summary import summary
+from rowmill.connectors.messages import Messages
 from rowmill.core.batch import Origin
 from rowmill.core.files import WholeFile
+from rowmill.core.protocols import Parcel
 from rowmill.core.reject import Fault, Layout
 from tests.support import running
 from tests.support.declared import BAD, Declaring, table
@@ -195,6 +197,12 @@ def test_sqs_messages_name_their_table(moto, queue):
         "a:in.txt-1": "a",
         "b:in.txt-1": "b",
     }
+
+
+def test_message_ids_follow_each_rows_file_and_stay_unique_where_lines_go_back():
+    origin = Origin("a", Layout("text"), [], 0, 0, "t", [1, 0, 2, 0, 1], sources="aaaab")
+    made = Messages()(Parcel([b""] * 5, origin, range(5)))
+    assert [each.id for each in made] == ["t:a-1", "t:a-1.2", "t:a-2", "t:a-2.2", "t:b-1"]
 
 
 def test_a_reject_names_its_own_file_where_a_batch_spans_several():

@@ -48,6 +48,8 @@ class Messages:
             if (own := origin.source_of(row)) != source:
                 source, start, previous, repeat = own, _start(origin.table, own), 0, 0
             line = origin.line(row)
+            if line < previous and origin.table:  # a row that code has added: it counts on from the last id
+                line = previous
             previous, repeat = line, repeat + 1 if line == previous else 1
             made.append(Message(f"{start}-{line}{f'.{repeat}' if repeat > 1 else ''}", body, origin, row))
         self._last[origin.table] = (source, previous, repeat)
