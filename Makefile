@@ -25,6 +25,7 @@ bench: .venv/has-bench
 	$(BIN)/python -m benchmarks.python_steps
 	$(BIN)/python -m benchmarks.load_postgres
 	$(BIN)/python -m benchmarks.lookups
+	$(BIN)/python -m benchmarks.descriptors
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

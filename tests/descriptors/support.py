@@ -51,6 +51,7 @@ def result_of(source, **settings):
     shutil.rmtree("out", ignore_errors=True)
     report = rowmill.load(source, "out/", **settings)
     assert all(map(balances, report.outputs))
+    rejects = read_jsonl(report.reject_file) if report.reject_file else []
     return SimpleNamespace(
         report=report,
         notes="\n".join(report.notes),
@@ -59,7 +60,8 @@ def result_of(source, **settings):
             path.name.removesuffix(".params.json"): json.loads(path.read_bytes())
             for path in Path("out").glob("*.params.json")
         },
-        rejects=read_jsonl(report.reject_file) if report.reject_file else [],
+        rejects=rejects,
+        reasons=[f"{each['reason']} ({each.get('detail')})" for each in rejects],
     )
 
 

@@ -151,10 +151,10 @@ def test_spectral_midpoint_lies_between_the_ends():
     assert row == {"ssa_specmid": 7, "ssa_specext": 6}
 
 
-def test_bind_that_dachs_never_stores_is_warned_of_once(caplog):
+def test_bind_that_dachs_never_stores_is_warned_of_once():
     result = imported(simple("ssa_creator", use("ssap#setMixcMeta", creator="@a")), "a\nx\ny\n")
     assert result.rows["t"] == [{"ssa_creator": None}] * 2
-    assert (caplog.text + result.notes).count("does not put creator") == 1
+    assert result.notes.count("does not put creator") == 1
 
 
 def spectral_view(**pars):

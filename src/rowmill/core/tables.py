@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from rowmill.core.errors import RowmillError
 from rowmill.core.schema.model import Schema
 
 
@@ -46,11 +47,15 @@ class Table(Struct, eq=False):
         return not (self.is_view or self.temporary)
 
 
+class StatementFailed(RowmillError):
+    """The database refused it, and the transaction can go on."""
+
+
 class Session(ABC):
     """A database sink's one transaction. A source uses it only when all that it has yielded is flushed.
 
     SQL may name a table as NAMESPACE.NAME, even where the database has no schemas. A failed statement raises
-    `RowmillError`, and leaves the transaction usable.
+    `StatementFailed`.
     """
 
     @abstractmethod

@@ -80,9 +80,9 @@ def _only(texts: pl.Series, pattern: str) -> pl.Series:
 def _in_range(
     series: pl.Series, kind: ColumnType, doubtful: pl.Series | None
 ) -> tuple[pl.Series, pl.Series | None]:
-    if kind.sql != "real":
+    if not series.dtype.is_float():
         return series, doubtful
-    large = series.abs() > LARGEST_REAL
+    large = series.abs() > LARGEST_REAL if kind.sql == "real" else series.is_infinite()
     return series, large if doubtful is None else doubtful | large
 
 

@@ -21,6 +21,9 @@ def is_ready(node: Node) -> bool:
 def elements(node: Node) -> list[Node]:
     rows = _rows(node.need("from"))
     if groups := node.get("where"):
+        known = {group for row in rows for group in row["group"].split()}
+        for group in () if set(groups.split()) & known else groups.split():
+            raise node.error(f"the standard has no {group}: {suggestion(group, known)}")
         rows = [row for row in rows if set(groups.split()) & set(row["group"].split())]
     if "pick" in node.attrs:
         named = {row["name"]: row for row in rows}

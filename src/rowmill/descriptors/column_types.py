@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
 import re
+import sys
 from functools import partial
 from typing import Any
 
@@ -23,7 +23,7 @@ _PLAIN: dict[str, tuple[Type, Cast]] = {
     "integer": ("integer", partial(last_cast.integer, 32)),
     "bigint": ("integer", partial(last_cast.integer, 64)),
     "real": ("number", partial(last_cast.number, last_cast.LARGEST_REAL)),
-    "double precision": ("number", partial(last_cast.number, math.inf)),
+    "double precision": ("number", partial(last_cast.number, sys.float_info.max)),
     "boolean": ("boolean", last_cast.boolean),
     "date": ("date", last_cast.day),
     "time": ("time", last_cast.clock),

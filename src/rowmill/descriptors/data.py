@@ -95,8 +95,8 @@ class Parsing:
             procedure.tell(use)
         ignore, fields = node.one("ignoreOn"), node.one("sourceFields")
         self.ignores = ignore and trigger(ignore, use)
-        self.source_fields = fields and Procedure(fields, rd, macros)
-        self.procedures = [*self.filters, *filter(None, [self.source_fields])]
+        self.source_fields = Procedure(fields, rd, macros) if fields else None
+        self.procedures = self.filters + ([self.source_fields] if self.source_fields else [])
         if self.source_fields:
             dicts = (each for each in ast.walk(self.source_fields.trees[-1]) if isinstance(each, ast.Dict))
             use.writes(str(key.value) for each in dicts for key in each.keys if isinstance(key, ast.Constant))

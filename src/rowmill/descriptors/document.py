@@ -150,6 +150,10 @@ def parse_xml(data: bytes, name: str) -> Node:
     def end(_tag: str) -> None:
         stack.pop().text = "".join(pieces.pop())
 
+    def entity(*_about: object) -> int:
+        raise Place(name, parser.CurrentLineNumber).error("an entity from another file is not supported")
+
+    parser.ExternalEntityRefHandler = parser.SkippedEntityHandler = entity
     parser.StartElementHandler, parser.CharacterDataHandler, parser.EndElementHandler = start, text, end
     try:
         parser.Parse(_DECLARATION.sub(rb"\1\3\2", data), True)  # XML allows nothing above its declaration

@@ -122,8 +122,7 @@ class Feeder:
             lane.maker.parameters = parameters
         if not (self._parmakers or self._parameter_lanes):
             return
-        raw = {key: value for key, value in parameters.items() if key not in ("parser_", "header_")}
-        row = self._block.add(raw, 1)
+        row = self._block.add(dict(parameters), 1)
         for lane in self._parmakers:
             try:
                 for name, value in dict(lane.make(parameters)).items():

@@ -10,7 +10,7 @@ class KeyUse:
     """It is told of each piece of processing, in the order in which they run."""
 
     def __init__(self) -> None:
-        self.written: set[str] = set()
+        self.written = {"parser_"}
         self.names: set[str] = set()
         """Every name and attribute in the code."""
         self._wanted: set[str] = set()

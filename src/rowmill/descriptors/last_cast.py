@@ -76,8 +76,8 @@ def number(largest: float, given: Any) -> float | None:
         result = float(value)
     except (ValueError, OverflowError):
         _refuse("not a number", given)
-    if largest < abs(result) < math.inf:
-        _refuse("too large for a real", given)
+    if largest < abs(result) and "inf" not in str(value).lower():
+        _refuse("too large for its type", given)
     return result
 
 

@@ -72,7 +72,10 @@ class Macros:
         macro, position = self._find(name), call.end()
         if macro is None:
             if self._unknown:
-                return self._unknown(name), position
+                value = self._unknown(name)
+                if value == call[0] and call.string.startswith("\\", position):
+                    value += "\\+"  # the value of what follows must not lengthen its name
+                return value, position
             raise place.error(
                 f"there is no macro \\{name} here (a backslash is written \\\\): "
                 + suggestion(name, self._names())

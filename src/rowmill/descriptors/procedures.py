@@ -126,7 +126,7 @@ def defined(code: Any, names: dict[str, Any]) -> Callable[..., Any]:
 def loop_items(node: Node, rd: Descriptor) -> list[dict[str, str]]:
     body = python.function(node, rd.macros, None, ["context"], "codeItems")
     code = python.compiled(ast.Module([body], []), node.place)
-    if not rd.shelf.runs_code:
+    if not (rd.shelf.runs_code or node.place.is_built_in):
         rd.shelf.loops_not_run.append(node.place)
         return []
     try:

@@ -1,5 +1,6 @@
 """Rows that repeat a primary key, treated as the table's dupePolicy says."""
 
+from bisect import bisect
 from collections.abc import Iterator
 from hashlib import blake2b
 
@@ -26,16 +27,20 @@ class Repeats:
         if self._keys and self._policy == "replace":
             self._waiting.append(self._spool.put(batch))
             return
-        if self._rows:
-            rows = frames.of_batch(batch).iter_rows()
-            digests = [blake2b(repr(row).encode(), digest_size=16).hexdigest() for row in rows]
-            batch.drop(self._rows.repeats(batch, {"row": pl.Series(digests, dtype=pl.String)}, ()))
         if self._keys:
-            repeats = self._keys.repeats(batch, frames.columns_of(frames.of_batch(batch)), ())
-            if self._policy == "drop":
-                batch.drop(repeats)
-            else:
-                batch.reject(repeats)
+            frame = frames.of_batch(batch)
+            repeats = self._keys.repeats(batch, frames.columns_of(frame), ())
+            equal = set(repeats) if self._policy == "drop" else set()
+            if self._rows:
+                digests = [
+                    blake2b(repr(row).encode(), digest_size=16).hexdigest() for row in frame.iter_rows()
+                ]
+                self._rows.repeats(batch, {"row": pl.Series(digests, dtype=pl.String)}, repeats)
+                equal = {index for index in repeats if self._rows.has(digests[index])}
+            faults = {index: fault for index, fault in repeats.items() if index not in equal}
+            batch.reject(faults)
+            rejected = sorted(faults)
+            batch.drop([index - bisect(rejected, index) for index in equal])
         yield batch
 
     def release(self) -> Iterator[Batch]:

@@ -44,6 +44,7 @@ class Resolution:
                 self._resolve(node, parent)
             except DescriptorError as error:
                 node.broken = error
+            self._rd.shelf.elements.pop(parent, None)  # a LOOP's code may have looked at it, half read
 
     def _resolve(self, node: Node, parent: Node) -> None:
         if vocabulary.is_publication(node):

@@ -64,7 +64,7 @@ class Rowmaker(Element):
         self.table, self._use = table, use
         self._of_params = node.tag == "parmaker"
         self._fields = table.named_params if self._of_params else table.named_columns
-        self._macros = scopes.of_rowmaker(rd, table)
+        self._macros = scopes.of_rowmaker(rd)
         self.defaults = {
             each.name: each.default for each in table if each.has_default and not self._of_params
         }
@@ -80,8 +80,9 @@ class Rowmaker(Element):
         for procedure in self.applies:
             procedure.tell(use)
             self.trees += procedure.trees
-        self._maps = [self._rule(each) for part in parts for each in part.all("map")]
-        self._maps += [rule for part in parts for rule in self._simple_maps(part)]
+        self._maps = [
+            rule for part in parts for rule in (*map(self._rule, part.all("map")), *self._simple_maps(part))
+        ]
         for part in parts:
             self._maps += self._identity_maps(part)
         for rule in self._maps:

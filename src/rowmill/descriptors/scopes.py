@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
 from datetime import UTC, date, datetime
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import quote, quote_plus
 
 from rowmill.descriptors.element import Element
@@ -91,30 +89,32 @@ def table_names(rd: Descriptor, name: str) -> dict[str, Macro]:
 
 
 def of_grammar(rd: Descriptor, data: Element) -> Macros:
+    folder = data.getProperty("previewDir", None)
     return Macros(
-        _of_source("rowIter.sourceToken", data)
+        _of_source("rowIter.sourceToken")
         | {
+            "property": lambda name: _property(data, name),
             "fullDLURL": lambda service: f"{FILE_FACTS}.link({service!r}, 'dlget', rowIter.sourceToken)",
-            "standardPreviewPath": f"{FILE_FACTS}.preview(getFlatName(accref), {_previews(data)!r})",
-            "splitPreviewPath": lambda ending: (
-                f"{FILE_FACTS}.preview({FILE_FACTS}.rootless({FILE_FACTS}.absolute(accref)) + {ending!r}, "
-                f"{_previews(data)!r})"
-            ),
+            "standardPreviewPath": f"{FILE_FACTS}.preview(getFlatName(accref), {folder!r})",
+            "splitPreviewPath": lambda ending: f"{FILE_FACTS}.preview(accref + {ending!r}, {folder!r})",
         },
         rd.macros,
     )
 
 
-def of_rowmaker(rd: Descriptor, table: TableDef) -> Macros:
+def of_rowmaker(rd: Descriptor) -> Macros:
     token = "vars['parser_'].sourceToken"
     return Macros(
-        _of_source(token, rd)
+        _of_source(token)
         | {
-            "dlMetaURI": lambda service: f"{FILE_FACTS}.link({service!r}, 'dlmeta', vars['prodtblAccref'])",
+            "property": lambda name: repr(_property(rd, name)),
+            "dlMetaURI": lambda service: (
+                f"{FILE_FACTS}.link({service!r}, 'dlmeta', vars['prodtblAccref'], '/')"
+            ),
             "docField": lambda name: f"_self.parameters[{name!r}]",
             "fullPath": f"{FILE_FACTS}.real({token})",
             "lastSourceElements": lambda count: f"{FILE_FACTS}.last({token}, int({count}))",
-            "qName": repr(table.getQName()),
+            "qName": "tableDef_.getQName()",
             "rowsMade": "_self.rowsMade",
             "rowsProcessed": "vars['parser_'].recNo",
             "sourceCDate": f"{FILE_FACTS}.time({token}, 'st_ctime')",
@@ -124,22 +124,16 @@ def of_rowmaker(rd: Descriptor, table: TableDef) -> Macros:
     )
 
 
-def _of_source(token: str, holder: Element) -> dict[str, Macro]:
+def _of_source(token: str) -> dict[str, Macro]:
     """Each is a Python expression."""
 
     def relative(liberal: str = "True") -> str:
         return f"getInputsRelativePath({token}, liberalChars={liberal})"
 
-    def held(name: str) -> str:
-        if not holder.hasProperty(name):
-            raise LookupError(f"there is no property {name}")
-        return repr(holder.getProperty(name))
-
     return {
         "dlMetaURI": lambda service: f"{FILE_FACTS}.link({service!r}, 'dlmeta', {token})",
         "inputRelativePath": relative,
         "inputSize": f"{FILE_FACTS}.size({token})",
-        "property": held,
         "rootlessPath": f"{FILE_FACTS}.rootless({token})",
         "sourceDate": f"{FILE_FACTS}.time({token}, 'st_mtime')",
         "srcstem": f"{FILE_FACTS}.stem({token})",
@@ -156,7 +150,6 @@ class FileFacts:
     def __init__(self, rd: Descriptor) -> None:
         self._rd = rd
         self.real = rd.site.real
-        self.absolute: Callable[[str], str] = partial(os.path.join, rd.site.inputs)
 
     def rootless(self, path: str) -> str:
         return paths.getRelativePath(path, self._rd.resdir)
@@ -169,13 +162,16 @@ class FileFacts:
             raise LookupError("a preview's path needs the data's property previewDir")
         return os.path.join(self._rd.getRelResdir(), folder, name)
 
-    def link(self, service: str, renderer: str, path: str) -> str:
-        identifier = quote_plus(paths.getStandardPubDID(self._rd.site, path))
+    def link(self, service: str, renderer: str, path: str, safe: str = "") -> str:
+        """DaCHS quotes the identifier in one way in rowmakers, and in another in grammars."""
+        identifier = (quote if safe else quote_plus)(paths.getStandardPubDID(self._rd.site, path), safe)
         return f"{self._rd.getById(service).getURL(renderer)}?ID={identifier}"
 
 
-def _previews(data: Element) -> Any:
-    return data.getProperty("previewDir", None)
+def _property(holder: Element, name: str) -> str:
+    if not holder.hasProperty(name):
+        raise LookupError(f"there is no property {name}")
+    return str(holder.getProperty(name))
 
 
 def _metadata(element: Element) -> dict[str, Macro]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
+import threading
 import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -66,6 +67,19 @@ class Site:
 
 class Unsupported(RowmillError):
     """Users' code asked for what rowmill does not have. That ends the run: it is no record's fault."""
+
+    _met = threading.local()
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        if not isinstance(self, ImportError):
+            self._met.last = self
+
+    @classmethod
+    def take(cls) -> Unsupported | None:
+        """The last one made in this thread. Code that catches every exception must not hide it."""
+        found: Unsupported | None = vars(cls._met).pop("last", None)
+        return found
 
 
 class NeedsDatabase(Unsupported):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from rowmill.core.location import readable
@@ -11,8 +13,10 @@ from rowmill.core.options import parse_options
 from rowmill.core.protocols import Chunk, Context, Source
 from rowmill.descriptors import jobs
 from rowmill.descriptors.descriptor import load
+from rowmill.descriptors.failures import failure
 from rowmill.descriptors.importing import Import, chosen
 from rowmill.descriptors.options import DescriptorOptions
+from rowmill.descriptors.site import Unsupported
 from rowmill.formats.base import Decoded
 
 
@@ -29,7 +33,8 @@ class DescriptorSource(Source):
         self.name = readable(self._path)
 
     def open(self, context: Context) -> None:
-        options = self._options
+        options, self._note = self._options, context.note
+        Unsupported.take()
         rd = load(self._path, options.inputs, options.authority)
         plan = chosen(
             rd, options.data.replace(",", " ").split() if isinstance(options.data, str) else options.data
@@ -46,11 +51,31 @@ class DescriptorSource(Source):
         self.size = len(tokens) if len(tokens) > 1 else None
 
     def chunks(self) -> Iterator[Chunk | None]:
-        for job in self._jobs:
-            job()
-        for batch in self._import.run():
-            self.consumed = self._import.done
-            yield None if batch is None else Decoded(batch)
+        with self._watched():
+            for job in self._jobs:
+                job()
+            for batch in self._import.run():
+                self._refuse_what_was_caught()
+                self.consumed = self._import.done
+                yield None if batch is None else Decoded(batch)
+            self._refuse_what_was_caught()
+
+    def _refuse_what_was_caught(self) -> None:
+        if caught := Unsupported.take():
+            raise failure(
+                caught, self._rd.node.place, "its code caught an error that DaCHS would not have given"
+            )
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        """The warnings of the descriptor's code go in the summary."""
+        log, handler = logging.getLogger("rowmill.descriptors"), logging.Handler(logging.WARNING)
+        handler.emit = lambda record: self._note("warning", [record.getMessage()])  # type: ignore[method-assign]
+        log.addHandler(handler)
+        try:
+            yield
+        finally:
+            log.removeHandler(handler)
 
 
 def descriptor(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from msgspec import Struct, structs
@@ -78,14 +78,14 @@ class Survey:
                 self._describe(node)
         with self._noting(node):
             self._compile(node, publishes)
-        if node.tag != "mixinDef":
+        if node.tag not in ("mixinDef", "mapKeys"):
             for child in node.children:
                 self._look_at(child, publishes)
 
     def _describe(self, node: Node) -> None:
         if node.broken:
             raise node.broken
-        if node.tag == "table":
+        if node.tag == "table" and vocabulary.knows(node):
             table = self._rd.table(node)
             facts = [_counted(len(table.columns), "column")]
             facts += [f"primary {', '.join(table.primary)}"] * bool(table.primary)
@@ -127,9 +127,9 @@ class Survey:
                 if isinstance(data.parsing.grammar, CustomGrammar):
                     self._check_module(data.parsing.grammar.path)
         self.data.append(Finding(node.place, f"{data.id or '(no id)'}: {'; '.join(facts)}"))
-        for each in node.all("make"):
-            with self._noting(each):
-                make = Make(each, data, node.one("sources") is not None)
+        for part in node.all("make"):
+            with self._noting(part):
+                make = Make(part, data, node.one("sources") is not None)
                 trees += [tree for maker in (make.rowmaker, make.parmaker) if maker for tree in maker.trees]
                 trees += [script.tree for script in make.scripts if script.tree]
         self._find_missing(trees, node.place.file)
@@ -153,11 +153,11 @@ class Survey:
         elif node.tag in ("var", "map", "bind", "par") and node.text.strip() and not node.children:
             python.expression(node, macros, "vars")
 
-    def _find_missing(self, trees: Iterable[ast.AST], file: str) -> None:
+    def _find_missing(self, trees: Sequence[ast.AST], file: str) -> None:
         library = self._rd.shelf.library
+        meanings = dict(pair for tree in trees for node in ast.walk(tree) for pair in _imported(node))
         for tree in trees:
             nodes = list(ast.walk(tree))
-            meanings = dict(pair for node in nodes for pair in _imported(node))
             assigned = {
                 each.id for each in nodes if isinstance(each, ast.Name) and type(each.ctx) is ast.Store
             }

@@ -19,6 +19,8 @@ from rowmill.descriptors.failures import fault_of, placed
 from rowmill.descriptors.rowmaker import Rowmaker
 from rowmill.descriptors.tables import TableDef
 
+_HANDLES = ("parser_", "header_")
+
 
 class Block:
     """The records that the waiting rows were made of. Its lists are emptied, never replaced."""
@@ -73,7 +75,9 @@ class _Raws(Sequence[bytes]):
         raw = self._raws[row]
         if isinstance(raw, str):
             return raw.encode(errors="surrogateescape")
-        return raw if isinstance(raw, bytes) else values.lenient_line(raw)
+        if isinstance(raw, bytes):
+            return raw
+        return values.lenient_line({key: value for key, value in raw.items() if key not in _HANDLES})
 
     def __reduce__(self) -> Any:
         """Users' own objects may not pickle."""
@@ -121,6 +125,10 @@ class Target:
         batch.added = len(offered) - batch.read
         batch.reject(faults)
         batch.rejects += [origin.reject(row, fault) for row, fault in self.faults]
+        blank = b' \t"\x1a' + (origin.layout.separator or "").encode()
+        rejects = [each for each in batch.rejects if each.raw.strip(blank) or each.truncated]
+        # A row with nothing in it is a record where it makes a row, as in DaCHS; it is no fault otherwise.
+        batch.dropped, batch.rejects = batch.dropped + len(batch.rejects) - len(rejects), rejects
         del self.waiting[:], self.rows[:], self.faults[:], self.dropped[:]
         return batch
 

@@ -28,9 +28,7 @@ def trigger(
 
     def bail(record: Record) -> bool:
         if either(record):
-            raise Bailed(
-                f"the trigger {node.get('name', '')}".strip() + " is true of a record, and says to bail"
-            )
+            raise Bailed(f"the record meets an ignoreOn that says to bail ({node.place})")
         return False
 
     return bail if node.flag("bail") else either

@@ -90,4 +90,4 @@ def check(node: Node, known: Iterable[str] | None = None) -> None:
 
 def key_of(node: Node) -> str:
     """Of a map, a var, a par or a bind, under any of its spellings."""
-    return node.get("dest") or node.get("name") or node.need("key")
+    return (node.get("dest") or node.get("name") or node.need("key")).strip()

@@ -31,9 +31,13 @@ class UniqueKeys:
     def repeats(
         self, batch: Batch, typed: Mapping[str, pl.Series], rejected: Container[int]
     ) -> dict[int, Fault]:
-        source = self._sources.setdefault(batch.origin.source, len(self._sources))
+        origin, known = batch.origin, self._sources
+        if origin.sources is None:
+            sources = [known.setdefault(origin.source, len(known))] * len(batch)
+        else:
+            sources = [known.setdefault(origin.sources[row], len(known)) for row in batch.rows]
         parts = [_keys_of(typed[name]) for key in self._keys for name in key]
-        rows = list(zip([source] * len(batch), map(batch.origin.line, batch.rows), *parts, strict=True))
+        rows = list(zip(sources, map(origin.line, batch.rows), *parts, strict=True))
         indexes = [index for index in range(len(rows)) if index not in rejected]
         faults = {}
         rest = iter(indexes)
@@ -42,11 +46,16 @@ class UniqueKeys:
                 self._database.executemany(self._insert, map(rows.__getitem__, rest))
             except sqlite3.IntegrityError:
                 index = indexes[-1 - rest.__length_hint__()]  # type: ignore[attr-defined]
-                faults[index] = self._fault(rows[index], source)
+                faults[index] = self._fault(rows[index], sources[index])
             except sqlite3.Error as error:
                 raise RowmillError(f"cannot keep the unique keys in the temporary folder: {error}") from error
             else:
                 return faults
+
+    def has(self, text: str) -> bool:
+        """Of the first key, which is one column of text."""
+        query = f"SELECT 1 FROM seen WHERE {self._names[0][0]} = ?"
+        return self._database.execute(query, [text]).fetchone() is not None
 
     def _fault(self, row: tuple[object, ...], source: int) -> Fault:
         rest = row[2:]

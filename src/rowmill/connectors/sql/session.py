@@ -15,7 +15,7 @@ from rowmill.connectors.sql.statements import Parameters
 from rowmill.core.errors import RowmillError, UsageError
 from rowmill.core.protocols import Context
 from rowmill.core.reject import Fault
-from rowmill.core.tables import Session, Table
+from rowmill.core.tables import Session, StatementFailed, Table
 
 _BEGINS_OR_COMMITS = re.compile(r"(BEGIN|START|COMMIT|END)\b", re.IGNORECASE)
 _GIVES_UP = re.compile(r"(ROLLBACK|ABORT|PREPARE\s+TRANSACTION)\b(?!.*\bTO\b)", re.IGNORECASE | re.DOTALL)
@@ -93,7 +93,7 @@ class SqlSession(Session):
         try:
             return self._run(statement, marked)
         except RowmillError as error:
-            raise RowmillError(f"{error}, in {statements.excerpt(statement)}") from error
+            raise StatementFailed(f"{error}, in {statements.excerpt(statement)}") from error
 
     @abstractmethod
     def target(self, table: Table) -> str:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from rowmill.core.tables import StatementFailed
+
 
 class ExecutiveAction(Exception):
     """Steers the import; it is no failure."""
@@ -119,8 +121,7 @@ class RDNotFound(NotFoundError):
         super().__init__(rdId, "descriptor", "the inputs folder", hint)
 
 
-class DBError(Exception):
-    """A statement failed."""
+DBError = StatementFailed
 
 
 class _Absent:

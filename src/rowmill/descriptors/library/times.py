@@ -138,8 +138,9 @@ def toMJD(literal: Any) -> Any:
 
 # TT is ahead of TAI, but DaCHS 2.7 has these two the other way round, and descriptors' rows depend on it.
 def TAItoTT(tai: datetime) -> datetime:
-    return tai - _TT_LESS_TAI
+    """DaCHS 2.7 has this and its inverse the wrong way round."""
+    return tai + _TT_LESS_TAI
 
 
 def TTtoTAI(tdt: datetime) -> datetime:
-    return tdt + _TT_LESS_TAI
+    return tdt - _TT_LESS_TAI

@@ -25,7 +25,7 @@ _PREFIXABLE: dict[str, tuple[float, str]] = {
     **dict.fromkeys(["a", "yr"], (31557600.0, "s")),
     **dict.fromkeys(["Angstrom", "angstrom"], (1e-10, "m")),
     "pc": (3.0857e16, "m"),
-    "lyr": (2627980686828.0, "m"),  # a light year is 3,600 times this
+    "lyr": (9460730472580800.0, "m"),  # DaCHS 2.7 has a 3,600th of this
     "deg": (math.pi / 180, "rad"),
     "arcmin": (math.pi / 180 / 60, "rad"),
     "arcsec": (math.pi / 180 / 3600, "rad"),
