@@ -197,3 +197,16 @@ def test_a_plain_import_needs_neither_astropy_nor_numpy_nor_a_gavo_package():
     code = "from gavo import api\n@a = sorted({'astropy', 'numpy', 'gavo'} &amp; set(sys.modules))"
     result = into("-", simple("a:text[]", f"<apply><code>{code}</code></apply>"), "a\n1\n")
     assert json.loads(result.stdout)["row"] == {"a": []}
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["a.db"], "write sqlite:///a.db for a database"),
+        (["sqlite:///a.db", "--format", "csv"], "--format is for a folder"),
+        (["out", "--authority", "ivo://org.example"], "an authority is a name"),
+    ],
+)
+def test_a_slip_in_the_flags_is_refused(flags, message):
+    result = into(flags[0], PLAIN, "a,b\n1,2\n", *flags[1:])
+    assert (result.returncode, message in result.stderr) == (2, True)

@@ -52,6 +52,8 @@ def import_(file: str, data: tuple[str, ...], to: str, quiet: bool, debug: bool,
     from rowmill.descriptors.source import descriptor
     from rowmill.engine.pipeline import Pipeline
 
+    if settings["output_format"] and to.startswith(("sqlite:", "postgres:", "postgresql:")):
+        raise click.UsageError("--format is for a folder's files, and --to names a database")
     site = flags.given({name: settings.pop(name) for name in ("inputs", "authority")})
     console = Console(quiet=quiet, debug=debug, report=settings["report"])
     return console.run(lambda: Pipeline(descriptor(file, *data, **site), to, **flags.given(settings)))

@@ -15,12 +15,14 @@ from rowmill.connectors.file_output import FileOutput
 from rowmill.connectors.folder import safe_name
 from rowmill.core import spelling, values
 from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError, os_errors
+from rowmill.core.errors import RowmillError, UsageError, os_errors
 from rowmill.core.files import WholeFile, require_folder, sync_folder
 from rowmill.core.location import Location
 from rowmill.core.options import parse_options
 from rowmill.core.protocols import Context, Parcel, Receipt, Sink
 from rowmill.core.tables import Table
+
+_DATABASES = (".db", ".sqlite", ".sqlite3")
 
 
 class TableFolderSink(Sink[Any]):
@@ -31,6 +33,8 @@ class TableFolderSink(Sink[Any]):
         self._folder = location.path.rstrip("/") or "/"
         self.path = None if os.path.basename(self._folder) in ("", ".", "..") else self._folder
         self.name = f"{str(location).rstrip('/')}/"
+        if location.path.lower().endswith(_DATABASES) and not os.path.isdir(self._folder):
+            raise UsageError(f"write sqlite:///{location} for a database, or {self.name} for a folder")
         chosen = parse_options(FileSinkOptions, options, self.name)
         self._format, self._gzip = chosen.format or "jsonl", chosen.compression == "gzip"
         self._ending = f".{'vot' if self._format == 'votable' else self._format}{'.gz' * self._gzip}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import TYPE_CHECKING, Any
 
 from rowmill.core.errors import UsageError, suggestion
@@ -149,6 +150,8 @@ def load(
     path: str, inputs: str | None = None, authority: str = "example.org", runs_code: bool = True
 ) -> Descriptor:
     """Without `inputs`, the descriptor's own folder is its resource folder."""
+    if not re.fullmatch(r"[^\s/:]+", authority):
+        raise UsageError(f"an authority is a name such as org.example; not {authority!r}", "authority")
     root = read_xml(path, os.path.normpath(path))
     folder, file = os.path.split(os.path.abspath(path))
     if inputs is None:
