@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from rowmill.core.reject import Fault
 from rowmill.descriptors.descriptor import Descriptor, Shelf
 from rowmill.descriptors.document import parse_xml
-from rowmill.descriptors.grammars.base import Keys, Reading
+from rowmill.descriptors.grammars.base import Keys, Reading, Tally
 from rowmill.descriptors.site import Site
 
 
@@ -28,13 +28,15 @@ def opened(folder, kind, data, attributes="", children="", wanted=(), mentioned=
     node = parse_xml(f"<grammar {attributes}>{children}</grammar>".encode(), "q.rd")
     grammar, notes = kind(node, descriptor_in(folder)), Notes()
     keys = Keys(frozenset(wanted), frozenset([*wanted, *mentioned]), computed)
-    reading = Reading(grammar, str(folder / "in"), "in", keys, notes.add)
+    notes.tally = Tally(notes.add)
+    reading = Reading(grammar, str(folder / "in"), "in", keys, notes.tally)
     return grammar.records(reading), reading, notes
 
 
 def read(*arguments, **options):
     records, reading, notes = opened(*arguments, **options)
     items = list(records)
+    notes.tally.report()
     return SimpleNamespace(
         items=items,
         rows=[record for _, _, record in items if not isinstance(record, Fault)],

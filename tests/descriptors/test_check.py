@@ -83,3 +83,8 @@ def test_what_is_no_descriptor_fails_the_check(text):
         file.write(text)
     result = rowmill("rd", "check", "q.rd")
     assert (result.returncode, "q.rd, line 1" in result.stderr) == (1, True)
+
+
+def test_a_setup_is_checked_as_a_module():
+    setup = "<apply><setup><code>from math import *</code></setup><code>@a = pi</code></apply>"
+    assert survey(lay_out(simple("a", setup))).problems == []

@@ -195,3 +195,43 @@ def test_a_mistake_in_data_that_is_not_run_stops_nothing():
     text = simple("a") + '<data auto="False"><sources item="x"/><odbcGrammar/><make table="none"/></data>'
     text += '<service id="x"><FEED source="nothing"/><meta name="creationDate">never</meta></service>'
     assert values(imported(text, "a\n1\n")) == ["1"]
+
+
+def test_what_some_sources_lack_is_told_once():
+    text = simple("a mag rest").replace("<sources>data/in.csv</sources>", '<sources pattern="data/*"/>')
+    files = {"data/1": "a,mag\n1,2\n", "data/2": "a,mga\n1\n", "data/3": "a,x\n1\n2\n"}
+    assert imported(text, files).report.notes == [
+        "columns of t that no input key feeds: rest",
+        "keys that only some sources have: mag (not in s/data/2 and 1 more)",
+        "short rows, whose last keys are null: 3 (first at line 2 of s/data/2)",
+    ]
+
+
+def test_an_iterator_may_yield_any_mapping_and_ask_for_a_flush():
+    code = "from collections import UserDict\nfrom gavo import rsc\nyield UserDict(a=1)\nyield rsc.FLUSH"
+    assert counts(imported(embedded(code))) == (1, 0, 1, 0, 0)
+
+
+@pytest.mark.parametrize("before", ["pass", "yield {'a': 1}"])
+@pytest.mark.parametrize(("code", "why"), [("sys.exit(0)", "SystemExit"), ("MS()", "MS is not supported")])
+def test_what_ends_the_run_inside_an_iterator_names_its_line(before, code, why):
+    with pytest.raises(rowmill.RowmillError, match=f"q.rd, line 4: .*{why}"):
+        imported(embedded(f"{before}\n{code}\nyield {{}}"))
+
+
+def test_a_reject_names_the_line_of_a_custom_module():
+    module = """from gavo.grammars.common import FileRowIterator
+class RowIterator(FileRowIterator):
+    def _iterRows(self):
+        yield {"a": int(self.inputFile.read())}
+"""
+    text = f"""<table id="t">{columns("a:integer")}</table>
+        <data><sources pattern="data/*"/><customGrammar module="read"/><make table="t"/></data>"""
+    result = imported(text, {"read.py": module, "data/1": "x", "data/2": "2"})
+    assert values(result) == [2]
+    assert "s/read.py, line 4" in result.reasons[0]
+
+
+def test_the_summary_says_why_a_temporary_table_has_no_file():
+    result = imported(simple("a", attributes='temporary="True"'), "a\n1\n")
+    assert (result.rows, result.notes) == ({}, "temporary tables, whose rows only a database takes: t")

@@ -70,7 +70,7 @@ def test_text_after_a_multiline_cell_joins_it_as_in_dachs(load):
 
 
 def test_rows_between_two_stray_quotes_are_noted(load):
-    assert load('a,b\n1,"x\n2,y"\n').notes.under("look like rows") == ["in, line 2"]
+    assert load('a,b\n1,"x\n2,y"\n').notes.under("look like rows") == ["1 (first at line 2 of in)"]
 
 
 def test_short_surplus_and_empty_rows_are_kept_and_noted(load):
@@ -80,9 +80,9 @@ def test_short_surplus_and_empty_rows_are_kept_and_noted(load):
         {"a": "2", "b": "3", "NOTASSIGNED": ["4"]},
         {"a": "", "b": ""},
     ]
-    assert result.notes.under("short") == ["2 in in (first at line 2)"]
-    assert result.notes.under("surplus") == ["1 in in (first at line 4)"]
-    assert result.notes.under("no values") == ["1 in in (first at line 5)"]
+    assert result.notes.under("short") == ["2 (first at line 2 of in)"]
+    assert result.notes.under("surplus") == ["1 (first at line 4 of in)"]
+    assert result.notes.under("no values") == ["1 (first at line 5 of in)"]
 
 
 def test_last_of_a_repeated_name_counts_and_is_noted(load):
@@ -199,3 +199,11 @@ def test_no_line_of_any_text_is_lost(tmp_path_factory, body, block):
         items = read(tmp_path_factory.getbasetemp(), CsvGrammar, body, 'names="a, b"').items
     seen = [(n, part) for line, raw, _ in items for n, part in enumerate(raw.split("\n"), line) if part]
     assert seen == [(n, part) for n, part in enumerate(body.split("\n"), 1) if part]
+
+
+def test_a_row_that_holds_the_name_of_the_only_key_is_no_header(load):
+    data = "x,y\n1,a\n2,b\n"
+    assert len(load(data, wanted="a", computed=True).rows) == 2
+    with pytest.raises(RowmillError, match="none of the keys"):
+        load(data, wanted="a")
+    assert load("Stars,\nx,a\n1,2\n", wanted="a").rows == [{"x": "1", "a": "2"}]

@@ -52,7 +52,7 @@ def test_mistake_in_the_grammar_names_its_line(tmp_path, kind, attributes, child
 def test_columns_keep_their_blanks_without_strip(tmp_path):
     result = read(tmp_path, ColumnGrammar, "a b \n\n", 'strip="False" colDefs="x:-2 y:3-"')
     assert result.rows[0] == {"x": "a ", "y": "b \n"}
-    assert result.notes.under("empty lines") == ["in, line 2"]
+    assert result.notes.under("empty lines") == ["1 (first at line 2 of in)"]
 
 
 def test_wrong_field_count_is_a_fault_on_its_line_below_comments(tmp_path):
@@ -112,4 +112,4 @@ def test_bad_pair_rejects_its_whole_file_at_its_line(tmp_path):
 
 def test_value_cut_at_a_line_end_is_noted(tmp_path):
     result = read(tmp_path, KeyValueGrammar, "a=1\n2;b=3", 'pairSeparators=";"')
-    assert (result.rows, result.notes.under("cut")) == ([{"a": "1", "b": "3"}], ["in, line 1"])
+    assert (result.rows, result.notes.under("cut")) == ([{"a": "1", "b": "3"}], ["1 (first at line 1 of in)"])

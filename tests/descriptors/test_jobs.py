@@ -91,3 +91,10 @@ def test_schedule_goes_on_after_a_failure_skips_an_overlap_and_ends_cleanly():
 
 def test_schedule_needs_a_timed_job():
     assert rowmill("rd", "schedule", lay_out(simple("a"))).returncode == 2
+
+
+def test_a_program_that_is_not_there_gives_no_traceback():
+    text = job("work", 'every="9"', "execDef.spawn(['./absent', 'now'])")
+    result = rowmill("rd", "execute", lay_out(text), "work")
+    assert "line 3: work: cannot run ./absent now" in result.stderr
+    assert "Traceback" not in result.stderr

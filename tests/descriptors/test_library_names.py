@@ -75,7 +75,7 @@ def test_what_is_lacking_can_be_imported_and_named_in_except(run):
     assert run(code) == 2
 
 
-@pytest.mark.parametrize("dotted", ["base.makeStruct", "gavo.rsc", "gavo.svcs.a.b", "api.makeData", "MS"])
+@pytest.mark.parametrize("dotted", ["base.makeStruct", "gavo.web", "gavo.svcs.a.b", "api.makeData", "MS"])
 def test_check_is_told_of_a_lacking_name(site, dotted):
     assert Library(site).missing(dotted)
 

@@ -190,3 +190,29 @@ def test_a_failing_setup_ends_the_run_with_its_traceback():
             "a\n1\n",
         )
     assert '    open("none")' in caught.value.traceback
+
+
+@pytest.mark.parametrize(
+    ("maker", "value"),
+    [
+        ('<map key="b">@a + ";";</map>', "1;"),
+        ('<map key="b">@a; # the first\n</map>', "1"),
+        ('<map key="b">"; #"</map>', "; #"),
+        ('<map key="b" content_="@a * 2"/>', "11"),
+        ('<var key="b">__NULL__</var><map key="b">__NULL__</map>', "x"),
+        ('<apply><setup><par key="p">__NULL__</par></setup><code>@b = repr(p)</code></apply>', "None"),
+        ('<map key="b">rd_.getMeta("publisher").getContent()</map>', "unset"),
+    ],
+)
+def test_rarer_spellings_give_what_dachs_gives(maker, value):
+    assert imported(simple("b", maker), "a,b\n1,x\n").rows["t"] == [{"b": value}]
+
+
+def test_null_literals_of_defaults_and_params():
+    table = """<column name="b"><values default="NaN"/></column>
+        <column name="c"><values default="-1" nullLiteral="-1"/></column>
+        <param name="p">NaN</param><param name="q" type="integer"><values nullLiteral="-1"/>-1</param>
+        <param name="r" type="text">NaN</param>"""
+    result = imported(simple("a", table=table), "a\n1\n")
+    assert result.rows["t"] == [{"a": "1", "b": None, "c": -1}]
+    assert result.params["t"] == {"p": None, "q": None, "r": "NaN"}

@@ -96,3 +96,7 @@ def test_any_other_failure_of_the_query_is_an_error(rd):
     answering(rd, 'column "path" does not exist')
     with pytest.raises(DescriptorError, match="fromdb failed: column"):
         sources(rd, STORED % "fromdb")
+
+
+def test_a_pattern_that_ends_in_a_slash_matches_only_folders(rd):
+    assert sources(rd, '<sources pattern="d/*/"/>') == (["d/k", "d/k-1"], {})

@@ -125,3 +125,13 @@ def test_the_descriptors_folder_is_its_resource_folder_whatever_its_name():
     result = imported(f'<resource schema="other">{body}</resource>', "a\n1\nx\n")
     assert result.rows["t"] == [{"a": 1, "p": "other/data/in.csv"}]
     assert result.rejects[0]["source"] == "s/data/in.csv"
+
+
+def test_a_mistake_in_a_mixins_parameter_is_at_the_line_that_uses_it():
+    with pytest.raises(DescriptorError, match=r"s/q.rd, line 3: .*did you mean body"):
+        names('<table id="t">\n<mixin spatial_frame_type="Body">//epntap2#table-2_0</mixin></table>')
+
+
+def test_epntap_makes_a_pair_of_limits():
+    feed = '<FEED source="//epntap2#_minmax" basename="q" baseucd="x" unit="m" basedescr="d"/>'
+    assert names(f'<table id="t">{feed}</table>') == ["q_min", "q_max"]

@@ -148,7 +148,8 @@ def parse_xml(data: bytes, name: str) -> Node:
         pieces[-1].append(piece)
 
     def end(_tag: str) -> None:
-        stack.pop().text = "".join(pieces.pop())
+        node = stack.pop()
+        node.text = node.attrs.pop("content_", "") + "".join(pieces.pop())  # DaCHS's name for the text
 
     def entity(*_about: object) -> int:
         raise Place(name, parser.CurrentLineNumber).error("an entity from another file is not supported")

@@ -11,6 +11,12 @@ if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor
 
 _REQUIRED: Any = object()
+_OF_THE_SITE = {"publisher": "unset"}
+
+
+class MetaText(str):
+    def getContent(self, *_how: Any, **_named: Any) -> str:
+        return str(self)
 
 
 class Element:
@@ -35,8 +41,9 @@ class Element:
         self._set[name] = value
 
     def getMeta(self, key: str, default: Any = None, **_how: Any) -> Any:
-        """Its own, or else the descriptor's."""
-        return meta_of(self.node, key) or meta_of(self.rd.node, key) or default
+        """Its own, or else the descriptor's, or else that of a server that has not been configured."""
+        found = meta_of(self.node, key) or meta_of(self.rd.node, key) or _OF_THE_SITE.get(key)
+        return MetaText(found) if found else default
 
     def getURL(self, rendName: str, absolute: bool = True, **_how: Any) -> str:
         """Of a service."""

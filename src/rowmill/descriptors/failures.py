@@ -43,11 +43,11 @@ def failure(error: BaseException, place: Place, what: str) -> RowmillError:
     return RowmillError(f"{place}: {what} failed: {type(error).__name__}: {error}", user_traceback(error))
 
 
+def last_line(error: BaseException, file: str) -> int | None:
+    """Of those in that file that were running."""
+    frames = traceback.walk_tb(error.__traceback__)
+    return [None, *(line for frame, line in frames if frame.f_code.co_filename == file)][-1]
+
+
 def _deepest(error: BaseException, place: Place) -> Place:
-    """The last line of that descriptor that was run."""
-    lines = [
-        line
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_code.co_filename == place.file
-    ]
-    return Place(place.file, lines[-1]) if lines else place
+    return Place(place.file, last_line(error, place.file) or place.line)

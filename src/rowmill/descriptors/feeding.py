@@ -13,11 +13,11 @@ from rowmill.core.errors import RowmillError
 from rowmill.core.reject import Fault, Layout
 from rowmill.descriptors.data import Data, Make
 from rowmill.descriptors.failures import failure, fault_of, placed
-from rowmill.descriptors.grammars.base import Item, Reading
+from rowmill.descriptors.grammars.base import Item, Note, Reading, Tally
 from rowmill.descriptors.grammars.embedded import CodeGrammar
 from rowmill.descriptors.library.signals import IgnoreThisRow, SkipThis
 from rowmill.descriptors.rowmaker import Rowmaker
-from rowmill.descriptors.scripts import Note
+from rowmill.descriptors.site import Unsupported
 from rowmill.descriptors.targets import Block, Target
 from rowmill.descriptors.triggers import Bailed, Record
 
@@ -46,6 +46,7 @@ class Feeder:
         self._targets, self._block, self._note = targets, block, note
         self._size, self._keys = FIRST_BLOCK, data.use.keys()
         self._seen: set[str] = set()
+        self._tally = Tally(note)
         if isinstance(self._grammar, CodeGrammar):
             self._grammar.start()
         self._filter = _chained([each.start(self._grammar) for each in self._parsing.filters])
@@ -58,6 +59,10 @@ class Feeder:
             self._roles.setdefault(make.role, []).extend([] if make.takes_parameters else [lane])
         self._parmakers = [self._lane(make, make.parmaker) for make in data.makes if make.parmaker]
         self._watchful = [lane.maker for lane in self._lanes[1:] if lane.maker.ignores]
+        fed = self._lanes if self._grammar.sources_name_keys else []
+        self._expected = {key for lane in fed for key in lane.target.unfed.values()}
+        self._lacking: dict[str, tuple[int, str]] = {}
+        """For each of those keys, how many sources have lacked it, and the first of them."""
 
     def _lane(self, make: Make, maker: Rowmaker) -> _Lane:
         target = self._targets[make.table.id]
@@ -71,7 +76,7 @@ class Feeder:
 
     def read(self, token: Any, name: str) -> Batches:
         """One source."""
-        reading = Reading(self._grammar, token, name, self._keys, self._note)
+        reading = Reading(self._grammar, token, name, self._keys, self._tally)
         self._block.begin(name)
         self._line = 0
         try:
@@ -84,18 +89,20 @@ class Feeder:
 
     def _read(self, reading: Reading) -> Generator[Batch | None, None, bool]:
         """False if the source as a whole is rejected."""
-        grammar, place = self._grammar, self._grammar.node.place
+        grammar, name = self._grammar, reading.source_name
         records = grammar.records(reading)
         try:
             self._parser = grammar.iterator(reading) if isinstance(grammar, CodeGrammar) else reading
             self._fields = dict(self._get_fields(reading.sourceToken, self._data)) if self._get_fields else {}
             parameters = grammar.parameters(reading) | self._fields | {"parser_": self._parser}
             first = next(records, None)
+        except Unsupported as error:
+            raise failure(error, grammar.place_of(error), f"reading {name}") from error
         except (SkipThis, RowmillError):
             raise
         except Exception as error:
-            fault = fault_of(error, place)
-            row = self._block.add({"source": reading.source_name}, 1)
+            fault = fault_of(error, grammar.place_of(error))
+            row = self._block.add({"source": name}, 1)
             for target in {lane.target: None for lane in [*self._lanes, *self._parameter_lanes]}:
                 target.faults.append(
                     (row, Fault(f"the source cannot be read: {fault.reason}", None, fault.detail))
@@ -106,12 +113,11 @@ class Feeder:
             if first is not None:
                 yield from self._lay_out(reading.layout)
                 yield from self._feed(first, records, reading)
-        except (SkipThis, RowmillError):
-            raise
         except Exception as error:  # the rest of the source is out of reach, so it cannot be set aside
-            raise failure(
-                error, place, f"reading {reading.source_name} past record {self._line:,}"
-            ) from error
+            if isinstance(error, SkipThis | RowmillError) and not isinstance(error, Unsupported):
+                raise
+            what = f"reading {name} past record {self._line:,}"
+            raise failure(error, grammar.place_of(error), what) from error
         finally:
             if isinstance(records, Generator):
                 records.close()
@@ -173,7 +179,7 @@ class Feeder:
                     if fields:
                         made.update(fields)
                     if looks:
-                        self._seen.update(made)
+                        self._look_at(made, reading.source_name)
                         looks = dispatches
                     offer(made, row, lanes)
             except Exception as error:
@@ -183,6 +189,12 @@ class Feeder:
             if count == before:
                 for target in {lane.target: None for lane in lanes}:
                     target.dropped.append(row)
+
+    def _look_at(self, record: Record, source: str) -> None:
+        self._seen.update(record)
+        for key in self._expected.difference(record) if self._expected else ():
+            count, first = self._lacking.get(key, (0, source))
+            self._lacking[key] = count + 1, first
 
     def _offer(self, record: Record, row: int, lanes: Sequence[_Lane]) -> None:
         if self._watchful:
@@ -262,6 +274,11 @@ class Feeder:
                 name for name, key in target.unfed.items() if key not in self._seen and target.has_had_rows
             ]
             self._note(f"columns of {target.declared.name} that no input key feeds", unfed)
+        for key in sorted(self._seen.intersection(self._lacking)):
+            count, first = self._lacking[key]
+            others = f" and {count - 1:,} more" * (count > 1)
+            self._note("keys that only some sources have", [f"{key} (not in {first}{others})"])
+        self._tally.report()
 
 
 def batches(block: Block, targets: Iterable[Target]) -> list[Batch]:

@@ -13,8 +13,9 @@ from rowmill.descriptors.descriptor import Descriptor
 from rowmill.descriptors.document import DescriptorError
 from rowmill.descriptors.failures import failure
 from rowmill.descriptors.feeding import Batches, Feeder, batches
+from rowmill.descriptors.grammars.base import Note
 from rowmill.descriptors.repeats import Repeats
-from rowmill.descriptors.scripts import NOT_RUN, Note
+from rowmill.descriptors.scripts import NOT_RUN
 from rowmill.descriptors.sources import find_sources, without_stored
 from rowmill.descriptors.tables import TableDef
 from rowmill.descriptors.targets import Block, Target
@@ -147,6 +148,8 @@ class _DataImport:
                 self._make_view(target.tableDef, session)
         if table.is_view and not self._sessions:
             self._note(NOT_RUN, [f"the view {table.name} ({target.tableDef.node.place})"])
+        if table.temporary and not self._sessions:
+            self._note("temporary tables, whose rows only a database takes", [table.name])
         self._run_scripts(makes, "afterMeta")
         return True
 

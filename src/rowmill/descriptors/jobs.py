@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from rowmill.core import registry
-from rowmill.core.errors import RowmillError, UsageError, suggestion
+from rowmill.core.errors import RowmillError, UsageError, os_errors, suggestion
 from rowmill.core.location import Location
 from rowmill.core.protocols import Context
 from rowmill.descriptors import vocabulary
@@ -66,9 +66,11 @@ class Job(Element):
 
     def spawn(self, cliList: Sequence[str]) -> None:
         """Runs a program in the resource folder, and waits for it."""
-        done = subprocess.run(cliList, cwd=self.rd.resdir, stdin=subprocess.DEVNULL, check=False)
+        command = cliList if isinstance(cliList, str) else " ".join(map(str, cliList))
+        with os_errors(f"run {command}"):
+            done = subprocess.run(cliList, cwd=self.rd.resdir, stdin=subprocess.DEVNULL, check=False)
         if done.returncode:
-            raise RowmillError(f"{' '.join(map(str, cliList))} ended with status {done.returncode}")
+            raise RowmillError(f"{command} ended with status {done.returncode}")
 
     def spawnPython(self, pythonFile: str) -> None:
         self.spawn([sys.executable, self.rd.getAbsPath(pythonFile)])

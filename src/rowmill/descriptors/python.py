@@ -11,11 +11,12 @@ from typing import Any
 
 from msgspec import structs
 
-from rowmill.descriptors.document import Node, Place
+from rowmill.descriptors.document import NULL, Node, Place
 from rowmill.descriptors.macros import Macros
 
 _MARK = "_at_the_key_"
 _KEY = re.compile(r"(?<![\w)\]])@(?=\w)")
+_LAST_SEMICOLON = re.compile(r";(?=\s*(?:#[^\n'\"]*\s*)?\Z)")
 _DECORATOR = r"[ \t]*@[\w.]+(?:\(.*\))?[ \t]*\n"
 _DECORATORS = re.compile(rf"^((?:{_DECORATOR}){{1,9}})(?=[ \t]*(?:def|class|async)\s)", re.MULTILINE)
 
@@ -25,7 +26,8 @@ def expression(node: Node, macros: Macros, record: str | None) -> ast.expr:
     node = macros.expanded(node)
     if not node.text.strip():
         raise node.error(f"<{node.tag}> needs a Python expression")
-    body = _parsed(structs.replace(node, text=f"({node.text}\n)"), record, 0).body
+    text = "None" if node.text.strip() == NULL else _LAST_SEMICOLON.sub("", node.text)
+    body = _parsed(structs.replace(node, text=f"({text}\n)"), record, 0).body
     if len(body) != 1 or not isinstance(body[0], ast.Expr):
         raise node.error(f"<{node.tag}> takes one Python expression")
     compiled(ast.Expression(body[0].value), node.place)

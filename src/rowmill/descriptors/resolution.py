@@ -114,7 +114,8 @@ class Resolution:
         self._land(replayed(streams), table)
         for each in table.children[count:]:
             if each.broken and each.broken.place and each.broken.place.is_built_in:
-                raise use.error(str(each.broken).removeprefix(f"{each.broken.place}: "))
+                each.broken = use.error(str(each.broken).removeprefix(f"{each.broken.place}: "))
+                raise each.broken
         self._late.setdefault(table, []).extend(replayed(mixin.all("lateEvents")))
         for feeds in mixin.all("feeds") if mixin.place.is_built_in else ():
             use.children.append(part := Node("rowmaker", use.place, dict(feeds.attrs)))

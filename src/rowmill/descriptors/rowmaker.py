@@ -13,7 +13,7 @@ from msgspec import Struct
 from rowmill.core.errors import suggestion
 from rowmill.core.reject import Fault
 from rowmill.descriptors import python, scopes, vocabulary
-from rowmill.descriptors.document import Node, Place
+from rowmill.descriptors.document import NULL, Node, Place
 from rowmill.descriptors.element import Element
 from rowmill.descriptors.failures import failure, fault_of, placed
 from rowmill.descriptors.key_use import KeyUse
@@ -113,11 +113,12 @@ class Rowmaker(Element):
         key, source = vocabulary.key_of(node), node.get("source") or node.get("src")
         if node.tag == "map":
             key = self._field_called(key, node.place)
-        if source and node.text.strip():
+        has_body = node.text.strip() not in ("", NULL)
+        if source and has_body:
             raise node.error(f"<{node.tag}> takes source or an expression, not both")
         body, null_on, null_value = (
             python.expression(each, self._macros, "vars") if each and each.text.strip() else None
-            for each in (node, node.one("nullExcs"), node.one("nullExpr"))
+            for each in (node if has_body else None, node.one("nullExcs"), node.one("nullExpr"))
         )
         for tree in filter(None, (body, null_on, null_value)):
             self._use.runs(tree, "vars")

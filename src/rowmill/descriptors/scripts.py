@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from rowmill.core.errors import RowmillError, suggestion
 from rowmill.descriptors import python, vocabulary
 from rowmill.descriptors.document import Node
 from rowmill.descriptors.failures import failure
+from rowmill.descriptors.grammars.base import Note
 from rowmill.descriptors.library.signals import SkipThis
 from rowmill.descriptors.procedures import defined
 from rowmill.descriptors.tables import TableDef
 
-Note = Callable[[str, Iterable[str]], None]
 NOT_RUN = "SQL was not run, as no destination is a database"
 
 _MOMENTS = ["preCreation", "afterMeta", "preImport", "newSource", "sourceDone"]

@@ -61,7 +61,9 @@ class Site:
     def session(self, what: str) -> Session:
         """`what` names the thing that needs it."""
         if not self.sessions:
-            raise NeedsDatabase(f"{what} needs a database: import to a SQLite or PostgreSQL URL")
+            raise NeedsDatabase(
+                f"{what} needs a database: give a SQLite or PostgreSQL URL as the destination"
+            )
         return self.sessions[0]
 
 

@@ -74,6 +74,8 @@ class DescriptorSource(Source):
         log.addHandler(handler)
         try:
             yield
+        except SystemExit as error:  # whatever its status, the import has not been finished
+            raise failure(error, self._rd.node.place, "its code") from error
         finally:
             log.removeHandler(handler)
 

@@ -5,17 +5,16 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
 from rowmill.core.errors import RowmillError, os_errors, suggestion
 from rowmill.descriptors.document import DescriptorError, Node
+from rowmill.descriptors.grammars.base import Note
 
 if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor
-
-Note = Callable[[str, Iterable[str]], None]
 
 _PATTERNS = ("pattern", "patterns")
 _IGNORES = ("ignoreSources", "ignoredSources")
@@ -39,6 +38,8 @@ def find_sources(node: Node, rd: Descriptor, note: Note) -> list[Any]:
     unmatched = []
     for pattern in node.all(*_PATTERNS):
         paths = list(_matches(_as_glob(pattern, rd), node.flag("recurse")))
+        if pattern.text.strip().endswith("/"):
+            paths = list(filter(os.path.isdir, paths))
         found += paths
         if not paths:
             unmatched.append(pattern)

@@ -65,7 +65,7 @@ class Survey:
                 place = node.place if place.is_built_in else place
                 self._problems.setdefault(place, Finding(place, text))
 
-    def _look_at(self, node: Node, publishes: bool) -> None:
+    def _look_at(self, node: Node, publishes: bool, in_setup: bool = False) -> None:
         """Each element is looked at by itself too, so that one mistake does not hide the next."""
         if node.place.is_built_in or node.tag == "meta":
             return
@@ -77,10 +77,10 @@ class Survey:
             if not publishes:
                 self._describe(node)
         with self._noting(node):
-            self._compile(node, publishes)
+            self._compile(node, publishes, in_setup)
         if node.tag not in ("mixinDef", "mapKeys"):
             for child in node.children:
-                self._look_at(child, publishes)
+                self._look_at(child, publishes, node.tag == "setup")
 
     def _describe(self, node: Node) -> None:
         if node.broken:
@@ -143,12 +143,14 @@ class Survey:
             why = getattr(error, "msg", error)
             raise Place(shown, getattr(error, "lineno", 1) or 1).error(f"not Python: {why}") from None
 
-    def _compile(self, node: Node, publishes: bool) -> None:
+    def _compile(self, node: Node, publishes: bool, in_setup: bool) -> None:
         """Macros that depend on where the code is used stand for any name."""
         macros = Macros({}, self._rd.macros, lambda name: f"macro_{name}")
         node = _without_arguments(node, self._rd.macros)
         is_python = node.tag == "code" or (node.tag == "script" and node.get("lang") == "python")
-        if is_python or (publishes and node.tag == "codeItems"):
+        if is_python and in_setup:
+            python.compiled(python.statements(node, macros, "vars"), node.place)
+        elif is_python or (publishes and node.tag == "codeItems"):
             python.compiled(ast.Module([python.function(node, macros, "vars", [])], []), node.place)
         elif node.tag in ("var", "map", "bind", "par") and node.text.strip() and not node.children:
             python.expression(node, macros, "vars")

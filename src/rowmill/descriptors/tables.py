@@ -49,10 +49,20 @@ class Column(Element):
         if values is not None:
             vocabulary.check(values)
             try:
-                self.default = self.kind.from_literal(values.get("default"))
+                self.default = self.from_literal(values.get("default"))
             except (ValueError, TypeError) as error:
                 raise values.error(f"the default of {self.name} is {error}") from None
         self.value: Any = None
+
+    def from_literal(self, value: Any) -> Any:
+        """A default or a param's value. For numbers, the text NaN is null."""
+        nulls = (NULL, "NaN") if self.kind.field_type == "number" else (NULL,)
+        return None if isinstance(value, str) and value in nulls else self.kind.from_literal(value)
+
+    def as_param(self, value: Any) -> Any:
+        values = self.node.one("values")
+        is_null = isinstance(value, str) and value in ("", values and values.get("nullLiteral"))
+        return None if is_null else self.from_literal(value)
 
     def _prose(self, name: str) -> str:
         macros = Macros({}, self.rd.macros, lambda name: f"\\{name}")
@@ -98,7 +108,7 @@ class TableDef(Element):
         text = param.node.text.strip()
         try:
             text = self.macros.expand(text, param.node.place)
-            return None if text in ("", NULL) else param.kind.from_literal(text)
+            return param.as_param(text)
         except (ValueError, TypeError, DescriptorError):
             return text
 

@@ -162,7 +162,7 @@ class Target:
 
     def setParam(self, name: str, value: Any) -> None:
         param = self.tableDef.getParamByName(name)
-        self.declared.params[param.name] = param.kind.from_literal(value)
+        self.declared.params[param.name] = param.as_param(value)
 
     def setParams(self, values: Mapping[str, Any], raiseOnBadKeys: bool = True) -> None:
         for name, value in values.items():

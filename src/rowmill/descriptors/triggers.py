@@ -1,6 +1,7 @@
 """`ignoreOn` and the conditions inside it."""
 
 from collections.abc import Callable, Mapping
+from operator import contains
 from typing import Any
 
 from rowmill.core.errors import RowmillError
@@ -21,7 +22,7 @@ def trigger(
     node: Node,
     use: KeyUse,
     defaults: Mapping[str, Any] | None = None,
-    has: Callable[[Record, str], bool] = dict.__contains__,
+    has: Callable[[Record, str], bool] = contains,
 ) -> Condition:
     """It is asked before `defaults` are added, so that keyMissing can be true of a column."""
     either = _condition(node, use, defaults or {}, has)

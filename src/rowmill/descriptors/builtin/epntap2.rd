@@ -14,6 +14,11 @@
     </events>
   </mixinDef>
 
+  <STREAM id="_minmax">
+    <column name="\basename\+_min" type="double precision" unit="\unit" ucd="\baseucd;stat.min"/>
+    <column name="\basename\+_max" type="double precision" unit="\unit" ucd="\baseucd;stat.max"/>
+  </STREAM>
+
   <procDef id="populate-2_0" type="apply">
     <setup>
       <par key="index_" late="True">\rowsMade</par>

@@ -26,11 +26,7 @@ _COPIED = """
 """
 _MIXC_COPIED = "dstype publisher collection instrument datasource creationType reference fluxCalib specCalib"
 _MIXC_UNSTORED = "creator binSize fluxStatError fluxSysError spectStatError spectSysError"
-_META = {
-    "publisher": ("publisher", "unset"),
-    "instrument": ("instrument", None),
-    "reference": ("source", None),
-}
+_META = {"publisher": "publisher", "instrument": "instrument", "reference": "source"}
 _VIEW_OPTIONS = {"sourcetable", "copiedcolumns", "materialize", "customcode", "whereclause"}
 _CAST = ("text", "unicode", "real", "double precision", "integer", "bigint")
 
@@ -39,7 +35,7 @@ class Spectra:
     """DaCHS never stores some parameters. The rows stay the same here, with one warning for each."""
 
     def __init__(self, rd: Descriptor) -> None:
-        self._meta = {name: rd.getMeta(key, default) for name, (key, default) in _META.items()}
+        self._meta = {name: rd.getMeta(key) for name, key in _META.items()}
         self._warned: set[str] = set()
 
     def described(self, pars: Mapping[str, Any]) -> dict[str, Any]:
@@ -164,7 +160,7 @@ def _view_defaults(rd: Descriptor) -> dict[str, str]:
         "ssa_dstype": "spectrum",
         "ssa_datasource": "unknown",
         "ssa_creationtype": "unknown",
-    } | {f"ssa_{name}": rd.getMeta(key, default) for name, (key, default) in _META.items()}
+    } | {f"ssa_{name}": rd.getMeta(key) for name, key in _META.items()}
     return (
         {name: _literal(text) for name, text in texts.items() if text}
         | {name: name for name in ("accref", "owner", "embargo", "mime", "accsize")}

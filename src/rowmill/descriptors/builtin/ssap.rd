@@ -27,7 +27,7 @@
   <mixinDef id="hcd">
     <FEED source="commonMixinParams"/>
     <mixinPar key="fluxCalibration"/>
-    <mixinPar key="publisher">\metaString{publisher}{unset}</mixinPar>
+    <mixinPar key="publisher">\metaString{publisher}</mixinPar>
     <mixinPar key="datasource" alias="dataSource">__NULL__</mixinPar>
     <LOOP listItems="creator instrument creationType reference collection statFluxError sysFluxError
         statSpectError sysSpectError statSpaceError spectralCalibration spectralResolution">

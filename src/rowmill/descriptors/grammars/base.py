@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar
 
 from msgspec import Struct
 
 from rowmill.core.reject import Layout
-from rowmill.descriptors.document import Node
+from rowmill.descriptors.document import Place
 from rowmill.descriptors.element import Element
 
-if TYPE_CHECKING:
-    from rowmill.descriptors.descriptor import Descriptor
-
+Note = Callable[[str, Iterable[str]], None]
 Item = tuple[int, Any, Any]
 """A physical line (in a binary file, the row's number from 1), the raw record, and the record.
 
@@ -34,18 +33,35 @@ class Keys(Struct, frozen=True):
     """Their code may read or set keys that it does not spell out, so a source may have none of `wanted`."""
 
 
+class Tally:
+    """What may be so of any number of records, in any number of sources. Each topic is told once."""
+
+    def __init__(self, note: Note) -> None:
+        self.note = note
+        self._counts: dict[str, int] = {}
+        self._firsts: dict[str, tuple[str, int]] = {}
+
+    def count(self, source: str, topic: str, line: int) -> None:
+        self._counts[topic] = self._counts.get(topic, 0) + 1
+        self._firsts.setdefault(topic, (source, line))
+
+    def report(self) -> None:
+        for topic, (source, line) in self._firsts.items():
+            self.note(topic, [f"{self._counts[topic]:,} (first at line {line:,} of {source})"])
+
+
 class Reading:
     """One source being read."""
 
-    def __init__(
-        self, grammar: Grammar, token: Any, name: str, keys: Keys, note: Callable[[str, Iterable[str]], None]
-    ) -> None:
+    def __init__(self, grammar: Grammar, token: Any, name: str, keys: Keys, tally: Tally) -> None:
         self.grammar = grammar
         self.sourceToken = token
         self.source_name = name
         self.input_keys = keys
-        self.note = note
+        self.note = tally.note
         """Adds items under a topic of the summary."""
+        self.count = partial(tally.count, name)
+        """Counts a line under a topic of the summary."""
         self.layout = Layout("text")
         """How to write raw records back. A grammar may change it before its first record."""
         self.recNo = 0
@@ -60,10 +76,13 @@ class Grammar(Element, ABC):
 
     attributes: ClassVar[frozenset[str]] = frozenset()
     """Its own attributes and children, beside those that all grammars have."""
+    sources_name_keys: ClassVar[bool] = False
+    """Each source says which keys its records have, so one may lack a key that others have."""
     isDispatching = False
 
-    def __init__(self, node: Node, rd: Descriptor) -> None:
-        super().__init__(node, rd)
+    def place_of(self, error: Exception) -> Place:
+        """Where to look for the cause of an error in reading."""
+        return self.node.place
 
     def parameters(self, reading: Reading) -> dict[str, Any]:
         """What the source says once, for parmakers. It is asked before `records`."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from rowmill.descriptors.document import Node
 from rowmill.descriptors.grammars.base import Item, Reading
-from rowmill.descriptors.grammars.text import FILE_ATTRIBUTES, TextGrammar, where
+from rowmill.descriptors.grammars.text import FILE_ATTRIBUTES, TextGrammar
 
 if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor
@@ -42,7 +42,7 @@ class ColumnGrammar(TextGrammar):
                     if self.commentIntroducer and text.startswith(self.commentIntroducer):
                         continue
                     if text.isspace():
-                        reading.note("empty lines, which are records in DaCHS", [where(reading, line)])
+                        reading.count("empty lines, which are records in DaCHS", line)
                     raw = text.rstrip("\r\n")
                     cells = map(text.__getitem__, ranges)  # unstripped, DaCHS leaves the line end in
                     record = dict(zip(keys, map(str.strip, cells) if self.strip else cells, strict=True))

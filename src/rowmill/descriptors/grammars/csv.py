@@ -34,6 +34,7 @@ _STRAY = Fault("has a quote that is not closed")
 
 class CsvGrammar(TextGrammar):
     attributes = FILE_ATTRIBUTES | {"delimiter", "strip", "names", "mapKeys"}
+    sources_name_keys = True
 
     def __init__(self, node: Node, rd: Descriptor) -> None:
         super().__init__(node, rd)
@@ -65,11 +66,8 @@ class CsvGrammar(TextGrammar):
             )
             rows = _Rows(self, names, splitter.delimiter, reading)
             body = chain([(first + used, lines[used:])], blocks)
-            try:
-                for batch in splitter.batches(body, len(names), reading):
-                    yield from rows.of_any(batch) if isinstance(batch, list) else rows.of_lines(*batch)
-            finally:
-                rows.report()
+            for batch in splitter.batches(body, len(names), reading):
+                yield from rows.of_any(batch) if isinstance(batch, list) else rows.of_lines(*batch)
 
     def _header(
         self, splitter: Splitter, first: int, lines: list[str], reading: Reading
@@ -128,16 +126,20 @@ class CsvGrammar(TextGrammar):
         )
 
     def _search(self, lines: list[str], folds: set[str]) -> tuple[Splitter, int] | None:
-        """The delimiter and the line that give the most of the keys. One key among other cells is chance."""
+        """The delimiter and the line that give the most of the keys.
+
+        One key may be a row's value, so it counts only in the first line, or below what cannot be a header.
+        """
         told = lines[0].strip('"\r\n')[4:5] if lines[0].lstrip('"').lower().startswith("sep=") else ""
         best, most = None, 0
         for delimiter in dict.fromkeys(self.delimiter + told + SEPARATORS):
-            splitter = Splitter(delimiter, self.strip)
+            splitter, widest = Splitter(delimiter, self.strip), 0
             for at, line in enumerate(lines[:SAMPLE_ROWS]):
-                cells = splitter.first([line])[0] or []
+                cells = [cell for cell in splitter.first([line])[0] or () if cell.strip()]
                 count = len(folds.intersection(map(folded, cells)))
-                if count > most and (count >= min(len(folds), 2) or at == 0):
+                if count > most and (count > 1 or not widest or (len(folds) == 1 and len(cells) > widest)):
                     best, most = (splitter, at), count
+                widest = max(widest, len(cells))
         return best
 
 
@@ -154,7 +156,6 @@ class _Rows:
         self._keys, indexes = list(columns), list(columns.values())
         # The spare index makes the result a tuple even for one column; zip leaves it out.
         self._pick = None if indexes == list(range(len(names))) else itemgetter(*indexes, 0)
-        self._odd: dict[str, list[int]] = {}
 
     def of_lines(self, lines: Iterable[int], raws: list[str], rows: list[list[str]]) -> Iterator[Item]:
         regular = set(map(len, rows)) == {self._width} and all(map(str.lstrip, raws, repeat(self._blank)))
@@ -173,20 +174,13 @@ class _Rows:
     def _record(self, line: int, raw: str, cells: list[Any]) -> dict[str, Any]:
         surplus = cells[self._width :]
         if not raw.lstrip(self._blank):
-            self._count("rows with no values, which are records in DaCHS", line)
+            self._reading.count("rows with no values, which are records in DaCHS", line)
         elif len(cells) < self._named:
-            self._count("short rows, whose last keys are null", line)
+            self._reading.count("short rows, whose last keys are null", line)
         elif any(surplus):
-            self._count(f"rows with surplus cells, which are in {SURPLUS}", line)
+            self._reading.count(f"rows with surplus cells, which are in {SURPLUS}", line)
         cells += [None] * (self._width - len(cells))
         record = dict(zip(self._keys, self._pick(cells) if self._pick else cells, strict=False))
         if surplus:
             record[self._grammar.mapKeys.maps.get(SURPLUS, SURPLUS)] = surplus
         return record
-
-    def _count(self, topic: str, line: int) -> None:
-        self._odd.setdefault(topic, [line, 0])[1] += 1
-
-    def report(self) -> None:
-        for topic, (line, count) in self._odd.items():
-            self._reading.note(topic, [f"{count:,} in {self._reading.source_name} (first at line {line:,})"])

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from rowmill.descriptors.grammars.base import Reading
-from rowmill.descriptors.grammars.text import LONGEST, too_long, where
+from rowmill.descriptors.grammars.text import LONGEST, too_long
 
 Record = tuple[int, str, list[str] | None]
 """A line, the raw text, and the cells: none for an empty line, and None where a quote is not closed."""
@@ -85,7 +85,7 @@ class Splitter:
             if len(raw) > LONGEST:
                 raise too_long(reading, first + at)
             if size > 1 < width and all(self._is_row(line, width) for line in lines[at : at + size]):
-                reading.note("one record, though its lines look like rows", [where(reading, first + at)])
+                reading.count("records whose lines look like rows of their own", first + at)
             records.append((first + at, raw, cells))
             at += size
         return records, at

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, MutableMapping
 from typing import TYPE_CHECKING, Any
 
 from rowmill.core.reject import Fault, Layout
-from rowmill.descriptors.document import Node
-from rowmill.descriptors.failures import failure
+from rowmill.descriptors.document import Node, Place
+from rowmill.descriptors.failures import failure, last_line
 from rowmill.descriptors.grammars.base import Grammar, Item, Reading
+from rowmill.descriptors.library.signals import FLUSH
 from rowmill.descriptors.macros import Macros
 from rowmill.descriptors.procedures import Procedure
 
 if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor
+
+_RECORD = (dict, MutableMapping)  # the first is far quicker to test for
 
 
 class CodeGrammar(Grammar):
@@ -38,10 +41,12 @@ class CodeGrammar(Grammar):
     def _items(self, yielded: Iterable[Any], reading: Reading) -> Iterator[Item]:
         reading.layout = Layout("jsonl")
         for number, given in enumerate(yielded, 1):
+            if given is FLUSH:
+                continue
             is_pair = self.isDispatching and isinstance(given, tuple | list) and len(given) == 2
             record = given[1] if is_pair else given
-            if isinstance(record, dict) and is_pair == self.isDispatching:
-                yield number, record.copy(), given
+            if isinstance(record, _RECORD) and is_pair == self.isDispatching:
+                yield number, dict(record), given
             else:
                 wanted = "a role and a dict" if self.isDispatching else "a dict"
                 yield number, repr(given), Fault(f"not {wanted}", None, str(self.node.place))
@@ -81,7 +86,11 @@ class CustomGrammar(CodeGrammar):
             if hasattr(module, "makeDataPack"):
                 self.dataPack = module.makeDataPack(self)
         except Exception as error:
-            raise failure(error, self.node.place, f"the module {self.node.get('module')}") from error
+            raise failure(error, self.place_of(error), f"the module {self.node.get('module')}") from error
+
+    def place_of(self, error: Exception) -> Place:
+        line = last_line(error, self.path)
+        return Place(self.rd.site.shown(self.path), line) if line else self.node.place
 
     def iterator(self, reading: Reading) -> Any:
         self._current = self.rowIterator(self, reading.sourceToken)

@@ -32,6 +32,7 @@ _NOT_ASCII = re.compile(rb"[^\0-\x7f]")
 
 class FitsProdGrammar(Grammar):
     attributes = frozenset({"hdu", "hdusField", "mapKeys", "maxHeaderBlocks", "qnd"})
+    sources_name_keys = True
 
     def __init__(self, node: Node, rd: Descriptor) -> None:
         super().__init__(node, rd)
@@ -76,6 +77,7 @@ class FitsProdGrammar(Grammar):
 
 class FitsTableGrammar(Grammar):
     attributes = frozenset({"hdu", "lowerKeys", "nanIsNULL"})
+    sources_name_keys = True
 
     def __init__(self, node: Node, rd: Descriptor) -> None:
         super().__init__(node, rd)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 class KeyValueGrammar(TextGrammar):
     attributes = frozenset({"kvSeparators", "pairSeparators", "commentPattern", "yieldPairs", "mapKeys"})
+    sources_name_keys = True
 
     def __init__(self, node: Node, rd: Descriptor) -> None:
         super().__init__(node, rd)
@@ -69,6 +70,6 @@ class KeyValueGrammar(TextGrammar):
                 yield line, self.raw_text(raw), Fault("not a key and a value", detail=detail)
                 continue
             if found.end() < len(text):
-                reading.note("values cut at their first line end, as in DaCHS", [where(reading, line)])
+                reading.count("values cut at their first line end, as in DaCHS", line)
             pair = {"key": found[1].strip(), "value": found[2].strip()}
             yield self.undecodable(line, raw) or (line, raw, pair)

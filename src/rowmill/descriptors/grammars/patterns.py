@@ -11,7 +11,7 @@ from rowmill.core.reject import Fault
 from rowmill.descriptors.document import Node
 from rowmill.descriptors.grammars.base import Item, Reading
 from rowmill.descriptors.grammars.scanning import Scanner
-from rowmill.descriptors.grammars.text import FILE_ATTRIBUTES, TextGrammar, where
+from rowmill.descriptors.grammars.text import FILE_ATTRIBUTES, TextGrammar
 
 if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor
@@ -79,7 +79,7 @@ class FreeReGrammar(TextGrammar):
                     junk, text = self._unended(junk)
                 line = scanner.advance(junk)
                 if junk.strip() and self.ignoreJunk:
-                    reading.note("passed over by ignoreJunk", [where(reading, line)])
+                    reading.count("passed over by ignoreJunk", line)
                 elif junk.strip():
                     yield line, self.raw_text(junk.strip("\n")), Fault("does not match rowProduction")
                 line, raw = scanner.advance(text), text.removesuffix("\n")

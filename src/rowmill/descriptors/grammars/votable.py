@@ -25,6 +25,7 @@ from rowmill.descriptors.grammars.votable_fields import Field
 
 class VoTableGrammar(Grammar):
     attributes = frozenset({"gunzip"})
+    sources_name_keys = True
 
     def records(self, reading: Reading) -> Iterator[Item]:
         reading.layout = Layout("jsonl")

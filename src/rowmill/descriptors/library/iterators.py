@@ -1,4 +1,4 @@
-"""The class from which a custom grammar's `RowIterator` derives."""
+"""The classes from which a custom grammar's `RowIterator` derives."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -25,3 +25,13 @@ class CustomRowIterator:
 
     def finalize(self) -> None:
         """The source has ended."""
+
+
+class FileRowIterator(CustomRowIterator):
+    def __init__(self, grammar: Any, sourceToken: Any, sourceRow: Any = None) -> None:
+        super().__init__(grammar, sourceToken, sourceRow)
+        self.curLine = 1
+        self.inputFile = open(sourceToken, encoding=grammar.node.get("enc", "utf-8-sig"))  # noqa: SIM115
+
+    def finalize(self) -> None:
+        self.inputFile.close()

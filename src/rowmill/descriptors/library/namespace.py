@@ -95,12 +95,13 @@ _MODULES = {
     """,
     "stc.times": _TIMES,
     "stc": f"{_TIMES} STCError STCSParseError parseSimpleSTCS",
+    "rsc": "FLUSH",
     "rscdef.rmkfuncs": _GLOBALS,
     "rscdef": """
         IgnoreThisRow getAccrefFromStandardPubDID getFlatName getInputsRelativePath getReferencedElement
         getStandardPubDID
     """,
-    "grammars.common": "RowIterator",
+    "grammars.common": "FileRowIterator RowIterator",
     "grammars.customgrammar": "CustomRowIterator",
     "grammars": "CustomRowIterator RowIterator",
     "protocols.products": "makeProductLink quoteProductKey",

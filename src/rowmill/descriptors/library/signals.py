@@ -141,3 +141,5 @@ class _Absent:
 
 NotGiven: Any = _Absent("NotGiven")
 Undefined: Any = _Absent("Undefined")
+FLUSH: Any = _Absent("FLUSH")
+"""Yielded in place of a record, it has DaCHS write the rows that wait. It changes none."""
