@@ -235,3 +235,11 @@ class RowIterator(FileRowIterator):
 def test_the_summary_says_why_a_temporary_table_has_no_file():
     result = imported(simple("a", attributes='temporary="True"'), "a\n1\n")
     assert (result.rows, result.notes) == ({}, "temporary tables, whose rows only a database takes: t")
+
+
+@pytest.mark.parametrize("value", ["object()", "[[0.5] * 100] * 10", "numpy.zeros(3)"])
+def test_few_records_wait_if_they_hold_much(value, monkeypatch):
+    waiting, flush = [], feeding.Feeder.flush
+    monkeypatch.setattr(feeding.Feeder, "flush", lambda it: waiting.append(len(it._block.raws)) or flush(it))
+    result = imported(embedded(f"for a in range(1000): yield dict(a=a, unused={value})"))
+    assert (len(values(result)), max(waiting) <= 256) == (1000, True)

@@ -261,7 +261,7 @@ class Feeder:
 
     def flush(self) -> Batches:
         rows = max(len(self._block.raws), *(len(target.rows) for target in self._targets.values()), 1)
-        size = sum(len(raw) for raw in self._block.raws[:8] if isinstance(raw, str | bytes)) * rows // 8
+        size = self._block.bytes_each() * len(self._block.raws)
         for batch in batches(self._block, self._targets.values()):
             size += 0 if batch.frame is None else batch.frame.estimated_size()  # type: ignore[assignment]
             yield batch

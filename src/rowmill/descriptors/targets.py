@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import date, time
+from numbers import Number
 from typing import Any
 
 from msgspec import structs
@@ -20,6 +22,8 @@ from rowmill.descriptors.rowmaker import Rowmaker
 from rowmill.descriptors.tables import TableDef
 
 _HANDLES = ("parser_", "header_")
+_OBJECT_BYTES = 16 << 10
+"""What any other object counts as. It may hold a file open, so only a few hundred may wait."""
 
 
 class Block:
@@ -43,6 +47,11 @@ class Block:
         self.lines.append(line)
         return len(self.raws) - 1
 
+    def bytes_each(self) -> int:
+        """Roughly what a record holds."""
+        sample = self.raws[:: len(self.raws) // 8 + 1]
+        return sum(map(_bytes_of, sample)) // max(len(sample), 1)
+
     def take(self) -> tuple[Origin, set[int]]:
         ends = [*(start for start, _ in self._starts[1:]), len(self.raws)]
         runs = [
@@ -60,6 +69,18 @@ class Block:
         made, self.made, self._starts = self.made, set(), [(0, self._starts[-1][1])]
         del self.raws[:], self.lines[:]
         return origin, made
+
+
+def _bytes_of(value: Any, depth: int = 4) -> int:
+    if isinstance(value, str | bytes):
+        return len(value)
+    if isinstance(value, Number | date | time | None) or getattr(value, "ndim", None) == 0:
+        return 32
+    if depth and isinstance(value, dict):
+        return sum(_bytes_of(each, depth - 1) for key, each in value.items() if key != "parser_")
+    if depth and isinstance(value, list | tuple):
+        return len(value) and len(value) * _bytes_of(value[0], depth - 1)
+    return max(size if isinstance(size := getattr(value, "nbytes", 0), int) else 0, _OBJECT_BYTES)
 
 
 class _Raws(Sequence[bytes]):
