@@ -88,3 +88,13 @@ def test_what_is_no_descriptor_fails_the_check(text):
 def test_a_setup_is_checked_as_a_module():
     setup = "<apply><setup><code>from math import *</code></setup><code>@a = pi</code></apply>"
     assert survey(lay_out(simple("a", setup))).problems == []
+
+
+def test_an_element_cannot_copy_the_one_that_holds_it():
+    [problem] = survey(lay_out('<table id="t">\n<column name="a" original="t"/></table>')).problems
+    assert (problem.place.line, problem.text) == (3, "<column> cannot copy t, since it is inside that")
+
+
+def test_a_par_cannot_be_a_keyword():
+    text = simple("a", '<apply><setup><par key="True">1</par></setup></apply>')
+    assert "must be a Python name" in survey(lay_out(text)).problems[0].text

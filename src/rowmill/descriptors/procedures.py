@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Iterator
+from keyword import iskeyword
 from typing import TYPE_CHECKING, Any
 
 from rowmill.core.errors import suggestion
@@ -172,7 +173,7 @@ def _bound(node: Node, parts: list[Node], setups: list[Node]) -> dict[str, tuple
     values = {key: par for key, par in pars.items() if par.text.strip()}
     for key, par in pars.items():
         vocabulary.check(par)
-        if not key.isidentifier():
+        if not key.isidentifier() or iskeyword(key):
             raise par.error(f"a par's key must be a Python name; not {key!r}")
     for bind in (bind for part in parts for bind in part.all("bind")):
         vocabulary.check(bind)

@@ -31,6 +31,8 @@ class Resolution:
         self._rd = rd
         self._templates = Templates(rd)
         self._late: dict[Node, list[Node]] = {}
+        self._open: set[Node] = set()
+        """The elements around the one that is being read."""
 
     def run(self) -> None:
         root = self._rd.node
@@ -60,9 +62,11 @@ class Resolution:
         elif node.tag == "mixin" and parent.tag == "table":
             self._mix_in(node, parent)
         elif node.tag != "meta":
+            self._open.add(node)
             try:
                 self._build(node, parent)
             finally:
+                self._open.remove(node)
                 self._rd.register(node)
 
     def _build(self, node: Node, parent: Node) -> None:
@@ -90,6 +94,8 @@ class Resolution:
         found = next(filter(None, near), None) or self._rd.find(reference, node.place)
         if found.broken:
             raise found.broken
+        if found in self._open:
+            raise node.error(f"<{node.tag}> cannot copy {reference}, since it is inside that")
         return found
 
     def _mix_in(self, use: Node, table: Node) -> None:
