@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from rowmill.lookups.enrich import enrich as enrich
     from rowmill.lookups.loading import get_lookup as get_lookup
     from rowmill.lookups.loading import load_lookup as load_lookup
+    from rowmill.matching.running import index_reference as index_reference
+    from rowmill.matching.running import match as match
+    from rowmill.matching.step import match_step as match_step
     from rowmill.steps.check import validate as validate
     from rowmill.steps.expressions import derive as derive
     from rowmill.steps.expressions import filter as filter
@@ -46,9 +49,12 @@ _HOMES = {
     "export_rejects": "engine.repair",
     "filter": "steps.expressions",
     "get_lookup": "lookups.loading",
+    "index_reference": "matching.running",
     "infer_schema": "engine.infer",
     "load": "engine.pipeline",
     "load_lookup": "lookups.loading",
+    "match": "matching.running",
+    "match_step": "matching.step",
     "read_pipeline": "engine.pipeline_file",
     "rename": "steps.fields",
     "rowfilter": "steps.python",

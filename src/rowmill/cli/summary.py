@@ -38,7 +38,7 @@ def summary(report: Report, *, checking: bool = False) -> list[str]:
     lines += [f"  {reason.count:6,}  {_reason(reason, several)}" for reason in report.reasons[:MOST_REASONS]]
     if others := report.reasons[MOST_REASONS:]:
         lines.append(f"  {sum(reason.count for reason in others):6,}  for {len(others):,} other reasons")
-    lines += [f"  {note}" for note in report.notes]
+    lines += [f"  {note}" for note in (*report.findings, *report.notes)]
     rate = report.read / max(report.seconds, 0.001)
     lines.append(f"  {report.seconds:.1f} s, {float(f'{rate:.3g}'):,.0f} records/s")
     return lines

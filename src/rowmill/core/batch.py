@@ -155,7 +155,9 @@ class Batch:
         else:
             self._dicts, self.frame, self.columns = None, records, records.columns
 
-    def expand(self, records: list[Record], sources: list[int], faults: Mapping[int, Fault]) -> None:
+    def expand(
+        self, records: list[Record] | pl.DataFrame, sources: list[int], faults: Mapping[int, Fault]
+    ) -> None:
         """Put `records` in place of the present ones; `sources` has the index that each was made from.
 
         A present record that has a fault is rejected, and one from which nothing was made is dropped.

@@ -13,6 +13,7 @@ from rowmill.core.batch import Batch, Origin
 from rowmill.core.reject import Reject
 
 if TYPE_CHECKING:
+    from rowmill.core.report import Report
     from rowmill.core.tables import Session, Table
 
 Payload = TypeVar("Payload")
@@ -35,6 +36,8 @@ class Context(Struct, frozen=True):
     max_columns: int = 10_000
     one_input: bool = False
     """No other input of the run can bring other columns."""
+    small_batches: bool = False
+    """A step or sink would rather save memory than the fixed cost of a batch."""
     tables: Sequence[Table] = ()
     """For sinks: what the sources declare."""
     sessions: list[Session] = []
@@ -93,8 +96,18 @@ class Step(ABC):
     expected_names: Sequence[str] = ()
     """The fields that it will look for, which help to find a header if it is the first step."""
 
+    small_batches = False
+    """Its work on a batch takes much memory."""
+    sample_size = 0
+    """A step that is not `parallel` may `study` this many records from the top before it is given any."""
+    paths: Sequence[str] = ()
+    """The local files that it reads."""
+
     def prepare(self) -> None:  # noqa: B027
         """Called once in each process that runs the step."""
+
+    def study(self, sample: Sequence[Batch]) -> None:  # noqa: B027
+        """The same records, however the input was cut into batches. What it does to them is not kept."""
 
     @abstractmethod
     def process(self, batch: Batch) -> Batch:
@@ -103,6 +116,9 @@ class Step(ABC):
     def finish(self) -> Iterable[Batch]:
         """Records that a step which is not `parallel` makes at the end, counted as `added`."""
         return ()
+
+    def account(self, report: Report) -> None:  # noqa: B027
+        """After `finish`: it may add to the report's findings and charts."""
 
 
 class Parcel(Struct, Generic[Payload]):
@@ -160,6 +176,8 @@ class Sink(ABC, Generic[Payload]):
     """It takes the records of temporary tables, which any other sink counts as dropped."""
     holds_params = False
     """It keeps the `params` of declared tables. Otherwise the summary says that they were left out."""
+    small_batches = False
+    """It holds what it is given, so reading should leave little behind."""
     remembers_inputs = False
     verb = "delivered"
     """For the summary: a destination that confirms nothing has only been "sent" its records."""

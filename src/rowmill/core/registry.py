@@ -72,6 +72,7 @@ _PARTS: dict[Kind, dict[str, str]] = {
         "derive": "steps.expressions:Derive",
         "enrich": "lookups.enrich:Enrich",
         "filter": "steps.expressions:Filter",
+        "match": "matching.step:Match",
         "rename": "steps.fields:Rename",
         "rowfilter": "steps.python:RowFilter",
         "select": "steps.fields:Select",
@@ -86,6 +87,7 @@ _EXTRAS = {
     "astropy": "astro",
     "apscheduler": "astro",
 }
+_EXTRAS |= dict.fromkeys(["anyascii", "nicknames", "numpy", "rapidfuzz"], "match")
 
 
 def find(kind: Kind, name: str) -> Any:

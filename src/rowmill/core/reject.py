@@ -17,7 +17,7 @@ class Fault(Struct, frozen=True):
 
     @property
     def kind(self) -> str:
-        if self.field is None or self.field in self.reason.split():
+        if self.field is None or (len(self.field) > 3 and self.field in self.reason.split()):
             return self.reason
         return f"{self.field}: {self.reason}"
 

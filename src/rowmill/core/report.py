@@ -61,6 +61,10 @@ class Report(Struct):
     """About the records: what was passed over, left out or skipped."""
     notices: list[str] = []
     """About the run, as it went."""
+    findings: list[str] = []
+    """What steps have found, which is no problem."""
+    charts: dict[str, dict[str, int]] = {}
+    """For each title, counts by label."""
     seconds: float = 0.0
 
 

@@ -17,11 +17,10 @@ from rowmill.core.schema.casts import read_cell
 from rowmill.devo.errors import DevoSenderException, as_sdk_errors
 from rowmill.devo.rows import RowText, Types
 from rowmill.devo.sender import Sender
-from rowmill.engine.pipeline import Pipeline
+from rowmill.engine.pipeline import Pipeline, run_quietly
 from rowmill.lookups.devo import events
 from rowmill.lookups.devo.upload import Upload
 from rowmill.lookups.devo.wire import Style, row_events
-from rowmill.lookups.loading import run_quietly
 from rowmill.lookups.model import TYPES, LoadOptions, Shape, address_of, checked_action, checked_name
 from rowmill.lookups.sink import Contents, LookupSink
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rowmill.connectors.discard import DiscardSink
 from rowmill.core import registry
-from rowmill.core.errors import UsageError
+from rowmill.core.errors import RowmillError, UsageError
 from rowmill.core.files import is_special
 from rowmill.core.location import Location
 from rowmill.core.options import parse_options
@@ -114,6 +114,18 @@ def load(inputs: Inputs, output: Outputs, **settings: Any) -> Report:
 def check(inputs: Inputs, **settings: Any) -> Report:
     """Do all that `load` does, but deliver nothing: the report's `delivered` counts what passed."""
     return Pipeline(inputs, DiscardSink(), **settings).run()
+
+
+def run_quietly(pipeline: Pipeline) -> Report:
+    """Where there is no summary and no reject file, the error itself must name the row."""
+    try:
+        return pipeline.run()
+    except RowmillError as error:
+        if not (error.report and error.report.reasons):
+            raise
+        first = min(error.report.reasons, key=lambda reason: reason.line)
+        detail = f" ({first.detail})" if first.detail else ""
+        raise RowmillError(f"{first.source}, line {first.line:,}: {first.kind}{detail}") from error
 
 
 def make_source(given: Any, **options: Any) -> Source:

@@ -1,6 +1,7 @@
 """A pipeline as a YAML file. All of it is checked before any record moves."""
 
 import os
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
 
@@ -9,7 +10,7 @@ from msgspec import Meta
 
 from rowmill.core import registry
 from rowmill.core.document import Document, Setting
-from rowmill.core.errors import UsageError
+from rowmill.core.errors import RowmillError, UsageError
 from rowmill.core.location import Location
 from rowmill.core.options import Options, option_names, parse_options
 from rowmill.core.protocols import Step
@@ -121,7 +122,10 @@ def _step(setting: Setting) -> Step:
 def json_schema() -> dict[str, Any]:
     """For editors. Every part's options come from its own struct."""
     sinks = {registry.find("sink", scheme).Options for scheme in registry.built_in("sink")}
-    steps = {name: registry.find("step", name) for name in registry.built_in("step")}
+    steps = {}
+    for name in registry.built_in("step"):
+        with suppress(RowmillError):  # its extra is not installed
+            steps[name] = registry.find("step", name)
     kinds = [
         PipelineOptions,
         ReadOptions,

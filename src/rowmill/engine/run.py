@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import takewhile
 from typing import TYPE_CHECKING
@@ -22,8 +22,9 @@ from rowmill.core.report import Report
 from rowmill.engine import reject_file, report_file
 from rowmill.engine.delivery import Delivery
 from rowmill.engine.dispatch import Dispatcher, Workers
-from rowmill.engine.job import Job, Outcome, apply_steps
+from rowmill.engine.job import Job, Outcome
 from rowmill.engine.ledger import Ledger
+from rowmill.engine.sampling import Sampler
 from rowmill.engine.watcher import Watcher
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class Run:
         self._rejects = reject_file.RejectFile(wanted)
         self._delivery = Delivery(self._sinks, self._ledger, self._rejects, watcher, pipeline.rate)
         self._profile = report_file.profile_for(pipeline.report)
+        self._sampler = Sampler()
         self._may_report = False
         self._positions: dict[Source, object] = {}
 
@@ -86,6 +88,8 @@ class Run:
             self._delivery.has_input if any(sink.remembers_inputs for sink in self._sinks) else None,
             pipeline.max_columns,
             len(self._sources) == 1,
+            any(step.small_batches for step in pipeline.steps)
+            or any(sink.small_batches for sink in self._sinks),
         )
         for path in filter(None, (pipeline.report, pipeline.rejects)):
             require_folder(path)
@@ -98,7 +102,8 @@ class Run:
         self._delivery.open(context, lambda: self._watcher.progress(self._report, self._fraction))
 
     def _refuse_clashing_paths(self, tables: Sequence[Table]) -> None:
-        roles = {os.path.realpath(path): "an input" for source in self._sources for path in source.paths}
+        readers: list[Source | Step] = [*self._sources, *self._pipeline.steps]
+        roles = {os.path.realpath(path): "an input" for reader in readers for path in reader.paths}
         written: list[tuple[str | None, str]] = [
             (path, "an output") for sink in self._sinks for path in sink.files(tables)
         ]
@@ -142,7 +147,9 @@ class Run:
         elif not self._positions:  # a schema still gives an empty output its columns
             self._finish(Batch(Origin(self._sources[0].name, Layout("jsonl"), [], 0), [], dicts=[]), steps)
         for number, step in enumerate(late):
+            self._deliver(self._sampler.release(late[number:]))
             self._finish_all(step.finish(), late[number + 1 :])
+            step.account(self._report)
         self._delivery.finish()
 
     def _workers(self, job: Job) -> Workers:
@@ -157,9 +164,17 @@ class Run:
     def _finish(self, result: Batch | Outcome, steps: Sequence[Step]) -> None:
         """Whatever must happen to a batch in this process, in order."""
         if isinstance(result, Batch):
+            self._deliver(self._sampler.through(result, steps))
+        else:
+            self._delivery.deliver(result)
+
+    def _deliver(self, batches: Iterator[Batch]) -> None:
+        while True:
             with interruptible():
-                result = apply_steps(steps, result)
-        self._delivery.deliver(result)
+                batch = next(batches, None)
+            if batch is None:
+                return
+            self._delivery.deliver(batch)
 
     def _close_ledger(self, failure: BaseException | None) -> None:
         self._ledger.close(self._describe(failure) if failure else None)

@@ -28,7 +28,8 @@ _SEPARATOR_LINE = re.compile(rb'"?sep=([^\r\n"])"?[,;\t]*(?:\r\n|\r|\n)', re.IGN
 class _Buffer:
     """What has been read and not yet used."""
 
-    def __init__(self, blocks: Iterator[bytes]) -> None:
+    def __init__(self, blocks: Iterator[bytes], size: int) -> None:
+        self._size = size
         self.data = b""
         self.ended = False
         self._next = b""
@@ -37,7 +38,7 @@ class _Buffer:
     def grow(self) -> bool:
         """By a block, or until the input waits. False if nothing came."""
         taken, size = [self.data, self._next], 0
-        while size < BLOCK and (block := next(self._blocks, None)):
+        while size < self._size and (block := next(self._blocks, None)):
             taken.append(block)
             size += len(block)
         self.ended = block is None
@@ -58,7 +59,7 @@ class CsvReader(Reader):
     separator: str | None = None
 
     def chunks(self, data: Input) -> Iterator[Chunk | None]:
-        buffer = _Buffer(self.text_blocks(data))
+        buffer = _Buffer(self.text_blocks(data), min(MIB, BLOCK) if self.context.small_batches else BLOCK)
         while not self._has_sample(buffer, waiting=not buffer.grow()):
             self._refuse_endless_line(data.name, buffer, 1)
             yield None

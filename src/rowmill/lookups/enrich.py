@@ -16,9 +16,8 @@ from rowmill.core.options import Options, parse_options
 from rowmill.core.protocols import Step
 from rowmill.core.reject import Fault
 from rowmill.core.values import quoted, text_of
-from rowmill.engine.pipeline import Pipeline
+from rowmill.engine.pipeline import Pipeline, run_quietly
 from rowmill.lookups.index import KeyIndex
-from rowmill.lookups.loading import run_quietly
 from rowmill.lookups.local import snapshot
 from rowmill.lookups.model import NAME, LoadOptions, Shape, checked_name
 from rowmill.lookups.sink import Contents, LookupSink, read_column

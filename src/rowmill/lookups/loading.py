@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rowmill.core.errors import RowmillError, UsageError
+from rowmill.core.errors import UsageError
 from rowmill.core.location import Location
 from rowmill.core.protocols import Sink
 from rowmill.core.report import Report
@@ -33,15 +33,3 @@ def get_lookup(name: str, key: object, *, ignore_case: bool = False) -> dict[str
     """The row with this key, or of the narrowest network that holds this address; None if there is none."""
     with Store(name) as store:
         return store.get(key, ignore_case=ignore_case)
-
-
-def run_quietly(pipeline: Pipeline) -> Report:
-    """Where there is no summary and no reject file, the error itself must name the row."""
-    try:
-        return pipeline.run()
-    except RowmillError as error:
-        if not (error.report and error.report.reasons):
-            raise
-        first = min(error.report.reasons, key=lambda reason: reason.line)
-        detail = f" ({first.detail})" if first.detail else ""
-        raise RowmillError(f"{first.source}, line {first.line:,}: {first.kind}{detail}") from error

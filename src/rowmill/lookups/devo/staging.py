@@ -17,11 +17,10 @@ from rowmill.core.protocols import Chunk, Source
 from rowmill.core.reject import Fault, Layout
 from rowmill.core.report import Report
 from rowmill.core.spool import Spool
-from rowmill.engine.pipeline import Pipeline
+from rowmill.engine.pipeline import Pipeline, run_quietly
 from rowmill.formats.base import Decoded
 from rowmill.formats.jsonl import encoding_fault
 from rowmill.lookups.devo.events import shape_of
-from rowmill.lookups.loading import run_quietly
 from rowmill.lookups.local import LocalSink
 
 ROWS_A_PIECE = 10_000

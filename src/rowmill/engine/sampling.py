@@ -1,0 +1,44 @@
+"""Takes batches through the steps of the main process, holding them back for a step that wants a sample."""
+
+from collections.abc import Iterator, Sequence
+
+from rowmill.core.batch import Batch
+from rowmill.core.protocols import Step
+from rowmill.engine.job import apply_steps
+
+MOST_REJECTS = 100_000
+"""A sample ends early behind this many, so that they are not all held."""
+
+
+class Sampler:
+    def __init__(self) -> None:
+        self._held: dict[Step, list[Batch]] = {}
+        self._counts: dict[Step, tuple[int, int]] = {}
+        self._studied: set[Step] = set()
+
+    def through(self, batch: Batch, steps: Sequence[Step]) -> Iterator[Batch]:
+        """What comes out now."""
+        for number, step in enumerate(steps):
+            if step.sample_size and step not in self._studied:
+                batch.settle()
+                self._held.setdefault(step, []).append(batch)
+                records, rejects = self._counts.get(step, (0, 0))
+                records, rejects = self._counts[step] = records + len(batch), rejects + len(batch.rejects)
+                if records >= step.sample_size or rejects >= MOST_REJECTS:
+                    yield from self.release(steps[number:])
+                return
+            batch = apply_steps([step], batch)
+        yield batch
+
+    def release(self, steps: Sequence[Step]) -> Iterator[Batch]:
+        """What waits for the first of them."""
+        if not (held := self._held.pop(steps[0], None)):
+            return
+        sample, left = [], steps[0].sample_size
+        for batch in held:
+            sample.append(batch.part(slice(0, left)))
+            left -= len(sample[-1])
+        steps[0].study(sample)
+        self._studied.add(steps[0])
+        for batch in held:
+            yield from self.through(batch, steps)

@@ -1,0 +1,1 @@
+"""Says who each contact is in a reference population, how sure that is, and why."""

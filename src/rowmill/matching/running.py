@@ -1,0 +1,43 @@
+"""Matching a file, and indexing a reference, each in one call."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from rowmill.core.errors import UsageError
+from rowmill.core.files import WholeFile
+from rowmill.core.options import parse_options
+from rowmill.core.report import Report
+from rowmill.engine.pipeline import Inputs, Outputs, Pipeline, Place
+from rowmill.matching.index_file import write_index
+from rowmill.matching.options import MatchOptions
+from rowmill.matching.reference import Reference
+from rowmill.matching.step import Match, match_step, reference_of
+
+
+def match_pipeline(
+    contacts: Inputs, output: Outputs, explain: str | None = None, **settings: Any
+) -> tuple[Pipeline, Match]:
+    own = {name: settings.pop(name) for name in MatchOptions.__struct_fields__ if name in settings}
+    step = match_step(explain=explain, **own)
+    return Pipeline(contacts, output, steps=[*settings.pop("steps", ()), step], **settings), step
+
+
+def match(contacts: Inputs, output: Outputs, *, reference: Inputs, **settings: Any) -> Report:
+    """Deliver every contact to `output`, with who it is in `reference`. The settings are the command's
+    flags."""
+    return match_pipeline(contacts, output, reference=reference, **settings)[0].run()
+
+
+def index_reference(reference: Inputs, path: Place, *, overwrite: bool = False, **settings: Any) -> Reference:
+    """Prepare a reference once, so that `path` can stand for it. Only its owner can read the file."""
+    options = parse_options(MatchOptions, {"reference": reference, **settings}, "an index")
+    if isinstance(reference, str | os.PathLike) and os.path.realpath(reference) == os.path.realpath(path):
+        raise UsageError(f"{os.fspath(path)} is both the reference and the index: give one another name")
+    whole = WholeFile(os.fspath(path), overwrite, private=True)
+    try:
+        write_index(prepared := reference_of(options), whole)
+    finally:
+        whole.discard()
+    return prepared

@@ -1,0 +1,217 @@
+"""The `match` step: adds to each record who it is in the reference, and what the reference knows."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rowmill.core import columns, frames
+from rowmill.core.batch import Batch
+from rowmill.core.document import Setting
+from rowmill.core.errors import RowmillError, UsageError, suggestion
+from rowmill.core.names import folded
+from rowmill.core.options import parse_options
+from rowmill.core.protocols import Step
+from rowmill.core.report import Report
+from rowmill.matching.explanation import explanation
+from rowmill.matching.headings import heading
+from rowmill.matching.index_file import StoredReference, is_index
+from rowmill.matching.mapping import corrections_of
+from rowmill.matching.matcher import AMBIGUOUS, HOUSEHOLD, MATCHED, NONE, STATUSES, Matcher, Scored, shown
+from rowmill.matching.options import MatchOptions
+from rowmill.matching.reasons import reasons
+from rowmill.matching.reference import Reference, read_reference
+from rowmill.matching.texts import texts_of_batch
+from rowmill.matching.values import Array
+
+_BANDS = (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99, 1)
+_ADDED = ("match_status", "match_id", "match_confidence", "match_reason")
+
+
+class Match(Step):
+    """Says who each record is in a reference population, how sure that is and why."""
+
+    Options = MatchOptions
+    label = "match"
+    parallel = False
+    small_batches = True
+    sample_size = 10_000
+
+    def __init__(self, options: MatchOptions, explain: str | None = None) -> None:
+        self._options, self._explain = options, explain
+        self._corrections = corrections_of(options.fields)
+        self.paths = (
+            [os.fspath(options.reference)] if isinstance(options.reference, str | os.PathLike) else []
+        )
+        self.explained: list[str] = []
+        self.id_column: str | None = None
+        """The contacts' column in which `explain` was looked for; None for their lines."""
+
+    @classmethod
+    def from_file(cls, setting: Setting) -> Match:
+        setting.mapping()
+        given = setting.with_environment()
+        if isinstance(given.get("reference"), str):
+            given["reference"] = setting.inner("reference").file()
+        return match_step(**{name.replace("-", "_"): value for name, value in given.items()})
+
+    def prepare(self) -> None:
+        options = self._options
+        reference = reference_of(options)
+        self._matcher = Matcher(reference, self._corrections, options.match_logic, options.threshold)
+        self._attributes = [name for name in reference.fields if name != reference.id_column]
+        self._has_learnt = False
+        self._statuses, self._bands = Counter[int](), np.zeros(len(_BANDS) - 1, int)
+
+    def study(self, sample: Sequence[Batch]) -> None:
+        parts = [frames.frame_of(texts_of_batch(batch)) for batch in sample if len(batch)]
+        texts = frames.columns_of(pl.concat(parts, how="diagonal")) if parts else {}
+        known = [*texts, *self._matcher.reference.people.columns.headings]
+        for column in self._corrections.keys() - set(map(folded, known)) if texts else ():
+            raise UsageError(
+                f"--field: neither file has a column {column}: {suggestion(column, known)}", "fields"
+            )
+        self._matcher.learn(texts, len(next(iter(texts.values()), ())))
+        self._has_learnt = True
+
+    def process(self, batch: Batch) -> Batch:
+        batch.settle()
+        if not self._has_learnt:
+            self.study([batch.part()])
+        texts, added = texts_of_batch(batch), [*_ADDED, *(f"ref_{name}" for name in self._attributes)]
+        present = batch.columns or columns.names_in(batch.dicts())
+        if taken := [name for name in added if name in present]:
+            raise RowmillError(
+                f"the contacts already have a column {taken[0]}, which a match adds: rename or remove it"
+            )
+        parts, start = [self._rows(None, 0)], 0
+        for scored in self._matcher.scores(texts, len(batch)):
+            self._note(scored, batch, texts, start)
+            parts.append(self._rows(scored, start))
+            start += scored.contacts.size
+        rows = pl.concat(parts)
+        self._statuses.update(dict(rows["status"].value_counts().iter_rows()))
+        self._add(batch, rows["row"].to_numpy(), dict(zip(added, self._columns(rows), strict=True)))
+        return batch
+
+    def _rows(self, scored: Scored | None, start: int) -> pl.DataFrame:
+        """One for each contact and, after it, for each of its household."""
+        types = {
+            "row": pl.Int64,
+            "status": pl.Int64,
+            "person": pl.Int64,
+            "confidence": pl.Float64,
+            "reason": pl.String,
+        }
+        if scored is None:
+            return pl.DataFrame(schema=types)
+        reference, person = self._matcher.reference, np.append(scored.evidence.person, 0)[scored.best]
+        parts = [
+            np.arange(len(person)) + start,
+            scored.status,
+            person,
+            scored.confidence,
+            reasons(scored, reference),
+        ]
+        rows = pl.DataFrame(dict(zip(types, parts, strict=True)), schema=types)
+        if not self._options.include_households:
+            return rows
+        # An address alone cannot say which of those who live there is meant.
+        is_shared = (scored.status == AMBIGUOUS) & (self._matcher.logic == "ADDRESS")
+        chosen = np.flatnonzero((scored.status == MATCHED) | is_shared)
+        index, others = reference.housemates(person[chosen])
+        own = np.flatnonzero(is_shared)
+        whose, others = np.concatenate([own, chosen[index]]), np.concatenate([person[own], others])
+        beside = ("lives at the same address as " + reference.ids(person[whose])).set(
+            pl.Series(is_shared[whose]), "lives at this address"
+        )
+        parts = [whose + start, np.full(len(whose), HOUSEHOLD), others, scored.confidence[whose], beside]
+        return pl.concat([rows, pl.DataFrame(dict(zip(types, parts, strict=True)), schema=types)]).sort(
+            "row", maintain_order=True
+        )
+
+    def _columns(self, rows: pl.DataFrame) -> list[pl.Series]:
+        reference, status, person = (
+            self._matcher.reference,
+            rows["status"].to_numpy(),
+            rows["person"].to_numpy(),
+        )
+        named, told = status != NONE, np.isin(status, (MATCHED, HOUSEHOLD))
+        records = reference.records(person[told])
+        return [
+            pl.Series(STATUSES).gather(status),
+            reference.ids(person[named]).gather(_places(named)),
+            rows["confidence"].set(pl.Series(~named), None),
+            rows["reason"],
+            *(records[name].gather(places) for places in [_places(told)] for name in self._attributes),
+        ]
+
+    def _add(self, batch: Batch, sources: Array, added: dict[str, pl.Series]) -> None:
+        names = batch.columns and [*batch.columns, *added]
+        if batch.frame is None:
+            before, new = batch.dicts(), frames.to_records(frames.frame_of(added))
+            records: Any = [before[source] | each for source, each in zip(sources.tolist(), new, strict=True)]
+        else:
+            frame = batch.frame if len(sources) == len(batch) else batch.frame[sources]
+            records = frames.frame_of(frames.columns_of(frame) | added)
+        if len(sources) > len(batch):
+            batch.expand(records, sources.tolist(), {})
+        batch.replace(records, names)
+
+    def _note(self, scored: Scored, batch: Batch, texts: dict[str, pl.Series], start: int) -> None:
+        self._bands += np.histogram(scored.confidence[scored.status != NONE], _BANDS)[0]
+        if self._explain is None:
+            return
+        ids = sorted(
+            (name for name in texts if heading(name).kind == "row_id"), key=lambda name: folded(name) != "id"
+        )
+        lines = [batch.origin.line(row) for row in batch.rows[start : start + scored.contacts.size]]
+        keys = texts[ids[0]].slice(start, len(lines)) if ids else pl.Series(lines).cast(pl.String)
+        self.id_column = ids[0] if ids else None
+        for row in (keys == self._explain).arg_true().head(3):
+            title = f"contact {self._explain}, line {lines[row]:,}" if ids else f"line {lines[row]:,}"
+            self.explained += explanation(title, scored, row, self._matcher.reference)
+
+    def account(self, report: Report) -> None:
+        counts = {name: self._statuses[number] for number, name in enumerate(STATUSES)}
+        ours, theirs = self._matcher.used
+        unused = [name for name in self._matcher.unused if name not in ours]
+        report.findings += [
+            ", ".join(f"{count:,} {name}" for name, count in counts.items() if count or name == "matched"),
+            *([f"contacts: {shown(ours)}", f"reference: {shown(theirs)}"] if ours else ()),
+            *([f"not used: {', '.join(unused)}"] if unused else ()),
+        ]
+        bands = [f"{low:g} to {high:g}" for low, high in pairwise(_BANDS)]
+        report.charts["Match status"] = {
+            name: count for name, count in counts.items() if count or name != "household"
+        }
+        report.charts["Confidence of the best candidate"] = dict(
+            zip(bands[::-1], self._bands[::-1].tolist(), strict=True)
+        )
+
+
+def _places(chosen: Array) -> pl.Series:
+    """For each row, its place among those chosen; null for the others."""
+    return pl.Series(np.cumsum(chosen) - 1).set(pl.Series(~chosen), None)
+
+
+def reference_of(options: MatchOptions) -> Reference:
+    corrections = corrections_of(options.fields)
+    if is_index(options.reference):
+        return StoredReference(os.fspath(options.reference)).under(options.reference_id, corrections)
+    return read_reference(options.reference, options.reference_id, corrections, options.reference_options)
+
+
+def match_step(reference: Any = None, explain: str | None = None, **settings: Any) -> Match:
+    """The `match` step. The settings are the flags of `rowmill match`, with `fields` as a dict."""
+    if reference is None:
+        raise UsageError("match needs a reference")
+    if isinstance(settings.get("match_logic"), str):
+        settings["match_logic"] = settings["match_logic"].upper()
+    return Match(parse_options(MatchOptions, {"reference": reference, **settings}, "match"), explain)

@@ -1,0 +1,59 @@
+"""A table's cells as text. What a JSON object holds becomes columns such as `name.first`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from rowmill.core import columns, frames, values
+from rowmill.core.batch import Batch
+
+DEEPEST = 3
+MOST_COLUMNS = 500
+
+
+def texts_of(frame: pl.DataFrame) -> dict[str, pl.Series]:
+    found: dict[str, pl.Series] = {}
+    for name, column in frames.columns_of(frame).items():
+        if column.dtype == frames.JSON or (column.dtype.is_nested() and column.dtype != frames.MOMENT):
+            found |= _flattened(name, frames.to_values(column))
+        else:
+            found[name] = frames.as_text(column)
+    return found
+
+
+def texts_of_batch(batch: Batch) -> dict[str, pl.Series]:
+    if batch.frame is not None:
+        return texts_of(batch.frame)
+    found: dict[str, pl.Series] = {}
+    for name, column in columns.basic_columns(batch).items():
+        found |= _flattened(name, column)
+    return found
+
+
+def _flattened(name: str, cells: list[Any]) -> dict[str, pl.Series]:
+    if set(map(type, cells)) <= {str, type(None)}:
+        return {name: pl.Series(cells, dtype=pl.String)}
+    found: dict[str, list[str | None]] = {}
+    for row, cell in enumerate(cells):
+        seen: Counter[str] = Counter()
+        for path, text in _leaves(name, cell, DEEPEST):
+            seen[path] += 1
+            numbered = path if seen[path] == 1 else f"{seen[path]} {path}"
+            if numbered not in found and len(found) < MOST_COLUMNS:
+                found[numbered] = [None] * len(cells)
+            if numbered in found:
+                found[numbered][row] = text
+    return {path: pl.Series(texts, dtype=pl.String) for path, texts in found.items()}
+
+
+def _leaves(path: str, value: Any, depth: int) -> Iterator[tuple[str, str | None]]:
+    if isinstance(value, dict) and depth:
+        for key, inner in value.items():
+            yield from _leaves(f"{path}.{key}", inner, depth - 1)
+    elif isinstance(value, list) and depth:
+        for inner in value:
+            yield from _leaves(path, inner, depth - 1)
+    elif value is not None and value == value:  # NaN is no value
+        yield path, values.text_of(value)
