@@ -180,6 +180,13 @@ def test_a_pipeline_file_takes_a_descriptor_through_steps_to_several_sinks():
         assert connection.execute("SELECT * FROM t").fetchall() == [(2, 3.0)]
 
 
+def test_a_dry_run_shows_rows_of_every_table():
+    write("pipeline.yaml", f"source: {CASES / 'embedded-dispatch/q.rd'}\nsink: tables/\n")
+    shown = rowmill("run", "pipeline.yaml", "--dry-run").stdout.decode()
+    assert all(f"  {table}: {{" in shown for table in ("orders", "lines", "files"))
+    assert files() == ["pipeline.yaml"]
+
+
 def test_load_does_not_run_a_descriptor():
     result = rowmill("load", lay_out(PLAIN, "a,b\n1,2\n"), "out.jsonl")
     assert (result.returncode, files()) == (2, ["s"])

@@ -61,6 +61,8 @@ def match(
 
     Exit: 0 all delivered, matched or not; 3 finished, with rejects; 1 failed; 2 usage.
     """
+    # A reference stays in memory, so what preparing it frees should go back to the system.
+    os.environ["_RJEM_MALLOC_CONF"] = "dirty_decay_ms:100,muzzy_decay_ms:0"
     from rowmill.cli.console import Console, answering, printable, until_stopped
     from rowmill.connectors.discard import DiscardSink
     from rowmill.core.errors import RowmillError

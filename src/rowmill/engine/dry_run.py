@@ -1,6 +1,7 @@
 """A pipeline's first records after each step. No sink is opened, and nothing is written."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 
@@ -23,6 +24,7 @@ class Peek(Step):
         self._step = step
         self.label = step.label if step else "source"
         self.count = 0
+        self._shown = Counter[str | None]()
         self.lines: list[str] = []
 
     def prepare(self) -> None:
@@ -33,8 +35,12 @@ class Peek(Step):
         before = len(batch.rejects) if self._step else 0
         batch = self._step.process(batch) if self._step else batch
         batch.settle()
-        records = batch.part(slice(0, max(SHOWN - self.count, 0))).dicts()
-        self.lines += [values.lenient_line(record).decode() for record in records]
+        table = batch.origin.table
+        records = batch.part(slice(0, max(SHOWN - self._shown[table], 0))).dicts()
+        self._shown[table] += len(records)
+        self.lines += [
+            f"{table}: " * bool(table) + values.lenient_line(record).decode() for record in records
+        ]
         self.lines += [
             f"rejected, line {each.line:,}: {each.fault}" for each in batch.rejects[before:][:SHOWN]
         ]
@@ -52,15 +58,20 @@ class _Beginning(Source):
         self.tables = self._source.tables
 
     def chunks(self) -> Iterator[Chunk]:
+        waiting: set[str | None] = {table.name for table in self.tables if not table.is_view} or {None}
         with closing(iter(self._source.chunks())) as chunks:  # type: ignore[type-var]
             for chunk in filter(None, chunks):
                 batch = chunk.decode()
+                if batch.origin.table not in waiting:
+                    continue
                 first = batch.part(slice(0, READ))
                 last = batch.origin.line(first.rows[-1]) if len(batch) > READ else None
                 first.rejects = [each for each in batch.rejects if last is None or each.line < last][:READ]
                 first.read += len(first.rejects)
                 yield Decoded(first, None, chunk.continues)
                 if first.read:
+                    waiting.remove(batch.origin.table)
+                if not waiting:
                     return
 
 

@@ -1,6 +1,7 @@
 """An address's parts, from its lines as people write them."""
 
 import re
+from functools import lru_cache
 
 from rowmill.matching.cleaning import PLACEHOLDERS, plain, words
 
@@ -53,6 +54,7 @@ _NUMBER = re.compile(r"\d+[a-z]?")
 _SEGMENTS = re.compile(r"[,\n;]")
 
 
+@lru_cache(maxsize=1 << 14)
 def parsed(text: str, has_number: bool = False, whole: bool = False) -> Address:
     """`has_number` says that another column holds it, and `whole` that the town may follow without a
     comma."""

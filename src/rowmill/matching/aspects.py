@@ -2,7 +2,13 @@
 
 from enum import IntEnum
 
+import numpy as np
 from msgspec import Struct
+
+from rowmill.matching.values import Array
+
+PLAIN = "other:"
+"""Before a column's name, for the aspect that is only that column."""
 
 
 class Level(IntEnum):
@@ -54,7 +60,7 @@ def _of_address(label: str, same: float, typo: float) -> Aspect:
     return Aspect(label, {level: (rate, "") for level, rate in rates.items()}, 1)
 
 
-def plain(column: str) -> Aspect:
+def _plain(column: str) -> Aspect:
     """Its meaning is not known, so it may have nothing to do with the person, or be the household's."""
     levels = {Level.SAME: (0.4, f"same {column}"), Level.DIFFERENT: (0.6, "")}
     return Aspect(column, levels, 0.7, (0.02, 1), group="other")
@@ -175,3 +181,21 @@ ASPECTS = {
     "school": _usual("school", 0.15, 0.7, None, 0.08),
 }
 ADDRESS = ("number", "street", "unit", "building", "city", "state", "postcode")
+
+
+def aspect_of(name: str) -> Aspect:
+    return ASPECTS.get(name) or _plain(name.removeprefix(PLAIN))
+
+
+def default_rates(name: str) -> Array:
+    rates = np.zeros(len(Level))
+    for level, (rate, _) in aspect_of(name).levels.items():
+        rates[level] = rate
+    return rates
+
+
+def with_aliases(rates: Array) -> Array:
+    """For every level. What is missing weighs nothing."""
+    every = rates.astype(np.float32)
+    every[list(AS_SAME)], every[Level.MISSING] = rates[Level.SAME], 1
+    return every

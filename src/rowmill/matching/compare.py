@@ -10,10 +10,10 @@ from rapidfuzz.distance import OSA
 from rapidfuzz.process import cpdist
 
 from rowmill.matching import names
-from rowmill.matching.aspects import ADDRESS, ASPECTS
+from rowmill.matching.aspects import ADDRESS, ASPECTS, default_rates, with_aliases
 from rowmill.matching.aspects import Level as L
 from rowmill.matching.people import Items
-from rowmill.matching.values import Array, Values
+from rowmill.matching.values import BLANK, Array, Values
 
 
 class Outcome(Struct):
@@ -98,6 +98,16 @@ class Field:
         pairs, allowed = pairs[may], allowed[may]
         return pairs[cpdist(*self.texts(pairs), scorer=OSA.distance, score_cutoff=edits) <= allowed]
 
+    def marks(self) -> tuple[Array, Array]:
+        return self.ours.arrays["marks"][self.left], self.theirs.arrays["marks"][self.right]
+
+    def may_look_alike(self) -> Array:
+        """Names with nearly the same letters, with all of the other's, or with several words."""
+        (ours, theirs), is_long = self.marks(), np.maximum(*self.lengths(slice(None))) > 8
+        both = ours & theirs
+        near = np.bitwise_count(ours ^ theirs) <= 4 + 2 * is_long
+        return near | (both == ours) | (both == theirs) | ((ours | theirs) & BLANK != 0)
+
     def outcome(self, chances: dict[L, Array | float]) -> Outcome:
         return _outcome(self.level, chances)
 
@@ -116,18 +126,23 @@ _NEAR = {
     L.TYPO: (40, 2e-4),
     L.ALIKE: (100, 4e-3),
     L.PART: (5, 1e-4),
-    L.LOOKALIKE: (100, 0.02),
+    L.LOOKALIKE: (100, 0.3),
 }
 
 
 def _name_part(field: Field, aspect: str) -> Outcome:
     """Two spellings say little if each is common by itself, and no more than the commoner would."""
     is_first = aspect == "first"
-    field.judge(names.first_names if is_first else names.last_names)
+    may = field.may_look_alike()
+    field.judge(names.first_names if is_first else names.last_names, may)
+    if is_first:
+        field.judge(names.by_table_or_sound, ~may)
     theirs = field.theirs
     ours = theirs.count_of(field.ours.hashes)[field.left]
     common = theirs.chance(np.maximum(field.holders, ours), 0.003 if is_first else 0.0005)
-    rare = np.minimum(np.maximum(field.holders, 1) - 1, ours) / (theirs.size + 100)
+    # A name that one person has may be that person's typo; a nickname is a name in its own right.
+    own = field.level != L.NICKNAME
+    rare = np.minimum(np.maximum(field.holders, 1) - own, ours) / (theirs.size + 100)
     rates = ASPECTS[aspect].levels
     near = {
         level: spread * rare + 2 * rates[level][0] * common + least * (1 if is_first else 0.2)
@@ -165,11 +180,11 @@ def _names(sides: Sides) -> Outcomes:
         )
     by_middle = np.zeros(len(sides), bool)
     for field in filter(None, (sides.field("first", "middle"), sides.field("middle", "first"))):
-        by_middle |= (field.level == L.SAME) & (field.lengths(np.arange(len(sides)))[0] > 1)
+        by_middle |= (field.level == L.SAME) & (field.lengths(slice(None))[0] > 1)
     by_middle &= first.level == L.DIFFERENT
     first.level[by_middle], first.chance[by_middle] = L.PART, 0.002
     if middle := sides.field("middle"):
-        short = np.minimum(*middle.lengths(np.arange(len(sides)))) == 1
+        short = np.minimum(*middle.lengths(slice(None))) == 1
         middle.judge(_middle_names)
         middle.level[short & (middle.level == L.SAME)] = L.INITIAL
         middle.level[by_middle] = L.MISSING
@@ -190,9 +205,8 @@ def _middle_names(one: str, other: str) -> L:
 
 def _strength(outcomes: Outcomes) -> Array:
     """By the default weights."""
-    from rowmill.matching.weights import DEFAULTS
-
-    return np.exp(sum(DEFAULTS.ratios(outcomes).values()))
+    rates = {name: with_aliases(default_rates(name)) for name in outcomes}
+    return np.prod([rates[name][each.level] / each.chance for name, each in outcomes.items()], axis=0)
 
 
 def _of_one_person(field: Field, typical: float) -> Array:
@@ -268,7 +282,7 @@ def _id_numbers(sides: Sides) -> Outcomes:
     """Two of different sorts can agree, as an SSN may be filed as a national id, but cannot conflict."""
     field, sort = sides.field("value"), sides.field("sort")
     assert field and sort
-    length = np.minimum(*field.lengths(np.arange(len(sides))))
+    length = np.minimum(*field.lengths(slice(None)))
     field.level[field.within(1, 0.2)] = L.TYPO
     field.level[field.within(2, 0.25)] = L.ALIKE
     field.judge(lambda one, other: L.INITIAL if one[-4:] == other[-4:] else L.DIFFERENT, length == 4)
@@ -380,7 +394,7 @@ def _texts(aspect: str, typical: float, trust: int, loosely: bool = False) -> Ca
         assert field
         if loosely:
             field.level[field.within(2, 0.15)] = L.ALIKE
-            ours, theirs = field.ours.arrays["marks"][field.left], field.theirs.arrays["marks"][field.right]
+            ours, theirs = field.marks()
             field.judge(_one_in_the_other, ((ours & theirs) == ours) | ((ours & theirs) == theirs))
         holders = np.maximum(field.holders, field.theirs.count_of(field.ours.hashes)[field.left])
         same = field.theirs.chance(holders, typical, trust)

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from rowmill.matching import reasons
+from rowmill.matching.aspects import aspect_of
 from rowmill.matching.matcher import STATUSES, Scored
 from rowmill.matching.reference import Reference
-from rowmill.matching.weights import aspect_of
 
 MOST_CANDIDATES = 10
 

@@ -93,17 +93,14 @@ def heading(name: str) -> Heading:
     )
     if set(words) & word_set(_OTHER_PEOPLE):
         return Heading("someone_else")
-    if (
-        set(words) <= word_set(_ROW_IDS)
-        and "".join(words) not in ("idnumber", "idno")
-        and words != ["line"] * bool(numbers)
-    ):
+    means_more = words == ["id", "number"] or (words == ["line"] and bool(numbers))
+    if set(words) <= word_set(_ROW_IDS) and not means_more and name.isascii():
         return Heading("row_id")
     spans = [(start, end) for start in range(len(words)) for end in range(start + 1, len(words) + 1)]
     found = [(each, span) for span in spans[:300] if (each := _known(words, *span, numbers))]
     if found:
         return max(found, key=lambda pair: _rank(*pair))[0]
-    if words[-1].endswith(("uuid", "guid")) or words[-1] in ("id", "key", "pk", "index", "rowid", "recid"):
+    if words and words[-1] in ("uuid", "guid", "id", "key", "pk", "index", "rowid", "recid"):
         return Heading("row_id")
     return Heading("other")
 

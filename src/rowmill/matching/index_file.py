@@ -24,8 +24,9 @@ from rowmill.core.frames import frame_of
 from rowmill.core.location import readable
 from rowmill.core.names import match_names
 from rowmill.matching import keys
+from rowmill.matching.aspects import PLAIN
 from rowmill.matching.mapping import Columns, Corrections, recognised
-from rowmill.matching.people import KINDS, PLAIN, Items, People
+from rowmill.matching.people import KINDS, Items, People
 from rowmill.matching.reference import Reference
 from rowmill.matching.values import Array, Arrays, Values, hashed, packed, unpacked
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 import polars as pl
 
 from rowmill.matching import names
-from rowmill.matching.people import MOST_ITEMS, PLAIN, Items, People
+from rowmill.matching.aspects import PLAIN
+from rowmill.matching.people import MOST_ITEMS, Items, People
 from rowmill.matching.values import Array, hashed, mixed, unpacked
 
 MOST_HOLDERS = 30
@@ -101,6 +102,9 @@ class KeyMaker:
 
 def _by_row(items: Items, hashes: Array) -> Iterator[Array]:
     counts = np.diff(items.starts)
+    if len(hashes) == len(counts) and counts.all():
+        yield hashes
+        return
     for place in range(min(int(counts.max()), MOST_ITEMS)):
         layer, rows = np.zeros(len(counts), np.uint64), np.flatnonzero(counts > place)
         layer[rows] = hashes[items.starts[rows] + place]
@@ -111,12 +115,12 @@ def _nicknames(items: Items) -> Iterator[Array]:
     if (first := items.values.get("first")) is None:
         return
     given = unpacked(first.arrays, np.arange(len(first.hashes)))
-    sounds = [
-        sorted({names.sound(other) for other in names.nicknames_of(name.partition(" ")[0])}) for name in given
-    ]
-    lists = pl.Series(sounds, dtype=pl.List(pl.String))
-    for place in range(max(map(len, sounds))):
-        yield hashed(lists.list.get(place, null_on_oob=True))[first.codes]
+    sounds = list(map(names.related_sounds, given))
+    counts = np.array(list(map(len, sounds)))
+    hashes = np.append(hashed(pl.Series(list(chain.from_iterable(sounds)), dtype=pl.String)), np.uint64(0))
+    starts = np.cumsum(counts) - counts
+    for place in range(counts.max()):
+        yield hashes[np.where(counts > place, starts + place, -1)][first.codes]
 
 
 def table_of(rows: Array, hashes: Array, size: int) -> Array:

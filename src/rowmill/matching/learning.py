@@ -2,26 +2,22 @@
 
 import numpy as np
 
-from rowmill.matching.aspects import ADDRESS, AS_SAME, CONFLICTS, Level
+from rowmill.matching.aspects import ADDRESS, AS_SAME, CONFLICTS, PLAIN, Level, aspect_of, default_rates
 from rowmill.matching.compare import AREA, WHOLE_ADDRESS
 from rowmill.matching.evidence import Evidence, Verdict, verdict
-from rowmill.matching.people import PLAIN
 from rowmill.matching.values import Array
-from rowmill.matching.weights import DEFAULTS, Weights, aspect_of, default_rates
+from rowmill.matching.weights import DEFAULTS, Weights
 
 ENOUGH = 50
 """With fewer contacts, the defaults stand."""
 TRUST = 30
 """The defaults are worth this many pairs."""
-ROUNDS = 25
+ROUNDS = 20
 
 
 def learnt(evidence: Evidence, living_together: float | None) -> Weights:
     """`living_together` is the share of the reference that has a housemate in it, where addresses tell."""
-    weights = Weights(housemates=max(living_together or 0, DEFAULTS.housemates))
-    if evidence.contacts < ENOUGH:
-        return weights
-    first = verdict(evidence, weights)
+    first = verdict(evidence, DEFAULTS)
     evidence = evidence.at(np.flatnonzero(first.same + first.housemate > 1e-7))
     expected = DEFAULTS.housemates if living_together is None else living_together
     weights = Weights(housemates=max(expected, 0.002))

@@ -10,12 +10,12 @@ from msgspec import Struct
 from rowmill.core.errors import RowmillError
 from rowmill.core.names import match_names
 from rowmill.matching import keys, learning
-from rowmill.matching.aspects import Level
+from rowmill.matching.aspects import PLAIN, Level
 from rowmill.matching.compare import WHOLE_ADDRESS, Outcomes
 from rowmill.matching.evidence import Evidence, Verdict, compared, verdict, without_echoes
 from rowmill.matching.mapping import ADDRESS_PARTS, NAME_PARTS, Columns, Corrections, recognised
 from rowmill.matching.options import Logic
-from rowmill.matching.people import KINDS, PLAIN, People, Texts
+from rowmill.matching.people import KINDS, People, Texts
 from rowmill.matching.reference import Reference
 from rowmill.matching.values import Array
 from rowmill.matching.weights import Weights
@@ -24,7 +24,7 @@ STATUSES = ("matched", "ambiguous", "possible", "none", "household")
 MATCHED, AMBIGUOUS, POSSIBLE, NONE, HOUSEHOLD = range(len(STATUSES))
 LEAST = 0.2
 """Candidates that together are less likely than this give `none`."""
-AT_ONCE = 16_000
+AT_ONCE = 8_000
 """Contacts that are scored together, so that memory does not grow with a batch."""
 
 _HEADINGS = {"name": NAME_PARTS, "address": ADDRESS_PARTS[:-1], "domain": ("domain",)}
@@ -73,7 +73,7 @@ class Matcher:
                 f"The contacts have {_found(contacts.columns)}; the reference has "
                 f"{_found(self.reference.people.columns)}. --field KIND=COLUMN says what a column holds"
             )
-        if size and self.logic == "OPPORTUNISTIC":
+        if size >= learning.ENOUGH and self.logic == "OPPORTUNISTIC":
             self.weights = learning.learnt(self._evidence(contacts)[0], self.reference.living_together())
         self.reference.settle()
 

@@ -114,7 +114,7 @@ def _joined(tokens: list[str]) -> str | None:
     return None if text in PLACEHOLDERS or text.isdigit() else text
 
 
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=1 << 14)
 def sound(name: str) -> str:
     """Equal for spellings of one name. It keeps the first vowel and the ending, which tell names apart."""
     name = name.replace(" ", "")
@@ -149,12 +149,22 @@ def nicknames_of(name: str) -> dict[str, bool]:
     return {other: formal for spelling in spellings for other, formal in table.get(spelling, {}).items()}
 
 
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=1 << 14)
 def _related(name: str) -> frozenset[str]:
     return frozenset(nicknames_of(name))
 
 
-@lru_cache(maxsize=1 << 17)
+@lru_cache(maxsize=1 << 14)
+def related_sounds(name: str) -> list[str]:
+    return sorted({sound(other) for other in nicknames_of(name.partition(" ")[0])})
+
+
+def by_table_or_sound(one: str, other: str) -> Level:
+    if other in _related(one) or one in _related(other):
+        return Level.NICKNAME
+    return Level.SOUND if sound(one) == sound(other) else Level.DIFFERENT
+
+
 def first_names(one: str, other: str) -> Level:
     """For two that are not equal."""
     short, long = sorted((one, other), key=len)
@@ -168,10 +178,8 @@ def first_names(one: str, other: str) -> Level:
         if whole is not Level.DIFFERENT or heads[0] == heads[1]:
             return Level.ALIKE if whole is Level.DIFFERENT else whole
         return Level.PART if short in long.split() else first_names(*heads)
-    if other in _related(one) or one in _related(other):
-        return Level.NICKNAME
-    if sound(one) == sound(other):
-        return Level.SOUND
+    if (level := by_table_or_sound(one, other)) is not Level.DIFFERENT:
+        return level
     level = _spelling(short, long)
     if level is Level.DIFFERENT and len(short) > 2 and long.startswith(short):
         level = Level.ALIKE
@@ -188,7 +196,6 @@ def _both_are_names(short: str, long: str) -> bool:
     return feminine or paired or extended or (short in _nicknames() and long in _nicknames())
 
 
-@lru_cache(maxsize=1 << 17)
 def last_names(one: str, other: str) -> Level:
     short, long = sorted((one, other), key=len)
     if len(short) == 1:

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from rowmill.matching import addresses, cleaning, names
+from rowmill.matching.aspects import PLAIN
 from rowmill.matching.mapping import Columns
 from rowmill.matching.values import (
     Array,
@@ -31,10 +32,8 @@ Layer = dict[str, pl.Series]
 
 MOST_ITEMS = 12
 """Of one kind, for one person."""
-KINDS = ("id_number", "email", "linkedin", "phone", "name", "birth", "gender", "address")
-KINDS += ("company", "domain", "title", "school")  # type: ignore[assignment]
-PLAIN = "other:"
-"""Before a column's name, for the kind that is only that column."""
+KINDS = ["id_number", "email", "linkedin", "phone", "name", "birth", "gender", "address"]
+KINDS += ["company", "domain", "title", "school"]
 
 _EMAIL = r"[^\s<>,;:\"()\[\]|/]+@[^\s<>,;:\"'()\[\]|/]+"
 _NO_EMAIL = r"^(no-?_?e?mail|none|null|unknown|n\.?a|no|x+|noreply|no-reply|test|declined|refused)@"

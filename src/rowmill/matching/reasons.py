@@ -7,12 +7,11 @@ from functools import lru_cache
 import numpy as np
 
 from rowmill.matching import names
-from rowmill.matching.aspects import ADDRESS, ASPECTS, CONFLICTS, Level
+from rowmill.matching.aspects import ADDRESS, ASPECTS, CONFLICTS, Level, aspect_of
 from rowmill.matching.compare import AREA, WHOLE_ADDRESS
 from rowmill.matching.matcher import AMBIGUOUS, NONE, POSSIBLE, Scored
 from rowmill.matching.reference import Reference
 from rowmill.matching.values import Array, mixed
-from rowmill.matching.weights import aspect_of
 
 Levels = tuple[tuple[str, int], ...]
 

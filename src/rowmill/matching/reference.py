@@ -131,7 +131,8 @@ def read_reference(
     try:
         name = run_quietly(Pipeline(given, sink, rejects=os.devnull, **options)).sources[0]
     except RowmillError as error:
-        raise type(error)(f"the reference: {error}") from error
+        hint = ". For the reference, a flag is written --reference-option NAME=VALUE" * (" --" in str(error))
+        raise type(error)(f"the reference: {error}{hint}") from error
     records = pl.concat(sink.frames) if sink.frames else pl.DataFrame()
     if records.is_empty():
         raise RowmillError(f"the reference {name} has no records")

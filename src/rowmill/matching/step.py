@@ -41,7 +41,7 @@ class Match(Step):
     label = "match"
     parallel = False
     small_batches = True
-    sample_size = 10_000
+    sample_size = 5_000
 
     def __init__(self, options: MatchOptions, explain: str | None = None) -> None:
         self._options, self._explain = options, explain

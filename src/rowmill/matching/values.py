@@ -16,6 +16,7 @@ Arrays: TypeAlias = dict[str, Array]
 _BITS = np.uint64(1) << np.where(np.arange(256) > 96, np.arange(256) - 97, np.arange(256)).astype(
     np.uint64
 ) % np.uint64(64)
+BLANK = _BITS[ord(" ")]
 
 
 def packed(texts: pl.Series) -> Arrays:
@@ -52,6 +53,9 @@ def mixed(*parts: Array) -> Array:
 
 def distinct(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The values that occur, and each row's place among them."""
+    if len(texts) < 100:  # finding them would take longer than it saves
+        places = pl.Series((texts.is_not_null().to_numpy().cumsum() - 1).astype(np.uint32))
+        return texts.drop_nulls(), places.set(texts.is_null(), None) if texts.null_count() else places
     found = texts.drop_nulls().unique()
     return found, texts.replace_strict(
         found, pl.int_range(len(found), dtype=pl.UInt32, eager=True), default=None, return_dtype=pl.UInt32

@@ -6,25 +6,12 @@ from __future__ import annotations
 import numpy as np
 from msgspec import Struct
 
-from rowmill.matching import aspects
-from rowmill.matching.aspects import ADDRESS, AS_SAME, ASPECTS, Aspect, Level
+from rowmill.matching.aspects import ADDRESS, PLAIN, Level, aspect_of, default_rates, with_aliases
 from rowmill.matching.compare import AREA, WHOLE_ADDRESS, Outcome, Outcomes
-from rowmill.matching.people import PLAIN
 from rowmill.matching.values import Array
 
 NEARBY = 0.3
 """The share of moves that stay in the area."""
-
-
-def aspect_of(name: str) -> Aspect:
-    return ASPECTS.get(name) or aspects.plain(name.removeprefix(PLAIN))
-
-
-def default_rates(name: str) -> Array:
-    rates = np.zeros(len(Level))
-    for level, (rate, _) in aspect_of(name).levels.items():
-        rates[level] = rate
-    return rates
 
 
 class Weights(Struct):
@@ -38,9 +25,7 @@ class Weights(Struct):
     shared: dict[str, float] = {}
 
     def rates_of(self, name: str) -> Array:
-        rates = self.rates[name].copy() if name in self.rates else default_rates(name)
-        rates[list(AS_SAME)], rates[Level.MISSING] = rates[Level.SAME], 1
-        return rates.astype(np.float32)
+        return with_aliases(self.rates[name] if name in self.rates else default_rates(name))
 
     def ratios(self, outcomes: Outcomes) -> dict[str, Array]:
         """For each aspect, the log of how much likelier its level is for one person than for two
