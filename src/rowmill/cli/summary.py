@@ -6,6 +6,7 @@ from rowmill.core.report import Output, Reason, Report
 
 MOST_REASONS = 5
 LONGEST_DETAIL = 80
+LONGEST_NOTE = 2000
 
 
 def summary(report: Report, *, checking: bool = False) -> list[str]:
@@ -38,10 +39,14 @@ def summary(report: Report, *, checking: bool = False) -> list[str]:
     lines += [f"  {reason.count:6,}  {_reason(reason, several)}" for reason in report.reasons[:MOST_REASONS]]
     if others := report.reasons[MOST_REASONS:]:
         lines.append(f"  {sum(reason.count for reason in others):6,}  for {len(others):,} other reasons")
-    lines += [f"  {note}" for note in (*report.findings, *report.notes)]
+    lines += [f"  {note}" for note in (*report.findings, *map(_shortened, report.notes))]
     rate = report.read / max(report.seconds, 0.001)
     lines.append(f"  {report.seconds:.1f} s, {float(f'{rate:.3g}'):,.0f} records/s")
     return lines
+
+
+def _shortened(note: str) -> str:
+    return note if len(note) <= LONGEST_NOTE else f"{note[:LONGEST_NOTE]}... (--report has more)"
 
 
 def _some(names: list[str]) -> str:
