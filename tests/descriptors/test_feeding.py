@@ -232,9 +232,8 @@ class RowIterator(FileRowIterator):
     assert "s/read.py, line 4" in result.reasons[0]
 
 
-def test_the_summary_says_why_a_temporary_table_has_no_file():
-    result = imported(simple("a", attributes='temporary="True"'), "a\n1\n")
-    assert (result.rows, result.notes) == ({}, "temporary tables, whose rows only a database takes: t")
+def test_a_folder_takes_a_temporary_table_since_no_sql_will_use_it():
+    assert imported(simple("a", attributes='temporary="True"'), "a\n1\n").rows == {"t": [{"a": "1"}]}
 
 
 @pytest.mark.parametrize("value", ["object()", "[[0.5] * 100] * 10", "numpy.zeros(3)"])

@@ -48,14 +48,14 @@ def fails(*arguments, **settings):
     return str(failure.value)
 
 
-def test_each_table_has_an_output_and_only_stored_ones_a_file():
+def test_each_table_has_an_output_and_all_but_views_a_file():
     tables = [table("a"), table("empty"), table("work", temporary=True), table("v", is_view=True)]
     report = rowmill.load(Declaring(tables, ("a", [(1, "x"), BAD]), ("work", [(2, "y")])), "out")
-    assert sorted(os.listdir("out")) == ["a.jsonl", "empty.jsonl"]
+    assert sorted(os.listdir("out")) == ["a.jsonl", "empty.jsonl", "work.jsonl"]
     assert [(each.table, each.delivered, each.rejected, each.dropped) for each in report.outputs] == [
         ("a", 1, 1, 0),
         ("empty", 0, 0, 0),
-        ("work", 0, 0, 1),
+        ("work", 1, 0, 0),
     ]
     assert all(map(balances, [report, *report.outputs])) and report.exit_code == 3
     assert "  delivered  1   table a (1 rejected)" in summary(report)

@@ -64,5 +64,5 @@ def _reason(reason: Reason, several_sources: bool) -> str:
     place = f"line {reason.line:,}" + (f" of {reason.source}" if several_sources else "")
     detail = reason.detail or ""
     if len(detail) > LONGEST_DETAIL:
-        detail = detail[: LONGEST_DETAIL - 3] + "..."
+        detail = f"{detail[: LONGEST_DETAIL - 33]}...{detail[-30:]}"  # its end may say where the rule is
     return f"{reason.kind} (first at {place}{detail and ': '}{detail})"

@@ -27,7 +27,7 @@ _DATABASES = (".db", ".sqlite", ".sqlite3")
 
 class TableFolderSink(Sink[Any]):
     Options = FileSinkOptions
-    atomic = many_tables = holds_params = True
+    atomic = many_tables = temporary_tables = holds_params = True
 
     def __init__(self, location: Location, **options: Any) -> None:
         self._folder = location.path.rstrip("/") or "/"
@@ -120,7 +120,7 @@ class TableFolderSink(Sink[Any]):
     def _stems(self, tables: Sequence[Table]) -> dict[str, Table]:
         """Some file systems take `Main` and `main` for one name, so the later gets a number."""
         stems: dict[str, tuple[str, Table]] = {}
-        for table in (each for each in tables if each.is_stored):
+        for table in (each for each in tables if not each.is_view):
             name = safe_name(table.name).replace(".", "%2E")
             choices = (f"{name}~{number}" if number > 1 else name for number in count(1))
             stem = next(each for each in choices if each.lower() not in stems)

@@ -149,7 +149,7 @@ class _DataImport:
         if table.is_view and not self._sessions:
             self._note(NOT_RUN, [f"the view {table.name} ({target.tableDef.node.place})"])
         if table.temporary and not self._sessions:
-            self._note("temporary tables, whose rows only a database takes", [table.name])
+            self._note("temporary tables, whose rows only a database or a folder takes", [table.name])
         self._run_scripts(makes, "afterMeta")
         return True
 

@@ -46,7 +46,7 @@ class VoTableWriter(Writer):
 
     def start(self, out: BinaryIO, context: Context) -> None:
         super().start(out, context)
-        self._table = next((table for table in context.tables if table.is_stored), None)
+        self._table = max(context.tables, key=lambda table: table.is_stored, default=None)
         self._schema: Schema | None = None
         self._columns: dict[str, _Column] = {}
         self._spool = Spool()
