@@ -11,21 +11,23 @@ NAME = {"first_name": "Robert", "last_name": "Lindqvist"}
 HEADINGS = {
     "first_name": "given_name, FirstName, PRIMARY_NAME_FIRST, Forename, cust_fname, name.first, First",
     "last_name": "Surname, PRIMARY_NAME_LAST, Family Name, LNAME, Nachname",
-    "full_name": "Name, Contact Name, NATIVE_NAME_FULL, Display Name",
+    "full_name": "Name, Contact Name, NATIVE_NAME_FULL, Display Name, Donor Name, First and Last Name",
     "middle_name": "middle_initial, MI",
-    "birth_date": "DOB, Date of Birth, birthdate",
-    "email": "E-mail 2, EMAIL_ADDRESS, E-mail 1 - Value, Work Email, email_10, Contact Email",
-    "phone": "Mobile, phone_1, Business Phone 2, Tel., Customer Phone Number",
+    "birth_date": "DOB, Date of Birth, birthdate, Date of Birth (dd/mm/yyyy)",
+    "email": "E-mail 2, EMAIL_ADDRESS, E-mail 1 - Value, Work Email, email_10, Contact Email, Email__c",
+    "phone": "Mobile, phone_1, Business Phone 2, Tel., Customer Phone Number, homephone, Phone (optional)",
     "postal_code": "ZIP, Mailing Zip/Postal Code, ADDR_POSTAL_CODE, postcode",
-    "city": "suburb, MailingCity, Address 1 - City",
-    "street": "street_address_1, ADDR_LINE1, Mailing Street, street_name",
+    "city": "suburb, MailingCity, Address 1 - City, res_city_desc, mailingcity",
+    "street": "street_address_1, ADDR_LINE1, Mailing Street, street_name, Address Line One",
     "company": "Employer, Account Name, Company Name, Organization 1 - Name",
     "title": "Job Title",
     "school": "school_3",
     "domain": "Email Domain",
-    "linkedin": "LinkedIn URL",
+    "linkedin": "LinkedIn URL, URL, LinkedIn_Profile__c",
+    "address": "mail_addr1, Company Address, address1_composite",
+    "unit": "Address 1 - Extended Address, RESIDENTIAL_SECONDARY_ADDR",
     "id_number": "soc_sec_id, SSN_NUMBER, Passport No, Driver's License Number",
-    "row_id": "id, rec_id, RECORD_ID, Unnamed: 0, #, Contact ID, uuid, Row Number",
+    "row_id": "id, rec_id, RECORD_ID, Unnamed: 0, #, Contact ID, uuid, Row Number, contactid",
     "someone_else": "Owner Email, Assistant Phone, Assistant's Name, Emergency Contact Phone, Created By",
     "other": "Email Opt Out, PHONE_TYPE, IP Address, PASSPORT_COUNTRY, Product Name, Birth City, Fax, 名前",
 }
@@ -48,6 +50,9 @@ def test_columns_are_recognised_by_the_names_that_people_use(kind):
         ("Anne-Marie van der Berg", ("anne marie", None, "van der berg", None)),
         ("José García-López", ("jose", None, "garcia lopez", None)),
         ("张秀英", ("xiuying", None, "zhang", None)),
+        ("Jane Doe, CFP, M.B.A.", ("jane", None, "doe", None)),
+        ("Jane Doe 🚀 | Sales", ("jane", None, "doe", None)),
+        ("Mary Senior", ("mary", None, "senior", None)),
         ("Mr Lindqvist", (None, None, "lindqvist", None)),
         ("unknown", (None, None, None, None)),
     ],
@@ -68,6 +73,9 @@ def test_a_full_name_is_split(text, parts):
             "18 Danver Place, Loughborough, LE11 1UU, United Kingdom",
             "18|danver place|||loughborough||le111uu",
         ),
+        ("4/12 Smith St, Carlton VIC 3053", "12|smith street|4||carlton|vic|3053"),
+        ("Hauptstr. 5, 10115 Berlin", "5|haupt street|||berlin||10115"),
+        ("Fairview, OR 97024", "||||fairview|or|97024"),
         ("P.O. Box 12987, Chicago, IL", "12987|pobox|||chicago|il|"),
     ],
 )
@@ -87,6 +95,7 @@ def test_a_one_line_address_is_split(text, parts):
         "Mar 17th, 1980",
         "17-Mar-80",
         "29297",
+        "Mon Mar 17 00:00:00 UTC 1980",
         "1980-03-17T00:00:00Z",
     ],
 )
@@ -128,6 +137,42 @@ def test_any_text_can_be_cleaned(text):
     parts = [*names.full_name(text), *names.first_name(text), *names.last_name(text), cleaning.company(text)]
     parts += [*addresses.parsed(text, whole=True), *addresses.parsed(text, True), addresses.postcode(text)]
     assert all(part is None or (part.strip() and part.isascii()) for part in parts)
+
+
+@pytest.mark.parametrize("name", ["E-mail Display Name", "Address 1: Name", "Zip4", "Sends Since Last Email"])
+def test_a_column_that_only_mentions_a_kind_is_not_of_it(name):
+    assert heading(name).kind == "other"
+
+
+def test_what_says_nothing_of_a_person_is_missing():
+    assert cleaning.birth_date("0001-01-01") is None
+    assert cleaning.domain("https://www.facebook.com/robert") is None
+    assert [cleaning.linkedin(url) for url in ("example.com", "https://example.com/in/stock")] == [None, None]
+
+
+@pytest.mark.parametrize(
+    "cell", ["202-555-0177 202-555-0143", "(202) 555-0143/(202) 555-0177", "202\u2013555\u20110143"]
+)
+def test_a_phone_is_found_in_its_cell(cell):
+    assert answer(NAME | {"phone": cell}, ROBERT | {"phone": "2025550143"}).reason.startswith("same phone")
+
+
+def test_addresses_that_google_puts_in_one_cell_are_several():
+    contact = NAME | {
+        "Address 1 - Street": "2 Elm Way ::: 14 Alder Rd",
+        "Address 1 - City": "Ely ::: Fairview",
+    }
+    assert answer(contact, ROBERT).reason.endswith("same address")
+
+
+def test_a_very_long_cell_is_compared_by_its_beginning_and_delivered_whole():
+    cell = "co " * 300_000
+    found = answer(without(ROBERT) | {"company": cell + "x"}, ROBERT | {"company": cell + "y"})
+    assert (found.status, found.row["company"], found.row["ref_company"]) == (
+        "matched",
+        cell + "x",
+        cell + "y",
+    )
 
 
 def test_the_two_files_need_not_agree():

@@ -236,3 +236,42 @@ def test_labelled_tasks_are_matched_well_and_confidence_means_what_it_says(
     score = labelled.score(task, labelled.answers_in("out.csv"))
     assert (score.precision >= precision, score.f1 >= f1) == (True, True)
     assert (score.bands["0.9 to 0.99"][2] >= 0.9, score.bands["0.99 and over"][2] >= 0.99) == (True, True)
+
+
+def test_a_colleague_with_the_same_first_name_is_not_matched():
+    work = {"company": "Acme", "Work Phone": "212-555-0100", "title": "Engineer"}
+    found = answer(BOB | work | {"last_name": "Baker"}, ROBERT | work)
+    assert (found.status, found.reason.endswith("colleague")) == ("possible", True)
+    work |= {"email": "robert@example.com"}
+    assert answer(BOB | work | {"last_name": "Baker"}, ROBERT | work).status == "matched"
+
+
+def test_a_father_without_a_suffix_is_not_his_son():
+    line = {"phone": "202-555-0143"}
+    assert (
+        answer(BOB | line | {"dob": "1950-02-11"}, ROBERT | line | {"dob": "1981-07-23"}).status == "possible"
+    )
+
+
+def test_listed_twins_with_rhyming_names_each_get_their_own_record():
+    twins = [ROBERT | {"id": name, "first_name": name, "dob": "2001-02-11"} for name in ("Jayden", "Kayden")]
+    found = matched(list(map(without, twins)), twins)
+    assert [(each.status, each.id) for each in found] == [("matched", "Jayden"), ("matched", "Kayden")]
+
+
+@pytest.mark.parametrize(
+    ("street", "status"), [("14 S Elm St", "none"), ("14 N Elm Ct", "none"), ("14 Elm", "matched")]
+)
+def test_by_address_alone_another_direction_or_type_is_another_street(street, status):
+    found = answer(HOME | {"street": street}, ROBERT | {"street": "14 N Elm St"}, match_logic="ADDRESS")
+    assert found.status == status
+
+
+def test_comparing_in_pieces_changes_no_answer(monkeypatch):
+    people = [
+        each | {"name_2": "Bob Roe", "email_2": "a@example.com"} for each in strangers(9, ROBERT | REACHED)
+    ]
+    contacts = list(map(without, people))
+    whole = matched(contacts, people)
+    monkeypatch.setattr("rowmill.matching.evidence.MOST_PAIRS", 5)
+    assert matched(contacts, people) == whole

@@ -51,6 +51,8 @@ _POSTCODE = re.compile(
 )
 _LEADING_CODE = re.compile(r"(?:[a-z]{1,2} )?(\d{4,5}) (?=[a-z])")
 _NUMBER = re.compile(r"\d+[a-z]?")
+_UNIT_FIRST = re.compile(r"(?i)^\s*(?:unit |apt |flat )?(\d+[a-z]?) ?/ ?(?=\d+[a-z]? [a-z]{2})")
+_ABBREVIATED = re.compile(r"(?<=[a-z]{3})(strasse|str)\b")
 _SEGMENTS = re.compile(r"[,\n;]")
 
 
@@ -58,6 +60,8 @@ _SEGMENTS = re.compile(r"[,\n;]")
 def parsed(text: str, has_number: bool = False, whole: bool = False) -> Address:
     """`has_number` says that another column holds it, and `whole` that the town may follow without a
     comma."""
+    if "/" in text:
+        text = _UNIT_FIRST.sub(r"unit \1, ", text)  # 4/12 Smith St
     segments = [part for each in _SEGMENTS.split(text[:300].replace("#", " unit ")) if (part := words(each))]
     if not segments or segments[0] in PLACEHOLDERS:
         return NOTHING
@@ -70,6 +74,8 @@ def parsed(text: str, has_number: bool = False, whole: bool = False) -> Address:
     segments = list(filter(None, segments))
     if not segments:
         return None, None, unit, None, None, None, None
+    if whole and len(segments) > 1 and _is_a_town(segments):
+        return None, None, unit, None, *_area(segments)
     at = next((at for at, each in enumerate(segments[:2]) if each[0].isdigit() and not has_number), 0)
     at = 0 if any(map(str.isdigit, segments[0])) or segments[0].rpartition(" ")[2] in _TYPES else at
     if _NUMBER.fullmatch(segments[at]) and segments[at + 1 :]:
@@ -86,8 +92,18 @@ def parsed(text: str, has_number: bool = False, whole: bool = False) -> Address:
             number, tokens = _numbered(tokens)
     if not number and not has_number and unit and text.lstrip().startswith("#"):
         number, unit = unit, None
-    street = " ".join([_USUAL.get(token, token) for token in tokens]).replace("strasse", " street")
+    street = " ".join([_USUAL.get(token, token) for token in tokens])
+    if street.endswith(("str", "strasse")) or "strasse " in street:
+        street = _ABBREVIATED.sub(" street", street)
     return number, street or None, unit, building or None, *(_area(rest) if rest else (None, None, None))
+
+
+def _is_a_town(segments: list[str]) -> bool:
+    """As `Fairview, OR 97024` is."""
+    if any(map(str.isdigit, segments[0])) or segments[0].rpartition(" ")[2] in _TYPES:
+        return False
+    town, province, _ = _area(segments[1:])
+    return bool(province and not town)
 
 
 def _numbered(tokens: list[str]) -> tuple[str | None, list[str]]:
@@ -138,6 +154,14 @@ def _area(segments: list[str]) -> tuple[str | None, str | None, str | None]:
 def core(street: str) -> str:
     """What is left if `N Main St` and `Main Street` are to be one."""
     return "".join([word for word in street.split() if word not in _TYPES and word not in _COMPASS]) or street
+
+
+def are_two_streets(one: str, other: str) -> bool:
+    """As `N Main St` and `S Main St` are, or `Alder Road` and `Alder Court`."""
+    ours, theirs = set(one.split()), set(other.split())
+    return any(
+        (ours - theirs) & table.keys() and (theirs - ours) & table.keys() for table in (_TYPES, _COMPASS)
+    )
 
 
 def house_number(text: str) -> str | None:

@@ -11,7 +11,7 @@ _TO_WORDS = bytes(code if bytes([code]).isalnum() else 32 for code in range(256)
 _PLACEHOLDERS = """unknown unk none null nil nan na n_a n_k tbd tba missing blank empty undefined unspecified
     redacted anonymous withheld refused declined other xx xxx xxxx not_available not_applicable not_provided
     not_known not_given not_specified not_set no_name noname no_address no_data fnu lnu nmn test no_first_name
-    no_last_name resident current_resident occupant"""
+    no_last_name resident current_resident occupant same_as_above"""
 PLACEHOLDERS = frozenset(word.replace("_", " ") for word in _PLACEHOLDERS.split()) | {""}
 
 _FORMS = "inc|incorporated|llc|llp|lp|ltd|limited|corp|corporation|co|company|plc|gmbh|ag|sa|bv|pty"
@@ -24,7 +24,8 @@ _TITLE_WORDS |= {"cto": "chief technology officer", "coo": "chief operating offi
 _GENDERS = dict.fromkeys(["m", "male", "man", "mannlich", "masculino", "homme"], "m")
 _GENDERS |= dict.fromkeys(["f", "w", "female", "woman", "weiblich", "femenino", "femme"], "f")
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_CLOCK = re.compile(r"[T ]+\d\d?:\d\d.*")
+_CLOCK = re.compile(r"[T ]+\d\d?:\d\d.*?(?= [12]\d{3}$|$)")
+_PROFILE_HOSTS = {f"{site}.com" for site in ("facebook", "linkedin", "twitter", "x", "instagram", "github")}
 _DATE_PARTS = re.compile(r"\d+|[a-z]{3,}")
 
 
@@ -60,14 +61,14 @@ def title(text: str) -> str | None:
 
 def domain(text: str) -> str | None:
     found = re.search(r"(?:.*@|.*//)?(?:www\.)?([\w-]+(?:\.[\w-]+)+)", text[:300].strip().lower())
-    return found and found[1]
+    return found[1] if found and found[1] not in _PROFILE_HOSTS else None
 
 
 def linkedin(text: str) -> str | None:
     path = unquote(text.strip().lower()).partition("?")[0].partition("#")[0].strip("/")
-    if profile := re.search(r"(?:^|/)(?:in/([^/]+)|pub/(.+))", path):
+    if profile := re.search(r"(?:^|linkedin\.com/(?:\w+/)?)(?:in/([^/]+)|pub/(.+))", path):
         return profile[1] or profile[2]
-    return None if "/" in path or "linkedin." in path or not plain(path) else path
+    return None if "/" in path or "." in path or not plain(path) else path
 
 
 def gender(text: str) -> str | None:
@@ -107,7 +108,7 @@ def birth_date(text: str) -> tuple[int, bool] | None:
         month = months[0]
     elif len(numbers) == 3 and numbers[0] > 31:
         year, month, day = numbers
-    elif len(numbers) == 3:
+    elif len(numbers) == 3 and len(digits[0]) < 4:  # 0001-01-01 stands for no date
         month, day, year = numbers
         month, day, either = (day, month, False) if month > 12 else (month, day, day <= 12)
     else:

@@ -25,6 +25,9 @@ class Outcome(Struct):
     def at(self, pairs: Array) -> Outcome:
         return Outcome(self.level[pairs], self.chance[pairs])
 
+    def followed_by(self, other: Outcome) -> Outcome:
+        return Outcome(np.append(self.level, other.level), np.append(self.chance, other.chance))
+
 
 Outcomes = dict[str, Outcome]
 WHOLE_ADDRESS, AREA = "address", "area"

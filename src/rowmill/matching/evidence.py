@@ -12,6 +12,9 @@ from rowmill.matching.people import Items
 from rowmill.matching.values import Array
 from rowmill.matching.weights import DEFAULTS, Weights
 
+MOST_PAIRS = 200_000
+"""Of values, compared together: two people with ten names each make a hundred."""
+
 
 class Evidence(Struct):
     """Pairs are in the order of their contacts."""
@@ -90,6 +93,13 @@ def compared(
     our_start, their_start = ours.starts[contact].astype(np.int64), theirs.starts[person].astype(np.int64)
     width = theirs.starts[person + 1] - their_start
     counts = (ours.starts[contact + 1] - our_start) * width
+    if len(contact) > 1 and counts.sum() > MOST_PAIRS:
+        (one, *these), (other, *those) = (
+            compared(kind, ours, contact[half], theirs, person[half])
+            for half in (slice(len(contact) // 2), slice(len(contact) // 2, None))
+        )
+        left, right = map(np.concatenate, zip(these, those, strict=True))
+        return {name: each.followed_by(other[name]) for name, each in one.items()}, left, right
     pair = np.repeat(np.arange(len(contact)), counts)
     down, across = np.divmod(keys.spread(np.zeros_like(counts), counts), width[pair])
     sides = Sides(ours, our_start[pair] + down, theirs, their_start[pair] + across)
@@ -127,3 +137,13 @@ def without_echoes(outcomes: Outcomes) -> None:
                 (email.level == Level.DIFFERENT) & (domain.level == Level.DIFFERENT)
             )
             domain.level[repeated], domain.chance[repeated] = Level.MISSING, 1
+
+
+def prefer_exact_names(outcomes: Outcomes, contact: Array, size: int) -> None:
+    """Where one candidate has the very name, a near one is no rarer than it: Jayden and Kayden are two."""
+    if "first" in outcomes:
+        first, is_family = outcomes["first"], outcomes["last"].level == Level.SAME
+        exact, least = is_family & (first.level == Level.SAME), np.zeros(size, np.float32)
+        least[contact[exact]] = first.chance[exact]
+        near = is_family & np.isin(first.level, (Level.SOUND, Level.TYPO, Level.ALIKE))
+        first.chance[near] = np.maximum(first.chance[near], least[contact[near]])

@@ -9,10 +9,10 @@ from msgspec import Struct
 
 from rowmill.core.errors import RowmillError
 from rowmill.core.names import match_names
-from rowmill.matching import keys, learning
+from rowmill.matching import addresses, keys, learning
 from rowmill.matching.aspects import PLAIN, Level
-from rowmill.matching.compare import WHOLE_ADDRESS, Outcomes
-from rowmill.matching.evidence import Evidence, Verdict, compared, verdict, without_echoes
+from rowmill.matching.compare import WHOLE_ADDRESS, Outcomes, Sides
+from rowmill.matching.evidence import Evidence, Verdict, compared, prefer_exact_names, verdict, without_echoes
 from rowmill.matching.mapping import ADDRESS_PARTS, NAME_PARTS, Columns, Corrections, recognised
 from rowmill.matching.options import Logic
 from rowmill.matching.people import KINDS, People, Texts
@@ -130,6 +130,8 @@ class Matcher:
             assert ours
             found, left, right = compared(kind, ours, contact, others, person)
             outcomes |= found
+            if self.logic == "ADDRESS" and "street" in found:
+                _tell_streets_apart(found["street"].level, Sides(ours, left, others, right))
             names = (left, right) if kind == "name" else names
             owner = np.repeat(np.arange(contacts.size), np.diff(ours.starts))
             for aspect, field in _MAIN_FIELDS.get(kind, {kind: "value"}).items():
@@ -137,6 +139,7 @@ class Matcher:
                     has = np.bincount(owner, ours.values[field].codes, contacts.size) > 0
                     comparable[aspect] = has * min(others.values[field].size / reference.size, 1)
         without_echoes(outcomes)
+        prefer_exact_names(outcomes, contact, contacts.size)
         crowded = [
             np.bincount(crowds.get(key, contact[:0]), minlength=contacts.size) > 0
             for key in ("name", *crowds)
@@ -171,6 +174,13 @@ class Matcher:
 _MAIN_FIELDS = {"name": {"first": "first", "last": "last"}, "address": {WHOLE_ADDRESS: "street"}}
 
 
+def _tell_streets_apart(level: Array, sides: Sides) -> None:
+    near = np.flatnonzero(level == Level.TYPO)
+    if field := sides.at(near).field("street"):
+        field.judge(lambda *two: Level.DIFFERENT if addresses.are_two_streets(*two) else Level.TYPO)
+        level[near[field.differing()]] = Level.DIFFERENT
+
+
 def _same_door(outcomes: Outcomes, size: int) -> Array:
     """With no name to tell, a neighbour must not pass for a slip of the pen."""
 
@@ -180,6 +190,7 @@ def _same_door(outcomes: Outcomes, size: int) -> Array:
     unlike = (Level.TYPO, Level.DIFFERENT)
     elsewhere = among("postcode", *unlike) & ~among("city", Level.SAME, Level.TYPO)
     elsewhere |= among("city", Level.DIFFERENT) & ~among("postcode", Level.SAME)
+    elsewhere |= among("street", Level.DIFFERENT)
     return among("number", Level.SAME) & ~among("unit", *unlike) & ~elsewhere
 
 

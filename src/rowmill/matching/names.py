@@ -15,12 +15,18 @@ from rowmill.matching.cleaning import PLACEHOLDERS, word_set, words
 Name = tuple[str | None, str | None, str | None, str | None]
 """First, middle, last and suffix."""
 
-_TITLES = word_set("mr mrs ms miss mx dr prof professor rev sir dame hon herr frau mme")
-_DEGREES = word_set("phd md esq mba cpa dds jd rn cfa dvm")
+_TITLES = word_set("mr mrs ms miss mx dr prof professor rev sir dame herr frau mme capt col sgt lt atty")
+_DEGREES = word_set(
+    "phd md esq mba cpa dds jd rn cfa dvm cfp clu chfc pmp cissp cpcu mph msc bsc msw lcsw pe dmd"
+)
 _SUFFIXES = {"jr": "jr", "jnr": "jr", "junior": "jr", "ii": "ii", "2nd": "ii", "sr": "sr", "snr": "sr"}
 _SUFFIXES |= {"senior": "sr", "iii": "iii", "3rd": "iii", "iv": "iv", "4th": "iv"}
 _PARTICLES = word_set("van von de del della der den di da das dos du la le st mc mac bin ibn al el ter")
-_ASIDES = re.compile(r'\([^()]*\)|"[^"]*"|<[^<>]*>|\S+@\S+')
+# Also emoji, which would be spelt out, and what follows a bar.
+_ASIDES = re.compile(
+    r'\([^()]*\)|["“][^"”]*["”]|<[^<>]*>|\S+@\S+|[®™\u2600-\u27bf\ufe0f\U0001f000-\U0001faff]| \| .*'
+)
+_DOTTED = re.compile(r"(?i)\b(?:(?:ph|m|j)\.d|[a-z]\.[a-z]\.[a-z])\b")
 _FAMILY_FIRST = re.compile("[\u3400-\u9fff\uac00-\ud7af]{2,4}")
 _SOUNDS = [
     (re.compile(pattern), replacement)
@@ -74,7 +80,10 @@ def suffixes(one: str, other: str) -> Level:
 def full_name(text: str) -> Name:
     if _FAMILY_FIRST.fullmatch(compact := "".join(text.split())):
         return words(anyascii(compact[1:])), None, words(compact[0]), None
-    pieces = [_tokens(piece, keep=0) for piece in _ASIDES.sub(" ", text[:300]).split(",")]
+    text = _ASIDES.sub(" ", text[:300])
+    pieces = [_tokens(piece, keep=0) for piece in text.split(",")]
+    if len(pieces) == 1 and len(pieces[0][0]) == 1:
+        pieces = [_tokens(text, keep=2)]  # Senior and Pe are surnames too
     suffix = next((suffix for _, suffix in pieces if suffix), None)
     named = [_without_titles(tokens) for tokens, _ in pieces if tokens]
     if not named or not _joined(named[0]):
@@ -97,10 +106,15 @@ def _tokens(text: str, keep: int = 1) -> tuple[list[str], str | None]:
     """Without degrees and the suffix."""
     if text.isalpha() and text.isascii() and keep:
         return [text.lower()], None
-    tokens, suffix = words(_ASIDES.sub(" ", re.sub(r"(?i)\b(ph|m|j)\.d\b", r"\1d", text[:300]))).split(), None
+    tokens, suffix = words(_ASIDES.sub(" ", _DOTTED.sub(_as_degree, text[:300]))).split(), None
     while len(tokens) > keep and (tokens[-1] in _SUFFIXES or tokens[-1] in _DEGREES):
         suffix = _SUFFIXES.get(tokens.pop(), suffix)
     return tokens, suffix
+
+
+def _as_degree(found: re.Match[str]) -> str:
+    short = found[0].replace(".", "")
+    return short if short.lower() in _DEGREES else found[0]
 
 
 def _without_titles(tokens: list[str]) -> list[str]:

@@ -40,6 +40,8 @@ _NO_EMAIL = r"^(no-?_?e?mail|none|null|unknown|n\.?a|no|x+|noreply|no-reply|test
 _ROLES = """info sales support admin office contact contactus hello hi team mail enquiries inquiries billing
     accounts hr help service reception marketing orders jobs careers press webmaster postmaster family"""
 _PHONE = r"\+?\(?\d[\d\s().\-/]{5,}\d"
+_PHONE_MARKS = {"(0)": "", " / ": ";", "\n": ";"} | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
+_TWO_PHONES = r"((?:\d[ ().\-]{0,2}){9}\d)[ /]+(\+?\(?(?:\d[ ().\-]{0,2}){9}\d)"
 _ANOTHER_ADDRESS = r"^\s*\d+[A-Za-z]?\s+\w*[A-Za-z]{2}\w*\s+\w"
 
 
@@ -102,7 +104,8 @@ class People:
             yield from self._names()
         elif kind == "address":
             for parts, is_work in self.columns.addresses():
-                yield from _addresses({part: self._texts[name] for part, name in parts.items()}, is_work)
+                for texts in _each_listed({part: self._texts[name] for part, name in parts.items()}):
+                    yield from _addresses(texts, is_work)
         elif kind == "birth":
             yield from self._births()
         else:
@@ -186,6 +189,14 @@ def _name(texts: Texts, size: int) -> Layer:
     return {field: _first_of(each, size) for field, each in zip(fields, choices, strict=True)}
 
 
+def _each_listed(texts: Texts) -> list[Texts]:
+    """Google Contacts puts ` ::: ` between addresses that have one label."""
+    if not any(each.str.contains(":::", literal=True).any() for each in texts.values()):
+        return [texts]
+    lists = {part: each.str.split(":::").list for part, each in texts.items()}
+    return [{part: each.get(place, null_on_oob=True) for part, each in lists.items()} for place in range(3)]
+
+
 def _addresses(texts: Texts, is_work: bool) -> Iterator[Layer]:
     size, fields = len(next(iter(texts.values()))), addresses.PARTS
     choices: dict[str, list[pl.Series]] = {field: [] for field in fields}
@@ -263,7 +274,9 @@ def _emails(texts: pl.Series) -> Layer:
 
 def _phones(texts: pl.Series) -> Layer:
     """The last ten digits, without the zeros of a trunk or exit code. A number need not be valid."""
-    texts = texts.str.strip_suffix(".0").str.replace_many(["(0)", " / ", "\n"], ["", ";", ";"])
+    texts = texts.str.strip_suffix(".0").str.replace_many(_PHONE_MARKS)
+    if (texts.str.len_bytes() > 20).any():
+        texts = texts.str.replace_all(_TWO_PHONES, "$1;$2")
     found = _exploded(texts, _PHONE)
     digits = found["value"].str.replace_many(list("+ ().-/\t\u00a0"), [""]).str.strip_chars_start("0")
     number = digits.str.tail(10).cast(pl.Int64, strict=False)

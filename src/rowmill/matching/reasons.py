@@ -12,10 +12,12 @@ from rowmill.matching.compare import AREA, WHOLE_ADDRESS
 from rowmill.matching.matcher import AMBIGUOUS, NONE, POSSIBLE, Scored
 from rowmill.matching.reference import Reference
 from rowmill.matching.values import Array, mixed
+from rowmill.matching.weights import are_colleagues
 
 Levels = tuple[tuple[str, int], ...]
 
 _HOUSEMATE = "may be someone else in a listed person's household"
+_COLLEAGUE = "may be a listed person's colleague"
 
 
 def reasons(scored: Scored, reference: Reference) -> list[str]:
@@ -25,18 +27,18 @@ def reasons(scored: Scored, reference: Reference) -> list[str]:
         "too many people share what is known of this contact",
         "nobody is like this contact",
     ).astype(object)
-    lives_with = (
-        np.bincount(evidence.contact, found.housemate, size)
-        > 1 - np.bincount(evidence.contact, found.housemate, size) - scored.confidence
-    )
+    lives_with = 2 * np.bincount(evidence.contact, found.housemate, size) > 1 - scored.confidence
+    works_with = np.append(are_colleagues(evidence.outcomes, len(evidence.contact)), False)[scored.best]
     is_none = scored.status == NONE
     rows = np.flatnonzero(scored.best >= 0)
     texts[rows] = of_pairs(scored, scored.best[rows], reference)
     for row in rows[is_none[rows]].tolist():
-        doubt = "probably a housemate of" if lives_with[row] else "probably not"
+        other = "colleague" if works_with[row] else "housemate"
+        doubt = f"probably a {other} of" if lives_with[row] else "probably not"
         texts[row] = f"{doubt} the nearest candidate: {texts[row]}"
     for row in np.flatnonzero(scored.status == POSSIBLE).tolist():
-        texts[row] += f"; {_HOUSEMATE if lives_with[row] else 'too little to be sure'}"
+        doubt = _COLLEAGUE if works_with[row] else _HOUSEMATE
+        texts[row] += f"; {doubt if lives_with[row] else 'too little to be sure'}"
     tied = np.flatnonzero(scored.status == AMBIGUOUS)
     for row, rival in zip(tied.tolist(), reference.ids(evidence.person[scored.second[tied]]), strict=True):
         texts[row] += f"; {rival} fits about as well"

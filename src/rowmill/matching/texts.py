@@ -11,6 +11,8 @@ from rowmill.core.batch import Batch
 
 DEEPEST = 3
 MOST_COLUMNS = 500
+LONGEST = 1_000
+"""Only this much of a cell is compared, since edit distances take the square of the length."""
 
 
 def texts_of(frame: pl.DataFrame) -> dict[str, pl.Series]:
@@ -20,7 +22,7 @@ def texts_of(frame: pl.DataFrame) -> dict[str, pl.Series]:
             found |= _flattened(name, frames.to_values(column))
         else:
             found[name] = frames.as_text(column)
-    return found
+    return _cut(found)
 
 
 def texts_of_batch(batch: Batch) -> dict[str, pl.Series]:
@@ -29,7 +31,14 @@ def texts_of_batch(batch: Batch) -> dict[str, pl.Series]:
     found: dict[str, pl.Series] = {}
     for name, column in columns.basic_columns(batch).items():
         found |= _flattened(name, column)
-    return found
+    return _cut(found)
+
+
+def _cut(texts: dict[str, pl.Series]) -> dict[str, pl.Series]:
+    return {
+        name: each.str.head(LONGEST) if (each.str.len_bytes() > LONGEST).any() else each
+        for name, each in texts.items()
+    }
 
 
 def _flattened(name: str, cells: list[Any]) -> dict[str, pl.Series]:

@@ -12,6 +12,8 @@ from rowmill.matching.values import Array
 
 NEARBY = 0.3
 """The share of moves that stay in the area."""
+_AMONG_COLLEAGUES = {"company": 0.95, "domain": 0.95, "title": 0.5, "first": 0.1, "last": 0.02}
+"""How often a colleague has the same value. There are many colleagues, so a first name soon repeats."""
 
 
 class Weights(Struct):
@@ -69,6 +71,10 @@ class Weights(Struct):
         for level, share in aspect.shared_at.items():
             shares[level] = share
         found: Array = shares[outcomes[name].level]
+        if name in _AMONG_COLLEAGUES:
+            found[are_colleagues(outcomes, len(found))] = _AMONG_COLLEAGUES[name]
+        if name == "first" and "birth" in outcomes:  # a son may have his father's name and no suffix
+            found[outcomes["birth"].level == Level.DIFFERENT] = 0.025
         if name == "first" and "suffix" in outcomes:  # Jr and Sr are namesakes by design
             found[outcomes["suffix"].level == Level.DIFFERENT] = 0.5
         if name == "phone" and "email" in outcomes:  # those who share a mailbox tend to share a line
@@ -90,6 +96,14 @@ class Weights(Struct):
             self.shared.get(name, aspect_of(name).shared),
         )
         return ratio, share * ratio + 1 - share
+
+
+def are_colleagues(outcomes: Outcomes, size: int) -> Array:
+    """The pairs that, if they are two people, work together rather than live together."""
+    if "company" not in outcomes or "last" not in outcomes:
+        return np.zeros(size, bool)
+    company = outcomes["company"].level
+    return ((company == Level.SAME) | (company == Level.ALIKE)) & (outcomes["last"].level == Level.DIFFERENT)
 
 
 DEFAULTS = Weights()
