@@ -7,7 +7,8 @@ from msgspec import Struct, structs
 
 from rowmill.matching import keys
 from rowmill.matching.aspects import Level
-from rowmill.matching.compare import WHOLE_ADDRESS, Outcome, Outcomes, Sides, comparer
+from rowmill.matching.compare import comparer
+from rowmill.matching.pairs import WHOLE_ADDRESS, Outcome, Outcomes, Sides
 from rowmill.matching.people import Items
 from rowmill.matching.values import Array
 from rowmill.matching.weights import DEFAULTS, Weights

@@ -3,8 +3,8 @@
 import numpy as np
 
 from rowmill.matching.aspects import ADDRESS, AS_SAME, CONFLICTS, PLAIN, Level, aspect_of, default_rates
-from rowmill.matching.compare import AREA, WHOLE_ADDRESS
 from rowmill.matching.evidence import Evidence, Verdict, verdict
+from rowmill.matching.pairs import AREA, WHOLE_ADDRESS
 from rowmill.matching.values import Array
 from rowmill.matching.weights import DEFAULTS, Weights
 

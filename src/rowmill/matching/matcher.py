@@ -11,11 +11,12 @@ from rowmill.core.errors import RowmillError
 from rowmill.core.names import match_names
 from rowmill.matching import addresses, keys, learning
 from rowmill.matching.aspects import PLAIN, Level
-from rowmill.matching.compare import WHOLE_ADDRESS, Outcomes, Sides
 from rowmill.matching.evidence import Evidence, Verdict, compared, prefer_exact_names, verdict, without_echoes
+from rowmill.matching.layers import Texts
 from rowmill.matching.mapping import ADDRESS_PARTS, NAME_PARTS, Columns, Corrections, recognised
 from rowmill.matching.options import Logic
-from rowmill.matching.people import KINDS, People, Texts
+from rowmill.matching.pairs import WHOLE_ADDRESS, Outcomes, Sides
+from rowmill.matching.people import KINDS, People
 from rowmill.matching.reference import Reference
 from rowmill.matching.values import Array
 from rowmill.matching.weights import Weights

@@ -8,8 +8,8 @@ import numpy as np
 
 from rowmill.matching import names
 from rowmill.matching.aspects import ADDRESS, ASPECTS, CONFLICTS, Level, aspect_of
-from rowmill.matching.compare import AREA, WHOLE_ADDRESS
 from rowmill.matching.matcher import AMBIGUOUS, NONE, POSSIBLE, Scored
+from rowmill.matching.pairs import AREA, WHOLE_ADDRESS
 from rowmill.matching.reference import Reference
 from rowmill.matching.values import Array, mixed
 from rowmill.matching.weights import are_colleagues

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from rowmill.matching.aspects import ADDRESS, PLAIN, Level, aspect_of, default_rates, with_aliases
-from rowmill.matching.compare import AREA, WHOLE_ADDRESS, Outcome, Outcomes
+from rowmill.matching.pairs import AREA, WHOLE_ADDRESS, Outcome, Outcomes
 from rowmill.matching.values import Array
 
 NEARBY = 0.3
