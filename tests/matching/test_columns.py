@@ -205,6 +205,16 @@ def test_two_addresses_in_a_row_are_two_addresses(columns):
     assert reason(("2 Elm Way", "97024"), ("14 Alder Road", "10001")).startswith("address differs")
 
 
+def test_a_state_code_beside_the_state_is_no_second_address():
+    contact = NAME | {"MailingStreet": "2 Elm Way", "MailingState": "Oregon", "MailingStateCode": "OR"}
+    assert answer(contact, ROBERT | {"state": "OR"}).reason.endswith("address differs")
+
+
+def test_the_first_of_two_surnames_counts():
+    found = answer({"name": "Robert Lindqvist Soto", "street": "14 Alder Road"}, ROBERT)
+    assert (found.status, "part of the surname is the same" in found.reason) == ("matched", True)
+
+
 def test_a_second_line_is_part_of_the_address():
     contact = NAME | {"street_address_1": "14 Alder Road", "street_address_2": "Apt 3"}
     assert answer(contact, ROBERT | {"street": "14 Alder Rd #4"}).reason.endswith(

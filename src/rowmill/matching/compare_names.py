@@ -70,10 +70,10 @@ def compare_names(sides: Sides) -> Outcomes:
             each.chance[better],
         )
     by_middle = np.zeros(len(sides), bool)
-    for field in filter(None, (sides.field("first", "middle"), sides.field("middle", "first"))):
-        by_middle |= (field.level == L.SAME) & (field.lengths(slice(None))[0] > 1)
-    by_middle &= first.level == L.DIFFERENT
-    first.level[by_middle], first.chance[by_middle] = L.PART, 0.002
+    for part in ("first", "last"):  # the first of two surnames is read as a middle name
+        rows = _is_a_middle_name(sides, part) & (found[part].level == L.DIFFERENT)
+        found[part].level[rows], found[part].chance[rows] = L.PART, 0.002
+        by_middle |= rows
     if middle := sides.field("middle"):
         short = np.minimum(*middle.lengths(slice(None))) == 1
         middle.judge(_middle_names)
@@ -87,6 +87,14 @@ def compare_names(sides: Sides) -> Outcomes:
         suffix.judge(names.suffixes)
         found["suffix"] = suffix.outcome({L.SAME: 0.5, L.DIFFERENT: 0.5})
     return found | {"order": Outcome(order, nothing.chance)}
+
+
+def _is_a_middle_name(sides: Sides, part: str) -> Array:
+    """One's `part` is the other's middle name."""
+    found = np.zeros(len(sides), bool)
+    for field in filter(None, (sides.field(part, "middle"), sides.field("middle", part))):
+        found |= (field.level == L.SAME) & (field.lengths(slice(None))[0] > 1)
+    return found
 
 
 def _middle_names(one: str, other: str) -> L:

@@ -53,6 +53,8 @@ class Columns(Struct):
                 kind = f"line {line}" if line > 1 else kind
             _put(groups, (each.which, _number(numbers)), kind, name)
         merged = _merged(groups, ("address", "street"))
+        # A `State Code` beside a `State` is no second address.
+        merged = [group for group in merged if group.keys() - {"state", "country"}] or merged
         return [(group, any(WORK & set(parts[name].which) for name in group.values())) for group in merged]
 
 
