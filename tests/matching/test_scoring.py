@@ -13,6 +13,11 @@ def test_one_contact_and_one_person_are_enough():
     assert (found.status, found.id, found.confidence >= 0.9) == ("matched", "robert", True)
 
 
+@pytest.mark.parametrize("part", NAME)
+def test_half_a_name_is_no_match_however_small_the_reference(part):
+    assert matched({part: NAME[part]}, [ROBERT])[0].status in ("possible", "none")
+
+
 @pytest.mark.parametrize("first", ["Maria", "Roberta", "Albert"])
 @pytest.mark.parametrize(
     "shared", [{}, REACHED, {"dob": "1970-03-14"}], ids=["address", "everything", "twin"]

@@ -119,13 +119,17 @@ def _step(setting: Setting) -> Step:
     return step
 
 
+def _installed(kind: registry.Kind) -> dict[str, Any]:
+    parts = {}
+    for name in registry.built_in(kind):
+        with suppress(RowmillError):  # its extra is missing
+            parts[name] = registry.find(kind, name)
+    return parts
+
+
 def json_schema() -> dict[str, Any]:
     """For editors. Every part's options come from its own struct."""
-    sinks = {registry.find("sink", scheme).Options for scheme in registry.built_in("sink")}
-    steps = {}
-    for name in registry.built_in("step"):
-        with suppress(RowmillError):  # its extra is not installed
-            steps[name] = registry.find("step", name)
+    sinks, steps = {sink.Options for sink in _installed("sink").values()}, _installed("step")
     kinds = [
         PipelineOptions,
         ReadOptions,

@@ -55,10 +55,10 @@ def verdict(evidence: Evidence, weights: Weights) -> Verdict:
     ratios, nothing = weights.ratios(evidence.outcomes), np.zeros(len(evidence.contact))
     if "street" in evidence.outcomes and "number" in evidence.outcomes:
         _level_households(evidence, ratios[WHOLE_ADDRESS])
-    unlisted = 1 - weights.listed
-    same = np.exp(sum(ratios.values(), nothing)) * weights.listed / evidence.people
+    unlisted, people = 1 - weights.listed, max(evidence.people, weights.fewest)
+    same = np.exp(sum(ratios.values(), nothing)) * weights.listed / people
     housemate = np.exp(sum(weights.for_housemates(ratios, evidence.outcomes).values(), nothing))
-    housemate *= unlisted * weights.housemates / evidence.people
+    housemate *= unlisted * weights.housemates / people
     # All who are no candidates differ in what can be compared, and together they still have some weight.
     namesake, other = (
         evidence.has_namesakes * weights.listed,

@@ -34,6 +34,7 @@ _LOGICS = {
     "EMAIL": ("email", ["email"]),
     "ADDRESS": ("address", ["home", "place+number", "place+number+postcode", "place+number+city"]),
 }
+_UNLEARNT = {"OPPORTUNISTIC": Weights(fewest=300), "EMAIL": Weights(), "ADDRESS": Weights(housemates=0)}
 
 
 class Scored(Struct):
@@ -57,7 +58,7 @@ class Matcher:
     ) -> None:
         self.reference, self.logic = reference, logic
         self._corrections, self._threshold = corrections, threshold
-        self.weights = Weights(housemates=0) if logic == "ADDRESS" else Weights()
+        self.weights = _UNLEARNT[logic]
         self.used: tuple[dict[str, str], dict[str, str]] = {}, {}
         """Of the contacts and of the reference: each column that has counted, and its kind."""
         self.unused: dict[str, None] = {}

@@ -19,6 +19,8 @@ _AMONG_COLLEAGUES = {"company": 0.95, "domain": 0.95, "title": 0.5, "first": 0.1
 class Weights(Struct):
     listed: float = 0.5
     """The share of contacts that are in the reference."""
+    fewest: int = 1
+    """A smaller reference is taken to be this large, so that no one in it is likely before any evidence."""
     housemates: float = 0.4
     """Of the others, the share that live with someone who is."""
     stayed: float = 0.8
