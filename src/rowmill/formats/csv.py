@@ -59,7 +59,7 @@ class CsvReader(Reader):
     separator: str | None = None
 
     def chunks(self, data: Input) -> Iterator[Chunk | None]:
-        buffer = _Buffer(self.text_blocks(data), min(2 * MIB, BLOCK) if self.context.small_batches else BLOCK)
+        buffer = _Buffer(self.text_blocks(data), min(MIB, BLOCK) if self.context.small_batches else BLOCK)
         while not self._has_sample(buffer, waiting=not buffer.grow()):
             self._refuse_endless_line(data.name, buffer, 1)
             yield None

@@ -66,6 +66,7 @@ class Matcher:
     def learn(self, texts: Texts, size: int) -> None:
         """From the sample. Raises if there is nothing to match on."""
         contacts = People(texts, recognised(list(texts), self._corrections), size)
+        self._sample = texts, contacts
         kinds = self._kinds(contacts)
         if size and not any(self._is_telling(contacts, ours, theirs) for ours, theirs in kinds.items()):
             wanted = "a name, email, phone, street, id number or LinkedIn profile"
@@ -80,6 +81,10 @@ class Matcher:
         self.reference.settle()
 
     def scores(self, texts: Texts, size: int) -> Iterator[Scored]:
+        sample, contacts = self._sample
+        if size and list(texts) == list(sample) and all(texts[name].equals(sample[name]) for name in texts):
+            yield self._scored(contacts)  # a short list is its own sample
+            return
         columns = recognised(list(texts), self._corrections)
         for start in range(0, size, AT_ONCE):
             part = {name: column.slice(start, AT_ONCE) for name, column in texts.items()}

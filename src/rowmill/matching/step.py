@@ -6,14 +6,13 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from rowmill.core import columns, frames
 from rowmill.core.batch import Batch
-from rowmill.core.document import Setting
 from rowmill.core.errors import RowmillError, UsageError, suggestion
 from rowmill.core.names import folded
 from rowmill.core.options import parse_options
@@ -29,6 +28,9 @@ from rowmill.matching.reasons import reasons
 from rowmill.matching.reference import Reference, read_reference
 from rowmill.matching.texts import texts_of_batch
 from rowmill.matching.values import Array
+
+if TYPE_CHECKING:
+    from rowmill.core.document import Setting
 
 _BANDS = (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99, 1)
 _ADDED = ("match_status", "match_id", "match_confidence", "match_reason")
