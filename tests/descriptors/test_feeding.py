@@ -126,6 +126,18 @@ def test_a_role_that_no_make_has_is_a_reject():
     assert "no make has its role ('z'" in result.reasons[0]
 
 
+def test_a_role_whose_make_takes_only_parameters_is_a_reject():
+    makes = '<make table="t" role="r"/><make table="t" role="q" rowSource="parameters"/>'
+    result = imported(embedded("yield 'q', {'a': 2}", makes, 'isDispatching="True"'))
+    assert "no make has its role ('q'" in result.reasons[0]
+
+
+@pytest.mark.parametrize(("makes", "dropped"), [('<make table="t" rowSource="parameters"/>', 2), ("", 0)])
+def test_records_that_no_make_takes_are_told_of(makes, dropped):
+    result = imported(embedded("yield from [{'a': 1}, {'a': 2}]", makes))
+    assert (result.report.dropped, "records that no make takes: 2 of x" in result.notes) == (dropped, True)
+
+
 def test_rows_that_code_adds_are_counted_as_added():
     maker = "<apply><code>targetTable.addRow({'a': 2.5})</code></apply>"
     result = imported(simple("a:integer", maker), "a\n1\n")

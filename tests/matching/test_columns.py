@@ -256,6 +256,7 @@ def test_field_corrects_the_mapping_in_either_file():
     ("contact", "settings", "message"),
     [
         ({"colour": "red", "city": "Fairview"}, {}, "nothing to match on.*colour .other.*--field"),
+        ([{}, {}], {}, "nothing to match on.*no columns"),
         (NAME, {"match_logic": "EMAIL"}, "must both have an email"),
         (NAME, {"fields": {"emial": "x"}}, "did you mean email"),
         (NAME, {"fields": {"email": "frist_name"}}, "neither file has a column"),

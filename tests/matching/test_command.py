@@ -82,6 +82,11 @@ def test_any_format_gives_the_same_answers(ending):
     assert rows() == list(csv.DictReader(expected.decode().splitlines()))
 
 
+def test_a_file_of_empty_contacts_among_others_comes_out_whole():
+    inputs = [write("a.jsonl", "{}\n{}\n"), write("b.jsonl", '{"name": "Wei Okafor"}\n')]
+    assert [each.status for each in matched(inputs, "people.csv")] == ["none", "none", "matched"]
+
+
 def test_a_bad_contact_is_a_reject_and_no_contacts_is_no_failure():
     write("bad.csv", "name,email\nWei Okafor,wei@example.net\na,b,c\n")
     assert (match(contacts="bad.csv").returncode, len(rows())) == (3, 1)

@@ -149,6 +149,7 @@ class Batch:
 
     def replace(self, records: list[Record] | pl.DataFrame, columns: list[str] | None = None) -> None:
         """Put changed records in place of the present ones, one for one."""
+        assert not isinstance(records, list) or len(records) == len(self), "a step lost count of its records"
         self._lines, self.is_raw, self._parsed = None, False, True
         if isinstance(records, list):
             self._dicts, self.frame, self.columns, self.fixed = records, None, columns, False

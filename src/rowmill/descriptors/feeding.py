@@ -56,7 +56,8 @@ class Feeder:
         self._parameter_lanes = [lane for make, lane in lanes if make.takes_parameters]
         self._roles: dict[Any, list[_Lane]] = {}
         for make, lane in lanes:
-            self._roles.setdefault(make.role, []).extend([] if make.takes_parameters else [lane])
+            if not make.takes_parameters:
+                self._roles.setdefault(make.role, []).append(lane)
         self._parmakers = [self._lane(make, make.parmaker) for make in data.makes if make.parmaker]
         self._watchful = [lane.maker for lane in self._lanes[1:] if lane.maker.ignores]
         fed = self._lanes if self._grammar.sources_name_keys else []
@@ -110,7 +111,9 @@ class Feeder:
             return False
         try:
             yield from self._use_parameters(parameters)
-            if first is not None:
+            if first is not None and not self._lanes:
+                yield from self._drop_all(chain([first], records), reading)
+            elif first is not None:
                 yield from self._lay_out(reading.layout)
                 yield from self._feed(first, records, reading)
         except Exception as error:  # the rest of the source is out of reach, so it cannot be set aside
@@ -148,6 +151,17 @@ class Feeder:
         if layout != self._block.layout:
             yield from self.flush()
             self._block.layout = layout
+
+    def _drop_all(self, records: Iterator[Item], reading: Reading) -> Batches:
+        """No make takes rows, as where a source is read only for its parameters."""
+        count, targets = 0, list(self._targets.values())[:1]
+        for self._line, raw, _ in records:
+            count += 1
+            for target in targets:
+                target.dropped.append(self._block.add(raw, self._line))
+            if len(self._block.raws) >= self._size:
+                yield from self.flush()
+        self._note("records that no make takes", [f"{count:,} of {reading.source_name}"])
 
     def _feed(self, first: Item, records: Iterator[Item], reading: Reading) -> Batches:
         raws, lines, parser, fields = self._block.raws, self._block.lines, self._parser, self._fields
@@ -241,8 +255,6 @@ class Feeder:
         self._reject(row, fault, lanes)
 
     def _reject(self, row: int, fault: Fault, lanes: Sequence[_Lane]) -> None:
-        if not lanes:
-            raise RowmillError(f"a record cannot be read, and no table takes records: {fault}")
         for target in {lane.target: None for lane in lanes}:
             target.faults.append((row, fault))
 

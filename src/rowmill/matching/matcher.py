@@ -82,7 +82,11 @@ class Matcher:
 
     def scores(self, texts: Texts, size: int) -> Iterator[Scored]:
         sample, contacts = self._sample
-        if size and list(texts) == list(sample) and all(texts[name].equals(sample[name]) for name in texts):
+        if (
+            0 < size == contacts.size
+            and list(texts) == list(sample)
+            and all(texts[name].equals(sample[name]) for name in texts)
+        ):
             yield self._scored(contacts)  # a short list is its own sample
             return
         columns = recognised(list(texts), self._corrections)

@@ -27,7 +27,7 @@ from rowmill.matching.options import MatchOptions
 from rowmill.matching.reasons import reasons
 from rowmill.matching.reference import Reference, read_reference
 from rowmill.matching.texts import texts_of_batch
-from rowmill.matching.values import Array
+from rowmill.matching.values import Array, nulls
 
 if TYPE_CHECKING:
     from rowmill.core.document import Setting
@@ -72,14 +72,15 @@ class Match(Step):
         self._statuses, self._bands = Counter[int](), np.zeros(len(_BANDS) - 1, int)
 
     def study(self, sample: Sequence[Batch]) -> None:
-        parts = [frames.frame_of(texts_of_batch(batch)) for batch in sample if len(batch)]
-        texts = frames.columns_of(pl.concat(parts, how="diagonal")) if parts else {}
+        parts = [(texts_of_batch(batch), len(batch)) for batch in sample if len(batch)]
+        names = dict.fromkeys(name for part, _ in parts for name in part)
+        texts = {name: pl.concat([part.get(name, nulls(size)) for part, size in parts]) for name in names}
         known = [*texts, *self._matcher.reference.people.columns.headings]
         for column in self._corrections.keys() - set(map(folded, known)) if texts else ():
             raise UsageError(
                 f"--field: neither file has a column {column}: {suggestion(column, known)}", "fields"
             )
-        self._matcher.learn(texts, len(next(iter(texts.values()), ())))
+        self._matcher.learn(texts, sum(map(len, sample)))
         self._has_learnt = True
 
     def process(self, batch: Batch) -> Batch:
