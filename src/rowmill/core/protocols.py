@@ -13,10 +13,17 @@ from rowmill.core.batch import Batch, Origin
 from rowmill.core.reject import Reject
 
 if TYPE_CHECKING:
+    from rowmill.core.keys import KeyRing
     from rowmill.core.report import Report
     from rowmill.core.tables import Session, Table
 
 Payload = TypeVar("Payload")
+FieldPath = tuple[str, ...]
+"""A field's name, after those of the objects that it is in."""
+
+
+class Public(str):
+    """A note's topic whose items quote no value. A run that conceals values shows the items of no other."""
 
 
 class Context(Struct, frozen=True):
@@ -102,6 +109,17 @@ class Step(ABC):
     """A step that is not `parallel` may `study` this many records from the top before it is given any."""
     paths: Sequence[str] = ()
     """The local files that it reads."""
+
+    marked: Sequence[FieldPath] = ()
+    """Fields that must not leave in clear: a later step must encrypt those that a record has."""
+    keys: KeyRing | None = None
+    """If set, the run's rejects and reports quote no value, and these keys encrypt the rejects' raw text."""
+    conceals = False
+    """Rejects and reports quote no value, though the step lets secret ones go to the sinks on purpose."""
+
+    def left_clear(self, marked: Sequence[FieldPath]) -> Sequence[FieldPath]:
+        """Before the run, it is told which marked fields reach it in clear, and says which leave it so."""
+        return marked
 
     def prepare(self) -> None:  # noqa: B027
         """Called once in each process that runs the step."""
