@@ -1,5 +1,6 @@
 """A log schema: the header that every log has, the body fields, and the events that choose among them."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
@@ -68,6 +69,11 @@ class Event(Struct, frozen=True):
     rules: dict[str, str] = {}
     """For header or body fields, in place of their own rules."""
     description: str = ""
+
+    @property
+    def name(self) -> str:
+        """What follows `setBodyOf`. Letters and digits of any script stay."""
+        return re.sub(r"\W", "_", ":".join(self.key).replace(":", "__"))
 
 
 class LogSchema(Struct, frozen=True):
