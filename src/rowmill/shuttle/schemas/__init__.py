@@ -1,0 +1,1 @@
+"""Log schemas as people write them: in YAML or JSON, or in a Sentinel workbook."""
