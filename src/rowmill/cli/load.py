@@ -6,6 +6,7 @@ import click
 
 from rowmill.cli import flags
 from rowmill.connectors.sql.options import SqlOptions
+from rowmill.core import registry
 from rowmill.formats.base import ReadOptions
 from rowmill.steps.check_options import CheckOptions
 
@@ -26,11 +27,20 @@ _SCHEMA = click.option(
     "--partition-by", metavar="FIELD", multiple=True, help="Make OUTPUT a folder, split by this field."
 )
 @click.option("--max-partitions", metavar="N", type=int, help="More are refused. Default: 10,000.")
+@click.option("--encrypt", metavar="FIELD", multiple=True, help="Encrypt this field. Needs --key-file.")
+@click.option("--key-file", metavar="FILE", help="The keys that rowmill shuttle keygen made, or env:NAME.")
 @flags.of(SqlOptions, "reload", "allow_shrink")
 @flags.delivering
 @flags.running
 @flags.of(ReadOptions)
-def load(places: tuple[str, ...], quiet: bool, debug: bool, **settings: Any) -> int:
+def load(
+    places: tuple[str, ...],
+    encrypt: tuple[str, ...],
+    key_file: str | None,
+    quiet: bool,
+    debug: bool,
+    **settings: Any,
+) -> int:
     """Deliver every record of the inputs to OUTPUT, or set it aside with its line and the reason.
 
     \b
@@ -50,9 +60,16 @@ def load(places: tuple[str, ...], quiet: bool, debug: bool, **settings: Any) -> 
         raise click.UsageError(
             "Missing argument 'OUTPUT'. To check an input without delivering it, use check."
         )
+    if bool(encrypt) != (key_file is not None):
+        raise click.UsageError("--encrypt and --key-file need each other.")
     settings["partition_by"] = ",".join(settings["partition_by"]) or None
     console = Console(quiet=quiet, debug=debug, report=settings["report"])
-    return console.run(lambda: Pipeline(places[:-1], places[-1], **flags.given(settings)))
+
+    def build() -> Pipeline:
+        steps = [registry.find("step", "encrypt")(encrypt, key_file=key_file)] if encrypt else []
+        return Pipeline(places[:-1], places[-1], steps=steps, **flags.given(settings))
+
+    return console.run(build)
 
 
 @click.command(

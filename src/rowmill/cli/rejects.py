@@ -4,6 +4,8 @@ import click
 
 LONGEST_SHOWN = 120
 
+_KEY_FILE = click.option("--key-file", metavar="FILE", help="The keys, if the records are encrypted.")
+
 
 @click.group(
     short_help="Look at rejects, and write them back to be mended.",
@@ -22,21 +24,27 @@ def rejects() -> None:
     default=3,
     help="Records to show of each reason. Default: 3.",
 )
-def show(file: str, samples: int) -> None:
+@_KEY_FILE
+def show(file: str, samples: int, key_file: str | None) -> None:
     """Group the rejects by reason, commonest first."""
     from rowmill.cli.console import answering, printable
     from rowmill.core.report import ReasonCounter
     from rowmill.engine.repair import read_rejects
 
-    counter, sources = ReasonCounter(samples), set()
+    counter, sources, remarks = ReasonCounter(samples), set(), set()
     with answering():
-        for reject, _ in read_rejects(file):
+        for reject, entry in read_rejects(file, key_file):
             counter.add(reject)
             sources.add(reject.source)
+            if entry.raw_encrypted is not None:
+                remarks.add("the records are encrypted: --key-file shows them")
+            elif entry.raw_left_out:
+                remarks.add("the records were left out: they may hold marked fields, and the run had no key")
     reasons = counter.commonest()
     lines = [
         f"{sum(reason.count for reason in reasons):,} rejected from "
-        f"{', '.join(sorted(sources)[:5]) or 'nothing'}"
+        f"{', '.join(sorted(sources)[:5]) or 'nothing'}",
+        *sorted(remarks),
     ]
     for reason in reasons:
         lines += ["", f"{reason.count:7,}  {reason.kind}"]
@@ -45,7 +53,8 @@ def show(file: str, samples: int) -> None:
             place += f", table {reject.table}" if reject.table else ""
             raw = reject.raw.decode(errors="backslashreplace")
             lines.append(f"{'':9}{place}{f' ({reject.fault.detail})' if reject.fault.detail else ''}")
-            lines.append(f"{'':11}{raw[:LONGEST_SHOWN]}{'...' * (len(raw) > LONGEST_SHOWN)}")
+            if raw:
+                lines.append(f"{'':11}{raw[:LONGEST_SHOWN]}{'...' * (len(raw) > LONGEST_SHOWN)}")
     click.echo("\n".join(map(printable, lines)))
 
 
@@ -53,13 +62,14 @@ def show(file: str, samples: int) -> None:
 @click.argument("file", metavar="REJECTS")
 @click.argument("output", metavar="OUT")
 @click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
-def export(file: str, output: str, overwrite: bool) -> None:
+@_KEY_FILE
+def export(file: str, output: str, overwrite: bool, key_file: str | None) -> None:
     """Write the rejected records to OUT in their own format, header included."""
     from rowmill.cli.console import answering, printable
     from rowmill.engine.repair import export_rejects
 
     with answering():
-        done = export_rejects(file, output, overwrite=overwrite)
+        done = export_rejects(file, output, overwrite=overwrite, key_file=key_file)
     for name, count in done.files.items():
         click.echo(printable(f"{count:,} records -> {name.removeprefix('/dev/')}"), err=True)
     for warning in done.warnings or ([] if done.files else ["there are no rejects to export"]):

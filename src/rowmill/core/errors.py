@@ -15,6 +15,8 @@ class RowmillError(Exception):
 
     report: Report | None = None
     """What the run had done when it failed; None if it had not begun."""
+    header: Sequence[str] = ()
+    """The columns of the batch on which a step failed, which the text may list."""
 
     def __init__(self, text: str, traceback: Sequence[str] = ()) -> None:
         super().__init__(text)

@@ -23,7 +23,7 @@ FieldPath = tuple[str, ...]
 
 
 class Public(str):
-    """A note's topic whose items quote no value. A run that conceals values shows the items of no other."""
+    """A note's topic whose items have no value outside quotes. A run with secrets shows no other's items."""
 
 
 class Context(Struct, frozen=True):
@@ -47,6 +47,8 @@ class Context(Struct, frozen=True):
     """A step or sink would rather save memory than the fixed cost of a batch."""
     tables: Sequence[Table] = ()
     """For sinks: what the sources declare."""
+    conceals: bool = False
+    """Raw text holds secrets, and must not be written to a temporary file as it is."""
     sessions: list[Session] = []
     """One list for the run. A database adds its own in `open`; a source reads it once `chunks` starts."""
 
@@ -124,6 +126,10 @@ class Step(ABC):
     def prepare(self) -> None:  # noqa: B027
         """Called once in each process that runs the step."""
 
+    def ends_sample(self, batch: Batch) -> bool:
+        """Whether, with this batch, it has enough to study before `sample_size` is reached."""
+        return False
+
     def study(self, sample: Sequence[Batch]) -> None:  # noqa: B027
         """The same records, however the input was cut into batches. What it does to them is not kept."""
 
@@ -136,7 +142,7 @@ class Step(ABC):
         return ()
 
     def account(self, report: Report) -> None:  # noqa: B027
-        """After `finish`: it may add to the report's findings and charts."""
+        """After `finish`: it may add to the report's findings and charts, which count, and name no value."""
 
 
 class Parcel(Struct, Generic[Payload]):

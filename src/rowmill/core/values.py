@@ -194,3 +194,17 @@ def _or_repr(value: Any) -> Any:
         return decode(encode(value))
     except UNWRITABLE:
         return repr(value)
+
+
+def double_text(number: float) -> str:
+    """A finite number as ECMAScript's Number::toString writes it."""
+    text = repr(number)
+    if "e" not in text:
+        return text.removesuffix(".0") if number else "0"
+    mantissa, _, power = text.partition("e")
+    exponent, digits, sign = int(power), mantissa.lstrip("-").replace(".", ""), "-" * (number < 0)
+    if 0 < exponent < 21:
+        return sign + digits.ljust(exponent + 1, "0")
+    if -7 < exponent < 0:
+        return f"{sign}0.{'0' * (-exponent - 1)}{digits}"
+    return f"{mantissa}e{exponent:+}"

@@ -16,6 +16,7 @@ from rowmill.engine.job import Encoded, Outcome, encode
 from rowmill.engine.ledger import Ledger
 from rowmill.engine.pace import Pace
 from rowmill.engine.reject_file import RejectFile
+from rowmill.engine.secrecy import Note
 from rowmill.engine.watcher import Watcher
 
 if TYPE_CHECKING:
@@ -32,7 +33,10 @@ class Delivery:
         rejects: RejectFile,
         watcher: Watcher,
         rate: float | None,
+        note: Note,
     ) -> None:
+        """`note` takes what steps have to say."""
+        self._note = note
         self._sinks = sinks
         self._ledger = ledger
         self._rejects = rejects
@@ -73,7 +77,7 @@ class Delivery:
         self.tables.see(outcome.origin)
         self._ledger.enter(outcome)
         for topic, items in outcome.notes.items():
-            self._context.note(topic, items)
+            self._note(topic, items)
         self._set_aside(outcome.rejects, None)
         for number, sink in enumerate(self._sinks):
             if not self.tables.is_for(sink, outcome.origin):
@@ -169,7 +173,7 @@ class Delivery:
         if rejects:
             rejects.sort(key=lambda reject: (reject.source, reject.line))
             one_of_several = number is not None and len(self._sinks) > 1
-            self._rejects.write(rejects, self._sinks[number or 0].name if one_of_several else None)
+            rejects = self._rejects.write(rejects, self._sinks[number or 0].name if one_of_several else None)
             self._ledger.reject(rejects, number)
             self._watcher.rejected(rejects)
             self._ledger.check_count()

@@ -10,6 +10,7 @@ from rowmill.core import values
 from rowmill.core.batch import Batch
 from rowmill.core.protocols import Chunk, Context, Source, Step
 from rowmill.engine.pipeline import Pipeline
+from rowmill.engine.secrecy import HIDDEN, Secrecy, handles_secrets
 from rowmill.formats.base import Decoded
 
 READ, SHOWN = 100, 5
@@ -20,7 +21,10 @@ class Peek(Step):
 
     parallel = False
 
-    def __init__(self, step: Step | None) -> None:
+    def __init__(self, step: Step | None, secrecy: Secrecy | None = None, hidden: bool = False) -> None:
+        """`hidden` says that its records may have secrets in clear."""
+        self._secrecy, self._hidden, self.conceals = secrecy, hidden, secrecy is not None
+        self.marked = step.marked if step else ()
         self._step = step
         self.label = step.label if step else "source"
         self.count = 0
@@ -38,12 +42,15 @@ class Peek(Step):
         table = batch.origin.table
         records = batch.part(slice(0, max(SHOWN - self._shown[table], 0))).dicts()
         self._shown[table] += len(records)
-        self.lines += [
-            f"{table}: " * bool(table) + values.lenient_line(record).decode() for record in records
-        ]
-        self.lines += [
-            f"rejected, line {each.line:,}: {each.fault}" for each in batch.rejects[before:][:SHOWN]
-        ]
+        if not self._hidden:
+            self.lines += [
+                f"{table}: " * bool(table) + values.lenient_line(record).decode() for record in records
+            ]
+        elif not self.lines:
+            self.lines.append(HIDDEN)
+        for reject in batch.rejects[before:][:SHOWN]:
+            shown = self._secrecy.reject(reject) if self._secrecy else reject
+            self.lines.append(f"rejected, line {shown.line:,}: {shown.fault}")
         self.count += len(batch)
         return batch
 
@@ -77,7 +84,10 @@ class _Beginning(Source):
 
 def dry_run(pipeline: Pipeline) -> tuple[Pipeline, list[Peek]]:
     """A pipeline to run in its place, and what will hold the results."""
-    peeks = [Peek(None), *map(Peek, pipeline.steps)]
+    steps, secrecy = [None, *pipeline.steps], pipeline.secrecy
+    last = max((place for place, step in enumerate(steps) if step and handles_secrets(step)), default=0)
+    last = len(steps) if secrecy and secrecy.left_clear else last
+    peeks = [Peek(step, secrecy, hidden=place < last) for place, step in enumerate(steps)]
     peeks[0].expected_names = pipeline.steps[0].expected_names if pipeline.steps else ()
     sources = [_Beginning(source) for source in pipeline.sources]
     return Pipeline(sources, DiscardSink(), steps=peeks, rejects=os.devnull, max_rejects="100%"), peeks

@@ -61,7 +61,11 @@ class Job(Struct, frozen=True):
 
 def apply_steps(steps: Sequence[Step], batch: Batch) -> Batch:
     for step in steps:
-        batch = step.process(batch)
+        try:
+            batch = step.process(batch)
+        except RowmillError as error:
+            error.header = batch.columns or ()
+            raise
         if missing := batch.read + batch.added - len(batch) - len(batch.rejects) - batch.dropped:
             raise RowmillError(f"the step {type(step).__name__} lost count of {abs(missing):,} records")
     return batch

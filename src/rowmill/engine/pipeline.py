@@ -18,6 +18,7 @@ from rowmill.engine import report_file
 from rowmill.engine.dispatch import Workers
 from rowmill.engine.ledger import RejectLimit
 from rowmill.engine.run import Run
+from rowmill.engine.secrecy import Secrecy
 from rowmill.engine.watcher import Watcher
 from rowmill.formats.base import ReadOptions, format_of
 
@@ -38,7 +39,8 @@ class Pipeline:
     """Takes every record of `inputs` through `steps` to each of `outputs`.
 
     An input is a path, a URL, `-`, an iterable of dicts or a data frame. The other arguments mean what the
-    command's flags of the same names mean. `schema` is checked after `steps`.
+    command's flags of the same names mean. `schema` is checked after `steps`, but before any `encrypt`
+    that ends them.
     """
 
     def __init__(
@@ -75,10 +77,11 @@ class Pipeline:
         self.timeout = timeout
         self._used = False
         if schema is not None:
-            self.steps.append(registry.find("step", "check")(schema, **checking))
+            self.steps.insert(self._place_of_check(), registry.find("step", "check")(schema, **checking))
         elif checking:
             raise UsageError(f"--{next(iter(checking)).replace('_', '-')} needs --schema")
         self._check_settings()
+        self.secrecy = Secrecy.of(self.steps, self.sinks)
 
     def run(self, watcher: Watcher | None = None) -> Report:
         """Run it, once. A failure raises `RowmillError`, whose `report` says what was delivered."""
@@ -86,6 +89,15 @@ class Pipeline:
             raise UsageError("a pipeline runs once: make a new one")
         self._used = True
         return Run(self, watcher or Watcher()).execute()
+
+    def _place_of_check(self) -> int:
+        """A schema's rules are about values, which a token would break."""
+        place = len(self.steps)
+        while place and getattr(last := self.steps[place - 1], "keys", None):
+            if not isinstance(last, registry.find("step", "encrypt")):
+                break
+            place -= 1
+        return place
 
     def _check_settings(self) -> None:
         if not self.sinks:

@@ -55,7 +55,8 @@ class Profile(Step):
     label = "profile"
     parallel = False
 
-    def __init__(self) -> None:
+    def __init__(self, shows_values: bool = True) -> None:
+        self.shows_values = shows_values
         self.records = 0
         self.columns: dict[str, ColumnProfile] = {}
 

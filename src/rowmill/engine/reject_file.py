@@ -2,10 +2,9 @@
 
 import os
 from base64 import b64encode
-from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
-from typing import BinaryIO, cast
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 import msgspec
 
@@ -13,8 +12,13 @@ from rowmill.core.errors import os_errors
 from rowmill.core.files import DirectFile, is_special, sync_folder
 from rowmill.core.location import readable
 from rowmill.core.reject import Reject
+from rowmill.engine.secrecy import Secrecy
 
-VERSION = 1
+if TYPE_CHECKING:
+    from rowmill.core.keys import KeyRing
+
+VERSION = 2
+"""Of a concealed entry, which a reader of version 1 would take for an empty record. Others are of 1."""
 
 
 class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -37,22 +41,35 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
     truncated: bool = False
     raw: str | None = None
     raw_base64: str | None = None
+    raw_encrypted: str | None = None
+    header_encrypted: str | None = None
+    detail_encrypted: str | None = None
+    raw_left_out: bool = False
+    """The record may hold secrets, and the run had no key."""
 
 
 class RejectFile:
     """Made at the first reject, readable by its owner alone, and never over another file."""
 
-    def __init__(self, wanted: str) -> None:
+    def __init__(self, wanted: str, secrecy: Secrecy | None = None) -> None:
+        self._secrecy = secrecy
         self.path: str | None = None
         self._wanted = wanted
         self._file: BinaryIO | None = None
 
-    def write(self, rejects: Iterable[Reject], output: str | None = None) -> None:
-        lines = msgspec.json.Encoder().encode_lines([_entry(reject, output) for reject in rejects])
+    def write(self, rejects: list[Reject], output: str | None = None) -> list[Reject]:
+        """Gives them back as they may be shown."""
+        shown = list(map(self._secrecy.reject, rejects)) if self._secrecy else rejects
+        entries = [_entry(reject, output) for reject in shown]
+        if self._secrecy:
+            for entry, reject in zip(entries, rejects, strict=True):
+                _add_encrypted(entry, reject, self._secrecy.keys)
+        lines = msgspec.json.Encoder().encode_lines(entries)
         with os_errors(f"write the reject file {readable(self.path or self._wanted)}"):
             self._file = self._file or self._create()
             self._file.write(lines)
             self._file.flush()
+        return shown
 
     def sync(self) -> None:
         if self._file and self.path and not is_special(self.path):
@@ -94,7 +111,7 @@ def default_path(output_path: str | None, source_name: str) -> str:
 def _entry(reject: Reject, output: str | None) -> Entry:
     fault = reject.fault
     entry = Entry(
-        version=VERSION,
+        version=1,
         source=reject.source,
         line=reject.line,
         field=fault.field,
@@ -116,3 +133,12 @@ def _entry(reject: Reject, output: str | None) -> Entry:
     except UnicodeDecodeError:
         entry.raw_base64 = b64encode(reject.raw).decode()
     return entry
+
+
+def _add_encrypted(entry: Entry, reject: Reject, keys: "KeyRing | None") -> None:
+    entry.version, entry.raw, entry.raw_left_out = VERSION, None, keys is None
+    if keys:
+        header, detail = reject.layout.header, reject.fault.detail
+        entry.raw_encrypted = keys.encrypt_bytes(bytes(reject.raw))
+        entry.header_encrypted = header and keys.encrypt(header)
+        entry.detail_encrypted = detail and keys.encrypt(detail)

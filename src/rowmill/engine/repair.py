@@ -14,6 +14,7 @@ from rowmill.connectors.file_output import FileOutput
 from rowmill.core import registry, values
 from rowmill.core.errors import RowmillError, UsageError, os_errors
 from rowmill.core.files import DirectFile, WholeFile
+from rowmill.core.keys import KeyFile, KeyRing, Undecryptable
 from rowmill.core.location import readable
 from rowmill.core.protocols import Context
 from rowmill.core.reject import Fault, Layout, Reject
@@ -28,6 +29,7 @@ _WRITTEN_AS = {
     "xlsx": ("xlsx",),
 }
 _WRITTEN_AS["text"] = ("txt",)
+_WRITTEN_AS["logs"] = ("log",)
 _WRITTEN_AS["parquet"] = _WRITTEN_AS["jsonl"]
 
 
@@ -37,7 +39,9 @@ class Exported(msgspec.Struct):
     warnings: list[str]
 
 
-def read_rejects(path: str) -> Iterator[tuple[Reject, Entry]]:
+def read_rejects(path: str, key_file: KeyFile | None = None) -> Iterator[tuple[Reject, Entry]]:
+    """A reject has no text where its entry has `raw_left_out`, or still has `raw_encrypted`."""
+    keys = None if key_file is None else KeyRing.read(key_file)
     decode = msgspec.json.Decoder(Entry).decode
     with os_errors(f"read {readable(path)}"), open(path, "rb") as file:
         for number, line in enumerate(file, 1):
@@ -52,6 +56,13 @@ def read_rejects(path: str) -> Iterator[tuple[Reject, Entry]]:
                 ) from None
             if entry.version > VERSION:
                 raise RowmillError(f"{readable(path)} was written by a newer rowmill: upgrade")
+            if keys and entry.raw_encrypted is not None:
+                try:
+                    raw, entry.raw_encrypted = keys.decrypt_bytes(entry.raw_encrypted), None
+                    entry.header = entry.header_encrypted and keys.decrypt(entry.header_encrypted)
+                    entry.detail = entry.detail_encrypted and keys.decrypt(entry.detail_encrypted)
+                except Undecryptable as error:
+                    raise RowmillError(f"{readable(path)}, line {number:,}: the record {error}") from None
             fault = Fault(entry.reason, entry.field, entry.detail, entry.code)
             layout = Layout(entry.format, entry.header, entry.separator, entry.encoding, entry.spent_flags)
             yield (
@@ -63,18 +74,25 @@ def read_rejects(path: str) -> Iterator[tuple[Reject, Entry]]:
 
 
 def export_rejects(
-    path: str | os.PathLike[str], output: str | os.PathLike[str], *, overwrite: bool = False
+    path: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    overwrite: bool = False,
+    key_file: KeyFile | None = None,
 ) -> Exported:
     """Inputs with different headers go to OUTPUT, OUTPUT.2 and so on. A record is written once."""
     path, output = os.fspath(path), os.fspath(output)
     if os.path.realpath(path) == os.path.realpath(output):
         raise UsageError(f"{readable(path)} cannot be its own export")
+    if key_file is not None and os.path.realpath(key_file) == os.path.realpath(output):
+        raise UsageError(f"{readable(output)} is the key file: give the export another name")
     files: dict[Layout, _File] = {}
     repeats: Counter[tuple[str, int, bytes]] = Counter()
     whole: dict[tuple[str, int, bytes], int] = {}
     truncated, tables = [], dict[str, None]()
     with ExitStack() as cleanup, os_errors(f"write {readable(output)}"):
-        for reject, entry in read_rejects(path):
+        for reject, entry in read_rejects(path, key_file):
+            _require_text(entry, path)
             if reject.parts > 1 or entry.output or reject.table:
                 key = (reject.source, reject.line, reject.raw)
                 repeats[key] += 1
@@ -116,17 +134,31 @@ def export_rejects(
     return Exported({file.name: file.count for file in files.values()}, warnings)
 
 
+def _require_text(entry: Entry, path: str) -> None:
+    if entry.raw_encrypted is not None:
+        raise UsageError(f"the records in {readable(path)} are encrypted: pass --key-file")
+    if entry.raw_left_out:
+        raise RowmillError(
+            f"{readable(path)} has no records, since they may hold marked fields and the run had no key: "
+            "take them from the input by their lines, or run it again with --key-file"
+        )
+
+
 def _name(output: str, layout: Layout, number: int) -> str:
     allowed = _WRITTEN_AS.get(layout.format, (layout.format,))
     if output == "-" and number == 0:
         return "/dev/stdout"
-    fits = (layout.format == "text" or format_of(output) in (*allowed, None)) and not output.lower().endswith(
-        ".gz"
+    fits = layout.format == "logs" or (
+        (layout.format == "text" or format_of(output) in (*allowed, None)) and not _is_gzip(output)
     )
     if output == "-" or (number == 0 and not fits):
         raise UsageError(f"these rejects are written as {allowed[0]}: name a file that ends in .{allowed[0]}")
     stem, ending = os.path.splitext(output)
     return f"{stem}.{number + 1}{ending if fits else '.' + allowed[0]}" if number else output
+
+
+def _is_gzip(name: str) -> bool:
+    return name.lower().endswith(".gz")
 
 
 class _File:
@@ -136,11 +168,11 @@ class _File:
         file: Any = self._whole.file if self._whole else DirectFile(name)
         if layout.encoding:
             file = codecs.EncodedFile(file, "utf-8", layout.encoding)
-        is_array = layout.format not in ("csv", "text") and format_of(name) == "json"
+        is_array = layout.format not in ("csv", "text", "logs") and format_of(name) == "json"
         writer = registry.find(
             "writer", "xlsx" if layout.format == "xlsx" else "json" if is_array else "jsonl"
         )()
-        self._output = FileOutput(file, writer, False, Context(print, lambda *_: None))
+        self._output = FileOutput(file, writer, _is_gzip(name), Context(print, lambda *_: None))
         self._write: Callable[[bytes], None]
         if layout.format == "xlsx":
             self._write = lambda raw: writer.write_row(values.decode(raw))

@@ -23,13 +23,13 @@ def check_name(path: str) -> None:
         raise UsageError(f"the report's name must end in .json or .html, unlike {readable(path)}", "report")
 
 
-def profile_for(path: str | None) -> Profile | None:
+def profile_for(path: str | None, shows_values: bool) -> Profile | None:
     """The step that a page needs at the end of the pipeline."""
     if not _is_page(path):
         return None
     from rowmill.engine.profile import Profile
 
-    return Profile()
+    return Profile(shows_values)
 
 
 def replace_stale(report: Report, path: str) -> None:

@@ -43,9 +43,13 @@ class Run:
         self._ledger = Ledger(self._report, self._sinks, pipeline.max_rejects)
         beside = next((sink.path for sink in self._sinks if sink.path), None)
         wanted = pipeline.rejects or reject_file.default_path(beside, self._sources[0].name)
-        self._rejects = reject_file.RejectFile(wanted)
-        self._delivery = Delivery(self._sinks, self._ledger, self._rejects, watcher, pipeline.rate)
-        self._profile = report_file.profile_for(pipeline.report)
+        self._secrecy = secrecy = pipeline.secrecy
+        self._note = secrecy.noting(self._ledger.note) if secrecy else self._ledger.note
+        self._rejects = reject_file.RejectFile(wanted, secrecy)
+        self._delivery = Delivery(
+            self._sinks, self._ledger, self._rejects, watcher, pipeline.rate, self._note
+        )
+        self._profile = report_file.profile_for(pipeline.report, shows_values=not secrecy)
         self._sampler = Sampler()
         self._may_report = False
         self._positions: dict[Source, object] = {}
@@ -61,6 +65,7 @@ class Run:
                 source.ack(position)
         except BaseException as error:
             failure = error.as_error() if isinstance(error, Stop) else error
+            failure = self._secrecy.failure(failure) if self._secrecy else failure
             self._delivery.abort()
         self._rejects.close()
         self._report.reject_file = self._rejects.path and readable(self._rejects.path)
@@ -81,7 +86,7 @@ class Run:
         pipeline = self._pipeline
         context = Context(
             self._notify,
-            self._ledger.note,
+            self._note,
             pipeline.overwrite,
             pipeline.timeout,
             (pipeline.steps or self._sinks)[0].expected_names,
@@ -90,6 +95,7 @@ class Run:
             len(self._sources) == 1,
             any(step.small_batches for step in pipeline.steps)
             or any(sink.small_batches for sink in self._sinks),
+            conceals=bool(self._secrecy),
         )
         for path in filter(None, (pipeline.report, pipeline.rejects)):
             require_folder(path)
@@ -97,7 +103,8 @@ class Run:
         for source in self._sources:
             source.open(context)
         tables = [table for source in self._sources if source.declares_tables for table in source.tables]
-        context = structs.replace(context, tables=tables)
+        note = self._secrecy.noting(self._ledger.note, for_sinks=True) if self._secrecy else self._note
+        context = structs.replace(context, tables=tables, note=note)
         self._refuse_clashing_paths(tables)
         self._delivery.open(context, lambda: self._watcher.progress(self._report, self._fraction))
 
@@ -177,6 +184,8 @@ class Run:
             self._delivery.deliver(batch)
 
     def _close_ledger(self, failure: BaseException | None) -> None:
+        if self._secrecy:
+            self._report.findings = list(map(self._secrecy.text, self._report.findings))
         self._ledger.close(self._describe(failure) if failure else None)
         usual = 2 if isinstance(failure, UsageError) else self._report.exit_code
         self._report.exit_code = self._watcher.exit_code(usual)
@@ -203,6 +212,7 @@ class Run:
         return failure
 
     def _notify(self, text: str) -> None:
+        text = self._secrecy.text(text) if self._secrecy else text
         if text not in self._report.notices and len(self._report.notices) < MOST_NOTICES:
             self._report.notices.append(text)
             self._watcher.notice(text)

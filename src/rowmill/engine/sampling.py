@@ -24,7 +24,7 @@ class Sampler:
                 self._held.setdefault(step, []).append(batch)
                 records, rejects = self._counts.get(step, (0, 0))
                 records, rejects = self._counts[step] = records + len(batch), rejects + len(batch.rejects)
-                if records >= step.sample_size or rejects >= MOST_REJECTS:
+                if step.ends_sample(batch) or records >= step.sample_size or rejects >= MOST_REJECTS:
                     yield from self.release(steps[number:])
                 return
             batch = apply_steps([step], batch)

@@ -19,13 +19,14 @@ from rowmill.core.schema.casts import dtype_of
 from rowmill.core.schema.model import Schema
 from rowmill.core.spelling import with_cells_spelt
 from rowmill.core.spool import Spool
+from rowmill.engine.secrecy import SealedSpool
 
 
 class TwoPass:
     def __init__(self, sink: Sink[Any], context: Context) -> None:
         self._sink = sink
         self._context = context
-        self._spool = Spool()
+        self._spool = SealedSpool() if context.conceals else Spool()
         self._held: list[int] = []
         self._values: dict[str, columns.Column] = {}
         """Every column, in order, with what was seen of it in dicts."""

@@ -12,7 +12,7 @@ import polars as pl
 from rowmill.core import frames, spelling
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError
-from rowmill.core.protocols import Chunk
+from rowmill.core.protocols import Chunk, Public
 from rowmill.formats.base import MIB, Decoded, Input, Reader, Writer
 from rowmill.formats.csv_dialect import LINE, Dialect, find_separator
 from rowmill.formats.csv_rows import RowReader, Shape
@@ -140,7 +140,7 @@ class CsvReader(Reader):
             ):
                 raise RowmillError(f"{name}: the header, at line {header.line:,}, has a stray quote")
             shape, text = Shape.of(header, sample[index + 1 :]), raw.decode()
-            self.context.note("passed over above the header", describe(sample[:index], name))
+            self.context.note(Public("passed over above the header"), describe(sample[:index], name))
         columns = Columns(name, None if index is None else header.cells, shape.columns, options, self.context)
         rows = RowReader(
             name, dialect, shape, columns, options.layout("csv", text, dialect.separator), options
@@ -176,7 +176,7 @@ class CsvReader(Reader):
         rows = [Row(n, [text.decode(errors="replace")]) for n, text in lines if not dialect.is_blank(text)]
         batch.read += len(rows)
         batch.dropped += len(rows)
-        self.context.note("dropped as the footer", describe(rows, batch.origin.source))
+        self.context.note(Public("dropped as the footer"), describe(rows, batch.origin.source))
 
 
 class TsvReader(CsvReader):

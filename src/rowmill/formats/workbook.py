@@ -18,7 +18,7 @@ from rowmill.core import values
 from rowmill.core.batch import Batch, Origin
 from rowmill.core.errors import RowmillError, suggestion
 from rowmill.core.names import match_names
-from rowmill.core.protocols import Chunk
+from rowmill.core.protocols import Chunk, Public
 from rowmill.core.reject import Fault, Layout
 from rowmill.formats.base import Decoded, Input, Reader
 from rowmill.formats.header import (
@@ -65,8 +65,8 @@ class WorkbookReader(Reader):
         index = find_header(data.name, sample, self.options, self.context.expected_names)
         header = None if index is None else sample[index].cells
         rows = rows if index is None else rows[index + 1 :]
-        self.context.note("passed over above the header", describe(sample[: index or 0], data.name))
-        self.context.note("dropped as the footer", describe(_as_text(footer), data.name))
+        self.context.note(Public("passed over above the header"), describe(sample[: index or 0], data.name))
+        self.context.note(Public("dropped as the footer"), describe(_as_text(footer), data.name))
         columns = Columns(data.name, header, len(sample[0].cells), self.options, self.context)
         used = columns.in_use([n for n in columns.unused if any(cells[n] is not None for _, cells in rows)])
         names = [columns.names[n] for n in used]

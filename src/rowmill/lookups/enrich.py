@@ -13,7 +13,7 @@ from rowmill.core.document import Setting
 from rowmill.core.errors import RowmillError, UsageError, suggestion
 from rowmill.core.names import match_names
 from rowmill.core.options import Options, parse_options
-from rowmill.core.protocols import Step
+from rowmill.core.protocols import Public, Step
 from rowmill.core.reject import Fault
 from rowmill.core.values import quoted, text_of
 from rowmill.engine.pipeline import Pipeline, run_quietly
@@ -126,7 +126,9 @@ class Enrich(FieldStep):
         yield from super().finish()
         if self._last is not None and self._misses and self._on_miss != "reject":
             name = self._options.lookup or self._options.file
-            self._last.note(f"not found in {name}", [f"{self._misses:,} of {self._records:,} records"])
+            self._last.note(
+                Public(f"not found in {name}"), [f"{self._misses:,} of {self._records:,} records"]
+            )
             yield self._last
 
     def _add(self, batch: Batch, added: dict[str, pl.Series]) -> dict[int, Fault]:

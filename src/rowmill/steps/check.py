@@ -12,7 +12,7 @@ from rowmill.core.document import Setting
 from rowmill.core.errors import RowmillError, suggestion
 from rowmill.core.names import match_names
 from rowmill.core.options import parse_options
-from rowmill.core.protocols import Step
+from rowmill.core.protocols import Public, Step
 from rowmill.core.reject import Fault
 from rowmill.core.schema.casts import Cells
 from rowmill.core.schema.rules import Checker
@@ -122,7 +122,7 @@ class Check(Step):
                     f"{batch.origin.source} has no column {', '.join(missing[:10])}{hint}. {advice}"
                 )
             batch.absent = missing
-            batch.note("not in the header, so empty", missing)
+            batch.note(Public("not in the header, so empty"), missing)
         return found
 
     def _tell_of(self, batch: Batch, extras: list[str]) -> None:
@@ -133,7 +133,7 @@ class Check(Step):
                 "Add them to it, or pass --extra-columns ignore or keep"
             )
         batch.note(
-            "kept unchecked, outside the schema" if policy == "keep" else "left out, outside the schema",
+            Public(f"{'kept unchecked' if policy == 'keep' else 'left out'}, outside the schema"),
             extras,
         )
 

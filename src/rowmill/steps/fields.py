@@ -8,8 +8,8 @@ from rowmill.core import columns, frames
 from rowmill.core.batch import Batch
 from rowmill.core.document import Setting
 from rowmill.core.errors import RowmillError, UsageError, suggestion
-from rowmill.core.names import match_names
-from rowmill.core.protocols import Step
+from rowmill.core.names import folded, match_names
+from rowmill.core.protocols import FieldPath, Step
 from rowmill.core.reject import Fault
 
 
@@ -69,6 +69,11 @@ class Rename(FieldStep):
     @classmethod
     def from_file(cls, setting: Setting) -> "Rename":
         return cls(setting.texts(dict[str, str]))
+
+    def left_clear(self, marked: Sequence[FieldPath]) -> Sequence[FieldPath]:
+        """The old name stays marked too, as a JSON record may spell it in a way that is not renamed."""
+        new = {folded(old): name for old, name in self._new.items()}
+        return [*marked, *((new[folded(first)], *rest) for first, *rest in marked if folded(first) in new)]
 
     def process(self, batch: Batch) -> Batch:
         new = {spelling: self._new[name] for name, spelling in self.find(batch).items()}
