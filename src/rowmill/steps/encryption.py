@@ -156,7 +156,7 @@ class _CipherStep(Step):
     def _missing(self, source: str, field: FieldPath, where: str) -> RowmillError:
         return RowmillError(
             f"{self.label}: {source} has no field {'.'.join(field)} in {where}. "
-            "Correct the name, or set the step's allow-missing"
+            "Correct its spelling, or give the step allow-missing"
         )
 
 

@@ -1,0 +1,220 @@
+"""A canary is put where each kind of failure would quote it, and looked for in all that the run leaves."""
+
+import gzip
+import json
+import sqlite3
+import tempfile
+import traceback
+from base64 import b64encode
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import xlsxwriter
+
+import rowmill
+from rowmill.core.keys import generate_key
+from rowmill.core.protocols import Step
+from rowmill.core.reject import Fault, Layout, Reject
+from rowmill.engine.reject_file import RejectFile
+from rowmill.engine.secrecy import Secrecy
+from tests.support import running
+from tests.support.running import read_jsonl, write
+
+CANARY = "c4nary"
+SECRET = f"{CANARY}@example.com"
+TRACES = [CANARY.encode(), *(b64encode(b"..."[:shift] + SECRET.encode())[4:-4] for shift in range(3))]
+CSV = f"id,email\n1,{SECRET}\n2,{SECRET}\n"
+JSONL = f'{{"id": 1, "email": "{SECRET}"}}\n' * 2
+
+
+def checking(**field):
+    return {"check": {"schema": {"fields": [{"name": "id", "type": "string"}, {"name": "email", **field}]}}}
+
+
+def leaks(*said):
+    places = {str(path): path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    places = {name: data for name, data in places.items() if not name.startswith("in.")}
+    places |= {f"stream {number}": str(each).encode() for number, each in enumerate(said)}
+    return [name for name, data in places.items() if any(trace in data for trace in TRACES)]
+
+
+@pytest.fixture(autouse=True)
+def ring():
+    return generate_key("k")
+
+
+CASES = {
+    "type": ("in.csv", CSV, [checking(type="integer")], {}, "not an integer"),
+    "unique": ("in.csv", CSV, [checking(type="string", constraints={"unique": True})], {}, "not unique"),
+    "sql": ("in.jsonl", JSONL, [{"derive": {"n": "CAST(email AS INT)"}}], {}, "cannot work out"),
+    "python": ("in.jsonl", JSONL, [{"apply": "int(row['email'])"}], {}, "ValueError"),
+    "exit": ("in.jsonl", JSONL, [{"apply": "raise SystemExit(row['email'])"}], {}, "called exit()"),
+    "set-up": (
+        "in.csv",
+        CSV,
+        [{"apply": {"code": "pass", "setup": "int(open('in.csv').read())"}}],
+        {},
+        "ValueError",
+    ),
+    "cut json": ("in.jsonl", JSONL + JSONL[:35], [], {}, "not valid JSON"),
+    "not utf-8": ("in.csv", CSV.encode() + b"\xff," + SECRET.encode(), [], {}, "UTF-8"),
+    "too long": ("in.jsonl", JSONL + SECRET * 99, [], {"max-record-bytes": 200}, "longer than"),
+    "ragged": ("in.csv", CSV + f"3,x,{SECRET}\n", [], {}, "has 3 fields"),
+    "title": ("in.csv", f"Export for {SECRET}\n\n{CSV}", [], {}, "above the header: in.csv line 1"),
+    "footer": ("in.csv", f"{CSV}by,{SECRET}\n", [], {"skip-footer": 1}, "footer: in.csv line 4"),
+    "no header": ("in.csv", CSV[9:], [], {}, "looks like a record"),
+    "record as header": ("in.csv", f"ana,{CANARY}\nbo,x\n", [], {}, "no field email"),
+    "record as header, listed": (
+        "in.csv",
+        f"ana,{CANARY}\nbo,x\n",
+        [{"select": ["email"]}],
+        {},
+        "choices are",
+    ),
+    "record as header, checked": (
+        "in.csv",
+        f"ana,{CANARY}\nbo,x\n",
+        [checking(type="string")],
+        {},
+        "read as",
+    ),
+    "lookup": (
+        "in.csv",
+        CSV,
+        [{"enrich": {"file": "known.csv", "key": "k", "on": "email", "on-miss": "reject"}}],
+        {},
+        "not in the lookup",
+    ),
+}
+
+
+@pytest.mark.parametrize(("name", "content", "steps", "options", "told"), CASES.values(), ids=CASES)
+def test_no_failure_shows_a_value(name, content, steps, options, told):
+    write("known.csv", "k,v\na,b\n")
+    pipeline = {
+        "source": {"path": write(name, content), **options},
+        "steps": [*steps, {"encrypt": {"key-file": "k", "fields": ["email"]}}],
+        "sinks": ["-", "out.csv"],
+    }
+    result = running.rowmill("run", write("p.yaml", json.dumps(pipeline)), "--debug", "--report", "r.html")
+    assert told in result.stderr and Path("r.html").exists()
+    assert leaks(result.stdout, result.stderr) == []
+
+
+def test_a_dry_run_shows_records_only_once_they_are_encrypted(ring):
+    steps = [
+        {"apply": "row['id'] == '1' or int(row['email'])\nreturn row"},
+        {"encrypt": {"key-file": "k", "fields": "email"}},
+    ]
+    write("p.yaml", json.dumps({"source": write("in.csv", CSV), "steps": steps, "sink": "out.csv"}))
+    result = running.rowmill("run", "p.yaml", "--dry-run")
+    assert ring.encrypt(SECRET).encode() in result.stdout and b"line 3: ValueError" in result.stdout
+    assert leaks(result.stdout, result.stderr) == []
+
+
+def test_a_sink_s_refusal_and_the_wait_for_its_columns_show_nothing(monkeypatch):
+    with closing(sqlite3.connect("out.db")) as database:
+        database.execute("CREATE TABLE t (id, email TEXT UNIQUE)")
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: open("spool", "w+b"))  # noqa: SIM115
+    steps = [rowmill.encrypt("email", key_file="k")]
+    report = rowmill.load(write("in.jsonl", JSONL), "sqlite:///out.db?table=t", steps=steps, report="r.json")
+    assert (report.delivered, report.rejected) == (1, 1) and Path("spool").stat().st_size
+    assert leaks(report) == []
+    rowmill.export_rejects(report.reject_file, "mend.jsonl", key_file="k")
+    assert Path("mend.jsonl").read_text() * 2 == JSONL
+
+
+class Careless(Step):
+    """It marks a field, and quotes it wherever it can."""
+
+    marked = (("email",),)
+
+    def __init__(self, error=None, parallel=False):
+        self.error, self.parallel = error, parallel
+
+    def process(self, batch):
+        value = batch.dicts()[0]["email"]
+        if self.error:
+            raise self.error(f"bad {value!r}") from KeyError(value)
+        batch.note("seen", [value])
+        batch.reject({0: Fault(f"{value!r} is not 'web'", "email", value)})
+        return batch
+
+    def account(self, report):
+        report.findings.append(f'commonest: "{SECRET}"')
+
+
+@pytest.mark.parametrize("name", ["r.json", "r.html"])
+def test_without_a_key_the_text_is_left_out_and_the_commands_say_so(name):
+    report = rowmill.check(write("in.csv", CSV), steps=[Careless()], report=name, rejects="r.jsonl")
+    assert report.reasons[0].reason == "(not shown) is not 'web'" and report.notes == ["seen: (not shown)"]
+    shown = running.rowmill("rejects", "show", "r.jsonl")
+    exported = running.rowmill("rejects", "export", "r.jsonl", "mend.csv", "--key-file", "k")
+    assert b"the run had no key" in shown.stdout and "the run had no key" in exported.stderr
+    assert exported.returncode == 1 and not Path("mend.csv").exists() and leaks(report, shown.stdout) == []
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("error", [ValueError, rowmill.RowmillError])
+def test_an_exception_keeps_its_place_and_loses_its_values(error, workers):
+    with pytest.raises(rowmill.RowmillError) as caught:
+        rowmill.check(
+            write("in.jsonl", JSONL), steps=[Careless(error, True)], report="r.json", workers=workers
+        )
+    told = "".join(traceback.format_exception(caught.value))
+    assert "in process" in told and leaks(told) == []
+
+
+def test_decrypt_delivers_clear_values_and_tells_none(ring):
+    records = [{"id": n, "email": ring.encrypt(SECRET)} for n in ("1", "1", "x")]
+    schema = {"fields": [{"name": "id", "type": "integer"}, {"name": "email", "type": "string"}]}
+    steps = [rowmill.decrypt(key_file="k")]
+    report = rowmill.load(records, "out.csv", steps=steps, schema=schema, report="r.html")
+    assert report.rejected == 1 and leaks(report) == ["out.csv"]
+
+
+def test_the_key_shows_and_exports_the_very_bytes():
+    bad = b"\xff," + SECRET.encode() + b"\n"
+    write(
+        "in.schema.json", json.dumps(checking(type="string", constraints={"unique": True})["check"]["schema"])
+    )
+    flags = "--encrypt", "email", "--key-file", "k", "--schema", "in.schema.json"
+    assert running.rowmill("load", write("in.csv", CSV.encode() + bad), "out.csv", *flags).returncode == 3
+    assert leaks() == []
+    assert b"--key-file shows them" in running.rowmill("rejects", "show", "out.rejects.jsonl").stdout
+    shown = running.rowmill("rejects", "show", "out.rejects.jsonl", "--key-file", "k").stdout.decode()
+    assert f"2,{SECRET}" in shown and "is also at line 2" in shown
+    generate_key("other")
+    for key, code, told in [
+        ((), 2, "pass --key-file"),
+        (("--key-file", "other"), 1, "not in the key file"),
+        (("--key-file", "k"), 0, "2 records"),
+    ]:
+        result = running.rowmill("rejects", "export", "out.rejects.jsonl", "mend.csv", *key)
+        assert result.returncode == code and told in result.stderr
+    assert Path("mend.csv").read_bytes() == f"id,email\n2,{SECRET}\n".encode() + bad
+
+
+def test_a_workbook_s_rejects_are_encrypted_with_their_header():
+    with xlsxwriter.Workbook("in.xlsx") as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate([["id", "email"], ["a", SECRET], ["b", "1"]]):
+            sheet.write_row(number, 0, row)
+    schema = checking(type="integer")["check"]["schema"]
+    rowmill.load("in.xlsx", "out.csv", steps=[rowmill.encrypt("email", key_file="k")], schema=schema)
+    assert leaks() == [] and "header" not in read_jsonl("out.rejects.jsonl")[0]
+    rowmill.export_rejects("out.rejects.jsonl", "mend.xlsx", key_file="k")
+    rowmill.load("mend.xlsx", "mend.jsonl")
+    assert read_jsonl("mend.jsonl") == [{"id": "a", "email": SECRET}]
+
+
+@pytest.mark.parametrize("name", ["mend.tsv", "mend.json", "mend", "mend.log.gz"])
+def test_logs_are_exported_as_they_are_to_any_ending(name):
+    lines = [b'{"a": 1}', b"a\tb\t{}"]
+    rejects = RejectFile("r.jsonl", Secrecy([rowmill.decrypt(key_file="k")], ()))
+    rejects.write([Reject("in", 1, Fault("bad"), line, Layout("logs")) for line in lines])
+    rejects.close()
+    rowmill.export_rejects("r.jsonl", name, key_file="k")
+    data = Path(name).read_bytes()
+    assert (gzip.decompress(data) if name.endswith(".gz") else data) == running.joined(lines)
