@@ -1,4 +1,4 @@
-"""The schemas and events that every language's shuttle is run on. A case is the calls made on a new shuttle."""
+"""The schemas and events that every language is run on. A case is the calls made on a new shuttle."""
 
 import math
 import random

@@ -1,6 +1,6 @@
 """Runs a suite in a language.
 
-`drivers/<lang>.py` has `run(suite, folder) -> bytes`. The shuttle is already generated in `folder`; the driver
+`drivers/<lang>.py` has `run(suite, folder) -> bytes`. The shuttle is already in `folder`; the driver
 writes a program beside it, builds and runs it, and returns its stdout. For each case the program makes a new
 shuttle, makes the calls, and prints three lines of UTF-8: `toString()`, `toJSONString()`, and
 `getNonFiniteFields()` joined by commas.

@@ -52,7 +52,7 @@ def generate(
     for path in texts:
         if not overwrite and _is_foreign(path):
             raise RowmillError(
-                f"{readable(str(path))} exists, and rowmill did not generate it: pass --overwrite to replace it"
+                f"rowmill did not generate {readable(str(path))}: pass --overwrite to replace it"
             )
     wholes: list[WholeFile] = []
     try:

@@ -16,8 +16,7 @@ _WIDTH = 96
 def fill(template: str, schema: LogSchema, filters: Mapping[str, Callable[..., Any]], **context: Any) -> str:
     """Nothing is escaped unasked: a schema's text must go through one of the language's `filters`.
 
-    A template begins with `notice` in a comment. It also has `schema`, `class_name`, `settable`, `sentinel`
-    and `about`.
+    A template begins with `notice` in a comment. It also has the other names in `shared`.
     """
     import jinja2
 
@@ -35,9 +34,23 @@ def fill(template: str, schema: LogSchema, filters: Mapping[str, Callable[..., A
         "class_name": class_name(schema),
         "settable": [field for field in schema.fields.values() if not field.version_key],
         "sentinel": schema.escaping == "sentinel",
+        "fields": schema.fields,
+        "header": {field.name for field in schema.header},
         "about": about,
+        "key_values": key_values,
     }
     return environment.get_template(template).render(shared | context)
+
+
+def key_values(schema: LogSchema, event: Event) -> list[tuple[LogField, str | int | float | None]]:
+    """What `setBodyOf` sets each header of the log key to. An empty part of a number header is None."""
+    header = {field.name: field for field in schema.header}
+    values: list[tuple[LogField, str | int | float | None]] = []
+    for name, part in zip(schema.log_key, event.key, strict=True):
+        field = header[name]
+        number = int if field.scalar == "long" else float
+        values.append((field, part if field.scalar == "string" else number(part) if part else None))
+    return values
 
 
 def about(subject: LogSchema | LogField | Event) -> list[str]:
