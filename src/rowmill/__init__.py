@@ -9,7 +9,6 @@ if TYPE_CHECKING:
     from rowmill.core.errors import RowmillError as RowmillError
     from rowmill.core.errors import UsageError as UsageError
     from rowmill.core.report import Report as Report
-    from rowmill.core.schema.diff import diff_schemas as diff_schemas
     from rowmill.descriptors.source import descriptor as descriptor
     from rowmill.engine.infer import infer_schema as infer_schema
     from rowmill.engine.pipeline import Pipeline as Pipeline
@@ -23,7 +22,14 @@ if TYPE_CHECKING:
     from rowmill.matching.running import index_reference as index_reference
     from rowmill.matching.running import match as match
     from rowmill.matching.step import match_step as match_step
+    from rowmill.shuttle.diff import diff_schemas as diff_schemas
+    from rowmill.shuttle.logs.step import log_step as log_step
+    from rowmill.shuttle.running import convert_logs as convert_logs
+    from rowmill.shuttle.running import decrypt_logs as decrypt_logs
+    from rowmill.shuttle.running import verify_logs as verify_logs
     from rowmill.steps.check import validate as validate
+    from rowmill.steps.encryption import decrypt as decrypt
+    from rowmill.steps.encryption import encrypt as encrypt
     from rowmill.steps.expressions import derive as derive
     from rowmill.steps.expressions import filter as filter
     from rowmill.steps.fields import rename as rename
@@ -42,9 +48,13 @@ _HOMES = {
     "apply": "steps.python",
     "check": "engine.pipeline",
     "convert": "steps.units",
+    "convert_logs": "shuttle.running",
+    "decrypt_logs": "shuttle.running",
+    "decrypt": "steps.encryption",
     "derive": "steps.expressions",
     "descriptor": "descriptors.source",
-    "diff_schemas": "core.schema.diff",
+    "diff_schemas": "shuttle.diff",
+    "encrypt": "steps.encryption",
     "enrich": "lookups.enrich",
     "export_rejects": "engine.repair",
     "filter": "steps.expressions",
@@ -53,6 +63,7 @@ _HOMES = {
     "infer_schema": "engine.infer",
     "load": "engine.pipeline",
     "load_lookup": "lookups.loading",
+    "log_step": "shuttle.logs.step",
     "match": "matching.running",
     "match_step": "matching.step",
     "read_pipeline": "engine.pipeline_file",
@@ -61,6 +72,7 @@ _HOMES = {
     "select": "steps.fields",
     "senzing": "steps.senzing",
     "validate": "steps.check",
+    "verify_logs": "shuttle.running",
 }
 
 if not TYPE_CHECKING:

@@ -93,7 +93,9 @@ class Console(Watcher):
             self.print(*report.notes)
 
     def show_error(self, error: RowmillError) -> None:
-        self.print(*error.traceback, f"rowmill: error: {error}")
+        text = f"rowmill: error: {error}"
+        lists_mistakes = isinstance(error, UsageError) and error.placed
+        self.print(*error.traceback, *(text.split("\n") if lists_mistakes else [text]))
 
     def print(self, *lines: str) -> None:
         text = "\n".join(map(printable, lines))

@@ -10,7 +10,7 @@ import pika
 from msgspec import Meta
 
 from rowmill.connectors.amqp_publisher import WINDOW, Publisher, Route
-from rowmill.connectors.messages import Messages, bodies
+from rowmill.connectors.messages import Messages
 from rowmill.core.batch import Batch
 from rowmill.core.errors import UsageError, os_errors
 from rowmill.core.location import Location
@@ -67,7 +67,7 @@ class AmqpSink(Sink[list[bytes]]):
         publisher.start()
 
     def encoder(self) -> Callable[[Batch], list[bytes]]:
-        return bodies
+        return Batch.messages
 
     def write(self, parcel: Parcel[list[bytes]]) -> Receipt:
         assert self._publisher is not None

@@ -105,6 +105,7 @@ class FileSink(Sink[Any]):
         self.atomic = not is_special(self._path)
         self.path = self._path if self.atomic else None
         format = chosen.format or format_of(self._path) or (None if self.atomic else "jsonl")
+        self.format = format
         if format is None:
             known = ", ".join(f".{name}" for name in registry.built_in("writer"))
             raise UsageError(

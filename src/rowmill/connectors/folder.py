@@ -52,9 +52,10 @@ class FolderSink(Sink[Payload]):
         self._fields = (
             chosen.partition_by.split(",") if isinstance(chosen.partition_by, str) else chosen.partition_by
         )
-        self._format, self._gzip = chosen.format or "jsonl", chosen.compression == "gzip"
-        writer = writer_for(self._format, self._gzip)
+        self.format, self._gzip = chosen.format or "jsonl", chosen.compression == "gzip"
+        writer = writer_for(self.format, self._gzip)
         self.tabular, self.typed, self.refuses = writer.tabular, writer.typed, writer.refuses
+        self._ending = f"{writer.ending or self.format}{'.gz' * self._gzip}"
         self._encoder = partial(_partition, self._fields, writer.encoder())
         self._places: dict[str, list[int]] = {}
         self._seen: set[str] = set()
@@ -118,9 +119,9 @@ class FolderSink(Sink[Payload]):
     def _write_file(self, folder: str, places: list[int]) -> None:
         os.makedirs(folder, exist_ok=True)
         # Where file names ignore letter case, two values can share a folder.
-        path = os.path.join(folder, f"part-{len(os.listdir(folder))}.{self._format}{'.gz' * self._gzip}")
+        path = os.path.join(folder, f"part-{len(os.listdir(folder))}.{self._ending}")
         with open(path, "xb") as file:
-            output = FileOutput(file, writer_for(self._format, self._gzip), self._gzip, self._context)
+            output = FileOutput(file, writer_for(self.format, self._gzip), self._gzip, self._context)
             try:
                 for place in places:
                     output.write(self._spool.get(place))
@@ -145,6 +146,22 @@ class FolderSink(Sink[Payload]):
 
 
 def _partition(fields: list[str], encode: Callable[[Batch], Any], batch: Batch) -> Payload:
+    if batch.dialect and not fields:
+        keys, found = batch.dialect.partitions(batch), set[str]()
+    else:
+        keys, found = _values_of(fields, batch)
+    groups: dict[tuple[Any, ...], list[int]] = {} if keys else {(): list(range(len(batch)))}
+    for index, key in enumerate(
+        zip(*([value or None for value in each] for each in keys.values()), strict=True)
+    ):
+        groups.setdefault(key, []).append(index)
+    parts = {"/".join(map(_folder_name, keys, key)): batch.part(indexes) for key, indexes in groups.items()}
+    pieces = {folder: encode(part) for folder, part in parts.items()}
+    batch.take_account_of(parts.values())
+    return pieces, found
+
+
+def _values_of(fields: list[str], batch: Batch) -> tuple[dict[str, list[str | None]], set[str]]:
     present = batch.columns if batch.columns is not None else columns.names_in(batch.dicts())
     found = match_names(fields, present)
     if batch.columns and (missing := [name for name in fields if name not in found]):
@@ -157,13 +174,7 @@ def _partition(fields: list[str], encode: Callable[[Batch], Any], batch: Batch) 
         keys = [list(map(values.text_of, given[name])) for name in spellings]
     else:
         keys = [frames.as_text(frames.columns_of(batch.frame)[name]).to_list() for name in spellings]
-    groups: dict[tuple[Any, ...], list[int]] = {} if fields else {(): []}
-    for index, *key in zip(range(len(batch)), *keys, strict=True):
-        groups.setdefault(tuple(part or None for part in key), []).append(index)
-    parts = {"/".join(map(_folder_name, fields, key)): batch.part(indexes) for key, indexes in groups.items()}
-    pieces = {folder: encode(part) for folder, part in parts.items()}
-    batch.take_account_of(parts.values())
-    return pieces, set(found)
+    return dict(zip(fields, keys, strict=True)), set(found)
 
 
 def _folder_name(field: str, value: str | None) -> str:

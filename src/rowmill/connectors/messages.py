@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
-from rowmill.core.batch import Batch, Origin
+from rowmill.core.batch import Origin
 from rowmill.core.interrupts import interruptible
 from rowmill.core.protocols import Parcel, Receipt
 from rowmill.core.reject import Fault
@@ -24,10 +24,6 @@ class Message(Struct, gc=False):
     body: bytes
     origin: Origin
     row: int
-
-
-def bodies(batch: Batch) -> list[bytes]:
-    return batch.json_lines()
 
 
 class Messages:

@@ -259,11 +259,11 @@ def _about_the_message(code: str, text: str) -> bool:
 
 
 def _allowed_bodies(batch: Batch) -> list[bytes]:
-    batch.reject(
-        {
-            index: Fault("holds a character that SQS forbids", detail=f"U+{ord(found[0].decode()):04X}")
-            for index, line in enumerate(batch.json_lines())
-            if (found := _FORBIDDEN.search(line))
-        }
-    )
-    return batch.json_lines()
+    bodies = batch.messages()
+    faults = {
+        index: Fault("holds a character that SQS forbids", detail=f"U+{ord(found[0].decode()):04X}")
+        for index, body in enumerate(bodies)
+        if (found := _FORBIDDEN.search(body))
+    }
+    batch.reject(faults)
+    return [body for index, body in enumerate(bodies) if index not in faults] if faults else bodies

@@ -6,7 +6,7 @@ from array import array
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from msgspec import Struct
 
@@ -57,6 +57,16 @@ class Origin(Struct):
         return Reject(source, self.line(row), fault, self.texts[row], self.layout, self.table, parts)
 
 
+class Dialect(Protocol):
+    """How records of one kind, such as logs, are delivered. It is pickled."""
+
+    def messages(self, batch: Batch) -> list[bytes]:
+        """A queue's message for each record. It rejects what it cannot write."""
+
+    def partitions(self, batch: Batch) -> dict[str, list[str | None]]:
+        """What a folder is split by: for each name, the value of each record."""
+
+
 class Batch:
     """Records in input order, with the account of those that have left.
 
@@ -96,6 +106,7 @@ class Batch:
         """Every batch of the run has these columns, of these types."""
         self.spells_nan = False
         """NaN and the infinities are values, not faults. `core/spelling.py` gives such a batch's text."""
+        self.dialect: Dialect | None = None
         self.is_raw = lines is not None
         """The records are still the lines of JSON that were read."""
         self._lines = lines
@@ -123,6 +134,14 @@ class Batch:
             self.reject(faults)
         self.settle()
         return self._lines
+
+    def raw_lines(self) -> list[bytes]:
+        """For a step that parses the lines itself: like `json_lines`, but nothing has been checked."""
+        return self.json_lines() if self._lines is None else self._lines
+
+    def messages(self) -> list[bytes]:
+        """Each record as a queue gets it."""
+        return self.dialect.messages(self) if self.dialect else self.json_lines()
 
     def json_text(self) -> bytes:
         """`json_lines`, each with its line end, in one piece."""
@@ -155,6 +174,10 @@ class Batch:
             self._dicts, self.frame, self.columns, self.fixed = records, None, columns, False
         else:
             self._dicts, self.frame, self.columns = None, records, records.columns
+
+    def replace_lines(self, lines: list[bytes]) -> None:
+        """For a last step that has made the very lines which the sink writes."""
+        self._lines, self._dicts, self.frame, self.is_raw, self._parsed = lines, None, None, False, True
 
     def expand(
         self, records: list[Record] | pl.DataFrame, sources: list[int], faults: Mapping[int, Fault]

@@ -118,6 +118,8 @@ class Reader(ABC):
 class Writer(ABC):
     """Writes one output in one format: `start`, any number of `write`, then `finish` or `abort`."""
 
+    ending: str | None = None
+    """Of its files, where that is not the format's name."""
     tabular = False
     """See `Sink.tabular`; and so for the next two."""
     typed = False

@@ -38,7 +38,7 @@ class JsonReader(Reader):
         if self.options.records_key is None and not _spans_lines(start):
             yield from JsonLinesReader(self.options, self.context).chunks(data, chain([head], blocks))
         else:
-            yield from _Values(data.name, self, chain([head.removeprefix(BOM_UTF8)], blocks)).chunks()
+            yield from JsonValues(data.name, self, chain([head.removeprefix(BOM_UTF8)], blocks)).chunks()
 
 
 def _begins_json_lines(head: bytes) -> bool:
@@ -83,7 +83,7 @@ def _refuse_wrapper(name: str, start: bytes) -> None:
                 )
 
 
-class _Values:
+class JsonValues:
     """Cuts a stream into its top-level values, or the elements of its array."""
 
     def __init__(self, name: str, reader: Reader, blocks: Iterator[bytes]) -> None:

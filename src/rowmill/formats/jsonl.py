@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from rowmill.core.batch import Batch, Origin, first_rows
 from rowmill.core.errors import RowmillError, os_errors
-from rowmill.core.protocols import Chunk
+from rowmill.core.protocols import Chunk, Context
 from rowmill.core.reject import Fault, Reject
 from rowmill.formats.base import BLOCK, Input, Reader, ReadOptions, Writer
 
@@ -30,6 +30,10 @@ _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _DEPTH_CHANGE = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 
 
+Decode = Callable[[str, bytes, ReadOptions], Batch]
+"""Of a source's name and some whole lines. It is pickled."""
+
+
 class Lines(Struct, frozen=True):
     """Whole lines that were read from a stream."""
 
@@ -38,6 +42,7 @@ class Lines(Struct, frozen=True):
     position: int
     at_start: bool
     options: ReadOptions
+    decode_lines: Decode
 
     @property
     def continues(self) -> bool:
@@ -45,7 +50,7 @@ class Lines(Struct, frozen=True):
 
     def decode(self) -> Batch:
         data = self.data.removeprefix(BOM_UTF8) if self.at_start else self.data
-        return decode_lines(self.source, data, self.options)
+        return self.decode_lines(self.source, data, self.options)
 
 
 class ByteRange(Struct, frozen=True):
@@ -57,6 +62,7 @@ class ByteRange(Struct, frozen=True):
     start: int
     position: int
     options: ReadOptions
+    decode_lines: Decode
 
     @property
     def continues(self) -> bool:
@@ -68,7 +74,9 @@ class ByteRange(Struct, frozen=True):
             data = file.read(self.position - self.start)
             if len(data) < self.position - self.start or os.fstat(file.fileno()).st_ino != self.inode:
                 raise RowmillError(f"{self.source} was cut or replaced while it was being read")
-        return Lines(self.source, data, self.position, not self.continues, self.options).decode()
+        return Lines(
+            self.source, data, self.position, not self.continues, self.options, self.decode_lines
+        ).decode()
 
 
 class Oversize(Struct, frozen=True):
@@ -91,6 +99,11 @@ class Oversize(Struct, frozen=True):
 
 
 class JsonLinesReader(Reader):
+    def __init__(self, options: ReadOptions, context: Context, decode: Decode | None = None) -> None:
+        """`decode` is for another format that has a record a line."""
+        super().__init__(options, context)
+        self._decode = decode or decode_lines
+
     def chunks(self, data: Input, blocks: Iterable[bytes] | None = None) -> Iterator[Chunk | None]:
         """`blocks` are the input's, from a caller that has already looked at their start."""
         if data.plain_file is None or self.options.encoding:
@@ -110,7 +123,7 @@ class JsonLinesReader(Reader):
                 tail = file.readline(self.options.max_record_bytes + 3)
                 end = file.tell()
                 if len(tail) <= self.options.max_record_bytes + 2:
-                    yield ByteRange(data.name, path, status.st_ino, start, end, self.options)
+                    yield ByteRange(data.name, path, status.st_ino, start, end, self.options, self._decode)
                 else:
                     while tail and not tail.endswith(b"\n"):
                         tail = file.readline(BLOCK)
@@ -135,7 +148,7 @@ class JsonLinesReader(Reader):
                 position, held, size, block = position + size + end, [], 0, block[end:]
             if end := block.rfind(b"\n") + 1:
                 data = b"".join([*held, memoryview(block)[:end]])
-                yield Lines(name, data, position + len(data), position == 0, self.options)
+                yield Lines(name, data, position + len(data), position == 0, self.options, self._decode)
                 position, held, size = position + len(data), [], 0
             held.append(block[end:])
             size += len(block) - end
@@ -163,7 +176,11 @@ def decode_lines(source: str, data: bytes, options: ReadOptions) -> Batch:
 
 def text_faults(texts: list[bytes], options: ReadOptions, all_ascii: bool = False) -> dict[int, Fault]:
     """What is wrong with records before they are parsed. Trims Unicode white space from them, in place."""
-    faults = {} if all_ascii else _trim_and_check_unicode(texts)
+    return ({} if all_ascii else _trim_and_check_unicode(texts)) | size_faults(texts, options)
+
+
+def size_faults(texts: list[bytes], options: ReadOptions) -> dict[int, Fault]:
+    faults: dict[int, Fault] = {}
     longest = max(map(len, texts), default=0)
     if longest > 2 * options.max_depth:
         faults |= _too_deep(texts, options.max_depth)

@@ -5,10 +5,14 @@ order; those of a map or of a `json` value are sorted by code point, since some 
 """
 
 import re
-from math import isfinite
+from math import inf, isfinite
 from typing import Any
 
-import msgspec
+from msgspec import Raw
+
+from rowmill.core import values
+from rowmill.core.values import SpeltFloat
+from rowmill.core.values import double_text as double_text
 
 _SHORT = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
 _ESCAPED = [*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029, 0xFEFF]
@@ -35,26 +39,34 @@ def escape_as_sentinel(text: str) -> str:
     return text if text.isprintable() else text.translate(_SENTINEL)
 
 
-def double_text(number: float) -> str:
-    """A finite number as ECMAScript's Number::toString writes it."""
-    text = repr(number)
-    if "e" not in text:
-        return text.removesuffix(".0") if number else "0"
-    mantissa, _, power = text.partition("e")
-    exponent, digits, sign = int(power), mantissa.lstrip("-").replace(".", ""), "-" * (number < 0)
-    if 0 < exponent < 21:
-        return sign + digits.ljust(exponent + 1, "0")
-    if -7 < exponent < 0:
-        return f"{sign}0.{'0' * (-exponent - 1)}{digits}"
-    return f"{mantissa}e{exponent:+}"
+def cell_text(value: Any) -> str:
+    """A header's value, before it is escaped."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    return "" if isinstance(value, float) and not isfinite(value) else values.text_of(_spelt(value)) or ""
+
+
+def body_text(body: dict[str, Any]) -> str:
+    """Its own keys stay in their order."""
+    return values.encode({name: _spelt(value) for name, value in body.items()}).decode()
 
 
 def json_text(value: Any) -> str:
     """A body field's value. NaN and the infinities are null."""
+    return values.encode(_spelt(value)).decode()
+
+
+def _spelt(value: Any) -> Any:
     if isinstance(value, float):
-        return double_text(float(value)) if isfinite(value) else "null"
+        if isinstance(value, SpeltFloat) and _is_no_double(value):
+            return value
+        return Raw(double_text(float(value))) if isfinite(value) else None
     if isinstance(value, dict):
-        return "{" + ",".join(f"{json_text(key)}:{json_text(value[key])}" for key in sorted(value)) + "}"
-    if isinstance(value, list):
-        return "[" + ",".join(map(json_text, value)) + "]"
-    return msgspec.json.encode(value).decode()
+        return {key: _spelt(value[key]) for key in sorted(value)}
+    return list(map(_spelt, value)) if isinstance(value, list) else value
+
+
+def _is_no_double(number: SpeltFloat) -> bool:
+    """No library writes a double with more than 17 digits, so such a number keeps them all."""
+    digits = number.text.lower().partition("e")[0].replace(".", "").strip("-0")
+    return len(digits) > 17 or (bool(digits) and not 0 < abs(number) < inf)

@@ -1,0 +1,1 @@
+"""Receiving logs: reading, verifying and writing them."""

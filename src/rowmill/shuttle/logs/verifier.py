@@ -1,0 +1,147 @@
+"""The verdict on one log. This is the definition; `quick.py` only proves the usual logs good sooner."""
+
+import re
+from functools import partial
+from typing import Any
+
+from rowmill.core.keys import KeyRing, Undecryptable, looks_encrypted
+from rowmill.core.protocols import Public
+from rowmill.core.values import Record, quoted
+from rowmill.shuttle import wire
+from rowmill.shuttle.logs import forms
+from rowmill.shuttle.logs.demands import Demand, Demands
+from rowmill.shuttle.logs.forms import BadLog, Log
+from rowmill.shuttle.logs.types import finite, typed
+from rowmill.shuttle.model import BODY, LogField, LogSchema
+
+NOT_FINITE = Public("NaN or infinity, counted as null")
+UNKNOWN_KEYS = Public("body keys outside the schema, kept unchecked")
+OTHER_EVENTS = Public("body fields outside their event, kept unchecked")
+STILL_ENCRYPTED = Public("encrypted, so not checked without --key-file")
+
+
+class Verifier:
+    def __init__(self, schema: LogSchema, demands: Demands, keys: KeyRing | None) -> None:
+        self._schema, self._demands, self._keys = schema, demands, keys
+        self._header = {field.name: field for field in schema.header}
+        self._body = {field.name: field for field in schema.body}
+        self._marked = set(schema.encrypted)
+        self._version_field = schema.version_field
+        self._age = _age(schema.log_version)
+
+    def verify(self, text: bytes) -> tuple[Record, list[tuple[str, str]]]:
+        """The record, and each topic and field for the summary. Raises BadLog for the first fault."""
+        self._notes: list[tuple[str, str]] = []
+        self._sealed: set[str] = set()
+        log = forms.parse(text, self._schema)
+        for name, value in log.header.items():
+            if name not in self._header and value not in (None, ""):
+                raise BadLog("has a key that is not a header of the schema", detail=quoted(name))
+        record = {name: self._read(field, log.header.get(name), True) for name, field in self._header.items()}
+        record = {name: None if value == "" else value for name, value in record.items()}
+        key = tuple(wire.cell_text(record[name]) for name in self._schema.log_key)
+        if (demands := self._demands.of(key)) is None:
+            names = ", ".join(self._schema.log_key)
+            raise BadLog(f"no event has this log key ({names})", detail=quoted(":".join(key)))
+        age = _age(record[self._version_field] or "")
+        body = self._read_body(log, {each.field.name for each in demands if each.in_body})
+        if _is_before(self._age, age):
+            self._refuse_new_marks(log)
+        known = body | record
+        for demand in demands:
+            if demand.field.name not in self._sealed:
+                _meet(demand, known, _is_before(age, self._age))
+        record[BODY] = body
+        return record, self._notes
+
+    def _note(self, topic: str, name: str) -> None:
+        self._notes.append((topic, name))
+
+    def _read_body(self, log: Log, expected: set[str]) -> Record:
+        body = {}
+        for name in [
+            *filter(log.body.__contains__, self._body),
+            *(n for n in log.body if n not in self._body),
+        ]:
+            value, field = log.body[name], self._body.get(name)
+            if field is None:
+                value = self._opened(name, value)
+            else:
+                try:
+                    value = self._read(field, value, False)
+                except BadLog:
+                    if name in expected:
+                        raise
+                    value = self._opened(name, value)
+            if (value := finite(value, partial(self._note, NOT_FINITE, name))) is not None:
+                body[name] = value
+                if name not in expected:
+                    self._note(OTHER_EVENTS if field else UNKNOWN_KEYS, name)
+        return body
+
+    def _read(self, field: LogField, value: Any, in_header: bool) -> Any:
+        was_encrypted = field.encrypt and holds_token(value)
+        value = self._opened(field.name, value)
+        if field.name in self._sealed:
+            return value
+        report = partial(self._note, NOT_FINITE, field.name)
+        return typed(field, value, numbers_as_text=in_header or was_encrypted, not_finite=report)
+
+    def _opened(self, name: str, value: Any) -> Any:
+        """A log that rowmill has written before is checked in clear, and never encrypted twice."""
+        if name not in self._marked or not holds_token(value):
+            return value
+        if self._keys is None:
+            self._sealed.add(name)
+            self._note(STILL_ENCRYPTED, name)
+            return value
+        if isinstance(value, dict):
+            return {key: self._opened(name, each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self._opened(name, each) for each in value]
+        try:
+            return self._keys.decrypt(value)
+        except Undecryptable as error:
+            raise BadLog(str(error), name) from None
+
+    def _refuse_new_marks(self, log: Log) -> None:
+        """The log cannot choose what is encrypted, but it can show that this schema is too old to know."""
+        marks = log.meta.get("_$encryptionFields")
+        for name in marks if isinstance(marks, list) else ():
+            if isinstance(name, str) and name in log.body and name not in self._marked:
+                raise BadLog("is encrypted in the log's revision, which is newer than the schema", name)
+
+
+def holds_token(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(holds_token, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and looks_encrypted(value)
+
+
+def _meet(demand: Demand, known: Record, older: bool) -> None:
+    """An older revision's shuttle cannot have sent the body fields that were added since."""
+    name = demand.field.name
+    if (value := known.get(name)) is None or value == "":
+        absent = demand.in_body and value is None
+        if demand.may_be_empty or (absent and (older or demand.may_be_absent)):
+            return
+        if not demand.judges_empty:
+            raise BadLog("missing from the body" if absent else "empty, and not nullable", name)
+        value = None
+    for check in demand.checks:
+        if not check.test(value, *map(known.get, check.reads)):
+            raise BadLog(check.reason, check.field)
+
+
+def _age(log_version: str) -> tuple[list[int], list[int]]:
+    """The numbers in its version and in its revision. The earliest shuttles have no revision."""
+    version, _, revision, *_ = [*log_version.split(":"), "", ""]
+    first, last = ([int(each) for each in re.findall(r"[0-9]{1,18}", part)] for part in (version, revision))
+    return first, last
+
+
+def _is_before(one: tuple[list[int], list[int]], other: tuple[list[int], list[int]]) -> bool:
+    """By version; and by revision, where that does not tell."""
+    if one[0] and other[0] and one[0] != other[0]:
+        return one[0] < other[0]
+    return bool(one[1] and other[1]) and one[1] < other[1]

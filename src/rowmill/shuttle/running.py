@@ -1,0 +1,108 @@
+"""Verifying, converting and decrypting logs, each in one call."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from rowmill.connectors.discard import DiscardSink
+from rowmill.core.errors import UsageError
+from rowmill.core.keys import KeyFile, KeyRing
+from rowmill.core.location import Location
+from rowmill.core.protocols import Sink, Step
+from rowmill.core.report import Report
+from rowmill.engine.pipeline import Inputs, Outputs, Pipeline, make_sink, make_source
+from rowmill.formats.base import ReadOptions, format_of
+from rowmill.shuttle.loading import load_log_schema
+from rowmill.shuttle.logs.step import Logs
+from rowmill.steps.encryption import Encrypt
+
+_TABLES = ("csv", "parquet", "xlsx", "xls", "ods")
+
+
+def logs_pipeline(
+    work: Literal["verify", "convert", "decrypt"],
+    schema: Any,
+    inputs: Inputs,
+    output: Outputs = (),
+    *,
+    key_file: KeyFile | KeyRing | None = None,
+    steps: Sequence[Step] = (),
+    **settings: Any,
+) -> Pipeline:
+    """`steps` see the verified logs in clear."""
+    keys = key_file if key_file is None or isinstance(key_file, KeyRing) else KeyRing.read(key_file)
+    loaded = load_log_schema(schema)
+    encrypts = work == "convert" and bool(loaded.encrypted)
+    if encrypts and keys is None:
+        raise UsageError(
+            f"the schema marks {', '.join(loaded.encrypted)} for encryption: pass --key-file. "
+            "rowmill shuttle keygen makes one"
+        )
+    writing = {name: settings.pop(name) for name in ("output_format", "max_partitions") if name in settings}
+    outputs = output if isinstance(output, list | tuple) else [output]
+    sinks = [DiscardSink()] if work == "verify" else [_sink(each, **writing) for each in outputs]
+    needs_records = steps or encrypts or str(settings.get("report")).lower().endswith(".html")
+    as_lines = not needs_records and all(
+        isinstance(sink, DiscardSink) or _takes_lines(sink) for sink in sinks
+    )
+    logs = Logs(loaded, keys, as_lines=as_lines)
+    logs.paths = [*(keys.paths if keys else ()), *([os.fspath(schema)] if _is_place(schema) else ())]
+    if work == "decrypt":
+        logs.marked, logs.conceals = (), True
+    all_steps = [logs, *steps, *([Encrypt(key_file=keys)] if encrypts and keys else [])]
+    return Pipeline(_sources(inputs, settings), sinks, steps=all_steps, **settings)
+
+
+def verify_logs(schema: Any, inputs: Inputs, **settings: Any) -> Report:
+    """Check every log against a log schema, and deliver nothing. The settings are the command's flags."""
+    return logs_pipeline("verify", schema, inputs, **settings).run()
+
+
+def convert_logs(schema: Any, inputs: Inputs, output: Outputs, **settings: Any) -> Report:
+    """Verify every log, encrypt its marked fields with `key_file`, and deliver it."""
+    return logs_pipeline("convert", schema, inputs, output, **settings).run()
+
+
+def decrypt_logs(
+    schema: Any, inputs: Inputs, output: Outputs, *, key_file: KeyFile, **settings: Any
+) -> Report:
+    """Deliver logs that `convert_logs` wrote, with their marked fields in clear and of their own types."""
+    return logs_pipeline("decrypt", schema, inputs, output, key_file=key_file, **settings).run()
+
+
+def _sources(inputs: Any, settings: dict[str, Any]) -> Any:
+    """Whatever a file is called, it holds logs, unless its name is that of a table."""
+    places = inputs if isinstance(inputs, list | tuple) else [inputs]
+    if not places or not all(map(_is_place, places)):
+        return inputs
+    reading = {name: settings.pop(name) for name in list(settings) if name in ReadOptions.__struct_fields__}
+    if reading.get("format") in ("tsv", "json", "jsonl"):
+        reading["format"] = "logs"
+    return [
+        make_source(
+            place, **({} if format_of(Location(place).path) in _TABLES else {"format": "logs"}) | reading
+        )
+        for place in places
+    ]
+
+
+def _sink(output: Any, output_format: str | None = None, **options: Any) -> Sink[Any]:
+    """A file, a folder or stdout gets TSV lines, unless its name or the format says otherwise."""
+    if _is_place(output) and (location := Location(output)).scheme in ("file", "stdio"):
+        if location.scheme == "file" and os.path.isdir(location.path):
+            output = os.path.join(location.path, "")
+        chosen = output_format or format_of(location.path) or "tsv"
+        output_format = "logs" if chosen == "tsv" else chosen
+    if output_format:
+        options["format"] = output_format
+    return make_sink(output, **options)
+
+
+def _takes_lines(sink: Sink[Any]) -> bool:
+    return getattr(sink, "format", None) == "logs"
+
+
+def _is_place(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike)

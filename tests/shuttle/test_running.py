@@ -1,0 +1,216 @@
+import json
+import sqlite3
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import rowmill as library
+from rowmill.core.keys import generate_key
+from tests.support.logs import HEADER, client, converted, envelope, log, schema, server
+from tests.support.running import read_json, read_jsonl, rowmill, write
+
+SECRET = "s3cret-value"
+MARKED = ("device_id", "width", "word", "tags", "stock", "price")
+PRIVATE = ({"word": SECRET, "price": 2.5, "tags": [SECRET, "", None], "stock": {"a": 7}}, SECRET)
+
+
+def saved(log_schema):
+    return write("shop.yaml", json.dumps(log_schema))
+
+
+def everything_written():
+    kept = [path for path in Path().rglob("*") if path.is_file() and path.name != "in.log"]
+    return b"".join(path.read_bytes() for path in kept)
+
+
+def without(text, name):
+    changed = json.loads(text)
+    del changed[name]
+    return json.dumps(changed).encode()
+
+
+def through_a_queue(broker, queue, logs, log_schema=None, **settings):
+    url = f"{broker.url}?queue-name={queue}"
+    library.convert_logs(log_schema or schema(), write("in.log", logs), url, **settings)
+    return broker.bodies(queue)
+
+
+@pytest.mark.parametrize("name", ["device_id", "width"])
+def test_a_clients_empty_header_is_empty_text_on_a_queue_and_an_empty_cell_when_stored(broker, queue, name):
+    given = [without(client(), name), client(**{name: None}), client(**{name: ""})]
+    messages = through_a_queue(broker, queue, given)
+    assert [json.loads(message) for message in messages] == [json.loads(client())] * 3
+    assert converted(given)[0] == converted(messages)[0] == [server()] * 3
+
+
+def test_a_servers_empty_header_is_an_empty_cell_on_a_queue_and_when_stored(broker, queue):
+    line = server(device_id="")
+    assert through_a_queue(broker, queue, [line]) == converted([line])[0] == [line]
+
+
+@pytest.mark.parametrize("form", [client, envelope, server])
+@pytest.mark.parametrize(("body", "kept"), [({}, {}), ({"word": None}, {}), ({"word": ""}, {"word": ""})])
+def test_a_body_leaves_out_null_and_keeps_empty_text_on_a_queue_and_when_stored(
+    broker, queue, form, body, kept
+):
+    (message,) = through_a_queue(broker, queue, [form(body)])
+    read = bytes if form is server else json.loads
+    assert read(message) == read(form(kept))
+    assert converted([form(body)])[0] == [server(kept)]
+
+
+def test_sqs_gets_each_log_in_its_own_form(moto, queue):
+    url = moto.create(queue)
+    library.convert_logs(schema(), write("in.log", [server(), client()]), url)
+    assert sorted(body.count(b"\t") for body in moto.bodies(url)) == [0, len(HEADER)]
+
+
+@pytest.mark.parametrize(
+    ("escaping", "cell", "body"),
+    [
+        ("reversible", rb"a\tb\\n\u000b\u2028", '{"word":"a\\tb\\\\n\\u000b\u2028","tags":["\\t"]}'),
+        ("sentinel", "a\\tb\\n0x0b\u2028".encode(), '{"word":"a\\\\tb\\\\n0x0b\u2028","tags":["\\t"]}'),
+    ],
+)
+def test_escaping_follows_the_schema_and_converting_again_changes_nothing(escaping, cell, body):
+    text = "a\tb\\n\v\u2028"
+    lines, *_ = converted([client({"word": text, "tags": ["\t"]}, device_id=text)], schema(escaping=escaping))
+    assert lines[0].split(b"\t")[4::3] == [cell, body.encode()]
+    assert converted(lines, schema(escaping=escaping))[0] == lines
+
+
+@pytest.mark.parametrize("output", ["out.jsonl", "out.parquet", "out.csv", "out.tsv.gz", "out.xlsx"])
+def test_every_stored_form_reads_back_as_the_same_logs(output):
+    given = [
+        server({"word": "", "price": 1.5, "stock": {"a": 1}, "new": [True]}, width=3, ratio=0.5),
+        server(),
+    ]
+    library.convert_logs(schema(), write("in.log", given), output)
+    library.convert_logs(schema(), output, "back.tsv")
+    assert Path("back.tsv").read_bytes().splitlines() == given
+
+
+def test_tables_have_typed_headers_and_the_body_as_json():
+    write("in.log", [client({"count": 1}, width=3), client()])
+    library.convert_logs(schema(), "in.log", ["out.parquet", "sqlite:///out.db?table=logs"])
+    frame = pl.read_parquet("out.parquet")
+    assert frame.dtypes == [pl.String] * 5 + [pl.Int64, pl.Float64, pl.String]
+    rows = [(3, '{"count":1}'), (None, "{}")]
+    assert frame.select("width", "body").rows() == rows
+    assert sqlite3.connect("out.db").execute("select width, body from logs").fetchall() == rows
+
+
+@pytest.mark.parametrize(
+    ("flags", "ending"),
+    [([], "tsv"), (["--report", "page.html"], "tsv"), (["--output-format", "parquet"], "parquet")],
+)
+def test_a_folder_is_split_by_hour_and_then_by_the_extra_partition(flags, ending):
+    hours = ["2026120114", "2026120115", "2026120114"]
+    logs = [client(log_time=f"{hour}3000123", device_id="../a\\") for hour in hours]
+    write("in.log", [*logs, client()])
+    result = rowmill("shuttle", "convert", saved(schema(partition="device_id")), "in.log", "table/", *flags)
+    assert result.returncode == 3 and "device_id: empty" in result.stderr
+    made = sorted(Path("table").rglob("*.*" + ending[1:]))
+    assert list(map(str, made)) == [
+        f"table/part_hour={hour}/part_device_id=%2E.%2Fa%5C/part-0.{ending}" for hour in hours[:2]
+    ]
+    assert library.verify_logs(schema(), str(made[0])).delivered == 2
+
+
+def test_workers_give_the_same_lines_and_true_line_numbers():
+    logs = [client(width=number if number % 5000 else "bad") for number in range(1, 15001)]
+    lines, rejects, _ = converted(logs, workers=2)
+    assert [reject["line"] for reject in rejects] == [5000, 10000, 15000]
+    assert lines == [server(width=number) for number in range(1, 15001) if number % 5000]
+
+
+def test_verify_delivers_nothing_and_its_rejects_can_be_mended_and_converted():
+    write("in.log", [server(), server(log_time="", width=5), client(width="x")])
+    result = rowmill("shuttle", "verify", saved(schema()), "in.log", "--report", "report.json")
+    assert (result.returncode, result.stdout, read_json("report.json")["delivered"]) == (3, b"", 1)
+    rowmill("rejects", "export", "in.rejects.jsonl", "mend.tsv")
+    mended = (b"20261201143000123" + Path("mend.tsv").read_bytes()).replace(b'"x"', b"6")
+    result = rowmill("shuttle", "convert", "shop.yaml", "-", "-", input=mended)
+    assert result.stdout.splitlines() == [server(width=5), server(width=6)]
+
+
+def test_convert_refuses_marked_fields_without_a_key():
+    result = rowmill("shuttle", "convert", saved(schema(["word"])), write("in.log", [client()]), "out.tsv")
+    assert result.returncode == 2 and "--key-file" in result.stderr and not Path("out.tsv").exists()
+
+
+@pytest.mark.parametrize("escaping", ["reversible", "sentinel"])
+def test_the_schema_decides_what_is_encrypted_and_every_form_gets_the_same_tokens(escaping):
+    generate_key("key")
+    marked = schema(MARKED, escaping=escaping)
+    body, header = PRIVATE[0] | {"device_id": SECRET}, {"device_id": SECRET + "\t", "width": 7}
+    lying = client(body, {"_$encryptionFields": ["page_id"]}, **header)
+    clear = converted([lying], schema(escaping=escaping))[0]
+    lines, *_ = converted([lying, envelope(body, **header), *clear], marked, key_file="key")
+    assert lines == lines[:1] * 3 and SECRET.encode() not in lines[0] and b"\t/any\t" in lines[0]
+    cells = lines[0].decode().split("\t")
+    stored = json.loads(cells[-1])
+    assert stored["tags"] == [stored["word"], "", None] and stored["stock"] == {"a": cells[5]}
+    assert converted(lines, marked, key_file="key")[0] == lines
+    library.decrypt_logs(marked, "out.tsv", "clear.tsv", key_file="key")
+    assert Path("clear.tsv").read_bytes().splitlines() == clear * 3
+
+
+def test_converting_again_moves_stored_logs_to_the_newest_key():
+    generate_key("key")
+    old, *_ = converted([client(device_id="d")], schema(MARKED), key_file="key")
+    generate_key("key", rotate=True)
+    (moved, fresh), *_ = converted([*old, client(device_id="d")], schema(MARKED), key_file="key")
+    assert moved == fresh != old[0]
+    generate_key("other")
+    assert "not in the key file" in converted(old, schema(MARKED), key_file="other")[1][0]["reason"]
+    report = library.verify_logs(schema(MARKED), write("stored.tsv", old))
+    assert report.delivered == 1 and "device_id" in report.notes[0]
+
+
+@pytest.mark.parametrize("report", ["report.html", "report.json"])
+@pytest.mark.parametrize(
+    "command",
+    [["verify"], ["convert", "out.tsv"], ["convert", "out.jsonl"], ["convert", "table/"]],
+    ids=" ".join,
+)
+def test_a_marked_value_is_nowhere_in_clear(command, report):
+    generate_key("key")
+    good = client(PRIVATE[0], device_id=SECRET)
+    bad = [client(width=SECRET), good[:-3], server(device_id=f"a\t{SECRET}"), client(page_id=SECRET)]
+    write("in.log", [good, *bad, client(**{SECRET: 1}), SECRET.encode() + b"\xff"])
+    keyed = ["--key-file", "key"] * (command[0] == "convert")
+    result = rowmill(
+        "shuttle", command[0], saved(schema(MARKED)), "in.log", *command[1:], "--report", report, *keyed
+    )
+    assert result.returncode == 3
+    assert SECRET.encode() not in everything_written() + result.stdout + result.stderr.encode()
+    rejects = read_jsonl(next(Path().glob("*.rejects.jsonl")))
+    assert ["raw_encrypted" in reject for reject in rejects] == [bool(keyed)] * 6
+
+
+def test_a_pipeline_file_can_enrich_logs_before_they_are_encrypted(broker, queue):
+    generate_key("key")
+    saved(schema(["device_id"]))
+    write("owners.csv", f"device_id,segment\n{SECRET},gold\n")
+    write("in.log", [client({"count": 1}, device_id=SECRET)])
+    pipeline = {
+        "source": {"path": "in.log", "format": "logs"},
+        "steps": [{"logs": "shop.yaml"}, {"enrich": {"file": "owners.csv", "on": "device_id"}}],
+        "sinks": [f"{broker.url}?queue-name={queue}", "out.parquet", {"path": "out.tsv", "format": "logs"}],
+    }
+    assert rowmill("run", write("p.yaml", json.dumps(pipeline))).returncode == 2
+    pipeline["steps"].append({"encrypt": {"key-file": "key"}})
+    assert rowmill("run", write("p.yaml", json.dumps(pipeline))).returncode == 0
+    (row,) = pl.read_parquet("out.parquet").to_dicts()
+    body = {"count": 1, "segment": "gold"}
+    assert row["segment"] == "gold" and row["device_id"] != SECRET
+    assert Path("out.tsv").read_bytes() == server(body, device_id=row["device_id"]) + b"\n"
+    assert json.loads(broker.bodies(queue)[0]).items() >= log(body, device_id=row["device_id"]).items()
+
+
+def test_lines_that_were_read_as_a_table_get_advice():
+    write("in.tsv", [server()] * 3)
+    with pytest.raises(library.RowmillError, match="format logs"):
+        library.check("in.tsv", steps=[library.log_step(schema())])
