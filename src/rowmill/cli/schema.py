@@ -10,7 +10,7 @@ from rowmill.formats.base import ReadOptions
 
 @click.group(short_help="Infer a schema, or compare two.", epilog="Example: rowmill schema infer orders.csv")
 def schema() -> None:
-    """Work with Frictionless Table Schema files."""
+    """Work with Frictionless Table Schema files. diff also compares log schemas."""
 
 
 @schema.command(epilog="Example: rowmill schema infer orders.csv --output orders.schema.yaml")
@@ -51,12 +51,12 @@ def infer(inputs: tuple[str, ...], output: str | None, overwrite: bool, debug: b
 @click.argument("old")
 @click.argument("new")
 def diff(old: str, new: str) -> int:
-    """List the changes from OLD to NEW, as breaking or safe.
+    """List the changes from OLD to NEW, as breaking or safe. Both are Table Schemas, or both log schemas.
 
     Exit: 0 nothing breaks; 1 something does; 2 a schema cannot be read.
     """
     from rowmill.cli.console import answering, printable
-    from rowmill.core.schema.diff import diff_schemas
+    from rowmill.shuttle.diff import diff_schemas
 
     with answering():
         changes = diff_schemas(old, new)

@@ -32,14 +32,14 @@ def diff_schemas(before: SchemaLike, after: SchemaLike) -> list[Change]:
             required = field.constraints.required
             changes.append(Change(field.name, f"added, {'required' if required else 'optional'}", required))
     if set(old.primary_key) != set(new.primary_key):
-        changes.append(Change(None, _moved("primaryKey", old.primary_key, new.primary_key), True))
+        changes.append(Change(None, moved("primaryKey", old.primary_key, new.primary_key), True))
     return sorted(changes, key=lambda change: not change.breaking)
 
 
 def _field_changes(old: Field, new: Field) -> Iterator[tuple[str, bool]]:
     if old.type != new.type:
         widened = (old.type, new.type) in (("integer", "number"), ("year", "integer"))
-        yield _moved("type", old.type, new.type), not widened
+        yield moved("type", old.type, new.type), not widened
         if not widened:
             return
     before, after = old.constraints, new.constraints
@@ -112,7 +112,7 @@ def _field_changes(old: Field, new: Field) -> Iterator[tuple[str, bool]]:
     ]
     for name, was, now, safe in settings:
         if _as_set(was) != _as_set(now):
-            yield _moved(name, was, now), not safe
+            yield moved(name, was, now), not safe
 
 
 def _bound(field: Field, text: str | None) -> Any:
@@ -131,7 +131,7 @@ def _as_set(value: Any) -> Any:
     return set(value) if isinstance(value, tuple) else value
 
 
-def _moved(name: str, old: Any, new: Any) -> str:
+def moved(name: str, old: Any, new: Any) -> str:
     def shown(value: Any) -> str:
         if value is None or value == ():
             return "none"

@@ -54,6 +54,8 @@ def load_schema(given: SchemaLike) -> Schema:
 
 def parse_schema(document: Document, data: Any, path: Path) -> Schema:
     """`data` is what stands at `path` in the document."""
+    if isinstance(data, Mapping) and "header" in data and "fields" not in data:
+        raise document.error(path, "this is a log schema: use `rowmill shuttle verify` or `convert` with it")
     given = _settings(document, data, path, {"fields", "primaryKey", "missingValues"}, "a schema")
     if not isinstance(given.get("fields"), list) or not given["fields"]:
         raise document.error(path, "a schema needs fields: a list, each with a name and a type")

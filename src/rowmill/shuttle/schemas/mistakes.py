@@ -19,7 +19,7 @@ class Mistakes:
         self.add_at(self._place(*path), text)
 
     def add_at(self, place: str, text: str) -> None:
-        self._found.append((place, text))
+        self._found.append((place, " ".join(text.splitlines())))
 
     def raise_any(self) -> None:
         found = sorted(dict.fromkeys(self._found), key=lambda mistake: _reading_order(mistake[0]))

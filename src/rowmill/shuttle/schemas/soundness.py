@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from rowmill.core.document import Path
 from rowmill.core.errors import suggestion
 from rowmill.shuttle.model import BODY, WIRE_BODY, Event, LogField, LogSchema
+from rowmill.shuttle.rules import RuleError, children
 from rowmill.shuttle.rules.checks import mistakes_in
 from rowmill.shuttle.schemas.mistakes import Mistakes
 
 Found = Iterator[tuple[Path, str]]
 
 _RESERVED = (BODY, WIRE_BODY, "sentinel_meta")
-_STEPS = re.compile(r"(?:\.[^.\[\]]+|\[(?:[0-9]{1,9}|\*)\])+")
 
 
 def check_schema(schema: LogSchema, mistakes: Mistakes) -> None:
@@ -60,8 +60,11 @@ def _children(parent: LogField, parent_path: Path, schema: LogSchema) -> Found:
         path, name = (*parent_path, "children", index), child.name
         if parent.type != "json":
             yield path, f"{name}: only a json field has children, and {parent.name} is {parent.spelt_type}"
-        elif name and not _STEPS.fullmatch(name.removeprefix(parent.name)):
-            yield (*path, "name"), f"{name} is not a path such as {parent.name}.pets[*].name"
+        elif name:
+            try:
+                children.finder(parent.name, name)
+            except RuleError as error:
+                yield (*path, "name"), f"{name}: {error}"
         if name in seen:
             yield (*path, "name"), f"{name} is already a child of {parent.name}"
         seen.add(name)
@@ -73,14 +76,14 @@ def _children(parent: LogField, parent_path: Path, schema: LogSchema) -> Found:
 
 
 def _own_checks(field: LogField, path: Path, schema: LogSchema) -> Found:
-    for text in mistakes_in(field, None, schema):
+    for text in mistakes_in(replace(field, children=()), None, schema):
         yield (*path, "length"), f"{field.name}: {text}"
     if field.rule:
         yield from _rule(field, field.rule, (*path, "rule"), schema)
 
 
 def _rule(field: LogField, rule: str, path: Path, schema: LogSchema) -> Found:
-    for text in mistakes_in(replace(field, length=None), rule, schema):
+    for text in mistakes_in(replace(field, length=None, children=()), rule, schema):
         yield path, f"{field.name}: {text}"
 
 

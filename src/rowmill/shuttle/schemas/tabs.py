@@ -164,7 +164,10 @@ def find_block(tab: Tab, mistakes: Mistakes, name: str = "", required: bool = Tr
     """From `#start` to `#end`, or from `#start_NAME` to `#end_NAME`."""
     start, end = (f"#{word}_{name}".rstrip("_") for word in ("start", "end"))
     if not (first := _marker(tab.cells, start)):
-        if required or _marker(tab.cells, end):
+        starts = {cell.lower(): cell for cell in tab.cells.values() if cell.lower().startswith("#start")}
+        if close := get_close_matches(start.lower(), starts, 1, 0.9):
+            mistakes.add_at(starts[close[0]].place, f"did you mean {start}?")
+        elif required or _marker(tab.cells, end):
             mistakes.add_at(tab.place, f"there is no {start} cell")
         return None
     top, left = first

@@ -144,7 +144,7 @@ class _Reading:
                 self._notes.append(f"{rule.place}: {name}: left out the rule {rule}: {error}")
             else:
                 advice = "`rowmill shuttle import --skip-unsupported` leaves it out"
-                self._mistakes.add_at(rule.place, f"{name}: cannot translate {rule}: {error}. {advice}")
+                self._mistakes.add_at(rule.place, f"{name}: {rule}: {error}. {advice}")
             return groovy.Translation(None, True)
 
     def _event_rule(self, cell: Cell, name: str) -> Cell:
