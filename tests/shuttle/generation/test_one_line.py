@@ -3,10 +3,13 @@
 import json
 from decimal import Decimal
 from functools import partial
+from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from rowmill.shuttle.generation import LANGUAGES
+from rowmill.shuttle.running import convert_logs
 from tests.shuttle.generation import expected, harness
 from tests.shuttle.generation.edges import SUITES
 
@@ -34,3 +37,11 @@ def test_client_json_holds_the_same_values(ran):
 def test_fields_that_held_nan_or_infinity_are_named(ran):
     (schema, cases), results = ran
     assert [result.non_finite for result in results] == [expected.non_finite(schema, case) for case in cases]
+
+
+def test_client_json_is_converted_to_the_same_lines(ran):
+    (schema, _), results = ran
+    header, body = (tuple(replace(f, encrypt=False) for f in part) for part in (schema.header, schema.body))
+    Path("logs.jsonl").write_bytes("".join(f"{result.client_json}\n" for result in results).encode())
+    convert_logs(replace(schema, header=header, body=body), "logs.jsonl", "logs.tsv", max_rejects=0)
+    assert Path("logs.tsv").read_bytes().decode().split("\n") == [*(result.line for result in results), ""]

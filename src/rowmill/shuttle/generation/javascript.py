@@ -46,7 +46,7 @@ def files(schema: LogSchema) -> dict[str, str]:
 
 def _hint(field: LogField) -> str:
     scalar = _SCALARS[field.scalar]
-    collections = {"list": f"Items<{scalar}>", "map": f"Entries<{scalar}>", "json": "Entries<Json>"}
+    collections = {"list": f"Items<{scalar}>", "map": f"Entries<{scalar}>", "json": "JsonObject"}
     return collections.get(field.shape, scalar)
 
 
