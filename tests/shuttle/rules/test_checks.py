@@ -99,6 +99,7 @@ def test_a_rule_reads_other_fields(kind, rule, others, good, bad):
     [
         ("string", "2", ["ab", "😀가"], ["a", "abc"]),
         ("string", "~2", ["a"], ["abc"]),
+        ("string", "1\uff5e2", ["a"], ["abc"]),
         ("string", " 2 ~ ", ["abc"], ["a"]),
         ("long", "2~3", [10, -999], [9, 0, 1000]),
         ("long", "1", [0, -9], [10]),

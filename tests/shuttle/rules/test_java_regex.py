@@ -71,6 +71,7 @@ def test_java_itself_agrees_with_the_cases():
         (r"(a)+\1", "not repeated"),
         (r"(a\R)+", r"\R in a repeated group"),
         (r"(^|a){2}", "only an anchor"),
+        (r"(){1001}", "at most 1,000 times"),
         (r"a{,2}", "{ repeats nothing"),
         (r"a{2,1}", "backwards"),
         (r"[b-a]", "backwards"),

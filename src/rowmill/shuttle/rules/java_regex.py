@@ -79,6 +79,8 @@ class _Reader(Scanner):
             raise RuleError(r"\R in a repeated group is not supported; write \r?\n", found.start())
         if least > 1 and may_be_empty and re.search(r"\\[AZ]|\(\?(?:[=!<>]|P=)", text):
             raise RuleError("counting a group that may match only an anchor is not supported", found.start())
+        if least > 1000 and may_be_empty:  # `re` takes memory for each round, even an empty one.
+            raise RuleError("what may match nothing can be required at most 1,000 times", found.start())
         if found[0] != "?" and self.groups > groups_before:
             self.closed = {name: number for name, number in self.closed.items() if number <= groups_before}
         # Possessive quantifiers match wrongly before Python 3.11.5; atomic groups do not.

@@ -11,6 +11,7 @@ from msgspec import Struct
 from rowmill.shuttle.model import Scalar
 from rowmill.shuttle.rules import RuleError
 
+_TILDE = re.compile(r"[~\uff5e\u223c]")  # Korean and Japanese keyboards give the last two.
 _FORM = re.compile(r"([0-9]{1,10})?(?:(~)([0-9]{1,10})?)?(?:\.([0-9]{1,3}))?")
 
 
@@ -32,7 +33,7 @@ class Length(Struct, frozen=True):
 
 
 def parse_length(text: str, at: int | None = None) -> Length:
-    found = _FORM.fullmatch(re.sub(r"\s*([~\uff5e\u223c])\s*", "~", text.strip()))
+    found = _FORM.fullmatch("~".join(part.strip() for part in _TILDE.split(text)))
     if not found or not (found[1] or found[3]):
         raise RuleError("expected a length such as 2, ~2, 2~, 1~2 or 1~3.2", at)
     least = int(found[1] or 0)
