@@ -13,7 +13,9 @@ from tests.support.running import files, rowmill, write
 def test_import_writes_yaml_that_loads_back_equal(tabs):
     result = rowmill("shuttle", "import", workbook(tabs), "--revision", 4)
     assert (result.returncode, result.stderr) == (0, "")
-    assert load_log_schema(write("s.yaml", result.stdout)) == replace(load_log_schema("schema.xlsx"), revision=4)
+    assert load_log_schema(write("s.yaml", result.stdout)) == replace(
+        load_log_schema("schema.xlsx"), revision=4
+    )
 
 
 def test_import_replaces_a_file_only_when_told_to():

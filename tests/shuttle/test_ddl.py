@@ -44,6 +44,10 @@ def test_a_column_that_hive_cannot_have_is_renamed_with_a_notice():
     assert [name for name, _ in columns(text)] == renamed and len(notices) == 4
 
 
+def test_the_table_is_named_for_the_id():
+    assert hive_ddl(log_schema(id="Café No. 1")).startswith("CREATE EXTERNAL TABLE `cafe_no_1` (")
+
+
 def test_codes_get_a_table():
     _, create, insert = sqlglot.parse(hive_ddl(log_schema(codes={"os": {"01": "Kim's"}})), read="hive")
     assert create.this.this.name == "shop_codes"

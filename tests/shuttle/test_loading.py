@@ -78,7 +78,11 @@ def test_the_time_field_has_a_default(headers, expected):
 
 @pytest.mark.parametrize(
     ("key", "name"),
-    [(("/mart/search", "search.go"), "_mart_search__search_go"), (("", "ERROR"), "__ERROR"), (("a-1",), "a_1")],
+    [
+        (("/mart/search", "search.go"), "_mart_search__search_go"),
+        (("", "ERROR"), "__ERROR"),
+        (("a-1",), "a_1"),
+    ],
 )
 def test_an_event_is_named_for_its_key(key, name):
     assert Event(key).name == name

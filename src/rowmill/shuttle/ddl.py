@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from unicodedata import combining, normalize
 
 from rowmill.core.errors import UsageError
 from rowmill.shuttle.loading import LogSchemaLike, load_log_schema
@@ -49,7 +50,8 @@ def hive_ddl(
 
 
 def _table_name(schema: LogSchema, given: str | None) -> str:
-    name = "_".join(re.findall("[a-z0-9]+", schema.id.lower())) if given is None else given
+    letters = "".join(each for each in normalize("NFKD", schema.id.lower()) if not combining(each))
+    name = "_".join(re.findall("[a-z0-9]+", letters)) if given is None else given
     if not re.fullmatch(r"\w+(\.\w+)?", name, re.ASCII):
         problem = f"Hive cannot have a table called {given or schema.id}"
         raise UsageError(f"{problem}: pass --table NAME or DATABASE.NAME, in ASCII letters, digits and _")

@@ -36,7 +36,9 @@ def diff_log_schemas(before: LogSchemaLike, after: LogSchemaLike) -> list[Change
     if is_older(new.log_version, old.log_version):
         changes.append(Change(None, f"the version fell, from {was} to {now}", False))
     elif changes and not is_older(old.log_version, new.log_version):
-        changes.append(Change(None, "the revision did not rise, so logs cannot show which they follow", False))
+        changes.append(
+            Change(None, "the revision did not rise, so logs cannot show which they follow", False)
+        )
     elif was != now:
         changes.append(Change(None, f"version was {was}, is {now}", False))
     return sorted(changes, key=lambda change: not change.breaking)

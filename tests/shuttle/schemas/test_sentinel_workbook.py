@@ -39,7 +39,13 @@ def test_format_2_is_read():
 
 def test_format_1_is_read():
     schema = load(FORMAT_1)
-    assert [field.name for field in schema.header] == ["log_time", "log_version", "page_id", "action_id", "mdn"]
+    assert [field.name for field in schema.header] == [
+        "log_time",
+        "log_version",
+        "page_id",
+        "action_id",
+        "mdn",
+    ]
     assert [(field.name, field.rule) for field in schema.body] == [("poc", "code(poc)"), ("counts", ">=0")]
     assert [field.nullable for field in schema.header] == [False, False, True, True, False]
     assert (schema.encrypted, schema.codes) == (["mdn"], {"poc": {"01": "App"}})
@@ -53,6 +59,22 @@ def test_format_1_is_read():
 def test_format_1_may_leave_out_the_row_of_names():
     layout = re.sub(r".*page_id:action_id.*\n", "", FORMAT_1["#layout"])
     assert load(FORMAT_1 | {"#layout": layout}) == load(FORMAT_1)
+
+
+def test_a_merged_cell_holds_for_every_event_that_it_covers():
+    def edit(book):
+        layout = book.get_worksheet_by_name("#layout")
+        layout.merge_range("E4:F6", "#bypass")
+
+    assert [list(event.rules) for event in load(FORMAT_1, edit=edit).events] == [["action_id", "mdn"]] * 3
+
+
+def test_a_misspelt_field_under_a_title_is_not_taken_for_a_comment():
+    tabs = changed(
+        changed(FORMAT_2, "#layout", "#body", "#body | | Third"), "#layout", "product_id", "prodct_id"
+    )
+    with pytest.raises(UsageError, match="did you mean product_id"):
+        load(tabs)
 
 
 def each_tab(change):
@@ -140,7 +162,10 @@ def test_a_mistake_is_told_once_with_its_cell(title, place, value, message):
         (changed(FORMAT_2, "#dictionary", "#end", ""), "cell A1: this #start has no #end"),
         (changed(FORMAT_2, "#dictionary", "#type", "type"), "the tag row has no #type"),
         (changed(FORMAT_2, "#infra", "#start_encryptFields", "#start_encrypt"), "no #start_encryptFields"),
-        (changed(FORMAT_2, "#infra", "_encryptFields", "_encryptField"), "did you mean #start_encryptFields?"),
+        (
+            changed(FORMAT_2, "#infra", "_encryptFields", "_encryptField"),
+            "did you mean #start_encryptFields?",
+        ),
         (changed(FORMAT_2, "#layout", "/search |    ", "|"), "cell A4: this row has no key"),
         ({title.replace("infra", "infr"): text for title, text in FORMAT_2.items()}, "did you mean #infra?"),
         ({"Orders": "id | total"}, "there is no tab #dictionary"),

@@ -19,7 +19,9 @@ import click
 )
 @click.option("--skip-unsupported", is_flag=True, help="Leave out Groovy rules that cannot be translated.")
 @click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
-def import_(workbook: str, output: str | None, revision: int, skip_unsupported: bool, overwrite: bool) -> None:
+def import_(
+    workbook: str, output: str | None, revision: int, skip_unsupported: bool, overwrite: bool
+) -> None:
     """Read a Sentinel workbook, of format 1 or 2, and write it as a YAML log schema."""
     from msgspec.structs import replace
 

@@ -1,6 +1,7 @@
 """The `#layout` tab: the log key, and a row for each event."""
 
 from collections.abc import Callable, Collection
+from difflib import get_close_matches
 from typing import Any
 
 from msgspec import Struct
@@ -28,7 +29,7 @@ def read_layout(block: Block, fields: Collection[str]) -> Layout:
     events = []
     for row in rows:
         cells = {name: block.exact(block.tab.at(row, column)) for column, name in headers.items()}
-        rules = {name: _unless_bypassed(cell) for name, cell in cells.items() if cell}
+        rules = {name: _unless_bypassed(cell) for name, cell in cells.items() if cell and name in fields}
         key, body = _cells(block, row, keys), _cells(block, row, runs["body"])
         if any(key) or any(body) or rules:
             events.append(_event(block, key, body, rules))
@@ -43,11 +44,16 @@ def read_old_layout(
         return Layout()
     first = [block.tab.at(block.rows[0], column) for column in runs["action"]]
     named = [cell.holding(name.strip()) for cell in first if cell for name in cell.split(":")]
-    if all(name in fields for name in named):
-        log_key, rows = named or action_keys, block.rows[1:]
+    # An event may be called as a field is, but hardly as the key's own field.
+    has_names = all(name in fields for name in named) and (
+        not named or not action_keys or any(name in action_keys for name in named)
+    )
+    log_key, rows = (named or action_keys, block.rows[1:]) if has_names else (action_keys, block.rows)
+    if not log_key:
+        block.refuse(first[0], "name the key's field here, or mark it #action_key in the dictionary")
+    if has_names and any(_cells(block, block.rows[0], runs["header"])):
         headers = _named(block, block.rows[0], runs["header"], fields)
     else:
-        log_key, rows = action_keys, block.rows
         headers = _named_by_events(block, runs["header"], fields)
     events = []
     for row in rows:
@@ -83,11 +89,16 @@ def _runs(
         title = block.tab.at(block.tag_row, column)
         tag = opened.get(column, tag)
         in_comments = column not in opened and (in_comments or bool(title))
-        cells = [cell for row in block.rows if (cell := block.tab.at(row, column))]
-        names_fields = any(cell.partition(ARROW)[0].strip() in fields for cell in cells)
-        if tag and (not in_comments or names_fields):
+        cells = (block.tab.at(row, column) for row in block.rows)
+        if tag and (not in_comments or any(_names_a_field(cell, fields) for cell in cells)):
             runs[tag].append(column)
     return runs
+
+
+def _names_a_field(cell: Cell, fields: Collection[str]) -> bool:
+    """Or nearly: a misspelt name must be reported, not taken for a comment."""
+    name = cell.partition(ARROW)[0].strip()
+    return name in fields or (name.isidentifier() and bool(get_close_matches(name, fields, 1, 0.85)))
 
 
 def _named(block: Block, row: int, columns: list[int], fields: Collection[str]) -> dict[int, Cell]:
@@ -107,13 +118,15 @@ def _named(block: Block, row: int, columns: list[int], fields: Collection[str]) 
 
 
 def _named_by_events(block: Block, columns: list[int], fields: Collection[str]) -> dict[int, Cell]:
-    names = {}
+    names: dict[int, Cell] = {}
     for column in columns:
         cells = [block.tab.at(row, column) for row in block.rows]
-        if name := next((cell for cell in cells if cell in fields), None):
-            names[column] = name
-        else:
+        if not (name := next((cell for cell in cells if cell in fields), None)):
             block.refuse(cells[0], "no row of this column names a field of the dictionary")
+        elif name in names.values():
+            block.refuse(name, f"{name} has two columns")
+        else:
+            names[column] = name
     return names
 
 

@@ -90,10 +90,16 @@ def _rule(field: LogField, rule: str, path: Path, schema: LogSchema) -> Found:
 def _version_key(schema: LogSchema) -> Found:
     keys = [(index, field) for index, field in enumerate(schema.header) if field.version_key]
     if not keys:
-        yield ("header",), "one header must be the version key (version_key: true; in a workbook, #versionKey)"
+        yield (
+            ("header",),
+            "one header must be the version key (version_key: true; in a workbook, #versionKey)",
+        )
     for index, field in keys:
         if field is not keys[0][1]:
-            yield ("header", index, "version_key"), f"{field.name}: {keys[0][1].name} is already the version key"
+            yield (
+                ("header", index, "version_key"),
+                f"{field.name}: {keys[0][1].name} is already the version key",
+            )
         elif field.type != "string":
             yield ("header", index, "type"), f"{field.name}: the version key must be a string"
         if field.encrypt:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from datetime import date, time, timedelta
 from difflib import get_close_matches
+from itertools import product
 from typing import Any
 
 from msgspec import Struct
@@ -63,7 +64,9 @@ class Block(Struct, frozen=True):
 
     def find(self, required: Collection[str], optional: Collection[str] = ()) -> dict[str, int] | None:
         """The first column of each tag; None if one that is required is missing."""
-        known, found, strange = {folded(tag): tag for tag in (*required, *optional)}, {}, {}
+        known = {folded(tag): tag for tag in (*required, *optional)}
+        found: dict[str, int] = {}
+        strange: dict[str, Cell] = {}
         for column in reversed(self.columns):
             cell = self.tab.at(self.tag_row, column)
             found |= {known[tag]: column for tag in cell.tags if tag in known}
@@ -126,7 +129,8 @@ def _titles(titles: list[str], name: str, mistakes: Mistakes) -> Iterator[tuple[
 def _tab(book: CalamineWorkbook, path: str, title: str) -> Tab:
     place = f"{readable(path)}, tab {title}"
     unread = unread_cells(readable(path), path, title)
-    sheet = book.get_sheet_by_name(title)
+    # calamine knows no merged cells of an ods file.
+    sheet = book.get_sheet_by_name(title, load_merged_cells=not path.lower().endswith(".ods"))
     table = sheet.to_python(False, preserve_errors=True, empty_as_none=True)
     cells = {
         (row, column): cell
@@ -137,10 +141,12 @@ def _tab(book: CalamineWorkbook, path: str, title: str) -> Tab:
     for (row, column), shown in unread.items():
         cells[row, column] = _cell(shown, place, row, column)
         cells[row, column].flaw = f"{shown} is a formula with no value: type ' before it, to make it text"
-    # A merged cell holds for each of its rows. Across columns, and for a tag, merging is only for the eye.
-    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
-        if (merged := cells.get((top, column))) and (merged.tags == ["bypass"] or not merged.tags):
-            cells |= {(row, column): merged for row in range(top, min(bottom + 1, len(table)))}
+    # A merged cell holds for each of its rows. Among tags, or across columns, merging is only for the eye.
+    starts = {row for (row, _), cell in cells.items() if cell.lower().startswith("#start")}
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        if (merged := cells.get((top, left))) and not starts & {top, top - 1}:
+            columns = range(left, right + 1) if merged.tags == ["bypass"] else [left]
+            cells |= dict.fromkeys(product(range(top, min(bottom + 1, len(table))), columns), merged)
     return Tab(place, dict(sorted(cells.items())))
 
 

@@ -130,7 +130,9 @@ class _Reading:
         version_keys = [entry["name"] for entry in entries if "version_key" in entry]
         for event in layout.events:  # a shuttle always stamps the version
             event["rules"] = {
-                name: rule for name, rule in event["rules"].items() if name not in version_keys or rule != EMPTY
+                name: rule
+                for name, rule in event["rules"].items()
+                if name not in version_keys or rule != EMPTY
             }
         order = list(dict.fromkeys([*layout.header, *layout.log_key, *version_keys]))
         header = [entry for name in order for entry in entries if entry["name"] == name]
