@@ -1,6 +1,7 @@
 import re
 from datetime import date
 
+import pandas as pd
 import pytest
 
 from rowmill import UsageError
@@ -181,3 +182,9 @@ def test_a_broken_workbook_is_refused_with_the_cause(tabs, message):
 def test_a_file_that_is_no_workbook_is_refused():
     with pytest.raises(UsageError, match="as a workbook"):
         load_log_schema(write("s.xlsx", "id: Shop"))
+
+
+def test_an_ods_file_is_refused_since_its_merged_cells_cannot_be_seen():
+    pd.DataFrame([["#start"]]).to_excel("s.ods", sheet_name="#define")
+    with pytest.raises(UsageError, match="save it as xlsx"):
+        load_log_schema("s.ods")

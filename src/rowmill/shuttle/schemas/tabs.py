@@ -8,7 +8,7 @@ from itertools import product
 from typing import Any
 
 from msgspec import Struct
-from python_calamine import CalamineError, CalamineWorkbook, CellError, PasswordError
+from python_calamine import CalamineError, CalamineWorkbook, CellError, MergedCellsNotSupported, PasswordError
 from xlsxwriter.utility import xl_rowcol_to_cell
 
 from rowmill.core.errors import UsageError
@@ -105,6 +105,8 @@ def read_tabs(path: str, mistakes: Mistakes) -> dict[str, Tab]:
         raise UsageError(f"cannot read {name}: {error.strerror or error}") from error
     except PasswordError:
         raise UsageError(f"{name} has a password: save a copy without one") from None
+    except MergedCellsNotSupported:
+        raise UsageError(f"rowmill cannot see the merged cells of {name}: save it as xlsx") from None
     except CalamineError as error:
         raise UsageError(f"cannot read {name} as a workbook ({error})") from error
 
@@ -129,8 +131,7 @@ def _titles(titles: list[str], name: str, mistakes: Mistakes) -> Iterator[tuple[
 def _tab(book: CalamineWorkbook, path: str, title: str) -> Tab:
     place = f"{readable(path)}, tab {title}"
     unread = unread_cells(readable(path), path, title)
-    # calamine knows no merged cells of an ods file.
-    sheet = book.get_sheet_by_name(title, load_merged_cells=not path.lower().endswith(".ods"))
+    sheet = book.get_sheet_by_name(title, load_merged_cells=True)
     table = sheet.to_python(False, preserve_errors=True, empty_as_none=True)
     cells = {
         (row, column): cell
@@ -143,7 +144,7 @@ def _tab(book: CalamineWorkbook, path: str, title: str) -> Tab:
         cells[row, column].flaw = f"{shown} is a formula with no value: type ' before it, to make it text"
     # A merged cell holds for each of its rows. Among tags, or across columns, merging is only for the eye.
     starts = {row for (row, _), cell in cells.items() if cell.lower().startswith("#start")}
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges:
         if (merged := cells.get((top, left))) and not starts & {top, top - 1}:
             columns = range(left, right + 1) if merged.tags == ["bypass"] else [left]
             cells |= dict.fromkeys(product(range(top, min(bottom + 1, len(table))), columns), merged)
