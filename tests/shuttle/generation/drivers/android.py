@@ -1,0 +1,5 @@
+from tests.shuttle.generation.drivers import java
+
+
+def run(suite, folder):
+    return java.run(suite, folder, android=True)
