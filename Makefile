@@ -29,6 +29,8 @@ bench: .venv/has-bench
 	$(BIN)/python -m benchmarks.descriptors
 	$(BIN)/python -m benchmarks.match_quality
 	$(BIN)/python -m benchmarks.match_speed
+	$(BIN)/python -m benchmarks.shuttle_logger
+	$(BIN)/python -m benchmarks.shuttle_convert
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import measure
 
-from rowmill.shuttle.generation import generate
+from rowmill.shuttle.generation import generate_shuttle
 from rowmill.shuttle.loading import load_log_schema
 
 STRINGS = ["log_time", "page_id", "action_id", "device_id", "os_name", "os_version", "app_version"]
@@ -121,7 +121,7 @@ def main():
     measure.describe_machine()
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        generate(SCHEMA, "python", folder)
+        generate_shuttle(SCHEMA, "python", folder)
         version = load_log_schema(SCHEMA).log_version
         contenders = {}
         for name, source in {

@@ -47,7 +47,7 @@ def test_links_lead_somewhere_and_python_examples_run(page):
     shutil.copytree(ROOT / "examples", "examples")
     for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(code, {"__name__": "example"})
-    for command in re.findall(r"^rowmill (.*examples/.*)", text, re.MULTILINE):
+    for command in re.findall(r"^rowmill (.*examples/.*|shuttle keygen \S+$)", text, re.MULTILINE):
         assert rowmill(*shlex.split(command, comments=True)).returncode in (0, 3)
 
 

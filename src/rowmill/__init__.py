@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from rowmill.matching.running import match as match
     from rowmill.matching.step import match_step as match_step
     from rowmill.shuttle.diff import diff_schemas as diff_schemas
+    from rowmill.shuttle.generation import generate_shuttle as generate_shuttle
     from rowmill.shuttle.logs.step import log_step as log_step
     from rowmill.shuttle.running import convert_logs as convert_logs
     from rowmill.shuttle.running import decrypt_logs as decrypt_logs
@@ -58,6 +59,7 @@ _HOMES = {
     "enrich": "lookups.enrich",
     "export_rejects": "engine.repair",
     "filter": "steps.expressions",
+    "generate_shuttle": "shuttle.generation",
     "get_lookup": "lookups.loading",
     "index_reference": "matching.running",
     "infer_schema": "engine.infer",

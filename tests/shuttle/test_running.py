@@ -196,7 +196,7 @@ def test_a_pipeline_file_can_enrich_logs_before_they_are_encrypted(broker, queue
     write("owners.csv", f"device_id,segment\n{SECRET},gold\n")
     write("in.log", [client({"count": 1}, device_id=SECRET)])
     pipeline = {
-        "source": {"path": "in.log", "format": "logs"},
+        "source": "in.log",
         "steps": [{"logs": "shop.yaml"}, {"enrich": {"file": "owners.csv", "on": "device_id"}}],
         "sinks": [f"{broker.url}?queue-name={queue}", "out.parquet", {"path": "out.tsv", "format": "logs"}],
     }
@@ -210,7 +210,6 @@ def test_a_pipeline_file_can_enrich_logs_before_they_are_encrypted(broker, queue
     assert json.loads(broker.bodies(queue)[0]).items() >= log(body, device_id=row["device_id"]).items()
 
 
-def test_lines_that_were_read_as_a_table_get_advice():
-    write("in.tsv", [server()] * 3)
-    with pytest.raises(library.RowmillError, match="format logs"):
-        library.check("in.tsv", steps=[library.log_step(schema())])
+@pytest.mark.parametrize("name", ["in.tsv", "in.json", "app.log.2026-12-01"])
+def test_the_step_has_a_file_of_any_name_read_as_logs(name):
+    assert library.check(write(name, [server()] * 3), steps=[library.log_step(schema())]).delivered == 3

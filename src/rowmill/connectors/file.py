@@ -68,7 +68,7 @@ class FileSource(Source):
         return paths
 
     def _require_format(self, path: str) -> None:
-        if not (self._options.format or format_of(path) or is_special(path)):
+        if not (self._options.format or format_of(path) or self._context.text_format or is_special(path)):
             known = ", ".join(registry.built_in("reader"))
             raise UsageError(f"the name {readable(path)} does not tell its format: pass --format ({known})")
 

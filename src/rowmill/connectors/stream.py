@@ -38,6 +38,8 @@ class Stream:
         """The format is that of `path`'s ending. For any kind of JSON, the first bytes tell the layout."""
         named = format_of(path)
         format = options.format or ("json" if named in (None, "jsonl") else named)
+        if format in ("json", "jsonl", "tsv"):
+            format = context.text_format or format
         reader: Reader = registry.find("reader", format)(options, context)
         if context.has_input is None:
             yield from reader.chunks(self)

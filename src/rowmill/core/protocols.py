@@ -45,6 +45,8 @@ class Context(Struct, frozen=True):
     """No other input of the run can bring other columns."""
     small_batches: bool = False
     """A step or sink would rather save memory than the fixed cost of a batch."""
+    text_format: str | None = None
+    """The first step's: see `Step.text_format`."""
     tables: Sequence[Table] = ()
     """For sinks: what the sources declare."""
     conceals: bool = False
@@ -104,6 +106,8 @@ class Step(ABC):
     """It is worth workers, whatever the source and sinks."""
     expected_names: Sequence[str] = ()
     """The fields that it will look for, which help to find a header if it is the first step."""
+    text_format: str | None = None
+    """If it is the first step, how an input is read that is TSV or JSON, or whose name tells nothing."""
 
     small_batches = False
     """Its work on a batch takes much memory."""

@@ -95,6 +95,7 @@ class Run:
             len(self._sources) == 1,
             any(step.small_batches for step in pipeline.steps)
             or any(sink.small_batches for sink in self._sinks),
+            text_format=pipeline.steps[0].text_format if pipeline.steps else None,
             conceals=bool(self._secrecy),
         )
         for path in filter(None, (pipeline.report, pipeline.rejects)):

@@ -12,13 +12,11 @@ from rowmill.core.keys import KeyFile, KeyRing
 from rowmill.core.location import Location
 from rowmill.core.protocols import Sink, Step
 from rowmill.core.report import Report
-from rowmill.engine.pipeline import Inputs, Outputs, Pipeline, make_sink, make_source
-from rowmill.formats.base import ReadOptions, format_of
+from rowmill.engine.pipeline import Inputs, Outputs, Pipeline, make_sink
+from rowmill.formats.base import format_of
 from rowmill.shuttle.loading import load_log_schema
 from rowmill.shuttle.logs.step import Logs
 from rowmill.steps.encryption import Encrypt
-
-_TABLES = ("csv", "parquet", "xlsx", "xls", "ods")
 
 
 def logs_pipeline(
@@ -52,7 +50,7 @@ def logs_pipeline(
     if work == "decrypt":
         logs.marked, logs.conceals = (), True
     all_steps = [logs, *steps, *([Encrypt(key_file=keys)] if encrypts and keys else [])]
-    return Pipeline(_sources(inputs, settings), sinks, steps=all_steps, **settings)
+    return Pipeline(inputs, sinks, steps=all_steps, **settings)
 
 
 def verify_logs(schema: Any, inputs: Inputs, **settings: Any) -> Report:
@@ -70,22 +68,6 @@ def decrypt_logs(
 ) -> Report:
     """Deliver logs that `convert_logs` wrote, with their marked fields in clear and of their own types."""
     return logs_pipeline("decrypt", schema, inputs, output, key_file=key_file, **settings).run()
-
-
-def _sources(inputs: Any, settings: dict[str, Any]) -> Any:
-    """Whatever a file is called, it holds logs, unless its name is that of a table."""
-    places = inputs if isinstance(inputs, list | tuple) else [inputs]
-    if not places or not all(map(_is_place, places)):
-        return inputs
-    reading = {name: settings.pop(name) for name in list(settings) if name in ReadOptions.__struct_fields__}
-    if reading.get("format") in ("tsv", "json", "jsonl"):
-        reading["format"] = "logs"
-    return [
-        make_source(
-            place, **({} if format_of(Location(place).path) in _TABLES else {"format": "logs"}) | reading
-        )
-        for place in places
-    ]
 
 
 def _sink(output: Any, output_format: str | None = None, **options: Any) -> Sink[Any]:

@@ -43,6 +43,8 @@ def cell_text(value: Any) -> str:
     """A header's value, before it is escaped."""
     if value is None or isinstance(value, str):
         return value or ""
+    if type(value) is int:
+        return str(value)
     return "" if isinstance(value, float) and not isfinite(value) else values.text_of(_spelt(value)) or ""
 
 

@@ -13,7 +13,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
-from rowmill.shuttle.generation import generate
+from rowmill.shuttle.generation import generate_shuttle
 from tests.conftest import missing
 
 NODE_TOOLS = Path(__file__).parents[3] / "build/node_modules/.bin"
@@ -26,7 +26,7 @@ class Result(NamedTuple):
 
 
 def results(lang, suite, folder):
-    generate(suite.schema, lang, folder)
+    generate_shuttle(suite.schema, lang, folder)
     printed = import_module(f"tests.shuttle.generation.drivers.{lang}").run(suite, folder)
     *lines, rest = printed.decode().split("\n")
     assert (len(lines), rest) == (3 * len(suite.cases), "")

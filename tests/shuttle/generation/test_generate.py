@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from rowmill.cli.shuttle.generate import LANGUAGES as OFFERED
 from rowmill.core.errors import RowmillError, UsageError
-from rowmill.shuttle.generation import LANGUAGES, generate, render
+from rowmill.shuttle.generation import LANGUAGES, generate_shuttle, render
 from tests.shuttle.generation.edges import EDGES, SUITES
 from tests.support.running import files, rowmill, write
 
@@ -36,9 +36,9 @@ def test_a_schema_with_a_mistake_writes_nothing():
 
 @pytest.mark.parametrize("lang", LANGUAGES)
 def test_generating_again_replaces_the_earlier_files(lang):
-    generate(EDGES, lang, "out")
+    generate_shuttle(EDGES, lang, "out")
     later = replace(EDGES, revision=4)
-    generate(later, lang, "out")
+    generate_shuttle(later, lang, "out")
     found = [path for path in Path("out").rglob("*") if path.is_file()]
     assert {path.relative_to("out").as_posix(): path.read_text() for path in found} == render(later, lang)
 
@@ -46,15 +46,15 @@ def test_generating_again_replaces_the_earlier_files(lang):
 def test_a_file_of_the_users_is_kept_and_nothing_is_written_until_told_to_overwrite():
     mine = Path(write("EdgesSentinelShuttle.mjs", "mine"))
     with pytest.raises(RowmillError, match=r"did not generate EdgesSentinelShuttle\.mjs: pass --overwrite"):
-        generate(EDGES, "javascript", ".")
+        generate_shuttle(EDGES, "javascript", ".")
     assert (files(), mine.read_text()) == ([mine.name], "mine")
-    assert mine in generate(EDGES, "javascript", ".", overwrite=True)
+    assert mine in generate_shuttle(EDGES, "javascript", ".", overwrite=True)
     assert "class EdgesSentinelShuttle" in mine.read_text()
 
 
 def test_a_file_in_place_of_the_folder_is_named():
     with pytest.raises(RowmillError, match="cannot write taken/"):
-        generate(EDGES, "python", write("taken", ""))
+        generate_shuttle(EDGES, "python", write("taken", ""))
 
 
 @pytest.mark.parametrize(

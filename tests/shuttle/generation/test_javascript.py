@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from rowmill.shuttle.generation import generate, render
+from rowmill.shuttle.generation import generate_shuttle, render
 from rowmill.shuttle.generation.naming import class_name
 from tests.shuttle.generation.drivers.javascript import program
 from tests.shuttle.generation.edges import EDGES, SUITES
@@ -14,7 +14,7 @@ from tests.shuttle.generation.harness import attempt, output, tool
 
 def evaluate(*expressions, schema=EDGES):
     """What each gives, through JSON.stringify, or else its error. `s` is a new shuttle."""
-    generate(schema, "javascript", ".")
+    generate_shuttle(schema, "javascript", ".")
     script = f"""
         const Shuttle = require("./{class_name(schema)}.js");
         const attempt = (f) => {{ try {{ return f(new Shuttle()); }} catch (e) {{ return String(e); }} }};
@@ -38,7 +38,7 @@ def evaluate(*expressions, schema=EDGES):
     ],
 )
 def test_it_loads_by_require_by_import_and_as_a_script(kind, loading):
-    generate(EDGES, "javascript", ".")
+    generate_shuttle(EDGES, "javascript", ".")
     script = loading.replace("X", class_name(EDGES)) + "; console.log(`${new S().setCounts({ a: 1 })}`)"
     assert output(tool("node"), f"--input-type={kind}", "-e", script).endswith(b'\t{"counts":{"a":1}}\n')
 
@@ -75,7 +75,7 @@ WRONG = [
 
 def test_tsc_strict_passes_every_suite_and_fails_each_wrong_call():
     for name, suite in SUITES.items():
-        generate(suite.schema, "javascript", name)
+        generate_shuttle(suite.schema, "javascript", name)
         Path(name, "main.mts").write_text(program(suite), "utf-8")
     Path("reversible/use.ts").write_text(RIGHT + ";\n".join(WRONG))
     settings = ("--strict", "--noEmit", "--module", "nodenext", "--target", "es2020")

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from rowmill.shuttle.generation import generate, render
+from rowmill.shuttle.generation import generate_shuttle, render
 from rowmill.shuttle.generation.naming import class_name
 from tests.conftest import missing
 from tests.shuttle.generation import expected
@@ -43,8 +43,8 @@ WRONG = [
 
 def test_mypy_strict_passes_every_shuttle_and_fails_each_wrong_call():
     for name, suite in SUITES.items():
-        generate(replace(suite.schema, id="Edges" if name == "reversible" else name), "python", ".")
-    generate(replace(EDGES, id="Eventless", events=()), "python", ".")
+        generate_shuttle(replace(suite.schema, id="Edges" if name == "reversible" else name), "python", ".")
+    generate_shuttle(replace(EDGES, id="Eventless", events=()), "python", ".")
     Path("use.py").write_text(RIGHT + "\n".join(WRONG))
     done = attempt(sys.executable, "-m", "mypy", "--strict", ".")
     if b"No module named mypy" in done.stderr:

@@ -53,13 +53,14 @@ def test_a_fault_is_rejected_with_its_field_and_reason(text, field, reason):
         (client(width=-(2**63), ratio=1e21), server(width=-(2**63), ratio="1e+21")),
         (server(ratio="1.0E-4"), server(ratio="0.0001")),
         (client({"price": 2, "count": "", "tags": [], "stock": {}}), server({"price": 2})),
+        (client({"count": str(2**60), "z": 1, "y": 1}), server({"count": 2**60, "y": 1, "z": 1})),
         (client({"extra": {}, "sizes": [1.0, None]}), server({"sizes": [1, None], "extra": {}})),
         (client({"stock": {"b": 1, "a": None}}), server({"stock": {"a": None, "b": 1}})),
         (client({"extra": {"b": [True, 1.0], "a": "/"}}), server({"extra": {"a": "/", "b": [True, 1]}})),
         (client({"product_id": 1}, width=99, **ITEM), server({"product_id": 1}, width=99, **ITEM)),
         (client(meta={"_$schemaId": "58d1e46852000051ac2a8a0c"}, token=""), server()),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_spellings_of_one_event_give_one_line(given, same):
     assert converted([given, same])[:2] == ([same, same], [])

@@ -25,7 +25,7 @@ def generate(schema: str, lang: str, out: str, package: str | None, overwrite: b
     from rowmill.shuttle import generation
 
     with answering():
-        paths = generation.generate(schema, lang, out, package=package, overwrite=overwrite)
+        paths = generation.generate_shuttle(schema, lang, out, package=package, overwrite=overwrite)
     for path in paths:
         click.echo(printable(str(path)))
     return 0

@@ -39,7 +39,7 @@ def render(schema: SchemaSource, lang: str, package: str | None = None) -> dict[
     return files
 
 
-def generate(
+def generate_shuttle(
     schema: SchemaSource,
     lang: str,
     out: str | PathLike[str],

@@ -170,7 +170,11 @@ class Quick:
 
     def _cell(self, field: LogField) -> str:
         value = self._places[field.name]
-        return f"({value} or '')" if field.scalar == "string" else f"{self._bind(wire.cell_text)}({value})"
+        if field.scalar == "double":
+            return f"{self._bind(wire.cell_text)}({value})"
+        return (
+            f"({value} or '')" if field.scalar == "string" else f"('' if {value} is None else f'{{{value}}}')"
+        )
 
     def _line(self, fields: list[LogField]) -> list[str]:
         schema, code = self._schema, []

@@ -7,7 +7,6 @@ from msgspec import Meta
 
 from rowmill.core.batch import Batch
 from rowmill.core.document import Setting
-from rowmill.core.errors import RowmillError
 from rowmill.core.keys import KeyRing
 from rowmill.core.options import Options, parse_options
 from rowmill.core.protocols import Step
@@ -35,7 +34,7 @@ class Logs(Step):
     """Verifies each log. It becomes a record of its headers, and of `body`."""
 
     Options = str | LogOptions
-    label = "logs"
+    label = text_format = "logs"
 
     def __init__(self, schema: Any, keys: KeyRing | None = None, *, as_lines: bool = False) -> None:
         """`as_lines` leaves TSV lines in the batch, which only the `logs` format can take."""
@@ -66,11 +65,6 @@ class Logs(Step):
         self._table = Schema((*header, Field(BODY, "object")))
 
     def process(self, batch: Batch) -> Batch:
-        if batch.columns and self.schema.version_field not in batch.columns:
-            raise RowmillError(
-                f"{batch.origin.source} was read as a table, and has no column {self.schema.version_field}. "
-                "If it holds lines of logs, give it the format logs"
-            )
         batch = unbatched(batch)
         texts = batch.raw_lines()
         results = self._quick(texts)

@@ -21,8 +21,11 @@ def typed(field: LogField, value: Any, *, numbers_as_text: bool, not_finite: Cal
     shape, scalar = field.shape, field.scalar
 
     def item(value: Any) -> Any:
-        if numbers_as_text and scalar != "string" and isinstance(value, str) and _NUMBER.fullmatch(value):
-            value = int(value) if _INTEGER.fullmatch(value) else read_float(value)
+        if scalar != "string" and isinstance(value, str) and _NUMBER.fullmatch(value):
+            spelt = int(value) if _INTEGER.fullmatch(value) else read_float(value)
+            # JSON.stringify cannot write a BigInt, so the JavaScript shuttle gives its digits as text.
+            is_big = scalar == "long" and isinstance(spelt, int) and abs(spelt) >= 2**53
+            value = spelt if numbers_as_text or is_big else value
         if value is None or (scalar == "string" and isinstance(value, str)):
             return value
         if scalar == "string" or isinstance(value, bool) or not isinstance(value, int | float):

@@ -1,10 +1,10 @@
 """The verdict on one log. This is the definition; `quick.py` only proves the usual logs good sooner."""
 
-import re
 from functools import partial
 from typing import Any
 
 from rowmill.core.keys import KeyRing, Undecryptable, looks_encrypted
+from rowmill.core.names import folded
 from rowmill.core.protocols import Public
 from rowmill.core.values import Record, quoted
 from rowmill.shuttle import wire
@@ -13,6 +13,7 @@ from rowmill.shuttle.logs.demands import Demand, Demands
 from rowmill.shuttle.logs.forms import BadLog, Log
 from rowmill.shuttle.logs.types import finite, typed
 from rowmill.shuttle.model import BODY, LogField, LogSchema
+from rowmill.shuttle.versions import is_older
 
 NOT_FINITE = Public("NaN or infinity, counted as null")
 UNKNOWN_KEYS = Public("body keys outside the schema, kept unchecked")
@@ -25,9 +26,9 @@ class Verifier:
         self._schema, self._demands, self._keys = schema, demands, keys
         self._header = {field.name: field for field in schema.header}
         self._body = {field.name: field for field in schema.body}
-        self._marked = set(schema.encrypted)
+        self._marked = set(map(folded, schema.encrypted))
         self._version_field = schema.version_field
-        self._age = _age(schema.log_version)
+        self._version = schema.log_version
 
     def verify(self, text: bytes) -> tuple[Record, list[tuple[str, str]]]:
         """The record, and each topic and field for the summary. Raises BadLog for the first fault."""
@@ -43,14 +44,14 @@ class Verifier:
         if (demands := self._demands.of(key)) is None:
             names = ", ".join(self._schema.log_key)
             raise BadLog(f"no event has this log key ({names})", detail=quoted(":".join(key)))
-        age = _age(record[self._version_field] or "")
+        version = (record[self._version_field] or "")[:200]
         body = self._read_body(log, {each.field.name for each in demands if each.in_body})
-        if _is_before(self._age, age):
+        if is_older(self._version, version):
             self._refuse_new_marks(log)
-        known = body | record
+        known, older = body | record, is_older(version, self._version)
         for demand in demands:
             if demand.field.name not in self._sealed:
-                _meet(demand, known, _is_before(age, self._age))
+                _meet(demand, known, older)
         record[BODY] = body
         return record, self._notes
 
@@ -61,7 +62,7 @@ class Verifier:
         body = {}
         for name in [
             *filter(log.body.__contains__, self._body),
-            *(n for n in log.body if n not in self._body),
+            *sorted(log.body.keys() - self._body.keys()),
         ]:
             value, field = log.body[name], self._body.get(name)
             if field is None:
@@ -80,16 +81,19 @@ class Verifier:
         return body
 
     def _read(self, field: LogField, value: Any, in_header: bool) -> Any:
-        was_encrypted = field.encrypt and holds_token(value)
+        was_encrypted = self._is_encrypted(field.name, value)
         value = self._opened(field.name, value)
         if field.name in self._sealed:
             return value
         report = partial(self._note, NOT_FINITE, field.name)
         return typed(field, value, numbers_as_text=in_header or was_encrypted, not_finite=report)
 
+    def _is_encrypted(self, name: str, value: Any) -> bool:
+        return bool(self._marked) and folded(name) in self._marked and holds_token(value)
+
     def _opened(self, name: str, value: Any) -> Any:
         """A log that rowmill has written before is checked in clear, and never encrypted twice."""
-        if name not in self._marked or not holds_token(value):
+        if not self._is_encrypted(name, value):
             return value
         if self._keys is None:
             self._sealed.add(name)
@@ -108,7 +112,7 @@ class Verifier:
         """The log cannot choose what is encrypted, but it can show that this schema is too old to know."""
         marks = log.meta.get("_$encryptionFields")
         for name in marks if isinstance(marks, list) else ():
-            if isinstance(name, str) and name in log.body and name not in self._marked:
+            if isinstance(name, str) and name in log.body and folded(name) not in self._marked:
                 raise BadLog("is encrypted in the log's revision, which is newer than the schema", name)
 
 
@@ -131,17 +135,3 @@ def _meet(demand: Demand, known: Record, older: bool) -> None:
     for check in demand.checks:
         if not check.test(value, *map(known.get, check.reads)):
             raise BadLog(check.reason, check.field)
-
-
-def _age(log_version: str) -> tuple[list[int], list[int]]:
-    """The numbers in its version and in its revision. The earliest shuttles have no revision."""
-    version, _, revision, *_ = [*log_version.split(":"), "", ""]
-    first, last = ([int(each) for each in re.findall(r"[0-9]{1,18}", part)] for part in (version, revision))
-    return first, last
-
-
-def _is_before(one: tuple[list[int], list[int]], other: tuple[list[int], list[int]]) -> bool:
-    """By version; and by revision, where that does not tell."""
-    if one[0] and other[0] and one[0] != other[0]:
-        return one[0] < other[0]
-    return bool(one[1] and other[1]) and one[1] < other[1]
