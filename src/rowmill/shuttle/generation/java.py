@@ -23,7 +23,7 @@ _KEYWORDS = """
 _METHODS = """
     clone equals finalize getClass hashCode notify notifyAll toString wait
     bodyToString clearBody getBody getEscapedValue getNonFiniteFields getSentinelMeta headerToString
-    setPublicKey toHBString toJSONObject toJSONString
+    setBodyByJSonString setPublicKey toHBString toJSONObject toJSONString
 """
 _SCALARS = {"string": "String", "long": "Long", "double": "Double"}
 
@@ -32,10 +32,11 @@ def files(schema: LogSchema, package: str = DEFAULT_PACKAGE, *, android: bool = 
     folders = package.split(".") if package else []
     if not all(folder.isidentifier() and folder not in _KEYWORDS.split() for folder in folders):
         raise UsageError(f"{package!r} is not a Java package: give one like com.example.logs")
-    if (methods := len(schema.fields) + len(schema.events)) > _MOST_METHODS:
+    listed = len(schema.encrypted) + sum(field.shape in ("list", "map") for field in schema.body)
+    if len(schema.fields) + max(len(schema.events), listed) > _MOST_METHODS:
         raise UsageError(
-            f"a Java class has room for {_MOST_METHODS:,} fields and events, and {schema.id} has {methods:,}: "
-            "split the schema"
+            f"{schema.id} is too large for a Java class, which has room for about {_MOST_METHODS:,} fields "
+            "and events: split the schema"
         )
     name = class_name(schema, ascii_only=True)  # javac finds no other file name in the C locale
     text = fill(

@@ -1,4 +1,4 @@
-"""The Objective-C shuttle. It keeps to what gcc with GNUstep understands, and compiles with or without ARC."""
+"""The Objective-C shuttle. It keeps to what gcc understands, and compiles with or without ARC."""
 
 import re
 from string import ascii_uppercase
@@ -9,32 +9,33 @@ from rowmill.shuttle.model import Event, LogField, LogSchema
 
 # With those of C++, since Objective-C++ may import the header.
 _KEYWORDS = """
-    alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class
-    co_await co_return co_yield compl concept const const_cast consteval constexpr constinit continue decltype
-    default delete do double dynamic_cast else enum explicit export extern false float for friend goto if
-    inline int long mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public
-    register reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast
-    struct switch template this thread_local throw true try typedef typeid typename typeof union unsigned using
-    virtual void volatile wchar_t while xor xor_eq _cmd in self super
+    alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t
+    class co_await co_return co_yield compl concept const const_cast consteval constexpr constinit continue
+    decltype default delete do double dynamic_cast else enum explicit export extern false float for friend
+    goto if inline int long mutable namespace new noexcept not not_eq nullptr operator or or_eq private
+    protected public register reinterpret_cast requires restrict return short signed sizeof static
+    static_assert static_cast struct switch template this thread_local throw true try typedef typeid
+    typename typeof union unsigned using virtual void volatile wchar_t while xor xor_eq _cmd in self super
 """
 _MACROS = """
-    DEBUG EOF FALSE I INFINITY NAN NO NULL Nil TRUE YES complex d_fileno errno h_addr h_errno i386 instancetype
-    linux math_errhandling nil noreturn s6_addr sa_handler sa_sigaction si_addr si_arch si_band si_fd si_int
-    si_lower si_overrun si_pid si_pkey si_ptr si_status si_stime si_syscall si_timerid si_uid si_upper si_utime
-    si_value st_atime st_birthtime st_ctime st_mtime stderr stdin stdout unix uuid_t
+    DEBUG EOF FALSE I INFINITY NAN NO NULL Nil TRUE YES complex d_fileno errno h_addr h_errno i386
+    instancetype linux math_errhandling nil noreturn s6_addr sa_handler sa_sigaction si_addr si_arch si_band
+    si_fd si_int si_lower si_overrun si_pid si_pkey si_ptr si_status si_stime si_syscall si_timerid si_uid
+    si_upper si_utime si_value st_atime st_birthtime st_ctime st_mtime stderr stdin stdout unix uuid_t
 """
 # Only methods that take one argument can clash with a setter: `hash:` is not `hash`.
 _METHODS = """
-    awakeAfterUsingCoder compare conformsTo conformsToProtocol descriptionWithLocale dictionaryWithValuesForKeys
-    didChangeValueForKey doesContain doesNotRecognize doesNotRecognizeSelector encodeWithCoder error
-    forwardInvocation forwardingTargetForSelector initWithCoder isEqual isEqualTo isGreaterThan isKindOf
-    isKindOfClass isLessThan isLike isMemberOf isMemberOfClass isNotEqualTo methodFor methodForSelector
-    methodSignatureForSelector notImplemented perform performSelector read replacementObjectForCoder respondsTo
-    respondsToSelector setNilValueForKey setObservationInfo setValuesForKeysWithDictionary shouldNotImplement
-    subclassResponsibility valueForKey valueForKeyPath valueForUndefinedKey willChangeValueForKey write
-    getEscapedValue headerToString toHBString toNSDictionary
+    awakeAfterUsingCoder compare conformsTo conformsToProtocol descriptionWithLocale
+    dictionaryWithValuesForKeys didChangeValueForKey doesContain doesNotRecognize doesNotRecognizeSelector
+    encodeWithCoder error forwardInvocation forwardingTargetForSelector initWithCoder isEqual isEqualTo
+    isGreaterThan isKindOf isKindOfClass isLessThan isLike isMemberOf isMemberOfClass isNotEqualTo methodFor
+    methodForSelector methodSignatureForSelector notImplemented perform performSelector read
+    replacementObjectForCoder respondsTo respondsToSelector setNilValueForKey setObservationInfo
+    setValuesForKeysWithDictionary shouldNotImplement subclassResponsibility valueForKey valueForKeyPath
+    valueForUndefinedKey willChangeValueForKey write characterAtIndex objectForKey getEscapedValue
+    headerToString setBodyByJSonString toHBString toNSDictionary
 """
-_USED = "NSArray NSDictionary NSNumber NSObject NSString _nonFinite _values isa"
+_USED = "NSArray NSDictionary NSNumber NSObject NSString _nonFinite _unknown _values isa"
 _RESERVED = frozenset(f"{_KEYWORDS} {_MACROS} {_METHODS} {_USED}".split())
 _BARRED_STARTS = ("SHUTTLE_", *(f"_{letter}" for letter in ascii_uppercase))
 # ARC takes a method with such a name to return an object that the caller owns.

@@ -5,13 +5,13 @@ from rowmill.shuttle.generation.templating import fill
 from rowmill.shuttle.model import LogField, LogSchema
 
 _RESERVED = """
-    as associatedtype async await borrowing break case catch class consuming continue default defer deinit do
-    else enum extension fallthrough false fileprivate for func guard if import in init inout internal is let
-    nil operator precedencegroup private protocol public repeat rethrows return self static struct subscript
-    super switch throw throws true try typealias var where while
-    Any Double Error Failure Int Protocol Self String Type _log logVersion
-    bodyToString clearBody getBody getEscapedValue getNonFiniteFields getSentinelMeta headerToString
-    toDictionary toHBString toJSONString toString
+    as associatedtype async await borrowing break case catch class consuming continue default defer deinit
+    do else enum extension fallthrough false fileprivate for func guard if import in init inout internal is
+    let nil operator precedencegroup private protocol public repeat rethrows return self static struct
+    subscript super switch throw throws true try typealias var where while Any Double Error Failure Int
+    Protocol Self String Type _log logVersion bodyToString clearBody getBody getEscapedValue
+    getNonFiniteFields getSentinelMeta headerToString setBodyByJSonString toDictionary toHBString
+    toJSONString toString
 """
 _SCALARS = {"string": "String", "long": "Int", "double": "Double"}
 # With optional items a collection can hold nulls, and Swift still takes a plain [Int] for it.

@@ -23,8 +23,8 @@ NSString *text(NSUInteger count, const unichar *units) {
 }
 
 void print(NSString *line) {
-    NSData *bytes = [[@" " stringByAppendingString:line] dataUsingEncoding:NSUTF8StringEncoding];
-    fwrite((const char *)[bytes bytes] + 1, 1, [bytes length] - 1, stdout);
+    NSData *bytes = [line dataUsingEncoding:NSUTF8StringEncoding];
+    fwrite([bytes bytes], 1, [bytes length], stdout);
     puts("");
 }
 """
