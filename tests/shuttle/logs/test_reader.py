@@ -62,3 +62,15 @@ def test_the_first_cell_may_be_empty_or_look_like_json(cell):
 def test_only_a_line_feed_ends_a_line():
     line = server({"word": "x"}, device_id="a\fb\x1cc\x85d\u2028e")
     assert converted([line], schema(escaping="sentinel"))[0] == [line]
+
+
+def test_a_long_batch_on_the_first_line_is_read_as_on_any_other():
+    batch = b"[" + b",".join([envelope()] * 8000) + b"]"
+    lines, (reject,), _ = converted([batch, batch[:-9], *LINES])
+    assert (len(lines), reject["line"]) == (8003, 2)
+    lines, (reject,), _ = converted([batch[:-9], *LINES])
+    assert (lines, reject["line"]) == (LINES, 1)
+
+
+def test_a_batch_may_be_indented():
+    assert converted([LINES[0], b"  " + ARRAY])[:2] == ([LINES[0], *LINES], [])

@@ -25,19 +25,20 @@ class _Upload(Struct, forbid_unknown_fields=True):
 
 
 _decode_batch = msgspec.json.Decoder(list[Raw] | _Upload).decode
-_UPLOAD_STARTS = (b'{"compress"', b'{"data"', b"{ ", b"[")
+_UPLOAD_STARTS = (b'{"compress"', b'{"data"', b"{ ", b"[", b" ")
 
 
 class LogReader(Reader):
     def chunks(self, data: Input) -> Iterator[Chunk | None]:
         blocks, head = self.text_blocks(data), b""
+        longest = max(self.options.max_record_bytes, BLOCK)
         for block in blocks:
             head += block
             if not block:
                 yield None
-            if len(head) >= BLOCK or head.lstrip().count(b"\n") >= (2 if block else 1):
+            if len(head) > longest or head.lstrip().count(b"\n") >= (2 if block else 1):
                 break
-        if _is_document(text := head.removeprefix(BOM_UTF8)):
+        if _is_document(text := head.removeprefix(BOM_UTF8), self.options.max_record_bytes):
             yield from JsonValues(data.name, self, chain([text], blocks)).chunks()
         else:
             lines = JsonLinesReader(self.options, self.context, _decode_lines)
@@ -74,7 +75,7 @@ def _logs_in(text: bytes) -> list[bytes]:
     return list(map(bytes, found.data if isinstance(found, _Upload) else found))
 
 
-def _is_document(head: bytes) -> bool:
+def _is_document(head: bytes, longest_line: int) -> bool:
     """A first line that is only damaged must not pass for the start of one, or it would fail the run."""
     first, ended, rest = head.lstrip(b" \r\n").partition(b"\n")
     first, rest = first.rstrip(), rest.lstrip()
@@ -82,9 +83,9 @@ def _is_document(head: bytes) -> bool:
         return rest.startswith(b'"')
     if first[:1] != b"[" or first[1:].lstrip()[:1] not in b"{":
         return False
-    if not ended:
-        return len(head) >= BLOCK
-    return syntax_fault(first) is not None and (first[-1:] in b"[{," or rest[:1] in b",]")
+    if len(first) > longest_line:
+        return True
+    return bool(ended) and syntax_fault(first) is not None and (first[-1:] in b"[{," or rest[:1] in b",]")
 
 
 def _decode_lines(source: str, data: bytes, options: ReadOptions) -> Batch:
