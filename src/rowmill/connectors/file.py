@@ -56,8 +56,8 @@ class FileSource(Source):
 
     def _expand(self, context: Context) -> list[str]:
         if os.path.isdir(self._pattern):
-            example = os.path.join(self.name, "*.csv")
-            raise RowmillError(f"{self.name} is a folder: name its files, or give a glob such as '{example}'")
+            example = os.path.join(self.name, _glob_inside(self._pattern))
+            raise RowmillError(f"{self.name} is a folder: name its files, or give a glob such as {example}")
         if os.path.exists(self._pattern) or glob.escape(self._pattern) == self._pattern:
             return [self._pattern]
         paths = sorted(path for path in glob.glob(self._pattern, recursive=True) if not os.path.isdir(path))
@@ -178,3 +178,10 @@ def _path_of(location: Location) -> str:
     if not location.path:
         raise UsageError("a file URL needs three slashes and a whole path, as in file:///data/in.jsonl")
     return location.path
+
+
+def _glob_inside(folder: str) -> str:
+    """For files like its first, which partitions may put some folders deep."""
+    first = next(filter(os.path.isfile, glob.iglob(f"{glob.escape(folder)}/**/*.*", recursive=True)), None)
+    inside = os.path.relpath(first, folder) if first else "any.csv"
+    return "*/" * inside.count(os.sep) + "*" + readable(os.path.splitext(inside)[1])

@@ -38,14 +38,15 @@ class Peek(Step):
     def process(self, batch: Batch) -> Batch:
         before = len(batch.rejects) if self._step else 0
         batch = self._step.process(batch) if self._step else batch
-        batch.settle()
+        if not self.text_format:
+            batch.settle()
         table = batch.origin.table
-        records = batch.part(slice(0, max(SHOWN - self._shown[table], 0))).dicts()
-        self._shown[table] += len(records)
+        first = batch.part(slice(0, max(SHOWN - self._shown[table], 0)))
+        # Text of a step's own format need not be JSON.
+        texts = first.raw_lines() if self.text_format else list(map(values.lenient_line, first.dicts()))
+        self._shown[table] += len(texts)
         if not self._hidden:
-            self.lines += [
-                f"{table}: " * bool(table) + values.lenient_line(record).decode() for record in records
-            ]
+            self.lines += [f"{table}: " * bool(table) + text.decode() for text in texts]
         elif not self.lines:
             self.lines.append(HIDDEN)
         for reject in batch.rejects[before:][:SHOWN]:
@@ -88,6 +89,7 @@ def dry_run(pipeline: Pipeline) -> tuple[Pipeline, list[Peek]]:
     last = max((place for place, step in enumerate(steps) if step and handles_secrets(step)), default=0)
     last = len(steps) if secrecy and secrecy.left_clear else last
     peeks = [Peek(step, secrecy, hidden=place < last) for place, step in enumerate(steps)]
-    peeks[0].expected_names = pipeline.steps[0].expected_names if pipeline.steps else ()
+    for first in pipeline.steps[:1]:
+        peeks[0].expected_names, peeks[0].text_format = first.expected_names, first.text_format
     sources = [_Beginning(source) for source in pipeline.sources]
     return Pipeline(sources, DiscardSink(), steps=peeks, rejects=os.devnull, max_rejects="100%"), peeks
