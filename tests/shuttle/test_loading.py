@@ -96,7 +96,6 @@ def events(*each):
     ("data", "message"),
     [
         (log_schema(evnts=[]), "did you mean events?"),
-        (log_schema(body=[field("a_b", "long", encrypt=True), field("aB", "long")]), "mark both"),
         (log_schema(id=" "), "needs an id"),
         (log_schema(version="1 a"), "no space or colon"),
         (log_schema(version="1:2"), "no space or colon"),

@@ -213,3 +213,74 @@ def test_a_pipeline_file_can_enrich_logs_before_they_are_encrypted(broker, queue
 @pytest.mark.parametrize("name", ["in.tsv", "in.json", "app.log.2026-12-01"])
 def test_the_step_has_a_file_of_any_name_read_as_logs(name):
     assert library.check(write(name, [server()] * 3), steps=[library.log_step(schema())]).delivered == 3
+
+
+@pytest.mark.parametrize(
+    ("part", "marked", "clear"),
+    [
+        ("body", "device_id", "DeviceId"),
+        ("header", "device_id", "device-id"),
+        ("header", "device_id", "Body"),
+        ("body", "user.id", "user"),
+    ],
+)
+def test_an_unmarked_field_stays_clear_however_like_a_marked_one_it_is_named(part, marked, clear):
+    generate_key("key")
+    alike = schema(events=[], log_key=[])
+    alike["header"][4] |= {"name": marked, "encrypt": True}
+    alike[part].append({"name": clear, "type": "string"})
+    given = log({marked: SECRET}) | {marked: SECRET}
+    (given if part == "header" else given["_$body"])[clear] = "plain"
+    ((stored,), rejects, _) = converted([json.dumps(given).encode()], alike, "out.jsonl", key_file="key")
+    assert (rejects, (stored | stored["body"])[clear]) == ([], "plain")
+    assert stored[marked] == stored["body"][marked] != SECRET
+
+
+def test_a_token_under_a_key_that_will_not_be_encrypted_is_not_opened():
+    generate_key("key")
+    alike = schema(["device_id"])
+    alike["body"].append({"name": "DeviceId", "type": "string"})
+    (stored,), *_ = converted([client(device_id=SECRET)], alike, "out.jsonl", key_file="key")
+    body = dict.fromkeys(["DeviceId", "DEVICE_ID"], stored["device_id"])
+    assert converted([client(body)], alike, key_file="key")[0] == [server(body)]
+
+
+def test_a_folder_given_as_input_is_answered_with_a_glob_that_reads_it():
+    generate_key("key")
+    library.convert_logs(schema(MARKED), write("in.log", [client()]), "table/", key_file="key")
+    command = ["shuttle", "verify", saved(schema(MARKED))]
+    glob = rowmill(*command, "table/").stderr.split()[-1]
+    assert (glob, rowmill(*command, glob).returncode) == ("table/*/*.tsv", 0)
+
+
+@pytest.mark.parametrize("output", ["out.tsv", "out.jsonl"])
+@pytest.mark.parametrize("encrypt", [(), MARKED], ids=["clear", "marked"])
+def test_a_log_too_deep_for_python_is_one_reject(output, encrypt):
+    generate_key("key")
+    deep = [
+        client({name: 0}).replace(b'": 0}', b'": %b}' % (b'{"a":' * depth + b"1" + b"}" * depth))
+        for name in ("extra", "new", "device_id")
+        for depth in (300, 480, 900)
+    ]
+    lines, rejects, _ = converted([client(), *deep], schema(encrypt), output, key_file="key", max_depth=5000)
+    assert len(lines) + len(rejects) == 10 and rejects
+
+
+@pytest.mark.parametrize("name", ["in.log", "in.tsv", "in.jsonl"])
+def test_a_dry_run_reads_logs_as_the_run_would_and_shows_them_once_encrypted(name):
+    generate_key("key")
+    write(name, [server(device_id=SECRET), client(device_id=SECRET), client(width=SECRET)])
+    steps = [{"logs": saved(schema(MARKED))}, {"encrypt": {"key-file": "key"}}]
+    write("p.yaml", json.dumps({"source": name, "steps": steps, "sinks": ["out.jsonl"]}))
+    result = rowmill("run", "p.yaml", "--dry-run")
+    shown = result.stdout.decode() + result.stderr
+    assert shown.count('"device_id":"rm1.') == 2 and "width: not of type long" in shown
+    assert SECRET not in shown
+
+
+def test_a_dry_run_shows_the_sources_lines_as_they_came():
+    write("in.log", [server(), b"[%b,%b]" % (envelope(), envelope())])
+    steps = [{"logs": saved(schema())}]
+    write("p.yaml", json.dumps({"source": "in.log", "steps": steps, "sinks": ["out.jsonl"]}))
+    shown = rowmill("run", "p.yaml", "--dry-run").stdout
+    assert server().replace(b"\t", rb"\t") in shown and b"logs (3 records)" in shown

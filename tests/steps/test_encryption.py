@@ -178,7 +178,7 @@ def test_without_fields_it_takes_the_marked_ones_even_if_renamed():
 @pytest.mark.parametrize(
     ("steps", "message"),
     [
-        (lambda: [Marking()], r"clear \(email, body\.email\): pass --key-file, or add an encrypt step"),
+        (lambda: [Marking()], r"clear \(email, body\.email\): add an encrypt step"),
         (lambda: [Marking(), encrypt("email")], r"clear \(body\.email\)"),
         (lambda: [encrypt(["email", "body"]), Marking()], "in clear"),
         (lambda: [encrypt()], "no step before it marks any"),

@@ -49,7 +49,7 @@ class Secrecy:
         if clear and not all(isinstance(sink, DiscardSink) for sink in sinks):
             raise UsageError(
                 f"marked fields would be delivered in clear ({', '.join(map('.'.join, clear))}): "
-                "pass --key-file, or add an encrypt step after the step that marks them"
+                "add an encrypt step after the step that marks them"
             )
         return cls(steps, clear) if any(map(handles_secrets, steps)) else None
 

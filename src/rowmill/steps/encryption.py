@@ -172,8 +172,8 @@ class Encrypt(_CipherStep):
     def left_clear(self, marked: Sequence[FieldPath]) -> Sequence[FieldPath]:
         if not marked:
             raise UsageError(f"{self.label} needs fields, as no step before it marks any")
-        self._paths = tuple(map(paths.path_of, self._named or marked))
-        starts = tuple(f"{path}." for path in self._paths)
+        self._paths = tuple(map(paths.exact_path_of, self._named or marked))
+        starts = tuple(f"{paths.path_of(field)}." for field in self._named or marked)
         return [field for field in marked if not f"{paths.path_of(field)}.".startswith(starts)]
 
     def process(self, batch: Batch) -> Batch:

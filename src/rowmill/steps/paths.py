@@ -23,6 +23,10 @@ EVERY_FIELD: Paths = ("* ",)  # folding leaves no such name
 LISTS = (list, tuple, set, frozenset)
 
 
+class Exact(str):
+    """A name in a marked path that takes only the key which is spelt just so."""
+
+
 class Unchangeable(Exception):
     def __init__(self, reason: str) -> None:
         self.reason = reason
@@ -34,13 +38,22 @@ def path_of(names: Iterable[str]) -> str:
     return ".".join(folded(part) for name in names for part in name.split("."))
 
 
+def exact_path_of(names: Iterable[str]) -> str:
+    return ".".join(_unfolded(name) if isinstance(name, Exact) else path_of([name]) for name in names)
+
+
+def _unfolded(name: str) -> str:
+    """It has no dot, and folding leaves no name like it."""
+    return "= " + name.encode(errors="surrogatepass").hex()
+
+
 @lru_cache(maxsize=1 << 14)
 def below(paths: Paths, key: object) -> Paths:
     """What is left of the paths that go through this key."""
     if "" in paths or paths == EVERY_FIELD:
         return WHOLE
-    start = path_of([str(key)]) + "."
-    return tuple(path[len(start) :] for path in paths if f"{path}.".startswith(start))
+    starts = f"{path_of([str(key)])}.", f"{_unfolded(str(key))}."
+    return tuple(path[len(start) :] for path in paths for start in starts if f"{path}.".startswith(start))
 
 
 def changed(value: Any, paths: Paths, change: Change) -> Any:

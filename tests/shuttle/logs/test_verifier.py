@@ -125,3 +125,10 @@ def test_names_that_hold_quotes_are_only_names():
     odd["body"] = [{"name": name, "type": "long"} for name in ('a"]; import os #', "b\\\n")]
     body = {each["name"]: 1 for each in odd["body"]}
     assert json.loads(converted([client(body)], odd)[0][0].split(b"\t")[-1]) == body
+
+
+@pytest.mark.parametrize("unknown", [{}, {"new": 1}])
+def test_the_schema_alone_decides_about_the_fields_that_it_knows(unknown):
+    body, version = {"word": "w"} | unknown, "26.12.01:0.1.0:3"
+    given = client(body, {"_$encryptionFields": ["word"]}, log_version=version)
+    assert converted([given])[:2] == ([server(body, log_version=version)], [])

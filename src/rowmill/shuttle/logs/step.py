@@ -10,12 +10,14 @@ from rowmill.core.document import Setting
 from rowmill.core.keys import KeyRing
 from rowmill.core.options import Options, parse_options
 from rowmill.core.protocols import Step
+from rowmill.core.reject import Fault
 from rowmill.core.schema.model import Field, Schema, Type
 from rowmill.core.values import Record
 from rowmill.shuttle import wire
 from rowmill.shuttle.loading import load_log_schema
 from rowmill.shuttle.logs.demands import Demands
 from rowmill.shuttle.logs.forms import BadLog
+from rowmill.shuttle.logs.marks import marked_paths
 from rowmill.shuttle.logs.quick import Quick
 from rowmill.shuttle.logs.reader import unbatched
 from rowmill.shuttle.logs.verifier import Verifier
@@ -41,9 +43,7 @@ class Logs(Step):
         self.schema = load_log_schema(schema)
         self.keys = keys
         self._as_lines = as_lines
-        header = [(field.name,) for field in self.schema.header if field.encrypt]
-        # A marked header is as secret where a client has put it in the body.
-        self.marked = [*header, *((BODY, name) for name in self.schema.encrypted)]
+        self.marked = marked_paths(self.schema)
 
     @classmethod
     def from_file(cls, setting: Setting) -> "Logs":
@@ -76,6 +76,8 @@ class Logs(Step):
                 notes |= dict.fromkeys(own)
             except BadLog as bad:
                 faults[index] = bad.fault
+            except RecursionError:
+                faults[index] = Fault("nested too deeply to be checked")
         if self._as_lines:
             batch.replace_lines(results)
         else:

@@ -4,16 +4,17 @@ from functools import partial
 from typing import Any
 
 from rowmill.core.keys import KeyRing, Undecryptable, looks_encrypted
-from rowmill.core.names import folded
 from rowmill.core.protocols import Public
 from rowmill.core.values import Record, quoted
 from rowmill.shuttle import wire
 from rowmill.shuttle.logs import forms
 from rowmill.shuttle.logs.demands import Demand, Demands
 from rowmill.shuttle.logs.forms import BadLog, Log
+from rowmill.shuttle.logs.marks import marked_names
 from rowmill.shuttle.logs.types import finite, typed
 from rowmill.shuttle.model import BODY, LogField, LogSchema
 from rowmill.shuttle.versions import is_older
+from rowmill.steps import paths
 
 NOT_FINITE = Public("NaN or infinity, counted as null")
 UNKNOWN_KEYS = Public("body keys outside the schema, kept unchecked")
@@ -26,7 +27,7 @@ class Verifier:
         self._schema, self._demands, self._keys = schema, demands, keys
         self._header = {field.name: field for field in schema.header}
         self._body = {field.name: field for field in schema.body}
-        self._marked = set(map(folded, schema.encrypted))
+        self._marked = tuple(paths.exact_path_of([name]) for name in marked_names(schema))
         self._version_field = schema.version_field
         self._version = schema.log_version
 
@@ -88,8 +89,11 @@ class Verifier:
         report = partial(self._note, NOT_FINITE, field.name)
         return typed(field, value, numbers_as_text=in_header or was_encrypted, not_finite=report)
 
+    def _is_marked(self, name: str) -> bool:
+        return "" in paths.below(self._marked, name)
+
     def _is_encrypted(self, name: str, value: Any) -> bool:
-        return bool(self._marked) and folded(name) in self._marked and holds_token(value)
+        return bool(self._marked) and self._is_marked(name) and holds_token(value)
 
     def _opened(self, name: str, value: Any) -> Any:
         """A log that rowmill has written before is checked in clear, and never encrypted twice."""
@@ -110,9 +114,9 @@ class Verifier:
 
     def _refuse_new_marks(self, log: Log) -> None:
         """The log cannot choose what is encrypted, but it can show that this schema is too old to know."""
-        marks = log.meta.get("_$encryptionFields")
-        for name in marks if isinstance(marks, list) else ():
-            if isinstance(name, str) and name in log.body and folded(name) not in self._marked:
+        marks: Any = log.meta.get("_$encryptionFields")
+        for name in log.body if isinstance(marks, list) else ():
+            if name not in self._body and name in marks and not self._is_marked(name):
                 raise BadLog("is encrypted in the log's revision, which is newer than the schema", name)
 
 

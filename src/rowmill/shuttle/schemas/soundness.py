@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from rowmill.core.document import Path
 from rowmill.core.errors import suggestion
-from rowmill.core.names import folded
 from rowmill.shuttle.model import BODY, WIRE_BODY, Event, LogField, LogSchema
 from rowmill.shuttle.rules import RuleError, children
 from rowmill.shuttle.rules.checks import mistakes_in
@@ -35,7 +34,6 @@ def _identity(schema: LogSchema) -> Found:
 
 def _fields(schema: LogSchema) -> Found:
     parts: dict[str, str] = {}
-    marked = {folded(name): name for name in schema.encrypted}
     for part, fields in (("header", schema.header), ("body", schema.body)):
         for index, field in enumerate(fields):
             path, name = (part, index), field.name
@@ -52,11 +50,6 @@ def _fields(schema: LogSchema) -> Found:
                 yield (*path, "version_key"), f"{name}: the version key must be a header"
             if field.encrypt and field.type == "json":
                 yield (*path, "encrypt"), f"{name}: a json field cannot be encrypted"
-            if not field.encrypt and marked.get(folded(name), name) != name:
-                yield (
-                    (*path, "name"),
-                    f"{name} would pass for {marked[folded(name)]}, which is encrypted: mark both",
-                )
             yield from _own_checks(field, path, schema)
             yield from _children(field, path, schema)
 
