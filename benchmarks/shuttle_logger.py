@@ -5,8 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-import measure
-
+from benchmarks import measure
 from rowmill.shuttle.generation import generate_shuttle
 from rowmill.shuttle.loading import load_log_schema
 
