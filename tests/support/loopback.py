@@ -17,6 +17,11 @@ def environment(home):
         "AWS_ENDPOINT_URL_SQS": None,
         "AWS_PROFILE": None,
         "AWS_SESSION_TOKEN": None,
+        "AIDENTIFIED_URL": f"http://127.0.0.1:{free_port()}",
+        "AID_EMAIL": None,
+        "AID_PASSWORD": None,
+        "ROWMILL_DATABASE": None,
+        "XDG_CACHE_HOME": None,
         "no_proxy": "*",
     }
 

@@ -15,13 +15,15 @@ from rowmill.cli.rd import rd
 from rowmill.cli.rejects import rejects
 from rowmill.cli.run import run
 from rowmill.cli.schema import schema
+from rowmill.cli.serve import serve
 from rowmill.cli.shuttle import shuttle
+from rowmill.cli.user import user
 from rowmill.core.location import scrub
 
 
 @click.group(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    commands=[load, check, run, schema, rejects, lookup, rd, shuttle, match, move, devo_sender],
+    commands=[load, check, run, schema, rejects, lookup, rd, shuttle, match, serve, user, move, devo_sender],
     epilog="Example: rowmill load orders.csv 'amqp://localhost?queue-name=orders'",
 )
 @click.version_option(__version__, message="rowmill %(version)s")

@@ -51,6 +51,11 @@ def all_of(options: list[Any]) -> Callable[[Command], Command]:
     return add
 
 
+database = click.option(
+    "--database",
+    metavar="URL",
+    help="A postgresql:// URL, or env:NAME. Default: ROWMILL_DATABASE, or SQLite.",
+)
 running = all_of(_RUNNING)
 delivering = all_of(_DELIVERING)
 

@@ -93,6 +93,7 @@ _EXTRAS = {
     "apscheduler": "astro",
 }
 _EXTRAS |= dict.fromkeys(["anyascii", "nicknames", "numpy", "rapidfuzz"], "match")
+_EXTRAS |= dict.fromkeys(["alembic", "argon2", "fastapi", "sqlalchemy", "uvicorn"], "server")
 
 
 def find(kind: Kind, name: str) -> Any:

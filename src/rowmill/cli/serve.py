@@ -1,0 +1,26 @@
+"""`rowmill serve`."""
+
+from typing import Any
+
+import click
+
+from rowmill.cli import flags
+from rowmill.server.options import ServerOptions
+
+
+@click.command(
+    short_help="Run the matching service, the log collector and their pages.",
+    epilog="Example: rowmill serve --port 8400",
+)
+@flags.of(ServerOptions)
+@flags.database
+@click.option("--debug", is_flag=True, help="Print a traceback with an error.")
+def serve(database: str | None, debug: bool, **settings: Any) -> None:
+    """Serve until stopped. The data is kept under ROWMILL_HOME; rowmill user add makes an account."""
+    from rowmill.cli.console import answering
+    from rowmill.core.options import parse_options
+    from rowmill.core.registry import import_part
+
+    with answering(debug):
+        options = parse_options(ServerOptions, flags.given(settings), "serve")
+        import_part("server.serving", "serve", "rowmill serve")(options, database)

@@ -1,0 +1,1 @@
+"""A client of the matching API. It needs no extra."""

@@ -1,0 +1,1 @@
+"""Published log schemas, and the logs that wait on disk to be delivered."""

@@ -1,0 +1,1 @@
+"""Contact lists on the server: their uploads, their states, the population, and the nightly files."""

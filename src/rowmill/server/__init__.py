@@ -1,0 +1,1 @@
+"""HTTP: the matching API, the log collector's routes, and pages."""

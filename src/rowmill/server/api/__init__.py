@@ -1,0 +1,1 @@
+"""The matching API, as Aidentified's client speaks it."""
