@@ -18,6 +18,23 @@ def upgrade() -> None:
         sa.UniqueConstraint("email", name=op.f("accounts_email_unique")),
     )
     op.create_table(
+        "publications",
+        sa.Column("id", sa.Uuid(), nullable=False),
+        sa.Column("schema_id", sa.Text(), nullable=False),
+        sa.Column("token", sa.Text(), nullable=False),
+        sa.Column("output", sa.Text(), nullable=False),
+        sa.Column("output_format", sa.Text(), nullable=True),
+        sa.Column("key_file", sa.Text(), nullable=True),
+        sa.Column("delivered", sa.BigInteger(), nullable=False),
+        sa.Column("rejected", sa.BigInteger(), nullable=False),
+        sa.Column("last_segment", sa.Text(), nullable=True),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("error_time", sa.DateTime(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("publications_key")),
+        sa.UniqueConstraint("schema_id", name=op.f("publications_schema_id_unique")),
+        sa.UniqueConstraint("token", name=op.f("publications_token_unique")),
+    )
+    op.create_table(
         "datasets",
         sa.Column("id", sa.Uuid(), nullable=False),
         sa.Column("account_id", sa.Uuid(), nullable=False),
@@ -40,6 +57,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("token_digest", name=op.f("logins_key")),
     )
     op.create_index(op.f("logins_account_id_index"), "logins", ["account_id"], unique=False)
+    op.create_table(
+        "revisions",
+        sa.Column("schema_id", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("created", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["schema_id"], ["publications.schema_id"], name=op.f("revisions_schema_id_link")
+        ),
+        sa.PrimaryKeyConstraint("schema_id", "number", name=op.f("revisions_key")),
+    )
     op.create_table(
         "dataset_files",
         sa.Column("id", sa.Uuid(), nullable=False),
