@@ -31,6 +31,8 @@ bench: .venv/has-bench
 	$(BIN)/python -m benchmarks.match_speed
 	$(BIN)/python -m benchmarks.shuttle_logger
 	$(BIN)/python -m benchmarks.shuttle_convert
+	$(BIN)/python -m benchmarks.upload
+	$(BIN)/python -m benchmarks.busy_server
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
