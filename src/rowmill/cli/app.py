@@ -11,6 +11,7 @@ from rowmill.cli.load import check, load
 from rowmill.cli.lookup import lookup
 from rowmill.cli.match import match
 from rowmill.cli.move import move
+from rowmill.cli.population import population
 from rowmill.cli.rd import rd
 from rowmill.cli.rejects import rejects
 from rowmill.cli.run import run
@@ -23,7 +24,22 @@ from rowmill.core.location import scrub
 
 @click.group(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    commands=[load, check, run, schema, rejects, lookup, rd, shuttle, match, serve, user, move, devo_sender],
+    commands=[
+        load,
+        check,
+        run,
+        schema,
+        rejects,
+        lookup,
+        rd,
+        shuttle,
+        match,
+        serve,
+        user,
+        population,
+        move,
+        devo_sender,
+    ],
     epilog="Example: rowmill load orders.csv 'amqp://localhost?queue-name=orders'",
 )
 @click.version_option(__version__, message="rowmill %(version)s")

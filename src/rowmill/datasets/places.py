@@ -33,6 +33,26 @@ def nightly_path(store: Store, nightly: NightlyFile) -> Path:
     return file_folder(store, nightly.file_id) / f"{nightly.kind}-{nightly.day}.csv"
 
 
+def contacts_path(store: Store, file_id: UUID) -> Path:
+    return file_folder(store, file_id) / "contacts.frames"
+
+
+def people_path(store: Store) -> Path:
+    return store.folder / "population" / "people.index"
+
+
+def events_path(store: Store) -> Path:
+    return store.folder / "population" / "events.parquet"
+
+
+def edition(path: Path) -> str | None:
+    """Of the people or the events, which are replaced whole, and only by something that differs."""
+    with suppress(FileNotFoundError):
+        found = path.stat()
+        return f"{found.st_mtime_ns} {found.st_size}"
+    return None
+
+
 def remove_bytes(store: Store, file_ids: Iterable[UUID]) -> None:
     """After their rows are gone. The rename stops a job that is still writing there from adding more."""
     for file_id in file_ids:

@@ -25,6 +25,8 @@ def upgrade() -> None:
         sa.Column("output", sa.Text(), nullable=False),
         sa.Column("output_format", sa.Text(), nullable=True),
         sa.Column("key_file", sa.Text(), nullable=True),
+        sa.Column("every", sa.Double(), nullable=False),
+        sa.Column("max_waiting_mib", sa.BigInteger(), nullable=False),
         sa.Column("delivered", sa.BigInteger(), nullable=False),
         sa.Column("rejected", sa.BigInteger(), nullable=False),
         sa.Column("last_segment", sa.Text(), nullable=True),
@@ -104,6 +106,19 @@ def upgrade() -> None:
         sa.UniqueConstraint("dataset_id", "name", name=op.f("dataset_files_dataset_id_name_unique")),
     )
     op.create_index(op.f("dataset_files_status_index"), "dataset_files", ["status"], unique=False)
+    op.create_table(
+        "chains",
+        sa.Column("file_id", sa.Uuid(), nullable=False),
+        sa.Column("day", sa.Date(), nullable=True),
+        sa.Column("people", sa.Text(), nullable=False),
+        sa.Column("events", sa.Text(), nullable=True),
+        sa.Column("answers", sa.Text(), nullable=False),
+        sa.Column("sent", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["file_id"], ["dataset_files.id"], name=op.f("chains_file_id_link"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("file_id", name=op.f("chains_key")),
+    )
     op.create_table(
         "nightly_files",
         sa.Column("id", sa.Uuid(), nullable=False),

@@ -1,0 +1,55 @@
+"""CSV for people who will open it in a spreadsheet."""
+
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from rowmill.connectors.file import FileSink
+from rowmill.core import frames
+from rowmill.core.batch import Batch
+from rowmill.core.location import Location
+
+_FORMULA = r"^[\t\r]|^[\s\x00\x{feff}]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]"
+_NEGATIVE_NUMBER = r"^ *-([0-9][0-9.,]*|\.[0-9]+)([eE][+-]?[0-9]+)? *$"
+
+
+class DownloadSink(FileSink):
+    """A cell or header that would be taken for a formula gets an apostrophe before it."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(Location(path), format="csv")
+
+    def encoder(self) -> Callable[[Batch], Any]:
+        return partial(_encode, super().encoder())
+
+
+def out_of_the_way(names: Iterable[str], added: Collection[str]) -> dict[str, str]:
+    """New names for the contact's own columns that a download also adds."""
+    taken, renamed = {*(names := list(names)), *added}, {}
+    for name in filter(added.__contains__, names):
+        new = name
+        while new in taken:
+            new = f"input_{new}"
+        taken.add(new)
+        renamed[name] = new
+    return renamed
+
+
+def _encode(as_csv: Callable[[Batch], Any], batch: Batch) -> Any:
+    columns = frames.columns_of(frames.of_batch(batch))
+    guarded: dict[str, pl.Series] = {}
+    for name, column in zip(_inert(pl.Series(list(columns), dtype=pl.String)), columns.values(), strict=True):
+        while name in guarded:
+            name = f"'{name}"
+        guarded[name] = column if column.dtype.is_numeric() else _inert(frames.as_text(column))
+    batch.replace(frames.frame_of(guarded))
+    return as_csv(batch)
+
+
+def _inert(texts: pl.Series) -> pl.Series:
+    if not (risky := texts.str.contains(_FORMULA)).any():
+        return texts
+    return ("'" + texts).zip_with((risky & ~texts.str.contains(_NEGATIVE_NUMBER)).fill_null(False), texts)

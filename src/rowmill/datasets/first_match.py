@@ -1,0 +1,62 @@
+"""Takes a complete upload through validation and matching. After a kill, a state is begun again."""
+
+from collections.abc import Callable
+from pathlib import Path
+from uuid import UUID
+
+from rowmill.core.errors import RowmillError
+from rowmill.database.datasets import DatasetFile, Status
+from rowmill.database.population import Chain
+from rowmill.database.store import Store
+from rowmill.datasets import answers, places, uploads
+from rowmill.datasets.download import DownloadSink
+from rowmill.datasets.failures import fail, is_about_the_records
+from rowmill.datasets.frame_file import FrameSink
+from rowmill.datasets.validation import validate
+from rowmill.datasets.workroom import publish, snapshot, workroom
+
+NO_POPULATION = (
+    "the server has no population to match against. Its operator loads one with rowmill population load "
+    "FILE; then delete this dataset-file and upload it again"
+)
+
+
+def advance(store: Store, file_id: UUID) -> None:
+    stages: dict[Status, Callable[[Store, DatasetFile, Path], None]] = {
+        Status.VALIDATION_IN_PROGRESS: _validate,
+        Status.MATCHING_IN_PROGRESS: _match,
+    }
+    for status, stage in stages.items():
+        with workroom(store, file_id) as room:
+            with store.reading() as session:
+                file = session.get_one(DatasetFile, file_id)
+            try:
+                if file.status == status:
+                    stage(store, file, room)
+            except RowmillError as error:
+                if not is_about_the_records(error):
+                    raise
+                fail(store, file_id, str(error))
+
+
+def _validate(store: Store, file: DatasetFile, room: Path) -> None:
+    with store.reading() as session:
+        parts = [places.part_path(store, part) for part in uploads.parts_of(session, file.id)]
+    validate(file, parts, contacts := room / places.contacts_path(store, file.id).name)
+    publish(contacts)
+    with store.writing() as session:
+        session.get_one(DatasetFile, file.id, with_for_update=True).become(Status.MATCHING_IN_PROGRESS)
+
+
+def _match(store: Store, file: DatasetFile, room: Path) -> None:
+    if not (edition := snapshot(places.people_path(store), people := room / "population")):
+        raise RowmillError(NO_POPULATION)
+    download, kept = room / places.matched_path(store, file.id).name, room / "answers.frames"
+    sinks = [DownloadSink(download), FrameSink(kept)]
+    report = answers.match(file, places.contacts_path(store, file.id), people, sinks)
+    publish(download, kept)
+    with store.writing() as session:
+        file = session.get_one(DatasetFile, file.id, with_for_update=True)
+        file.summary = {"contacts": report.read, "charts": report.charts, "findings": report.findings}
+        file.become(Status.MATCHING_FINISHED)
+        session.add(Chain(file_id=file.id, people=edition, answers=kept.name))

@@ -1,0 +1,86 @@
+"""A list kept as the frames that it was read in.
+
+Every file made from one list has a frame for each of the list's, about the same contacts. So two of them are
+compared frame by frame, in the memory of one.
+"""
+
+import io
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import polars as pl
+
+from rowmill.core import frames
+from rowmill.core.batch import Batch, Origin, first_rows
+from rowmill.core.files import WholeFile
+from rowmill.core.protocols import Chunk, Context, Parcel, Receipt, Sink, Source
+from rowmill.core.reject import Layout
+from rowmill.formats.base import Decoded
+
+_LENGTH_BYTES = 8
+
+
+def read_frames(path: Path) -> Iterator[pl.DataFrame]:
+    with path.open("rb") as file:
+        while length := int.from_bytes(file.read(_LENGTH_BYTES)):
+            yield pl.read_ipc_stream(io.BytesIO(file.read(length)))
+
+
+def packed(frame: pl.DataFrame) -> bytes:
+    frame.write_ipc_stream(out := io.BytesIO(), compression="zstd", compat_level=pl.CompatLevel.oldest())
+    return out.tell().to_bytes(_LENGTH_BYTES) + out.getvalue()
+
+
+class FrameSource(Source):
+    """Frames that all have the same columns."""
+
+    name = "the contacts"
+    gains_from_workers = False
+
+    def __init__(self, given: Iterable[pl.DataFrame]) -> None:
+        self._frames = given
+
+    def chunks(self) -> Iterator[Chunk]:
+        line = 1
+        for frame in self._frames:
+            origin = Origin(self.name, Layout("jsonl"), frames.FrameTexts(frame), frame.height, line)
+            batch = Batch(origin, first_rows(frame.height), frame=frame)
+            batch.fixed = True
+            line += frame.height
+            yield Decoded(batch, line)
+
+
+class FrameSink(Sink[pl.DataFrame]):
+    """It keeps an empty frame only where there is no other to tell the columns."""
+
+    name = "the server"
+    tabular = atomic = small_batches = True
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._empty = path, pl.DataFrame()
+        self._whole: WholeFile | None = None
+
+    def open(self, context: Context) -> None:
+        self._whole = WholeFile(str(self._path), overwrite=True)
+
+    def encoder(self) -> Callable[[Batch], pl.DataFrame]:
+        return frames.of_batch
+
+    def write(self, parcel: Parcel[pl.DataFrame]) -> Receipt:
+        assert self._whole
+        if parcel.payload.height:
+            self._whole.file.write(packed(parcel.payload))
+        else:
+            self._empty = parcel.payload
+        return Receipt.for_all(parcel)
+
+    def commit(self) -> None:
+        assert self._whole
+        if not self._whole.file.tell():
+            self._whole.file.write(packed(self._empty))
+        self._whole.commit()
+
+    def abort(self) -> Receipt:
+        if self._whole:
+            self._whole.discard()
+        return Receipt()

@@ -1,0 +1,125 @@
+"""Loading the population. It is one index, which a job maps and a load replaces."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from rowmill.core import frames
+from rowmill.core.batch import Batch
+from rowmill.core.errors import RowmillError, UsageError
+from rowmill.core.protocols import Context
+from rowmill.core.reject import Fault
+from rowmill.database.store import Store
+from rowmill.datasets import places
+from rowmill.datasets.loading import Columns, LoadSink, first_present, spelt_as, trimmed
+from rowmill.matching.index_file import StoredReference
+from rowmill.matching.running import index_reference
+from rowmill.steps.unique import UniqueKeys
+
+ID_COLUMNS = ("id", "person_id")
+
+
+class PeopleSink(LoadSink):
+    name = "the population"
+
+    def __init__(
+        self,
+        store: Store,
+        *,
+        id: str | None = None,
+        incremental: bool = False,
+        delete: bool = False,
+        allow_shrink: bool = False,
+    ) -> None:
+        super().__init__(store, places.people_path(store))
+        self._wanted, self._delete, self._allow_shrink = id, delete, allow_shrink
+        self._is_full = not (incremental or delete)
+        self.expected_names = [id] if id else []
+        self._id = ""
+        self._unique = UniqueKeys([("id",)])
+
+    def open(self, context: Context) -> None:
+        super().open(context)
+        self._before = StoredReference(str(self._path)) if self._path.exists() else None
+
+    @property
+    def replaces(self) -> bool:  # type: ignore[override]
+        return self._is_full and self._path.exists()
+
+    def checked(self, batch: Batch, columns: Columns) -> Columns:
+        if not columns:
+            return columns
+        known = self._before and self._before.id_column
+        spellings = [self._wanted] if self._wanted else [*filter(None, [known]), *ID_COLUMNS]
+        if not (name := first_present(spellings, columns)):
+            raise UsageError(
+                f"{batch.origin.source} has no column {spellings[0]}: --id names the one that has each "
+                f"person's lasting id. It has {', '.join(list(columns)[:20])}"
+            )
+        self._id, ids = name, trimmed(columns[name])
+        faults = dict.fromkeys(ids.is_null().arg_true(), Fault("is empty", name))
+        repeats = self._unique.repeats(batch, {"id": ids}, faults)
+        batch.reject(faults | {row: Fault(each.reason, name, each.detail) for row, each in repeats.items()})
+        return columns | {name: ids}
+
+    def apply(self, given: pl.DataFrame, path: Path) -> None:
+        key, before = self._id, given.clear()
+        if stored := self._before:
+            key, before = stored.id_column or key, frames.frame_of(stored.records(np.arange(stored.size)))
+        if given.is_empty() and stored and not self._is_full:
+            given = before.clear()
+        elif given.is_empty():
+            raise RowmillError("the file has no people, so the population is as it was")
+        else:
+            others = frames.columns_of(given)
+            ids = others.pop(self._id)
+            if key in others:
+                raise UsageError(
+                    f"the population's ids are called {key}, and so is another column: rename it"
+                )
+            given = spelt_as(before.columns, given.rename({self._id: key}))
+            if self._delete and (unknown := ids.filter(~ids.is_in(before[key].implode()))).len():
+                self._context.note("not in the population", unknown.head(100))
+        after = given if self._is_full else self._changed_by(given, before, key)
+        if after.is_empty():
+            raise RowmillError("that would leave nobody in the population, so it is as it was")
+        added, changed, removed = _differences(before, after, key)
+        if self._is_full and 2 * removed > before.height and not self._allow_shrink:
+            raise RowmillError(
+                f"that would remove {removed:,} of the {before.height:,} people. Pass --incremental to add to "
+                "them, or --allow-shrink if it is meant"
+            )
+        self.outcome = f"{after.height:,} people: {added:,} added, {changed:,} changed, {removed:,} removed"
+        if added or changed or removed or set(after.columns) != set(before.columns):
+            headings = index_reference(after, path, reference_id=key).people.columns.headings
+            if all(each.kind in ("other", "row_id", "ignore") for each in headings.values()):
+                self._context.notify("no column is known as a name, email, phone or address: few will match")
+
+    def _changed_by(self, given: pl.DataFrame, before: pl.DataFrame, key: str) -> pl.DataFrame:
+        """People keep their places, and their values in the columns that `given` lacks."""
+        if self._delete:
+            return before.filter(~before[key].is_in(given[key].implode()))
+        ids = pl.concat([before[key], given[key]]).unique(maintain_order=True)
+        old, new = _places(ids, before[key]), _places(ids, given[key])
+        after = {name: column.gather(old) for name, column in frames.columns_of(before).items()}
+        for name, column in frames.columns_of(given).items():
+            cells = column.gather(new)
+            after[name] = cells.zip_with(new.is_not_null(), after[name]) if name in after else cells
+        return frames.frame_of(after)
+
+
+def _places(ids: pl.Series, among: pl.Series) -> pl.Series:
+    """Null for an id that is not there."""
+    numbered = among.to_frame("id").with_row_index("place")
+    return ids.to_frame("id").join(numbered, "id", "left", maintain_order="left")["place"]
+
+
+def _differences(before: pl.DataFrame, after: pl.DataFrame, key: str) -> tuple[int, int, int]:
+    """How many are added, changed and removed."""
+    place = _places(after[key], before[key])
+    old, new = frames.columns_of(before), frames.columns_of(after)
+    differs, empty = pl.repeat(False, after.height, eager=True), after[key].clear(after.height)
+    for name in {*old, *new}:
+        differs |= new.get(name, empty).ne_missing(old[name].gather(place) if name in old else empty)
+    return place.null_count(), int((differs & place.is_not_null()).sum()), before.height - place.count()

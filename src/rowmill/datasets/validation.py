@@ -1,0 +1,80 @@
+"""From an upload's parts to its contacts, or to what is wrong with them."""
+
+import io
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rowmill.connectors.stream import Stream
+from rowmill.core.errors import RowmillError
+from rowmill.core.protocols import Chunk, Context, Source
+from rowmill.database.datasets import DatasetFile
+from rowmill.datasets.frame_file import FrameSink
+from rowmill.engine.pipeline import Pipeline
+from rowmill.formats.base import BLOCK, ReadOptions
+from rowmill.matching.contact_rules import ContactRules, Faults
+
+MOST_FAULTS = 1000
+"""Reading stops past this many."""
+_ABOUT_FLAGS = "Those flags are for rowmill load FILE plain.csv, which writes a file that can be uploaded"
+
+# The original client takes a BOM for part of a quoted first header, and quotes the two again.
+_QUOTED_BOM = re.compile(rb'\A"\xef\xbb\xbf""([^"]*)"""')
+
+
+def validate(file: DatasetFile, parts: Sequence[Path], contacts: Path) -> None:
+    """Raises unless every row can be used."""
+    faults, steps = Faults(), [ContactRules(file.match_logic)]
+    source, sink = _Upload(parts, file.format), FrameSink(contacts)
+    try:
+        Pipeline(source, sink, steps=steps, rejects=os.devnull, max_rejects=MOST_FAULTS).run(faults)
+    except RowmillError as error:
+        is_past_the_limit = error.report and error.report.rejected > MOST_FAULTS
+        ending = "The rest of the file was not read" if is_past_the_limit else str(error)
+        raise _refusal(faults.message(), ending) from error
+    if message := faults.message():
+        raise _refusal(message)
+
+
+def _refusal(*texts: str | None) -> RowmillError:
+    message = "\n".join(filter(None, texts))
+    return RowmillError(f"{message}\n{_ABOUT_FLAGS}" if re.search(" --[a-z]", message) else message)
+
+
+class _Upload(Source):
+    name = "the file"
+
+    def __init__(self, parts: Sequence[Path], format: str) -> None:
+        self._stream = Stream(self.name, partial(_Joined, parts), waits=False)
+        self._options = ReadOptions(format=format, keep_padding=True, multiline=True)
+
+    def open(self, context: Context) -> None:
+        self._context = context
+
+    def chunks(self) -> Iterator[Chunk | None]:
+        return self._stream.chunks("", self._options, self._context)
+
+
+class _Joined(io.RawIOBase):
+    def __init__(self, parts: Sequence[Path]) -> None:
+        self._blocks, head = _blocks(parts), b""
+        while len(head) < BLOCK and (block := next(self._blocks, b"")):
+            head += block
+        self._block = io.BytesIO(_QUOTED_BOM.sub(rb'"\1"', head))
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not (count := self._block.readinto(buffer)) and (block := next(self._blocks, b"")):
+            self._block = io.BytesIO(block)
+        return count
+
+
+def _blocks(parts: Sequence[Path]) -> Iterator[bytes]:
+    for path in parts:
+        with path.open("rb") as file:
+            yield from iter(partial(file.read, BLOCK), b"")
