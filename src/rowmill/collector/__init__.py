@@ -1,1 +1,1 @@
-"""Published log schemas, and the logs that wait on disk to be delivered."""
+"""The log collector: batches wait in a spool, and a worker delivers them through the shuttle pipeline."""

@@ -5,6 +5,8 @@ from functools import lru_cache
 import yaml
 from sqlalchemy import select
 
+from rowmill.core.errors import RowmillError
+from rowmill.core.keys import KeyRing
 from rowmill.database.logs import Publication, Revision
 from rowmill.database.refusals import NotFound
 from rowmill.database.store import Store
@@ -29,6 +31,18 @@ def schema_of(store: Store, schema_id: str, revision: int | None = None) -> LogS
 
 def schema_in(revision: Revision) -> LogSchema:
     return _parsed(revision.text)
+
+
+def keys_of(publication: Publication) -> KeyRing | None:
+    """Read each time, so that a rotation holds at once."""
+    return KeyRing.read(publication.key_file) if publication.key_file else None
+
+
+def told(error: Exception) -> str:
+    """For the server's log. Only rowmill's own errors and the system's are known to quote no log."""
+    if isinstance(error, RowmillError | OSError):
+        return str(error)
+    return f"unexpected {type(error).__name__}"
 
 
 @lru_cache(maxsize=1024)

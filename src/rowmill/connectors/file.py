@@ -98,9 +98,11 @@ class FileSink(Sink[Any]):
 
     Options = FileSinkOptions
 
-    def __init__(self, location: Location, **options: Any) -> None:
+    def __init__(self, location: Location, *, part: str | None = None, **options: Any) -> None:
+        """A `part` is one of a series: `out.csv` becomes `out-PART.csv`, made only if it has records."""
         self.name = str(location)
-        self._path = _path_of(location)
+        self._path = _path_of(location) if part is None else _with_part(_path_of(location), part)
+        self._wanted = part is None
         chosen = parse_options(FileSinkOptions, options, self.name)
         self.atomic = not is_special(self._path)
         self.path = self._path if self.atomic else None
@@ -137,6 +139,7 @@ class FileSink(Sink[Any]):
     def write(self, parcel: Parcel[Any]) -> Receipt:
         assert self._output is not None
         self._table = parcel.origin.table
+        self._wanted |= bool(parcel.rows)
         with os_errors(f"write {self.name}"):
             self._output.write(parcel.payload)
             if isinstance(self._file, WholeFile):
@@ -152,7 +155,7 @@ class FileSink(Sink[Any]):
 
     def commit(self) -> None:
         if isinstance(self._file, WholeFile):
-            self._file.commit()
+            (self._file.commit if self._wanted else self._file.discard)()
         elif self._file:
             self._file.close()
 
@@ -178,6 +181,11 @@ def _path_of(location: Location) -> str:
     if not location.path:
         raise UsageError("a file URL needs three slashes and a whole path, as in file:///data/in.jsonl")
     return location.path
+
+
+def _with_part(path: str, part: str) -> str:
+    stem = os.path.splitext(path[:-3] if path.lower().endswith(".gz") else path)[0]
+    return f"{stem}-{part}{path[len(stem) :]}"
 
 
 def _glob_inside(folder: str) -> str:

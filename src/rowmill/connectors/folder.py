@@ -45,7 +45,9 @@ class FolderSink(Sink[Payload]):
     atomic = True
     gains_from_workers = False
 
-    def __init__(self, location: Location, **options: Any) -> None:
+    def __init__(self, location: Location, *, part: str | None = None, **options: Any) -> None:
+        """A `part` is added to the folder as files named `part-PART`, one by one, replacing only those."""
+        self._part = part
         self.path = location.path.rstrip("/") or "/"
         self.name = f"{str(location).rstrip('/')}/"
         chosen = self._options = parse_options(FolderOptions, options, self.name)
@@ -64,6 +66,9 @@ class FolderSink(Sink[Payload]):
 
     def open(self, context: Context) -> None:
         self._context, self._real = context, os.path.realpath(str(self.path))
+        if self._part is not None:
+            self._open_part()
+            return
         self._check_replaceable()
         parent, base = os.path.split(self._real)
         temporary = os.path.join(parent, f".{base[:50]}.{os.urandom(4).hex()}.part")
@@ -98,6 +103,9 @@ class FolderSink(Sink[Payload]):
 
     def commit(self) -> None:
         assert self._temporary is not None
+        if self._part is not None:
+            self._commit_part(self._temporary)
+            return
         self._check_replaceable()
         old = f"{self._temporary}.old"
         with os_errors(f"write {self.name}"):
@@ -116,10 +124,34 @@ class FolderSink(Sink[Payload]):
             shutil.rmtree(self._temporary, ignore_errors=True)
         return Receipt()
 
+    def _open_part(self) -> None:
+        """Query engines pass over a hidden folder. Its name is fixed, so a repeat clears what a kill left."""
+        temporary = os.path.join(self._real, f".{self._part}.part")
+        with os_errors(f"write {self.name}"):
+            with suppress(FileExistsError):
+                os.mkdir(self._real)
+                sync_folder(self._real)
+            shutil.rmtree(temporary, ignore_errors=True)
+            os.mkdir(temporary)
+        self._temporary = temporary
+
+    def _commit_part(self, temporary: str) -> None:
+        with os_errors(f"write {self.name}"):
+            for made, _, names in os.walk(temporary):
+                folder = os.path.normpath(os.path.join(self._real, os.path.relpath(made, temporary)))
+                os.makedirs(folder, exist_ok=True)
+                sync_folder(folder)
+                for name in names:
+                    os.replace(os.path.join(made, name), path := os.path.join(folder, name))
+                    sync_folder(path)
+        shutil.rmtree(temporary, ignore_errors=True)
+        self._spool.close()
+
     def _write_file(self, folder: str, places: list[int]) -> None:
         os.makedirs(folder, exist_ok=True)
         # Where file names ignore letter case, two values can share a folder.
-        path = os.path.join(folder, f"part-{len(os.listdir(folder))}.{self._ending}")
+        series = "" if self._part is None else f"{self._part}-"
+        path = os.path.join(folder, f"part-{series}{len(os.listdir(folder))}.{self._ending}")
         with open(path, "xb") as file:
             output = FileOutput(file, writer_for(self.format, self._gzip), self._gzip, self._context)
             try:

@@ -18,6 +18,9 @@ class Publication(Base):
     output: Mapped[str]
     output_format: Mapped[str | None]
     key_file: Mapped[str | None]
+    every: Mapped[float] = mapped_column(default=10)
+    """Seconds for which logs gather before they are delivered."""
+    max_waiting_mib: Mapped[int] = mapped_column(default=1024)
     delivered: Mapped[int] = mapped_column(default=0)
     rejected: Mapped[int] = mapped_column(default=0)
     last_segment: Mapped[str | None]

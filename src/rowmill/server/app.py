@@ -15,6 +15,7 @@ from starlette.requests import ClientDisconnect
 from rowmill import __version__
 from rowmill.core.location import scrub
 from rowmill.database.refusals import Refusal
+from rowmill.server import collector
 from rowmill.server.api import datasets, login, transfers, uploads
 from rowmill.server.background import Background
 from rowmill.server.guard import Guard
@@ -28,7 +29,7 @@ def make_app(site: Site) -> FastAPI:
     # Swagger's page would load scripts from elsewhere.
     app = FastAPI(title="rowmill", version=__version__, docs_url=None, redoc_url=None, lifespan=_with_workers)
     app.state.site = site
-    for module in (login, datasets, uploads, transfers):
+    for module in (login, datasets, uploads, transfers, collector):
         app.include_router(module.router)
     app.get("/health", tags=["health"])(health)
     app.add_middleware(Guard)
@@ -52,7 +53,7 @@ async def _with_workers(app: FastAPI) -> AsyncIterator[None]:
     site: Site = app.state.site
     app.state.workers = []
     with ExitStack() as stack:
-        for module, *arguments in (("datasets.worker", site.options.nightly),):
+        for module, *arguments in (("datasets.worker", site.options.nightly), ("collector.worker",)):
             app.state.workers.append(worker := Background(site.store, module, *arguments))
             stack.callback(worker.stop)
         yield

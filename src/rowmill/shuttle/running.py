@@ -40,7 +40,7 @@ def logs_pipeline(
         )
     writing = {name: settings.pop(name) for name in ("output_format", "max_partitions") if name in settings}
     outputs = output if isinstance(output, list | tuple) else [output]
-    sinks = [DiscardSink()] if work == "verify" else [_sink(each, **writing) for each in outputs]
+    sinks = [DiscardSink()] if work == "verify" else [log_sink(each, **writing) for each in outputs]
     needs_records = steps or encrypts or str(settings.get("report")).lower().endswith(".html")
     as_lines = not needs_records and all(
         isinstance(sink, DiscardSink) or _takes_lines(sink) for sink in sinks
@@ -70,7 +70,7 @@ def decrypt_logs(
     return logs_pipeline("decrypt", schema, inputs, output, key_file=key_file, **settings).run()
 
 
-def _sink(output: Any, output_format: str | None = None, **options: Any) -> Sink[Any]:
+def log_sink(output: Any, output_format: str | None = None, **options: Any) -> Sink[Any]:
     """A file, a folder or stdout gets TSV lines, unless its name or the format says otherwise."""
     if _is_place(output) and (location := Location(output)).scheme in ("file", "stdio"):
         if location.scheme == "file" and os.path.isdir(location.path):

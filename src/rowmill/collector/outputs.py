@@ -1,0 +1,71 @@
+"""Outputs that are added to, segment after segment, by a process with another working folder."""
+
+import os
+import re
+import sys
+from typing import Any
+from urllib.parse import quote, unquote
+
+from rowmill.core.errors import UsageError
+from rowmill.core.files import is_special
+from rowmill.core.location import Location
+from rowmill.core.protocols import Context, Sink
+from rowmill.shuttle.running import log_sink
+
+TIMEOUT = 10
+"""Seconds for which one attempt waits for a destination."""
+
+_FILE_IN_QUERY = re.compile(
+    r"(?<=[?&])(cacertfile|certfile|keyfile|sslrootcert|sslcert|sslkey|sslcrl|passfile)=(?!system\b)([^&]+)"
+)
+
+
+def sink_for(output: str, output_format: str | None, part: str) -> Sink[Any]:
+    location = Location(output)
+    if location.scheme == "stdio" or (location.scheme == "file" and is_special(location.path)):
+        raise UsageError(
+            f"the server cannot deliver to {location}: name a folder, a file, a table or a queue"
+        )
+    options: dict[str, Any] = {"part": part} if location.scheme == "file" else {}
+    if options and _is_folder(location.path):
+        options["max_partitions"] = sys.maxsize  # clients' clocks must not be able to hold a segment up
+    sink = log_sink(output, output_format, **options)
+    if sink.replaces:
+        raise UsageError(f"each delivery would replace {sink.name}: name an output that is added to")
+    return sink
+
+
+def try_out(output: str, output_format: str | None) -> None:
+    """Raises unless it can be used now. A folder or a queue is made; no log is written."""
+    sink = sink_for(output, output_format, f"trial-{os.getpid()}")
+    try:
+        sink.open(Context(lambda _: None, lambda *_: None, timeout=TIMEOUT / 2))
+    finally:
+        sink.abort()
+
+
+def anchored(output: str) -> str:
+    """With its paths made absolute. `env:NAME` stays, to be looked up by the server."""
+    location = Location(output)
+    text = location.text
+    if location.scheme == "file" and not location.is_url:
+        text = os.path.join(os.getcwd(), text, *[""] * _is_folder(text))
+    elif location.scheme == "sqlite" and not location.host and location.path[1:] not in ("", ":memory:"):
+        if not os.path.isabs(path := location.path[1:]):
+            text = f"sqlite:///{quote(os.path.abspath(path))}?{location.url.query}"
+    elif location.is_url:
+        text = _FILE_IN_QUERY.sub(_absolute_parameter, text)
+    if location.text == output:
+        return text
+    if text.rstrip("/") != location.text.rstrip("/"):
+        raise UsageError(f"{output} holds a relative path, which the server would not find: make it absolute")
+    return output
+
+
+def _absolute_parameter(found: re.Match[str]) -> str:
+    path = unquote(found[2])
+    return found[0] if os.path.isabs(path) else f"{found[1]}={quote(os.path.abspath(path))}"
+
+
+def _is_folder(path: str) -> bool:
+    return path.endswith("/") or os.path.isdir(path)
