@@ -6,6 +6,7 @@ import sys
 import click
 
 from rowmill import __version__
+from rowmill.cli.aidentified import aidentified
 from rowmill.cli.devo_sender import devo_sender
 from rowmill.cli.load import check, load
 from rowmill.cli.lookup import lookup
@@ -39,6 +40,7 @@ from rowmill.core.location import scrub
         population,
         move,
         devo_sender,
+        aidentified,
     ],
     epilog="Example: rowmill load orders.csv 'amqp://localhost?queue-name=orders'",
 )

@@ -1,0 +1,107 @@
+"""Single HTTP requests, and which of their failures may pass."""
+
+import json
+import ssl
+import time
+from collections.abc import Callable, Iterable, Mapping
+from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import urllib3
+from urllib3 import exceptions
+
+from rowmill import __version__
+from rowmill.core.errors import RowmillError
+from rowmill.core.location import scrub
+from rowmill.core.protocols import Context
+from rowmill.core.retry import Patience, Transient
+
+
+class Refused(RowmillError):
+    """The server has answered, and asking again would change nothing."""
+
+    def __init__(self, text: str, status: int) -> None:
+        super().__init__(text)
+        self.status = status
+
+
+class Transport:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self._has_answered = False
+
+    def patience(self, failure: str, sleep: Callable[[float], None] = time.sleep) -> Patience:
+        return Patience(failure, self.context, sleep)
+
+    def send(
+        self,
+        failure: str,
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes | Iterable[bytes] | None = None,
+    ) -> urllib3.BaseHTTPResponse:
+        """`failure` begins any error. No redirect is followed, so nothing goes to another host."""
+        try:
+            with _pool(url) as pool:
+                response = pool.request(
+                    method,
+                    url,
+                    body=body,
+                    headers={"User-Agent": f"rowmill/{__version__}", **headers},
+                    timeout=self.context.timeout,
+                    redirect=False,
+                    retries=False,
+                )
+        except exceptions.HTTPError as error:
+            raise self._explain(error, failure, url) from error
+        self._has_answered = True
+        if 200 <= response.status < 300:
+            return response
+        text, asked = f"{response.status} {_detail(response)}", response.headers.get("Retry-After", "")
+        pause = int(asked) if asked.isdecimal() else 0
+        if (response.status in (408, 429) or response.status >= 500) and pause <= self.context.timeout:
+            time.sleep(pause)
+            raise Transient(text)
+        raise Refused(f"{failure}: {text}", response.status)
+
+    def _explain(self, error: exceptions.HTTPError, failure: str, url: str) -> Exception:
+        cause = error.args[0] if error.args and isinstance(error.args[0], Exception) else error.__cause__
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            text, advice = str(cause.verify_message), "For a private authority, set SSL_CERT_FILE"
+            return RowmillError(f"{failure}: cannot trust the server: {text}. {advice}")
+        if isinstance(error, exceptions.LocationValueError):
+            return RowmillError(f"{failure}: the URL is malformed")
+        if isinstance(error, exceptions.NewConnectionError | exceptions.SSLError):
+            text = getattr(cause, "strerror", None) or "no connection"
+            if self._has_answered:
+                return Transient(f"cannot connect ({text})")
+            advice = "Start rowmill serve, or name the server with --url or AIDENTIFIED_URL"
+            return RowmillError(f"Unable to connect to API: {urlsplit(scrub(url)).netloc}: {text}. {advice}")
+        if isinstance(error, exceptions.TimeoutError):
+            return Transient(f"the server sent nothing for {self.context.timeout:g} s")
+        if isinstance(error, exceptions.ProtocolError):
+            return Transient("the connection broke")
+        return Transient(scrub(str(error)))
+
+
+def _detail(response: urllib3.BaseHTTPResponse) -> str:
+    """Only from JSON: a storage service's error page may quote the URL's signature."""
+    if target := response.get_redirect_location():
+        return f"{response.reason}, to {scrub(target.partition('?')[0])}"
+    try:
+        body = json.loads(response.data)
+    except ValueError:
+        return response.reason or ""
+    return scrub(str(body.get("detail", body) if isinstance(body, dict) else body))[:1000]
+
+
+def _pool(url: str) -> urllib3.PoolManager:
+    """A new one each time: a kept connection that the server has closed would look like a lost answer."""
+    target = urllib3.util.parse_url(url)
+    proxy = getproxies().get(target.scheme or "")
+    if not proxy or proxy_bypass(target.host or ""):
+        return urllib3.PoolManager()
+    through = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+    login = urllib3.make_headers(proxy_basic_auth=through.auth and unquote(through.auth))
+    return urllib3.ProxyManager(through.url, proxy_headers=login)
