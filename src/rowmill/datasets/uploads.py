@@ -46,11 +46,7 @@ class Uploads:
     def start(self, file_id: UUID, format: str = "csv") -> DatasetFile:
         with self._store.writing() as session:
             file = self._file(session, file_id, Status.UPLOAD_NOT_STARTED)
-            folder = places.parts_folder(self._store, file_id)
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir(parents=True, exist_ok=True)
-            for path in (folder, folder.parent, folder.parent.parent):
-                sync_folder(str(path))
+            self._make_folder(file_id)
             file.format = format
             file.become(Status.UPLOAD_IN_PROGRESS)
         return file
@@ -74,10 +70,7 @@ class Uploads:
             part = self._part(session, part_id)
             if part.received and size != part.size:
                 raise Conflict("this part has arrived already, with another size")
-            if self._bytes_used(session) - part.size + size > self._limits.account_bytes:
-                raise TooLarge(
-                    f"an account's uploads hold at most {self._limits.account_bytes:,} bytes: delete a file"
-                )
+            self._require_account_room(session, size - part.size)
             part.size = size
             return Arrival(part, places.parts_folder(self._store, part.file_id))
 
@@ -121,6 +114,45 @@ class Uploads:
         for path in paths:
             path.unlink(missing_ok=True)
         return file
+
+    def require_room(self, size: int, arriving: int = 0) -> None:
+        """For a whole file, beside `arriving` bytes of others. It spares a long upload a late refusal."""
+        if size > self._limits.part_bytes:
+            raise TooLarge(f"a file that is sent whole has at most {self._limits.part_bytes:,} bytes")
+        with self._store.reading() as session:
+            self._require_account_room(session, size + arriving)
+
+    def take_whole(self, file_id: UUID, path: Path, format: str) -> DatasetFile:
+        """A whole upload at once. `path` is synced, on the store's disk, and is moved."""
+        with path.open("rb") as content:
+            md5 = hashlib.file_digest(content, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+        size = path.stat().st_size
+        with self._store.writing() as session:
+            file = self._file(session, file_id, Status.UPLOAD_NOT_STARTED)
+            self._require_account_room(session, size)
+            self._make_folder(file_id)
+            session.add(
+                part := Part(file_id=file_id, number=1, md5=md5, size=size, received=True, confirmed=True)
+            )
+            session.flush()
+            os.replace(path, place := places.part_path(self._store, part))
+            sync_folder(str(place))
+            file.format, file.size = format, size
+            file.become(Status.VALIDATION_IN_PROGRESS)
+        return file
+
+    def _make_folder(self, file_id: UUID) -> None:
+        folder = places.parts_folder(self._store, file_id)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        for path in (folder, folder.parent, folder.parent.parent):
+            sync_folder(str(path))
+
+    def _require_account_room(self, session: Session, more: int) -> None:
+        if self._bytes_used(session) + more > self._limits.account_bytes:
+            raise TooLarge(
+                f"an account's uploads hold at most {self._limits.account_bytes:,} bytes: delete a file"
+            )
 
     def _file(self, session: Session, file_id: UUID, status: Status) -> DatasetFile:
         file = self._catalog.locked_file(session, file_id)

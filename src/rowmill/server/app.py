@@ -19,6 +19,7 @@ from rowmill.server import collector
 from rowmill.server.api import datasets, login, transfers, uploads
 from rowmill.server.background import Background
 from rowmill.server.guard import Guard
+from rowmill.server.pages import routes as pages
 from rowmill.server.site import Site, TheSite
 from rowmill.server.throttle import WINDOW
 
@@ -32,6 +33,7 @@ def make_app(site: Site) -> FastAPI:
     for module in (login, datasets, uploads, transfers, collector):
         app.include_router(module.router)
     app.get("/health", tags=["health"])(health)
+    pages.add_to(app)
     app.add_middleware(Guard)
     for kind in (Refusal, RequestValidationError, ClientDisconnect, OSError, OperationalError, NoConnection):
         app.add_exception_handler(kind, _answer)
