@@ -94,13 +94,12 @@ def _load(
     **settings: Any,
 ) -> int:
     from rowmill.cli.console import Console
-    from rowmill.engine.pipeline import Pipeline
 
     console, sinks = Console(quiet=quiet, debug=debug, report=settings["report"]), []
 
-    def build() -> Pipeline:
+    def build() -> Any:
         sinks.append(make_sink(_store(database)))
-        return Pipeline(inputs, sinks, **flags.given(settings) | {"workers": 1})  # the sink holds it all
+        return sinks[0].pipeline(inputs, **flags.given(settings))
 
     code = console.run(build)
     if code in (0, 3) and not quiet:

@@ -15,7 +15,7 @@ from rowmill.core.schema.casts import Cells, cast
 from rowmill.core.schema.model import Field
 from rowmill.database.store import Store
 from rowmill.datasets import places
-from rowmill.datasets.loading import Columns, LoadSink, first_present, spelt_as, trimmed
+from rowmill.datasets.loading import Columns, LoadSink, first_present, spelt_as, trimmed, without_empties
 from rowmill.matching.index_file import StoredReference
 
 PERSON, TYPE, DATE = "person_id", "event_type", "event_date"
@@ -41,7 +41,8 @@ class EventSink(LoadSink):
     def checked(self, batch: Batch, columns: Columns) -> Columns:
         if not columns:
             return columns
-        names, faults, event = list(columns), {}, {}
+        names, event = list(columns), {}
+        faults: dict[int, Fault] = {}
         for name, spellings in _SPELLINGS.items():
             if not (found := first_present(spellings, columns)):
                 raise RowmillError(
@@ -68,7 +69,7 @@ class EventSink(LoadSink):
 
     def apply(self, given: pl.DataFrame, path: Path) -> None:
         before = read(self._path)
-        every = pl.concat([before, spelt_as(before.columns, given)], how="diagonal")
+        every = pl.concat([before, spelt_as(before.columns, without_empties(given))], how="diagonal")
         after = every.unique(keep="first", maintain_order=True)
         added = after.height - before.height
         self.outcome = f"{after.height:,} events: {added:,} added, {given.height - added:,} known already"

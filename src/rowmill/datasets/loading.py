@@ -5,23 +5,26 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from rowmill.core import frames
 from rowmill.core.batch import Batch
+from rowmill.core.columns import basic_columns
 from rowmill.core.errors import os_errors
 from rowmill.core.files import sync_folder
 from rowmill.core.names import match_names
-from rowmill.core.protocols import Context, Parcel, Receipt, Sink
+from rowmill.core.protocols import Context, Parcel, Receipt, Sink, Step
 from rowmill.database.store import Store
-from rowmill.matching.texts import texts_of
+from rowmill.engine.pipeline import Inputs, Pipeline
+from rowmill.matching.texts import flattened
 
 Columns = dict[str, pl.Series]
 
 
 class LoadSink(Sink[Columns]):
-    """Every cell is kept as text, and an empty one as null."""
+    """It is given every cell as text, and null where a record lacks the field."""
 
     tabular = atomic = refuses = True
     gains_from_workers = False
@@ -33,6 +36,9 @@ class LoadSink(Sink[Columns]):
         self._next = path.with_suffix(".loading") / path.name
         self._held = ExitStack()
         self._frames: list[pl.DataFrame] = []
+
+    def pipeline(self, inputs: Inputs, **settings: Any) -> Pipeline:
+        return Pipeline(inputs, self, steps=[_AsText(self.expected_names)], **settings)
 
     @abstractmethod
     def checked(self, batch: Batch, columns: Columns) -> Columns:
@@ -72,16 +78,36 @@ class LoadSink(Sink[Columns]):
         return Receipt()
 
     def _encode(self, batch: Batch) -> Columns:
-        columns: Columns = {}
-        for name, column in frames.columns_of(frames.of_batch(batch)).items():
-            is_nested = column.dtype.is_nested() and column.dtype != frames.MOMENT
-            columns |= (
-                texts_of(frames.frame_of({name: column})) if is_nested else {name: frames.as_text(column)}
-            )
         rows = pl.Series(batch.rows, dtype=pl.UInt32)
-        columns = self.checked(batch, {name: each.replace("", None) for name, each in columns.items()})
+        columns = self.checked(batch, frames.columns_of(frames.of_batch(batch)))
         kept = rows.is_in(pl.Series(batch.rows, dtype=pl.UInt32).implode())
         return {name: each.filter(kept) for name, each in columns.items()}
+
+
+class _AsText(Step):
+    """What a JSON object holds becomes columns such as `name.first`, as it does for a match."""
+
+    def __init__(self, expected_names: Sequence[str]) -> None:
+        self.expected_names = expected_names
+
+    def process(self, batch: Batch) -> Batch:
+        texts: Columns = {}
+        if batch.frame is not None and not any(kind.is_nested() for kind in batch.frame.dtypes):
+            for name, column in frames.columns_of(batch.frame).items():
+                texts[name] = frames.as_text(column).fill_null("")
+        else:
+            batch.fixed = False
+            for name, cells in basic_columns(batch).items():
+                has_it = pl.Series([name in record for record in batch.dicts()], dtype=pl.Boolean)
+                for path, column in flattened(name, cells).items():
+                    texts[path] = column.fill_null("").set(~has_it, None)
+        if texts:
+            batch.replace(frames.frame_of(texts))
+        return batch
+
+
+def without_empties(frame: pl.DataFrame) -> pl.DataFrame:
+    return frames.frame_of({name: each.replace("", None) for name, each in frames.columns_of(frame).items()})
 
 
 def first_present(spellings: Sequence[str], names: Iterable[str]) -> str | None:

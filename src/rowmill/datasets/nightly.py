@@ -33,7 +33,8 @@ class Night(msgspec.Struct):
     failures: list[str] = []
 
     def __str__(self) -> str:
-        made = f"{self.files:,} dataset-files, {self.delta_rows:,} delta rows, {self.trigger_rows:,} trigger rows"
+        made = f"{self.delta_rows:,} delta and {self.trigger_rows:,} trigger rows"
+        made += f" for {self.files:,} dataset-file{'s' * (self.files != 1)}"
         others = {"had it already": self.done_before, "have had a later night": self.past_it}
         others["failed"] = len(self.failures)
         return "; ".join([made, *(f"{count:,} {what}" for what, count in others.items() if count)])
@@ -68,7 +69,7 @@ def run(store: Store, day: date, finished_by: datetime = datetime.max) -> Night:
 
 
 def schedule(store: Store, at: str) -> None:
-    """Now, for a night that was missed; then each hour at that minute, so a file that failed is tried again."""
+    """Now, for a night that was missed; then each hour at that minute, to try failed files again."""
     from apscheduler.schedulers.background import BackgroundScheduler
 
     hour, minute = map(int, at.split(":"))

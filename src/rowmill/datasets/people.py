@@ -12,7 +12,7 @@ from rowmill.core.protocols import Context
 from rowmill.core.reject import Fault
 from rowmill.database.store import Store
 from rowmill.datasets import places
-from rowmill.datasets.loading import Columns, LoadSink, first_present, spelt_as, trimmed
+from rowmill.datasets.loading import Columns, LoadSink, first_present, spelt_as, trimmed, without_empties
 from rowmill.matching.index_file import StoredReference
 from rowmill.matching.running import index_reference
 from rowmill.steps.unique import UniqueKeys
@@ -50,7 +50,7 @@ class PeopleSink(LoadSink):
     def checked(self, batch: Batch, columns: Columns) -> Columns:
         if not columns:
             return columns
-        known = self._before and self._before.id_column
+        known = self._before.id_column if self._before else None
         spellings = [self._wanted] if self._wanted else [*filter(None, [known]), *ID_COLUMNS]
         if not (name := first_present(spellings, columns)):
             raise UsageError(
@@ -75,13 +75,11 @@ class PeopleSink(LoadSink):
             others = frames.columns_of(given)
             ids = others.pop(self._id)
             if key in others:
-                raise UsageError(
-                    f"the population's ids are called {key}, and so is another column: rename it"
-                )
+                raise UsageError(f"the ids are called {key}, and so is another column: rename it")
             given = spelt_as(before.columns, given.rename({self._id: key}))
             if self._delete and (unknown := ids.filter(~ids.is_in(before[key].implode()))).len():
                 self._context.note("not in the population", unknown.head(100))
-        after = given if self._is_full else self._changed_by(given, before, key)
+        after = without_empties(given if self._is_full else self._changed_by(given, before, key))
         if after.is_empty():
             raise RowmillError("that would leave nobody in the population, so it is as it was")
         added, changed, removed = _differences(before, after, key)
@@ -97,7 +95,7 @@ class PeopleSink(LoadSink):
                 self._context.notify("no column is known as a name, email, phone or address: few will match")
 
     def _changed_by(self, given: pl.DataFrame, before: pl.DataFrame, key: str) -> pl.DataFrame:
-        """People keep their places, and their values in the columns that `given` lacks."""
+        """People keep their places, and the values that `given` says nothing of."""
         if self._delete:
             return before.filter(~before[key].is_in(given[key].implode()))
         ids = pl.concat([before[key], given[key]]).unique(maintain_order=True)
@@ -105,7 +103,7 @@ class PeopleSink(LoadSink):
         after = {name: column.gather(old) for name, column in frames.columns_of(before).items()}
         for name, column in frames.columns_of(given).items():
             cells = column.gather(new)
-            after[name] = cells.zip_with(new.is_not_null(), after[name]) if name in after else cells
+            after[name] = cells.zip_with(cells.is_not_null(), after[name]) if name in after else cells
         return frames.frame_of(after)
 
 

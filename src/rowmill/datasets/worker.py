@@ -84,4 +84,4 @@ class Jobs:
                 else "see its log"
             )
             fail(self._store, file_id, f"the server failed {TRIES} times on this file; {why}")
-            workroom.sweep(self._store)
+            workroom.tidy(self._store, file_id)

@@ -24,14 +24,14 @@ ROOM = "work"
 def workroom(store: Store, file_id: UUID) -> Iterator[Path]:
     """An empty folder, which is also the process's temporary one. A file has one job at a time."""
     with _locked(folder := places.file_folder(store, file_id), fcntl.LOCK_EX):
-        _tidy(store, file_id)
+        tidy(store, file_id)
         (room := folder / ROOM).mkdir()
         before, tempfile.tempdir = tempfile.tempdir, str(room)
         try:
             yield room
         finally:
             tempfile.tempdir = before
-            _tidy(store, file_id)
+            tidy(store, file_id)
 
 
 def snapshot(path: Path, link: Path) -> str | None:
@@ -52,7 +52,7 @@ def sweep(store: Store) -> None:
     """What killed jobs have left."""
     for room in (store.folder / "files").glob(f"*/{ROOM}"):
         with suppress(OSError, ValueError), _locked(room.parent, fcntl.LOCK_EX | fcntl.LOCK_NB):
-            _tidy(store, UUID(room.parent.name))
+            tidy(store, UUID(room.parent.name))
 
 
 @contextmanager
@@ -65,7 +65,7 @@ def _locked(folder: Path, how: int) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _tidy(store: Store, file_id: UUID) -> None:
+def tidy(store: Store, file_id: UUID) -> None:
     """Leave only what the file's state needs. The room goes last, as it marks a folder for `sweep`."""
     folder = places.file_folder(store, file_id)
     with store.reading() as session:

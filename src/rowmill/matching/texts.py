@@ -19,7 +19,7 @@ def texts_of(frame: pl.DataFrame) -> dict[str, pl.Series]:
     found: dict[str, pl.Series] = {}
     for name, column in frames.columns_of(frame).items():
         if column.dtype == frames.JSON or (column.dtype.is_nested() and column.dtype != frames.MOMENT):
-            found |= _flattened(name, frames.to_values(column))
+            found |= flattened(name, frames.to_values(column))
         else:
             found[name] = frames.as_text(column)
     return _cut(found)
@@ -30,7 +30,7 @@ def texts_of_batch(batch: Batch) -> dict[str, pl.Series]:
         return texts_of(batch.frame)
     found: dict[str, pl.Series] = {}
     for name, column in columns.basic_columns(batch).items():
-        found |= _flattened(name, column)
+        found |= flattened(name, column)
     return _cut(found)
 
 
@@ -41,7 +41,7 @@ def _cut(texts: dict[str, pl.Series]) -> dict[str, pl.Series]:
     }
 
 
-def _flattened(name: str, cells: list[Any]) -> dict[str, pl.Series]:
+def flattened(name: str, cells: list[Any]) -> dict[str, pl.Series]:
     if set(map(type, cells)) <= {str, type(None)}:
         return {name: pl.Series(cells, dtype=pl.String)}
     found: dict[str, list[str | None]] = {}

@@ -1,0 +1,88 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from rowmill.core.errors import RowmillError
+from rowmill.datasets import events, places
+from rowmill.matching.index_file import StoredReference
+from tests.support.lists import PEOPLE
+from tests.support.running import read_jsonl, rowmill, write
+
+
+def stored(lists, name):
+    people = StoredReference(str(places.people_path(lists.store)))
+    every = np.arange(people.size)
+    return dict(zip(people.ids(every), people.records(every)[name], strict=True))
+
+
+def test_an_incremental_load_changes_only_the_people_and_columns_that_it_has(lists):
+    lists.people()
+    outcome = lists.people("ID;Segment;wealth\np1;;007\n p9 ;new;\n", incremental=True)
+    assert outcome == "6 people: 1 added, 1 changed, 0 removed"
+    assert lists.people("id\np2\np4\np5\nnobody\n", delete=True) == "3 people: 0 added, 0 changed, 3 removed"
+    assert stored(lists, "segment") == {"p1": None, "p3": "gold", "p9": "new"}
+    assert stored(lists, "wealth") == {"p1": "007", "p3": None, "p9": None}
+    assert stored(lists, "first_name") == {"p1": "Robert", "p3": "Wei", "p9": None}
+
+
+def test_an_incremental_record_keeps_the_fields_that_it_lacks(lists):
+    lists.people()
+    write("changes.jsonl", '{"id": "p1", "city": "Boise"}\n{"id": "p3", "segment": null}\n')
+    assert rowmill("population", "load", "changes.jsonl", "--incremental").returncode == 0
+    assert list(stored(lists, "city").values())[:3] == ["Boise", "Fairview", "Milton"]
+    assert list(stored(lists, "segment").values())[:3] == ["gold", "silver", None]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "told"),
+    [
+        (PEOPLE + "p1,,,,,,,,\n", {}, "live table"),
+        (PEOPLE + ",A,B,,,,,,\n", {}, "live table"),
+        ("id,email\np1,a@example.org\n", {}, "--allow-shrink"),
+        ("id,email\n", {"allow_shrink": True}, "no people"),
+        (PEOPLE, {"delete": True}, "nobody"),
+        ("key,email\n1,a@example.org\n", {}, "--id"),
+    ],
+    ids=["repeated", "missing", "shrunk", "empty", "emptied", "no ids"],
+)
+def test_a_load_that_would_lose_people_changes_nothing(lists, text, options, told):
+    lists.people()
+    before = places.edition(path := places.people_path(lists.store))
+    with pytest.raises(RowmillError, match=told):
+        lists.people(text, **options)
+    assert places.edition(path) == before and list(path.parent.iterdir()) == [path]
+
+
+def test_the_id_column_is_remembered_and_a_shrink_can_be_allowed(lists):
+    lists.people(PEOPLE.replace("id,", "Person Key,", 1), id="person_key")
+    lists.people("person key,email\np1,a@example.org\n", allow_shrink=True)
+    assert stored(lists, "email") == {"p1": "a@example.org"}
+
+
+def test_a_first_load_rejects_missing_and_repeated_ids_by_line():
+    result = rowmill("population", "load", write("people.csv", PEOPLE + "p1,,,,,,,,\n,A,B,,,,,,\n"))
+    assert result.returncode == 3
+    rejects = [(each["line"], each["reason"]) for each in read_jsonl("people.rejects.jsonl")]
+    assert sorted(rejects) == [(7, "not unique"), (8, "is empty")]
+    assert b"people: 5," in rowmill("population", "status").stdout
+
+
+def test_an_event_in_another_spelling_is_the_same_event(lists):
+    lists.events("person_id,type,date,amount\np1,Sale,2026-03-04,007\np1,Sale,2026-03-04 09:30,\n")
+    again = "Date;Amount;Event Type;Person ID;note\n4 March 2026;007;Sale;p1;\n"
+    assert lists.events(again) == "2 events: 0 added, 1 known already"
+    assert "0 added" in lists.events(again.replace("4 March ", "04/03/"), date_format="%d/%m/%Y")
+    assert events.read(places.events_path(lists.store)).rows() == [
+        ("p1", "Sale", "2026-03-04", "007"),
+        ("p1", "Sale", "2026-03-04T09:30:00", None),
+    ]
+
+
+def test_events_that_cannot_be_read_are_rejected_with_the_cause(lists):
+    outcome = lists.events(
+        "person_id,type,date\np1,a,03/04/2026\n,b,2026-01-02\np1,c,soon\np1,d,2026-01-02\n"
+    )
+    assert outcome.startswith("1 events")
+    rejects = {each["line"]: each["reason"] for each in read_jsonl(Path("events.rejects.jsonl"))}
+    assert "--date-format" in rejects.pop(2) and rejects == {3: "is empty", 4: "not a date"}
