@@ -98,6 +98,20 @@ def test_a_queue_gets_ids_that_are_unique_and_the_same_in_a_repeat(collector, br
     assert json.loads(messages[0][1])["properties"] == log({"count": 1})
 
 
+def test_postgresql_gets_each_log_once_and_what_it_refuses_is_a_reject(
+    collector, postgres, queue, monkeypatch
+):
+    collector.publish(to=f"{postgres.url}?table={queue}")
+    collector.deliver(numbered(1, width=1))
+    postgres.sql(f"alter table {queue} add check (width < 3)")
+    with monkeypatch.context() as patch:
+        patch.setattr(delivery, "_keep_rejects", None)
+        assert collector.deliver(numbered(2, width=2), numbered(3, width=3)).error
+    state = collector.deliver()
+    assert postgres.sql(f"select width from {queue} order by 1") == [(1,), (2,)]
+    assert (state.delivered, state.rejected, collector.rejects()[0].line) == (2, 1, 2)
+
+
 def test_each_log_is_verified_by_its_own_revision_and_encrypted_by_the_newest(collector, key):
     newer = schema(["word"], revision=4)
     newer["body"][-1]["rule"] = None
@@ -148,8 +162,10 @@ def test_a_bad_log_is_rejected_without_its_batch(collector, bad):
     assert (counts("table/"), state.rejected, collector.rejects()[0].line) == ([1, 2], 1, 2)
 
 
-@pytest.mark.parametrize("body", [batch(client())[:-9], b"\x1f\x8b\xff", b"[" * 100_000], ids=len)
-def test_a_body_that_is_not_json_is_kept_as_a_reject(collector, body):
+@pytest.mark.parametrize(
+    "body", [batch(client())[:-9], b"\x1f\x8b\xff", b"[" * 100_000, batch(*[b"0"] * 100_001)], ids=len
+)
+def test_a_body_that_cannot_be_read_is_kept_as_a_reject(collector, body):
     collector.publish()
     assert collector.send(body) is Verdict.KEPT
     assert collector.deliver().error is None

@@ -1,9 +1,11 @@
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 import yaml
 
 from rowmill.collector.intake import Verdict
+from rowmill.collector.outputs import anchored
 from rowmill.collector.published import published, schema_of
 from rowmill.core.errors import RowmillError
 from rowmill.core.keys import generate_key
@@ -66,6 +68,19 @@ def test_a_refusal_says_why_and_changes_nothing(collector, monkeypatch, changed,
         collector.publish(changed, **settings)
     (found,) = published(collector.store)
     assert ([each.number for each in found.revisions], found.output) == ([1, 2], f"{Path.cwd()}/table/")
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [
+        ("logs.tsv", "{here}/logs.tsv"),
+        ("sqlite:///logs.db?table=t", "sqlite:///{url}/logs.db?table=t"),
+        ("amqps://u:p@localhost?cacertfile=ca.pem", "amqps://u:p@localhost?cacertfile={url}/ca.pem"),
+        ("postgresql://localhost/a?sslrootcert=system", "postgresql://localhost/a?sslrootcert=system"),
+    ],
+)
+def test_relative_paths_are_made_absolute(given, kept):
+    assert anchored(given) == kept.format(here=Path.cwd(), url=quote(str(Path.cwd())))
 
 
 def test_a_key_file_is_replaced_only_by_one_with_its_keys(collector, key):

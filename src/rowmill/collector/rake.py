@@ -12,6 +12,8 @@ from rowmill.core import values
 from rowmill.shuttle.logs import forms
 
 TOKEN = "token"
+MOST_LOGS = 100_000
+"""Of a batch. Each may become a reject, which is far longer than the shortest JSON value."""
 
 # A client that does not escape the form sends a plus as a space.
 _TO_BASE64 = str.maketrans(" -_", "++/")
@@ -27,13 +29,14 @@ def from_form(body: bytes) -> bytes:
 
 
 def logs_in(body: bytes) -> list[Any] | None:
-    """Of an array, of trackJson's object, or one log alone. None if it is not JSON."""
+    """Of an array, of trackJson's object, or one log alone. None if it is not JSON, or has too many."""
     try:
         found = _decoded(body.removeprefix(BOM_UTF8))
     except (ValueError, RecursionError):
         return None
     found = found["data"] if is_upload(found) else found
-    return found if isinstance(found, list) else [found]
+    logs = found if isinstance(found, list) else [found]
+    return logs if len(logs) <= MOST_LOGS else None
 
 
 def is_upload(found: Any) -> bool:
@@ -50,7 +53,7 @@ def text_of(log: Any) -> bytes:
 def by_token(body: bytes, known: Collection[str]) -> dict[str | None, bytes]:
     """A batch for each token that the logs carry, and under None those with no known one.
 
-    A body that is not JSON goes whole to the first of `known` that it mentions.
+    A body that cannot be read goes whole to the first of `known` that it mentions.
     """
     if (logs := logs_in(body)) is None:
         return {next((token for token in known if token.encode() in body), None): body}

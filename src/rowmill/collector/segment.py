@@ -17,6 +17,7 @@ from rowmill.shuttle.model import LogSchema
 
 DAMAGED = Fault("a batch that is cut or damaged in the spool; one that a crash cut was never acknowledged")
 NOT_A_LOG = Fault("not a log, but another JSON value")
+UNREADABLE = f"the request's body is not JSON, or has more than {rake.MOST_LOGS:,} logs"
 LOGS_A_BATCH = 5000
 
 _LIMITS = ReadOptions()
@@ -67,10 +68,7 @@ class SegmentSource(Source):
     def _logs(self, arrival: Arrival) -> Iterator[tuple[bytes, Fault | None]]:
         if (logs := rake.logs_in(arrival.body)) is None:
             fault = syntax_fault(arrival.body)
-            yield (
-                arrival.body,
-                Fault("the request's body cannot be read as JSON", detail=str(fault) if fault else None),
-            )
+            yield arrival.body, Fault(UNREADABLE, detail=str(fault) if fault else None)
             return
         owned = rake.owned_headers(arrival, self._header)
         for log in logs:
