@@ -28,6 +28,7 @@ from rowmill.engine.pipeline import make_sink
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.jsonl import decode_lines
 from rowmill.lookups.devo import api_sink
+from tests.support import logs
 from tests.support.declared import BAD, Declaring, table
 from tests.support.running import balances, files, joined, write
 from tests.support.web import http_server
@@ -46,6 +47,7 @@ DESTINATIONS = [
     "devo_syslog",
     "devo_api",
 ]
+LOGS = "out.logs"
 FOR_TABLES = ["table_folder", "table_lines", "sqlite_tables", "postgres_tables"]
 TEXTS = ["plain", "é ß 雪 🌾", 'a "quote", a \\ and a ; too', "=1+1", "two\nlines\tand a tab", "00123", "NA"]
 RECORDS = [{"id": f"r{number}", "text": TEXTS[number % len(TEXTS)]} for number in range(45)]
@@ -234,7 +236,19 @@ def test_every_built_in_sink_and_format_is_under_contract(request):
     locations = [named(name, request).location for name in DESTINATIONS]
     built_in = {registry.find("sink", scheme) for scheme in registry.built_in("sink")}
     assert {type(make_sink(location)) for location in locations} == built_in
+    locations.append(LOGS)
     assert all(any(each.endswith(f".{name}") for each in locations) for name in registry.built_in("writer"))
+
+
+def test_the_format_that_takes_only_logs_gets_each_once_or_none():
+    lines = [logs.server({"word": record["id"]}) for record in RECORDS]
+    write("in.log", [*lines, b"not a log"])
+    with pytest.raises(rowmill.RowmillError, match="--max-rejects 0"):
+        rowmill.convert_logs(logs.schema(), "in.log", LOGS, max_rejects=0, rejects=os.devnull)
+    assert files() == ["in.log"]
+    report = rowmill.convert_logs(logs.schema(), "in.log", LOGS)
+    assert Path(LOGS).read_bytes() == joined(lines)
+    assert report.rejected == 1 and balances(report.outputs[0]) and report.outputs[0].committed
 
 
 def test_each_record_arrives_once_and_unchanged(target):
