@@ -92,7 +92,7 @@ _EXTRAS = {
     "astropy": "astro",
     "apscheduler": "astro",
 }
-_EXTRAS |= dict.fromkeys(["anyascii", "nicknames", "numpy", "rapidfuzz"], "match")
+_EXTRAS |= dict.fromkeys(["nicknames", "numpy", "rapidfuzz"], "match")
 _EXTRAS |= dict.fromkeys(["alembic", "argon2", "fastapi", "sqlalchemy", "uvicorn"], "server")
 
 
