@@ -11,7 +11,7 @@ from msgspec import Struct
 from rowmill.formats.base import BLOCK
 
 _VERDICT = ("contact_row", "match_status", "match_id", "match_confidence", "match_reason")
-_KEPT_AS_TEXT = re.compile(r"^'(?=\s*[-=+@])")
+_KEPT_AS_TEXT = re.compile(r"^'(?=[\t\r]|\s*[-=+@])")
 """The mark that stops a spreadsheet from running a cell."""
 
 
