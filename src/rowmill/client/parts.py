@@ -2,9 +2,11 @@
 
 import base64
 import hashlib
+import multiprocessing
 import os
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from multiprocessing.pool import ThreadPool
 from typing import BinaryIO
 
@@ -29,7 +31,12 @@ class Parts:
         # Unlike an executor's, this pool's threads do not keep a stopped process waiting for a silent server.
         with ThreadPool(min(at_once, len(self._sent)) or 1) as pool:
             try:
-                list(pool.imap_unordered(self._send, list(self._sent)))
+                sending, left = pool.imap_unordered(self._send, list(self._sent)), len(self._sent)
+                while left:
+                    # Polars handles Ctrl-C in a way that does not wake a wait without a limit.
+                    with suppress(multiprocessing.TimeoutError):
+                        sending.next(timeout=0.1)
+                        left -= 1
             finally:
                 self._ended.set()
 
