@@ -22,7 +22,7 @@ function enhanceUpload(form) {
 
   function send() {
     const [file] = chooser.files;
-    if (file.size > Number(form.dataset.mostBytes)) return refuse(form.dataset.tooLarge);
+    if (file.size > Number(chooser.dataset.mostBytes)) return refuse(chooser.dataset.tooLarge);
     // fetch cannot report an upload's progress.
     const request = new XMLHttpRequest();
     request.upload.onprogress = showProgress;
