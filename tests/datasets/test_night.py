@@ -10,7 +10,9 @@ from rowmill.database.datasets import DatasetFile
 from rowmill.datasets import nightly, places
 from rowmill.formats import csv
 from tests.support.lists import BOB, HEADER, PEOPLE, WEI, as_csv, day, on_both_databases
+from tests.support.loopback import wait_until
 from tests.support.running import rowmill
+from tests.support.server import Server
 
 EVENTS = "person_id,type,date\n"
 
@@ -126,11 +128,12 @@ def test_a_file_that_fails_is_told_and_stops_no_other(lists):
     assert len(lists.nightly(good, "delta", 1)) == 1
 
 
-def test_the_schedule_catches_up_for_files_that_were_finished_when_the_night_was_due(lists):
+def test_a_server_that_starts_catches_up_for_files_that_were_finished_when_the_night_was_due(lists):
     lists.people()
     old, new = lists.matched(f"{HEADER}\n{BOB}\n"), lists.matched(f"{HEADER}\n{WEI}\n")
     with lists.store.writing() as session:
         session.get(DatasetFile, old.id).modified -= timedelta(3)
-    nightly.catch_up(lists.store, (due := now() - timedelta(hours=2)).hour, due.minute)
+    with Server("--nightly", f"{(due := now() - timedelta(hours=2)):%H:%M}") as server:
+        wait_until(lambda: "night of" in server.log.read_text())
     nights = [lists.catalog.nightly_files(slice(9), "delta", file.id)[1] for file in (old, new)]
     assert [[each.day for each in found] for found in nights] == [[due.date()], []]

@@ -1,7 +1,7 @@
 """A list matched against the population: its own columns, `contact_row`, and what the match adds."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,9 @@ from rowmill.datasets.download import out_of_the_way
 from rowmill.datasets.frame_file import FrameSource, read_frames
 from rowmill.engine.pipeline import Pipeline
 from rowmill.matching.index_file import StoredReference
-from rowmill.matching.step import match_step
+from rowmill.matching.options import MatchOptions
+from rowmill.matching.step import Match
+from rowmill.matching.texts import texts_of
 
 ROW, STATUS, PERSON = "contact_row", "match_status", "match_id"
 ADDED = (ROW, STATUS, PERSON, "match_confidence", "match_reason")
@@ -26,14 +28,15 @@ def match(file: DatasetFile, contacts: Path, people: Path, sinks: Sequence[Sink[
     reference = StoredReference(str(people))
     attributes = [f"ref_{name}" for name in reference.fields if name != reference.id_column]
     renamed = out_of_the_way(next(read_frames(contacts)).columns, {*ADDED, *attributes})
-    step = match_step(
-        people,
+    options = MatchOptions(
+        reference=people,
         match_logic=file.match_logic,
         include_households=file.include_households,
         # An earlier match's answer is no evidence for this one.
         fields={"ignore": list(renamed.values())} if renamed else [],
     )
-    source = FrameSource(frame.rename(renamed) for frame in read_frames(contacts))
+    own, ahead = ((frame.rename(renamed) for frame in read_frames(contacts)) for _ in range(2))
+    source, step = FrameSource(own), _StudiedMatch(options, ahead)
     report = Pipeline(
         source, list(sinks), steps=[step, _Numbering()], rejects=os.devnull, max_rejects=0
     ).run()
@@ -47,6 +50,30 @@ def halves(answers: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The contacts' own columns, and the added ones."""
     first = answers.get_column_index(ROW)
     return answers[:, :first], answers[:, first:]
+
+
+class _StudiedMatch(Match):
+    """It reads its sample ahead, since the engine would hold those rows whole, however wide."""
+
+    sample_size = 0
+
+    def __init__(self, options: MatchOptions, ahead: Iterable[pl.DataFrame]) -> None:
+        super().__init__(options)
+        self._ahead = ahead
+
+    def prepare(self) -> None:
+        super().prepare()
+        sample, left = [], Match.sample_size
+        for frame in self._ahead:
+            # A slice of a string would keep the whole of it.
+            texts = {
+                name: pl.Series(each.to_list(), dtype=pl.String)
+                for name, each in texts_of(frame.head(left)).items()
+            }
+            sample.append(frames.frame_of(texts))
+            if not (left := left - sample[-1].height):
+                break
+        self.study([chunk.decode() for chunk in FrameSource(sample).chunks()])
 
 
 class _Numbering(Step):

@@ -56,8 +56,8 @@ class FrameSink(Sink[pl.DataFrame]):
     name = "the server"
     tabular = atomic = small_batches = True
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._empty = path, pl.DataFrame()
+    def __init__(self, path: Path, most_rows: int | None = None) -> None:
+        self._path, self._most_rows, self._empty = path, most_rows, pl.DataFrame()
         self._whole: WholeFile | None = None
 
     def open(self, context: Context) -> None:
@@ -68,8 +68,8 @@ class FrameSink(Sink[pl.DataFrame]):
 
     def write(self, parcel: Parcel[pl.DataFrame]) -> Receipt:
         assert self._whole
-        if parcel.payload.height:
-            self._whole.file.write(packed(parcel.payload))
+        if height := parcel.payload.height:
+            self._whole.file.writelines(map(packed, parcel.payload.iter_slices(self._most_rows or height)))
         else:
             self._empty = parcel.payload
         return Receipt.for_all(parcel)

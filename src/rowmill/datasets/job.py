@@ -2,11 +2,12 @@
 
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 import threading
 import traceback
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -17,17 +18,23 @@ import msgspec
 from rowmill.database.store import DATABASE_VARIABLE, Store
 from rowmill.datasets.failures import will_pass
 
+SQLITE_BYTES = 6 << 20
+_THRIFT = {"_RJEM_MALLOC_CONF": "dirty_decay_ms:0,muzzy_decay_ms:0,narenas:1", "MALLOC_ARENA_MAX": "1"}
+"""Polars' allocator and the C library's keep freed memory for each thread, unless told otherwise."""
+
 
 def start(store: Store, *arguments: object, **pipes: Any) -> subprocess.Popen[bytes]:
     """`match FILE_ID`, or `night DAY FILE_ID...`, which prints a line of JSON for each file."""
     command = [sys.executable, "-P", "-m", __name__, str(store.folder), *map(str, arguments)]
-    environment = os.environ | {DATABASE_VARIABLE: store.database.text if store.database else ""}
+    environment = os.environ | _THRIFT | {DATABASE_VARIABLE: store.database.text if store.database else ""}
     return subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, **pipes)
 
 
 def _match(store: Store, file_id: str) -> None:
     from rowmill.datasets.first_match import advance
 
+    with closing(sqlite3.connect("")) as any_database:  # it holds for the process: ids then spill sooner
+        any_database.execute(f"PRAGMA soft_heap_limit = {SQLITE_BYTES}")
     advance(store, UUID(file_id))
 
 

@@ -70,12 +70,12 @@ class PeopleSink(LoadSink):
         if given.is_empty() and stored and not self._is_full:
             given = before.clear()
         elif given.is_empty():
-            raise RowmillError("the file has no people, so the population is as it was")
+            raise RowmillError("the file has no people, so nothing was changed")
         else:
             others = frames.columns_of(given)
             ids = others.pop(self._id)
             if key in others:
-                raise UsageError(f"the ids are called {key}, and so is another column: rename it")
+                raise UsageError(f"ids are called {key}, and so is another column: rename it")
             given = spelt_as(before.columns, given.rename({self._id: key}))
             if self._delete and (unknown := ids.filter(~ids.is_in(before[key].implode()))).len():
                 self._context.note("not in the population", unknown.head(100))
@@ -85,8 +85,8 @@ class PeopleSink(LoadSink):
         added, changed, removed = _differences(before, after, key)
         if self._is_full and 2 * removed > before.height and not self._allow_shrink:
             raise RowmillError(
-                f"that would remove {removed:,} of the {before.height:,} people. Pass --incremental to add to "
-                "them, or --allow-shrink if it is meant"
+                f"that would remove {removed:,} of the {before.height:,} people. Pass --incremental to "
+                "add to them, or --allow-shrink if it is meant"
             )
         self.outcome = f"{after.height:,} people: {added:,} added, {changed:,} changed, {removed:,} removed"
         if added or changed or removed or set(after.columns) != set(before.columns):

@@ -19,6 +19,7 @@ from rowmill.engine.pipeline import Pipeline
 from rowmill.formats.base import BLOCK, ReadOptions
 from rowmill.matching.contact_rules import ContactRules, Faults
 
+ROWS_A_FRAME = 5000
 MOST_FAULTS = 1000
 """Reading stops past this many."""
 _ABOUT_FLAGS = "Those flags are for rowmill load FILE plain.csv, which writes a file that can be uploaded"
@@ -30,7 +31,7 @@ _QUOTED_BOM = re.compile(rb'\A"\xef\xbb\xbf""([^"]*)"""')
 def validate(file: DatasetFile, parts: Sequence[Path], contacts: Path) -> None:
     """Raises unless every row can be used."""
     faults, steps = Faults(), [ContactRules(file.match_logic)]
-    source, sink = _Upload(parts, file.format), FrameSink(contacts)
+    source, sink = _Upload(parts, file.format), FrameSink(contacts, ROWS_A_FRAME)
     try:
         Pipeline(source, sink, steps=steps, rejects=os.devnull, max_rejects=MOST_FAULTS).run(faults)
     except RowmillError as error:
