@@ -1,4 +1,5 @@
 import os
+import re
 from contextlib import nullcontext
 
 import pytest
@@ -78,6 +79,11 @@ def test_a_faulty_row_is_told_with_its_line(logic, text, fault):
 def test_a_header_that_the_logic_cannot_use_says_why(logic, header, need):
     with pytest.raises(RowmillError, match=f"{logic} matching needs {need}.* The header has"):
         message(logic, f"{header}\n")
+
+
+def test_an_id_is_known_again_in_a_later_batch():
+    rows = "".join(f"{number}\0é,{'a' * 1000}\n" for number in [*range(3000), 7])
+    assert re.fullmatch(r"1 row .*\nline 3002: id: .* at line 9\)", message("EMAIL", f"id,email\n{rows}"))
 
 
 def test_the_first_faults_are_listed_and_all_are_counted():

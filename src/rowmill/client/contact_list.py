@@ -15,9 +15,8 @@ from rowmill.core.report import Report
 from rowmill.engine.pipeline import Pipeline
 from rowmill.engine.watcher import Watcher
 from rowmill.formats.base import ReadOptions, format_of
-from rowmill.matching.contact_rules import ContactRules, Faults, UnusableList, missing_values
+from rowmill.matching.contact_rules import ContactRules, Faults, UnusableList, cells_of, missing_values
 from rowmill.matching.options import Logic
-from rowmill.matching.texts import texts_of_batch
 
 LOGICS: tuple[Logic, ...] = get_args(Logic)
 
@@ -38,10 +37,10 @@ class Verdicts(Step):
         self._unusable: dict[str, str] = {}
 
     def process(self, batch: Batch) -> Batch:
-        texts = texts_of_batch(batch)
-        for logic in [each for each in LOGICS if texts and each not in self._unusable]:
+        cells = cells_of(batch)
+        for logic in [each for each in LOGICS if cells and each not in self._unusable]:
             try:
-                found = missing_values(texts, logic).items()
+                found = missing_values(cells, logic).items()
             except UnusableList as error:
                 self._unusable[logic] = str(error)
             else:

@@ -1,8 +1,10 @@
 """What an uploaded list of contacts must be like. The client and the server hold it to the same rules."""
 
 import heapq
+import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 
+import msgspec
 import polars as pl
 
 from rowmill.core import frames
@@ -17,7 +19,7 @@ from rowmill.matching.headings import KINDS
 from rowmill.matching.mapping import NAME_PARTS, recognised
 from rowmill.matching.options import Logic
 from rowmill.matching.texts import texts_of_batch
-from rowmill.steps.unique import UniqueKeys
+from rowmill.steps.unique import CACHE_KIB
 
 MOST_ROWS = 10_000_000
 SHOWN = 20
@@ -50,21 +52,60 @@ class ContactRules(Step):
         self.expected_names = header_names(match_logic)
 
     def prepare(self) -> None:
-        self._ids = UniqueKeys([("id",)])
+        self._ids = _Ids()
         self._rows = 0
 
     def process(self, batch: Batch) -> Batch:
         self._rows += batch.read - batch.dropped
         if self._rows > MOST_ROWS:
             raise RowmillError(f"a list has at most {MOST_ROWS:,} rows: split this one")
-        texts = texts_of_batch(batch)
-        faults = missing_values(texts, self._logic) if self._logic and texts else {}
-        if name := match_names(["id"], texts).get("id"):
-            # Not from `texts`, which cuts long cells short.
-            ids = texts[name] if batch.frame is None else frames.as_text(batch.frame.get_column(name))
-            faults |= self._ids.repeats(batch, {"id": ids}, set(_is_empty(ids).arg_true()))
+        cells = cells_of(batch)
+        faults = missing_values(cells, self._logic) if self._logic and cells else {}
+        if name := match_names(["id"], cells).get("id"):
+            faults |= self._ids.repeats(cells[name], list(map(batch.origin.line, batch.rows)))
         batch.reject(faults)
         return batch
+
+
+class _Ids:
+    """In a temporary database, like `UniqueKeys`; but a batch is one statement, in half the time."""
+
+    def __init__(self) -> None:
+        self._database = sqlite3.connect("", check_same_thread=False)
+        self._database.executescript(
+            f"PRAGMA journal_mode = OFF; PRAGMA cache_size = -{CACHE_KIB};"
+            "CREATE TABLE seen (text PRIMARY KEY, line) WITHOUT ROWID"
+        )
+
+    def repeats(self, cells: pl.Series, lines: list[int]) -> dict[int, Fault]:
+        """By index. An empty id repeats nothing."""
+        ids = frames.as_text(cells).set(_is_empty(cells), None)
+        keys = ids.str.encode("base64").to_list()  # SQLite's JSON would end a text at a NUL
+        firsts = dict(zip(reversed(keys), reversed(lines), strict=True))
+        firsts.pop(None, None)
+        given = [msgspec.json.encode(firsts).decode()]
+        try:
+            added = self._database.execute(
+                "INSERT OR IGNORE INTO seen SELECT key, value FROM json_each(?)", given
+            )
+            if added.rowcount == ids.count():
+                return {}
+            found = self._database.execute(
+                "SELECT text, line FROM json_each(?) JOIN seen ON text = key", given
+            )
+            firsts = dict(found)
+        except sqlite3.Error as error:
+            raise RowmillError(f"cannot keep the ids in the temporary folder: {error}") from error
+        return {
+            index: Fault("not unique", "id", f"{quoted(ids[index])} is also at line {firsts[key]}")
+            for index, (key, line) in enumerate(zip(keys, lines, strict=True))
+            if key and firsts[key] != line
+        }
+
+
+def cells_of(batch: Batch) -> dict[str, pl.Series]:
+    """By column."""
+    return texts_of_batch(batch) if batch.frame is None else frames.columns_of(batch.frame)
 
 
 def header_names(logic: Logic | None) -> Sequence[str]:
@@ -72,14 +113,14 @@ def header_names(logic: Logic | None) -> Sequence[str]:
     return ("email",) if logic == "EMAIL" else _USUAL[logic or "OPPORTUNISTIC"]
 
 
-def missing_values(texts: Mapping[str, pl.Series], logic: Logic) -> dict[int, Fault]:
+def missing_values(cells: Mapping[str, pl.Series], logic: Logic) -> dict[int, Fault]:
     """By index, the rows that fill none of the sets of columns that would do."""
-    first, *others = _sufficient(list(texts), logic)
+    first, *others = _sufficient(list(cells), logic)
     faults: dict[int, Fault] = {}
     for name in reversed(first):
-        faults |= dict.fromkeys(_is_empty(texts[name]).arg_true(), Fault("is required but empty", name))
+        faults |= dict.fromkeys(_is_empty(cells[name]).arg_true(), Fault("is required but empty", name))
     for names in others if faults else ():
-        lacking = set().union(*(_is_empty(texts[name]).arg_true() for name in names))
+        lacking = set().union(*(_is_empty(cells[name]).arg_true() for name in names))
         faults = {index: fault for index, fault in faults.items() if index in lacking}
     return faults
 
@@ -106,7 +147,7 @@ def _sufficient(names: list[str], logic: Logic) -> list[list[str]]:
 
 
 def _is_empty(cells: pl.Series) -> pl.Series:
-    return (cells.str.strip_chars() == "").fill_null(True)
+    return (frames.as_text(cells).str.strip_chars() == "").fill_null(True)
 
 
 class Faults(Watcher):
