@@ -328,3 +328,13 @@ def test_totals_above_a_closing_line_are_rejected_too():
 def test_one_column_keeps_its_empty_cells():
     rowmill.load([{"a": "x"}, {"a": None}, {"a": "y"}], "one.csv")
     assert [each["a"] for each in loaded(["one.csv"]).records] == ["x", "", "y"]
+
+
+@pytest.mark.parametrize("last", ["A,B,C,D", "A,B,C,"])
+def test_an_unnamed_column_that_gets_a_value_late_is_in_the_outputs_header(monkeypatch, last):
+    monkeypatch.setattr("rowmill.formats.csv.BLOCK", 1)
+    rowmill.load(write("in.csv", "a,b,c,\n" + "A,B,C,\n" * 400_000 + last), "out.csv")
+    header, first, *_, end = Path("out.csv").read_text().splitlines()
+    assert [header, first, end] == (
+        ["a,b,c,column_4", "A,B,C,", last] if last[-1] == "D" else ["a,b,c", "A,B,C", "A,B,C"]
+    )

@@ -1,6 +1,7 @@
 """Starting the server, its accounts and its logins."""
 
 import importlib
+import json
 import ssl
 import stat
 from datetime import timedelta
@@ -17,14 +18,23 @@ from rowmill.database.accounts import Account, Login
 from rowmill.database.base import Base, now
 from rowmill.database.store import Store
 from rowmill.server.throttle import Throttle, Throttled
+from tests.support.logs import schema
 from tests.support.loopback import free_port, wait_until
-from tests.support.running import rowmill
+from tests.support.running import rowmill, write
 from tests.support.server import EMAIL, PASSWORD, Server
 
 
 def user(*arguments, password=PASSWORD):
     flags = ["--password-stdin"] * (arguments[0] in ("add", "passwd"))
     return rowmill("user", *arguments, *flags, input=f"{password}\n".encode())
+
+
+def publish():
+    """A server has a process for logs only once it has a schema."""
+    assert (
+        rowmill("shuttle", "publish", write("shop.json", json.dumps(schema())), "--to", "logs/").returncode
+        == 0
+    )
 
 
 def log_in(server, password=PASSWORD, email=EMAIL):
@@ -56,6 +66,7 @@ def test_an_account_is_added_changed_and_removed_while_the_server_runs():
 def test_a_token_outlives_a_kill_but_not_its_time_and_no_secret_is_stored():
     with Server() as server:
         api = server.account()
+        publish()
         wait_until(lambda: psutil.Process(server.process.pid).children())
         workers = psutil.Process(server.process.pid).children()
         server.kill()
@@ -92,7 +103,9 @@ def test_one_stranger_cannot_lock_an_account_out_but_many_are_stopped(monkeypatc
 
 def test_a_worker_that_dies_is_started_again():
     with Server() as server:
-        wait_until(lambda: httpx.get(f"{server.url}/health").status_code == 200)
+        assert httpx.get(f"{server.url}/health").status_code == 200
+        publish()
+        wait_until(lambda: psutil.Process(server.process.pid).children())
         psutil.Process(server.process.pid).children()[0].kill()
         wait_until(lambda: httpx.get(f"{server.url}/health").status_code == 503)
         wait_until(lambda: httpx.get(f"{server.url}/health").status_code == 200)

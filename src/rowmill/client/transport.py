@@ -4,13 +4,13 @@ import json
 import ssl
 import time
 from collections.abc import Callable, Iterable, Mapping
-from urllib.parse import unquote, urlsplit
-from urllib.request import getproxies, proxy_bypass
+from urllib.parse import urlsplit
 
 import urllib3
 from urllib3 import exceptions
 
 from rowmill import __version__
+from rowmill.connectors.http import pool_for
 from rowmill.core.errors import RowmillError
 from rowmill.core.location import scrub
 from rowmill.core.protocols import Context
@@ -43,7 +43,8 @@ class Transport:
     ) -> urllib3.BaseHTTPResponse:
         """`failure` begins any error. No redirect is followed, so nothing goes to another host."""
         try:
-            with _pool(url) as pool:
+            # A kept connection that the server has closed would look like a lost answer.
+            with pool_for(url) as pool:
                 response = pool.request(
                     method,
                     url,
@@ -94,14 +95,3 @@ def _detail(response: urllib3.BaseHTTPResponse) -> str:
     except ValueError:
         return response.reason or ""
     return scrub(str(body.get("detail", body) if isinstance(body, dict) else body))[:1000]
-
-
-def _pool(url: str) -> urllib3.PoolManager:
-    """A new one each time: a kept connection that the server has closed would look like a lost answer."""
-    target = urllib3.util.parse_url(url)
-    proxy = getproxies().get(target.scheme or "")
-    if not proxy or proxy_bypass(target.host or ""):
-        return urllib3.PoolManager()
-    through = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
-    login = urllib3.make_headers(proxy_basic_auth=through.auth and unquote(through.auth))
-    return urllib3.ProxyManager(through.url, proxy_headers=login)

@@ -16,10 +16,10 @@ from zlib import crc32
 
 import msgspec
 
-from rowmill.connectors.folder import safe_name
 from rowmill.core.errors import RowmillError, os_errors
 from rowmill.core.files import sync_folder
 from rowmill.core.keys import KeyRing, Undecryptable, looks_encrypted
+from rowmill.core.names import safe_name
 from rowmill.database.store import Store
 from rowmill.formats.base import MIB
 

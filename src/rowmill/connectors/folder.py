@@ -1,6 +1,5 @@
 """A folder of files, one for each value of some fields. It appears whole, or not at all."""
 
-import hashlib
 import os
 import re
 import shutil
@@ -8,7 +7,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
-from urllib.parse import quote
 
 from msgspec import Meta
 
@@ -20,13 +18,12 @@ from rowmill.core.errors import RowmillError, os_errors, suggestion
 from rowmill.core.files import require_folder, sync_folder
 from rowmill.core.interrupts import interruptible
 from rowmill.core.location import Location
-from rowmill.core.names import match_names
+from rowmill.core.names import match_names, safe_name
 from rowmill.core.options import parse_options
 from rowmill.core.protocols import Context, Parcel, Receipt, Sink
 from rowmill.core.spool import Spool
 
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-LONGEST_NAME = 100
 _OWN_FILE = re.compile(r"part-[0-9]+\.[a-z0-9.]+")
 
 Payload = tuple[dict[str, Any], set[str]]
@@ -212,12 +209,3 @@ def _values_of(fields: list[str], batch: Batch) -> tuple[dict[str, list[str | No
 def _folder_name(field: str, value: str | None) -> str:
     """As Hive spells it, so that query engines read the values back."""
     return f"{safe_name(field)}={NULL_PARTITION if value is None else safe_name(value)}"
-
-
-def safe_name(text: str) -> str:
-    escaped = re.sub(r"^\.|\.$|^_(?=_HIVE)", lambda mark: f"%{ord(mark[0]):02X}", quote(text, safe=""))
-    if len(escaped) <= LONGEST_NAME:
-        return escaped
-    return (
-        f"{re.sub('%.?$', '', escaped[: LONGEST_NAME - 17])}~{hashlib.sha256(text.encode()).hexdigest()[:16]}"
-    )

@@ -131,7 +131,7 @@ class Download(io.RawIOBase):
                 first.hostname,
                 first.port,
             )
-            response = _pool(url).request(
+            response = pool_for(url).request(
                 "GET",
                 target._replace(netloc=target.netloc.rpartition("@")[2]).geturl(),
                 headers=headers
@@ -211,7 +211,7 @@ def _login(url: str) -> str | None:
     return unquote(f"{parts.username}:{parts.password or ''}".encode().decode("latin-1"), "latin-1")
 
 
-def _pool(url: str) -> urllib3.PoolManager:
+def pool_for(url: str) -> urllib3.PoolManager:
     parts = urlsplit(url)
     proxy = getproxies().get(parts.scheme)
     if not proxy or proxy_bypass(parts.hostname or ""):

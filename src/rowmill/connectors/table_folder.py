@@ -12,12 +12,12 @@ from msgspec import structs
 
 from rowmill.connectors.file import FileSinkOptions, writer_for
 from rowmill.connectors.file_output import FileOutput
-from rowmill.connectors.folder import safe_name
 from rowmill.core import spelling, values
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, UsageError, os_errors
 from rowmill.core.files import WholeFile, require_folder, sync_folder
 from rowmill.core.location import Location
+from rowmill.core.names import safe_name
 from rowmill.core.options import parse_options
 from rowmill.core.protocols import Context, Parcel, Receipt, Sink
 from rowmill.core.tables import Table

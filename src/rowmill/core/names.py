@@ -1,10 +1,13 @@
-"""Field names as people type them."""
+"""Field names as people type them, and any text as the name of a file."""
 
+import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from urllib.parse import quote
 
+LONGEST_NAME = 100
 _SPACING = re.compile(r"[\s_\-\u200b\ufeff]+")
 
 
@@ -27,3 +30,12 @@ def match_names(wanted: Sequence[str], present: Iterable[str]) -> dict[str, str]
             if name not in found and (spellings := by_fold.get(folded(name))):
                 found[name] = spellings.pop(0)
     return {name: found[name] for name in wanted if name in found}
+
+
+def safe_name(text: str) -> str:
+    escaped = re.sub(r"^\.|\.$|^_(?=_HIVE)", lambda mark: f"%{ord(mark[0]):02X}", quote(text, safe=""))
+    if len(escaped) <= LONGEST_NAME:
+        return escaped
+    return (
+        f"{re.sub('%.?$', '', escaped[: LONGEST_NAME - 17])}~{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+    )

@@ -8,10 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from pathlib import Path
 from typing import Any
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
-from sqlalchemy import URL, Connection, create_engine, event, make_url
+from sqlalchemy import URL, Connection, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
@@ -102,19 +99,30 @@ class Store:
                 )
 
     def _migrate(self) -> None:
-        config = Config()
-        config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        newest = max(path.name[:4] for path in MIGRATIONS.glob("versions/*.py"))
         try:
             with self.writing() as session:
-                config.attributes["connection"] = session.connection()
-                command.upgrade(config, "head")
-        except CommandError:
-            raise RowmillError("the server's database was written by a newer rowmill: upgrade") from None
+                is_new = not inspect(session.connection()).has_table("alembic_version")
+                found = None if is_new else session.scalar(text("SELECT version_num FROM alembic_version"))
+                if found and found > newest:
+                    raise RowmillError("the server's database was written by a newer rowmill: upgrade")
+                if found != newest:
+                    _upgrade(session.connection())
         except DBAPIError as error:
             reason = scrub(str(error.orig)).partition("\n")[0]
             raise RowmillError(
                 f"cannot open {self.database or self.folder / 'server.db'}: {reason}"
             ) from error
+
+
+def _upgrade(connection: Connection) -> None:
+    """Revisions are numbered in order, so most processes need not load Alembic."""
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, "head")
 
 
 def _set_up_sqlite(connection: Any, _record: Any) -> None:

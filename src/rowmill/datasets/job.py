@@ -1,7 +1,6 @@
 """A child process for heavy work: its memory goes back when it ends, and its crash harms nothing else."""
 
 import os
-import signal
 import sqlite3
 import subprocess
 import sys
@@ -27,7 +26,7 @@ def start(store: Store, *arguments: object, **pipes: Any) -> subprocess.Popen[by
     """`match FILE_ID`, or `night DAY FILE_ID...`, which prints a line of JSON for each file."""
     command = [sys.executable, "-P", "-m", __name__, str(store.folder), *map(str, arguments)]
     environment = os.environ | _THRIFT | {DATABASE_VARIABLE: store.database.text if store.database else ""}
-    return subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, **pipes)
+    return subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, process_group=0, **pipes)
 
 
 def _match(store: Store, file_id: str) -> None:
@@ -50,16 +49,21 @@ def _night(store: Store, day: str, *file_ids: str) -> None:
         print(msgspec.json.encode(outcome).decode(), flush=True)
 
 
-def _end_with_the_parent() -> None:
-    os.read(0, 1)
-    os._exit(1)
+def become_a_child() -> None:
+    """Give way to the server, and end with it: only it holds stdin's other end, which even a kill closes."""
+
+    def end_with_the_parent() -> None:
+        os.read(0, 1)
+        os._exit(1)
+
+    threading.Thread(target=end_with_the_parent, daemon=True).start()
+    os.nice(10)
+    with suppress(OSError):  # when memory runs out, Linux should end this process and not the server
+        Path("/proc/self/oom_score_adj").write_text("1000")
 
 
 def _main(folder: str, kind: str, *arguments: str) -> int:
-    threading.Thread(target=_end_with_the_parent, daemon=True).start()
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    with suppress(OSError):  # when memory runs out, Linux should end this process and not the server
-        Path("/proc/self/oom_score_adj").write_text("1000")
+    become_a_child()
     try:
         (_match if kind == "match" else _night)(Store(folder=Path(folder)), *arguments)
     except Exception as error:

@@ -73,7 +73,8 @@ def schedule(store: Store, at: str) -> None:
     from apscheduler.schedulers.background import BackgroundScheduler
 
     hour, minute = map(int, at.split(":"))
-    scheduler = BackgroundScheduler(timezone=UTC)
+    # In the scheduler's own thread: a pool's would keep the server from stopping during a night.
+    scheduler = BackgroundScheduler(timezone=UTC, executors={"default": {"type": "debug"}})
     scheduler.add_job(
         catch_up,
         "cron",

@@ -1,8 +1,9 @@
-"""The background process of the matching service. It only starts jobs, so it stays small."""
+"""Starts a job for each file that waits. It does no work itself, so a thread of the server is enough."""
 
 import logging
 import os
 import subprocess
+import threading
 import time
 from bisect import bisect
 from collections import Counter
@@ -10,6 +11,7 @@ from uuid import UUID
 
 from sqlalchemy import select
 
+from rowmill.core.location import scrub
 from rowmill.database.datasets import DatasetFile
 from rowmill.database.store import Store
 from rowmill.datasets import job, nightly, places, uploads, workroom
@@ -26,18 +28,22 @@ PAUSE_WHEN_FULL = 15.0
 log = logging.getLogger("rowmill")
 
 
-def work(store: Store, at: str) -> None:
+def work(store: Store, at: str, stopping: threading.Event) -> None:
     if at != "off":
         nightly.schedule(store, at)
-    jobs, next_sweep = Jobs(store), 0.0
-    while True:
-        if time.monotonic() >= next_sweep:
-            places.sweep(store)
-            workroom.sweep(store)
-            uploads.abort_idle(store)
-            next_sweep = time.monotonic() + SWEEP_EVERY
-        jobs.look()
-        time.sleep(LOOK_EVERY)
+    jobs, next_sweep, pause = Jobs(store), 0.0, 0.0
+    while not stopping.wait(pause):
+        try:
+            if time.monotonic() >= next_sweep:
+                next_sweep = time.monotonic() + SWEEP_EVERY
+                places.sweep(store)
+                workroom.sweep(store)
+                uploads.abort_idle(store)
+            jobs.look()
+            pause = LOOK_EVERY
+        except Exception as error:
+            log.error("files wait: %s", scrub(str(error)).partition("\n")[0])
+            pause = PAUSE_WHEN_FULL
 
 
 class Jobs:

@@ -65,13 +65,15 @@ class CsvReader(Reader):
             yield None
         if not (begun := self._begin(data.name, buffer)):
             return
-        rows, dialect, line = begun
+        (rows, dialect, line), fixed = begun, None
         while True:
             final, end = buffer.ended, self._body_end(buffer, dialect)
             if end or final:
                 batch, used = rows.read(buffer.data[:end], line, final)
                 buffer.data, line = buffer.data[used:], line + batch.origin.span
-                batch.fixed = self.context.one_input
+                if fixed is None:  # an unnamed column may still come into use
+                    fixed = self.context.one_input and (final or not rows.columns.unused)
+                batch.fixed = fixed
                 if final:
                     self._take_footer(batch, buffer.data, line, dialect)
                 yield Decoded(batch, line)

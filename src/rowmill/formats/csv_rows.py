@@ -81,7 +81,7 @@ class RowReader:
         self._name = name
         self._dialect = dialect
         self._shape = shape
-        self._columns = columns
+        self.columns = columns
         self._layout = layout
         self._options = options
         self._separator = dialect.separator.encode()
@@ -206,15 +206,15 @@ class RowReader:
         if len(cells) >= shape.usual:
             return len(cells) <= max(shape.usual, shape.header) and not any(cells[shape.columns :])
         # Without the separator that ends the other rows; not a short row that has it.
-        unused = self._columns.unused.issuperset(range(len(cells), shape.columns))
+        unused = self.columns.unused.issuperset(range(len(cells), shape.columns))
         return len(cells) >= shape.named and bool(cells[-1]) and unused and not any(cells[shape.columns :])
 
     def _frame(self, plain: bytes) -> pl.DataFrame:
         separator = self._dialect.separator
         frame = pl.read_csv(plain, separator=separator, schema=self._schema, empty_string_is_null=False)
         columns = frame.get_columns()
-        filled = [index for index in self._columns.unused if (columns[index] != "").any()]
-        return frames.frame_of({self._columns.names[n]: columns[n] for n in self._columns.in_use(filled)})
+        filled = [index for index in self.columns.unused if (columns[index] != "").any()]
+        return frames.frame_of({self.columns.names[n]: columns[n] for n in self.columns.in_use(filled)})
 
 
 def _in_regex(characters: str) -> str:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -28,7 +28,9 @@ log = logging.getLogger("rowmill")
 
 def make_app(site: Site) -> FastAPI:
     # Swagger's page would load scripts from elsewhere.
-    app = FastAPI(title="rowmill", version=__version__, docs_url=None, redoc_url=None, lifespan=_with_workers)
+    app = FastAPI(
+        title="rowmill", version=__version__, docs_url=None, redoc_url=None, lifespan=_with_background
+    )
     app.state.site = site
     for module in (login, datasets, uploads, transfers, collector):
         app.include_router(module.router)
@@ -45,20 +47,17 @@ def health(request: Request, site: TheSite) -> JSONResponse:
     """200 while the database answers and the background work runs; otherwise 503."""
     with site.store.reading() as session:
         session.execute(select(1))
-    if dead := [worker.module for worker in request.app.state.workers if not worker.is_alive]:
+    if dead := request.app.state.background.stopped_parts:
         return JSONResponse({"detail": f"not running: {', '.join(dead)}"}, 503)
     return JSONResponse({"status": "ok", "version": __version__})
 
 
 @asynccontextmanager
-async def _with_workers(app: FastAPI) -> AsyncIterator[None]:
+async def _with_background(app: FastAPI) -> AsyncIterator[None]:
     site: Site = app.state.site
-    app.state.workers = []
-    with ExitStack() as stack:
-        for module, *arguments in (("datasets.worker", site.options.nightly), ("collector.worker",)):
-            app.state.workers.append(worker := Background(site.store, module, *arguments))
-            stack.callback(worker.stop)
-        yield
+    app.state.background = Background(site.store, site.options.nightly)
+    yield
+    app.state.background.stop()
 
 
 async def _answer(_request: Request, error: Exception) -> Response:

@@ -1,56 +1,61 @@
-"""Work that runs beside the requests, each kind in a process of its own that ends when the server does."""
+"""The work that goes on beside the requests. Its processes end when the server does, however it does."""
 
 import logging
 import os
 import subprocess
 import sys
 import threading
-from importlib import import_module
+from contextlib import suppress
 
+from sqlalchemy.exc import SQLAlchemyError
+
+from rowmill.collector.published import published
 from rowmill.database.store import DATABASE_VARIABLE, Store
+from rowmill.datasets import job, worker
 
-RESTART_PAUSE = 1.0
+PAUSE = 1.0
 
 log = logging.getLogger("rowmill")
 
 
 class Background:
-    """Runs `rowmill.MODULE.work(store, *arguments)`, and starts it again if it dies."""
+    def __init__(self, store: Store, nightly: str) -> None:
+        self._store = store
+        self._stopping = threading.Event()
+        self._courier: subprocess.Popen[bytes] | None = None
+        self._jobs = threading.Thread(target=worker.work, args=(store, nightly, self._stopping), daemon=True)
+        self._jobs.start()
+        threading.Thread(target=self._keep_courier, daemon=True).start()
 
-    def __init__(self, store: Store, module: str, *arguments: str) -> None:
-        self.module = module
-        self._command = [sys.executable, "-P", "-m", __name__, module, *arguments]
-        self._environment = os.environ | {
+    @property
+    def stopped_parts(self) -> list[str]:
+        courier_died = self._courier is not None and self._courier.returncode is not None
+        return ["matching"] * (not self._jobs.is_alive()) + ["the delivery of logs"] * courier_died
+
+    def stop(self) -> None:
+        """The work is written to survive a kill, so it gets no time to finish."""
+        self._stopping.set()
+        self._jobs.join()
+
+    def _keep_courier(self) -> None:
+        """A server with no log schema is spared its memory."""
+        while not self._stopping.is_set():
+            with suppress(SQLAlchemyError, OSError):
+                if published(self._store):
+                    with self._start_courier() as self._courier:
+                        log.error(
+                            "the delivery of logs ended with %d, and starts again", self._courier.wait()
+                        )
+            self._stopping.wait(PAUSE)
+
+    def _start_courier(self) -> subprocess.Popen[bytes]:
+        store = self._store
+        own = {
             "ROWMILL_HOME": str(store.folder.parent),
             DATABASE_VARIABLE: store.database.text if store.database else "",
         }
-        self._stopping = threading.Event()
-        self._process = self._spawn()
-        self._keeper = threading.Thread(target=self._keep, daemon=True)
-        self._keeper.start()
-
-    @property
-    def is_alive(self) -> bool:
-        return self._process.returncode is None
-
-    def stop(self) -> None:
-        """The work is written to survive a kill, so it gets no warning."""
-        self._stopping.set()
-        while self._keeper.is_alive():
-            self._process.kill()
-            self._keeper.join(0.1)
-
-    def _spawn(self) -> subprocess.Popen[bytes]:
-        return subprocess.Popen(self._command, stdin=subprocess.PIPE, env=self._environment, process_group=0)
-
-    def _keep(self) -> None:
-        while True:
-            with self._process as process:
-                code = process.wait()
-            if self._stopping.wait(RESTART_PAUSE):
-                return
-            log.error("%s ended with %d, and is started again", self.module, code)
-            self._process = self._spawn()
+        command = [sys.executable, "-P", "-m", __name__]
+        return subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | own, process_group=0)
 
 
 def start_logging() -> None:
@@ -58,16 +63,10 @@ def start_logging() -> None:
     log.setLevel(logging.INFO)
 
 
-def _end_with_the_server() -> None:
-    """Only the server holds the pipe's other end, and even a kill closes it."""
-    os.read(0, 1)
-    os.killpg(0, 9)
-
-
 if __name__ == "__main__":
-    threading.Thread(target=_end_with_the_server, daemon=True).start()
-    os.nice(10)  # requests come first
+    from rowmill.collector.worker import work
+
+    job.become_a_child()
     start_logging()
-    store = Store()
-    with store.locked(sys.argv[1]):
-        import_module(f"rowmill.{sys.argv[1]}").work(store, *sys.argv[2:])
+    with (store := Store()).locked("courier"):
+        work(store)

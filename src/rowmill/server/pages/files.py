@@ -10,7 +10,7 @@ from fastapi.responses import RedirectResponse
 from rowmill.database.datasets import NightlyFile, Status
 from rowmill.database.refusals import Conflict, NotFound
 from rowmill.datasets import places
-from rowmill.server.pages import matches, paging
+from rowmill.server.pages import paging
 from rowmill.server.pages.failures import page_router
 from rowmill.server.pages.rendering import redirect, render
 from rowmill.server.pages.visitors import LoggedIn, Sender
@@ -40,6 +40,8 @@ def one_file(
         return render(request, "progress.html", file=file, dataset=dataset)
     counts = (file.summary or {})["charts"].get("Match status", {})
     total = None if q.strip() else counts.get(status, 0) if status else sum(counts.values())
+    from rowmill.server.pages import matches  # Polars takes 30 MB, which the API does not need
+
     find = partial(matches.find, places.matched_path(site.store, file.id), status, q)
     return render(
         request,
