@@ -115,3 +115,39 @@ def test_a_full_disk_leaves_the_file_to_be_tried_again(lists, monkeypatch):
     assert will_pass(raised.value) and lists.names(file) == ["parts"]
     first_match.advance(lists.store, file.id)
     assert lists.download(file)[0]["match_id"] == "p1"
+
+
+def as_jsonl(*records):
+    return "".join(f"{json.dumps(record)}\n" for record in records)
+
+
+NAMES = {"first_name": "Wei", "last_name": "Okafor"}
+
+
+@pytest.mark.parametrize("format", ["json", "jsonl"])
+def test_a_json_key_of_mixed_types_keeps_its_texts(lists, format):
+    lists.people()
+    records = [NAMES | {"zip": each} for each in (10001, "02186", True)]
+    file = lists.matched(json.dumps(records) if format == "json" else as_jsonl(*records), format=format)
+    assert [row["zip"] for row in lists.download(file)] == ["10001", "02186", "true"]
+
+
+@pytest.mark.parametrize("step", [1, -1], ids=["last", "first"])
+def test_one_json_record_anywhere_can_bring_a_needed_key(lists, step):
+    lists.people()
+    records = [NAMES | {"note": "n" * 50_000}] * 100 + [NAMES | {"email": "wei@example.net"}]
+    file = lists.matched(as_jsonl(*records[::step]), format="jsonl")
+    assert file.error_message is None and file.summary["contacts"] == len(records)
+
+
+@pytest.mark.parametrize(
+    ("text", "format", "told"),
+    [
+        ("[]", "json", "empty"),
+        (as_jsonl({}), "jsonl", "line 1: first_name: is required"),
+        (as_jsonl(NAMES), "jsonl", "a column besides id and the names"),
+    ],
+)
+def test_json_is_held_to_the_rules_of_a_header(lists, text, format, told):
+    file = lists.matched(text, format=format)
+    assert file.status == "VALIDATION_ERROR" and told in file.error_message

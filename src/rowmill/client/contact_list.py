@@ -38,9 +38,9 @@ class Verdicts(Step):
 
     def process(self, batch: Batch) -> Batch:
         cells = cells_of(batch)
-        for logic in [each for each in LOGICS if cells and each not in self._unusable]:
+        for logic in [each for each in LOGICS if each not in self._unusable]:
             try:
-                found = missing_values(cells, logic).items()
+                found = missing_values(batch, cells, logic).items()
             except UnusableList as error:
                 self._unusable[logic] = str(error)
             else:

@@ -55,6 +55,8 @@ class FrameSink(Sink[pl.DataFrame]):
 
     name = "the server"
     tabular = atomic = small_batches = True
+    casts = True
+    """All ends as text, so a JSON key that is now a number and now a string must gain no quotes."""
 
     def __init__(self, path: Path, most_rows: int | None = None) -> None:
         self._path, self._most_rows, self._empty = path, most_rows, pl.DataFrame()

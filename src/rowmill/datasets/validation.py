@@ -30,16 +30,17 @@ _QUOTED_BOM = re.compile(rb'\A"\xef\xbb\xbf""([^"]*)"""')
 
 def validate(file: DatasetFile, parts: Sequence[Path], contacts: Path) -> None:
     """Raises unless every row can be used."""
-    faults, steps = Faults(), [ContactRules(file.match_logic)]
+    faults, rules = Faults(), ContactRules(file.match_logic)
     source, sink = _Upload(parts, file.format), FrameSink(contacts, ROWS_A_FRAME)
     try:
-        Pipeline(source, sink, steps=steps, rejects=os.devnull, max_rejects=MOST_FAULTS).run(faults)
+        Pipeline(source, sink, steps=[rules], rejects=os.devnull, max_rejects=MOST_FAULTS).run(faults)
     except RowmillError as error:
         is_past_the_limit = error.report and error.report.rejected > MOST_FAULTS
         ending = "The rest of the file was not read" if is_past_the_limit else str(error)
         raise _refusal(faults.message(), ending) from error
     if message := faults.message():
         raise _refusal(message)
+    rules.require_columns()
 
 
 def _refusal(*texts: str | None) -> RowmillError:

@@ -2,7 +2,7 @@
 
 import heapq
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 import polars as pl
@@ -54,17 +54,26 @@ class ContactRules(Step):
     def prepare(self) -> None:
         self._ids = _Ids()
         self._rows = 0
+        self._names: dict[str, None] = {}
 
     def process(self, batch: Batch) -> Batch:
         self._rows += batch.read - batch.dropped
         if self._rows > MOST_ROWS:
             raise RowmillError(f"a list has at most {MOST_ROWS:,} rows: split this one")
         cells = cells_of(batch)
-        faults = missing_values(cells, self._logic) if self._logic and cells else {}
+        self._names |= dict.fromkeys(cells)
+        faults = missing_values(batch, cells, self._logic) if self._logic else {}
         if name := match_names(["id"], cells).get("id"):
             faults |= self._ids.repeats(cells[name], list(map(batch.origin.line, batch.rows)))
         batch.reject(faults)
         return batch
+
+    def require_columns(self) -> None:
+        """After the run, as JSON has no header: any record may bring a key."""
+        if not self._names:
+            raise UnusableList("the file is empty: it has no contacts")
+        if self._logic:
+            _sufficient(list(self._names), self._logic)
 
 
 class _Ids:
@@ -113,9 +122,19 @@ def header_names(logic: Logic | None) -> Sequence[str]:
     return ("email",) if logic == "EMAIL" else _USUAL[logic or "OPPORTUNISTIC"]
 
 
-def missing_values(cells: Mapping[str, pl.Series], logic: Logic) -> dict[int, Fault]:
+def missing_values(batch: Batch, cells: dict[str, pl.Series], logic: Logic) -> dict[int, Fault]:
     """By index, the rows that fill none of the sets of columns that would do."""
-    first, *others = _sufficient(list(cells), logic)
+    if not (cells or len(batch)):
+        return {}
+    try:
+        first, *others = _sufficient(list(cells), logic)
+    except UnusableList:
+        if batch.frame is not None or batch.columns is not None:
+            raise
+        # Without a header, a key that these records lack is only an empty cell.
+        empty = pl.Series(dtype=pl.String).clear(len(batch))
+        cells = cells | {name: empty for name in (*_USUAL[logic], "city") if not match_names([name], cells)}
+        first, *others = _sufficient(list(cells), logic)
     faults: dict[int, Fault] = {}
     for name in reversed(first):
         faults |= dict.fromkeys(_is_empty(cells[name]).arg_true(), Fault("is required but empty", name))
