@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 
@@ -86,6 +87,13 @@ def test_a_small_file_passes_a_large_one_whose_delete_ends_its_job(lists, script
     lists.catalog.delete_file(large.id)
     drain(jobs)
     assert [path.name for path in (lists.store.folder / "files").iterdir()] == [str(small.id)]
+
+
+def test_a_file_whose_bytes_are_lost_says_so(lists, scripted):
+    file = lists.upload(SHORT)
+    shutil.rmtree(places.file_folder(lists.store, file.id))
+    scripted[file.id] = [ENDLESS] * worker.TRIES
+    assert "upload it again" in settle(worker.Jobs(lists.store), lists, file).error_message
 
 
 def test_a_file_deleted_in_the_middle_of_its_job_leaves_no_bytes(lists):

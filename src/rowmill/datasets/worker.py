@@ -77,12 +77,15 @@ class Jobs:
             self._not_before[file_id] = time.monotonic() + PAUSE_WHEN_FULL
             return
         self._crashes[file_id] += 1
-        if code and self._crashes[file_id] < TRIES:
+        is_gone = not places.file_folder(self._store, file_id).exists()
+        if code and not is_gone and self._crashes[file_id] < TRIES:
             self._not_before[file_id] = time.monotonic() + PAUSE_AFTER_CRASH
             return
         del self._crashes[file_id]
         self._not_before.pop(file_id, None)
-        if code:
+        if is_gone:  # as a rule it was deleted, and there is nobody to tell
+            fail(self._store, file_id, "the server no longer has this file's bytes: upload it again")
+        elif code:
             log.error("dataset-file %s is given up: its last job ended with %d", file_id, code)
             why = (
                 "it may have run out of memory: upload the list in smaller files"
