@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import os
 import pty
 import signal
@@ -68,6 +69,23 @@ def test_a_list_as_people_save_it_arrives_plain(relay, aid, content, flags):
     write("in.csv", content)
     assert aid(f"{UPLOAD} {flags}").exit_code == 0
     assert relay.uploaded().decode() == f"{HEADER}\r\nZoë,Lee,Oslo\r\n"
+
+
+@pytest.mark.parametrize("flags", ["", "--no-validate"])
+@pytest.mark.parametrize("name", ["in.json", "in.jsonl"])
+def test_json_arrives_as_csv_in_its_own_order(relay, aid, name, flags):
+    rows = [("Zoë", "Lee", 10001), ("Ann", "Lee", "02186")]
+    records = [dict(zip(["first_name", "last_name", "zip"], row, strict=True)) for row in rows]
+    write(name, json.dumps(records) if name == "in.json" else "\n".join(map(json.dumps, records)))
+    assert aid(f"dataset-file upload DF PATH {name} {flags}").exit_code == 0
+    assert relay.uploaded().decode() == "first_name,last_name,zip\r\nZoë,Lee,10001\r\nAnn,Lee,02186\r\n"
+
+
+@pytest.mark.parametrize("separator", ["\t", ";"])
+def test_a_tsv_file_arrives_as_csv(relay, aid, separator):
+    write("in.tsv", CONTACTS.replace(",", separator))
+    assert aid("dataset-file upload DF PATH in.tsv").exit_code == 0
+    assert rows_of(relay.uploaded().decode()) == rows_of(CONTACTS)
 
 
 def test_a_workbook_arrives_as_csv(relay, aid):

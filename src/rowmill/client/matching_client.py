@@ -106,7 +106,7 @@ class MatchingClient:
         concurrent_uploads: int = 4,
         **reading: Any,
     ) -> Answer:
-        """`path` is CSV or a workbook, or `-` for stdin; `reading` takes the options of `rowmill.load`.
+        """`path` is a list, or `-` for stdin; `reading` takes the options of `rowmill.load`.
 
         An upload that fails, or is interrupted, is aborted.
         """

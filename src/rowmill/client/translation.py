@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from functools import partial
+from operator import itemgetter
 from typing import BinaryIO
 
 from msgspec import Struct
@@ -32,7 +33,7 @@ class Translation(Sink[Rows]):
     """Writes the records, and nothing else."""
 
     name = "the upload"
-    tabular = small_batches = True
+    tabular = casts = small_batches = True
 
     def __init__(self, out: BinaryIO) -> None:
         self._out = out
@@ -83,7 +84,7 @@ class LineForLine(Translation):
         rows = parcel.payload
         self._lines = self._lines or len(rows.header.splitlines())
         records = zip(map(parcel.origin.line, parcel.rows), _RECORD.findall(rows.text), strict=True)
-        for line, record in sorted([*records, *self._misfits(rows.width)]):
+        for line, record in sorted([*records, *self._misfits(rows.width)], key=itemgetter(0)):
             text = b"\r\n" * (line - 1 - self._lines) + record + b"\r\n"
             self._lines += len(text.splitlines())
             yield text

@@ -8,8 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from msgspec import structs
-
 from rowmill.connectors.stream import Stream
 from rowmill.core.errors import RowmillError
 from rowmill.core.protocols import Chunk, Context, Source
@@ -56,7 +54,7 @@ class _Upload(Source):
         self._options = ReadOptions(format=format, keep_padding=True, multiline=True)
 
     def open(self, context: Context) -> None:
-        self._context = structs.replace(context, text_format=None)  # the format is known
+        self._context = context
 
     def chunks(self) -> Iterator[Chunk | None]:
         return self._stream.chunks("", self._options, self._context)

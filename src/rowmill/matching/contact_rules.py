@@ -45,7 +45,6 @@ class ContactRules(Step):
     label = "contact rules"
     parallel = False
     small_batches = True
-    text_format = "csv"
 
     def __init__(self, match_logic: Logic | None) -> None:
         self._logic = match_logic
