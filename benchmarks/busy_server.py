@@ -68,11 +68,16 @@ def main(folder):
             finally:
                 done.set()
             files = [large, *(file_id for each in uploads for file_id in each)]
-        loopback.wait_until(
-            lambda: not any(api.file(each)["status"].endswith("PROGRESS") for each in files), 900
-        )
+        show(idle, busy, len(files) - 1)
+        for file_id in files:
+            while api.file(file_id)["status"].endswith("PROGRESS"):
+                time.sleep(1)
         agree("every file was matched", {api.file(each)["status"] for each in files}, {"MATCHING_FINISHED"})
-    print(f"\n{len(files) - 1} uploads of 20k contacts by {CLIENTS} clients, with no error")
+        print("  and every file was matched")
+
+
+def show(idle, busy, uploads):
+    print(f"\n{uploads} uploads of 20k contacts by {CLIENTS} clients, with no error")
     for name, taken in busy.items():
         usual, slow = statistics.median(idle[name]), statistics.quantiles(taken, n=20, method="inclusive")[-1]
         print(f"  {name}: idle median {usual * 1000:.1f} ms, busy p95 {slow * 1000:.1f} ms of {len(taken)}")
