@@ -39,6 +39,8 @@ _RUNNING = [
 _DELIVERING = [
     click.option("--overwrite", is_flag=True, help="Replace an output file that exists."),
     click.option("--rate", metavar="N", type=float, help="Deliver at most N records a second."),
+    click.option("--resume", is_flag=True, help="Carry on from where this command broke off, if it did."),
+    click.option("--restart", is_flag=True, help="Run from the top, even if that sends records again."),
 ]
 
 

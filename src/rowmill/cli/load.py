@@ -7,6 +7,7 @@ import click
 from rowmill.cli import flags
 from rowmill.connectors.sql.options import SqlOptions
 from rowmill.core import registry
+from rowmill.engine.follow_options import FollowOptions
 from rowmill.formats.base import ReadOptions
 from rowmill.steps.check_options import CheckOptions
 
@@ -31,6 +32,7 @@ _SCHEMA = click.option(
 @click.option("--key-file", metavar="FILE", help="The keys that rowmill shuttle keygen made, or env:NAME.")
 @flags.of(SqlOptions, "reload", "allow_shrink")
 @flags.delivering
+@flags.of(FollowOptions)
 @flags.running
 @flags.of(ReadOptions)
 def load(

@@ -6,6 +6,7 @@ import click
 
 from rowmill.cli import flags
 from rowmill.connectors.sql.options import SqlOptions
+from rowmill.engine.follow_options import FollowOptions
 
 
 def _print_json_schema(context: click.Context, _option: click.Parameter, wanted: bool) -> None:
@@ -34,6 +35,7 @@ def _print_json_schema(context: click.Context, _option: click.Parameter, wanted:
     help="Print the JSON Schema of pipeline files, for an editor.",
 )
 @flags.delivering
+@flags.of(FollowOptions)
 @flags.of(SqlOptions, "reload", "allow_shrink")
 @flags.running
 @click.pass_context
@@ -57,7 +59,7 @@ def run(
     }
     if not dry_run:
         return Console(quiet=quiet, debug=debug, report=settings["report"]).run(
-            lambda: read_pipeline(file, **overrides)
+            lambda: read_pipeline(file, **{"resume": False} | overrides)
         )
     peeks: list[trial.Peek] = []
 

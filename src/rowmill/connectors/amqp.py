@@ -61,6 +61,10 @@ class AmqpSink(Sink[list[bytes]]):
         target = f"queue {chosen.queue_name}" if chosen.queue_name else f"exchange {chosen.exchange}"
         self.name = f"{str(location).removesuffix('/')} ({target})"
 
+    @property
+    def place(self) -> str:
+        return f"{self.name} {self._route}"
+
     def open(self, context: Context) -> None:
         publisher = self._publisher = Publisher(self.name, self._parameters(context), self._route, context)
         self._in_flight = publisher.in_flight
@@ -76,6 +80,13 @@ class AmqpSink(Sink[list[bytes]]):
 
     def flush(self) -> Receipt:
         return self._in_flight.wait_until_at_most(0)
+
+    def checkpoint(self) -> Any:
+        return self._messages.state()
+
+    def resume(self, context: Context, state: Any) -> bool:
+        self._messages.carry_on(state)
+        return super().resume(context, state)
 
     def commit(self) -> None:
         assert self._publisher is not None

@@ -10,7 +10,7 @@ class DiscardSink(Sink[int]):
     """Confirms every record, and keeps none."""
 
     name = "nowhere"
-    many_tables = temporary_tables = holds_params = True
+    many_tables = temporary_tables = holds_params = transient = True
 
     def encoder(self) -> Callable[[Batch], int]:
         return len

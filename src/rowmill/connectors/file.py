@@ -6,6 +6,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, BinaryIO, Literal, cast
 
@@ -16,7 +17,7 @@ from rowmill.connectors.stream import GZIP_MAGIC, Stream
 from rowmill.core import registry
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, UsageError, os_errors
-from rowmill.core.files import DirectFile, WholeFile, is_special
+from rowmill.core.files import DirectFile, WholeFile, is_special, sync_folder, version_of
 from rowmill.core.location import Location, readable
 from rowmill.core.options import Options, parse_options
 from rowmill.core.protocols import Chunk, Context, Parcel, Receipt, Sink, Source
@@ -36,6 +37,10 @@ class FileSource(Source):
         self._pattern = _path_of(location)
         self._gzip = gzip
         self._options = parse_options(ReadOptions, options, self.name)
+        self.place = None if is_special(self._pattern) else os.path.realpath(self._pattern)
+
+    def version(self) -> object:
+        return self._options, [(path, version_of(path)) for path in self.paths]
 
     def open(self, context: Context) -> None:
         self.paths = self._expand(context)
@@ -105,6 +110,7 @@ class FileSink(Sink[Any]):
         self._wanted = part is None
         chosen = parse_options(FileSinkOptions, options, self.name)
         self.atomic = not is_special(self._path)
+        self.rolls, self.transient = self.atomic, not self.atomic
         self.path = self._path if self.atomic else None
         format = chosen.format or format_of(self._path) or (None if self.atomic else "jsonl")
         self.format = format
@@ -121,17 +127,50 @@ class FileSink(Sink[Any]):
         self.tabular, self.typed, self.refuses = writer.tabular, writer.typed, writer.refuses
         self._line_a_record = format == "jsonl" and not self._gzip
         self._table: str | None = None
+        self._begun = False
         self._file: WholeFile | DirectFile | None = None
         self._output: FileOutput | None = None
         self.holds_params = writer.holds_params
 
     def open(self, context: Context) -> None:
+        self._open(context, None)
+
+    def _open(self, context: Context, begun: tuple[str, int] | None) -> None:
         with os_errors(f"write {self.name}"):
             file = self._file = (
-                WholeFile(self._path, context.overwrite) if self.atomic else DirectFile(self._path)
+                WholeFile(self._path, context.overwrite, begun=begun)
+                if self.atomic
+                else DirectFile(self._path)
             )
             out = file.file if isinstance(file, WholeFile) else cast(BinaryIO, file)
+            self.temporary = file.temporary if isinstance(file, WholeFile) else None
             self._output = FileOutput(out, self._writer, self._gzip, context)
+
+    def checkpoint(self) -> Any:
+        if not (self._output and isinstance(self._file, WholeFile) and self._writer.appends):
+            return None
+        with os_errors(f"write {self.name}"):
+            self._begun |= self._output.end_stream()
+            size = self._file.sync()
+            self._output.begin_stream()
+        sync_folder(self._file.temporary)
+        return [self.temporary, size, self.format, self._gzip] if self._begun else None
+
+    def resume(self, context: Context, state: Any) -> bool:
+        temporary, size, *form = state
+        if form != [self.format, self._gzip] or (version_of(temporary) or [0])[0] < size:
+            return False
+        self._open(context, (temporary, size))
+        self._writer.carry_on()
+        self._begun = True
+        return True
+
+    def suspend(self) -> Receipt:
+        assert self._output and isinstance(self._file, WholeFile)
+        self._output.abort()
+        with suppress(OSError):
+            self._file.file.close()
+        return Receipt()
 
     def encoder(self) -> Callable[[Batch], Any]:
         return self._writer.encoder()

@@ -12,16 +12,24 @@ class FileOutput:
     """The caller opens and closes `file`."""
 
     def __init__(self, file: BinaryIO, writer: Writer, gzip: bool, context: Context) -> None:
-        self._file = self._out = file
+        self._file = file
         self._writer = writer
-        if gzip:
-            from zlib_ng.gzip_ng import GzipNGFile
-
-            self._out = cast(BinaryIO, GzipNGFile("", "wb", 6, file, mtime=0))  # type: ignore[no-untyped-call]
+        self._gzip = gzip
+        self._out = self._new_stream()
         writer.start(self._out, context)
 
     def write(self, payload: Any) -> None:
         self._writer.write(payload)
+
+    def end_stream(self) -> bool:
+        """So that the file can be cut here and added to. Says whether this stream has had any bytes."""
+        has_bytes = self._out.tell() > 0
+        if self._out is not self._file:
+            self._out.close()
+        return has_bytes
+
+    def begin_stream(self) -> None:
+        self._out = self._writer.out = self._new_stream()
 
     def finish(self) -> None:
         self._writer.finish()
@@ -33,3 +41,10 @@ class FileOutput:
         if self._out is not self._file:
             with suppress(OSError, ValueError, Stop):
                 self._out.close()
+
+    def _new_stream(self) -> BinaryIO:
+        if not self._gzip:
+            return self._file
+        from zlib_ng.gzip_ng import GzipNGFile
+
+        return cast(BinaryIO, GzipNGFile("", "wb", 6, self._file, mtime=0))  # type: ignore[no-untyped-call]

@@ -39,7 +39,7 @@ class FolderSink(Sink[Payload]):
     """Records wait in a temporary file, so that only one output is open at a time."""
 
     Options = FolderOptions
-    atomic = True
+    atomic = rolls = True
     gains_from_workers = False
 
     def __init__(self, location: Location, *, part: str | None = None, **options: Any) -> None:
@@ -58,7 +58,6 @@ class FolderSink(Sink[Payload]):
         self._encoder = partial(_partition, self._fields, writer.encoder())
         self._places: dict[str, list[int]] = {}
         self._seen: set[str] = set()
-        self._temporary: str | None = None
         self._spool = Spool()
 
     def open(self, context: Context) -> None:
@@ -72,7 +71,7 @@ class FolderSink(Sink[Payload]):
         require_folder(temporary, self.name)
         with os_errors(f"write {self.name}"):
             os.mkdir(temporary)
-            self._temporary = temporary
+            self.temporary = temporary
             if os.path.isdir(self._real):
                 shutil.copymode(self._real, temporary)
 
@@ -82,7 +81,7 @@ class FolderSink(Sink[Payload]):
     def write(self, parcel: Parcel[Payload]) -> Receipt:
         pieces, seen = parcel.payload
         self._seen |= seen
-        for folder, piece in pieces.items():
+        for folder, piece in pieces.items() if parcel.rows or self._part is None else ():
             self._places.setdefault(folder, []).append(self._spool.put(piece))
         if len(self._places) > self._options.max_partitions:
             raise RowmillError(
@@ -96,29 +95,29 @@ class FolderSink(Sink[Payload]):
             raise RowmillError(f"no record has a field {unseen[0]} to partition {self.name} by")
         with os_errors(f"write {self.name}"), interruptible():
             for folder, places in self._places.items():
-                self._write_file(os.path.join(str(self._temporary), folder), places)
+                self._write_file(os.path.join(str(self.temporary), folder), places)
 
     def commit(self) -> None:
-        assert self._temporary is not None
+        assert self.temporary is not None
         if self._part is not None:
-            self._commit_part(self._temporary)
+            self._commit_part(self.temporary)
             return
         self._check_replaceable()
-        old = f"{self._temporary}.old"
+        old = f"{self.temporary}.old"
         with os_errors(f"write {self.name}"):
             if os.path.exists(self._real):
                 os.rename(self._real, old)
-            os.rename(self._temporary, self._real)
+            os.rename(self.temporary, self._real)
         sync_folder(self._real)
         shutil.rmtree(old, ignore_errors=True)
         self._spool.close()
 
     def abort(self) -> Receipt:
         self._spool.close()
-        if self._temporary:
+        if self.temporary:
             with suppress(OSError):  # a commit that failed between its two renames
-                os.rename(f"{self._temporary}.old", self._real)
-            shutil.rmtree(self._temporary, ignore_errors=True)
+                os.rename(f"{self.temporary}.old", self._real)
+            shutil.rmtree(self.temporary, ignore_errors=True)
         return Receipt()
 
     def _open_part(self) -> None:
@@ -130,7 +129,7 @@ class FolderSink(Sink[Payload]):
                 sync_folder(self._real)
             shutil.rmtree(temporary, ignore_errors=True)
             os.mkdir(temporary)
-        self._temporary = temporary
+        self.temporary = temporary
 
     def _commit_part(self, temporary: str) -> None:
         with os_errors(f"write {self.name}"):

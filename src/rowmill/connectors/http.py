@@ -14,6 +14,7 @@ from urllib3 import exceptions
 from rowmill import __version__
 from rowmill.connectors.stream import Stream
 from rowmill.core.errors import RowmillError, UsageError
+from rowmill.core.interrupts import interruptible
 from rowmill.core.location import Location, scrub
 from rowmill.core.options import parse_options
 from rowmill.core.protocols import Chunk, Context, Source
@@ -33,14 +34,20 @@ class HttpSource(Source):
         self.name = str(location)
         if not location.url.hostname:
             raise UsageError(f"the URL {self.name} has no host")
-        self._location = location
+        self._location, self.place = location, f"{self.name}?{location.url.query}"
         self._options = parse_options(ReadOptions, options, self.name)
 
     def open(self, context: Context) -> None:
         self._context = context
+        self._download = Download(self._location, context)
+
+    def version(self) -> object:
+        with interruptible():
+            validator = self._download.begin()
+        return validator and (self._options, validator, self._download.size)
 
     def chunks(self) -> Iterator[Chunk | None]:
-        download = Download(self._location, self._context)
+        download = self._download
         stream = Stream(self.name, lambda: download, waits=True)
         try:
             for chunk in stream.chunks(self._location.path, self._options, self._context):
@@ -62,6 +69,11 @@ class Download(io.RawIOBase):
         self._response: urllib3.BaseHTTPResponse | None = None
         self._received = 0
         self._validator: str | None = None
+
+    def begin(self) -> str | None:
+        """Makes the first request now, and gives the body's ETag or time."""
+        self._patience.call(lambda: self._read(0))
+        return self._validator
 
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         try:
@@ -90,6 +102,8 @@ class Download(io.RawIOBase):
             raise RowmillError(f"the download of {self._location} was abandoned")
         try:
             self._response = self._response or self._request()
+            if not size:
+                return b""
             data = self._response.read1(size, decode_content=False)
             # A resumed answer may cover only part of the rest, or have no length of its own.
             if not data and self._received < (self.size or 0):

@@ -17,6 +17,13 @@ class LineRange(Source):
         self._source = source
         self._first = first
         self._last = last
+        self.place = source.place and f"{source.place} {first} {last}"
+
+    def version(self) -> object:
+        return self._source.version()
+
+    def close(self) -> None:
+        self._source.close()
 
     def open(self, context: Context) -> None:
         self._source.open(context)

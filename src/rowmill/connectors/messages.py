@@ -3,6 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from msgspec import Struct
 
@@ -34,6 +35,13 @@ class Messages:
 
     def __init__(self) -> None:
         self._last: dict[str | None, tuple[str, int, int]] = {}
+
+    def state(self) -> list[Any]:
+        """For a checkpoint, which may fall between two records of one line."""
+        return list(self._last.items())
+
+    def carry_on(self, state: list[Any]) -> None:
+        self._last = {table: tuple(last) for table, last in state}
 
     def __call__(self, parcel: Parcel[list[bytes]]) -> list[Message]:
         origin = parcel.origin

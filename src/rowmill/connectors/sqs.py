@@ -55,6 +55,7 @@ class SqsSink(Sink[list[bytes]]):
     Options = SqsOptions
     refuses = many_tables = True
     gains_from_workers = False
+    window = 5_000
 
     def __init__(self, location: Location, **options: Any) -> None:
         self._options = parse_options(SqsOptions, location.query | options, str(location))
@@ -106,6 +107,15 @@ class SqsSink(Sink[list[bytes]]):
 
     def flush(self) -> Receipt:
         return self._in_flight.wait_until_at_most(0)
+
+    def checkpoint(self) -> Any:
+        return [self._messages.state(), self._run_id, self._sent]
+
+    def resume(self, context: Context, state: Any) -> bool:
+        """With the same deduplication ids, so that a FIFO queue drops the repeats."""
+        messages, self._run_id, self._sent = state
+        self._messages.carry_on(messages)
+        return super().resume(context, state)
 
     def commit(self) -> None:
         self._stop()

@@ -45,6 +45,10 @@ class Origin(Struct):
     """For a row that steps have made into several records, how many."""
     sources: Sequence[str] | None = None
     """Each row's source, where the stretch spans many small files."""
+    size: int = 0
+    """How many records and rejects were decoded from it. The engine sets it."""
+    replayed: bool = False
+    """It is behind a checkpoint, and is read only for the steps and sinks that start again."""
 
     def source_of(self, row: int) -> str:
         return self.source if self.sources is None else self.sources[row]

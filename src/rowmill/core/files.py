@@ -19,21 +19,27 @@ WRITE_BACK = 8 << 20
 class WholeFile:
     """Written under a temporary name beside `path`; `commit` syncs it and gives it its name."""
 
-    def __init__(self, path: str, overwrite: bool, private: bool = False) -> None:
+    def __init__(
+        self, path: str, overwrite: bool, private: bool = False, begun: tuple[str, int] | None = None
+    ) -> None:
+        """`begun` is an earlier one's `temporary`, and how many of its bytes to keep."""
         self._name = readable(path)
         self._path = os.path.realpath(path)
         self._overwrite = overwrite
-        self._written_back = 0
         folder, base = os.path.split(self._path)
-        self._temporary = os.path.join(folder, f".{base[:50]}.{os.urandom(4).hex()}.part")
+        self.temporary = os.path.join(folder, f".{base[:50]}.{os.urandom(4).hex()}.part")
         require_folder(path)
         exists = os.path.exists(self._path)
         if exists and not overwrite:
             raise self._exists()
         with os_errors(f"write {self._name}"):
-            self.file = open(self._temporary, "xb", opener=partial(os.open, mode=0o600 if private else 0o666))  # noqa: SIM115
-            if exists:
-                os.chmod(self._temporary, stat.S_IMODE(os.stat(self._path).st_mode))
+            self.temporary, self._written_back = begun or (self.temporary, 0)
+            opener = partial(os.open, mode=0o600 if private else 0o666)
+            self.file = open(self.temporary, "r+b" if begun else "xb", opener=opener)  # noqa: SIM115
+            if begun:
+                self.file.truncate(self.file.seek(self._written_back))
+            elif exists:
+                os.chmod(self.temporary, stat.S_IMODE(os.stat(self._path).st_mode))
 
     def write_back(self) -> None:
         """Have the system start on what is written so far, so that the final sync has little left to do."""
@@ -42,18 +48,24 @@ class WholeFile:
             os.posix_fadvise(self.file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
             self._written_back = end
 
+    def sync(self) -> int:
+        """Gives its size."""
+        with os_errors(f"write {self._name}"):
+            self.file.flush()
+            os.fsync(self.file.fileno())
+        return self.file.tell()
+
     def seal(self) -> None:
         if not self.file.closed:
+            self.sync()
             with os_errors(f"write {self._name}"):
-                self.file.flush()
-                os.fsync(self.file.fileno())
                 self.file.close()
 
     def commit(self) -> None:
         self.seal()
         with os_errors(f"write {self._name}"):
             if self._overwrite:
-                os.replace(self._temporary, self._path)
+                os.replace(self.temporary, self._path)
             else:
                 self._take_free_name()
         sync_folder(self._path)
@@ -62,18 +74,18 @@ class WholeFile:
         with suppress(OSError):
             self.file.close()
         with suppress(OSError):
-            os.unlink(self._temporary)
+            os.unlink(self.temporary)
 
     def _take_free_name(self) -> None:
         """Unlike a rename, a link fails if another program has made the file meanwhile."""
         try:
-            os.link(self._temporary, self._path)
+            os.link(self.temporary, self._path)
         except OSError:  # or the file system has no links
             if os.path.exists(self._path):
                 raise self._exists() from None
-            os.rename(self._temporary, self._path)
+            os.rename(self.temporary, self._path)
         else:
-            os.unlink(self._temporary)
+            os.unlink(self.temporary)
 
     def _exists(self) -> RowmillError:
         return RowmillError(f"{self._name} already exists: pass --overwrite to replace it")
@@ -86,6 +98,14 @@ def require_folder(path: str, name: str | None = None) -> None:
         raise RowmillError(f"cannot write {name or readable(path)}: there is no folder {readable(folder)}")
     if os.path.isdir(path):
         raise RowmillError(f"cannot write {readable(path)}: it is a folder")
+
+
+def version_of(path: str) -> tuple[int, int] | None:
+    """Its size and time. None for what is not a regular file, and so may never be the same twice."""
+    with suppress(OSError):
+        if stat.S_ISREG((status := os.stat(path)).st_mode):
+            return status.st_size, status.st_mtime_ns
+    return None
 
 
 def is_special(path: str) -> bool:

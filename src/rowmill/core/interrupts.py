@@ -26,6 +26,7 @@ class Stop(BaseException):
 class _State(threading.local):
     received: str | None = None
     open = False
+    patient = False
 
 
 _state = _State()
@@ -36,6 +37,7 @@ def handling_signals() -> Iterator[None]:
     def note(number: int, _frame: object) -> None:
         again = _state.received is not None
         _state.received = "Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name
+        _state.patient &= not again
         if again or _state.open:
             _raise_if_received()
 
@@ -60,12 +62,26 @@ def interruptible() -> Iterator[None]:
         _state.open = was_open
 
 
+@contextmanager
+def patiently() -> Iterator[None]:
+    """For a run that only a signal ends: the first is not raised, but shows in `stop_request`."""
+    _state.patient = True
+    try:
+        yield
+    finally:
+        _state.patient = False
+
+
+def stop_request() -> Stop | None:
+    return Stop(_state.received) if _state.received else None
+
+
 def sleep(seconds: float) -> None:
     with interruptible():
         time.sleep(max(seconds, 0))
 
 
 def _raise_if_received() -> None:
-    if _state.received:
+    if _state.received and not _state.patient:
         _state.open = False
         raise Stop(_state.received)

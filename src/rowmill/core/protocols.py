@@ -5,11 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar
 
 from msgspec import Struct, field
 
 from rowmill.core.batch import Batch, Origin
+from rowmill.core.files import version_of
 from rowmill.core.reject import Reject
 
 if TYPE_CHECKING:
@@ -47,6 +48,10 @@ class Context(Struct, frozen=True):
     """A step or sink would rather save memory than the fixed cost of a batch."""
     text_format: str | None = None
     """The first step's: see `Step.text_format`."""
+    follow: bool = False
+    """A queue that is empty waits for more, and gives None at least twice a second meanwhile."""
+    acks_as_it_goes: bool = False
+    """Otherwise a queue gets no `ack` until it has been drained."""
     tables: Sequence[Table] = ()
     """For sinks: what the sources declare."""
     conceals: bool = False
@@ -85,16 +90,30 @@ class Source(ABC):
     """Known before `open`: each of its batches belongs to one of `tables`."""
     tables: Sequence[Table] = ()
     """Known after `open`."""
+    place: str | None = None
+    """What it reads, from any working folder, if running again would read that again. It is only hashed."""
+    acknowledges = False
+    """It is a queue, which keeps what it has handed out until `ack`."""
 
     def open(self, context: Context) -> None:  # noqa: B027
         """Fail here for whatever can be known before a sink is touched."""
+
+    def version(self) -> object:
+        """After `open`: anything that changes when its records may have. None if there is no telling."""
+        return None
 
     @abstractmethod
     def chunks(self) -> Iterator[Chunk | None]:
         """Chunks in order. None says that the source is waiting, so what came before should be delivered."""
 
     def ack(self, position: object) -> None:  # noqa: B027
-        """Everything up to `position` is delivered, or safe in the reject file."""
+        """Everything up to `position` is durably delivered, or safe in the reject file.
+
+        It is called between chunks or after the last, perhaps long after. Positions may be passed over.
+        """
+
+    def close(self) -> None:  # noqa: B027
+        """The last call, however the run ends, even if `open` failed. Quick, and never raises."""
 
 
 class Step(ABC):
@@ -102,6 +121,9 @@ class Step(ABC):
     """For messages."""
     parallel = True
     """It can be pickled, and treats each batch alone. Otherwise it runs in the main process, in order."""
+    resumes: Literal["anywhere", "replayed"] | None = None
+    """After a crash, one that is not `parallel` can begin at any record, given its sample and what
+    `remember` gave; or it must see the earlier records again. Otherwise the run cannot be resumed."""
     heavy = False
     """It is worth workers, whatever the source and sinks."""
     expected_names: Sequence[str] = ()
@@ -126,6 +148,17 @@ class Step(ABC):
     def left_clear(self, marked: Sequence[FieldPath]) -> Sequence[FieldPath]:
         """Before the run, it is told which marked fields reach it in clear, and says which leave it so."""
         return marked
+
+    def version(self) -> object:
+        """Anything that changes when the data that it reads has."""
+        return list(map(version_of, self.paths))
+
+    def remember(self) -> Any:
+        """For a checkpoint: a little JSON about the records so far, with none of their values."""
+        return None
+
+    def recall(self, memory: Any) -> None:  # noqa: B027
+        """After `prepare` and any replay: take on what `remember` gave."""
 
     def prepare(self) -> None:  # noqa: B027
         """Called once in each process that runs the step."""
@@ -212,6 +245,22 @@ class Sink(ABC, Generic[Payload]):
     expected_names: Sequence[str] = ()
     """Fields that help to find a header, in a pipeline without steps."""
 
+    transient = False
+    """It keeps nothing, as stdout does, so running again repeats nothing."""
+    window = 20_000
+    """Unless it is `atomic`: the most records between two checkpoints, and so repeated after a crash."""
+    temporary: str | None = None
+    """Known after `open`: the local file or folder that a crash would leave behind."""
+    rolls = False
+    """Its class takes `part=LABEL`, and then adds files of that name beside those of other parts."""
+    remake: Callable[..., Sink[Any]] | None = None
+    """Makes another like it. The engine sets it."""
+
+    @property
+    def place(self) -> str:
+        """Tells it from other destinations. It is only hashed."""
+        return self.name.removeprefix(self.path or "")
+
     def files(self, tables: Sequence[Table]) -> list[str]:
         """The local files and folders that it may replace."""
         return [self.path] if self.path else []
@@ -234,6 +283,22 @@ class Sink(ABC, Generic[Payload]):
     def flush(self) -> Receipt:
         """Wait until every record written is confirmed or refused."""
         return Receipt()
+
+    def checkpoint(self) -> Any:
+        """After `flush`: make all that is confirmed survive a crash, and give `resume` a little JSON.
+
+        None says that it would have to start again.
+        """
+        return None if self.atomic else True
+
+    def resume(self, context: Context, state: Any) -> bool:
+        """In place of `open`: carry on from a checkpoint. If it cannot, `open` follows."""
+        self.open(context)
+        return True
+
+    def suspend(self) -> Receipt:
+        """In place of `abort`, after a checkpoint: keep what `resume` needs."""
+        return self.abort()
 
     def seal(self) -> None:
         """Do all that can fail before the commit, which no sink makes until every sink is sealed."""

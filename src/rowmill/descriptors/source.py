@@ -31,6 +31,7 @@ class DescriptorSource(Source):
         self._path = os.fspath(path)
         self._options = parse_options(DescriptorOptions, options, "a descriptor")
         self.name = readable(self._path)
+        self.place = f"{os.path.realpath(path)} {self._options.data}"
 
     def open(self, context: Context) -> None:
         options, self._note = self._options, context.note

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from bisect import insort
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 from rowmill.core.batch import Batch
@@ -13,9 +16,9 @@ from rowmill.core.protocols import Context, Receipt, Sink
 from rowmill.core.reject import Reject
 from rowmill.engine.declared import DeclaredTables
 from rowmill.engine.job import Encoded, Outcome, encode
-from rowmill.engine.ledger import Ledger
+from rowmill.engine.ledger import Counts, Ledger
 from rowmill.engine.pace import Pace
-from rowmill.engine.reject_file import RejectFile
+from rowmill.engine.reject_file import RejectFile, Written
 from rowmill.engine.secrecy import Note
 from rowmill.engine.watcher import Watcher
 
@@ -34,16 +37,22 @@ class Delivery:
         watcher: Watcher,
         rate: float | None,
         note: Note,
+        show_progress: Callable[[], None],
     ) -> None:
         """`note` takes what steps have to say."""
-        self._note = note
+        self._note, self._show_progress = note, show_progress
         self._sinks = sinks
-        self._ledger = ledger
-        self._rejects = rejects
+        self.ledger = ledger
+        self.rejects = rejects
         self._watcher = watcher
         self._paces = [Pace(rate) for _ in sinks] if rate else None
         self._open: list[int] = []
         """Neither committed nor aborted."""
+        self._starting: list[int] = []
+        """Those that did not carry on from a checkpoint, and so need the records behind it."""
+        self._resumable: set[int] = set()
+        self._refused_before: Counter[tuple[str | None, str, int]] = Counter()
+        self.has_sent = False
         self._waiting: dict[tuple[int, str | None], TwoPass] = {}
         """By sink and declared table."""
         self._skipping: dict[str, set[int]] = {}
@@ -51,16 +60,40 @@ class Delivery:
         self.needs_batches = bool(rate) or any(sink.tabular or sink.remembers_inputs for sink in sinks)
         """Encoding cannot be left to workers."""
 
-    def open(self, context: Context, show_progress: Callable[[], None]) -> None:
-        self._context, self._show_progress = context, show_progress
+    def open(self, context: Context, states: Sequence[Any] = (), done: Sequence[bool] = ()) -> list[int]:
+        """Gives the sinks that have carried on from their `states`, or are `done` and stay closed."""
+        self._context = context
         self.tables = DeclaredTables(context.tables)
         for sink in self._sinks:
             self.tables.check_sink(sink)
-        self._ledger.declare(list(self.tables.with_rows))
-        for number, sink in enumerate(self._sinks):
-            self._open.append(number)
-            sink.open(context)
+        self.ledger.declare(list(self.tables.with_rows))
+        for number, (sink, state, is_done) in enumerate(zip_longest(self._sinks, states, done)):
+            if not is_done:
+                self._open.append(number)
+                if state is None or not sink.resume(context, state):
+                    sink.open(context)
+                    self._starting.append(number)
+                else:
+                    self._resumable.add(number)
         self.encoders = [sink.encoder() for sink in self._sinks]
+        return [number for number in range(len(self._sinks)) if number not in self._starting]
+
+    def restore(self, counts: Counts | None, rejects: Written | None) -> None:
+        if rejects:
+            self.rejects.carry_on(rejects)
+        if counts:
+            carried = [number for number in range(len(self._sinks)) if number not in self._starting]
+            self.ledger.restore(counts, carried, self._earlier_rejects())
+            for number in set(carried) - set(self._open):
+                self.ledger.committed(number)
+
+    def renew(self, renewed: Callable[[Sink[Any]], Sink[Any]]) -> None:
+        """For another round, in place of the sinks that have committed."""
+        for number, sink in enumerate(self._sinks):
+            if number not in self._open:
+                sink = self._sinks[number] = renewed(sink)
+                insort(self._open, number)
+                sink.open(self._context)
 
     def has_input(self, source: str, digest: str) -> bool:
         """Whether no sink wants it. Where only some have had it, they count its records as dropped."""
@@ -75,14 +108,19 @@ class Delivery:
         with interruptible():
             outcome = encode(result, []) if isinstance(result, Batch) else result
         self.tables.see(outcome.origin)
-        self._ledger.enter(outcome)
-        for topic, items in outcome.notes.items():
-            self._note(topic, items)
-        self._set_aside(outcome.rejects, None)
-        for number, sink in enumerate(self._sinks):
-            if not self.tables.is_for(sink, outcome.origin):
+        numbers = self._starting if outcome.origin.replayed else self._open
+        self.ledger.enter(outcome, numbers)
+        if outcome.origin.replayed:
+            for number in numbers:
+                self.ledger.withhold(number, outcome.rejects)
+        else:
+            for topic, items in outcome.notes.items():
+                self._note(topic, items)
+            self._set_aside(outcome.rejects, None)
+        for number in numbers:
+            if not self.tables.is_for(self._sinks[number], outcome.origin):
                 left = outcome.read + outcome.added - outcome.dropped - len(outcome.rejects)
-                self._ledger.skip(number, outcome.origin.table, left)
+                self.ledger.skip(number, outcome.origin.table, left)
             elif isinstance(result, Batch):
                 self._route(number, result)
             else:
@@ -90,9 +128,17 @@ class Delivery:
         self._show_progress()
 
     def flush(self) -> None:
-        for number, sink in enumerate(self._sinks):
-            self._take(number, sink.flush())
+        for number in self._open:
+            self._take(number, self._sinks[number].flush())
         self._show_progress()
+
+    def checkpoint(self) -> list[Any]:
+        """Each sink's state. One whose records wait for a second pass has none."""
+        self.flush()
+        waiting = {number for number, _ in self._waiting}
+        states = [None if number in waiting else sink.checkpoint() for number, sink in enumerate(self._sinks)]
+        self._resumable = {number for number, state in enumerate(states) if state is not None}
+        return states
 
     def finish(self) -> None:
         """No more records will come."""
@@ -105,38 +151,54 @@ class Delivery:
                     break
                 self._send(number, batch)
             waiting.close()
+        self._waiting.clear()
         for sink in self._sinks:
             self._context.note(
                 f"params left out, as {sink.name} has no place for them", self.tables.params_left_out(sink)
             )
         self.flush()
 
-    def commit(self) -> None:
-        self._ledger.check_end()
+    def commit(
+        self, *, only_atomic: bool = False, before_each: Callable[[list[bool]], None] | None = None
+    ) -> None:
+        """`before_each` is told which sinks have committed."""
         with interruptible():
-            self._rejects.sync()
-        for sink in self._sinks:
-            sink.seal()
-        while self._open:
-            self._sinks[self._open[0]].commit()
-            self._ledger.committed(self._open.pop(0))
+            self.rejects.sync()
+        numbers = [number for number in self._open if self._sinks[number].atomic or not only_atomic]
+        for number in numbers:
+            self._sinks[number].seal()
+        for number in numbers:
+            if before_each:
+                before_each([each not in self._open for each in range(len(self._sinks))])
+            self._sinks[number].commit()
+            self._open.remove(number)
+            self.ledger.committed(number)
 
-    def abort(self) -> None:
+    def let_go(self) -> None:
+        """Of sinks that have had nothing yet, so that an idle run holds no transaction or file."""
+        for number in [number for number in self._open if self._sinks[number].atomic]:
+            self._open.remove(number)
+            self._sinks[number].abort()
+
+    def abort(self, keep_files: bool = False) -> None:
         for number in self._open:
+            sink = self._sinks[number]
             # A second signal gives up on this sink's last receipt. A reject that cannot be written stays
             # counted as undelivered, and the first error is the one to tell.
             with suppress(Stop, RowmillError):
-                self._take(number, self._sinks[number].abort())
+                self._take(
+                    number, sink.suspend() if keep_files and number in self._resumable else sink.abort()
+                )
             if self._sinks[number].atomic:
-                self._ledger.undone(number)
+                self.ledger.undone(number)
         for waiting in self._waiting.values():
             waiting.close()
         with suppress(RowmillError):
-            self._rejects.sync()
+            self.rejects.sync()
 
     def _route(self, number: int, batch: Batch) -> None:
         if number in self._skipping.get(batch.origin.source, ()):
-            self._ledger.skip(number, batch.origin.table, len(batch))
+            self.ledger.skip(number, batch.origin.table, len(batch))
         elif self._sinks[number].tabular and not batch.fixed:
             from rowmill.engine.two_pass import TwoPass
 
@@ -161,19 +223,39 @@ class Delivery:
 
     def _write(self, number: int, encoded: Encoded) -> None:
         self._set_aside(encoded.rejects, number)
+        self.has_sent |= bool(encoded.parcel.rows) and not self._sinks[number].atomic
         if number == 0:
             self._watcher.handing_over(encoded.parcel)
         self._take(number, self._sinks[number].write(encoded.parcel))
 
     def _take(self, number: int, receipt: Receipt) -> None:
-        self._ledger.confirm(number, receipt)
+        self.ledger.confirm(number, receipt)
         self._set_aside(receipt.refused, number)
 
     def _set_aside(self, rejects: list[Reject], number: int | None) -> None:
-        if rejects:
-            rejects.sort(key=lambda reject: (reject.source, reject.line))
-            one_of_several = number is not None and len(self._sinks) > 1
-            rejects = self._rejects.write(rejects, self._sinks[number or 0].name if one_of_several else None)
-            self._ledger.reject(rejects, number)
-            self._watcher.rejected(rejects)
-            self._ledger.check_count()
+        if not rejects:
+            return
+        rejects.sort(key=lambda reject: (reject.source, reject.line))
+        output = self._sinks[number].name if number is not None and len(self._sinks) > 1 else None
+        new = rejects if number is None else [each for each in rejects if not self._is_in_file(each, output)]
+        shown = self.rejects.write(new, output) if new else []
+        self.ledger.reject(shown)
+        for each in self._open if number is None else [number]:
+            self.ledger.withhold(each, rejects)
+        self._watcher.rejected(shown)
+        self.ledger.check_count()
+
+    def _earlier_rejects(self) -> Iterator[Reject]:
+        """A sink that starts again will refuse again what it refused before."""
+        from rowmill.engine.repair import read_rejects
+
+        starting = {self._sinks[number].name if len(self._sinks) > 1 else None for number in self._starting}
+        for reject, entry in read_rejects(self.rejects.path) if self.rejects.path else ():
+            if entry.output in starting:
+                self._refused_before[entry.output, reject.source, reject.line] += 1
+            yield reject
+
+    def _is_in_file(self, reject: Reject, output: str | None) -> bool:
+        if found := (key := (output, reject.source, reject.line)) in self._refused_before:
+            self._refused_before[key] -= 1
+        return found and self._refused_before[key] >= 0

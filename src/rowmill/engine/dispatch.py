@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from copy import copy
 from typing import TYPE_CHECKING, Literal
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from rowmill.engine.pool import Pool, Task
 
 Workers = int | Literal["auto"]
+Cut = Callable[[Iterator[Chunk | None]], Iterator[Chunk | None]]
 
 WORTH_A_POOL = 32 << 20
 """Bytes of input below which starting workers takes longer than it saves."""
@@ -46,13 +47,13 @@ class Dispatcher:
         self._chunks = 0
         self._next_line = 1
 
-    def results(self, sources: Sequence[Source]) -> Generator[Done | None, None, None]:
+    def results(self, sources: Sequence[Source], cut: Cut = iter) -> Generator[Done | None, None, None]:
         """None says that everything read so far has been given out, and the source is waiting."""
         self._job.prepare()
         size = sum(source.size or 0 for source in sources)
         try:
             for source in sources:
-                for chunk in source.chunks():
+                for chunk in cut(source.chunks()):
                     if chunk is None:
                         yield from self._collect(leave=0)
                         yield None

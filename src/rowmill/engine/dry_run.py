@@ -65,6 +65,9 @@ class _Beginning(Source):
         self._source.open(context)
         self.tables = self._source.tables
 
+    def close(self) -> None:
+        self._source.close()
+
     def chunks(self) -> Iterator[Chunk]:
         waiting: set[str | None] = {table.name for table in self.tables if not table.is_view} or {None}
         with closing(iter(self._source.chunks())) as chunks:  # type: ignore[type-var]

@@ -50,13 +50,19 @@ class Job(Struct, frozen=True):
             step.prepare()
 
     def __call__(self, chunk: Chunk) -> Batch | Outcome:
-        batch = apply_steps(self.steps, chunk.decode())
+        batch = chunk.decode()
+        batch.origin.size = size_of(batch)
+        batch = apply_steps(self.steps, batch)
         if self.encoders is None:
             return batch
         outcome = encode(batch, self.encoders)
         if not self.keep_texts:
             outcome.origin.texts = ()
         return outcome
+
+
+def size_of(batch: Batch) -> int:
+    return len(batch) + len(batch.rejects)
 
 
 def apply_steps(steps: Sequence[Step], batch: Batch) -> Batch:

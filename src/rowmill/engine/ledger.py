@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from copy import copy
 from typing import Any
 
 from msgspec import Struct
@@ -36,6 +37,20 @@ class RejectLimit(Struct, frozen=True):
         return f"--max-rejects {self.amount:.15g}{'%' if self.percent else ''}"
 
 
+class TooManyRejects(RowmillError):
+    """Carrying on would end in the same way."""
+
+
+class Counts(Struct):
+    """What a checkpoint keeps of a ledger. The reasons are in the reject file."""
+
+    read: int = 0
+    added: int = 0
+    rejected: int = 0
+    outputs: list[list[Output]] = []
+    notes: dict[str, list[str]] = {}
+
+
 _NONE_ALLOWED = RejectLimit(0, percent=False, implied=True)
 
 
@@ -51,6 +66,8 @@ class Ledger:
         self._outputs: list[dict[str | None, Output]] = [{} for _ in sinks]
         self._declared: Sequence[str | None] = ()
         self._rejected: Counter[str | None] = Counter()
+        self._final: dict[tuple[int, str | None], int] = {}
+        """What earlier rounds have committed."""
 
     def declare(self, tables: Sequence[str | None]) -> None:
         """Each has an output even if it stays empty, and its rejects are judged apart from the others'."""
@@ -59,27 +76,47 @@ class Ledger:
             for table in tables:
                 self._output(sink, table)
 
-    def enter(self, outcome: Outcome) -> None:
+    def counts(self) -> Counts:
+        outputs = [list(map(copy, tables.values())) for tables in self._outputs]
+        notes = {topic: list(items) for topic, items in self._notes.items()}
+        return Counts(self.report.read, self.report.added, self.report.rejected, outputs, notes)
+
+    def restore(self, counts: Counts, sinks: Iterable[int], rejects: Iterable[Reject]) -> None:
+        """The other sinks count from nothing."""
+        self.report.read, self.report.added, self.report.rejected = counts.read, counts.added, counts.rejected
+        for sink in sinks:
+            self._outputs[sink] = {output.table: copy(output) for output in counts.outputs[sink]}
+        for topic, items in counts.notes.items():
+            self.note(topic, items)
+        for reject in rejects:
+            self._reasons.add(reject)
+        self._total()
+
+    def enter(self, outcome: Outcome, sinks: Iterable[int]) -> None:
         """Count a batch as read. Its records are undelivered until they are rejected or confirmed."""
-        self.report.read += outcome.read
-        self.report.added += outcome.added
-        for sink in range(len(self._sinks)):
+        if not outcome.origin.replayed:
+            self.report.read += outcome.read
+            self.report.added += outcome.added
+        for sink in sinks:
             output = self._output(sink, outcome.origin.table)
             output.read += outcome.read
             output.added += outcome.added
             output.dropped += outcome.dropped
             output.undelivered += outcome.read + outcome.added - outcome.dropped
 
-    def reject(self, rejects: Sequence[Reject], sink: int | None) -> None:
-        """Count rejects that are in the reject file: of one sink, or of all."""
+    def reject(self, rejects: Sequence[Reject]) -> None:
+        """Count rejects that have been added to the reject file."""
         self.report.rejected += len(rejects)
         for reject in rejects:
             self._reasons.add(reject)
             self._rejected[reject.table] += 1
-            for each in range(len(self._sinks)) if sink is None else [sink]:
-                output = self._output(each, reject.table)
-                output.rejected += 1
-                output.undelivered -= 1
+
+    def withhold(self, sink: int, rejects: Iterable[Reject]) -> None:
+        """A sink will not get these, which are in the reject file."""
+        for table, count in Counter(reject.table for reject in rejects).items():
+            output = self._output(sink, table)
+            output.rejected += count
+            output.undelivered -= count
 
     def confirm(self, sink: int, receipt: Receipt) -> None:
         for table, count in receipt.confirmed.items():
@@ -112,13 +149,15 @@ class Ledger:
     def committed(self, sink: int) -> None:
         for output in self._outputs_of(sink):
             output.committed = True
+            self._final[sink, output.table] = output.delivered
 
     def is_committed(self, sink: int) -> bool:
         return any(output.committed for output in self._outputs[sink].values())
 
     def undone(self, sink: int) -> None:
         for output in self._outputs_of(sink):
-            output.delivered, output.undelivered = 0, output.undelivered + output.delivered
+            final = self._final.get((sink, output.table), 0)
+            output.delivered, output.undelivered = final, output.undelivered + output.delivered - final
 
     def check_count(self) -> None:
         for table, rejected in self._rejects_by_table():
@@ -126,32 +165,32 @@ class Ledger:
             limit = self._limit or (_NONE_ALLOWED if live else None)
             if limit and not limit.percent and rejected > limit.amount:
                 if limit.implied:
-                    raise RowmillError(
+                    raise TooManyRejects(
                         f"a record{_of(table)} was rejected, and going on would delete a row of a live table "
                         "or leave it stale. Mend it, or allow some with --max-rejects"
                     )
-                raise RowmillError(f"more records{_of(table)} were rejected than {limit} allows")
+                raise TooManyRejects(f"more records{_of(table)} were rejected than {limit} allows")
 
-    def check_end(self) -> None:
-        """Raises unless the sinks may commit."""
+    def check_end(self, *, is_last: bool = True) -> None:
+        """Raises unless the sinks may commit. A round of a followed queue may well be all rejects."""
         self.check_count()
         for sink in range(len(self._sinks)):
             if missing := sum(abs(output.undelivered) for output in self._outputs_of(sink)):
                 raise RowmillError(f"{self._sinks[sink].name} did not account for {missing:,} records")
-            for table in self._declared or [None]:
+            for table in self._declared or [None] * is_last:
                 outputs = self._judged(sink, table)
                 rejected, dropped = (
                     sum(getattr(each, name) for each in outputs) for name in ("rejected", "dropped")
                 )
                 # A dropped footer must not save a run; a filter that meant to drop nearly everything may.
                 if self._limit is None and rejected > dropped and not any(each.delivered for each in outputs):
-                    raise RowmillError(
+                    raise TooManyRejects(
                         f"every record{_of(table)} {'that was not dropped ' * bool(dropped)}was rejected"
                     )
         for table, rejected in self._rejects_by_table():
             share = 100 * rejected / max(sum(each.read + each.added for each in self._judged(0, table)), 1)
             if self._limit and self._limit.percent and share > self._limit.amount:
-                raise RowmillError(
+                raise TooManyRejects(
                     f"{share:.4g}% of the records{_of(table)} were rejected, more than {self._limit} allows"
                 )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rowmill.connectors.discard import DiscardSink
@@ -16,7 +17,9 @@ from rowmill.core.protocols import Sink, Source, Step
 from rowmill.core.report import Report
 from rowmill.engine import report_file
 from rowmill.engine.dispatch import Workers
+from rowmill.engine.follow_options import FollowOptions
 from rowmill.engine.ledger import RejectLimit
+from rowmill.engine.rounds import new_label, renewed
 from rowmill.engine.run import Run
 from rowmill.engine.secrecy import Secrecy
 from rowmill.engine.watcher import Watcher
@@ -40,7 +43,7 @@ class Pipeline:
 
     An input is a path, a URL, `-`, an iterable of dicts or a data frame. The other arguments mean what the
     command's flags of the same names mean. `schema` is checked after `steps`, but before any `encrypt`
-    that ends them.
+    that ends them. With `resume=None` it keeps no checkpoint; with False it keeps one, as the commands do.
     """
 
     def __init__(
@@ -57,10 +60,14 @@ class Pipeline:
         workers: Workers = 1,
         rate: float | None = None,
         timeout: float = 30,
+        resume: bool | None = None,
+        restart: bool = False,
         **options: Any,
     ) -> None:
         writing = {_FOR_SINKS[name]: options.pop(name) for name in list(options) if name in _FOR_SINKS}
         checking = {name: options.pop(name) for name in _FOR_THE_CHECK if name in options}
+        following = {name: options.pop(name) for name in FollowOptions.__struct_fields__ if name in options}
+        self.following = parse_options(FollowOptions, following, "the run")
         self.max_columns = parse_options(ReadOptions, options, "the input").max_columns
         self.sources = [make_source(given, **options) for given in _inputs(inputs)]
         self.sinks = [
@@ -75,6 +82,9 @@ class Pipeline:
         self.workers = workers
         self.rate = rate
         self.timeout = timeout
+        self.resume, self.restart = resume, restart
+        self.file: str | None = None
+        """The pipeline file that it came from."""
         self._used = False
         if schema is not None:
             self.steps.insert(self._place_of_check(), registry.find("step", "check")(schema, **checking))
@@ -104,6 +114,14 @@ class Pipeline:
             raise UsageError("a pipeline needs at least one output")
         if len({source.declares_tables for source in self.sources}) > 1:
             raise UsageError("a source of declared tables cannot share a pipeline with other inputs")
+        if self.resume and self.restart:
+            raise UsageError("--resume carries on, and --restart runs from the top: choose one")
+        if self.following.follow:
+            if len(self.sources) > 1 or self.sources[0].place is not None:
+                raise UsageError("--follow takes one input, which is a queue or a pipe", "follow")
+            self.sinks = [renewed(sink, new_label()) for sink in self.sinks]
+        elif self.following != FollowOptions():
+            raise UsageError("--roll-seconds and --roll-mib need --follow")
         if self.report is not None:
             report_file.check_name(self.report)
         if self.workers != "auto" and not (isinstance(self.workers, int) and self.workers >= 1):
@@ -170,9 +188,11 @@ def make_sink(given: Any, *, tables: bool = False, **options: Any) -> Sink[Any]:
     is_folder = location.scheme == "file" and (partitioned or location.path.endswith("/"))
     name = "folder" if is_folder else location.scheme
     if tables and not partitioned and (several := _table_sink(location, options)):
-        sink: Sink[Any] = registry.find("table_sink", several)(location, **options)
+        kind = registry.find("table_sink", several)
     else:
-        sink = registry.find("sink", name)(location, **options)
+        kind = registry.find("sink", name)
+    sink: Sink[Any] = kind(location, **options)
+    sink.remake = partial(kind, location, **options)
     return sink
 
 

@@ -12,15 +12,16 @@ from rowmill.core import registry
 from rowmill.core.document import Document, Setting
 from rowmill.core.errors import RowmillError, UsageError
 from rowmill.core.location import Location
-from rowmill.core.options import Options, option_names, parse_options
+from rowmill.core.options import option_names, parse_options
 from rowmill.core.protocols import Step
+from rowmill.engine.follow_options import FollowOptions
 from rowmill.engine.pipeline import Pipeline, is_descriptor, make_sink, make_source
 from rowmill.formats.base import ReadOptions
 
 _PLACE_KEYS = ("path", "url")
 
 
-class PipelineOptions(Options, frozen=True):
+class PipelineOptions(FollowOptions, frozen=True, kw_only=True):
     source: Annotated[
         Any, Meta(description="A path or URL, or path: or url: with options; or a list of those.")
     ]
@@ -63,7 +64,9 @@ def read_pipeline(path: str | os.PathLike[str], **overrides: Any) -> Pipeline:
     with document.at():
         if not sources:
             raise UsageError("a pipeline needs a source", "source")
-        return Pipeline(sources, sinks, steps=steps, **settings | overrides)
+        pipeline = Pipeline(sources, sinks, steps=steps, **settings | overrides)
+    pipeline.file = os.path.realpath(path)
+    return pipeline
 
 
 def _part(setting: Setting, make: Any, flags: dict[str, Any]) -> Any:

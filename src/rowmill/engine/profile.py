@@ -54,6 +54,7 @@ class Profile(Step):
 
     label = "profile"
     parallel = False
+    resumes = "replayed"
 
     def __init__(self, shows_values: bool = True) -> None:
         self.shows_values = shows_values

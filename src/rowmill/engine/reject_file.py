@@ -2,11 +2,14 @@
 
 import os
 from base64 import b64encode
+from binascii import crc32
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from typing import TYPE_CHECKING, BinaryIO, cast
 
 import msgspec
+from msgspec.structs import replace
 
 from rowmill.core.errors import os_errors
 from rowmill.core.files import DirectFile, is_special, sync_folder
@@ -48,6 +51,23 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
     """The record may hold secrets, and the run had no key."""
 
 
+class Written(msgspec.Struct):
+    """What a checkpoint keeps of a reject file."""
+
+    path: str
+    real_path: str
+    beginning: tuple[int, int]
+    """The length and CRC-32 of its first line: by now another run's file may have this name."""
+    size: int = 0
+
+    def is_intact(self) -> bool:
+        with suppress(OSError), open(self.real_path, "rb") as file:
+            first, size = file.read(self.beginning[0]), os.fstat(file.fileno()).st_size
+            is_torn = not self.size and b"\n" not in first
+            return size >= self.size and (is_torn or crc32(first) == self.beginning[1])
+        return False
+
+
 class RejectFile:
     """Made at the first reject, readable by its owner alone, and never over another file."""
 
@@ -56,6 +76,9 @@ class RejectFile:
         self.path: str | None = None
         self._wanted = wanted
         self._file: BinaryIO | None = None
+        self._written: Written | None = None
+        self._unsynced = False
+        self.before_first_write: Callable[[Written], None] | None = None
 
     def write(self, rejects: list[Reject], output: str | None = None) -> list[Reject]:
         """Gives them back as they may be shown."""
@@ -66,16 +89,41 @@ class RejectFile:
                 _add_encrypted(entry, reject, self._secrecy.keys)
         lines = msgspec.json.Encoder().encode_lines(entries)
         with os_errors(f"write the reject file {readable(self.path or self._wanted)}"):
-            self._file = self._file or self._create()
+            if not self._file:
+                self._file = self._create()
+                self._begin(lines[: lines.index(b"\n") + 1])
+            self._unsynced = True
             self._file.write(lines)
             self._file.flush()
         return shown
 
     def sync(self) -> None:
-        if self._file and self.path and not is_special(self.path):
+        if self._unsynced and self._file and self.path and not is_special(self.path):
             with os_errors(f"write the reject file {readable(self.path)}"):
                 os.fsync(self._file.fileno())
             sync_folder(self.path)
+            self._unsynced = False
+
+    def written(self) -> Written | None:
+        """Once it is on disk."""
+        self.sync()
+        return self._written and replace(self._written, size=self._file.tell() if self._file else 0)
+
+    def carry_on(self, written: Written) -> None:
+        """What came after the checkpoint will come again."""
+        with os_errors(f"write the reject file {readable(written.path)}"):
+            if written.size:
+                self._file = open(written.real_path, "r+b")  # noqa: SIM115
+                self._file.truncate(self._file.seek(written.size))
+                self.path, self._written = written.path, written
+            elif written.is_intact():
+                os.unlink(written.real_path)
+
+    def _begin(self, line: bytes) -> None:
+        if self.path and not is_special(self.path):
+            self._written = Written(self.path, os.path.realpath(self.path), (len(line), crc32(line)))
+            if self.before_first_write:
+                self.before_first_write(self._written)
 
     def close(self) -> None:
         if self._file:

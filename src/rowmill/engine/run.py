@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing, nullcontext
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
@@ -14,16 +14,18 @@ from msgspec import structs
 from rowmill.core.batch import Batch, Origin
 from rowmill.core.errors import RowmillError, UsageError
 from rowmill.core.files import is_special, require_folder
-from rowmill.core.interrupts import Stop, interruptible
+from rowmill.core.interrupts import Stop, interruptible, patiently, stop_request
 from rowmill.core.location import readable, scrub
 from rowmill.core.protocols import Context, Source, Step
 from rowmill.core.reject import Layout
 from rowmill.core.report import Report
 from rowmill.engine import reject_file, report_file
 from rowmill.engine.delivery import Delivery
-from rowmill.engine.dispatch import Dispatcher, Workers
+from rowmill.engine.dispatch import Cut, Dispatcher, Done, Workers
 from rowmill.engine.job import Job, Outcome
 from rowmill.engine.ledger import Ledger
+from rowmill.engine.resume.keeper import Keeper
+from rowmill.engine.rounds import Rounds, new_label, renewed
 from rowmill.engine.sampling import Sampler
 from rowmill.engine.watcher import Watcher
 
@@ -47,31 +49,60 @@ class Run:
         self._note = secrecy.noting(self._ledger.note) if secrecy else self._ledger.note
         self._rejects = reject_file.RejectFile(wanted, secrecy)
         self._delivery = Delivery(
-            self._sinks, self._ledger, self._rejects, watcher, pipeline.rate, self._note
+            self._sinks,
+            self._ledger,
+            self._rejects,
+            watcher,
+            pipeline.rate,
+            self._note,
+            lambda: watcher.progress(self._report, self._fraction),
         )
         self._profile = report_file.profile_for(pipeline.report, shows_values=not secrecy)
+        self._steps = [*pipeline.steps, *filter(None, [self._profile])]
         self._sampler = Sampler()
+        self._keeper: Keeper | None = None
+        self._cut: Cut = iter
+        self._follows = pipeline.following.follow
+        # Until the end, a file or a table could still give back what a queue has let go of.
+        can_ack = all(source.acknowledges for source in self._sources) and not any(
+            sink.atomic for sink in self._sinks
+        )
+        self._rounds = (
+            Rounds(pipeline.following, self._sources, self._sinks) if self._follows or can_ack else None
+        )
         self._may_report = False
         self._positions: dict[Source, object] = {}
 
     def execute(self) -> Report:
+        with ExitStack() as self._cleanup:
+            return self._execute()
+
+    def _execute(self) -> Report:
         started = time.monotonic()
         failure: BaseException | None = None
         try:
             self._begin()
-            self._move_records()
-            self._delivery.commit()
-            for source, position in self._positions.items():
-                source.ack(position)
+            with patiently() if self._follows else nullcontext():
+                self._move_records()
+                self._ledger.check_end(is_last=not self._follows)
+                self._delivery.commit(before_each=self._keeper.committing if self._keeper else None)
+                self._acknowledge()
+            if self._follows and (stop := stop_request()) and not self._sources[0].acknowledges:
+                raise stop  # the pipe may have had more
         except BaseException as error:
             failure = error.as_error() if isinstance(error, Stop) else error
             failure = self._secrecy.failure(failure) if self._secrecy else failure
-            self._delivery.abort()
+            keep_files = bool(self._keeper and self._keeper.keeps_files(failure))
+            self._delivery.abort(keep_files)
+            if self._keeper and self._keeper.fail(keep_files):
+                self._ledger.note("to carry on", ["run the same command with --resume"])
         self._rejects.close()
         self._report.reject_file = self._rejects.path and readable(self._rejects.path)
         self._report.seconds = round(time.monotonic() - started, 3)
         self._close_ledger(failure)
-        failure = self._write_report(failure)
+        has_committed, failure = failure is None, self._write_report(failure)
+        if has_committed and self._keeper:
+            self._keeper.finish()
         if failure is None:
             return self._report
         if isinstance(failure, KeyboardInterrupt):
@@ -84,30 +115,41 @@ class Run:
 
     def _begin(self) -> None:
         pipeline = self._pipeline
+        remembers = any(sink.remembers_inputs for sink in self._sinks)
         context = Context(
             self._notify,
             self._note,
             pipeline.overwrite,
             pipeline.timeout,
             (pipeline.steps or self._sinks)[0].expected_names,
-            self._delivery.has_input if any(sink.remembers_inputs for sink in self._sinks) else None,
+            self._delivery.has_input if remembers and not self._follows else None,
             pipeline.max_columns,
             len(self._sources) == 1,
             any(step.small_batches for step in pipeline.steps)
             or any(sink.small_batches for sink in self._sinks),
             text_format=pipeline.steps[0].text_format if pipeline.steps else None,
             conceals=bool(self._secrecy),
+            follow=self._follows,
+            acks_as_it_goes=self._rounds is not None,
         )
         for path in filter(None, (pipeline.report, pipeline.rejects)):
             require_folder(path)
-        self._may_report = True
+        if keeper := Keeper.of(pipeline, self._steps, self._delivery, self._notify):
+            self._cleanup.callback(keeper.close)
+        self._keeper, self._may_report = keeper, True
         for source in self._sources:
+            self._cleanup.callback(source.close)
             source.open(context)
         tables = [table for source in self._sources if source.declares_tables for table in source.tables]
         note = self._secrecy.noting(self._ledger.note, for_sinks=True) if self._secrecy else self._note
         context = structs.replace(context, tables=tables, note=note)
         self._refuse_clashing_paths(tables)
-        self._delivery.open(context, lambda: self._watcher.progress(self._report, self._fraction))
+        if keeper:
+            self._cut = keeper.open(context, lambda: self._sampler.wants_more(self._steps))
+        else:
+            self._delivery.open(context)
+        if self._follows:
+            self._delivery.let_go()
 
     def _refuse_clashing_paths(self, tables: Sequence[Table]) -> None:
         readers: list[Source | Step] = [*self._sources, *self._pipeline.steps]
@@ -131,7 +173,7 @@ class Run:
                 roles[real] = role
 
     def _move_records(self) -> None:
-        steps = [*self._pipeline.steps, *filter(None, [self._profile])]
+        steps = self._steps
         early = list(takewhile(lambda step: step.parallel, steps))
         late = steps[len(early) :]
         encoders = None if late or self._delivery.needs_batches else self._delivery.encoders
@@ -139,8 +181,9 @@ class Run:
         with interruptible():
             for step in late:
                 step.prepare()
-        with closing(Dispatcher(job, self._workers(job)).results(self._sources)) as results:
-            while True:
+        has_read = False
+        with closing(Dispatcher(job, self._workers(job)).results(self._sources, self._cut)) as results:
+            while not (self._follows and stop_request()):
                 with interruptible():
                     done = next(results, False)
                 if isinstance(done, bool):
@@ -148,17 +191,50 @@ class Run:
                 if done is None:
                     self._delivery.flush()
                 else:
-                    self._finish(done.result, late)
-                    self._positions[done.source] = done.position
+                    has_read = True
+                    self._take(done, late)
+                if self._rounds and self._rounds.is_over(waiting=done is None):
+                    self._end_round(self._rounds, late)
+        if self._keeper:
+            self._keeper.check_end()
         if self._sources[0].declares_tables:
             self._finish_all(self._delivery.tables.missing_batches(self._sources[0].name), steps)
-        elif not self._positions:  # a schema still gives an empty output its columns
+        elif not has_read:  # a schema still gives an empty output its columns
             self._finish(Batch(Origin(self._sources[0].name, Layout("jsonl"), [], 0), [], dicts=[]), steps)
         for number, step in enumerate(late):
             self._deliver(self._sampler.release(late[number:]))
             self._finish_all(step.finish(), late[number + 1 :])
             step.account(self._report)
         self._delivery.finish()
+
+    def _take(self, done: Done, late: Sequence[Step]) -> None:
+        origin, keeper = done.result.origin, None if done.result.origin.replayed else self._keeper
+        if keeper:
+            keeper.catch_up()
+        if self._rounds and self._rounds.begin():
+            label = new_label()
+            self._delivery.renew(lambda sink: renewed(sink, label))
+        self._finish(done.result, late)
+        self._positions[done.source] = done.position
+        if keeper:
+            keeper.passed(origin.size, all_delivered=not self._sampler.is_holding)
+
+    def _end_round(self, rounds: Rounds, late: Sequence[Step]) -> None:
+        if self._follows:  # a quiet queue may never fill a sample
+            for number in range(len(late)):
+                self._deliver(self._sampler.release(late[number:]))
+        elif self._sampler.is_holding or not (self._report.delivered or self._report.dropped):
+            return  # a run that rejects every record fails, and leaves them in the queue
+        self._delivery.finish()
+        self._ledger.check_end(is_last=False) if self._follows else self._ledger.check_count()
+        self._delivery.commit(only_atomic=True)
+        self._acknowledge()
+        rounds.end()
+
+    def _acknowledge(self) -> None:
+        while self._positions:
+            source, position = self._positions.popitem()
+            source.ack(position)
 
     def _workers(self, job: Job) -> Workers:
         all_in_workers = job.encoders is not None and all(sink.gains_from_workers for sink in self._sinks)

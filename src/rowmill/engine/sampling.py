@@ -16,6 +16,13 @@ class Sampler:
         self._counts: dict[Step, tuple[int, int]] = {}
         self._studied: set[Step] = set()
 
+    @property
+    def is_holding(self) -> bool:
+        return bool(self._held)
+
+    def wants_more(self, steps: Sequence[Step]) -> bool:
+        return any(step.sample_size and step not in self._studied for step in steps)
+
     def through(self, batch: Batch, steps: Sequence[Step]) -> Iterator[Batch]:
         """What comes out now."""
         for number, step in enumerate(steps):

@@ -124,6 +124,8 @@ class Writer(ABC):
     """See `Sink.tabular`; and so for the next two."""
     typed = False
     refuses = False
+    appends = False
+    """What it has written can be added to by another, after `carry_on`."""
     holds_params = False
     """It writes the `params` of the one stored table in its context."""
 
@@ -134,6 +136,9 @@ class Writer(ABC):
     def start(self, out: BinaryIO, context: Context) -> None:
         self.out = out
         self.context = context
+
+    def carry_on(self) -> None:  # noqa: B027
+        """After `start`: the output has its beginning already."""
 
     def write(self, payload: Any) -> None:
         self.out.write(payload)

@@ -190,9 +190,12 @@ class TsvReader(CsvReader):
 
 
 class CsvWriter(Writer):
-    tabular = True
+    tabular = appends = True
     separator = ","
     _begun = False
+
+    def carry_on(self) -> None:
+        self._begun = True
 
     def encoder(self) -> Callable[[Batch], tuple[bytes, bytes]]:
         return partial(_encode, self.separator)

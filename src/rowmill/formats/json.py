@@ -176,7 +176,11 @@ class JsonValues:
 
 
 class JsonWriter(Writer):
+    appends = True
     _before = b"[\n"
+
+    def carry_on(self) -> None:
+        self._before = b",\n"
 
     def encoder(self) -> Callable[[Batch], bytes]:
         return _elements

@@ -155,6 +155,8 @@ class JsonLinesReader(Reader):
 
 
 class JsonLinesWriter(Writer):
+    appends = True
+
     def encoder(self) -> Callable[[Batch], bytes]:
         return Batch.json_text
 

@@ -18,7 +18,7 @@ from rowmill.core.reject import Fault
 from rowmill.core.values import quoted, text_of
 from rowmill.engine.pipeline import Pipeline, run_quietly
 from rowmill.lookups.index import KeyIndex
-from rowmill.lookups.local import snapshot
+from rowmill.lookups.local import snapshot, version_of_lookup
 from rowmill.lookups.model import NAME, LoadOptions, Shape, checked_name
 from rowmill.lookups.sink import Contents, LookupSink, read_column
 from rowmill.steps.fields import FieldStep
@@ -65,6 +65,17 @@ class Enrich(FieldStep):
         if (self._on_miss == "default") != bool(options.default):
             raise UsageError("on-miss: default and the default values go together", "on-miss")
         self._options = options
+        self.paths = [options.file] if options.file else []
+
+    def version(self) -> object:
+        return version_of_lookup(self._options.lookup) if self._options.lookup else super().version()
+
+    def remember(self) -> Any:
+        return [super().remember(), self._misses, self._records]
+
+    def recall(self, memory: Any) -> None:
+        seen, self._misses, self._records = memory
+        super().recall(seen)
 
     @classmethod
     def from_file(cls, setting: Setting) -> "Enrich":

@@ -104,6 +104,11 @@ def _rows(contents: Contents, shape: Shape) -> Iterator[Row]:
         yield from zip(keys.to_list(), networks, *(each.to_list() for each in others), strict=True)
 
 
+def version_of_lookup(name: str) -> object:
+    with Store(name) as store:
+        return store.current().token
+
+
 def snapshot(name: str) -> tuple[Shape, pl.DataFrame]:
     """The whole of one version. It is kept as Parquet, which later runs read many times faster."""
     with Store(name) as store:
@@ -141,7 +146,11 @@ class LocalSource(Source):
 
     def __init__(self, location: Location, **options: Any) -> None:
         self.name, self._lookup = str(location), checked_name(location.path)
+        self.place = self.name
         parse_options(Options, location.query, self.name)
+
+    def version(self) -> object:
+        return version_of_lookup(self._lookup)
 
     def open(self, context: Context) -> None:
         _, self._frame = snapshot(self._lookup)

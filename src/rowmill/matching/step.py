@@ -42,6 +42,7 @@ class Match(Step):
     Options = MatchOptions
     label = "match"
     parallel = False
+    resumes = "anywhere"
     small_batches = True
     sample_size = 5_000
 
@@ -70,6 +71,12 @@ class Match(Step):
         self._attributes = [name for name in reference.fields if name != reference.id_column]
         self._has_learnt = False
         self._statuses, self._bands = Counter[int](), np.zeros(len(_BANDS) - 1, int)
+
+    def remember(self) -> Any:
+        return [list(self._statuses.items()), self._bands.tolist()]
+
+    def recall(self, memory: Any) -> None:
+        self._statuses, self._bands = Counter(dict(memory[0])), np.array(memory[1])
 
     def study(self, sample: Sequence[Batch]) -> None:
         parts = [(texts_of_batch(batch), len(batch)) for batch in sample if len(batch)]

@@ -38,6 +38,7 @@ class Check(Step):
         keys = [(field.name,) for field in self.schema.fields if field.constraints.unique]
         self._keys = list(dict.fromkeys(filter(None, [self.schema.primary_key, *keys])))
         self.parallel = not self._keys
+        self.resumes = "replayed" if self._keys else None
 
     @classmethod
     def from_file(cls, setting: Setting) -> "Check":

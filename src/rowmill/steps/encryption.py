@@ -41,6 +41,7 @@ class _CipherStep(Step):
     """A misspelt name must not let records by, so they wait until each named field has been seen."""
 
     Options = CipherOptions
+    resumes = "anywhere"
     keys: KeyRing
 
     def __init__(
@@ -70,6 +71,12 @@ class _CipherStep(Step):
             key_file=place if place.startswith("env:") else os.path.join(setting.folder, place),
             allow_missing=chosen.allow_missing,
         )
+
+    def remember(self) -> Any:
+        return self._unseen
+
+    def recall(self, memory: Any) -> None:
+        self._unseen = {source: list(map(tuple, unseen)) for source, unseen in memory.items()}
 
     def ends_sample(self, batch: Batch) -> bool:
         self._look_at(batch)

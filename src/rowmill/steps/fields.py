@@ -1,6 +1,7 @@
 """Renaming and selecting fields; and how any step finds the fields that it names."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import polars as pl
 
@@ -21,6 +22,7 @@ class FieldStep(Step):
     """
 
     parallel = False
+    resumes = "anywhere"
 
     def __init__(self, label: str, names: Iterable[str]) -> None:
         self.label = label
@@ -29,6 +31,12 @@ class FieldStep(Step):
     def prepare(self) -> None:
         self._seen: set[str] = set()
         self._others: list[str] | None = None
+
+    def remember(self) -> Any:
+        return sorted(self._seen)
+
+    def recall(self, memory: Any) -> None:
+        self._seen.update(memory)
 
     def find(self, batch: Batch, names: Sequence[str] | None = None) -> dict[str, str]:
         """Each name's spelling in the batch; as it is, where no record has it."""

@@ -20,7 +20,17 @@ _SENZING_ROUTE = {
     "queue-name": "senzing-rabbitmq-queue",
     "routing-key": "senzing.records",
 }
-_FOR_THE_PIPELINE = ("rejects", "report", "max_rejects", "overwrite", "workers", "rate", "timeout")
+_FOR_THE_PIPELINE = (
+    "rejects",
+    "report",
+    "max_rejects",
+    "overwrite",
+    "workers",
+    "rate",
+    "timeout",
+    "resume",
+    "restart",
+)
 _FOR_THE_READER = ("encoding", "max_record_bytes", "max_depth")
 
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 import click
 
 from rowmill.cli import flags
+from rowmill.engine.follow_options import FollowOptions
 from rowmill.formats.base import ReadOptions
 
 _READING = flags.of(ReadOptions, "format", "encoding", "max_record_bytes", "max_depth")
@@ -13,6 +14,7 @@ _WRITING = flags.all_of(
         click.option("--output-format", metavar="NAME", help="If the name does not tell. Default: tsv."),
         click.option("--max-partitions", metavar="N", type=int, help="More are refused. Default: 10,000."),
         flags.delivering,
+        flags.of(FollowOptions),
     ]
 )
 

@@ -95,6 +95,7 @@ class LogWriter(Writer):
     """As Hive reads it: no header row, and no quoting."""
 
     ending = "tsv"
+    appends = True
 
     def encoder(self) -> Callable[[Batch], bytes]:
         return _text

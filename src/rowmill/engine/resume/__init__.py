@@ -1,0 +1,1 @@
+"""Carrying on after a crash."""

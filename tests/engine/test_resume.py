@@ -1,0 +1,322 @@
+"""A run that is killed and resumed ends as one that was never interrupted."""
+
+import functools
+import gzip
+import itertools
+import json
+import operator
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import rowmill as library
+from rowmill.core.batch import Batch, Origin
+from rowmill.core.reject import Fault, Layout
+from rowmill.engine.resume.cutting import Cutter
+from rowmill.engine.resume.digest import digest_of
+from rowmill.formats.base import Decoded
+from tests.support.loopback import wait_until
+from tests.support.running import files, read_json, read_jsonl, rowmill, start, write
+from tests.support.web import http_server
+
+# The command, with a checkpoint after every batch of 4 kB, which kills itself before a method's Nth call.
+CRASHING = """
+import os, sys
+from importlib import import_module
+import rowmill.engine.pool, rowmill.formats.base
+rowmill.formats.base.BLOCK = 4096
+from rowmill.cli import main
+from rowmill.engine.resume import keeper
+keeper.FIRST = keeper.EVERY = 0
+keeper.MOST_SHARE = 1e9
+module, kind, method, calls = sys.argv.pop(1).split(":")
+owner = getattr(import_module(f"rowmill.{module}"), kind)
+real, left = getattr(owner, method), iter(range(int(calls) - 1))
+def dying(*arguments, **named):
+    if next(left, None) is None:
+        os.kill(os.getpid(), 9)
+    return real(*arguments, **named)
+setattr(owner, method, dying)
+main()
+"""
+MIDWAY = "engine.resume.keeper:Keeper:passed:4"
+COUNT = 3000
+ROWS = [
+    {"id": "bad" if number % 70 == 0 else number % 2900, "name": f"name {number}"} for number in range(COUNT)
+]
+SCHEMA = {"fields": [{"name": "id", "type": "integer"}, {"name": "name", "type": "string"}]}
+
+
+def crash(where, *arguments):
+    result = subprocess.run([sys.executable, "-c", CRASHING, where, *arguments], capture_output=True)
+    assert result.returncode == -signal.SIGKILL, result.stderr.decode()
+
+
+def lay_out(name="in.jsonl", **schema):
+    lines = [json.dumps(row) for row in ROWS]
+    text = {
+        "in.jsonl": "\n".join(lines).replace('"name 77"}', '"name 77"\n'),
+        "in.json": f"[{','.join(lines)}]",
+        "in.csv": "Title\n\nid,name\n"
+        + "".join(f"{row['id']},{row['name']}\n" for row in ROWS).replace(" 77\n", ",\n"),
+    }[name.removesuffix(".gz")]
+    write(name, gzip.compress(text.encode()) if name.endswith(".gz") else text)
+    write("schema.json", json.dumps(SCHEMA | schema))
+    return [name]
+
+
+def content(name):
+    if name.endswith(".parquet"):
+        return pl.read_parquet(name).rows()
+    if name.endswith(".db"):
+        return sqlite3.connect(name).execute("select * from t").fetchall()
+    if name.endswith("/"):
+        return [path.read_bytes() for path in sorted(Path(name).rglob("part*"))]
+    return (gzip.decompress if name.endswith(".gz") else bytes)(Path(name).read_bytes())
+
+
+def ending(command, outputs):
+    """All that a run leaves, which is then cleared away."""
+    before = {*files()} & {
+        "in.jsonl",
+        "in.json",
+        "in.csv",
+        "in.jsonl.gz",
+        "schema.json",
+        "p.yaml",
+        "people.csv",
+    }
+    result = rowmill(*command, "--report", "report.json")
+    report = read_json("report.json")
+    (rejects,) = Path().glob("*rejects*")
+    by_line = sorted(read_jsonl(rejects), key=lambda reject: (reject["line"], reject["raw"]))
+    left = [result.returncode, files(), by_line, *map(content, outputs)]
+    left += [report[key] for key in ("read", "delivered", "rejected", "outputs", "findings", "notes")]
+    left.append(sorted(report["reasons"], key=lambda reason: reason["reason"]))
+    subprocess.run(["rm", "-r", *set(files()) - before], check=True)
+    return left, result.stderr
+
+
+def same_after_crashes(command, outputs, *crashes):
+    whole, _ = ending(command, outputs)
+    for number, where in enumerate(crashes):
+        crash(where, *command, *["--resume"] * bool(number))
+    resumed, told = ending([*command, "--resume"], outputs)
+    assert resumed == whole and whole[0] == 3
+    assert os.listdir(Path(os.environ["ROWMILL_HOME"], "checkpoints")) == []
+    return told
+
+
+@pytest.mark.parametrize(
+    ("name", "output"),
+    [
+        ("in.jsonl", "out.jsonl"),
+        ("in.jsonl.gz", "out.json.gz"),
+        ("in.csv", "out.csv"),
+        ("in.json", "out.jsonl"),
+    ],
+)
+def test_a_file_carries_on_through_two_crashes(name, output):
+    command = ["load", *lay_out(name), output, "--schema", "schema.json", "--rate", "2000"]
+    second = "engine.resume.keeper:Keeper:passed:1"
+    assert "resuming after" in same_after_crashes(
+        command, [output], "engine.resume.keeper:Keeper:passed:2", second
+    )
+
+
+@pytest.mark.parametrize("output", ["out.parquet", "out/", "sqlite:///out.db?table=t"])
+def test_what_cannot_be_added_to_starts_again_and_leaves_nothing_behind(output):
+    command = ["load", *lay_out(), output, "--schema", "schema.json"]
+    assert "starts again" in same_after_crashes(command, ["out.db" if ":" in output else output], MIDWAY)
+
+
+def pipeline(*steps, sinks=("out.jsonl",)):
+    return ["run", write("p.yaml", json.dumps({"source": "in.jsonl", "steps": steps, "sinks": sinks}))]
+
+
+def test_a_unique_key_still_knows_the_records_before_the_crash():
+    lay_out(primaryKey=["id"])
+    assert "resuming" in same_after_crashes(pipeline({"check": "schema.json"}), ["out.jsonl"], MIDWAY)
+
+
+def test_steps_keep_their_counts_and_what_they_have_seen():
+    lay_out()
+    write("in.jsonl", '{"id": 1, "early": 1}\n' + Path("in.jsonl").read_text())
+    write("people.csv", "id,colour\n1,red\n")
+    doubling = {"rowfilter": {"code": "yield row\nyield row", "parallel": True}}
+    steps = [doubling, {"rename": {"early": "first"}}, {"enrich": {"file": "people.csv", "on": "id"}}]
+    assert "resuming" in same_after_crashes(pipeline(*steps), ["out.jsonl"], MIDWAY)
+
+
+def test_a_match_learns_from_the_same_sample_again():
+    people = [f"p{number},Name{number},Family{number},n{number}@example.com" for number in range(7000)]
+    write("people.csv", "\n".join(["id,first_name,last_name,email", *people[::2]]))
+    write("in.csv", "\n".join(["row,first_name,last_name,email", *people, "a,b,c,d,e"]))
+    command = ["match", "in.csv", "out.csv", "--reference", "people.csv"]
+    assert "resuming" in same_after_crashes(command, ["out.csv"], "engine.resume.keeper:Keeper:passed:40")
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        MIDWAY,
+        "connectors.file:FileSink:commit:1",
+        "engine.resume.keeper:Keeper:committing:2",
+        "connectors.sql.sink:SqlSink:commit:1",
+        "engine.resume.keeper:Keeper:finish:1",
+    ],
+)
+def test_a_table_starts_again_beside_a_file_that_carries_on(where):
+    lay_out()
+    table = "create table t (id integer check (id % 50), name text)"
+    command = pipeline({"check": "schema.json"}, sinks=["out.jsonl", "sqlite:///out.db?table=t"])
+    sqlite3.connect("out.db").execute(table)
+    whole, _ = ending(command, ["out.jsonl", "out.db"])
+    sqlite3.connect("out.db").execute(table)
+    crash(where, *command)
+    resumed, _ = ending([*command, "--resume"], ["out.jsonl", "out.db"])
+    # After its commit, the table says that it has had this input.
+    assert resumed[:5] == whole[:5] and (resumed == whole or "finish" in where)
+
+
+@pytest.mark.parametrize("name", ["in.jsonl", "in.json"])
+def test_a_queue_loses_nothing_and_repeats_a_little_under_the_same_ids(broker, queue, name):
+    command = ["load", *lay_out(name), f"{broker.url}?queue-name={queue}", "--rate", "4000"]
+    rowmill(*command)
+    whole = [(properties.message_id, body) for properties, body in broker.drain(queue)]
+    crash("engine.resume.keeper:Keeper:passed:2", *command)
+    refused = rowmill(*command)
+    assert refused.returncode == 1 and "--resume" in refused.stderr and "--restart" in refused.stderr
+    assert "resuming after" in rowmill(*command, "--resume").stderr
+    got = Counter((properties.message_id, body) for properties, body in broker.drain(queue))
+    assert set(got) == set(whole) and got.total() - len(whole) <= 2000
+    crash("engine.resume.keeper:Keeper:passed:2", *command)
+    broker.drain(queue)
+    assert rowmill(*command, "--restart").returncode in (0, 3) and len(broker.drain(queue)) == len(whole)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (
+            lambda: write("in.jsonl", Path("in.jsonl").read_text().replace("name 1", "name 2")),
+            "the input has",
+        ),
+        (lambda: write("schema.json", json.dumps(SCHEMA).replace("integer", "number")), "the pipeline has"),
+    ],
+)
+def test_a_change_since_the_crash_is_refused_and_a_plain_run_clears_up(change, message):
+    command = ["load", *lay_out(), "out.jsonl", "--schema", "schema.json"]
+    crash(MIDWAY, *command)
+    change()
+    result = rowmill(*command, "--resume")
+    assert result.returncode == 1 and f"{message} changed" in result.stderr
+    assert rowmill(*command).returncode == 3 and not [name for name in files() if name.endswith(".part")]
+
+
+@pytest.mark.parametrize("lost", [".out.jsonl.*", "out.rejects.jsonl"])
+def test_a_file_that_is_lost_after_the_crash_is_made_again(lost):
+    command = ["load", *lay_out(), "out.jsonl", "--schema", "schema.json"]
+    whole, _ = ending(command, ["out.jsonl"])
+    crash(MIDWAY, *command)
+    next(Path().glob(lost)).unlink()
+    assert ending([*command, "--resume"], ["out.jsonl"])[0] == whole
+
+
+def test_a_second_copy_fails_at_once_and_a_stopped_run_carries_on():
+    command = ["load", *lay_out(), "out.jsonl", "--resume"]
+    with start(*command, "--rate", 200) as first:
+        folder = Path(os.environ["ROWMILL_HOME"], "checkpoints")
+        wait_until(lambda: any(read_json(path)["position"] for path in folder.glob("*.json")))
+        assert "another copy" in rowmill(*command).stderr
+        first.terminate()
+        assert "--resume" in first.stderr.read().decode()
+    assert "resuming after" in rowmill(*command).stderr and len(read_jsonl("out.jsonl")) == COUNT - 1
+
+
+@pytest.mark.parametrize(
+    ("tags", "message"), [("aa", "resuming"), ("ab", "has changed"), ("  ", "no telling")]
+)
+def test_a_download_carries_on_only_under_the_same_etag(tags, message):
+    body, tags = Path(*lay_out()).read_bytes(), iter(tags)
+
+    def answer(request):
+        tag = next(tags).strip()
+        request.reply(body, **{"ETag": f'"{tag}"'} if tag else {})
+
+    with http_server(answer) as server:
+        command = ["load", f"{server.url}/in.jsonl", "out.jsonl", "--rate", "4000"]
+        crash(
+            "engine.resume.keeper:Keeper:passed:2" if message != "no telling" else MIDWAY[:-1] + "1", *command
+        )
+        assert message in rowmill(*command, "--resume").stderr
+    assert message == "has changed" or len(read_jsonl("out.jsonl")) == COUNT - 1
+
+
+def test_a_run_that_cannot_resume_says_why(broker, queue):
+    assert "stdin cannot be read again" in rowmill("load", "-", "a.jsonl", "--resume", input=b"{}").stderr
+    lay_out()
+    command = pipeline({"apply": "row['a'] = 1"}, sinks=[f"{broker.url}?queue-name={queue}"])
+    crash(MIDWAY, *command)
+    for flags in ([], ["--resume"]):
+        result = rowmill(*command, *flags)
+        assert result.returncode == 1 and "may keep state" in result.stderr and "--restart" in result.stderr
+
+
+def test_a_checkpoint_holds_no_password(broker, queue):
+    crash(MIDWAY, "load", *lay_out(), f"{broker.url}?queue-name={queue}")
+    (path,) = Path(os.environ["ROWMILL_HOME"], "checkpoints").glob("*.json")
+    assert "guest" not in path.read_text()
+    path.write_text("{")
+    assert "damaged" in rowmill("load", "in.jsonl", f"{broker.url}?queue-name={queue}").stderr
+
+
+def test_without_a_home_only_resume_fails(monkeypatch):
+    monkeypatch.setenv("ROWMILL_HOME", write("a-file", ""))
+    assert [rowmill("load", *lay_out(), "out.jsonl", *flags).returncode for flags in (["--resume"], [])] == [
+        1,
+        3,
+    ]
+
+
+def test_the_library_keeps_a_checkpoint_only_when_asked():
+    library.load(*lay_out(), "a.jsonl")
+    assert not os.path.exists(os.environ["ROWMILL_HOME"])
+    assert library.load("in.jsonl", "b.jsonl", resume=True).delivered == COUNT - 1
+
+
+def test_a_digest_sees_settings_and_code():
+    def step(limit):
+        return library.apply(lambda row: row.update(a=limit), parallel=True, b={"x", "y"})
+
+    steps = [step(1), step(2), library.filter("a > 1"), library.filter("a > 2"), library.select("a")]
+    assert len(set(map(digest_of, steps))) == len(steps) and digest_of(step(1)) == digest_of(steps[0])
+
+
+@given(st.lists(st.booleans(), max_size=30), st.data())
+def test_a_position_means_the_same_however_the_input_is_chunked(is_bad, data):
+    def chunks():
+        ends = sorted(data.draw(st.sets(st.integers(0, len(is_bad)))) | {0, len(is_bad)})
+        for first, last in itertools.pairwise(ends):
+            texts = [b"%d" % number for number in range(first, last)]
+            batch = Batch(
+                Origin("s", Layout("json"), texts, 0, lines=[0] * len(texts)), range(len(texts)), lines=texts
+            )
+            batch.reject({row: Fault("bad") for row in range(len(texts)) if is_bad[first + row]})
+            yield Decoded(batch)
+
+    behind, largest = data.draw(st.integers(0, len(is_bad))), data.draw(st.integers(1, 9))
+    batches = [chunk.decode() for chunk in Cutter(behind, largest, lambda: False)(chunks())]
+    pieces = [sorted(map(int, batch.raw_lines() + [each.raw for each in batch.rejects])) for batch in batches]
+    assert functools.reduce(operator.iadd, pieces, []) == list(range(behind, len(is_bad))) and all(
+        len(each) <= largest for each in pieces
+    )
