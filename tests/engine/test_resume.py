@@ -34,6 +34,8 @@ import os, sys
 from importlib import import_module
 import rowmill.engine.pool, rowmill.formats.base
 rowmill.formats.base.BLOCK = 4096
+import rowmill.formats.csv
+rowmill.formats.csv.BLOCK = 4096
 from rowmill.cli import main
 from rowmill.engine.resume import keeper
 keeper.FIRST = keeper.EVERY = 0
@@ -162,7 +164,7 @@ def test_a_match_learns_from_the_same_sample_again():
     write("people.csv", "\n".join(["id,first_name,last_name,email", *people[::2]]))
     write("in.csv", "\n".join(["row,first_name,last_name,email", *people, "a,b,c,d,e"]))
     command = ["match", "in.csv", "out.csv", "--reference", "people.csv"]
-    assert "resuming" in same_after_crashes(command, ["out.csv"], "engine.resume.keeper:Keeper:passed:40")
+    assert "resuming" in same_after_crashes(command, ["out.csv"], "engine.resume.keeper:Keeper:passed:65")
 
 
 @pytest.mark.parametrize(
