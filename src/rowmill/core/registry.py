@@ -89,6 +89,9 @@ _EXTRAS = {
     "boto3": "aws",
     "botocore": "aws",
     "psycopg": "postgres",
+    "confluent_kafka": "kafka",
+    "dask": "cluster",
+    "distributed": "cluster",
     "astropy": "astro",
     "apscheduler": "astro",
 }
