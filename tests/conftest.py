@@ -81,6 +81,14 @@ def moto(_moto, monkeypatch):
 
 
 @pytest.fixture
+def kafka():
+    from tests.support.kafka import Kafka
+
+    with Kafka() as cluster:
+        yield cluster
+
+
+@pytest.fixture
 def queue():
     """A name that no other test uses."""
     return f"q{uuid.uuid4().hex[:12]}"
