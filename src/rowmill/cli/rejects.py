@@ -50,6 +50,7 @@ def show(file: str, samples: int, key_file: str | None) -> None:
         lines += ["", f"{reason.count:7,}  {reason.kind}"]
         for reject in counter.samples_of(reason):
             place = f"line {reject.line:,}" + (f" of {reject.source}" if len(sources) > 1 else "")
+            place += f", message {reject.message_id}" if reject.message_id else ""
             place += f", table {reject.table}" if reject.table else ""
             raw = reject.raw.decode(errors="backslashreplace")
             lines.append(f"{'':9}{place}{f' ({reject.fault.detail})' if reject.fault.detail else ''}")

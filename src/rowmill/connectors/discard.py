@@ -11,6 +11,7 @@ class DiscardSink(Sink[int]):
 
     name = "nowhere"
     many_tables = temporary_tables = holds_params = transient = True
+    delivers = False
 
     def encoder(self) -> Callable[[Batch], int]:
         return len

@@ -12,6 +12,7 @@ from rowmill.core.interrupts import interruptible
 from rowmill.core.protocols import Parcel, Receipt
 from rowmill.core.reject import Fault
 
+LONGEST_ID = 255
 LONGEST_SOURCE = 220
 """Bytes of the source's name in a message id, which AMQP limits to 255 with the line number."""
 LAST_CONFIRMS = 2.0
@@ -30,7 +31,7 @@ class Message(Struct, gc=False):
 class Messages:
     """Ids are `SOURCE-LINE`; further records from one line get `SOURCE-LINE.2` and so on.
 
-    Where records have a table, ids begin with `TABLE:`.
+    Where records have a table, ids begin with `TABLE:`. A record from a queue keeps its message's id.
     """
 
     def __init__(self) -> None:
@@ -55,7 +56,10 @@ class Messages:
             if line < previous and origin.table:  # a row that code has added: it counts on from the last id
                 line = previous
             previous, repeat = line, repeat + 1 if line == previous else 1
-            made.append(Message(f"{start}-{line}{f'.{repeat}' if repeat > 1 else ''}", body, origin, row))
+            first = origin.ids[row] if origin.ids else f"{start}-{line}"
+            if origin.ids and (repeat > 1 or len(first.encode()) > LONGEST_ID):
+                first = _start(None, first)
+            made.append(Message(f"{first}.{repeat}" if repeat > 1 else first, body, origin, row))
         self._last[origin.table] = (source, previous, repeat)
         return made
 

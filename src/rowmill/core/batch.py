@@ -45,6 +45,8 @@ class Origin(Struct):
     """For a row that steps have made into several records, how many."""
     sources: Sequence[str] | None = None
     """Each row's source, where the stretch spans many small files."""
+    ids: Sequence[str] | None = None
+    """Each row's message id, where the source is a queue."""
     size: int = 0
     """How many records and rejects were decoded from it. The engine sets it."""
     replayed: bool = False
@@ -58,7 +60,9 @@ class Origin(Struct):
 
     def reject(self, row: int, fault: Fault) -> Reject:
         source, parts = self.source_of(row), self.parts.get(row, 1)
-        return Reject(source, self.line(row), fault, self.texts[row], self.layout, self.table, parts)
+        reject = Reject(source, self.line(row), fault, self.texts[row], self.layout, self.table, parts)
+        reject.message_id = self.ids[row] if self.ids else None
+        return reject
 
 
 class Dialect(Protocol):

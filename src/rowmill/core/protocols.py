@@ -52,6 +52,8 @@ class Context(Struct, frozen=True):
     """A queue that is empty waits for more, and gives None at least twice a second meanwhile."""
     acks_as_it_goes: bool = False
     """Otherwise a queue gets no `ack` until it has been drained."""
+    only_looks: bool = False
+    """No sink delivers, so a queue gets no `ack` at all."""
     tables: Sequence[Table] = ()
     """For sinks: what the sources declare."""
     conceals: bool = False
@@ -94,6 +96,10 @@ class Source(ABC):
     """What it reads, from any working folder, if running again would read that again. It is only hashed."""
     acknowledges = False
     """It is a queue, which keeps what it has handed out until `ack`."""
+    needs_ack = False
+    """Its queue will give no more until then, so the round should end when it next gives None."""
+    address: str | None = None
+    """Known after `open`: a queue's, the same however it was spelt. No sink of the run may have it too."""
 
     def open(self, context: Context) -> None:  # noqa: B027
         """Fail here for whatever can be known before a sink is touched."""
@@ -245,6 +251,10 @@ class Sink(ABC, Generic[Payload]):
     expected_names: Sequence[str] = ()
     """Fields that help to find a header, in a pipeline without steps."""
 
+    address: str | None = None
+    """See `Source.address`."""
+    delivers = True
+    """False where records are only checked. If no sink delivers, no queue is acknowledged."""
     transient = False
     """It keeps nothing, as stdout does, so running again repeats nothing."""
     window = 20_000

@@ -52,3 +52,5 @@ class Reject(Struct):
     """How many records steps had made of the one that `raw` holds."""
     truncated: bool = False
     """The record was past the size limit, and `raw` is only its beginning."""
+    message_id: str | None = None
+    """Where the source is a queue, in which a line is only a count from the start of the run."""

@@ -28,6 +28,7 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
     version: int
     source: str
     line: int
+    message_id: str | None = None
     field: str | None
     reason: str
     detail: str | None = None
@@ -162,6 +163,7 @@ def _entry(reject: Reject, output: str | None) -> Entry:
         version=1,
         source=reject.source,
         line=reject.line,
+        message_id=reject.message_id,
         field=fault.field,
         reason=fault.reason,
         detail=fault.detail,

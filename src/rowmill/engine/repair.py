@@ -65,12 +65,9 @@ def read_rejects(path: str, key_file: KeyFile | None = None) -> Iterator[tuple[R
                     raise RowmillError(f"{readable(path)}, line {number:,}: the record {error}") from None
             fault = Fault(entry.reason, entry.field, entry.detail, entry.code)
             layout = Layout(entry.format, entry.header, entry.separator, entry.encoding, entry.spent_flags)
-            yield (
-                Reject(
-                    entry.source, entry.line, fault, raw, layout, entry.table, entry.parts, entry.truncated
-                ),
-                entry,
-            )
+            reject = Reject(entry.source, entry.line, fault, raw, layout, entry.table, entry.parts)
+            reject.truncated, reject.message_id = entry.truncated, entry.message_id
+            yield reject, entry
 
 
 def export_rejects(

@@ -63,9 +63,10 @@ class Run:
         self._keeper: Keeper | None = None
         self._cut: Cut = iter
         self._follows = pipeline.following.follow
+        self._only_looks = not any(sink.delivers for sink in self._sinks)
         # Until the end, a file or a table could still give back what a queue has let go of.
         can_ack = all(source.acknowledges for source in self._sources) and not any(
-            sink.atomic for sink in self._sinks
+            sink.atomic or self._only_looks for sink in self._sinks
         )
         self._rounds = (
             Rounds(pipeline.following, self._sources, self._sinks) if self._follows or can_ack else None
@@ -130,7 +131,8 @@ class Run:
             text_format=pipeline.steps[0].text_format if pipeline.steps else None,
             conceals=bool(self._secrecy),
             follow=self._follows,
-            acks_as_it_goes=self._rounds is not None,
+            acks_as_it_goes=self._rounds is not None and not self._only_looks,
+            only_looks=self._only_looks,
         )
         for path in filter(None, (pipeline.report, pipeline.rejects)):
             require_folder(path)
@@ -148,8 +150,16 @@ class Run:
             self._cut = keeper.open(context, lambda: self._sampler.wants_more(self._steps))
         else:
             self._delivery.open(context)
+        self._refuse_clashing_queues()
         if self._follows:
             self._delivery.let_go()
+
+    def _refuse_clashing_queues(self) -> None:
+        read = [source.address for source in self._sources if source.address]
+        if len(set(read)) < len(read):
+            raise UsageError("a queue can be only one input of a run")
+        if sink := next((sink for sink in self._sinks if sink.address in read), None):
+            raise UsageError(f"{sink.name} is both an input and an output, so the run would never end")
 
     def _refuse_clashing_paths(self, tables: Sequence[Table]) -> None:
         readers: list[Source | Step] = [*self._sources, *self._pipeline.steps]
@@ -232,7 +242,7 @@ class Run:
         rounds.end()
 
     def _acknowledge(self) -> None:
-        while self._positions:
+        while self._positions and not self._only_looks:
             source, position = self._positions.popitem()
             source.ack(position)
 

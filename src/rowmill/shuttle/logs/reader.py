@@ -61,6 +61,7 @@ def unbatched(batch: Batch) -> Batch:
     origin = structs.replace(
         old, texts=texts, lines=lines, sources=old.sources and list(map(old.source_of, rows))
     )
+    origin.ids = old.ids and [old.ids[row] for row in rows]
     new = Batch(origin, first_rows(len(texts)), lines=texts)
     new.rejects, new.notes, new.added, new.dropped = batch.rejects, batch.notes, batch.added, batch.dropped
     new.read = batch.read + len(texts) - len(given)
