@@ -23,7 +23,7 @@ from rowmill.core.options import Options, parse_options
 from rowmill.core.protocols import Chunk, Context, Parcel, Receipt, Sink, Source
 from rowmill.formats.base import ReadOptions, Writer, format_of
 
-_REJECT_FILE = re.compile(r".*\.rejects(\.\d+)?\.jsonl", re.DOTALL)
+REJECT_FILE = re.compile(r".*\.rejects(\.\d+)?\.jsonl", re.DOTALL)
 
 
 class FileSource(Source):
@@ -66,7 +66,7 @@ class FileSource(Source):
         if os.path.exists(self._pattern) or glob.escape(self._pattern) == self._pattern:
             return [self._pattern]
         paths = sorted(path for path in glob.glob(self._pattern, recursive=True) if not os.path.isdir(path))
-        if reject_files := set(filter(_REJECT_FILE.fullmatch, paths)):
+        if reject_files := set(filter(REJECT_FILE.fullmatch, paths)):
             context.notify(f"passing over rowmill's own {readable(', '.join(sorted(reject_files)))}")
         if not (paths := [path for path in paths if path not in reject_files]):
             raise RowmillError(f"no file matches {self.name}")

@@ -30,11 +30,13 @@ class Location:
             raise UsageError("a URL must begin with SCHEME://, with no quotes or spaces around it")
         self.is_url = scheme is not None
         self.scheme = (scheme[1] or scheme[2]).lower() if scheme else "stdio" if text == "-" else "file"
-        self.url = _split(text) if scheme else SplitResult("", "", text, "", "")
+        split = _split_s3 if self.scheme == "s3" else _split
+        self.url = split(text) if scheme else SplitResult("", "", text, "", "")
 
     @property
     def path(self) -> str:
-        return unquote(self.url.path, errors="surrogateescape") if self.is_url else self.text
+        is_encoded = self.is_url and self.scheme != "s3"
+        return unquote(self.url.path, errors="surrogateescape") if is_encoded else self.url.path
 
     @property
     def query(self) -> dict[str, str]:
@@ -64,16 +66,25 @@ def scrub(text: str) -> str:
     return _URL_IN_TEXT.sub(r"\1\2", text)
 
 
+def _split_s3(text: str) -> SplitResult:
+    """The key is taken as it stands, as the AWS command line takes it."""
+    bucket, _, key = text.partition("://")[2].partition("/")
+    if not re.fullmatch(r"[\w.-]+", bucket, re.ASCII) or readable(key) != key:
+        raise UsageError("an S3 URL is s3://BUCKET/KEY, in UTF-8; credentials come from the AWS variables")
+    return SplitResult("s3", bucket, f"/{key}", "", "")
+
+
 def _split(text: str) -> SplitResult:
     """The URL is never quoted in an error: what could not be parsed may be a password."""
     try:
         url = urlsplit(text)
-        _ = url.port
+        hosts = url.netloc.rpartition("@")[2].split(",") if url.scheme == "kafka" else [url.netloc]
+        ports = [url._replace(netloc=host).port for host in hosts]
     except ValueError:
         raise UsageError(f"a URL has a host or port that cannot be read; {_ESCAPE_HINT}") from None
     names = "".join(pair.partition("=")[0] for pair in url.query.split("&"))
     # In ann:12/34@host, what looks like a host and port is a user and half a password.
-    plausible = url.port is None or "." in (url.hostname or "") or url.hostname in ("localhost", "::1")
+    plausible = ports == [None] or "." in (url.hostname or "") or url.hostname in ("localhost", "::1")
     path = (
         ""
         if url.scheme in ("file", "sqlite") or (url.scheme in ("http", "https") and plausible)

@@ -1,0 +1,219 @@
+"""The objects of one bucket: list, read from an offset, put, copy and delete. Every call is retried."""
+
+import hashlib
+import io
+import os
+from base64 import b64encode
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, partial
+from typing import Any
+
+from botocore.exceptions import ClientError
+from msgspec import Struct
+
+from rowmill.connectors.aws import make_client, sdk_errors
+from rowmill.core.errors import RowmillError
+from rowmill.core.location import Location
+from rowmill.core.protocols import Context
+from rowmill.core.retry import Patience, Transient
+
+WRITER = "rowmill-writer"
+"""Metadata by which a write whose answer was lost knows its own object."""
+
+_PASSING = {"RequestTimeout", "BadDigest", "IncompleteBody", "ConditionalRequestConflict", "OperationAborted"}
+_LOGIN = "Check AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+_REGION = "Set AWS_DEFAULT_REGION to the bucket's region"
+_ADVICE = dict.fromkeys(["403", "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken"], _LOGIN)
+_ADVICE |= dict.fromkeys(["301", "PermanentRedirect", "AuthorizationHeaderMalformed"], _REGION)
+_ADVICE |= {"IllegalLocationConstraintException": _REGION, "400": f"{_REGION}. {_LOGIN}"}
+_ADVICE |= {"NoSuchBucket": "Create the bucket, or check its name and AWS_ENDPOINT_URL"}
+
+
+class Stored(Struct, frozen=True):
+    key: str
+    size: int
+    etag: str
+
+
+class Refused(RowmillError):
+    """S3's own answer, which trying again would not change."""
+
+    status = 0
+
+
+class Exists(RowmillError):
+    @classmethod
+    def at(cls, url: str) -> "Exists":
+        return cls(f"{url} already exists: pass --overwrite to replace it")
+
+
+class Bucket:
+    """It can be pickled, and used by several threads."""
+
+    def __init__(self, name: str, timeout: float = 30, notify: Callable[[str], None] | None = None) -> None:
+        self.name, self.timeout = name, timeout
+        self._context = Context(notify or (lambda _: None), lambda *_: None, timeout=timeout)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Bucket, (self.name, self.timeout)
+
+    def url(self, key: str) -> str:
+        return f"s3://{self.name}/{key}"
+
+    def head(self, key: str) -> Stored | None:
+        """None also where there is no such bucket: an answer to HEAD does not say which is missing."""
+        reply = self._head(key)
+        return None if reply is None else Stored(key, reply["ContentLength"], reply["ETag"])
+
+    def under(self, prefix: str, *, deep: bool = True) -> Iterator[Stored]:
+        """The objects whose keys begin so, without the markers that stand for folders."""
+        request = {"Prefix": prefix} | ({} if deep else {"Delimiter": "/"})
+        while True:
+            page = self.call("list_objects_v2", **request)
+            for each in page.get("Contents", ()):
+                if each["Size"] or not each["Key"].endswith(("/", "_$folder$")):
+                    yield Stored(each["Key"], each["Size"], each["ETag"])
+            if not page.get("IsTruncated"):
+                return
+            request["ContinuationToken"] = page["NextContinuationToken"]
+
+    def open(self, stored: Stored, offset: int = 0) -> "ObjectReader":
+        return ObjectReader(self, stored, offset)
+
+    def put(self, key: str, data: bytes, *, only_if_absent: bool = False) -> None:
+        writer = os.urandom(16).hex()
+        request = {"Body": data, "ContentMD5": content_md5(io.BytesIO(data)), "Metadata": {WRITER: writer}}
+        self.publish("put_object", key, writer, only_if_absent, **request)
+
+    def copy(self, key: str, new_key: str) -> None:
+        """S3 copies at most 5 GB in one call."""
+        self.call("copy_object", Key=new_key, CopySource={"Bucket": self.name, "Key": key})
+
+    def delete(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            self.call("delete_object", Key=key)
+
+    def publish(self, method: str, key: str, writer: str, only_if_absent: bool, **request: Any) -> None:
+        """A call that makes an object appear, whose `WRITER` is `writer`."""
+        try:
+            self.call(method, Key=key, **request, **({"IfNoneMatch": "*"} if only_if_absent else {}))
+        except Refused as refusal:
+            found = self._head(key) if refusal.status in (404, 412) else None
+            if not found or found["Metadata"].get(WRITER) != writer:
+                raise Exists.at(self.url(key)) if refusal.status == 412 else refusal from None
+
+    def patience(self, key: str) -> Patience:
+        return Patience(self.url(key), self._context)
+
+    def call(self, method: str, **request: Any) -> Any:
+        return self.patience(_key_in(request)).call(partial(self.attempt, method, **request))
+
+    def attempt(self, method: str, **request: Any) -> Any:
+        """One try, which may raise `Transient`."""
+        name = self.url(_key_in(request))
+        client = _client(self.timeout, tuple(item for item in os.environ.items() if item[0][:4] == "AWS_"))
+        try:
+            with sdk_errors(name):
+                return getattr(client, method)(Bucket=self.name, **request)
+        except ClientError as error:
+            code, text = (error.response.get("Error", {}).get(each) or "" for each in ("Code", "Message"))
+            status = error.response["ResponseMetadata"].get("HTTPStatusCode", 0)
+            if (status >= 500 and status != 501) or status in (408, 429) or code in _PASSING:
+                raise Transient(f"S3 answered {code or status}") from error
+            told = f"{name}: S3 answered {code} ({text.rstrip('.')})"
+            refusal = Refused(f"{told}. {_ADVICE[code]}" if code in _ADVICE else told)
+            refusal.status = status
+            raise refusal from error
+
+    def _head(self, key: str) -> Any:
+        try:
+            return self.call("head_object", Key=key)
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+            return None
+
+
+class ObjectReader(io.RawIOBase):
+    """One version of an object, from an offset to its end. A download that breaks is resumed."""
+
+    def __init__(self, bucket: Bucket, stored: Stored, offset: int) -> None:
+        self._bucket, self._stored, self._offset = bucket, stored, offset
+        self._name = bucket.url(stored.key)
+        self._patience = bucket.patience(stored.key)
+        self._body: Any = None
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._offset
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        if self._offset >= self._stored.size or not len(buffer):
+            return 0
+        data = self._patience.call(partial(self._read, len(buffer)))
+        self._patience.progress()
+        self._offset += len(data)
+        buffer[: len(data)] = data
+        return len(data)
+
+    def close(self) -> None:
+        self._hang_up()
+        super().close()
+
+    def _read(self, size: int) -> bytes:
+        try:
+            self._body = self._body or self._request()
+            with sdk_errors(self._name):
+                data: bytes = self._body.read(size)
+                if not data:
+                    raise Transient("the download ended early")
+                if self._offset + len(data) == self._stored.size:
+                    self._body.read(1)  # botocore checks an object's checksum at the end of its body
+            return data
+        except Transient:
+            self._hang_up()
+            raise
+
+    def _request(self) -> Any:
+        stored, offset = self._stored, self._offset
+        changed = RowmillError(f"{self._name} was changed or deleted while it was being read. Run again")
+        request = {"Key": stored.key, "IfMatch": stored.etag} | (
+            {"Range": f"bytes={offset}-"} if offset else {}
+        )
+        try:
+            reply = self._bucket.attempt("get_object", **request)
+        except Refused as refusal:
+            raise changed if refusal.status in (404, 412, 416) else refusal from None
+        self._body = reply["Body"]
+        # Not every store honours If-Match and Range.
+        if reply.get("ETag", stored.etag).strip('"') != stored.etag.strip('"'):
+            raise changed
+        if offset and not reply.get("ContentRange", "").startswith(f"bytes {offset}-"):
+            raise RowmillError(f"{self._name}: the store did not resume at byte {offset:,}. Run again")
+        return self._body
+
+    def _hang_up(self) -> None:
+        if self._body is not None:
+            self._body.close()
+            self._body = None
+
+
+def bucket_and_key(location: Location) -> tuple[str, str]:
+    return location.host, location.path[1:]
+
+
+def content_md5(file: io.BufferedReader | io.BytesIO) -> str:
+    """The one checksum that every store checks."""
+    return b64encode(hashlib.file_digest(file, partial(hashlib.md5, usedforsecurity=False)).digest()).decode()
+
+
+def _key_in(request: dict[str, Any]) -> str:
+    return str(request.get("Key") or request.get("Prefix", ""))
+
+
+@lru_cache(maxsize=4)
+def _client(timeout: float, _settings: object) -> Any:
+    """Making one takes a tenth of a second, so it is kept while the AWS variables stay the same."""
+    return make_client("s3", "S3", timeout, request_checksum_calculation="when_required")
