@@ -22,6 +22,7 @@ bench: .venv/has-bench
 	$(BIN)/python -m benchmarks.start_up
 	$(BIN)/python -m benchmarks.move_file
 	$(BIN)/python -m benchmarks.move_rabbitmq
+	$(BIN)/python -m benchmarks.kafka
 	$(BIN)/python -m benchmarks.typed_csv
 	$(BIN)/python -m benchmarks.python_steps
 	$(BIN)/python -m benchmarks.load_postgres

@@ -39,6 +39,7 @@ DESTINATIONS = [
     *FILES,
     "standard_output",
     "rabbitmq_queue",
+    "kafka_topic",
     "sqs_queue",
     "sqs_fifo_queue",
     "sqlite_table",
@@ -111,6 +112,11 @@ def standard_output(capfdbinary):
 @pytest.fixture
 def rabbitmq_queue(broker, queue):
     return destination(f"{broker.url}?queue-name={queue}", lambda: parsed(broker.bodies(queue)))
+
+
+@pytest.fixture
+def kafka_topic(kafka):
+    return destination(kafka.create("t"), lambda: parsed(kafka.bodies("t")))
 
 
 @pytest.fixture

@@ -50,6 +50,7 @@ def load(
             CSV, TSV, JSON, JSON Lines, Parquet, xlsx, xls or ods
     OUTPUT  a file, a folder/, - for stdout, sqlite:///FILE?table=NAME,
             postgresql://HOST/DATABASE?table=NAME, amqp(s)://HOST?queue-name=NAME,
+            kafka://HOST:PORT/TOPIC,
             lookup:NAME, sqs://lookup?queue-name=NAME, or an SQS queue's URL
     Either can be env:NAME, for a URL kept in that environment variable.
 

@@ -29,6 +29,7 @@ _PARTS: dict[Kind, dict[str, str]] = {
         "postgres": "connectors.sql.postgres:PostgresSink",
         "amqp": "connectors.amqp:AmqpSink",
         "amqps": "connectors.amqp:AmqpSink",
+        "kafka": "connectors.kafka:KafkaSink",
         "lookup": "lookups.local:LocalSink",
         "devo": "lookups.devo.syslog_sink:SyslogSink",
         "devo+tcp": "lookups.devo.syslog_sink:SyslogSink",

@@ -83,7 +83,10 @@ def _read_yaml(path: str) -> dict[Any, Any]:
 )
 @click.option("--input-file-type", metavar="JSONL|GZ", default="", help="For a name that does not tell.")
 @click.option(
-    "--output-url", metavar="URL", default="", help="A path, or a file, amqp(s) or SQS URL. Default: stdout."
+    "--output-url",
+    metavar="URL",
+    default="",
+    help="A path, or a file, amqp(s), kafka or SQS URL. Default: stdout.",
 )
 @click.option("--record-min", metavar="LINE", default=0, help="The first line to move.")
 @click.option("--record-max", metavar="LINE", default=0, help="The last line to move; not a count.")

@@ -82,7 +82,7 @@ def _sink(settings: dict[str, Any], notify: Callable[[str], None]) -> Sink[Any]:
     elif location.is_url:
         known = {name.replace("-", "_") for name in option_names(part.Options)}
         for name, value in location.query.items():
-            if name.replace("-", "_") in known:
+            if name.replace("-", "_") in known or location.scheme == "kafka":  # which checks its own
                 options[name.replace("_", "-")] = value
             else:
                 notify(f"ignoring the unknown parameter {name} in the output URL")

@@ -1,0 +1,204 @@
+"""Kafka as a sink: one message for each record, delivered once every in-sync replica has it."""
+
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from itertools import repeat
+from typing import Annotated, Any
+
+from confluent_kafka import KafkaError, KafkaException, Producer
+from msgspec import Meta, Struct, json
+
+from rowmill.connectors.kafka_cluster import ID_HEADER, QUIET, Cluster, KafkaOptions
+from rowmill.connectors.messages import LAST_CONFIRMS, Message, Messages
+from rowmill.core.batch import Batch
+from rowmill.core.interrupts import interruptible
+from rowmill.core.location import Location
+from rowmill.core.protocols import Context, Parcel, Receipt, Sink
+from rowmill.core.reject import Fault
+from rowmill.core.retry import Patience
+
+SETTINGS = {
+    "enable.idempotence": True,
+    "partitioner": "murmur2_random",  # Java's; librdkafka's own is CRC32
+    "message.timeout.ms": 0,  # the run's timeout counts from the last progress instead
+    "queue.buffering.max.kbytes": 32 << 10,
+}
+SMALL_BATCH = 16_384
+"""Bytes, as Java's producer has it. A longer message then has a batch to itself."""
+
+_TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
+_Keyed = tuple[Message, bytes | None]
+
+
+class KafkaSinkOptions(KafkaOptions, frozen=True):
+    key: Annotated[
+        Annotated[str, Meta(min_length=1)] | None, Meta(description="The field that is the message's key.")
+    ] = None
+
+
+class Records(Struct):
+    bodies: list[bytes]
+    keys: list[bytes] | None = None
+
+
+class KafkaSink(Sink[Records]):
+    Options = KafkaSinkOptions
+    refuses = many_tables = True
+    gains_from_workers = False
+
+    def __init__(self, location: Location, **options: Any) -> None:
+        self._cluster = Cluster(location, KafkaSinkOptions, options)
+        self.name = self._cluster.name
+        self._messages = Messages()
+        self._producer: Producer | None = None
+        self._receipt = Receipt()
+        self._unanswered = 0
+        self._too_large: list[_Keyed] = []
+        self._error: KafkaError | None = None
+        self._has_small_batches = False
+
+    def open(self, context: Context) -> None:
+        self._context = context
+        self._connect(SETTINGS)
+
+    def encoder(self) -> Callable[[Batch], Records]:
+        return partial(_encode, self._cluster.options.key)
+
+    def write(self, parcel: Parcel[Records]) -> Receipt:
+        messages = self._messages(Parcel(parcel.payload.bodies, parcel.origin, parcel.rows))
+        self._send(zip(messages, parcel.payload.keys or repeat(None), strict=False))
+        self._poll(0)
+        return self.flush() if self._too_large else self._take_receipt()
+
+    def flush(self) -> Receipt:
+        self._wait_until_at_most(0)
+        if self._too_large and not self._has_small_batches:
+            self._has_small_batches = True
+            self._context.notify(
+                f"{self.name}: the broker refused a batch for its size; "
+                "its records are sent again in smaller ones, perhaps after later records"
+            )
+            self._cluster.tuning.pop("batch.size", None)
+            self._connect(SETTINGS | {"batch.size": SMALL_BATCH})
+        self._find_the_too_large()
+        return self._take_receipt()
+
+    def checkpoint(self) -> Any:
+        return self._messages.state()
+
+    def resume(self, context: Context, state: Any) -> bool:
+        self._messages.carry_on(state)
+        return super().resume(context, state)
+
+    def commit(self) -> None:
+        self._producer = None
+
+    def abort(self) -> Receipt:
+        producer, self._producer = self._producer, None
+        if producer is not None:
+            with suppress(KafkaException):
+                producer.purge(in_flight=False, blocking=False)
+                producer.flush(LAST_CONFIRMS)
+                producer.purge(blocking=False)
+                producer.poll(0)
+        return self._take_receipt()
+
+    def _connect(self, settings: dict[str, Any]) -> None:
+        self._producer = self._cluster.client(Producer, settings)
+        self._cluster.partitions(self._producer, self._context)
+
+    def _send(self, messages: Iterable[_Keyed]) -> None:
+        assert self._producer is not None
+        produce, topic, on_report = self._producer.produce, self._cluster.topic, self._on_report
+        for keyed in messages:
+            message, key = keyed
+            headers: Any = [(ID_HEADER, message.id)]
+            if table := message.origin.table:
+                headers.append(("table", table))
+            while True:
+                try:
+                    produce(topic, message.body, key, on_delivery=partial(on_report, keyed), headers=headers)
+                    self._unanswered += 1
+                except BufferError:
+                    if self._unanswered:
+                        self._wait_until_at_most(self._unanswered // 2)
+                        continue
+                    self._refuse(message, "larger than queue.buffering.max.kbytes")
+                except KafkaException as error:
+                    if error.args[0].code() not in _TOO_LARGE:
+                        self._poll(0)  # which raises the cause of a fatal error
+                        raise self._cluster.failure(error.args[0]) from None
+                    limit = int(self._cluster.tuning.get("message.max.bytes", 1_000_000))
+                    self._refuse(message, f"larger than the {limit:,} bytes of message.max.bytes")
+                break
+
+    def _on_report(self, keyed: _Keyed, error: KafkaError | None, _: object) -> None:
+        self._unanswered -= 1
+        if error is None:
+            self._receipt.confirmed[keyed[0].origin.table] += 1
+        elif error.code() in _TOO_LARGE:
+            self._too_large.append(keyed)
+        elif self._error is None:
+            self._error = error
+
+    def _find_the_too_large(self) -> None:
+        """The broker refuses a whole batch, so only a message that is refused by itself is to blame."""
+        refused, self._too_large = self._too_large, []
+        middle = len(refused) // 2
+        for half in filter(None, (refused[:middle], refused[middle:])):
+            self._send(half)
+            self._wait_until_at_most(0)
+            if len(half) == 1 and self._too_large:
+                self._refuse(self._too_large.pop()[0], "larger than the topic's max.message.bytes")
+            self._find_the_too_large()
+
+    def _refuse(self, message: Message, reason: str) -> None:
+        fault = Fault(reason, detail=f"{len(message.body):,} bytes")
+        self._receipt.refused.append(message.origin.reject(message.row, fault))
+
+    def _wait_until_at_most(self, count: int) -> None:
+        patience = Patience(self.name, self._context)
+        while self._unanswered > count:
+            patience.call(self._wait_for_a_report)
+            patience.progress()
+
+    def _wait_for_a_report(self) -> None:
+        before, until = self._unanswered, time.monotonic() + min(QUIET, self._context.timeout / 4)
+        while self._unanswered == before:
+            if time.monotonic() > until:
+                raise self._cluster.silence()
+            with interruptible():
+                pass
+            self._poll(0.05)
+        self._cluster.recovered()
+
+    def _poll(self, seconds: float) -> None:
+        """Takes the delivery reports that have come. While `flush` waits, no message lingers for a batch."""
+        assert self._producer is not None
+        try:
+            self._producer.flush(seconds) if seconds else self._producer.poll(0)
+        except KafkaException as error:
+            self._error = error.args[0]
+        if self._error is not None:
+            raise self._cluster.failure(self._error)
+
+    def _take_receipt(self) -> Receipt:
+        receipt, self._receipt = self._receipt, Receipt()
+        return receipt
+
+
+def _encode(field: str | None, batch: Batch) -> Records:
+    if field is None:
+        return Records(batch.messages())
+    fault = Fault("is the message's key, so it needs a text or a number", field)
+    values = [record.get(field) for record in batch.dicts()]
+    batch.reject({at: fault for at, value in enumerate(values) if isinstance(value, dict | list | None)})
+    bodies = batch.messages()
+    return Records(bodies, [_key(record[field]) for record in batch.dicts()])
+
+
+def _key(value: Any) -> bytes:
+    """7 and "7" are one key, whether they came from JSON or CSV."""
+    return value.encode() if isinstance(value, str) else json.encode(value).strip(b'"')
