@@ -5,7 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar
+from copy import copy
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, Self, TypeVar
 
 from msgspec import Struct, field
 
@@ -108,6 +109,10 @@ class Source(ABC):
         """After `open`: anything that changes when its records may have. None if there is no telling."""
         return None
 
+    def reads(self, url: str) -> bool:
+        """After `open`: whether an output at this URL would replace some of it. For files, see `paths`."""
+        return False
+
     @abstractmethod
     def chunks(self) -> Iterator[Chunk | None]:
         """Chunks in order. None says that the source is waiting, so what came before should be delivered."""
@@ -186,6 +191,36 @@ class Step(ABC):
 
     def account(self, report: Report) -> None:  # noqa: B027
         """After `finish`: it may add to the report's findings and charts, which count, and name no value."""
+
+    # On a cluster, each worker prepares what `portable` gave. A shallow copy of that is `reset` for each
+    # unit of the input. The step itself is never prepared: it is `reset`, merges the tallies, and finishes.
+
+    def obstacle(self) -> str | None:
+        """Why it cannot run on a cluster, and what to do."""
+        return None if self.parallel else "may keep state: if it keeps none, mark it parallel"
+
+    def portable(self) -> Self:
+        """A copy for another machine. Its `paths` are those that `prepare` will read there."""
+        twin = copy(self)
+        twin.paths = ()
+        return twin
+
+    def lesson(self) -> Any:
+        """What `study` has taught it."""
+        return None
+
+    def adopt(self, lesson: Any) -> None:  # noqa: B027
+        """In place of `study`."""
+
+    def reset(self) -> None:  # noqa: B027
+        """Count from nothing, in new objects."""
+
+    def tally(self) -> Any:
+        """What `finish` and `account` need to know of the records since `reset`."""
+        return None
+
+    def merge(self, tally: Any) -> None:  # noqa: B027
+        """Tallies come in the order of the input."""
 
 
 class Parcel(Struct, Generic[Payload]):

@@ -38,6 +38,14 @@ class ColumnProfile:
             self.counts.update(dict(texts.value_counts().head(MOST_VALUES + 1).iter_rows()))
             self.counts = self.counts if len(self.counts) <= MOST_VALUES else None
 
+    def merge(self, other: "ColumnProfile") -> None:
+        self.filled += other.filled
+        self.types |= other.types
+        self._bounds = [*self._bounds, *other.bounds]
+        self._bounds = self.bounds
+        counts = None if self.counts is None or other.counts is None else self.counts + other.counts
+        self.counts = counts if counts is not None and len(counts) <= MOST_VALUES else None
+
     @property
     def bounds(self) -> list[Any]:
         """The least and the greatest, where values can be compared."""
@@ -58,8 +66,23 @@ class Profile(Step):
 
     def __init__(self, shows_values: bool = True) -> None:
         self.shows_values = shows_values
+        self.reset()
+
+    def obstacle(self) -> None:
+        return None
+
+    def reset(self) -> None:
         self.records = 0
         self.columns: dict[str, ColumnProfile] = {}
+
+    def tally(self) -> Any:
+        return self.records, self.columns
+
+    def merge(self, tally: Any) -> None:
+        self.records += tally[0]
+        for name, column in tally[1].items():
+            if name in self.columns or len(self.columns) < MOST_COLUMNS:
+                self.columns.setdefault(name, ColumnProfile()).merge(column)
 
     def process(self, batch: Batch) -> Batch:
         batch.settle()

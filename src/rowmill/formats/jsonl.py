@@ -110,6 +110,10 @@ class JsonLinesReader(Reader):
             return self._from_stream(data.name, blocks or self.text_blocks(data))
         return self._from_file(data, data.plain_file)
 
+    def between(self, name: str, blocks: Iterable[bytes], position: int) -> Iterator[Chunk | None]:
+        """`blocks` are some whole lines of a plain file, which begin at the offset `position`."""
+        return self._from_stream(name, blocks, position)
+
     def _from_file(self, data: Input, path: str) -> Iterator[Chunk | None]:
         with os_errors(f"read {data.name}"), open(path, "rb") as file:
             if _ends_lines_with_cr(file.read(BLOCK)):

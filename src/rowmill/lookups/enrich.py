@@ -2,19 +2,19 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import polars as pl
 from msgspec import Meta
 
 from rowmill.core import columns, frames
-from rowmill.core.batch import Batch
+from rowmill.core.batch import Batch, Origin
 from rowmill.core.document import Setting
 from rowmill.core.errors import RowmillError, UsageError, suggestion
 from rowmill.core.names import match_names
 from rowmill.core.options import Options, parse_options
 from rowmill.core.protocols import Public, Step
-from rowmill.core.reject import Fault
+from rowmill.core.reject import Fault, Layout
 from rowmill.core.values import quoted, text_of
 from rowmill.engine.pipeline import Pipeline, run_quietly
 from rowmill.lookups.index import KeyIndex
@@ -66,6 +66,7 @@ class Enrich(FieldStep):
             raise UsageError("on-miss: default and the default values go together", "on-miss")
         self._options = options
         self.paths = [options.file] if options.file else []
+        self._carried: tuple[Shape, dict[str, pl.Series]] | None = None
 
     def version(self) -> object:
         return version_of_lookup(self._options.lookup) if self._options.lookup else super().version()
@@ -76,6 +77,25 @@ class Enrich(FieldStep):
     def recall(self, memory: Any) -> None:
         seen, self._misses, self._records = memory
         super().recall(seen)
+
+    def portable(self) -> Self:
+        """It takes its table along, as workers may have another version of the lookup, or none."""
+        twin = super().portable()
+        twin._carried = self._table()
+        return twin
+
+    def reset(self) -> None:
+        super().reset()
+        self._misses = self._records = 0
+        self._last: Batch | None = None
+
+    def tally(self) -> Any:
+        return super().tally(), self._misses, self._records
+
+    def merge(self, tally: Any) -> None:
+        super().merge(tally[0])
+        self._misses, self._records = self._misses + tally[1], self._records + tally[2]
+        self._last = Batch(Origin(self.label, Layout("jsonl"), [], 0), [], dicts=[])
 
     @classmethod
     def from_file(cls, setting: Setting) -> "Enrich":
@@ -88,7 +108,7 @@ class Enrich(FieldStep):
     def prepare(self) -> None:
         super().prepare()
         chosen = self._options
-        shape, table = self._table()
+        shape, table = self._carried or self._table()
         wanted = shape.key_first[1:] if chosen.columns is None else chosen.columns
         found = self._spellings(wanted, list(table))
         defaults = {
@@ -106,8 +126,6 @@ class Enrich(FieldStep):
             self._columns[chosen.prefix + name] = pl.concat([table[spelling], for_a_miss], rechunk=True)
         self._index = KeyIndex(self.label, table[shape.key], shape.types[shape.key], chosen.ignore_case)
         self._size = len(table[shape.key])
-        self._misses = self._records = 0
-        self._last: Batch | None = None
 
     def process(self, batch: Batch) -> Batch:
         (on,) = self.find(batch).values()

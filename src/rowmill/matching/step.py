@@ -6,14 +6,16 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from rowmill.core import columns, frames
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, UsageError, suggestion
+from rowmill.core.location import Location
 from rowmill.core.names import folded
 from rowmill.core.options import parse_options
 from rowmill.core.protocols import Step
@@ -70,7 +72,45 @@ class Match(Step):
         self._matcher = Matcher(reference, self._corrections, options.match_logic, options.threshold)
         self._attributes = [name for name in reference.fields if name != reference.id_column]
         self._has_learnt = False
+        self.reset()
+
+    def obstacle(self) -> str | None:
+        if self._explain is not None:
+            return "cannot bring --explain back from the workers: ask for that in a run of its own"
+        if self.paths and Location(self.paths[0]).scheme in ("stdio", "lookup"):
+            return "has a reference that only this machine can read: give it a file that workers share"
+        return None
+
+    def portable(self) -> Self:
+        twin = super().portable()
+        for location in map(Location, self.paths):
+            twin.paths = [os.path.realpath(location.path)] if location.scheme == "file" else []
+            twin._options = structs.replace(self._options, reference=[*twin.paths, location.text][0])
+        return twin
+
+    def lesson(self) -> Any:
+        return self._matcher.weights, self._matcher.used, self._matcher.unused
+
+    def adopt(self, lesson: Any) -> None:
+        self.study([])
+        self._matcher.weights, self._matcher.used, self._matcher.unused = lesson
+
+    def reset(self) -> None:
         self._statuses, self._bands = Counter[int](), np.zeros(len(_BANDS) - 1, int)
+        self._used: tuple[dict[str, str], dict[str, str]] = {}, {}
+        self._unused: dict[str, None] = {}
+
+    def tally(self) -> Any:
+        return self._statuses, self._bands, self._used, self._unused
+
+    def merge(self, tally: Any) -> None:
+        self._statuses.update(tally[0])
+        self._bands += tally[1]
+        self._note_columns(*tally[2:])
+
+    def _note_columns(self, used: Sequence[dict[str, str]], unused: dict[str, None]) -> None:
+        self._used = self._used[0] | used[0], self._used[1] | used[1]
+        self._unused |= unused
 
     def remember(self) -> Any:
         return [list(self._statuses.items()), self._bands.tolist()]
@@ -88,6 +128,7 @@ class Match(Step):
                 f"--field: neither file has a column {column}: {suggestion(column, known)}", "fields"
             )
         self._matcher.learn(texts, sum(map(len, sample)))
+        self._note_columns(self._matcher.used, self._matcher.unused)
         self._has_learnt = True
 
     def process(self, batch: Batch) -> Batch:
@@ -106,6 +147,7 @@ class Match(Step):
             parts.append(self._rows(scored, start))
             start += scored.contacts.size
         rows = pl.concat(parts)
+        self._note_columns(self._matcher.used, self._matcher.unused)
         self._statuses.update(dict(rows["status"].value_counts().iter_rows()))
         self._add(batch, rows["row"].to_numpy(), dict(zip(added, self._columns(rows), strict=True)))
         return batch
@@ -190,8 +232,8 @@ class Match(Step):
 
     def account(self, report: Report) -> None:
         counts = {name: self._statuses[number] for number, name in enumerate(STATUSES)}
-        ours, theirs = self._matcher.used
-        unused = [name for name in self._matcher.unused if name not in ours]
+        ours, theirs = self._used
+        unused = [name for name in self._unused if name not in ours]
         report.findings += [
             ", ".join(f"{count:,} {name}" for name, count in counts.items() if count or name == "matched"),
             *([f"contacts: {shown(ours)}", f"reference: {shown(theirs)}"] if ours else ()),

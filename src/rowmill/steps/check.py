@@ -50,6 +50,12 @@ class Check(Step):
         schema = parse_schema(inner.document, inner.value, inner.path) if inline else inner.file()
         return cls(schema, extra_columns=chosen.extra_columns, allow_missing=chosen.allow_missing)
 
+    def obstacle(self) -> str | None:
+        if not self._keys:
+            return None
+        names = ", ".join(dict.fromkeys(name for key in self._keys for name in key))
+        return f"must see every record to keep {names} unique: take primaryKey and unique out of its schema"
+
     def prepare(self) -> None:
         self._checkers = [Checker(field) for field in self.schema.fields]
         self._unique = UniqueKeys(self._keys) if self._keys else None

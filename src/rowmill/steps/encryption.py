@@ -78,6 +78,22 @@ class _CipherStep(Step):
     def recall(self, memory: Any) -> None:
         self._unseen = {source: list(map(tuple, unseen)) for source, unseen in memory.items()}
 
+    def obstacle(self) -> None:
+        return None
+
+    def adopt(self, lesson: Any) -> None:
+        self._studied = True
+
+    def reset(self) -> None:
+        self._unseen = {}
+
+    def tally(self) -> Any:
+        return self._unseen
+
+    def merge(self, tally: Any) -> None:
+        for source, unseen in tally.items():
+            self._unseen[source] = [field for field in self._unseen.get(source, unseen) if field in unseen]
+
     def ends_sample(self, batch: Batch) -> bool:
         self._look_at(batch)
         return any(not unseen for unseen in self._unseen.values())

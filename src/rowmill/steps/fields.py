@@ -29,8 +29,21 @@ class FieldStep(Step):
         self._names = list(names)
 
     def prepare(self) -> None:
+        self.reset()
+
+    def obstacle(self) -> None:
+        return None
+
+    def reset(self) -> None:
         self._seen: set[str] = set()
         self._others: list[str] | None = None
+
+    def tally(self) -> Any:
+        return self._seen, self._others
+
+    def merge(self, tally: Any) -> None:
+        self._seen |= tally[0]
+        self._others = tally[1] or self._others
 
     def remember(self) -> Any:
         return sorted(self._seen)

@@ -70,6 +70,7 @@ class ModuleFunction:
 
     def __init__(self, reference: str, folder: str, setup: Snippet | None, params: dict[str, Any]) -> None:
         self._reference, self._folder, self._setup, self._params = reference, folder, setup, params
+        self._whole_folder = os.path.abspath(folder)
         if setup:
             setup.compiled()
         self._found: Callable[..., Any] | None = self._find()
@@ -92,13 +93,13 @@ class ModuleFunction:
         module, _, name = self._reference.rpartition(":" if ":" in self._reference else ".")
         if not module:
             raise UsageError(f"function is MODULE:NAME or FILE.py:NAME; not {self._reference}")
-        if (folder := os.path.abspath(self._folder)) not in sys.path:
-            sys.path.insert(0, folder)
+        if self._whole_folder not in sys.path:
+            sys.path.insert(0, self._whole_folder)
+        # A cluster's worker has a working folder of its own.
+        folder = self._folder if os.path.abspath(self._folder) == self._whole_folder else self._whole_folder
         try:
             is_file = module.endswith(".py")
-            names = (
-                runpy.run_path(os.path.join(self._folder, module)) if is_file else vars(import_module(module))
-            )
+            names = runpy.run_path(os.path.join(folder, module)) if is_file else vars(import_module(module))
         except (Exception, SystemExit) as error:
             raise UsageError(f"cannot load {module}: {error!r}", traceback=user_traceback(error)) from error
         functions = {key: value for key, value in names.items() if callable(value)}
