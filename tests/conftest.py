@@ -81,6 +81,13 @@ def moto(_moto, monkeypatch):
 
 
 @pytest.fixture
+def bucket(moto):
+    from tests.support.s3 import MotoBucket
+
+    return MotoBucket(moto.url, f"b{uuid.uuid4().hex[:12]}")
+
+
+@pytest.fixture
 def kafka():
     from tests.support.kafka import Kafka
 

@@ -29,12 +29,13 @@ from rowmill.formats.base import ReadOptions
 from rowmill.formats.jsonl import decode_lines
 from rowmill.lookups.devo import api_sink
 from tests.support import logs
+from tests.support.compressed import zstd
 from tests.support.declared import BAD, Declaring, table
 from tests.support.running import balances, files, joined, write
 from tests.support.web import http_server
 
 FILES = ["out.jsonl", "out.jsonl.gz", "out.json", "out.csv", "out.tsv", "out.parquet", "out.xlsx", "out/"]
-FILES += ["out.votable"]
+FILES += ["out.votable", "out.jsonl.zst"]
 DESTINATIONS = [
     *FILES,
     "standard_output",
@@ -42,6 +43,8 @@ DESTINATIONS = [
     "kafka_topic",
     "sqs_queue",
     "sqs_fifo_queue",
+    "s3_object",
+    "s3_folder",
     "sqlite_table",
     "postgres_table",
     "local_lookup",
@@ -83,7 +86,8 @@ def read_file(name):
     data = Path(name, "part-0.jsonl" * name.endswith("/")).read_bytes()
     if name.endswith("json"):
         return json.loads(data)
-    return parsed((gzip.decompress(data) if name.endswith("gz") else data).splitlines())
+    unpack = {".gz": gzip.decompress, ".zst": zstd.decompress}.get(Path(name).suffix, bytes)
+    return parsed(unpack(data).splitlines())
 
 
 def read_table(query):
@@ -129,6 +133,18 @@ def sqs_queue(moto, queue):
 def sqs_fifo_queue(moto, queue):
     url = moto.create(f"{queue}.fifo", FifoQueue="true")
     return destination(f"sqs://lookup?queue-name={queue}.fifo", lambda: parsed(moto.bodies(url)))
+
+
+@pytest.fixture
+def s3_object(bucket):
+    return destination(
+        bucket.url("out.jsonl"), lambda: parsed(bucket.all().get("out.jsonl", b"").splitlines())
+    )
+
+
+@pytest.fixture
+def s3_folder(bucket):
+    return destination(bucket.url("out/"), lambda: parsed(b"".join(bucket.all().values()).splitlines()))
 
 
 @pytest.fixture

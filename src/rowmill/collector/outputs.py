@@ -26,7 +26,7 @@ def sink_for(output: str, output_format: str | None, part: str) -> Sink[Any]:
         raise UsageError(
             f"the server cannot deliver to {location}: name a folder, a file, a table or a queue"
         )
-    options: dict[str, Any] = {"part": part} if location.scheme == "file" else {}
+    options: dict[str, Any] = {"part": part} if location.holds_files else {}
     if options and _is_folder(location.path):
         options["max_partitions"] = sys.maxsize  # clients' clocks must not be able to hold a segment up
     sink = log_sink(output, output_format, **options)
@@ -53,7 +53,7 @@ def anchored(output: str) -> str:
     elif location.scheme == "sqlite" and not location.host and location.path[1:] not in ("", ":memory:"):
         if not os.path.isabs(path := location.path[1:]):
             text = f"sqlite:///{quote(os.path.abspath(path))}?{location.url.query}"
-    elif location.is_url:
+    elif location.is_url and not location.holds_files:
         text = _FILE_IN_QUERY.sub(_absolute_parameter, text)
     if location.text == output:
         return text

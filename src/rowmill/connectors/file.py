@@ -4,6 +4,7 @@ import glob
 import io
 import os
 import re
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -13,7 +14,7 @@ from typing import Annotated, Any, BinaryIO, Literal, cast
 from msgspec import Meta, structs
 
 from rowmill.connectors.file_output import FileOutput
-from rowmill.connectors.stream import GZIP_MAGIC, Stream
+from rowmill.connectors.stream import Stream
 from rowmill.core import registry
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, UsageError, os_errors
@@ -22,6 +23,7 @@ from rowmill.core.location import Location, readable
 from rowmill.core.options import Options, parse_options
 from rowmill.core.protocols import Chunk, Context, Parcel, Receipt, Sink, Source
 from rowmill.formats.base import ReadOptions, Writer, format_of
+from rowmill.formats.compression import BY_NAME, GZIP, HEAD, Compression, by_ending, by_head, plain_name
 
 REJECT_FILE = re.compile(r".*\.rejects(\.\d+)?\.jsonl", re.DOTALL)
 
@@ -47,7 +49,8 @@ class FileSource(Source):
         self._context = structs.replace(context, one_input=context.one_input and len(self.paths) == 1)
         self._streams = [self._stream(path) for path in self.paths]
         for path in self.paths:
-            self._require_format(path)
+            if not is_special(path):
+                require_format(path, self._options, context)
         if all(map(os.path.isfile, self.paths)):
             self.size = sum(map(os.path.getsize, self.paths))
 
@@ -72,65 +75,100 @@ class FileSource(Source):
             raise RowmillError(f"no file matches {self.name}")
         return paths
 
-    def _require_format(self, path: str) -> None:
-        if not (self._options.format or format_of(path) or self._context.text_format or is_special(path)):
-            known = ", ".join(registry.built_in("reader"))
-            raise UsageError(f"the name {readable(path)} does not tell its format: pass --format ({known})")
-
     def _stream(self, path: str) -> Stream:
         name, open_raw = readable(path), partial(io.FileIO, path)
         if os.path.exists(path) and not os.path.isfile(path):
             return Stream(name, open_raw, waits=True)
         with os_errors(f"read {name}"), open(path, "rb") as file:
-            head = file.read(2)
-        if head != GZIP_MAGIC and (path.lower().endswith(".gz") if self._gzip is None else self._gzip):
-            raise RowmillError(f"{name} should be gzip, but has no gzip header: get it again, or rename it")
+            head = file.read(HEAD)
+        if must_be := {None: by_ending(path), True: GZIP, False: None}[self._gzip]:
+            must_be.require(name, head)
         # Another process may have another working folder, and its own /dev/stdin.
         real = os.path.realpath(path)
-        plain = head != GZIP_MAGIC and os.path.isfile(real) and os.path.getsize(real) > 0
+        plain = not by_head(head) and os.path.isfile(real) and os.path.getsize(real) > 0
         return Stream(name, open_raw, waits=False, plain_file=real if plain else None)
 
 
 class FileSinkOptions(Options, frozen=True):
     format: Annotated[str | None, Meta(description="The output's format, if its name does not tell.")] = None
     compression: Annotated[
-        Literal["gzip", "none"] | None, Meta(description="Default: gzip if the name ends in .gz.")
+        Literal["gzip", "zstd", "none"] | None, Meta(description="Default: as the name ends, .gz or .zst.")
     ] = None
 
+    def compression_of(self, name: str = "") -> Compression | None:
+        return BY_NAME.get(self.compression) if self.compression else by_ending(name)
 
-class FileSink(Sink[Any]):
-    """A file that appears whole, under its name, only when the run succeeds."""
+
+class OneFileSink(Sink[Any]):
+    """Records in one format and compression, wherever the bytes go. `open` sets `_output`."""
 
     Options = FileSinkOptions
 
-    def __init__(self, location: Location, *, part: str | None = None, **options: Any) -> None:
+    def __init__(self, name: str, path: str, part: str | None, options: dict[str, Any]) -> None:
         """A `part` is one of a series: `out.csv` becomes `out-PART.csv`, made only if it has records."""
-        self.name = str(location)
-        self._path = _path_of(location) if part is None else _with_part(_path_of(location), part)
+        self.name = name
         self._wanted = part is None
-        chosen = parse_options(FileSinkOptions, options, self.name)
-        self.atomic = not is_special(self._path)
-        self.rolls, self.transient = self.atomic, not self.atomic
-        self.path = self._path if self.atomic else None
-        format = chosen.format or format_of(self._path) or (None if self.atomic else "jsonl")
-        self.format = format
+        chosen = parse_options(FileSinkOptions, options, name)
+        format = self.format = chosen.format or format_of(path) or (None if self.atomic else "jsonl")
         if format is None:
             known = ", ".join(f".{name}" for name in registry.built_in("writer"))
             raise UsageError(
-                f"the name {self.name} does not tell the output's format: end it in {known}, "
-                "or in / for a folder"
+                f"the name {name} does not tell the output's format: end it in {known}, or in / for a folder"
             )
-        self._gzip = (
-            chosen.compression == "gzip" if chosen.compression else self._path.lower().endswith(".gz")
-        )
-        writer = self._writer = writer_for(format, self._gzip)
+        self._compression = chosen.compression_of(path)
+        self._form = [format, self._compression and self._compression.name]
+        writer = self._writer = writer_for(format, self._compression)
         self.tabular, self.typed, self.refuses = writer.tabular, writer.typed, writer.refuses
-        self._line_a_record = format == "jsonl" and not self._gzip
-        self._table: str | None = None
-        self._begun = False
-        self._file: WholeFile | DirectFile | None = None
-        self._output: FileOutput | None = None
         self.holds_params = writer.holds_params
+        self._begun = False
+        self._output: FileOutput | None = None
+
+    def encoder(self) -> Callable[[Batch], Any]:
+        return self._writer.encoder()
+
+    def write(self, parcel: Parcel[Any]) -> Receipt:
+        assert self._output is not None
+        self._wanted |= bool(parcel.rows)
+        self._output.write(parcel.payload)
+        return Receipt.for_all(parcel)
+
+    def checkpoint(self) -> Any:
+        if not (self._output and self.atomic and self._writer.appends):
+            return None
+        with os_errors(f"write {self.name}"):
+            self._begun |= self._output.end_stream()
+            state = self._sync()
+            self._output.begin_stream()
+        return [*state, *self._form] if self._begun else None
+
+    def resume(self, context: Context, state: Any) -> bool:
+        if state[-2:] != self._form or not self._reopen(context, state[:-2]):
+            return False
+        self._writer.carry_on()
+        self._begun = True
+        return True
+
+    @abstractmethod
+    def _sync(self) -> list[Any]:
+        """Make the bytes so far durable, and give what `_reopen` needs."""
+
+    @abstractmethod
+    def _reopen(self, context: Context, state: list[Any]) -> bool:
+        """In place of `open`, if those bytes are still there."""
+
+
+class FileSink(OneFileSink):
+    """A file that appears whole, under its name, only when the run succeeds."""
+
+    def __init__(self, location: Location, *, part: str | None = None, **options: Any) -> None:
+        self._path = with_part(_path_of(location), part)
+        self.atomic = not is_special(self._path)
+        self.rolls, self.transient = self.atomic, not self.atomic
+        self.path = self._path if self.atomic else None
+        super().__init__(str(location), self._path, part, options)
+        self._line_a_record = self.format == "jsonl" and not self._compression
+        self._table: str | None = None
+        self._file: WholeFile | DirectFile | None = None
 
     def open(self, context: Context) -> None:
         self._open(context, None)
@@ -144,26 +182,19 @@ class FileSink(Sink[Any]):
             )
             out = file.file if isinstance(file, WholeFile) else cast(BinaryIO, file)
             self.temporary = file.temporary if isinstance(file, WholeFile) else None
-            self._output = FileOutput(out, self._writer, self._gzip, context)
+            self._output = FileOutput(out, self._writer, self._compression, context)
 
-    def checkpoint(self) -> Any:
-        if not (self._output and isinstance(self._file, WholeFile) and self._writer.appends):
-            return None
-        with os_errors(f"write {self.name}"):
-            self._begun |= self._output.end_stream()
-            size = self._file.sync()
-            self._output.begin_stream()
+    def _sync(self) -> list[Any]:
+        assert isinstance(self._file, WholeFile)
+        size = self._file.sync()
         sync_folder(self._file.temporary)
-        return [self.temporary, size, self.format, self._gzip] if self._begun else None
+        return [self.temporary, size]
 
-    def resume(self, context: Context, state: Any) -> bool:
-        temporary, size, *form = state
-        if form != [self.format, self._gzip] or (version_of(temporary) or [0])[0] < size:
-            return False
-        self._open(context, (temporary, size))
-        self._writer.carry_on()
-        self._begun = True
-        return True
+    def _reopen(self, context: Context, state: list[Any]) -> bool:
+        temporary, size = state
+        if is_there := (version_of(temporary) or [0])[0] >= size:
+            self._open(context, (temporary, size))
+        return bool(is_there)
 
     def suspend(self) -> Receipt:
         assert self._output and isinstance(self._file, WholeFile)
@@ -172,18 +203,13 @@ class FileSink(Sink[Any]):
             self._file.file.close()
         return Receipt()
 
-    def encoder(self) -> Callable[[Batch], Any]:
-        return self._writer.encoder()
-
     def write(self, parcel: Parcel[Any]) -> Receipt:
-        assert self._output is not None
         self._table = parcel.origin.table
-        self._wanted |= bool(parcel.rows)
         with os_errors(f"write {self.name}"):
-            self._output.write(parcel.payload)
+            receipt = super().write(parcel)
             if isinstance(self._file, WholeFile):
                 self._file.write_back()
-        return Receipt.for_all(parcel)
+        return receipt
 
     def seal(self) -> None:
         assert self._output is not None
@@ -209,9 +235,15 @@ class FileSink(Sink[Any]):
         return Receipt()
 
 
-def writer_for(format: str, gzip: bool) -> Writer:
-    if gzip and format in ("parquet", "xlsx"):
-        raise UsageError(f"{format} is compressed already: leave out .gz")
+def require_format(name: str, options: ReadOptions, context: Context) -> None:
+    if not (options.format or format_of(name) or context.text_format):
+        known = ", ".join(registry.built_in("reader"))
+        raise UsageError(f"the name {readable(name)} does not tell its format: pass --format ({known})")
+
+
+def writer_for(format: str, compression: Compression | None) -> Writer:
+    if compression and format in ("parquet", "xlsx"):
+        raise UsageError(f"{format} is compressed already: leave out {compression.ending}")
     writer: Writer = registry.find("writer", format)()
     return writer
 
@@ -222,9 +254,9 @@ def _path_of(location: Location) -> str:
     return location.path
 
 
-def _with_part(path: str, part: str) -> str:
-    stem = os.path.splitext(path[:-3] if path.lower().endswith(".gz") else path)[0]
-    return f"{stem}-{part}{path[len(stem) :]}"
+def with_part(path: str, part: str | None) -> str:
+    stem = os.path.splitext(plain_name(path))[0]
+    return path if part is None else f"{stem}-{part}{path[len(stem) :]}"
 
 
 def _glob_inside(folder: str) -> str:

@@ -1,20 +1,23 @@
-"""One file being written in one format, plain or gzip."""
+"""One file being written in one format, plain or compressed."""
 
 from contextlib import suppress
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 from rowmill.core.interrupts import Stop
 from rowmill.core.protocols import Context
 from rowmill.formats.base import Writer
+from rowmill.formats.compression import Compression
 
 
 class FileOutput:
     """The caller opens and closes `file`."""
 
-    def __init__(self, file: BinaryIO, writer: Writer, gzip: bool, context: Context) -> None:
+    def __init__(
+        self, file: BinaryIO, writer: Writer, compression: Compression | None, context: Context
+    ) -> None:
         self._file = file
         self._writer = writer
-        self._gzip = gzip
+        self._compression = compression
         self._out = self._new_stream()
         writer.start(self._out, context)
 
@@ -43,8 +46,4 @@ class FileOutput:
                 self._out.close()
 
     def _new_stream(self) -> BinaryIO:
-        if not self._gzip:
-            return self._file
-        from zlib_ng.gzip_ng import GzipNGFile
-
-        return cast(BinaryIO, GzipNGFile("", "wb", 6, self._file, mtime=0))  # type: ignore[no-untyped-call]
+        return self._compression.writing(self._file) if self._compression else self._file

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, BinaryIO
 
 from msgspec import Meta
 
@@ -15,7 +15,7 @@ from rowmill.connectors.file_output import FileOutput
 from rowmill.core import columns, frames, values
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, os_errors, suggestion
-from rowmill.core.files import require_folder, sync_folder
+from rowmill.core.files import require_folder, sync_folder, temporary_beside
 from rowmill.core.interrupts import interruptible
 from rowmill.core.location import Location
 from rowmill.core.names import match_names, safe_name
@@ -24,7 +24,7 @@ from rowmill.core.protocols import Context, Parcel, Receipt, Sink
 from rowmill.core.spool import Spool
 
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_OWN_FILE = re.compile(r"part-[0-9]+\.[a-z0-9.]+")
+OWN_FILE = re.compile(r"part-[0-9]+\.[a-z0-9.]+")
 
 Payload = tuple[dict[str, Any], set[str]]
 """What was encoded for each subfolder, and which of the fields the batch had."""
@@ -35,45 +35,32 @@ class FolderOptions(FileSinkOptions, frozen=True):
     max_partitions: Annotated[int, Meta(ge=1, description="More are refused. Default: 10,000.")] = 10_000
 
 
-class FolderSink(Sink[Payload]):
-    """Records wait in a temporary file, so that only one output is open at a time."""
+class PartitionedSink(Sink[Payload]):
+    """Records wait in a temporary file until `seal`, so that only one output is open at a time."""
 
     Options = FolderOptions
     atomic = rolls = True
     gains_from_workers = False
+    _context: Context
 
-    def __init__(self, location: Location, *, part: str | None = None, **options: Any) -> None:
+    def __init__(self, location: Location, part: str | None, options: dict[str, Any]) -> None:
         """A `part` is added to the folder as files named `part-PART`, one by one, replacing only those."""
         self._part = part
-        self.path = location.path.rstrip("/") or "/"
         self.name = f"{str(location).rstrip('/')}/"
         chosen = self._options = parse_options(FolderOptions, options, self.name)
         self._fields = (
             chosen.partition_by.split(",") if isinstance(chosen.partition_by, str) else chosen.partition_by
         )
-        self.format, self._gzip = chosen.format or "jsonl", chosen.compression == "gzip"
-        writer = writer_for(self.format, self._gzip)
+        self.format, self._compression = chosen.format or "jsonl", chosen.compression_of()
+        writer = writer_for(self.format, self._compression)
         self.tabular, self.typed, self.refuses = writer.tabular, writer.typed, writer.refuses
-        self._ending = f"{writer.ending or self.format}{'.gz' * self._gzip}"
+        self._ending = (
+            f"{writer.ending or self.format}{self._compression.ending if self._compression else ''}"
+        )
         self._encoder = partial(_partition, self._fields, writer.encoder())
         self._places: dict[str, list[int]] = {}
         self._seen: set[str] = set()
         self._spool = Spool()
-
-    def open(self, context: Context) -> None:
-        self._context, self._real = context, os.path.realpath(str(self.path))
-        if self._part is not None:
-            self._open_part()
-            return
-        self._check_replaceable()
-        parent, base = os.path.split(self._real)
-        temporary = os.path.join(parent, f".{base[:50]}.{os.urandom(4).hex()}.part")
-        require_folder(temporary, self.name)
-        with os_errors(f"write {self.name}"):
-            os.mkdir(temporary)
-            self.temporary = temporary
-            if os.path.isdir(self._real):
-                shutil.copymode(self._real, temporary)
 
     def encoder(self) -> Callable[[Batch], Payload]:
         return self._encoder
@@ -90,9 +77,48 @@ class FolderSink(Sink[Payload]):
             )
         return Receipt.for_all(parcel)
 
-    def seal(self) -> None:
+    def _check_fields(self) -> None:
         if self._places and (unseen := [name for name in self._fields if name not in self._seen]):
             raise RowmillError(f"no record has a field {unseen[0]} to partition {self.name} by")
+
+    def _file_name(self, number: int) -> str:
+        series = "" if self._part is None else f"{self._part}-"
+        return f"part-{series}{number}.{self._ending}"
+
+    def _write_pieces(self, file: BinaryIO, places: list[int]) -> None:
+        output = FileOutput(
+            file, writer_for(self.format, self._compression), self._compression, self._context
+        )
+        try:
+            for place in places:
+                output.write(self._spool.get(place))
+            output.finish()
+        except BaseException:
+            output.abort()
+            raise
+
+
+class FolderSink(PartitionedSink):
+    def __init__(self, location: Location, *, part: str | None = None, **options: Any) -> None:
+        super().__init__(location, part, options)
+        self.path = location.path.rstrip("/") or "/"
+
+    def open(self, context: Context) -> None:
+        self._context, self._real = context, os.path.realpath(str(self.path))
+        if self._part is not None:
+            self._open_part()
+            return
+        self._check_replaceable()
+        temporary = temporary_beside(self._real)
+        require_folder(temporary, self.name)
+        with os_errors(f"write {self.name}"):
+            os.mkdir(temporary)
+            self.temporary = temporary
+            if os.path.isdir(self._real):
+                shutil.copymode(self._real, temporary)
+
+    def seal(self) -> None:
+        self._check_fields()
         with os_errors(f"write {self.name}"), interruptible():
             for folder, places in self._places.items():
                 self._write_file(os.path.join(str(self.temporary), folder), places)
@@ -111,6 +137,14 @@ class FolderSink(Sink[Payload]):
         sync_folder(self._real)
         shutil.rmtree(old, ignore_errors=True)
         self._spool.close()
+
+    def clear(self, temporary: str | None) -> None:
+        """A crash between the commit's two renames has left the folder that was there under another name."""
+        if temporary and not os.path.exists(real := os.path.realpath(str(self.path))):
+            with suppress(OSError):
+                os.rename(f"{temporary}.old", real)
+        super().clear(temporary and f"{temporary}.old")
+        super().clear(temporary)
 
     def abort(self) -> Receipt:
         self._spool.close()
@@ -146,17 +180,9 @@ class FolderSink(Sink[Payload]):
     def _write_file(self, folder: str, places: list[int]) -> None:
         os.makedirs(folder, exist_ok=True)
         # Where file names ignore letter case, two values can share a folder.
-        series = "" if self._part is None else f"{self._part}-"
-        path = os.path.join(folder, f"part-{series}{len(os.listdir(folder))}.{self._ending}")
+        path = os.path.join(folder, self._file_name(len(os.listdir(folder))))
         with open(path, "xb") as file:
-            output = FileOutput(file, writer_for(self.format, self._gzip), self._gzip, self._context)
-            try:
-                for place in places:
-                    output.write(self._spool.get(place))
-                output.finish()
-            except BaseException:
-                output.abort()
-                raise
+            self._write_pieces(file, places)
             file.flush()
             os.fsync(file.fileno())
         sync_folder(path)
@@ -165,7 +191,7 @@ class FolderSink(Sink[Payload]):
         if os.path.isfile(self._real):
             raise RowmillError(f"{self.name} is a file, and the output is a folder")
         names = [name for _, _, names in os.walk(self._real) for name in names]
-        if foreign := [name for name in names if not _OWN_FILE.fullmatch(name)]:
+        if foreign := [name for name in names if not OWN_FILE.fullmatch(name)]:
             raise RowmillError(
                 f"{self.name} holds files that rowmill did not make, such as {foreign[0]}: name another"
             )

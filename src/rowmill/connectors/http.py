@@ -20,13 +20,14 @@ from rowmill.core.options import parse_options
 from rowmill.core.protocols import Chunk, Context, Source
 from rowmill.core.retry import Patience, Transient
 from rowmill.formats.base import BLOCK, ReadOptions
+from rowmill.formats.compression import by_ending
 
 MOST_REDIRECTS = 10
 _PASSING_STATUS = {408, 425, 429, 500, 502, 503, 504}
 
 
 class HttpSource(Source):
-    """One HTTP(S) resource, plain or gzip."""
+    """One HTTP(S) resource, plain or compressed."""
 
     Options = ReadOptions
 
@@ -110,15 +111,15 @@ class Download(io.RawIOBase):
                 raise exceptions.ProtocolError
             if not data and self._response.status == 206 and self.size is None:
                 raise RowmillError(f"{self._location} was resumed, but does not say where it ends. Run again")
-            if not data and not self._received and self._location.path.lower().endswith(".gz"):
-                raise RowmillError(f"{self._location} should be gzip, but is empty")
+            if not data and not self._received and (named := by_ending(self._location.path)):
+                raise RowmillError(f"{self._location} should be {named.name}, but is empty")
             return data
         except exceptions.HTTPError as error:
             self._hang_up()
             raise self._explain(error) from error
 
     def _request(self) -> urllib3.BaseHTTPResponse:
-        # Asking for `identity` keeps offsets meaningful; gzip is recognised by its first bytes instead.
+        # Asking for `identity` keeps offsets meaningful; the first bytes tell the compression instead.
         headers = {"Accept-Encoding": "identity", "User-Agent": f"rowmill/{__version__}"}
         if self._received and self._validator:
             headers |= {"Range": f"bytes={self._received}-", "If-Range": self._validator}

@@ -19,7 +19,7 @@ from rowmill.formats.base import ReadOptions
 
 
 class StdinSource(Source):
-    """Standard input: a pipe or a redirected file, plain or gzip."""
+    """Standard input: a pipe or a redirected file, plain or compressed."""
 
     Options = ReadOptions
     name = "stdin"

@@ -11,26 +11,33 @@ from functools import partial
 from rowmill.core import registry
 from rowmill.core.errors import RowmillError, os_errors
 from rowmill.core.protocols import Chunk, Context
+from rowmill.formats import compression
 from rowmill.formats.base import BLOCK, Reader, ReadOptions, format_of
 
-GZIP_MAGIC = b"\x1f\x8b"
 PAUSE = 0.2
 """Seconds without input after which what came before is delivered."""
 
-_GZIP_LAYERS = 2  # a stored .gz file that a web server compresses again
+_LAYERS = 2  # a stored .gz file that a web server compresses again
 
 
 class Stream:
-    """The `Input` of one file, download or pipe. Whether it is gzip is decided by its first bytes."""
+    """The `Input` of one file, download or pipe. Its first bytes tell how it is compressed."""
 
     def __init__(
-        self, name: str, open_raw: Callable[[], io.RawIOBase], *, waits: bool, plain_file: str | None = None
+        self,
+        name: str,
+        open_raw: Callable[[], io.RawIOBase],
+        *,
+        waits: bool,
+        plain_file: str | None = None,
+        must_be: compression.Compression | None = None,
     ) -> None:
         self.name = name
         self.consumed = 0
         self.plain_file = plain_file
         self._open_raw = open_raw
         self._waits = waits
+        self._must_be = must_be
         self._copy: str | None = None
         """A temporary file, which workers must not read since it may be gone by then."""
 
@@ -71,25 +78,25 @@ class Stream:
 
     def _inflated(self) -> Generator[bytes, None, None]:
         with os_errors(f"read {self.name}"), self._open_raw() as raw:
-            stream = io.BufferedReader(_Counted(raw, self))
-            if stream.peek(2)[:2] in (GZIP_MAGIC, GZIP_MAGIC[:1]):  # a pipe may give one byte first
-                yield from self._gunzipped(stream)
-            else:
-                yield from iter(lambda: stream.read1(BLOCK), b"")
+            counted = _Counted(raw, self)
+            head = counted.head()
+            if self._must_be:
+                self._must_be.require(self.name, head)
+            yield from self._unpacked(io.BufferedReader(counted), head, _LAYERS)
 
-    def _gunzipped(self, stream: io.BufferedIOBase) -> Iterator[bytes]:
-        from zlib_ng import gzip_ng, zlib_ng
-
-        try:
-            for _ in range(_GZIP_LAYERS):
-                stream = gzip_ng.GzipNGFile(fileobj=stream, mode="rb")  # type: ignore[no-untyped-call]
-                if not stream.peek(2).startswith(GZIP_MAGIC):
-                    break
+    def _unpacked(self, stream: io.BufferedReader, head: bytes, layers: int) -> Iterator[bytes]:
+        if not (layers and (packing := compression.by_head(head))):
             yield from iter(lambda: stream.read1(BLOCK), b"")
+            return
+        try:
+            inner = packing.reading(stream)
+            yield from self._unpacked(inner, inner.peek(compression.HEAD), layers - 1)
         except EOFError:
-            raise RowmillError(f"{self.name} is cut short: its gzip data ends early. Get it again") from None
-        except (gzip_ng.BadGzipFile, zlib_ng.error) as error:  # type: ignore[misc]
-            raise RowmillError(f"{self.name} is damaged gzip ({error}). Get it again") from None
+            raise RowmillError(
+                f"{self.name} is cut short: its {packing.name} data ends early. Get it again"
+            ) from None
+        except packing.errors() as error:
+            raise RowmillError(f"{self.name} is damaged {packing.name} ({error}). Get it again") from None
 
 
 def _digest(path: str, options: ReadOptions) -> str:
@@ -107,11 +114,24 @@ class _Counted(io.RawIOBase):
     def __init__(self, raw: io.RawIOBase, stream: Stream) -> None:
         self._raw = raw
         self._stream = stream
+        self._ahead = b""
+
+    def head(self) -> bytes:
+        """Before any read: enough to tell the compression, which a pipe may give a byte at a time."""
+        head = b""
+        while compression.is_undecided(head) and (more := self.read(io.DEFAULT_BUFFER_SIZE)):
+            head += more
+        self._ahead = head
+        return head
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        if self._ahead:
+            data, self._ahead = self._ahead[: len(buffer)], self._ahead[len(buffer) :]
+            buffer[: len(data)] = data
+            return len(data)
         # None means that a parent left the pipe non-blocking; it must not be taken for the end.
         while (count := self._raw.readinto(buffer)) is None:
             import select

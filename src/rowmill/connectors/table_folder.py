@@ -36,9 +36,10 @@ class TableFolderSink(Sink[Any]):
         if location.path.lower().endswith(_DATABASES) and not os.path.isdir(self._folder):
             raise UsageError(f"write sqlite:///{location} for a database, or {self.name} for a folder")
         chosen = parse_options(FileSinkOptions, options, self.name)
-        self._format, self._gzip = chosen.format or "jsonl", chosen.compression == "gzip"
-        self._ending = f".{'vot' if self._format == 'votable' else self._format}{'.gz' * self._gzip}"
-        writer = self._writer = writer_for(self._format, self._gzip)
+        self._format, self._compression = chosen.format or "jsonl", chosen.compression_of()
+        self._ending = f".{'vot' if self._format == 'votable' else self._format}"
+        self._ending += self._compression.ending if self._compression else ""
+        writer = self._writer = writer_for(self._format, self._compression)
         self.tabular, self.typed, self.refuses = writer.tabular, writer.typed, writer.refuses
         self._files: dict[str, WholeFile] = {}
         self._outputs: dict[str | None, tuple[WholeFile, FileOutput]] = {}
@@ -59,9 +60,9 @@ class TableFolderSink(Sink[Any]):
                 os.mkdir(self._folder)
                 self._made_folder = True
             for stem, table in self._stems(context.tables).items():
-                file, writer = self._file(stem + self._ending), writer_for(self._format, self._gzip)
+                file, writer = self._file(stem + self._ending), writer_for(self._format, self._compression)
                 own = structs.replace(context, tables=[table])
-                self._outputs[table.name] = file, FileOutput(file.file, writer, self._gzip, own)
+                self._outputs[table.name] = file, FileOutput(file.file, writer, self._compression, own)
 
     def encoder(self) -> Callable[[Batch], Any]:
         return self._writer.encoder()

@@ -39,6 +39,11 @@ class Location:
         return unquote(self.url.path, errors="surrogateescape") if is_encoded else self.url.path
 
     @property
+    def holds_files(self) -> bool:
+        """As an output, it is a file in some format, or a folder of them."""
+        return self.scheme in ("file", "s3")
+
+    @property
     def query(self) -> dict[str, str]:
         return dict(parse_qsl(self.url.query, keep_blank_values=True))
 

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, Self, TypeVar
 
 from msgspec import Struct, field
 
+from rowmill.core import leftovers
 from rowmill.core.batch import Batch, Origin
-from rowmill.core.files import version_of
+from rowmill.core.files import identity_of, version_of
 from rowmill.core.reject import Reject
 
 if TYPE_CHECKING:
@@ -347,6 +348,18 @@ class Sink(ABC, Generic[Payload]):
 
     def seal(self) -> None:
         """Do all that can fail before the commit, which no sink makes until every sink is sealed."""
+
+    def proof(self) -> Any:
+        """After `seal`: a little JSON by which `has_committed` can tell, if there is any."""
+        return identity_of(self.temporary)
+
+    def has_committed(self, context: Context, proof: Any) -> bool:
+        """Whether a commit that was broken off took effect. If so `abort` follows, and otherwise `open`."""
+        return bool(identity_of(self.path) == proof)
+
+    def clear(self, temporary: str | None) -> None:
+        """Before `open`, or in its place: remove an earlier run's `temporary`."""
+        leftovers.remove(temporary)
 
     def commit(self) -> None:
         """Make the result final and let go of the destination."""

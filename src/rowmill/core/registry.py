@@ -17,12 +17,21 @@ _PARTS: dict[Kind, dict[str, str]] = {
         "stdio": "connectors.stdio:StdinSource",
         "http": "connectors.http:HttpSource",
         "https": "connectors.http:HttpSource",
+        "s3": "connectors.s3.source:S3Source",
+        "amqp": "connectors.amqp_source:AmqpSource",
+        "amqps": "connectors.amqp_source:AmqpSource",
+        "sqs": "connectors.sqs_source:SqsSource",
+        "sqs+http": "connectors.sqs_source:SqsSource",
+        "sqs+https": "connectors.sqs_source:SqsSource",
+        "kafka": "connectors.kafka_source:KafkaSource",
         "lookup": "lookups.local:LocalSource",
         "descriptor": "descriptors.source:DescriptorSource",
     },
     "sink": {
         "file": "connectors.file:FileSink",
         "folder": "connectors.folder:FolderSink",
+        "s3": "connectors.s3.sink:S3Sink",
+        "s3 folder": "connectors.s3.folder:S3FolderSink",
         "stdio": "connectors.stdio:StdoutSink",
         "sqlite": "connectors.sql.sqlite:SqliteSink",
         "postgresql": "connectors.sql.postgres:PostgresSink",
@@ -126,6 +135,6 @@ def _find_installed(kind: Kind, name: str) -> Any:
     installed = entry_points(group=f"rowmill.{kind}s")
     if name in installed.names:
         return installed[name].load()
-    known = {*_PARTS[kind], *installed.names} - {"stdio", "folder", "descriptor"}
+    known = {*_PARTS[kind], *installed.names} - {"stdio", "folder", "s3 folder", "descriptor"}
     what = {"reader": "input format", "writer": "output format"}.get(kind, kind)
     raise UsageError(f"there is no {what} called {name}: {suggestion(name, known)}")

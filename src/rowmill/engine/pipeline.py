@@ -35,6 +35,7 @@ Outputs: TypeAlias = Place | Sink[Any] | Sequence[Place | Sink[Any]]
 
 _FOR_SINKS = {"output_format": "format"}
 _FOR_SINKS |= {name: name for name in ("partition_by", "max_partitions", "reload", "allow_shrink")}
+_FOLDERS = {"file": "folder", "s3": "s3 folder"}
 _FOR_THE_CHECK = ("extra_columns", "allow_missing")
 
 
@@ -171,8 +172,17 @@ def make_source(given: Any, **options: Any) -> Source:
             f"{location.text} is a descriptor, which is a program: run it with rowmill rd import, "
             "or from Python as rowmill.descriptor(path)"
         )
-    source: Source = registry.find("source", location.scheme)(location, **options)
+    source: Source = source_class(location)(location, **options)
     return source
+
+
+def source_class(location: Location) -> Any:
+    if location.scheme in ("http", "https"):
+        from rowmill.connectors.sqs_url import is_queue_url
+
+        if is_queue_url(location):
+            return registry.find("source", "sqs")
+    return registry.find("source", location.scheme)
 
 
 def is_descriptor(location: Location, options: Mapping[str, Any]) -> bool:
@@ -185,8 +195,8 @@ def make_sink(given: Any, *, tables: bool = False, **options: Any) -> Sink[Any]:
         return given
     location = Location(given)
     partitioned = "partition_by" in options or "partition-by" in options
-    is_folder = location.scheme == "file" and (partitioned or location.path.endswith("/"))
-    name = "folder" if is_folder else location.scheme
+    is_folder = location.holds_files and (partitioned or location.path.endswith("/"))
+    name = _FOLDERS[location.scheme] if is_folder else location.scheme
     if tables and not partitioned and (several := _table_sink(location, options)):
         kind = registry.find("table_sink", several)
     else:

@@ -16,6 +16,7 @@ from rowmill.core.files import DirectFile, is_special, sync_folder
 from rowmill.core.location import readable
 from rowmill.core.reject import Reject
 from rowmill.engine.secrecy import Secrecy
+from rowmill.formats.compression import plain_name
 
 if TYPE_CHECKING:
     from rowmill.core.keys import KeyRing
@@ -91,8 +92,7 @@ class RejectFile:
         lines = msgspec.json.Encoder().encode_lines(entries)
         with os_errors(f"write the reject file {readable(self.path or self._wanted)}"):
             if not self._file:
-                self._file = self._create()
-                self._begin(lines[: lines.index(b"\n") + 1])
+                self._file = self._create(lines[: lines.index(b"\n") + 1])
             self._unsynced = True
             self._file.write(lines)
             self._file.flush()
@@ -120,35 +120,32 @@ class RejectFile:
             elif written.is_intact():
                 os.unlink(written.real_path)
 
-    def _begin(self, line: bytes) -> None:
-        if self.path and not is_special(self.path):
-            self._written = Written(self.path, os.path.realpath(self.path), (len(line), crc32(line)))
-            if self.before_first_write:
-                self.before_first_write(self._written)
-
     def close(self) -> None:
         if self._file:
             with suppress(OSError):  # every write was flushed, or has already failed the run
                 self._file.close()
 
-    def _create(self) -> BinaryIO:
+    def _create(self, line: bytes) -> BinaryIO:
         if is_special(self._wanted):
             self.path = self._wanted
             return cast(BinaryIO, DirectFile(self._wanted))
         stem, ending = os.path.splitext(self._wanted)
         for number in count(1):
             path = f"{stem}.{number}{ending}" if number > 1 else self._wanted
+            written = Written(path, os.path.realpath(path), (len(line), crc32(line)))
+            if self.before_first_write and not os.path.lexists(path):
+                self.before_first_write(written)
             with suppress(FileExistsError):
                 file = open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
                 break
-        self.path = path
+        self.path, self._written = path, written
         return file
 
 
 def default_path(output_path: str | None, source_name: str) -> str:
     """Beside a file output, else in the working folder and named after the input."""
     folder, name = os.path.split(output_path) if output_path else ("", os.path.basename(source_name))
-    stem = os.path.splitext(name.removesuffix(".gz"))[0]
+    stem = os.path.splitext(plain_name(name))[0]
     if (
         not output_path
         and not stem.replace("-", "").replace("_", "").replace(".", "").replace(" ", "").isalnum()

@@ -20,6 +20,7 @@ from rowmill.core.protocols import Context
 from rowmill.core.reject import Fault, Layout, Reject
 from rowmill.engine.reject_file import VERSION, Entry
 from rowmill.formats.base import format_of
+from rowmill.formats.compression import by_ending, plain_name
 
 # Parquet cannot be mended by hand, so its records are JSON Lines.
 _WRITTEN_AS = {
@@ -146,16 +147,13 @@ def _name(output: str, layout: Layout, number: int) -> str:
     if output == "-" and number == 0:
         return "/dev/stdout"
     fits = layout.format == "logs" or (
-        (layout.format == "text" or format_of(output) in (*allowed, None)) and not _is_gzip(output)
+        (layout.format == "text" or format_of(output) in (*allowed, None)) and not by_ending(output)
     )
     if output == "-" or (number == 0 and not fits):
         raise UsageError(f"these rejects are written as {allowed[0]}: name a file that ends in .{allowed[0]}")
-    stem, ending = os.path.splitext(output)
+    stem = os.path.splitext(plain_name(output))[0]
+    ending = output[len(stem) :]
     return f"{stem}.{number + 1}{ending if fits else '.' + allowed[0]}" if number else output
-
-
-def _is_gzip(name: str) -> bool:
-    return name.lower().endswith(".gz")
 
 
 class _File:
@@ -169,7 +167,7 @@ class _File:
         writer = registry.find(
             "writer", "xlsx" if layout.format == "xlsx" else "json" if is_array else "jsonl"
         )()
-        self._output = FileOutput(file, writer, _is_gzip(name), Context(print, lambda *_: None))
+        self._output = FileOutput(file, writer, by_ending(name), Context(print, lambda *_: None))
         self._write: Callable[[bytes], None]
         if layout.format == "xlsx":
             self._write = lambda raw: writer.write_row(values.decode(raw))

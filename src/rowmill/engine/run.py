@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
+from rowmill.core import leftovers
 from rowmill.core.batch import Batch, Origin
 from rowmill.core.errors import RowmillError, UsageError
 from rowmill.core.files import is_special, require_folder
@@ -76,6 +77,8 @@ class Run:
 
     def execute(self) -> Report:
         with ExitStack() as self._cleanup:
+            if self._pipeline.resume is not None or self._pipeline.restart:
+                self._cleanup.enter_context(leftovers.listing())
             return self._execute()
 
     def _execute(self) -> Report:
@@ -101,10 +104,10 @@ class Run:
         self._report.reject_file = self._rejects.path and readable(self._rejects.path)
         self._report.seconds = round(time.monotonic() - started, 3)
         self._close_ledger(failure)
-        has_committed, failure = failure is None, self._write_report(failure)
-        if has_committed and self._keeper:
-            self._keeper.finish()
-        if failure is None:
+        # Without its report the run has failed, and its checkpoint keeps the next from sending it all again.
+        if (failure := self._write_report(failure)) is None:
+            if self._keeper:
+                self._keeper.finish()
             return self._report
         if isinstance(failure, KeyboardInterrupt):
             raise failure
@@ -162,6 +165,9 @@ class Run:
             raise UsageError(f"{sink.name} is both an input and an output, so the run would never end")
 
     def _refuse_clashing_paths(self, tables: Sequence[Table]) -> None:
+        for sink in self._sinks:
+            if any(source.reads(sink.name) for source in self._sources):
+                raise UsageError(f"{sink.name} is both an input and an output: give one another name")
         readers: list[Source | Step] = [*self._sources, *self._pipeline.steps]
         roles = {os.path.realpath(path): "an input" for reader in readers for path in reader.paths}
         written: list[tuple[str | None, str]] = [
@@ -221,16 +227,19 @@ class Run:
         origin, keeper = done.result.origin, None if done.result.origin.replayed else self._keeper
         if keeper:
             keeper.catch_up()
-        if self._rounds and self._rounds.begin():
-            label = new_label()
-            self._delivery.renew(lambda sink: renewed(sink, label))
+        self._begin_round()
         self._finish(done.result, late)
         self._positions[done.source] = done.position
         if keeper:
             keeper.passed(origin.size, all_delivered=not self._sampler.is_holding)
 
+    def _begin_round(self) -> None:
+        if self._rounds and self._rounds.begin():
+            label = new_label()
+            self._delivery.renew(lambda sink: renewed(sink, label))
+
     def _end_round(self, rounds: Rounds, late: Sequence[Step]) -> None:
-        if self._follows:  # a quiet queue may never fill a sample
+        if self._follows or rounds.is_forced():  # the queue may never fill a sample
             for number in range(len(late)):
                 self._deliver(self._sampler.release(late[number:]))
         elif self._sampler.is_holding or not (self._report.delivered or self._report.dropped):
@@ -253,6 +262,7 @@ class Run:
 
     def _finish_all(self, batches: Iterable[Batch], steps: Sequence[Step]) -> None:
         for batch in batches:
+            self._begin_round()  # the last may have ended before a step made these
             self._finish(batch, steps)
 
     def _finish(self, result: Batch | Outcome, steps: Sequence[Step]) -> None:

@@ -13,6 +13,7 @@ from rowmill.core.errors import RowmillError
 from rowmill.core.options import Options
 from rowmill.core.protocols import Chunk, Context
 from rowmill.core.reject import Layout
+from rowmill.formats.compression import plain_name
 
 MIB = 1 << 20
 BLOCK = MIB
@@ -25,7 +26,6 @@ _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or a zip archive",
     b"\xd0\xcf\x11\xe0": "an xls workbook",
     b"PAR1\x15": "Parquet",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd",
     b"\xfd7zXZ": "compressed with xz",
 }
 
@@ -151,8 +151,8 @@ class Writer(ABC):
 
 
 def format_of(name: str) -> str | None:
-    """The format that a file's ending stands for, under any `.gz`."""
-    return _ENDINGS.get(name.lower().removesuffix(".gz").rpartition(".")[2])
+    """The format that a file's ending stands for, under any `.gz` or `.zst`."""
+    return _ENDINGS.get(plain_name(name).lower().rpartition(".")[2])
 
 
 def _unless_binary(name: str, blocks: Iterator[bytes]) -> Iterator[bytes]:

@@ -72,7 +72,7 @@ def decrypt_logs(
 
 def log_sink(output: Any, output_format: str | None = None, **options: Any) -> Sink[Any]:
     """A file, a folder or stdout gets TSV lines, unless its name or the format says otherwise."""
-    if _is_place(output) and (location := Location(output)).scheme in ("file", "stdio"):
+    if _is_place(output) and (location := Location(output)).scheme in ("file", "s3", "stdio"):
         if location.scheme == "file" and os.path.isdir(location.path):
             output = os.path.join(location.path, "")
         chosen = output_format or format_of(location.path) or "tsv"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rowmill.cli.move.log import MoveLog
-from rowmill.connectors.file import FileSink
+from rowmill.connectors.file import OneFileSink
 from rowmill.connectors.line_range import LineRange
 from rowmill.core import interrupts, registry
 from rowmill.core.errors import UsageError
@@ -12,7 +12,7 @@ from rowmill.core.files import is_special
 from rowmill.core.location import Location
 from rowmill.core.options import option_names
 from rowmill.core.protocols import Sink, Source
-from rowmill.engine.pipeline import Pipeline
+from rowmill.engine.pipeline import Pipeline, source_class
 from rowmill.steps.senzing import SenzingRule
 
 _SENZING_ROUTE = {
@@ -43,7 +43,7 @@ def run(settings: dict[str, Any], configuration: tuple[str, list[str]] | None) -
         log.show_settings()
         shared = {name: settings[name] for name in _FOR_THE_PIPELINE if name in settings}
         pipeline = Pipeline(_source(settings), _sink(settings, log.notice), steps=[SenzingRule()], **shared)
-        log.to_queue = not isinstance(pipeline.sinks[0], FileSink)
+        log.to_queue = not isinstance(pipeline.sinks[0], OneFileSink)
         interrupts.sleep(min(settings["delay_in_seconds"], 10**9))
         return pipeline
 
@@ -52,16 +52,18 @@ def run(settings: dict[str, Any], configuration: tuple[str, list[str]] | None) -
 
 def _source(settings: dict[str, Any]) -> Source:
     location = Location(settings["input_url"] or "-")
-    part = registry.find("source", location.scheme)
+    part = source_class(location)
     options = {name: settings[name] for name in _FOR_THE_READER if name in settings}
     if location.scheme != "stdio":
         # The original tries JSONL first, by name or by type.
         given = settings["input_file_type"].upper()
-        gzip = _is_gzip(location, given, "input") and given != "JSONL"
-        if location.scheme == "file":
-            options["gzip"] = gzip
+        compression = _compression(location, given, "input")
+        if location.scheme == "file" and compression != "zstd":
+            options["gzip"] = compression == "gzip" and given != "JSONL"
     source: Source = part(location, format="jsonl", **options)
     first, last = max(settings["record_min"], 1), settings["record_max"]
+    if source.acknowledges and (first > 1 or last > 0):
+        raise UsageError("--record-min and --record-max are lines of a file, which a queue does not have")
     if 0 < last < first:
         raise UsageError(f"--record-min {first} is past --record-max {last}, which is a line, not a count")
     return LineRange(source, first, last if last > 0 else None) if first > 1 or last > 0 else source
@@ -75,10 +77,9 @@ def _sink(settings: dict[str, Any], notify: Callable[[str], None]) -> Sink[Any]:
     ):
         raise UsageError("move does not write to a database: use rowmill load")
     options: dict[str, Any] = {}
-    if location.scheme == "file":
+    if location.holds_files:
         file_type = "JSONL" if is_special(location.path) else settings["input_file_type"].upper()
-        gzip = _is_gzip(location, file_type, "output")
-        options = {"format": "jsonl", "compression": "gzip" if gzip else "none"}
+        options = {"format": "jsonl", "compression": _compression(location, file_type, "output")}
     elif location.is_url:
         known = {name.replace("-", "_") for name in option_names(part.Options)}
         for name, value in location.query.items():
@@ -95,13 +96,14 @@ def _sink(settings: dict[str, Any], notify: Callable[[str], None]) -> Sink[Any]:
     return sink
 
 
-def _is_gzip(location: Location, file_type: str, role: str) -> bool:
+def _compression(location: Location, file_type: str, role: str) -> str:
     """The name decides; --input-file-type speaks only for a name that says nothing."""
-    if location.path.endswith(("jsonl", "gz")):
-        return location.path.endswith("gz")
+    for ending, compression in {"jsonl": "none", "gz": "gzip", ".zst": "zstd"}.items():
+        if location.path.endswith(ending):
+            return compression
     if file_type not in ("JSONL", "GZ"):
         raise UsageError(
             f"the {role} {location} ends in neither jsonl nor gz: "
             "rename it, or pass --input-file-type JSONL or GZ"
         )
-    return file_type == "GZ"
+    return "gzip" if file_type == "GZ" else "none"

@@ -20,6 +20,7 @@ from rowmill.core.retry import Patience, Transient
 WRITER = "rowmill-writer"
 """Metadata by which a write whose answer was lost knows its own object."""
 
+_PIECE = 64 << 10  # a read that breaks loses what it had
 _PASSING = {"RequestTimeout", "BadDigest", "IncompleteBody", "ConditionalRequestConflict", "OperationAborted"}
 _LOGIN = "Check AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
 _REGION = "Set AWS_DEFAULT_REGION to the bucket's region"
@@ -152,7 +153,7 @@ class ObjectReader(io.RawIOBase):
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         if self._offset >= self._stored.size or not len(buffer):
             return 0
-        data = self._patience.call(partial(self._read, len(buffer)))
+        data = self._patience.call(partial(self._read, min(len(buffer), _PIECE)))
         self._patience.progress()
         self._offset += len(data)
         buffer[: len(data)] = data

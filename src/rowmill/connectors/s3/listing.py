@@ -39,9 +39,7 @@ def find(bucket: Bucket, pattern: str, notify: Callable[[str], None] = lambda _:
             passed.append(stored.key)
     if passed:
         more = f" and {len(passed) - MOST_NAMED:,} more" * (len(passed) > MOST_NAMED)
-        notify(
-            f"passing over reject files and names that begin with _ or a dot: {', '.join(passed[:MOST_NAMED])}{more}"
-        )
+        notify(f"passing over hidden and reject files: {', '.join(passed[:MOST_NAMED])}{more}")
     if not found:
         raise RowmillError(f"no object matches {name}")
     return sorted(found, key=lambda stored: stored.key)

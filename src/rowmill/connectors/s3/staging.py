@@ -1,4 +1,4 @@
-"""The local side of one sink's uploads: the parts on their way, and a list by which to clear up after a crash."""
+"""The local side of one sink's uploads: parts on their way, and a list for clearing up after a crash."""
 
 import glob
 import hashlib
@@ -81,9 +81,15 @@ class Staging:
         hasty = Bucket(self.bucket.name, min(self.bucket.timeout, LAST_CALLS))
         try:
             for key, upload_id in self._begun():
-                with suppress(Refused):
+                try:
                     hasty.attempt("abort_multipart_upload", Key=key, UploadId=upload_id)
+                except Refused as refusal:
+                    if refusal.status != 404:
+                        raise
         except (Transient, RowmillError):
+            for part in glob.glob(f"{glob.escape(self.folder)}/*.*"):
+                with suppress(OSError):
+                    os.unlink(part)
             self.release()
         else:
             self.remove()

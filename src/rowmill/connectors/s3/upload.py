@@ -4,7 +4,7 @@ import hashlib
 import io
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from typing import Any, BinaryIO, cast
 
@@ -120,6 +120,11 @@ class Upload(io.RawIOBase):
             "complete_multipart_upload", self.key, self._mark.writer, only_if_absent, **request
         )
 
+    def cancel(self) -> None:
+        self.close()
+        with suppress(Refused):
+            self._bucket.call("abort_multipart_upload", Key=self.key, UploadId=self._mark.id)
+
     def close(self) -> None:
         with suppress(OSError, AttributeError):
             self._file.close()
@@ -135,7 +140,7 @@ class Upload(io.RawIOBase):
     def _open_part(self, keep: int) -> BinaryIO:
         file = open(self._path(self._number), "r+b" if keep else "wb")  # noqa: SIM115
         file.truncate(file.seek(keep))
-        return cast(BinaryIO, file)
+        return file
 
     def _path(self, number: int) -> str:
         return os.path.join(self._staging.folder, f"{self._mark.writer}.{number}")
@@ -171,7 +176,7 @@ def writing(bucket: Bucket, key: str, *, only_if_absent: bool = False) -> Iterat
         staging.abort()
 
 
-def _local_errors(staging: Staging) -> Any:
+def _local_errors(staging: Staging) -> AbstractContextManager[None]:
     return os_errors(f"keep a part of an upload in {staging.folder}")
 
 

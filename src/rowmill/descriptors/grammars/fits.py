@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from rowmill.connectors.stream import GZIP_MAGIC, Stream
+from rowmill.connectors.stream import Stream
 from rowmill.core.errors import RowmillError
 from rowmill.core.registry import import_part
 from rowmill.core.reject import Fault, Layout
@@ -21,6 +21,7 @@ from rowmill.descriptors.grammars.base import Grammar, Item, Reading
 from rowmill.descriptors.grammars.keys import KeyMap
 from rowmill.descriptors.grammars.text import LONGEST, all_decoded, spelled_out
 from rowmill.formats.base import BLOCK
+from rowmill.formats.compression import GZIP
 
 if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor
@@ -160,7 +161,7 @@ def _astropy(grammar: Grammar) -> Any:
 
 def _is_gzip(path: str) -> bool:
     with open(path, "rb") as file:
-        return file.read(2) == GZIP_MAGIC
+        return file.read(2) in GZIP.magic
 
 
 def _hdu(hdus: Any, number: int) -> Any:

@@ -1,0 +1,91 @@
+"""A prefix in S3 as a folder. All its objects are uploaded first, and then appear one by one."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Any, BinaryIO, cast
+
+from rowmill.connectors.folder import OWN_FILE, PartitionedSink
+from rowmill.connectors.s3.bucket import Bucket, Exists, bucket_and_key
+from rowmill.connectors.s3.staging import LAST_CALLS, Staging
+from rowmill.connectors.s3.upload import Upload
+from rowmill.core.errors import RowmillError
+from rowmill.core.interrupts import interruptible
+from rowmill.core.location import Location
+from rowmill.core.protocols import Context, Receipt
+
+SUCCESS = "_SUCCESS"
+"""As Hadoop has it: an empty object that is there only while the folder is whole."""
+
+
+class S3FolderSink(PartitionedSink):
+    def __init__(self, location: Location, *, part: str | None = None, **options: Any) -> None:
+        super().__init__(location, part, options)
+        self._bucket_name, key = bucket_and_key(location)
+        self._prefix = key.rstrip("/") and f"{key.rstrip('/')}/"
+        self._staging: Staging | None = None
+        self._uploads: list[Upload] = []
+        self._placed: list[str] = []
+        """The keys that a commit which fails can take back."""
+
+    def open(self, context: Context) -> None:
+        self._context, self._bucket = context, Bucket(self._bucket_name, context.timeout, context.notify)
+        with interruptible():
+            self._staging = Staging.new(self._bucket, self._prefix)
+            self._old_keys()
+        # Nothing is written until the end, so this is how to learn now whether it may be.
+        Upload.begin(self._staging, self._prefix + SUCCESS).cancel()
+
+    def seal(self) -> None:
+        assert self._staging is not None
+        self._check_fields()
+        with interruptible():
+            for folder, places in self._places.items():
+                key = f"{self._prefix}{folder and folder + '/'}{self._file_name(0)}"
+                self._uploads.append(upload := Upload.begin(self._staging, key))
+                self._write_pieces(cast(BinaryIO, upload), places)
+                upload.seal()
+            self._staging.wait()
+
+    def commit(self) -> None:
+        assert self._staging is not None
+        old, marker = self._old_keys(), self._prefix + SUCCESS
+        self._bucket.delete(old & {marker})
+        for upload in self._uploads:
+            self._staging.send(partial(self._complete, upload, can_undo=not old and self._part is None))
+        self._staging.wait()
+        for key in old - {marker, *(upload.key for upload in self._uploads)}:
+            self._staging.send(partial(self._bucket.delete, [key]))
+        self._staging.wait()
+        if self._part is None:
+            self._bucket.put(marker, b"", only_if_absent=not self._context.overwrite)
+        self._staging.remove()
+        self._spool.close()
+
+    def abort(self) -> Receipt:
+        self._spool.close()
+        if self._staging:
+            self._staging.abort()
+        for upload in self._uploads:
+            upload.close()
+        with suppress(RowmillError):
+            Bucket(self._bucket_name, LAST_CALLS).delete(self._placed)
+        return Receipt()
+
+    def _complete(self, upload: Upload, *, can_undo: bool) -> None:
+        upload.complete(only_if_absent=self._part is None and not self._context.overwrite)
+        if can_undo:
+            self._placed.append(upload.key)
+
+    def _old_keys(self) -> set[str]:
+        """Those that this run replaces. Raises unless it may."""
+        keys = set()
+        for stored in self._bucket.under(self._prefix) if self._part is None else ():
+            name = stored.key.rpartition("/")[2]
+            if not OWN_FILE.fullmatch(name) and stored.key != self._prefix + SUCCESS:
+                raise RowmillError(
+                    f"{self.name} holds objects that rowmill did not make, such as {name}: name another"
+                )
+            keys.add(stored.key)
+        if keys and not self._context.overwrite:
+            raise Exists.at(self.name)
+        return keys

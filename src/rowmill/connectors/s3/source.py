@@ -1,0 +1,54 @@
+"""S3 as a source: an object, or those that a glob matches, each as it was when the run began."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from msgspec import structs
+
+from rowmill.connectors.file import require_format
+from rowmill.connectors.s3.bucket import Bucket, Stored, bucket_and_key
+from rowmill.connectors.s3.listing import find
+from rowmill.connectors.stream import Stream
+from rowmill.core.interrupts import interruptible
+from rowmill.core.location import Location
+from rowmill.core.options import parse_options
+from rowmill.core.protocols import Chunk, Context, Source
+from rowmill.formats import compression
+from rowmill.formats.base import ReadOptions
+
+
+class S3Source(Source):
+    Options = ReadOptions
+
+    def __init__(self, location: Location, **options: Any) -> None:
+        self.name = self.place = str(location)
+        self._bucket_name, self._pattern = bucket_and_key(location)
+        self._options = parse_options(ReadOptions, options, self.name)
+        self.objects: list[Stored] = []
+
+    def open(self, context: Context) -> None:
+        self.bucket = Bucket(self._bucket_name, context.timeout, context.notify)
+        with interruptible():
+            self.objects = find(self.bucket, self._pattern, context.notify)
+        for stored in self.objects:
+            require_format(self.bucket.url(stored.key), self._options, context)
+        self._context = structs.replace(context, one_input=context.one_input and len(self.objects) == 1)
+        self.size = sum(stored.size for stored in self.objects)
+
+    def version(self) -> object:
+        return self._options, self.objects
+
+    def reads(self, url: str) -> bool:
+        urls = (self.bucket.url(stored.key) for stored in self.objects)
+        return any(each.startswith(url) if url.endswith("/") else each == url for each in urls)
+
+    def chunks(self) -> Iterator[Chunk | None]:
+        before = 0
+        for stored in self.objects:
+            name, must_be = self.bucket.url(stored.key), compression.by_ending(stored.key)
+            stream = Stream(name, partial(self.bucket.open, stored), waits=True, must_be=must_be)
+            for chunk in stream.chunks(stored.key, self._options, self._context):
+                self.consumed = before + stream.consumed
+                yield chunk
+            before += stored.size
