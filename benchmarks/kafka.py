@@ -25,9 +25,10 @@ def report(error, message):
         delivered += 1
 
 for number, line in enumerate(open("in.jsonl", "rb"), 1):
+    headers = [("message-id", f"in.jsonl-{{number}}")]
     while True:
         try:
-            producer.produce("t", line[:-1], on_delivery=report, headers=[("message-id", f"in.jsonl-{{number}}")])
+            producer.produce("t", line[:-1], on_delivery=report, headers=headers)
             break
         except BufferError:
             producer.poll(0.1)

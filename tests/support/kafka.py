@@ -75,7 +75,9 @@ class Kafka:
         return self._ask(lambda consumer, each: consumer.get_watermark_offsets(each, 30), topic)
 
     def committed(self, topic, group):
-        return self._ask(lambda consumer, each: max(consumer.committed([each], 30)[0].offset, 0), topic, group)
+        return self._ask(
+            lambda consumer, each: max(consumer.committed([each], 30)[0].offset, 0), topic, group
+        )
 
     def messages(self, topic):
         """By partition, then offset. It takes nothing away."""

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from itertools import repeat
+from types import MethodType
 from typing import Annotated, Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
-from msgspec import Meta, Struct, json
+from msgspec import Meta, Struct
 
-from rowmill.connectors.kafka_cluster import ID_HEADER, QUIET, Cluster, KafkaOptions
+from rowmill.connectors.kafka_cluster import ID_HEADER, Cluster, KafkaOptions, quiet_seconds
 from rowmill.connectors.messages import LAST_CONFIRMS, Message, Messages
 from rowmill.core.batch import Batch
 from rowmill.core.interrupts import interruptible
@@ -18,6 +19,7 @@ from rowmill.core.location import Location
 from rowmill.core.protocols import Context, Parcel, Receipt, Sink
 from rowmill.core.reject import Fault
 from rowmill.core.retry import Patience
+from rowmill.core.values import text_of
 
 SETTINGS = {
     "enable.idempotence": True,
@@ -28,6 +30,8 @@ SETTINGS = {
 SMALL_BATCH = 16_384
 """Bytes, as Java's producer has it. A longer message then has a batch to itself."""
 
+_ANY = -1
+"""As a partition, it leaves the choice to the partitioner."""
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _Keyed = tuple[Message, bytes | None]
 
@@ -47,6 +51,7 @@ class KafkaSink(Sink[Records]):
     Options = KafkaSinkOptions
     refuses = many_tables = True
     gains_from_workers = False
+    window = 50_000
 
     def __init__(self, location: Location, **options: Any) -> None:
         self._cluster = Cluster(location, KafkaSinkOptions, options)
@@ -107,7 +112,8 @@ class KafkaSink(Sink[Records]):
 
     def _connect(self, settings: dict[str, Any]) -> None:
         self._producer = self._cluster.client(Producer, settings)
-        self._cluster.partitions(self._producer, self._context)
+        self._cluster.partitions(self._producer, self._context, self._poll)
+        self.address = self._cluster.address
 
     def _send(self, messages: Iterable[_Keyed]) -> None:
         assert self._producer is not None
@@ -119,7 +125,8 @@ class KafkaSink(Sink[Records]):
                 headers.append(("table", table))
             while True:
                 try:
-                    produce(topic, message.body, key, on_delivery=partial(on_report, keyed), headers=headers)
+                    # Keywords, and a partial in place of the method, would take a fifth of the run.
+                    produce(topic, message.body, key, _ANY, MethodType(on_report, keyed), None, 0, headers)
                     self._unanswered += 1
                 except BufferError:
                     if self._unanswered:
@@ -165,7 +172,7 @@ class KafkaSink(Sink[Records]):
             patience.progress()
 
     def _wait_for_a_report(self) -> None:
-        before, until = self._unanswered, time.monotonic() + min(QUIET, self._context.timeout / 4)
+        before, until = self._unanswered, time.monotonic() + quiet_seconds(self._context)
         while self._unanswered == before:
             if time.monotonic() > until:
                 raise self._cluster.silence()
@@ -196,9 +203,5 @@ def _encode(field: str | None, batch: Batch) -> Records:
     values = [record.get(field) for record in batch.dicts()]
     batch.reject({at: fault for at, value in enumerate(values) if isinstance(value, dict | list | None)})
     bodies = batch.messages()
-    return Records(bodies, [_key(record[field]) for record in batch.dicts()])
-
-
-def _key(value: Any) -> bytes:
-    """7 and "7" are one key, whether they came from JSON or CSV."""
-    return value.encode() if isinstance(value, str) else json.encode(value).strip(b'"')
+    # 7 and "7" are one key, whether they came from JSON or CSV.
+    return Records(bodies, [str(text_of(record[field])).encode() for record in batch.dicts()])

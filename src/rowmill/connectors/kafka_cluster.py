@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Generic, Literal, TypeVar
 from urllib.parse import unquote
 
@@ -18,8 +18,6 @@ from rowmill.core.protocols import Context
 from rowmill.core.retry import Patience, Transient
 
 ID_HEADER = "message-id"
-QUIET = 3.0
-"""Seconds without an answer that are not yet worth telling."""
 
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
 # A list of what is allowed, as librdkafka has several names for most of what must not change.
@@ -27,7 +25,7 @@ _TUNING = re.compile(
     r"(batch|broker\.address|client|compression|connections|fetch|queue\.buffering|queued|reconnect|socket)\..+"
     r"|(heartbeat\.interval|linger|max\.poll\.interval|request\.timeout|session\.timeout|metadata\.max\.age)\.ms"
     r"|(receive\.)?message\.max\.bytes|max\.partition\.fetch\.bytes|sticky\.partitioning\.linger\.ms"
-    r"|allow\.auto\.create\.topics|group\.(instance\.id|protocol)|partition\.assignment\.strategy"
+    r"|allow\.auto\.create\.topics|group\.instance\.id"
     r"|ssl\.(crl\.location|key\.password|keystore\.(location|password))"
 )
 _NOISE = re.compile(r"^\w+://|/(bootstrap|\d+)(?=:)| \(after \d+ms in state.*")
@@ -45,6 +43,11 @@ class KafkaOptions(Options, frozen=True):
 
 Chosen = TypeVar("Chosen", bound=KafkaOptions)
 Client = TypeVar("Client", Producer, Consumer)
+
+
+def quiet_seconds(context: Context) -> float:
+    """How long a wait for an answer is not yet worth telling."""
+    return min(3, context.timeout / 4)
 
 
 class Cluster(Generic[Chosen]):
@@ -67,6 +70,7 @@ class Cluster(Generic[Chosen]):
             given["mechanism"] = mechanism.lower()
         self.options = parse_options(kind, given, self.name)
         self._connection = {"bootstrap.servers": location.host} | self._security(location, given)
+        self.address: str | None = None
         self._trouble: str | None = None
         self._refusal: str | None = None
 
@@ -86,20 +90,24 @@ class Cluster(Generic[Chosen]):
         except KafkaException as error:
             raise UsageError(f"{self.name}: {self.words(error.args[0])}") from None
 
-    def partitions(self, client: Producer | Consumer, context: Context) -> list[int]:
-        """The first contact, at which a wrong login or topic fails at once."""
+    def partitions(
+        self, client: Producer | Consumer, context: Context, poll: Callable[[float], object]
+    ) -> list[int]:
+        """A wrong login or topic fails at once. `poll` lets the client tell what has gone wrong."""
 
         def look() -> list[int]:
             # The call sits out its time even after a refusal, so the first ones are short.
             for share in (0.1, 0.3, 1):
                 try:
                     with interruptible():
-                        found = client.list_topics(self.topic, share * min(QUIET, context.timeout / 4))
+                        found = client.list_topics(self.topic, share * quiet_seconds(context))
                 except KafkaException:
-                    client.poll(0)
+                    poll(0)
                     if self._refusal:
                         raise RowmillError(f"{self.name}: {self._refusal}") from None
                 else:
+                    brokers = sorted(f"{each.host}:{each.port}" for each in found.brokers.values())
+                    self.address = f"kafka {brokers} {self.topic}"
                     return self._numbers(found.topics[self.topic])
             raise self.silence()
 

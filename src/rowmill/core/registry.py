@@ -100,6 +100,7 @@ _EXTRAS = {
     "botocore": "aws",
     "psycopg": "postgres",
     "confluent_kafka": "kafka",
+    "cloudpickle": "cluster",
     "dask": "cluster",
     "distributed": "cluster",
     "astropy": "astro",
