@@ -24,6 +24,7 @@ from rowmill.core.reject import Fault, Layout
 from rowmill.engine.resume.cutting import Cutter
 from rowmill.engine.resume.digest import digest_of
 from rowmill.formats.base import Decoded
+from tests.support.compressed import zstd
 from tests.support.loopback import wait_until
 from tests.support.running import files, read_json, read_jsonl, rowmill, start, write
 from tests.support.web import http_server
@@ -83,7 +84,8 @@ def content(name):
         return sqlite3.connect(name).execute("select * from t").fetchall()
     if name.endswith("/"):
         return [path.read_bytes() for path in sorted(Path(name).rglob("part*"))]
-    return (gzip.decompress if name.endswith(".gz") else bytes)(Path(name).read_bytes())
+    unpack = {".gz": gzip.decompress, ".zst": zstd.decompress}.get(Path(name).suffix, bytes)
+    return unpack(Path(name).read_bytes())
 
 
 def ending(command, outputs):
@@ -124,7 +126,7 @@ def same_after_crashes(command, outputs, *crashes):
         ("in.jsonl", "out.jsonl"),
         ("in.jsonl.gz", "out.json.gz"),
         ("in.csv", "out.csv"),
-        ("in.json", "out.jsonl"),
+        ("in.json", "out.jsonl.zst"),
     ],
 )
 def test_a_file_carries_on_through_two_crashes(name, output):

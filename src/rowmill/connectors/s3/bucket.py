@@ -5,6 +5,7 @@ import io
 import os
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
@@ -63,8 +64,13 @@ class Bucket:
 
     def head(self, key: str) -> Stored | None:
         """None also where there is no such bucket: an answer to HEAD does not say which is missing."""
-        reply = self._head(key)
-        return None if reply is None else Stored(key, reply["ContentLength"], reply["ETag"])
+        try:
+            reply = self.call("head_object", Key=key)
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+            return None
+        return Stored(key, reply["ContentLength"], reply["ETag"])
 
     def under(self, prefix: str, *, deep: bool = True) -> Iterator[Stored]:
         """The objects whose keys begin so, without the markers that stand for folders."""
@@ -99,9 +105,13 @@ class Bucket:
         try:
             self.call(method, Key=key, **request, **({"IfNoneMatch": "*"} if only_if_absent else {}))
         except Refused as refusal:
-            found = self._head(key) if refusal.status in (404, 412) else None
-            if not found or found["Metadata"].get(WRITER) != writer:
-                raise Exists.at(self.url(key)) if refusal.status == 412 else refusal from None
+            with suppress(Refused):
+                if (
+                    refusal.status in (404, 412)
+                    and self.call("head_object", Key=key)["Metadata"].get(WRITER) == writer
+                ):
+                    return
+            raise Exists.at(self.url(key)) if refusal.status == 412 else refusal from None
 
     def patience(self, key: str) -> Patience:
         return Patience(self.url(key), self._context)
@@ -125,14 +135,6 @@ class Bucket:
             refusal = Refused(f"{told}. {_ADVICE[code]}" if code in _ADVICE else told)
             refusal.status = status
             raise refusal from error
-
-    def _head(self, key: str) -> Any:
-        try:
-            return self.call("head_object", Key=key)
-        except Refused as refusal:
-            if refusal.status != 404:
-                raise
-            return None
 
 
 class ObjectReader(io.RawIOBase):

@@ -9,7 +9,7 @@ from msgspec import structs
 from rowmill.connectors.file import require_format
 from rowmill.connectors.s3.bucket import Bucket, Stored, bucket_and_key
 from rowmill.connectors.s3.listing import find
-from rowmill.connectors.stream import Stream
+from rowmill.connectors.stream import SharedFile, Stream
 from rowmill.core.interrupts import interruptible
 from rowmill.core.location import Location
 from rowmill.core.options import parse_options
@@ -42,6 +42,13 @@ class S3Source(Source):
     def reads(self, url: str) -> bool:
         urls = (self.bucket.url(stored.key) for stored in self.objects)
         return any(each.startswith(url) if url.endswith("/") else each == url for each in urls)
+
+    def shared_files(self) -> list[SharedFile]:
+        url, open_at = self.bucket.url, self.bucket.open
+        return [
+            SharedFile(url(each.key), each.key, each.size, self._options, partial(open_at, each))
+            for each in self.objects
+        ]
 
     def chunks(self) -> Iterator[Chunk | None]:
         before = 0
