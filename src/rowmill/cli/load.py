@@ -33,6 +33,7 @@ _SCHEMA = click.option(
 @flags.of(SqlOptions, "reload", "allow_shrink")
 @flags.delivering
 @flags.of(FollowOptions)
+@flags.cluster
 @flags.running
 @flags.of(ReadOptions)
 def load(
@@ -47,7 +48,8 @@ def load(
 
     \b
     INPUT   a file, a glob, an http(s) URL, or - for stdin:
-            CSV, TSV, JSON, JSON Lines, Parquet, xlsx, xls or ods
+            CSV, TSV, JSON, JSON Lines, Parquet, xlsx, xls or ods;
+            or a queue, as under OUTPUT: read until it is empty, or with --follow
     OUTPUT  a file, a folder/, - for stdout, sqlite:///FILE?table=NAME,
             postgresql://HOST/DATABASE?table=NAME, amqp(s)://HOST?queue-name=NAME,
             kafka://HOST:PORT/TOPIC,
@@ -81,6 +83,7 @@ def load(
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @_SCHEMA
 @flags.of(CheckOptions)
+@flags.cluster
 @flags.running
 @flags.of(ReadOptions)
 def check(inputs: tuple[str, ...], quiet: bool, debug: bool, **settings: Any) -> int:

@@ -1,8 +1,10 @@
 """RabbitMQ as a sink: one persistent message for each record, delivered once the broker confirms it."""
 
 import os
+import socket
 import ssl
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
@@ -21,7 +23,7 @@ _Short = Annotated[int, Meta(ge=0, le=65535)]
 
 
 class AmqpOptions(Options, frozen=True):
-    queue_name: Annotated[str, Meta(description="The queue; it is created if it is missing.")] = ""
+    queue_name: Annotated[str, Meta(description="The queue; an output creates it if need be.")] = ""
     exchange: Annotated[str, Meta(description="Default: none, so straight to the queue.")] = ""
     routing_key: Annotated[str | None, Meta(description="Default: the queue's name.")] = None
     durable: Annotated[bool, Meta(description="Whether what is created survives a broker restart.")] = True
@@ -45,30 +47,26 @@ class AmqpSink(Sink[list[bytes]]):
     gains_from_workers = False
 
     def __init__(self, location: Location, **options: Any) -> None:
-        given = location.query | options
-        if isinstance(mechanism := given.get("auth_mechanism"), str):
-            given["auth_mechanism"] = mechanism.lower()
-        chosen = self._options = parse_options(AmqpOptions, given, str(location))
+        chosen = self._options = options_of(location, location.query | options)
         if not chosen.queue_name and not chosen.exchange:
             raise UsageError(f"{location} names no queue: add ?queue-name=NAME")
         key = chosen.routing_key if chosen.exchange and chosen.routing_key else chosen.queue_name
-        if max(len(name.encode()) for name in (chosen.exchange, chosen.queue_name, key)) > 255:
-            raise UsageError(f"{location}: a queue, exchange or routing key has at most 255 bytes")
         self._route = Route(chosen.exchange, chosen.queue_name, key, chosen.durable)
         self._location = location
         self._messages = Messages()
         self._publisher: Publisher | None = None
-        target = f"queue {chosen.queue_name}" if chosen.queue_name else f"exchange {chosen.exchange}"
-        self.name = f"{str(location).removesuffix('/')} ({target})"
+        self.name = name_of(location, chosen)
 
     @property
     def place(self) -> str:
         return f"{self.name} {self._route}"
 
     def open(self, context: Context) -> None:
-        publisher = self._publisher = Publisher(self.name, self._parameters(context), self._route, context)
+        parameters = parameters_of(self._location, self._options, context)
+        publisher = self._publisher = Publisher(self.name, parameters, self._route, context)
         self._in_flight = publisher.in_flight
         publisher.start()
+        self.address = address_of(parameters, self._route.queue)
 
     def encoder(self) -> Callable[[Batch], list[bytes]]:
         return Batch.messages
@@ -98,35 +96,57 @@ class AmqpSink(Sink[list[bytes]]):
         self._publisher.stop()
         return self._in_flight.receipt()
 
-    def _parameters(self, context: Context) -> pika.ConnectionParameters:
-        url, chosen = self._location.url, self._options
-        host = url.hostname or "localhost"
-        password = unquote(url.password) if url.password else os.environ.get("ROWMILL_AMQP_PASSWORD", "guest")
-        login = pika.PlainCredentials(unquote(url.username or "guest"), password)
-        secure = self._location.scheme == "amqps"
-        seconds = min(chosen.connection_timeout / 1000, context.timeout)
-        return pika.ConnectionParameters(
-            host=host,
-            port=url.port or (5671 if secure else 5672),
-            virtual_host=unquote(url.path[1:]) or "/",
-            credentials=pika.credentials.ExternalCredentials()
-            if chosen.auth_mechanism == "external"
-            else login,
-            heartbeat=chosen.heartbeat,
-            channel_max=chosen.channel_max or pika.ConnectionParameters.DEFAULT_CHANNEL_MAX,
-            socket_timeout=seconds,
-            stack_timeout=seconds,
-            blocked_connection_timeout=context.timeout,
-            ssl_options=pika.SSLOptions(self._tls(), chosen.server_name_indication or host)
-            if secure
-            else None,
-            client_properties={"connection_name": "rowmill"},
-        )
 
-    def _tls(self) -> ssl.SSLContext:
-        with os_errors(f"load cacertfile {self._options.cacertfile}"):
-            tls = ssl.create_default_context(cafile=self._options.cacertfile)
-        if self._options.certfile:
-            with os_errors(f"load certfile {self._options.certfile} and its key"):
-                tls.load_cert_chain(self._options.certfile, self._options.keyfile)
-        return tls
+def options_of(location: Location, given: dict[str, Any]) -> AmqpOptions:
+    if isinstance(mechanism := given.get("auth_mechanism"), str):
+        given = given | {"auth_mechanism": mechanism.lower()}
+    chosen = parse_options(AmqpOptions, given, str(location))
+    if (
+        max(len(name.encode()) for name in (chosen.exchange, chosen.queue_name, chosen.routing_key or ""))
+        > 255
+    ):
+        raise UsageError(f"{location}: a queue, exchange or routing key has at most 255 bytes")
+    return chosen
+
+
+def name_of(location: Location, chosen: AmqpOptions) -> str:
+    target = f"queue {chosen.queue_name}" if chosen.queue_name else f"exchange {chosen.exchange}"
+    return f"{str(location).removesuffix('/')} ({target})"
+
+
+def address_of(parameters: pika.ConnectionParameters, queue: str) -> str:
+    host = parameters.host
+    with suppress(OSError):
+        host = socket.gethostbyname(host)
+    return f"amqp://{host}:{parameters.port}/{parameters.virtual_host!r}/{queue}"
+
+
+def parameters_of(location: Location, chosen: AmqpOptions, context: Context) -> pika.ConnectionParameters:
+    url = location.url
+    host = url.hostname or "localhost"
+    password = unquote(url.password) if url.password else os.environ.get("ROWMILL_AMQP_PASSWORD", "guest")
+    login = pika.PlainCredentials(unquote(url.username or "guest"), password)
+    secure = location.scheme == "amqps"
+    seconds = min(chosen.connection_timeout / 1000, context.timeout)
+    return pika.ConnectionParameters(
+        host=host,
+        port=url.port or (5671 if secure else 5672),
+        virtual_host=unquote(url.path[1:]) or "/",
+        credentials=pika.credentials.ExternalCredentials() if chosen.auth_mechanism == "external" else login,
+        heartbeat=chosen.heartbeat,
+        channel_max=chosen.channel_max or pika.ConnectionParameters.DEFAULT_CHANNEL_MAX,
+        socket_timeout=seconds,
+        stack_timeout=seconds,
+        blocked_connection_timeout=context.timeout,
+        ssl_options=pika.SSLOptions(_tls(chosen), chosen.server_name_indication or host) if secure else None,
+        client_properties={"connection_name": "rowmill"},
+    )
+
+
+def _tls(chosen: AmqpOptions) -> ssl.SSLContext:
+    with os_errors(f"load cacertfile {chosen.cacertfile}"):
+        tls = ssl.create_default_context(cafile=chosen.cacertfile)
+    if chosen.certfile:
+        with os_errors(f"load certfile {chosen.certfile} and its key"):
+            tls.load_cert_chain(chosen.certfile, chosen.keyfile)
+    return tls

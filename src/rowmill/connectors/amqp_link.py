@@ -23,6 +23,10 @@ class Refused(Exception):
         super().__init__(text)
         self.code = code
 
+    def as_error(self, name: str) -> RowmillError:
+        advice = ". Check the user, password and permissions" if self.code == ACCESS_REFUSED else ""
+        return RowmillError(f"{name} refused: {str(self).rstrip('.')}{advice}")
+
 
 class BrokerDown(Transient):
     """The broker is shutting down, or nothing listens at its address."""
@@ -71,11 +75,12 @@ class Link:
             self.wait(lambda: channel.is_open)
         return self._channel
 
-    def call(self, method: str, *arguments: Any, **named: Any) -> None:
+    def call(self, method: str, *arguments: Any, **named: Any) -> Any:
         """Call a channel's method, and wait for the broker's reply."""
         replies: list[object] = []
         getattr(self.channel(), method)(*arguments, callback=replies.append, **named)
         self.wait(lambda: bool(replies))
+        return replies[0]
 
     def wait(self, done: Callable[[], bool], *, for_broker: bool = True) -> None:
         """Raises when the channel or connection ends or, `for_broker`, when the broker stays silent."""

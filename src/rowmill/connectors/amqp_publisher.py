@@ -99,8 +99,7 @@ class Publisher:
         except Stopped:
             pass
         except Refused as refusal:
-            advice = ". Check the user, password and permissions" if refusal.code == ACCESS_REFUSED else ""
-            self.in_flight.fail(RowmillError(f"{self._name} refused: {str(refusal).rstrip('.')}{advice}"))
+            self.in_flight.fail(refusal.as_error(self._name))
         except Exception as error:
             self.in_flight.fail(error)
         finally:

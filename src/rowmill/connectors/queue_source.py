@@ -8,13 +8,16 @@ from typing import Any
 from msgspec import Struct, structs
 
 from rowmill.core.batch import Batch, Origin, first_rows
-from rowmill.core.errors import UsageError
+from rowmill.core.errors import RowmillError, UsageError
 from rowmill.core.json_check import syntax_fault
 from rowmill.core.options import parse_options
 from rowmill.core.protocols import Chunk, Context, Source
 from rowmill.core.reject import Fault, Layout
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.jsonl import encoding_fault, size_faults
+
+PAUSE = 0.2
+"""Seconds without a message after which what came before is delivered."""
 
 _LINE_BREAK = re.compile(rb"[\r\n]\s*")
 
@@ -42,6 +45,19 @@ class QueueSource(Source):
         self.consumed += sum(map(len, bodies))
         are_logs = "logs" in (self.context.text_format, self.reading.format)
         return Bodies(self.name, bodies, ids, first, position, self.reading, are_logs)
+
+    def cannot_hold_more(self, held: int, waiting: int) -> None:
+        """For a drain whose queue has more, and will not give it. Raises, unless the run only looks."""
+        problem = f"{self.name} gave {held:,} messages, and keeps back about {waiting:,}"
+        if self.context.only_looks:
+            self.context.notify(f"{problem}, which were not read")
+        elif self.context.acks_as_it_goes or not held:
+            raise RowmillError(f"{problem}. Check whether another consumer has it to itself")
+        else:
+            raise RowmillError(
+                f"{problem} until those are acknowledged, which this output allows only at its end. "
+                "Pass --follow, which commits as it goes; or deliver to a queue, or to stdout"
+            )
 
 
 def split_options(given: Mapping[str, Any], owner: str) -> tuple[ReadOptions, dict[str, Any]]:

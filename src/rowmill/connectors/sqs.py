@@ -8,43 +8,25 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from queue import SimpleQueue
-from typing import Annotated, Any
-
-import boto3
-from botocore import exceptions
-from botocore.config import Config
-from msgspec import Meta
+from typing import Any
 
 from rowmill.connectors.messages import LAST_CONFIRMS, InFlight, Message, Messages
+from rowmill.connectors.sqs_queue import CALLS, MOST_ENTRIES, Refused, SqsOptions, SqsQueue
 from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError, UsageError
+from rowmill.core.errors import RowmillError
 from rowmill.core.interrupts import interruptible
-from rowmill.core.location import Location, scrub
-from rowmill.core.options import Options, parse_options
+from rowmill.core.location import Location
+from rowmill.core.options import parse_options
 from rowmill.core.protocols import Context, Parcel, Receipt, Sink
 from rowmill.core.reject import Fault
 from rowmill.core.retry import Patience, Transient
 
-MOST_ENTRIES = 10
 MOST_BYTES = 1 << 20
 """For one message, and for a batch in all."""
-SENDERS = 8
 
-_AWS_HOST = re.compile(
-    r"(?:.*\.)?sqs(?:-fips)?\.([a-z0-9-]+)\.(?:vpce\.)?(?:amazonaws\.com(?:\.cn)?|api\.aws)"
-)
-_QUEUE_PATH = re.compile(r"(/[\w-]+)*/([0-9]+|queue)/[\w-]{1,80}(\.fifo)?/?")
 # In UTF-8: control characters, U+FFFE and U+FFFF. Surrogates cannot occur in valid UTF-8.
 _FORBIDDEN = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]|\xef\xbf[\xbe\xbf]")
 _ABOUT_THE_QUEUE = ("Kms", "KMS", "AccessDenied")
-_NO_QUEUE = ("NonExistentQueue", "QueueDoesNotExist")
-
-
-class SqsOptions(Options, frozen=True):
-    queue_name: Annotated[str, Meta(description="Looks the queue up by name.")] = ""
-    message_group_id: Annotated[str, Meta(pattern=r"^[!-~]{1,128}$", description="For a FIFO queue.")] = (
-        "rowmill"
-    )
 
 
 class _Unfit(Exception):
@@ -59,17 +41,8 @@ class SqsSink(Sink[list[bytes]]):
 
     def __init__(self, location: Location, **options: Any) -> None:
         self._options = parse_options(SqsOptions, location.query | options, str(location))
-        self._location = location
-        if not self._options.queue_name:
-            if location.scheme == "sqs":
-                raise UsageError(f"{location} names no queue: add ?queue-name=NAME")
-            if not _QUEUE_PATH.fullmatch(location.url.path):
-                raise UsageError(
-                    f"an HTTP output must be an SQS queue's URL, ending /ACCOUNT/NAME; {location} is not"
-                )
-        self._queue = self._options.queue_name or location.url.path.rstrip("/").rpartition("/")[2]
-        self.name = f"{location} (queue {self._queue})" if self._options.queue_name else str(location)
-        self._fifo = self._queue.endswith(".fifo")
+        self._queue = SqsQueue(location, self._options.queue_name)
+        self.name = self._queue.name
         self._in_flight = InFlight()
         self._messages = Messages()
         self._stopping = threading.Event()
@@ -81,16 +54,12 @@ class SqsSink(Sink[list[bytes]]):
     def open(self, context: Context) -> None:
         self._context = context
         with interruptible():
-            self._client = self._connect()
-            self._url = str(self._location)
-            patience = Patience(self.name, context)
-            if self._options.queue_name:
-                self._url = patience.call(partial(self._call, "get_queue_url", QueueName=self._queue))[
-                    "QueueUrl"
-                ]
-            self._size_limit = patience.call(self._ask_size_limit)
+            self._queue.open(context)
+            ask = partial(self._queue.attributes, "MaximumMessageSize")
+            self._size_limit = Patience(self.name, context).call(ask).get("MaximumMessageSize", MOST_BYTES)
+        self.address = self._queue.address
         # One sender keeps a FIFO queue in order. Daemons, so that a stalled call cannot hold up an exit.
-        for _ in range(1 if self._fifo else SENDERS):
+        for _ in range(1 if self._queue.is_fifo else CALLS):
             self._senders.append(threading.Thread(target=self._serve, name="rowmill-sqs", daemon=True))
             self._senders[-1].start()
 
@@ -103,7 +72,7 @@ class SqsSink(Sink[list[bytes]]):
         for group in self._groups(made):
             self._calls.put(dict(enumerate(group, self._sent)))
             self._sent += len(group)
-        return self._in_flight.wait_until_at_most(2 * SENDERS * MOST_ENTRIES)
+        return self._in_flight.wait_until_at_most(2 * CALLS * MOST_ENTRIES)
 
     def flush(self) -> Receipt:
         return self._in_flight.wait_until_at_most(0)
@@ -119,7 +88,7 @@ class SqsSink(Sink[list[bytes]]):
 
     def commit(self) -> None:
         self._stop()
-        self._client.close()
+        self._queue.close()
 
     def abort(self) -> Receipt:
         self._stop()
@@ -136,33 +105,6 @@ class SqsSink(Sink[list[bytes]]):
     def _serve(self) -> None:
         while (pending := self._calls.get()) and not self._stopping.is_set():
             self._deliver(pending)
-
-    def _connect(self) -> Any:
-        host = self._location.url.hostname or ""
-        region = aws[1] if (aws := _AWS_HOST.fullmatch(host)) else None
-        # A queue URL of an emulator or another vendor must not send records to Amazon.
-        foreign = self._location.scheme != "sqs" and not aws and not host.endswith(".amazonaws.com")
-        own_endpoint = foreign and host != "lookup"
-        timeout = self._context.timeout
-        config = Config(connect_timeout=timeout, read_timeout=timeout, retries={"total_max_attempts": 1})
-        endpoint = f"{self._location.scheme}://{self._location.host}" if own_endpoint else None
-        try:
-            return boto3.Session().client("sqs", region_name=region, endpoint_url=endpoint, config=config)
-        except exceptions.NoRegionError:
-            raise RowmillError(f"{self.name}: no AWS region is set. Set AWS_DEFAULT_REGION") from None
-        except (exceptions.BotoCoreError, ValueError) as error:
-            raise RowmillError(f"{self.name}: {scrub(str(error))}") from error
-
-    def _ask_size_limit(self) -> int:
-        try:
-            reply = self._call(
-                "get_queue_attributes", QueueUrl=self._url, AttributeNames=["MaximumMessageSize"]
-            )
-        except RowmillError as error:
-            if "AccessDenied" not in str(error):  # permission to send is all that a sender needs
-                raise
-            return MOST_BYTES
-        return int(reply.get("Attributes", {}).get("MaximumMessageSize", MOST_BYTES))
 
     def _groups(self, made: list[Message]) -> Iterator[list[Message]]:
         group: list[Message] = []
@@ -202,7 +144,13 @@ class SqsSink(Sink[list[bytes]]):
         if self._stopping.is_set():
             raise RowmillError(f"{self.name}: stopped")
         entries = [self._entry(number, message) for number, message in pending.items()]
-        reply = self._call("send_message_batch", QueueUrl=self._url, Entries=entries)
+        try:
+            reply = self._queue.call("send_message_batch", QueueUrl=self._queue.url, Entries=entries)
+        except Refused as refusal:
+            if not _about_the_message(refusal.code, refusal.text):
+                raise
+            fault = Fault(f"SQS refused it: {refusal.code.rpartition('.')[2]}", detail=refusal.text)
+            raise _Unfit(fault) from refusal
         self._in_flight.confirm([pending.pop(int(entry["Id"])) for entry in reply.get("Successful", ())])
         if reply.get("Successful"):
             patience.progress()
@@ -225,37 +173,11 @@ class SqsSink(Sink[list[bytes]]):
         if message.origin.table:
             attributes["table"] = {"DataType": "String", "StringValue": message.origin.table}
         entry = {"Id": str(number), "MessageBody": message.body.decode(), "MessageAttributes": attributes}
-        if self._fifo:
+        if self._queue.is_fifo:
             # SQS accepts and drops an id that it saw in the last five minutes, so no two runs may share one.
             once = hashlib.sha256(f"{self._run_id}-{number}".encode()).hexdigest()
             entry |= {"MessageGroupId": self._options.message_group_id, "MessageDeduplicationId": once}
         return entry
-
-    def _call(self, method: str, **arguments: Any) -> Any:
-        try:
-            return getattr(self._client, method)(**arguments)
-        except exceptions.ClientError as error:
-            code, text = error.response["Error"].get("Code", ""), error.response["Error"].get("Message", "")
-            status = error.response["ResponseMetadata"].get("HTTPStatusCode", 0)
-            if status >= 500 or status == 429 or "Throttl" in code:
-                raise Transient(f"SQS answered {code}") from error
-            if code.endswith(_NO_QUEUE):
-                raise RowmillError(
-                    f"{self.name}: there is no such queue in region {self._client.meta.region_name}. "
-                    "Create it, or check its name and the AWS account"
-                ) from error
-            if method == "send_message_batch" and _about_the_message(code, text):
-                raise _Unfit(Fault(f"SQS refused it: {code.rpartition('.')[2]}", detail=text)) from error
-            raise RowmillError(f"{self.name} refused: {code}: {text}") from error
-        except exceptions.NoCredentialsError:
-            raise RowmillError(
-                f"{self.name}: no AWS credentials. "
-                "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
-            ) from None
-        except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
-            raise Transient(scrub(str(error)).replace('"', "")) from error
-        except exceptions.BotoCoreError as error:
-            raise RowmillError(f"{self.name}: {scrub(str(error))}") from error
 
     def _pause(self, seconds: float) -> None:
         self._stopping.wait(seconds)

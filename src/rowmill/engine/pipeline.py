@@ -59,6 +59,7 @@ class Pipeline:
         max_rejects: int | str | None = None,
         overwrite: bool = False,
         workers: Workers = 1,
+        cluster: str | None = None,
         rate: float | None = None,
         timeout: float = 30,
         resume: bool | None = None,
@@ -80,7 +81,7 @@ class Pipeline:
         self.report = None if report is None else os.fspath(report)
         self.max_rejects = None if max_rejects is None else RejectLimit.parse(max_rejects)
         self.overwrite = overwrite
-        self.workers = workers
+        self.workers, self.cluster = workers, cluster
         self.rate = rate
         self.timeout = timeout
         self.resume, self.restart = resume, restart
@@ -99,7 +100,8 @@ class Pipeline:
         if self._used:
             raise UsageError("a pipeline runs once: make a new one")
         self._used = True
-        return Run(self, watcher or Watcher()).execute()
+        kind = registry.import_part("engine.cluster.run", "SpreadRun", "--cluster") if self.cluster else Run
+        return kind(self, watcher or Watcher()).execute()
 
     def _place_of_check(self) -> int:
         """A schema's rules are about values, which a token would break."""

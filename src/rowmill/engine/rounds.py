@@ -31,12 +31,17 @@ class Rounds:
     def is_over(self, *, waiting: bool) -> bool:
         if self._began is None:
             return False
+        if waiting and self.is_forced():
+            return True
         age = time.monotonic() - self._began
         if not self._rolls:
             return waiting or age >= EVERY
         return (
             age >= self._options.roll_seconds or self._read() - self._consumed >= self._options.roll_mib * MIB
         )
+
+    def is_forced(self) -> bool:
+        return any(source.needs_ack for source in self._sources)
 
     def end(self) -> None:
         self._began, self._consumed = None, self._read()

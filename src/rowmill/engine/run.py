@@ -149,13 +149,16 @@ class Run:
         note = self._secrecy.noting(self._ledger.note, for_sinks=True) if self._secrecy else self._note
         context = structs.replace(context, tables=tables, note=note)
         self._refuse_clashing_paths(tables)
-        if keeper:
-            self._cut = keeper.open(context, lambda: self._sampler.wants_more(self._steps))
-        else:
-            self._delivery.open(context)
+        self._open_sinks(context)
         self._refuse_clashing_queues()
         if self._follows:
             self._delivery.let_go()
+
+    def _open_sinks(self, context: Context) -> None:
+        if self._keeper:
+            self._cut = self._keeper.open(context, lambda: self._sampler.wants_more(self._steps))
+        else:
+            self._delivery.open(context)
 
     def _refuse_clashing_queues(self) -> None:
         read = [source.address for source in self._sources if source.address]

@@ -105,7 +105,7 @@ def _is_a_counter(texts: pl.Series) -> bool:
 class _Collector(Sink[pl.DataFrame]):
     name = "the reference"
     tabular = typed = replaces = atomic = small_batches = True
-    gains_from_workers = False
+    gains_from_workers = delivers = False
 
     def __init__(self) -> None:
         self.frames: list[pl.DataFrame] = []

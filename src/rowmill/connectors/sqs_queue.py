@@ -1,0 +1,125 @@
+"""One SQS queue: where it is, and calls to it whose failures are put into words."""
+
+import re
+from functools import partial
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+import boto3
+from botocore import exceptions
+from botocore.config import Config
+from msgspec import Meta
+
+from rowmill.connectors.sqs_url import AWS_HOST
+from rowmill.core.errors import RowmillError, UsageError
+from rowmill.core.location import Location, scrub
+from rowmill.core.options import Options
+from rowmill.core.protocols import Context
+from rowmill.core.retry import Patience, Transient
+
+MOST_ENTRIES = 10
+CALLS = 8
+"""At one time."""
+
+_QUEUE_PATH = re.compile(r"(/[\w-]+)*/([0-9]+|queue)/[\w-]{1,80}(\.fifo)?/?")
+_NO_QUEUE = ("NonExistentQueue", "QueueDoesNotExist")
+
+
+class SqsOptions(Options, frozen=True):
+    queue_name: Annotated[str, Meta(description="Looks the queue up by name.")] = ""
+    message_group_id: Annotated[str, Meta(pattern=r"^[!-~]{1,128}$", description="For a FIFO queue.")] = (
+        "rowmill"
+    )
+
+
+class Refused(RowmillError):
+    """SQS's own answer to a call."""
+
+    code = text = ""
+
+
+class SqsQueue:
+    def __init__(self, location: Location, queue_name: str) -> None:
+        if location.scheme.startswith("sqs+"):
+            location = Location(location.text[len("sqs+") :])
+        self._location, self._queue_name = location, queue_name
+        if not queue_name:
+            if location.scheme == "sqs":
+                raise UsageError(f"{location} names no queue: add ?queue-name=NAME")
+            if not _QUEUE_PATH.fullmatch(location.url.path):
+                raise UsageError(
+                    f"an HTTP output must be an SQS queue's URL, ending /ACCOUNT/NAME; {location} is not"
+                )
+        self.name = f"{location} (queue {queue_name})" if queue_name else str(location)
+        self.is_fifo = (queue_name or location.url.path.rstrip("/")).endswith(".fifo")
+
+    def open(self, context: Context, longest_poll: float = 0) -> None:
+        self._context = context
+        self._client = self._connect(longest_poll)
+        self.url = str(self._location)
+        if self._queue_name:
+            look_up = partial(self.call, "get_queue_url", QueueName=self._queue_name)
+            self.url = Patience(self.name, context).call(look_up)["QueueUrl"]
+
+    @property
+    def address(self) -> str:
+        return f"{self._client.meta.endpoint_url.rstrip('/')}{urlsplit(self.url).path.rstrip('/')}"
+
+    def close(self) -> None:
+        self._client.close()
+
+    def attributes(self, *names: str) -> dict[str, int]:
+        """Empty without permission to ask, which neither sending nor receiving needs."""
+        try:
+            reply = self.call("get_queue_attributes", QueueUrl=self.url, AttributeNames=names)
+        except Refused as refusal:
+            if "AccessDenied" not in refusal.code:
+                raise
+            return {}
+        return {name: int(value) for name, value in reply.get("Attributes", {}).items() if name in names}
+
+    def call(self, method: str, **arguments: Any) -> Any:
+        try:
+            return getattr(self._client, method)(**arguments)
+        except exceptions.ClientError as error:
+            code, text = error.response["Error"].get("Code", ""), error.response["Error"].get("Message", "")
+            status = error.response["ResponseMetadata"].get("HTTPStatusCode", 0)
+            if status >= 500 or status == 429 or "Throttl" in code:
+                raise Transient(f"SQS answered {code}") from error
+            if code.endswith(_NO_QUEUE):
+                raise RowmillError(
+                    f"{self.name}: there is no such queue in region {self._client.meta.region_name}. "
+                    "Create it, or check its name and the AWS account"
+                ) from error
+            refusal = Refused(f"{self.name} refused: {code}: {text}")
+            refusal.code, refusal.text = code, text
+            raise refusal from error
+        except exceptions.NoCredentialsError:
+            raise RowmillError(
+                f"{self.name}: no AWS credentials. "
+                "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+            ) from None
+        except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
+            raise Transient(scrub(str(error)).replace('"', "")) from error
+        except exceptions.BotoCoreError as error:
+            raise RowmillError(f"{self.name}: {scrub(str(error))}") from error
+
+    def _connect(self, longest_poll: float) -> Any:
+        host = self._location.url.hostname or ""
+        region = aws[1] if (aws := AWS_HOST.fullmatch(host)) else None
+        # A queue URL of an emulator or another vendor must not send records to Amazon.
+        foreign = self._location.scheme != "sqs" and not aws and not host.endswith(".amazonaws.com")
+        own_endpoint = foreign and host != "lookup"
+        config = Config(
+            connect_timeout=self._context.timeout,
+            read_timeout=self._context.timeout + longest_poll,
+            retries={"total_max_attempts": 1},
+            max_pool_connections=2 * CALLS,
+        )
+        endpoint = f"{self._location.scheme}://{self._location.host}" if own_endpoint else None
+        try:
+            return boto3.Session().client("sqs", region_name=region, endpoint_url=endpoint, config=config)
+        except exceptions.NoRegionError:
+            raise RowmillError(f"{self.name}: no AWS region is set. Set AWS_DEFAULT_REGION") from None
+        except (exceptions.BotoCoreError, ValueError) as error:
+            raise RowmillError(f"{self.name}: {scrub(str(error))}") from error

@@ -1,0 +1,170 @@
+"""Amazon SQS as a source. A message stays hidden in its queue until `ack` deletes it."""
+
+import time
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from rowmill.connectors.queue_source import PAUSE, QueueSource, split_options
+from rowmill.connectors.sqs_held import Held
+from rowmill.connectors.sqs_queue import CALLS, MOST_ENTRIES, Refused, SqsOptions, SqsQueue
+from rowmill.core.interrupts import interruptible
+from rowmill.core.location import Location
+from rowmill.core.options import parse_options
+from rowmill.core.protocols import Chunk, Context
+from rowmill.core.retry import Patience
+
+POLL = 1
+"""Seconds. A longer poll that outlived the run would take messages, and hide them."""
+EMPTY_POLLS = 2
+"""In a row, before SQS's counts are believed; twice as many where they may not be asked for."""
+MOST_HELD = 100_000
+"""SQS allows about 120,000 in flight, and past that a long poll is empty and says nothing."""
+
+_WAITING, _IN_FLIGHT, _DELAYED = _COUNTS = [
+    f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "Delayed")
+]
+
+
+class SqsSourceOptions(SqsOptions, frozen=True):
+    visibility_timeout: Annotated[
+        int, Meta(ge=1, le=43_200, description="Seconds for which a message is hidden at a time.")
+    ] = 30
+
+
+class SqsSource(QueueSource):
+    Options = SqsSourceOptions
+
+    def __init__(self, location: Location, **options: Any) -> None:
+        reading, own = split_options(location.query | options, str(location))
+        self._options = parse_options(SqsSourceOptions, own, str(location))
+        self._queue = SqsQueue(location, self._options.queue_name)
+        super().__init__(self._queue.name, reading)
+        self._held: Held | None = None
+        self._receivers = ThreadPoolExecutor(CALLS, "rowmill-sqs")
+        self._calls: list[Future[list[dict[str, Any]]]] = []
+        self._is_over_limit = False
+
+    def open(self, context: Context) -> None:
+        super().open(context)
+        with interruptible():
+            self._queue.open(context, POLL)
+            self._counts()  # fails if there is no such queue
+        self.address = self._queue.address
+        self._held = Held(self._queue, self._options.visibility_timeout, context)
+
+    def chunks(self) -> Iterator[Chunk | None]:
+        assert self._held is not None
+        polls, quiet_since = 0, time.monotonic()
+        while True:
+            # Only a long poll asks every server; short ones are quicker while messages come.
+            messages = yield from self._receive(POLL if polls else 0)
+            if messages:
+                polls, quiet_since = 0, time.monotonic()
+                bodies = [message["Body"].encode() for message in messages]
+                yield self.chunk(bodies, list(map(_id_of, messages)), self.count + len(messages))
+                continue
+            had_to_wait = self.needs_ack = self._is_stuck()
+            yield None
+            self.needs_ack = False
+            if had_to_wait and not self._held:
+                polls = 0
+            elif polls >= EMPTY_POLLS and not self.context.follow and self._is_drained(polls, quiet_since):
+                return
+            else:
+                polls += 1
+
+    def ack(self, position: object) -> None:
+        assert self._held is not None and isinstance(position, int)
+        self._held.delete(position)
+
+    def close(self) -> None:
+        self._receivers.shutdown(wait=False)
+        if self._held is not None:
+            wait(self._calls, POLL + 1)
+            for call in self._calls:
+                if call.done() and not call.exception():
+                    for message in call.result():
+                        self._held.add(message)
+            self._held.give_back()
+            self._queue.close()
+
+    def _receive(self, seconds: int) -> Generator[None, None, list[dict[str, Any]]]:
+        """The messages that are new. One call at a time keeps a FIFO queue in order."""
+        held = self._held
+        assert held is not None
+        if len(held) >= MOST_HELD and self.context.acks_as_it_goes:
+            return []
+        self._is_over_limit = False
+        self._calls = [
+            self._receivers.submit(
+                Patience(self.name, self.context, held.pause).call, partial(self._call, seconds)
+            )
+            for _ in range(1 if seconds or self._queue.is_fifo else CALLS)
+        ]
+        while wait(self._calls, PAUSE).not_done:
+            yield None
+        new = [message for call in self._calls for message in call.result() if held.add(message)]
+        self._calls = []
+        return new
+
+    def _call(self, seconds: int) -> Any:
+        try:
+            return self._queue.call(
+                "receive_message",
+                QueueUrl=self._queue.url,
+                MaxNumberOfMessages=MOST_ENTRIES,
+                WaitTimeSeconds=seconds,
+                VisibilityTimeout=self._options.visibility_timeout,
+                MessageAttributeNames=["MessageID"],
+            ).get("Messages", [])
+        except Refused as refusal:
+            if not refusal.code.endswith("OverLimit"):
+                raise
+            self._is_over_limit = True
+            time.sleep(seconds)
+            return []
+
+    def _is_stuck(self) -> bool:
+        """Whether what the run holds may be why nothing came. In a FIFO queue it blocks its group."""
+        assert self._held is not None
+        if not self._held:
+            return False
+        if self._is_over_limit or len(self._held) >= MOST_HELD:
+            return True
+        # Counts lag, and only a file that would otherwise roll for nothing is worth asking them for.
+        return self._queue.is_fifo and (not self.context.follow or self._counts().get(_WAITING, 1) > 0)
+
+    def _is_drained(self, polls: int, quiet_since: float) -> bool:
+        """Neither an empty receive nor a count can be trusted alone, and counts lag."""
+        assert self._held is not None
+        if not (counts := self._counts()):
+            if polls >= 2 * EMPTY_POLLS and self._is_stuck():
+                self.context.notify(f"{self.name} may have more: telling needs sqs:GetQueueAttributes")
+            return polls >= 2 * EMPTY_POLLS
+        waiting = counts.get(_WAITING, 0)
+        if waiting and time.monotonic() - quiet_since < self.context.timeout:
+            return False
+        if waiting and self._is_stuck():
+            self.cannot_hold_more(len(self._held), waiting)
+        elif waiting:
+            self.context.notify(f"{self.name} counts about {waiting:,} more messages, but gives none")
+        hidden = max(counts.get(_IN_FLIGHT, 0) - len(self._held), 0) + counts.get(_DELAYED, 0)
+        if hidden:
+            self.context.notify(
+                f"{self.name} counts about {hidden:,} messages that are delayed, or hidden by another "
+                "consumer or a run that was killed: a later run can take them"
+            )
+        return True
+
+    def _counts(self) -> dict[str, int]:
+        return Patience(self.name, self.context).call(partial(self._queue.attributes, *_COUNTS))
+
+
+def _id_of(message: dict[str, Any]) -> str:
+    """The one that rowmill's sink gave it, or else SQS's own."""
+    given = message.get("MessageAttributes", {}).get("MessageID", {}).get("StringValue")
+    return str(given or message["MessageId"])
