@@ -112,7 +112,10 @@ class KafkaSink(Sink[Records]):
 
     def _connect(self, settings: dict[str, Any]) -> None:
         self._producer = self._cluster.client(Producer, settings)
-        self._cluster.partitions(self._producer, self._context, self._poll)
+        # librdkafka asks for its producer id when a broker that it has learnt of gives metadata, or else
+        # after half a second. The first answer comes from the address in the URL.
+        for _ in range(2):
+            self._cluster.partitions(self._producer, self._context, self._poll)
         self.address = self._cluster.address
 
     def _send(self, messages: Iterable[_Keyed]) -> None:

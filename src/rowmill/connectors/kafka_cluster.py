@@ -25,7 +25,7 @@ _TUNING = re.compile(
     r"(batch|broker\.address|client|compression|connections|fetch|queue\.buffering|queued|reconnect|socket)\..+"
     r"|(heartbeat\.interval|linger|max\.poll\.interval|request\.timeout|session\.timeout|metadata\.max\.age)\.ms"
     r"|(receive\.)?message\.max\.bytes|max\.partition\.fetch\.bytes|sticky\.partitioning\.linger\.ms"
-    r"|allow\.auto\.create\.topics|group\.instance\.id"
+    r"|allow\.auto\.create\.topics|check\.crcs|group\.instance\.id"
     r"|ssl\.(crl\.location|key\.password|keystore\.(location|password))"
 )
 _NOISE = re.compile(r"^\w+://|/(bootstrap|\d+)(?=:)| \(after \d+ms in state.*")

@@ -27,7 +27,6 @@ SETTINGS: dict[str, Any] = {
     "auto.offset.reset": "error",
     "enable.partition.eof": True,
     "isolation.level": "read_committed",
-    "check.crcs": True,
     "session.timeout.ms": 10_000,  # for so long, a killed run keeps its partitions from the next
     "heartbeat.interval.ms": 1000,
     "queued.max.messages.kbytes": 16 << 10,

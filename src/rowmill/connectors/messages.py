@@ -48,6 +48,15 @@ class Messages:
         origin = parcel.origin
         source, previous, repeat = self._last.get(origin.table, ("", 0, 0))
         start = _start(origin.table, source)
+        rows = parcel.rows
+        is_plain = origin.source == source and not (
+            origin.table or origin.ids or origin.sources or origin.lines
+        )
+        if is_plain and len(set(rows)) == len(rows) > 0 and origin.line(rows[0]) > previous:
+            # Each record has a line to itself, as most have.
+            ids = [f"{start}-{line}" for line in map(origin.first_line.__add__, rows)]
+            self._last[None] = (source, origin.line(rows[-1]), 1)
+            return list(map(Message, ids, parcel.payload, [origin] * len(rows), rows))
         made = []
         for row, body in zip(parcel.rows, parcel.payload, strict=True):
             if (own := origin.source_of(row)) != source:
