@@ -179,7 +179,7 @@ def test_a_login_goes_over_tls_and_a_wrong_one_fails_at_once(one_broker, monkeyp
 def test_a_password_goes_in_clear_only_when_asked(one_broker):
     with gate(one_broker, login=("ann", PASSWORD)) as host:
         url = f"kafka://ann:s3cr%2Ft@{host}/t"
-        with pytest.raises(library.RowmillError, match="gave up"):
+        with pytest.raises(library.RowmillError, match="add tls=false"):
             library.load([{"id": 1}], url, timeout=0.5)
         assert library.load([{"id": 1}], f"{url}?tls=false").delivered == 1
     assert "s3cr" not in make_sink(url).name

@@ -1,5 +1,6 @@
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -137,6 +138,17 @@ def test_a_member_that_was_too_slow_rejoins_and_neither_loses_nor_repeats(kafka,
         source.ack(position)
         assert kafka.committed("t", "g") == [3, 0]
         assert first + take(chunks, 2)[0] == records(5)
+
+
+def test_a_member_that_joins_gets_what_the_first_had_not_acknowledged(kafka, url):
+    for partition in (0, 1):
+        kafka.send("t", records(3), partition)
+    with following(url) as source, ThreadPoolExecutor() as pool:
+        chunks = source.chunks()
+        take(chunks, 6)
+        second = pool.submit(library.load, url, "out.jsonl")
+        wait_until(lambda: next(chunks) is None and second.done())
+        assert second.result().delivered == 3 and sorted(kafka.committed("t", "g")) == [0, 3]
 
 
 def test_a_followed_cluster_that_stays_away_fails_the_run(kafka, url):

@@ -177,11 +177,11 @@ class KafkaSink(Sink[Records]):
     def _wait_for_a_report(self) -> None:
         before, until = self._unanswered, time.monotonic() + quiet_seconds(self._context)
         while self._unanswered == before:
-            if time.monotonic() > until:
-                raise self._cluster.silence()
             with interruptible():
                 pass
             self._poll(0.05)
+            if self._unanswered == before and (self._cluster.is_down or time.monotonic() > until):
+                raise self._cluster.silence()
         self._cluster.recovered()
 
     def _poll(self, seconds: float) -> None:

@@ -71,6 +71,8 @@ class Cluster(Generic[Chosen]):
         self.options = parse_options(kind, given, self.name)
         self._connection = {"bootstrap.servers": location.host} | self._security(location, given)
         self.address: str | None = None
+        self.is_down = False
+        """No broker could be reached, at some time since the last `silence`."""
         self._trouble: str | None = None
         self._refusal: str | None = None
 
@@ -105,6 +107,8 @@ class Cluster(Generic[Chosen]):
                     poll(0)
                     if self._refusal:
                         raise RowmillError(f"{self.name}: {self._refusal}") from None
+                    if self.is_down:
+                        break
                 else:
                     brokers = sorted(f"{each.host}:{each.port}" for each in found.brokers.values())
                     self.address = f"kafka {brokers} {self.topic}"
@@ -116,18 +120,22 @@ class Cluster(Generic[Chosen]):
     def hear(self, error: KafkaError) -> None:
         """librdkafka reconnects by itself, so these only explain a wait."""
         if error.code() == KafkaError._ALL_BROKERS_DOWN:
+            self.is_down = True
             return
         words = self._trouble = self.words(error)
         if error.code() == KafkaError._AUTHENTICATION and not re.search("transport|[Tt]imed out", words):
             self._refusal = f"the login was refused ({words}). Check the user, password and mechanism"
         elif error.code() == KafkaError._SSL and "certificate" in words:
             self._refusal = f"TLS failed ({words}). Check the host's name, cacertfile and certfile"
+        elif error.code() == KafkaError._SSL or "SSL handshake" in words:
+            self._trouble = f"{words}; if the broker has no TLS, add tls=false"
 
     def silence(self) -> Transient:
+        self.is_down = False
         return Transient(f"no answer ({self._trouble})" if self._trouble else "no answer")
 
     def recovered(self) -> None:
-        self._trouble = None
+        self.is_down, self._trouble, self._refusal = False, None, None
 
     def failure(self, error: KafkaError) -> RowmillError:
         if error.code() in (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC):

@@ -134,7 +134,8 @@ class KafkaSource(QueueSource):
         self._join()
         idle = unchecked = 0.0
         while True:
-            has_news = self._gather()
+            was_joining = self._floors is None
+            has_news = self._gather() or (was_joining and self._floors is not None)
             taken, self._taken = self._taken, _Taken()
             if taken.bodies or taken.tombstones:
                 bodies = self.chunk(taken.bodies, taken.ids, None)
