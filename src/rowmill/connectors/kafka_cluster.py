@@ -127,12 +127,15 @@ class Cluster(Generic[Chosen]):
             self._refusal = f"the login was refused ({words}). Check the user, password and mechanism"
         elif error.code() == KafkaError._SSL and "certificate" in words:
             self._refusal = f"TLS failed ({words}). Check the host's name, cacertfile and certfile"
-        elif error.code() == KafkaError._SSL or "SSL handshake" in words:
-            self._trouble = f"{words}; if the broker has no TLS, add tls=false"
 
     def silence(self) -> Transient:
         self.is_down = False
-        return Transient(f"no answer ({self._trouble})" if self._trouble else "no answer")
+        causes = [self._trouble] if self._trouble else []
+        if not (self.address or re.search("Connect to|resolve", self._trouble or "")):
+            # A broker that disagrees about TLS just hangs up.
+            is_secure = self._connection["security.protocol"].endswith("ssl")
+            causes.append("if it has no TLS, add tls=false" if is_secure else "if it has TLS, add tls=true")
+        return Transient(f"no answer ({'; '.join(causes)})" if causes else "no answer")
 
     def recovered(self) -> None:
         self.is_down, self._trouble, self._refusal = False, None, None
