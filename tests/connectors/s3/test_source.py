@@ -124,6 +124,7 @@ def breaking(meanwhile=lambda: None):
             return data
         passed = 0
         meanwhile()
+        return None
 
     return to_client
 
