@@ -15,9 +15,9 @@ from rowmill.core.retry import Transient
 
 def make_client(service: str, name: str, timeout: float, endpoint: str | None = None, **config: Any) -> Any:
     """`name` is for messages, and `config` goes to botocore's `Config`."""
-    config |= {"connect_timeout": timeout, "read_timeout": timeout, "retries": {"total_max_attempts": 1}}
+    usual = {"connect_timeout": timeout, "read_timeout": timeout, "retries": {"total_max_attempts": 1}}
     try:
-        return boto3.Session().client(service, endpoint_url=endpoint, config=Config(**config))
+        return boto3.Session().client(service, endpoint_url=endpoint, config=Config(**usual | config))
     except exceptions.NoRegionError:
         raise RowmillError(f"{name}: no AWS region is set. Set AWS_DEFAULT_REGION") from None
     except (exceptions.BotoCoreError, ValueError) as error:

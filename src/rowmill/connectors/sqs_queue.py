@@ -5,14 +5,13 @@ from functools import partial
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-import boto3
 from botocore import exceptions
-from botocore.config import Config
 from msgspec import Meta
 
+from rowmill.connectors.aws import make_client, sdk_errors
 from rowmill.connectors.sqs_url import AWS_HOST
 from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.location import Location, scrub
+from rowmill.core.location import Location
 from rowmill.core.options import Options
 from rowmill.core.protocols import Context
 from rowmill.core.retry import Patience, Transient
@@ -80,7 +79,8 @@ class SqsQueue:
 
     def call(self, method: str, **arguments: Any) -> Any:
         try:
-            return getattr(self._client, method)(**arguments)
+            with sdk_errors(self.name):
+                return getattr(self._client, method)(**arguments)
         except exceptions.ClientError as error:
             code, text = error.response["Error"].get("Code", ""), error.response["Error"].get("Message", "")
             status = error.response["ResponseMetadata"].get("HTTPStatusCode", 0)
@@ -94,15 +94,6 @@ class SqsQueue:
             refusal = Refused(f"{self.name} refused: {code}: {text}")
             refusal.code, refusal.text = code, text
             raise refusal from error
-        except exceptions.NoCredentialsError:
-            raise RowmillError(
-                f"{self.name}: no AWS credentials. "
-                "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
-            ) from None
-        except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
-            raise Transient(scrub(str(error)).replace('"', "")) from error
-        except exceptions.BotoCoreError as error:
-            raise RowmillError(f"{self.name}: {scrub(str(error))}") from error
 
     def _connect(self, longest_poll: float) -> Any:
         host = self._location.url.hostname or ""
@@ -110,16 +101,7 @@ class SqsQueue:
         # A queue URL of an emulator or another vendor must not send records to Amazon.
         foreign = self._location.scheme != "sqs" and not aws and not host.endswith(".amazonaws.com")
         own_endpoint = foreign and host != "lookup"
-        config = Config(
-            connect_timeout=self._context.timeout,
-            read_timeout=self._context.timeout + longest_poll,
-            retries={"total_max_attempts": 1},
-            max_pool_connections=2 * CALLS,
-        )
         endpoint = f"{self._location.scheme}://{self._location.host}" if own_endpoint else None
-        try:
-            return boto3.Session().client("sqs", region_name=region, endpoint_url=endpoint, config=config)
-        except exceptions.NoRegionError:
-            raise RowmillError(f"{self.name}: no AWS region is set. Set AWS_DEFAULT_REGION") from None
-        except (exceptions.BotoCoreError, ValueError) as error:
-            raise RowmillError(f"{self.name}: {scrub(str(error))}") from error
+        config: dict[str, Any] = {"region_name": region, "max_pool_connections": 2 * CALLS}
+        config["read_timeout"] = self._context.timeout + longest_poll
+        return make_client("sqs", self.name, self._context.timeout, endpoint, **config)
