@@ -86,6 +86,18 @@ def test_a_queue_that_another_consumer_has_to_itself_fails_the_run(broker, queue
             rowmill.load(source.url, "out.jsonl", timeout=1)
 
 
+def test_what_was_taken_from_a_queue_that_vanishes_is_committed_before_the_run_fails(broker, queue):
+    def delete():
+        with broker.channel() as channel:
+            channel.queue_delete(queue)
+
+    source = Rabbit(broker, queue)
+    source.put(records(5))
+    with pytest.raises(rowmill.RowmillError, match=r"vanished.*Already committed"):
+        rowmill.load(source.url, "out.jsonl", steps=[once(delete)], follow=True)
+    assert [len(path.read_bytes().splitlines()) for path in Path().glob("out-*")] == [5]
+
+
 def test_an_auto_delete_queue_is_not_looked_at(broker, queue):
     source = Rabbit(broker, queue, auto_delete=True)
     source.put(records(2))

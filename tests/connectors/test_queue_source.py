@@ -6,10 +6,13 @@ from pathlib import Path
 import pytest
 
 import rowmill as library
+from rowmill.connectors.messages import Messages
 from rowmill.connectors.queue_source import Bodies
 from rowmill.core.location import Location
+from rowmill.core.protocols import Parcel
 from rowmill.engine.pipeline import source_class
 from rowmill.formats.base import ReadOptions
+from rowmill.shuttle.logs.reader import unbatched
 from tests.support.loopback import wait_until
 from tests.support.queues import Rabbit, Sqs
 from tests.support.running import files, read_jsonl, record, records, rowmill, start, write
@@ -20,6 +23,8 @@ def source(request, queue, monkeypatch):
     if request.param == "rabbitmq":
         return Rabbit(request.getfixturevalue("broker"), queue)
     monkeypatch.setattr("rowmill.connectors.sqs_source.EMPTY_POLLS", 0)
+    for module in ("sqs_source", "sqs_held"):  # moto's queues are not thread-safe
+        monkeypatch.setattr(f"rowmill.connectors.{module}.CALLS", 1)
     return Sqs(request.getfixturevalue("moto"), queue)
 
 
@@ -64,6 +69,12 @@ def test_a_message_that_is_no_record_is_a_reject_with_all_of_its_body(body, reas
     (reject,) = batch.rejects
     assert (reject.raw, reject.message_id, reject.truncated) == (body, "m", False)
     assert reason in reject.fault.reason
+
+
+def test_each_log_of_a_message_has_its_id():
+    batch = unbatched(Bodies("q", [b"[{}, {}]", b"{}"], ["a", "b"], 1, 2, ReadOptions(), True).decode())
+    made = Messages()(Parcel(batch.raw_lines(), batch.origin, batch.rows))
+    assert [message.id for message in made] == ["a", "a.2", "b"]
 
 
 def test_a_drain_into_a_file_empties_the_queue_and_its_rejects_can_be_exported(source):

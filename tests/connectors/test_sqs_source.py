@@ -84,7 +84,6 @@ def test_empty_receives_failures_and_repeats_do_not_spoil_a_drain(monkeypatch):
             reply = {"Attributes": {"ApproximateNumberOfMessages": str(len(receives))}}
         return request.reply(b"{}", 503) if reply == 503 else request.reply(json.dumps(reply).encode())
 
-    monkeypatch.setattr(sqs_source, "CALLS", 1)
     with http_server(answer) as server:
         rowmill.load(f"sqs+{server.url}/123456789012/stub", "out.jsonl")
     assert Path("out.jsonl").read_bytes() == joined(records(1)) and deleted == ["new", "new"]

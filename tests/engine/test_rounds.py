@@ -9,7 +9,7 @@ import pytest
 
 import rowmill as library
 from rowmill.core.batch import Batch, Origin
-from rowmill.core.protocols import Source
+from rowmill.core.protocols import Source, Step
 from rowmill.core.reject import Layout
 from rowmill.formats.base import Decoded
 from tests.support.loopback import wait_until
@@ -86,6 +86,20 @@ def test_files_roll_by_size_and_a_round_of_rejects_makes_none(output, pattern):
     read = {"out.csv": pl.read_csv, "out.parquet": pl.read_parquet, "out/": pl.read_ndjson}[output]
     assert sorted(read(path)["id"].to_list() for path in Path().glob(pattern)) == [[1, 2], [3]]
     assert queue.acks == [(2, 1), (4, 1), (5, 2)] and not list(Path().rglob(".*"))
+
+
+def test_what_a_step_makes_after_the_last_round_gets_a_round_of_its_own():
+    class Total(Step):
+        parallel = False
+
+        def process(self, batch):
+            return batch
+
+        def finish(self):
+            yield Batch(Origin("total", Layout("jsonl"), burst(9), 1), [0], lines=burst(9))
+
+    library.load(Queue([burst(1)]), "sqlite:///out.db?table=t", follow=True, steps=[Total()])
+    assert rows() == [1, 9]
 
 
 def test_a_pipe_rolls_by_time_and_a_signal_commits_the_last_file():

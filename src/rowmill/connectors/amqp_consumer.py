@@ -27,6 +27,10 @@ QUIET = 0.1
 """Seconds without a message after which the broker is asked whether it has more."""
 
 
+class Vanished(RowmillError):
+    """The run has the only copy of what it took, so it is told only once that is durable."""
+
+
 class Tags:
     """The account of unacknowledged messages, which outlasts a channel though its delivery tags do not.
 
@@ -99,7 +103,8 @@ class Consumer:
         self._ids: list[str] = []
         self._bytes = self._largest = 0
         self._tags = Tags()
-        self._durable = self._settled = 0
+        self._kept = self._durable = self._settled = 0
+        """How many messages are taken, made durable by the run, and acknowledged."""
         self._consumer, self._grant, self._granted_at = "", 0, 0
         """The tag of the present consumer, its prefetch limit, and the last delivery tag before it."""
 
@@ -119,7 +124,7 @@ class Consumer:
         self._wait_for(lambda: bool(self._bodies) or self._drained, seconds)
         with self._changed:
             taken, self._bodies, self._ids, self._bytes = (self._bodies, self._ids), [], [], 0
-            if self._drained and not taken[0]:
+            if not taken[0] and (self._drained or self._has_last_copy()):
                 return None
         self._wake()
         return taken
@@ -142,9 +147,14 @@ class Consumer:
     def _wait_for(self, condition: Callable[[], bool], seconds: float | None) -> bool:
         with self._changed:
             met = self._changed.wait_for(lambda: bool(self._error) or condition(), seconds)
-        if self._error:
+        if self._error and not self._has_last_copy():
             raise self._error
         return met
+
+    def _has_last_copy(self) -> bool:
+        return (
+            isinstance(self._error, Vanished) and self._durable < self._kept and not self._context.only_looks
+        )
 
     def _wake(self) -> None:
         self._loop.add_callback_threadsafe(lambda: None)
@@ -197,10 +207,10 @@ class Consumer:
                 raise
             if "no queue" not in str(refusal):  # it exists, but its node has not come up yet
                 raise Transient(f"the broker said {refusal}") from None
+            if self._ready:
+                raise Vanished(f"{self._name}: the queue has vanished, with any unread messages") from None
             raise RowmillError(
-                f"{self._name}: the queue has vanished, with any messages still in it"
-                if self._ready
-                else f"{self._name}: there is no such queue. Create it, or check its name and the vhost"
+                f"{self._name}: there is no such queue. Create it, or check its name and the vhost"
             ) from None
 
     def _mind_auto_delete(self, link: Link) -> None:
@@ -314,5 +324,6 @@ class Consumer:
                         name if isinstance(name, str) else name.decode(errors="backslashreplace")
                     )
                     self._bytes += len(body)
+                    self._kept += 1
                     if len(self._bodies) == 1:
                         self._changed.notify_all()

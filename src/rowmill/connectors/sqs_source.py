@@ -52,16 +52,20 @@ class SqsSource(QueueSource):
         super().open(context)
         with interruptible():
             self._queue.open(context, POLL)
-            self._counts()  # fails if there is no such queue
+            waiting = self._counts().get(_WAITING, 0)  # fails if there is no such queue
+        if waiting > MOST_HELD and not (context.acks_as_it_goes or context.only_looks):
+            context.notify(f"{self.name} has about {waiting:,} messages: over 120,000 will need --follow")
         self.address = self._queue.address
         self._held = Held(self._queue, self._options.visibility_timeout, context)
 
     def chunks(self) -> Iterator[Chunk | None]:
         assert self._held is not None
         polls, quiet_since = 0, time.monotonic()
+        messages: list[dict[str, Any]] = []
         while True:
             # Only a long poll asks every server; short ones are quicker while messages come.
-            messages = yield from self._receive(POLL if polls else 0)
+            calls = min(1 + 2 * len(messages) // MOST_ENTRIES, CALLS)
+            messages = yield from self._receive(POLL if polls else 0, calls)
             if messages:
                 polls, quiet_since = 0, time.monotonic()
                 bodies = [message["Body"].encode() for message in messages]
@@ -92,7 +96,7 @@ class SqsSource(QueueSource):
             self._held.give_back()
             self._queue.close()
 
-    def _receive(self, seconds: int) -> Generator[None, None, list[dict[str, Any]]]:
+    def _receive(self, seconds: int, calls: int) -> Generator[None, None, list[dict[str, Any]]]:
         """The messages that are new. One call at a time keeps a FIFO queue in order."""
         held = self._held
         assert held is not None
@@ -103,7 +107,7 @@ class SqsSource(QueueSource):
             self._receivers.submit(
                 Patience(self.name, self.context, held.pause).call, partial(self._call, seconds)
             )
-            for _ in range(1 if seconds or self._queue.is_fifo else CALLS)
+            for _ in range(1 if self._queue.is_fifo else calls)
         ]
         while wait(self._calls, PAUSE).not_done:
             yield None
