@@ -188,8 +188,52 @@ def test_a_table_starts_again_beside_a_file_that_carries_on(where):
     sqlite3.connect("out.db").execute(table)
     crash(where, *command)
     resumed, _ = ending([*command, "--resume"], ["out.jsonl", "out.db"])
-    # After its commit, the table says that it has had this input.
-    assert resumed[:5] == whole[:5] and (resumed == whole or "finish" in where)
+    assert resumed == whole
+
+
+@pytest.mark.parametrize(
+    "sinks", [["sqlite:///out.db?table=t&reload=true"], ["sqlite:///out.db?table=t", "out.csv"]]
+)
+@pytest.mark.parametrize(
+    "where", ["connectors.sql.sink:SqlSink:commit:1", "engine.resume.keeper:Keeper:finish:1"]
+)
+def test_a_table_is_appended_to_once_whichever_side_of_its_commit_the_crash_falls(sinks, where):
+    lay_out()
+    command = pipeline({"check": "schema.json"}, sinks=sinks)
+    whole, _ = ending(command, ["out.db"])
+    crash(where, *command)
+    assert ending([*command, "--resume"], ["out.db"])[0] == whole
+
+
+def test_a_crash_in_the_commit_is_no_leave_to_replace_another_programs_file():
+    command = ["load", *lay_out(), "out.jsonl", "--resume"]
+    crash("connectors.file:FileSink:commit:1", *command)
+    write("out.jsonl", "theirs")
+    assert "already exists" in rowmill(*command).stderr and content("out.jsonl") == b"theirs"
+
+
+def test_a_report_that_cannot_be_written_does_not_make_the_next_run_repeat_the_load():
+    lay_out()
+    os.mkdir("reports")
+    command = ["in.jsonl", "sqlite:///out.db?table=t&reload=true"]
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(library.RowmillError, match="report"):
+        patch.setattr("rowmill.engine.run.Run._acknowledge", lambda run: os.rmdir("reports"))
+        library.load(*command, report="reports/report.json", resume=True)
+    assert library.load(*command, resume=True).delivered == len(content("out.db")) == COUNT - 1
+
+
+def test_the_next_run_removes_what_a_kill_left_before_any_checkpoint():
+    lay_out()
+    before = files()
+    crash("engine.resume.keeper:Keeper:_save:1", "load", "in.jsonl", "out.jsonl")
+    assert files() != before
+    rowmill("load", "in.jsonl", "-", "--rejects", os.devnull)
+    assert files() == before
+
+
+def test_a_step_that_is_an_object_is_known_by_its_code():
+    steps = [type("Step", (), {"__call__": call})() for call in (lambda self, row: 1, lambda self, row: 2)]
+    assert digest_of(steps[0]) != digest_of(steps[1])
 
 
 @pytest.mark.parametrize("name", ["in.jsonl", "in.json"])

@@ -10,7 +10,7 @@ from typing import Annotated, Any, BinaryIO
 
 from msgspec import Meta
 
-from rowmill.connectors.file import FileSinkOptions, writer_for
+from rowmill.connectors.file import MANIFEST, FileSinkOptions, writer_for
 from rowmill.connectors.file_output import FileOutput
 from rowmill.core import columns, frames, values
 from rowmill.core.batch import Batch
@@ -24,7 +24,7 @@ from rowmill.core.protocols import Context, Parcel, Receipt, Sink
 from rowmill.core.spool import Spool
 
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-OWN_FILE = re.compile(r"part-[0-9]+\.[a-z0-9.]+")
+OWN_FILE = re.compile(rf"part-[0-9]+(-[0-9a-f]+)*\.[a-z0-9.]+|{MANIFEST}")
 
 Payload = tuple[dict[str, Any], set[str]]
 """What was encoded for each subfolder, and which of the fields the batch had."""
@@ -45,7 +45,8 @@ class PartitionedSink(Sink[Payload]):
 
     def __init__(self, location: Location, part: str | None, options: dict[str, Any]) -> None:
         """A `part` is added to the folder as files named `part-PART`, one by one, replacing only those."""
-        self._part = part
+        self._part, self._keeps_empty = part, part is None
+        self.made_from = location, options
         self.name = f"{str(location).rstrip('/')}/"
         chosen = self._options = parse_options(FolderOptions, options, self.name)
         self._fields = (
@@ -68,14 +69,17 @@ class PartitionedSink(Sink[Payload]):
     def write(self, parcel: Parcel[Payload]) -> Receipt:
         pieces, seen = parcel.payload
         self._seen |= seen
-        for folder, piece in pieces.items() if parcel.rows or self._part is None else ():
+        for folder, piece in pieces.items() if parcel.rows or self._keeps_empty else ():
             self._places.setdefault(folder, []).append(self._spool.put(piece))
+        self._check_partitions()
+        return Receipt.for_all(parcel)
+
+    def _check_partitions(self) -> None:
         if len(self._places) > self._options.max_partitions:
             raise RowmillError(
                 f"{self.name} would have more than {self._options.max_partitions:,} partitions: "
                 "choose a field with fewer values, or raise --max-partitions"
             )
-        return Receipt.for_all(parcel)
 
     def _check_fields(self) -> None:
         if self._places and (unseen := [name for name in self._fields if name not in self._seen]):

@@ -7,8 +7,11 @@ import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
+from typing import Protocol, runtime_checkable
 
-from rowmill.core import registry
+from msgspec import Struct
+
+from rowmill.core import leftovers, registry
 from rowmill.core.errors import RowmillError, os_errors
 from rowmill.core.protocols import Chunk, Context
 from rowmill.formats import compression
@@ -18,6 +21,25 @@ PAUSE = 0.2
 """Seconds without input after which what came before is delivered."""
 
 _LAYERS = 2  # a stored .gz file that a web server compresses again
+
+
+class SharedFile(Struct, frozen=True):
+    """An input as another machine can read it."""
+
+    name: str
+    path: str
+    """Its ending tells the format."""
+    size: int
+    options: ReadOptions
+    open_at: Callable[[int], io.RawIOBase]
+    """From an offset. It is pickled, and fails unless the bytes are those that the source saw."""
+    plain_file: str | None = None
+
+
+@runtime_checkable
+class SharedSource(Protocol):
+    def shared_files(self) -> list[SharedFile]:
+        """After `open`, in order."""
 
 
 class Stream:
@@ -65,7 +87,7 @@ class Stream:
         import tempfile
 
         with tempfile.TemporaryDirectory(prefix="rowmill-") as folder:
-            path = os.path.join(folder, "input")
+            path = os.path.join(leftovers.announce(folder), "input")
             with (
                 os_errors(f"copy {self.name} to {folder} (TMPDIR names another folder)"),
                 open(path, "wb") as file,

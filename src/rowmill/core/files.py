@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from rowmill.core import leftovers
 from rowmill.core.errors import RowmillError, os_errors
 from rowmill.core.interrupts import interruptible
 from rowmill.core.location import readable
@@ -26,14 +27,12 @@ class WholeFile:
         self._name = readable(path)
         self._path = os.path.realpath(path)
         self._overwrite = overwrite
-        folder, base = os.path.split(self._path)
-        self.temporary = os.path.join(folder, f".{base[:50]}.{os.urandom(4).hex()}.part")
         require_folder(path)
         exists = os.path.exists(self._path)
         if exists and not overwrite:
             raise self._exists()
         with os_errors(f"write {self._name}"):
-            self.temporary, self._written_back = begun or (self.temporary, 0)
+            self.temporary, self._written_back = begun or (temporary_beside(self._path), 0)
             opener = partial(os.open, mode=0o600 if private else 0o666)
             self.file = open(self.temporary, "r+b" if begun else "xb", opener=opener)  # noqa: SIM115
             if begun:
@@ -89,6 +88,19 @@ class WholeFile:
 
     def _exists(self) -> RowmillError:
         return RowmillError(f"{self._name} already exists: pass --overwrite to replace it")
+
+
+def temporary_beside(path: str) -> str:
+    """A name for a file or folder that will take the place of `path`, which is absolute."""
+    folder, base = os.path.split(path)
+    return leftovers.announce(os.path.join(folder, f".{base[:50]}.{os.urandom(4).hex()}.part"))
+
+
+def identity_of(path: str | None) -> list[int] | None:
+    """What a file or folder keeps when it is renamed."""
+    with suppress(OSError):
+        return [(status := os.stat(path or "")).st_ino, status.st_mtime_ns]
+    return None
 
 
 def require_folder(path: str, name: str | None = None) -> None:

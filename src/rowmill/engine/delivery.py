@@ -6,8 +6,10 @@ from bisect import insort
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import zip_longest
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError
@@ -19,6 +21,7 @@ from rowmill.engine.job import Encoded, Outcome, encode
 from rowmill.engine.ledger import Counts, Ledger
 from rowmill.engine.pace import Pace
 from rowmill.engine.reject_file import RejectFile, Written
+from rowmill.engine.resume.checkpoint import SinkMark
 from rowmill.engine.secrecy import Note
 from rowmill.engine.watcher import Watcher
 
@@ -60,21 +63,29 @@ class Delivery:
         self.needs_batches = bool(rate) or any(sink.tabular or sink.remembers_inputs for sink in sinks)
         """Encoding cannot be left to workers."""
 
-    def open(self, context: Context, states: Sequence[Any] = (), done: Sequence[bool] = ()) -> list[int]:
-        """Gives the sinks that have carried on from their `states`, or are `done` and stay closed."""
+    def open(self, context: Context, marks: Sequence[SinkMark] = ()) -> list[int]:
+        """Gives the sinks that have carried on from their `marks`, or have committed and stay closed."""
         self._context = context
         self.tables = DeclaredTables(context.tables)
         for sink in self._sinks:
             self.tables.check_sink(sink)
         self.ledger.declare(list(self.tables.with_rows))
-        for number, (sink, state, is_done) in enumerate(zip_longest(self._sinks, states, done)):
-            if not is_done:
-                self._open.append(number)
-                if state is None or not sink.resume(context, state):
-                    sink.open(context)
-                    self._starting.append(number)
-                else:
-                    self._resumable.add(number)
+        for number, (sink, mark) in enumerate(zip(self._sinks, marks or repeat(SinkMark()), strict=False)):
+            if mark.committed:
+                sink.clear(mark.temporary)
+                continue
+            self._open.append(number)
+            if mark.proof is not None and sink.has_committed(context, mark.proof):
+                self._open.pop()
+                sink.abort()
+                sink.clear(mark.temporary)
+            elif mark.state is not None and sink.resume(context, mark.state):
+                self._resumable.add(number)
+            else:
+                sink.clear(mark.temporary)
+                # Where there is no telling, what has the output's name may be this run's own.
+                sink.open(replace(context, overwrite=True) if mark.in_doubt and not mark.proof else context)
+                self._starting.append(number)
         self.encoders = [sink.encoder() for sink in self._sinks]
         return [number for number in range(len(self._sinks)) if number not in self._starting]
 
@@ -97,7 +108,7 @@ class Delivery:
 
     def has_input(self, source: str, digest: str) -> bool:
         """Whether no sink wants it. Where only some have had it, they count its records as dropped."""
-        sinks = enumerate(self._sinks)
+        sinks = [(number, self._sinks[number]) for number in self._open]
         having = {
             number for number, sink in sinks if sink.remembers_inputs and sink.has_input(source, digest)
         }

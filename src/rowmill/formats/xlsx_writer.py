@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import polars as pl
 import xlsxwriter
 
-from rowmill.core import frames, spelling, values
+from rowmill.core import frames, leftovers, spelling, values
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError
 from rowmill.core.protocols import Context
@@ -40,6 +40,7 @@ class XlsxWriter(Writer):
     def start(self, out: BinaryIO, context: Context) -> None:
         super().start(out, context)
         self._folder = tempfile.TemporaryDirectory(prefix="rowmill-")
+        leftovers.announce(self._folder.name)
         self._book = xlsxwriter.Workbook(
             out, {"constant_memory": True, "tmpdir": self._folder.name, "use_zip64": True}
         )

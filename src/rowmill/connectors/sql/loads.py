@@ -13,6 +13,14 @@ class Loads:
         self._database = database
         self._table = database.qualified(TABLE)
         self._exists = database.describe(TABLE) is not None
+        self.last_added: tuple[str, str] | None = None
+        """Its digest and time."""
+
+    def count(self, digest: str, when: str) -> int:
+        query = f"SELECT count(*) FROM {self._table} WHERE table_name = ? AND sha256 = ? AND loaded_at = ?"
+        return (
+            self._database.execute(query, (self._database.table, digest, when))[0][0] if self._exists else 0
+        )
 
     def when(self, digest: str) -> str | None:
         query = f"SELECT max(loaded_at) FROM {self._table} WHERE table_name = ? AND sha256 = ?"
@@ -31,6 +39,7 @@ class Loads:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         row = (VERSION, self._database.table, digest, source, now)
         self._database.execute(f"INSERT INTO {self._table} VALUES (?, ?, ?, ?, ?)", row)
+        self.last_added = digest, now
 
     def forget(self) -> None:
         if self._exists:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from contextlib import suppress
+from typing import Any
 
 import polars as pl
 
@@ -41,9 +42,13 @@ class SqlSink(Sink[Payload]):
         """Each field's column."""
         self._storing: Future[Receipt] | None = None
         self._owed: Receipt | None = None
+        self._is_asked = False
+        """`has_committed` has opened it."""
 
     def open(self, context: Context) -> None:
         self._context, database = context, self._database
+        if self._is_asked:
+            return
         with interruptible():
             database.begin(context, defer_constraints=self.replaces)
             self._target = database.qualified(database.table)
@@ -111,6 +116,17 @@ class SqlSink(Sink[Payload]):
                     f"{self.name} would shrink from {self._before:,} rows to {now:,}. "
                     "If the input is whole, pass --allow-shrink"
                 )
+
+    def proof(self) -> Any:
+        """Only an append needs one: the other modes can be repeated."""
+        added = self._loads.last_added
+        return added and [*added, self._loads.count(*added)]
+
+    def has_committed(self, context: Context, proof: Any) -> bool:
+        self.open(context)
+        self._is_asked = True
+        digest, when, count = proof
+        return bool(self._loads.count(digest, when) >= count)
 
     def commit(self) -> None:
         self._database.commit()

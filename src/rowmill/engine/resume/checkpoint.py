@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from rowmill.core import leftovers
 from rowmill.core.errors import RowmillError, os_errors
 from rowmill.core.files import sync_folder
 from rowmill.core.home import state_folder
@@ -25,6 +26,10 @@ class SinkMark(Struct):
     """What `Sink.checkpoint` gave. Without it, the sink starts again."""
     temporary: str | None = None
     committed: bool = False
+    in_doubt: bool = False
+    """Its commit has begun."""
+    proof: Any = None
+    """What `Sink.proof` gave."""
 
 
 class Checkpoint(Struct, kw_only=True):
@@ -83,6 +88,7 @@ class CheckpointFile:
             sync_folder(self.path)
 
     def remove(self) -> None:
+        leftovers.remove(f"{self.path}.new")
         with os_errors(f"remove the checkpoint {self.path}"), suppress(FileNotFoundError):
             os.unlink(self.path)
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from msgspec import Struct, structs
@@ -41,15 +41,23 @@ def _parts(value: Any) -> object:
     if isinstance(value, MethodType):
         return value.__func__, value.__self__
     if isinstance(value, FunctionType):
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        return value.__code__, value.__defaults__, cells, _source_of(value)
+        cells = list(map(_contents, value.__closure__ or ()))
+        return value.__code__, value.__defaults__, value.__kwdefaults__, cells, _source_of(value)
     if isinstance(value, CodeType):
         return value.co_code, value.co_consts, value.co_names
     if isinstance(value, type | ModuleType):
         return value.__name__
     if isinstance(value, os.PathLike) or not hasattr(value, "__dict__"):
         return None if " at 0x" in (text := repr(value)) else text
-    return vars(value)
+    kinds = [kind for kind in type(value).__mro__ if kind.__module__.partition(".")[0] != "rowmill"]
+    methods = [each for kind in kinds for each in vars(kind).values() if isinstance(each, FunctionType)]
+    return vars(value), [method.__code__ for method in methods]
+
+
+def _contents(cell: CellType) -> object:
+    with suppress(ValueError):  # its variable has not been set
+        return cell.cell_contents
+    return None
 
 
 def _source_of(function: FunctionType) -> bytes | None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
+from rowmill.core import leftovers
 from rowmill.core.errors import RowmillError
 from rowmill.core.protocols import Context, Step
 from rowmill.engine.ledger import TooManyRejects
@@ -89,19 +90,16 @@ class Keeper:
             context.notify(f"this run cannot be resumed: {self._obstacle}")
         old = self._earlier(fresh)
         self._had_sent = bool(old and old.has_sent)
-        if old and old.committing:  # a file may have its name already
-            context = structs.replace(context, overwrite=True)
+        self._last = old  # so that a sink which fails to open does not cost the others their files
         last = old or fresh
-        carried = delivery.open(
-            context, [mark.state for mark in last.sinks], [mark.committed for mark in last.sinks]
-        )
+        carried = delivery.open(context, last.sinks)
         if old and not (carried or old.committing):
             last = structs.replace(fresh, rejects=old.rejects and structs.replace(old.rejects, size=0))
         marks = []
         for number, (sink, mark) in enumerate(zip(self._sinks, (old or fresh).sinks, strict=True)):
             if number not in carried:
-                _remove(mark.temporary)
-            marks.append(mark if number in carried else SinkMark(temporary=sink.temporary))
+                mark = SinkMark(temporary=sink.temporary, in_doubt=mark.in_doubt and not mark.proof)
+            marks.append(SinkMark(committed=True) if mark.proof else mark)
         delivery.restore(last.counts if last.position or last.committing else None, last.rejects)
         self._save(structs.replace(last, sinks=marks, crashed=True))
         delivery.rejects.before_first_write = self._note_reject_file
@@ -151,11 +149,13 @@ class Keeper:
             raise RowmillError("the input is shorter than when the run began: --restart runs it from the top")
 
     def committing(self, done: Sequence[bool]) -> None:
-        """Before each sink's commit. All that is left is to repeat those that may not have ended."""
+        """Before each sink's commit. All that is left is to repeat those that have not ended."""
         marks = [
             SinkMark(None, sink.temporary, committed or sink in self._queues)
             for sink, committed in zip(self._sinks, done, strict=True)
         ]
+        if False in done and not (mark := marks[number := done.index(False)]).committed:
+            mark.in_doubt, mark.proof = True, self._sinks[number].proof()
         self._save(structs.replace(self._now(marks), committing=True))
 
     def keeps_files(self, failure: BaseException) -> bool:
@@ -168,10 +168,13 @@ class Keeper:
             return False
         has_sent = self._had_sent or (self._delivery.has_sent and bool(self._queues))
         marks = [
-            mark if kept_files or mark.committed or sink in self._queues else SinkMark()
+            mark if kept_files or mark.committed or mark.in_doubt or sink in self._queues else SinkMark()
             for sink, mark in zip(self._sinks, last.sinks, strict=True)
         ]
-        gains = has_sent or kept_files or any(mark.committed for mark in marks)
+        gains = has_sent or kept_files or any(mark.committed or mark.in_doubt for mark in marks)
+        for sink, mark, kept in zip(self._sinks, last.sinks, marks, strict=True):
+            if mark is not kept:  # it may have failed before it was opened
+                sink.clear(mark.temporary)
         with suppress(RowmillError):  # the checkpoint before still holds
             if gains or last.rejects:
                 self._save(structs.replace(last, sinks=marks, has_sent=has_sent, crashed=False))
@@ -220,8 +223,8 @@ class Keeper:
                 return old
             if reached:
                 raise RowmillError(f"the earlier run's {old.rejects.path} is gone or changed: {restart}")
-        for mark in old.sinks:
-            _remove(mark.temporary)
+        for sink, mark in zip(self._sinks, old.sinks, strict=True):
+            sink.clear(mark.temporary)
         return None
 
     def _piece(self) -> int | None:
@@ -251,6 +254,7 @@ class Keeper:
         """A short run that sends nothing has nothing to lose, and does not wait for the disk."""
         self._file.write(checkpoint, durably=bool(self._queues) or time.monotonic() - self._started > FIRST)
         self._last = checkpoint
+        leftovers.keep([mark.temporary for mark in checkpoint.sinks])
 
 
 def _obstacle(pipeline: Pipeline, steps: Sequence[Step], versions: Sequence[object]) -> str | None:
@@ -269,13 +273,3 @@ def _obstacle(pipeline: Pipeline, steps: Sequence[Step], versions: Sequence[obje
         if not (step.parallel or step.resumes):
             return f"the step {step.label} may keep state (if it keeps none, mark it parallel)"
     return None
-
-
-def _remove(temporary: str | None) -> None:
-    if temporary and os.path.isdir(temporary):
-        import shutil
-
-        shutil.rmtree(temporary, ignore_errors=True)
-    elif temporary:
-        with suppress(OSError):
-            os.unlink(temporary)
