@@ -174,7 +174,8 @@ def text_of(value: Any) -> str | None:
 
 def quoted(text: str) -> str:
     """A value for a reject's detail."""
-    return _encode(text if len(text) <= LONGEST_QUOTED else text[:LONGEST_QUOTED] + "...").decode()
+    text = text if len(text) <= LONGEST_QUOTED else text[:LONGEST_QUOTED] + "..."
+    return _encode(text.encode(errors="replace").decode()).decode()  # it may stand for bytes that are no text
 
 
 def lenient_line(record: Any) -> bytes:

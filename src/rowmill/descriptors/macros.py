@@ -13,6 +13,7 @@ from rowmill.descriptors.document import Node, Place
 
 Macro = str | Callable[..., str]
 LONGEST = 1 << 24
+TOO_LONG = f"macros make a text of more than {LONGEST:,} characters"
 
 _CALL = r"\\(?:([\\+\n])|([A-Za-z_][A-Za-z_0-9]+))"
 _IN_TEXT = re.compile(_CALL)
@@ -48,7 +49,7 @@ class Macros:
             index += written.count("\n")
             pieces.append(piece)
             if (size := size + len(piece)) > LONGEST:
-                raise node.error(f"macros make a text of more than {LONGEST:,} characters")
+                raise node.error(TOO_LONG)
         return structs.replace(node, text="".join(pieces), text_lines=node.text_lines and lines)
 
     def _pieces(self, node: Node) -> Iterator[tuple[str, str]]:
@@ -58,7 +59,11 @@ class Macros:
             plain = text[position : call.start()]
             yield plain, plain
             index += plain.count("\n")
-            value, position = self._call(call, Place(node.place.file, node.line_of(index)))
+            place = Place(node.place.file, node.line_of(index))
+            try:
+                value, position = self._call(call, place)
+            except RecursionError:
+                raise place.error("macros are nested too deep, or one calls itself") from None
             index += text.count("\n", call.start(), position)
             yield text[call.start() : position], value
         rest = text[position:]
@@ -89,7 +94,7 @@ class Macros:
             arguments.append(argument)
         try:
             return macro(*signature.bind(*arguments).args), position
-        except (TypeError, ValueError, LookupError, re.error) as error:
+        except (TypeError, ValueError, LookupError, OverflowError, re.error) as error:
             raise place.error(f"\\{name}: {error}") from None
 
     def _argument(self, text: str, position: int, place: Place) -> tuple[str, int]:
@@ -99,7 +104,8 @@ class Macros:
             if found[0] == "}":
                 return value, found.end()
             piece, position = self._call(found, place) if found.lastindex else (found[0][1], found.end())
-            value += piece
+            if len(value := value + piece) > LONGEST:
+                raise place.error(TOO_LONG)
         raise place.error("a macro's argument has no closing brace")
 
     def _find(self, name: str) -> Macro | None:

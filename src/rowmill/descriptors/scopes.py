@@ -12,7 +12,7 @@ from rowmill.descriptors.element import Element
 from rowmill.descriptors.library import paths
 from rowmill.descriptors.library.config import SERVER_URL, config
 from rowmill.descriptors.library.signals import NoConfigItem
-from rowmill.descriptors.macros import Macro, Macros
+from rowmill.descriptors.macros import LONGEST, TOO_LONG, Macro, Macros
 
 if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor
@@ -46,7 +46,7 @@ def of_descriptor(rd: Descriptor) -> Macros:
             "quote": lambda text: '"' + text.replace('"', '\\"') + '"',
             "rdId": rd.sourceId,
             "rdIdDotted": rd.sourceId.replace("/", "."),
-            "reSub": lambda pattern, replacement, text: re.sub(pattern, replacement, text),
+            "reSub": _substituted,
             "resdir": rd.getRelResdir(),
             "schema": rd.schema,
             "sql_standardPubDID": lambda column="accref": (
@@ -181,6 +181,18 @@ def _metadata(element: Element) -> dict[str, Macro]:
         return Macros({}, element.rd.macros, lambda name: f"\\{name}").expand(found, element.node.place)
 
     return {"metaString": text, "metaSeq": lambda key, default="", _joiner=", ": text(key, default)}
+
+
+def _substituted(pattern: str, replacement: str, text: str) -> str:
+    size = 0
+
+    def replace(found: re.Match[str]) -> str:
+        nonlocal size
+        if (size := size + len(piece := found.expand(replacement))) > LONGEST:
+            raise ValueError(TOO_LONG)
+        return piece
+
+    return re.sub(pattern, replace, text)
 
 
 def _sql_text(text: str) -> str:
