@@ -18,6 +18,10 @@ class Request(BaseHTTPRequestHandler):
 
     do_POST = do_GET
 
+    def handle(self):
+        with suppress(ConnectionError):
+            super().handle()
+
     def reply(self, body=b"", status=200, cut_at=None, **headers):
         self.send_response(status)
         for name, value in {"Content_Length": len(body), **headers}.items():

@@ -1,0 +1,141 @@
+"""Each kind of sink: how a run names it, and how what it holds is read back without rowmill."""
+
+import gzip
+import json
+import sqlite3
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+
+import polars as pl
+
+from tests.faults.records import SCHEMA, from_csv, from_jsonl
+from tests.support.running import COMMAND
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+FIELDS = [field["name"] for field in SCHEMA["fields"]]
+
+
+@dataclass(frozen=True)
+class Sink:
+    place: Callable
+    """Takes the trial, makes what must exist, and gives the URL."""
+    read: Callable
+    """Takes the trial, and gives the records. A queue's have a `message_id`."""
+    server: str | None = None
+    is_queue: bool = False
+    in_order: bool = False
+    flags: tuple = ()
+    adds: bool = False
+    """A second run adds to it, so it can take a queue's records in several."""
+    is_spread: bool = False
+
+
+def file(name, parse):
+    def read(trial):
+        return [record for path in sorted(trial.out.glob(f"{name}*")) for record in parse(path.read_bytes())]
+
+    return Sink(lambda trial: name, read, in_order=True, adds=True)
+
+
+def s3(key):
+    def place(trial):
+        return trial.bucket().url(key)
+
+    def read(trial):
+        client, bucket = trial.bucket().client, {"Bucket": trial.bucket().name}
+        # A kill just after S3 has begun an upload leaves one that nothing knows of, and that holds nothing.
+        for each in client.list_multipart_uploads(**bucket).get("Uploads", ()):
+            parts = client.list_parts(**bucket, Key=each["Key"], UploadId=each["UploadId"])
+            assert not parts.get("Parts"), "an upload is left unfinished"
+        objects = trial.bucket().all()
+        wanted = [name for name in objects if name.startswith(key) and name.endswith(".jsonl")]
+        return [record for name in wanted if "/_" not in name for record in from_jsonl(objects[name])]
+
+    return place, read
+
+
+def kafka(trial):
+    server = trial.server("kafka")
+    return list(map(message, server.bodies(trial.name), server.ids(trial.name)))
+
+
+def folder(trial):
+    return [record for path in trial.out.glob("out/**/part-*") for record in from_jsonl(path.read_bytes())]
+
+
+def named(rows):
+    return [dict(zip(FIELDS, row, strict=True)) for row in rows]
+
+
+def sqlite(trial):
+    with closing(sqlite3.connect(trial.out / "out.db")) as database:
+        return named(database.execute("SELECT * FROM t"))
+
+
+def lookup(trial):
+    command = [COMMAND, "lookup", "export", "t", "-"]
+    return from_jsonl(subprocess.run(command, env=trial.environment, capture_output=True, check=True).stdout)
+
+
+def message(body, message_id):
+    return json.loads(body) | {"message_id": message_id}
+
+
+def sqs_place(trial):
+    trial.sqs_url = trial.server("moto").create(trial.name, VisibilityTimeout="600")
+    trial.use_aws()
+    return f"sqs://lookup?queue-name={trial.name}"
+
+
+def sqs(trial):
+    return [
+        message(each["Body"], each["MessageAttributes"]["MessageID"]["StringValue"])
+        for each in trial.server("moto").drain(trial.sqs_url)
+    ]
+
+
+SINKS = {
+    "jsonl": file("out.jsonl", from_jsonl),
+    "json": file("out.json", json.loads),
+    "gzip": file("out.jsonl.gz", lambda content: from_jsonl(gzip.decompress(content))),
+    "zstd": file("out.jsonl.zst", lambda content: from_jsonl(zstd.decompress(content))),
+    "csv": file("out.csv", from_csv),
+    "parquet": file("out.parquet", lambda content: pl.read_parquet(content).to_dicts()),
+    "folder": Sink(lambda trial: "out/", folder, flags=("--partition-by", "side")),
+    "sqlite": Sink(lambda trial: "sqlite:///out.db?table=t", sqlite),
+    "postgresql": Sink(
+        lambda trial: f"postgresql://test@127.0.0.1:{trial.port('postgres')}/postgres?table={trial.name}",
+        lambda trial: named(trial.server("postgres").sql(f"SELECT * FROM {trial.name}")),
+        server="postgres",
+        adds=True,
+    ),
+    "lookup": Sink(lambda trial: "lookup:t?key=id", lookup, flags=("--max-rejects", "20%")),
+    "rabbitmq": Sink(
+        lambda trial: f"amqp://127.0.0.1:{trial.port('rabbitmq')}?queue-name={trial.name}",
+        lambda trial: [
+            message(body, about.message_id) for about, body in trial.server("rabbitmq").drain(trial.name)
+        ],
+        server="rabbitmq",
+        is_queue=True,
+        adds=True,
+    ),
+    "sqs": Sink(sqs_place, sqs, server="moto", is_queue=True, adds=True),
+    "kafka": Sink(
+        lambda trial: trial.server("kafka").create(trial.name, 2),
+        kafka,
+        server="kafka",
+        is_queue=True,
+        adds=True,
+    ),
+    "s3": Sink(*s3("out.jsonl"), server="moto", in_order=True),
+    "s3 folder": Sink(*s3("out/"), server="moto", flags=("--partition-by", "side")),
+    "cluster": Sink(lambda trial: "out/", folder, server="dask", is_spread=True),
+}
+SEVERAL = ["gzip+rabbitmq+sqlite", "csv+postgresql+parquet"]

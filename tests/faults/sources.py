@@ -1,0 +1,85 @@
+"""Each kind of source: it puts a run's records somewhere, and gives the name to read them by."""
+
+import gzip
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tests.faults.records import as_csv, as_jsonl
+from tests.support import queues
+from tests.support.web import http_server
+
+EACH = 50
+"""Records in each of several files."""
+
+
+@dataclass(frozen=True)
+class Source:
+    place: Callable
+    line: Callable = lambda number: number
+    """Of the record with this number."""
+    server: str | None = None
+    is_queue: bool = False
+    """`place` then sets the trial's `is_drained`."""
+
+
+def file(name, encode):
+    def place(trial):
+        (path := trial.folder / name).write_bytes(encode(trial.records))
+        return str(path)
+
+    return place
+
+
+def download(trial):
+    body = as_jsonl(trial.records)
+
+    def answer(request):
+        is_cut = trial.download_cuts and trial.download_cuts.pop()
+        left = len(body) - int(request.headers.get("Range", "bytes=0-")[6:-1])
+        trial.struck += bool(is_cut)
+        request.reply_in_range(body, int(left * is_cut) if is_cut else None, ETag='"1"')
+
+    return f"{trial.enter_context(http_server(answer)).url}/in.jsonl"
+
+
+def files(trial):
+    for start in range(0, len(trial.records), EACH):
+        (trial.folder / f"in-{start:06}.jsonl").write_bytes(as_jsonl(trial.records[start : start + EACH]))
+    return str(trial.folder / "in-*.jsonl")
+
+
+def rabbitmq(trial):
+    queue = queues.Rabbit(trial.server("rabbitmq"), f"{trial.name}_in")
+    queue.put(as_jsonl(trial.records).splitlines())
+    trial.is_drained = lambda: not queue.waiting()
+    return f"amqp://127.0.0.1:{trial.port('rabbitmq')}?queue-name={queue.name}"
+
+
+def sqs(trial):
+    queue = queues.Sqs(trial.server("moto"), f"{trial.name}_in")
+    queue.put(as_jsonl(trial.records).splitlines())
+    trial.is_drained = queue.is_settled
+    trial.use_aws()
+    return f"sqs://lookup?queue-name={trial.name}_in&visibility-timeout=5"
+
+
+def kafka(trial):
+    server, topic, lines = trial.server("kafka"), f"{trial.name}_in", as_jsonl(trial.records).splitlines()
+    url = server.create(topic, 2)
+    for partition in (0, 1):
+        server.send(topic, lines[partition::2], partition)
+    trial.is_drained = lambda: sum(server.committed(topic, topic)) == len(lines)
+    return f"{url}?group={topic}"
+
+
+SOURCES = {
+    "files": Source(files, line=lambda number: (number - 1) % EACH + 1),
+    "jsonl": Source(file("in.jsonl", as_jsonl)),
+    "csv": Source(file("in.csv", as_csv), line=lambda number: number + 1),
+    "gzip": Source(file("in.jsonl.gz", lambda records: gzip.compress(as_jsonl(records)))),
+    "http": Source(download),
+    "s3": Source(lambda trial: trial.bucket().put("in.jsonl", as_jsonl(trial.records)), server="moto"),
+    "rabbitmq": Source(rabbitmq, server="rabbitmq", is_queue=True),
+    "sqs": Source(sqs, server="moto", is_queue=True),
+    "kafka": Source(kafka, server="kafka", is_queue=True),
+}
