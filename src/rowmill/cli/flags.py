@@ -58,6 +58,9 @@ database = click.option(
     metavar="URL",
     help="A postgresql:// URL, or env:NAME. Default: ROWMILL_DATABASE, or SQLite.",
 )
+cluster = click.option(
+    "--cluster", metavar="URL", help="Spread the run over Dask: the scheduler's tcp:// or tls:// address."
+)
 running = all_of(_RUNNING)
 delivering = all_of(_DELIVERING)
 

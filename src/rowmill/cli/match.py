@@ -43,6 +43,7 @@ from rowmill.formats.base import ReadOptions
 @click.option("--save-index", metavar="FILE", help="Prepare the reference once, and keep that in this file.")
 @click.option("--output-format", metavar="NAME", help="The output's format, if its name does not tell.")
 @flags.delivering
+@flags.cluster
 @flags.running
 @flags.of(ReadOptions)
 def match(

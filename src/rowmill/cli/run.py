@@ -37,6 +37,7 @@ def _print_json_schema(context: click.Context, _option: click.Parameter, wanted:
 @flags.delivering
 @flags.of(FollowOptions)
 @flags.of(SqlOptions, "reload", "allow_shrink")
+@flags.cluster
 @flags.running
 @click.pass_context
 def run(

@@ -14,7 +14,7 @@ from typing import Annotated, Any, BinaryIO, Literal, cast
 from msgspec import Meta, structs
 
 from rowmill.connectors.file_output import FileOutput
-from rowmill.connectors.stream import Stream
+from rowmill.connectors.stream import SharedFile, Stream
 from rowmill.core import registry
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, UsageError, os_errors
@@ -25,6 +25,8 @@ from rowmill.core.protocols import Chunk, Context, Parcel, Receipt, Sink, Source
 from rowmill.formats.base import ReadOptions, Writer, format_of
 from rowmill.formats.compression import BY_NAME, GZIP, HEAD, Compression, by_ending, by_head, plain_name
 
+MANIFEST = "_manifest"
+"""In a folder that a cluster wrote, the list of its parts."""
 REJECT_FILE = re.compile(r".*\.rejects(\.\d+)?\.jsonl", re.DOTALL)
 
 
@@ -62,6 +64,15 @@ class FileSource(Source):
                 yield chunk
             before += stream.consumed
 
+    def shared_files(self) -> list[SharedFile]:
+        files = []
+        for path, stream in zip(self.paths, self._streams, strict=True):
+            if not (version := version_of(real := os.path.realpath(path))):
+                raise UsageError(f"workers cannot read {stream.name}, which is not a regular file")
+            open_at = partial(_open_version, real, version)
+            files.append(SharedFile(stream.name, path, version[0], self._options, open_at, stream.plain_file))
+        return files
+
     def _expand(self, context: Context) -> list[str]:
         if os.path.isdir(self._pattern):
             example = os.path.join(self.name, _glob_inside(self._pattern))
@@ -69,6 +80,7 @@ class FileSource(Source):
         if os.path.exists(self._pattern) or glob.escape(self._pattern) == self._pattern:
             return [self._pattern]
         paths = sorted(path for path in glob.glob(self._pattern, recursive=True) if not os.path.isdir(path))
+        paths = [path for path in paths if os.path.basename(path) != MANIFEST]
         if reject_files := set(filter(REJECT_FILE.fullmatch, paths)):
             context.notify(f"passing over rowmill's own {readable(', '.join(sorted(reject_files)))}")
         if not (paths := [path for path in paths if path not in reject_files]):
@@ -246,6 +258,21 @@ def writer_for(format: str, compression: Compression | None) -> Writer:
         raise UsageError(f"{format} is compressed already: leave out {compression.ending}")
     writer: Writer = registry.find("writer", format)()
     return writer
+
+
+def _open_version(path: str, version: object, offset: int) -> io.RawIOBase:
+    if (found := version_of(path)) is None:
+        raise RowmillError(
+            f"a worker cannot see {readable(path)}: put it on storage that all share, or on S3"
+        )
+    if found != version:
+        raise RowmillError(
+            f"{readable(path)} has changed since the run began, or a worker has another file there"
+        )
+    with os_errors(f"read {readable(path)}"):
+        file = io.FileIO(path)
+        file.seek(offset)
+    return file
 
 
 def _path_of(location: Location) -> str:

@@ -33,6 +33,7 @@ class PipelineOptions(FollowOptions, frozen=True, kw_only=True):
     max_rejects: Annotated[int | str | None, Meta(description="A count, or a share such as 1%.")] = None
     overwrite: Annotated[bool, Meta(description="Replace output files that exist.")] = False
     workers: Annotated[int | str, Meta(description="A number of processes, or auto.")] = "auto"
+    cluster: Annotated[str | None, Meta(description="A Dask scheduler, as tcp://HOST:PORT.")] = None
     rate: Annotated[float | None, Meta(description="At most this many records a second.")] = None
     timeout: Annotated[float, Meta(description="Seconds for which a server may fail to answer.")] = 30
 

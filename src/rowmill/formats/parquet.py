@@ -3,6 +3,7 @@
 import queue
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import BinaryIO
 
 import polars as pl
@@ -22,29 +23,37 @@ _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSErr
 
 
 class ParquetReader(Reader):
-    def chunks(self, data: Input) -> Iterator[Chunk | None]:
+    def chunks(self, data: Input, rows: slice | None = None) -> Iterator[Chunk | None]:
         with data.as_file() as path, open(path, "rb") as file:
             try:
                 scan = pl.scan_parquet(file)
                 if (width := len(scan.collect_schema())) > self.options.max_columns:
                     raise RowmillError(f"{data.name} has {width:,} columns, more than --max-columns allows")
-                yield from frame_chunks(data.name, "parquet", scan)
+                first_line = rows.start + 1 if rows else 1
+                yield from frame_chunks(data.name, "parquet", scan[rows] if rows else scan, first_line)
             except _POLARS_ERRORS as error:
                 raise RowmillError(f"cannot read {data.name} as Parquet: {_first_line(error)}") from error
 
 
-def frame_chunks(name: str, format: str, scan: pl.LazyFrame) -> Iterator[Chunk]:
+def rows_in(path: str) -> int | None:
+    """From its footer. None if that cannot be read."""
+    with suppress(*_POLARS_ERRORS), open(path, "rb") as file:
+        return int(pl.scan_parquet(file).select(pl.len()).collect().item())
+    return None
+
+
+def frame_chunks(name: str, format: str, scan: pl.LazyFrame, first_line: int = 1) -> Iterator[Chunk]:
     """At least one, so that a table without rows still has its columns."""
 
     def chunk(frame: pl.DataFrame) -> Chunk:
         origin = Origin(name, Layout(format), frames.FrameTexts(frame), frame.height, line)
         return Decoded(Batch(origin, first_rows(frame.height), frame=frame), line)
 
-    schema, line = scan.collect_schema(), 1
+    schema, line = scan.collect_schema(), first_line
     for frame in scan.collect_batches(chunk_size=max(CELLS_A_BATCH // max(len(schema), 8), 1)):
         yield chunk(frame)
         line += frame.height
-    if line == 1:
+    if line == first_line:
         yield chunk(pl.DataFrame(schema=schema))
 
 

@@ -67,7 +67,8 @@ class PythonStep(Step):
         frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)][
             1:
         ]
-        own = [f" at {file}:{line}" for file, line in frames if file == frames[0][0]]
+        spelt = self._load.spelling if isinstance(self._load, ModuleFunction) else str
+        own = [f" at {spelt(file)}:{line}" for file, line in frames if file == frames[0][0]]
         return Fault(
             f"{type(error).__name__}{own[-1] if own else ''}",
             detail=scrub(str(error)[:1000]).encode(errors="backslashreplace").decode() or None,

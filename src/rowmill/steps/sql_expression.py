@@ -52,6 +52,9 @@ class SqlExpression:
                 )
         self._plan = lru_cache(maxsize=256)(self._make_plan)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SqlExpression, (self.text, self._field)
+
     def evaluate(self, inputs: dict[str, pl.Series], size: int) -> tuple[pl.Series, dict[int, Fault]]:
         """Raises `Unfit` for what is wrong with the types, rather than with a row."""
         frame = frames.frame_of({name: _widened(column) for name, column in inputs.items()})

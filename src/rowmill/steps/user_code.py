@@ -89,6 +89,13 @@ class ModuleFunction:
         check_call(function, params)
         return partial(function, **params) if params else function
 
+    def spelling(self, file: str) -> str:
+        """A file of code by the name that it was given, whatever the working folder is."""
+        module = self._reference.rpartition(":")[0]
+        return (
+            os.path.join(self._folder, module) if file == os.path.join(self._whole_folder, module) else file
+        )
+
     def _find(self) -> Callable[..., Any]:
         module, _, name = self._reference.rpartition(":" if ":" in self._reference else ".")
         if not module:

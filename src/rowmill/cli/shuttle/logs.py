@@ -26,6 +26,7 @@ _WRITING = flags.all_of(
 @click.argument("schema")
 @click.argument("logs", metavar="LOGS...", nargs=-1, required=True)
 @click.option("--key-file", metavar="FILE", help="To keep rejects' text, and to check encrypted logs.")
+@flags.cluster
 @flags.running
 @_READING
 def verify(schema: str, logs: tuple[str, ...], **settings: Any) -> int:
@@ -44,6 +45,7 @@ def verify(schema: str, logs: tuple[str, ...], **settings: Any) -> int:
 @click.argument("places", metavar="LOGS... OUTPUT", nargs=-1, required=True)
 @click.option("--key-file", metavar="FILE", help="Encrypts the fields that the schema marks.")
 @_WRITING
+@flags.cluster
 @flags.running
 @_READING
 def convert(schema: str, places: tuple[str, ...], **settings: Any) -> int:
@@ -66,6 +68,7 @@ def convert(schema: str, places: tuple[str, ...], **settings: Any) -> int:
 @click.argument("places", metavar="LOGS... OUTPUT", nargs=-1, required=True)
 @click.option("--key-file", metavar="FILE", required=True, help="Holds the keys that encrypted them.")
 @_WRITING
+@flags.cluster
 @flags.running
 @_READING
 def decrypt(schema: str, places: tuple[str, ...], **settings: Any) -> int:
