@@ -188,6 +188,22 @@ def test_the_upload_of_a_killed_run_is_carried_on_with_or_cleared(bucket, key, s
     assert (zstd.decompress if key.endswith("zst") else bytes)(bucket.get(key)) == joined(lines)
 
 
+def test_a_run_killed_just_after_its_commit_is_not_repeated(bucket):
+    arguments = ["load", write("in.jsonl", records(3)), bucket.url("out.jsonl")]
+    crash("connectors.s3.staging:Staging:remove:1", *arguments)
+    before = bucket.client.head_object(Bucket=bucket.name, Key="out.jsonl")["Metadata"]
+    assert command(*arguments, "--resume").returncode == 0
+    assert bucket.client.head_object(Bucket=bucket.name, Key="out.jsonl")["Metadata"] == before
+
+
+def test_a_run_killed_just_before_its_commit_does_not_replace_a_later_object(bucket):
+    arguments = ["load", write("in.jsonl", records(3)), bucket.url("out.jsonl")]
+    crash("connectors.s3.sink:S3Sink:commit:1", *arguments)
+    bucket.put("out.jsonl", b"theirs")
+    assert "already exists" in command(*arguments, "--resume").stderr
+    assert bucket.all() == {"out.jsonl": b"theirs"}
+
+
 def test_an_upload_that_has_expired_is_not_resumed(bucket):
     sink, context = make_sink(bucket.url("out.jsonl")), Context(print, print)
     sink.open(context)

@@ -105,13 +105,14 @@ class Bucket:
         try:
             self.call(method, Key=key, **request, **({"IfNoneMatch": "*"} if only_if_absent else {}))
         except Refused as refusal:
-            with suppress(Refused):
-                if (
-                    refusal.status in (404, 412)
-                    and self.call("head_object", Key=key)["Metadata"].get(WRITER) == writer
-                ):
-                    return
+            if refusal.status in (404, 412) and self.is_written_by(key, writer):
+                return
             raise Exists.at(self.url(key)) if refusal.status == 412 else refusal from None
+
+    def is_written_by(self, key: str, writer: str) -> bool:
+        with suppress(Refused):
+            return bool(self.call("head_object", Key=key)["Metadata"].get(WRITER) == writer)
+        return False
 
     def patience(self, key: str) -> Patience:
         return Patience(self.url(key), self._context)

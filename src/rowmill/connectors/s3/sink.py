@@ -41,6 +41,15 @@ class S3Sink(OneFileSink):
             self._upload.seal()
             self._staging.wait()
 
+    def proof(self) -> Any:
+        return self._upload and self._upload.writer
+
+    def has_committed(self, context: Context, proof: Any) -> bool:
+        bucket = Bucket(self._bucket_name, context.timeout, context.notify)
+        with interruptible():
+            Staging.new(bucket, self._series).remove()  # an upload that is aborted cannot complete late
+            return bucket.is_written_by(self._key, proof)
+
     def commit(self) -> None:
         assert self._upload and self._staging
         if self._wanted:

@@ -41,7 +41,7 @@ class Upload(io.RawIOBase):
     """`write`, `seal`, and after the staging's `wait`, `complete`. Until then nothing can be seen."""
 
     def __init__(self, staging: Staging, key: str, mark: Mark, etags: dict[int, str]) -> None:
-        self.key = key
+        self.key, self.writer = key, mark.writer
         self._staging, self._bucket = staging, staging.bucket
         self._mark, self._etags, self._number = mark, etags, mark.part
         self._kept = [mark.part] if mark.digest else []
@@ -116,9 +116,7 @@ class Upload(io.RawIOBase):
     def complete(self, *, only_if_absent: bool) -> None:
         parts = [{"PartNumber": number, "ETag": self._etags[number]} for number in range(1, self._number + 1)]
         request = {"UploadId": self._mark.id, "MultipartUpload": {"Parts": parts}}
-        self._bucket.publish(
-            "complete_multipart_upload", self.key, self._mark.writer, only_if_absent, **request
-        )
+        self._bucket.publish("complete_multipart_upload", self.key, self.writer, only_if_absent, **request)
 
     def cancel(self) -> None:
         self.close()
@@ -143,7 +141,7 @@ class Upload(io.RawIOBase):
         return file
 
     def _path(self, number: int) -> str:
-        return os.path.join(self._staging.folder, f"{self._mark.writer}.{number}")
+        return os.path.join(self._staging.folder, f"{self.writer}.{number}")
 
     def _send(self, number: int) -> None:
         def attempt() -> Any:
