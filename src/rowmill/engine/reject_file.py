@@ -148,7 +148,7 @@ def default_path(output_path: str | None, source_name: str) -> str:
     stem = os.path.splitext(plain_name(name))[0]
     if (
         not output_path
-        and not stem.replace("-", "").replace("_", "").replace(".", "").replace(" ", "").isalnum()
+        and not name.replace("-", "").replace("_", "").replace(".", "").replace(" ", "").isalnum()
     ):
         stem = "rowmill"
     return os.path.join(folder, f"{stem[:50]}.rejects.jsonl")
