@@ -46,6 +46,7 @@ class Keeper:
         self._last: Checkpoint | None = None
         self._position = 0
         self._catching_up = False
+        self._in_commit: SinkMark | None = None
         self._started = time.monotonic()
         self._due = self._started + FIRST
 
@@ -156,6 +157,7 @@ class Keeper:
         ]
         if False in done and not (mark := marks[number := done.index(False)]).committed:
             mark.in_doubt, mark.proof = True, self._sinks[number].proof()
+            self._in_commit = mark
         self._save(structs.replace(self._now(marks), committing=True))
 
     def keeps_files(self, failure: BaseException) -> bool:
@@ -166,6 +168,8 @@ class Keeper:
         """Whether `--resume` would gain anything."""
         if not (last := self._last):
             return False
+        if self._in_commit:  # it may have failed because another program took the name
+            self._in_commit.in_doubt = self._in_commit.proof is not None
         has_sent = self._had_sent or (self._delivery.has_sent and bool(self._queues))
         marks = [
             mark if kept_files or mark.committed or mark.in_doubt or sink in self._queues else SinkMark()
