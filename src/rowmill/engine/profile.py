@@ -46,6 +46,10 @@ class ColumnProfile:
         counts = None if self.counts is None or other.counts is None else self.counts + other.counts
         self.counts = counts if counts is not None and len(counts) <= MOST_VALUES else None
 
+    def commonest(self, count: int) -> list[tuple[str, int]]:
+        """Ties go by value, so that they do not depend on how the input was cut."""
+        return sorted((self.counts or {}).items(), key=lambda pair: (-pair[1], pair[0]))[:count]
+
     @property
     def bounds(self) -> list[Any]:
         """The least and the greatest, where values can be compared."""

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import rowmill
+from rowmill.engine.cluster.parts import LocalParts
 from rowmill.engine.cluster.run import SpreadRun
 from rowmill.engine.cluster.s3_parts import S3Parts
 from rowmill.engine.cluster.scheduler import Scheduler
@@ -92,10 +93,26 @@ def test_an_s3_commit_that_fails_takes_its_parts_back(dask, bucket, monkeypatch)
     def fail(*_):
         raise rowmill.RowmillError("no manifest")
 
+    rowmill.load(write("old.jsonl", records(1)), bucket.url("out/"))
+    before = bucket.all()
     monkeypatch.setattr(S3Parts, "_write_manifest", fail)
     with pytest.raises(rowmill.RowmillError, match="no manifest"):
-        rowmill.load(write("in.jsonl", records(700)), bucket.url("out/"), cluster=dask.url)
-    assert bucket.all() == {} and bucket.uploads() == []
+        rowmill.load(write("in.jsonl", records(700)), bucket.url("out/"), overwrite=True, cluster=dask.url)
+    assert bucket.all() == before and bucket.uploads() == []
+
+
+def test_a_commit_that_broke_off_is_made_on_resume_with_each_reject_once(dask, monkeypatch):
+    def fail(_):
+        raise rowmill.RowmillError("no commit")
+
+    write("in.jsonl", [b"{broken", *records(700)])
+    with monkeypatch.context() as patch, pytest.raises(rowmill.RowmillError, match="no commit"):
+        patch.setattr(LocalParts, "commit", fail)
+        rowmill.load("in.jsonl", "out/", resume=True, cluster=dask.url)
+    report = rowmill.load("in.jsonl", "out/", resume=True, cluster=dask.url)
+    assert (report.read, report.delivered, report.rejected) == (701, 700, 1)
+    assert output() == joined(records(700)) and len(read_jsonl("out.rejects.jsonl")) == 1
+    assert files() == ["in.jsonl", "out", "out.rejects.jsonl"]
 
 
 @pytest.mark.parametrize("on_s3", [False, True])

@@ -141,8 +141,9 @@ def test_field_steps_and_a_lookup_that_workers_lack(both):
         return rowmill.load("in.jsonl", out, steps=steps, report=f"{out[:-1]}.html", **how)
 
     assert both(move).notes == ["not found in kinds: 499 of 1,000 records"]
-    local, spread = (Path(f"{name}.html").read_text().partition("seldom")[2] for name in ("local", "spread"))
-    assert local == spread != ""
+    pages = [Path(f"{name}.html").read_text().replace(f"{name}.rejects", "") for name in ("local", "spread")]
+    local, spread = (page.partition("Columns")[2] for page in pages)
+    assert local == spread and "seldom" in spread
 
 
 def test_a_field_that_no_unit_has_fails_the_run(dask):

@@ -70,7 +70,7 @@ class Uploads(Struct):
 
 class S3Parts(PartsSink, S3FolderSink):
     _beacon: str | None = None
-    _can_undo = False
+    _can_undo = _was_whole = False
 
     def open(self, context: Context) -> None:
         super().open(context)
@@ -88,7 +88,7 @@ class S3Parts(PartsSink, S3FolderSink):
         assert self._staging is not None
         old, marker, manifest = self._old_keys(), self._prefix + SUCCESS, self._prefix + MANIFEST
         self._bucket.delete(old & {marker})
-        self._can_undo = True
+        self._can_undo, self._was_whole = True, marker in old
         for part in self._parts():
             self._staging.send(partial(self._publish, part))
         self._staging.wait()
@@ -126,6 +126,8 @@ class S3Parts(PartsSink, S3FolderSink):
                 self._abort_uploads(hasty)
             if self._can_undo:
                 hasty.delete(each.key for each in hasty.under(self._prefix) if self._run in each.key)
+                if self._was_whole:
+                    hasty.put(self._prefix + SUCCESS, b"")
 
     def _abort_uploads(self, bucket: Bucket) -> None:
         request = {"Prefix": self._prefix}

@@ -12,6 +12,7 @@ from functools import partial
 from itertools import count
 from typing import Any
 
+import dask
 from distributed import Client, KilledWorker
 
 from rowmill import __version__
@@ -55,6 +56,8 @@ class Scheduler:
         log.setLevel(logging.CRITICAL + 1)  # it logs tracebacks for what is told here in a line
         self._cleanup.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module=r"distributed\.")
+        # Or the client would keep its last thousand messages.
+        self._cleanup.enter_context(dask.config.set({"distributed.admin.low-level-log-length": 0}))
         name = "-".join(["rowmill", self._run, *outputs])
         try:
             client = partial(Client, self.name, timeout=self._timeout, name=name, set_as_default=False)
