@@ -19,7 +19,7 @@ steps:
       parallel: true
       code: |
         total = row["id"]
-        for number in range(1000):
+        for number in range(2000):
             total = (total * 31 + number) % 1000003
         row["sum"] = total
 sink: out/
