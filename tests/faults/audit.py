@@ -14,6 +14,8 @@ class Verdict:
     records: int = 0
     lost: int = 0
     repeated: int = 0
+    redelivered: int = 0
+    """Repeats, of rejects too, in a run that reads a queue."""
     problems: list = field(default_factory=list)
 
 
@@ -32,6 +34,8 @@ def audit(trial):
         verdict.problems.append(f"left behind: {', '.join(left)}")
     if any("Traceback" in text or "--debug shows where" in text for text in trial.said):
         verdict.problems.append("an attempt ended in an error that is not explained")
+    if from_queue:
+        verdict.redelivered, verdict.repeated = verdict.repeated, 0
     return verdict
 
 
@@ -87,7 +91,9 @@ def _check_report(verdict, report, totals):
 
 def _left_behind(trial):
     """A run that is killed as it exits leaves its lock and an empty list, which the next one removes."""
-    paths = [*trial.disk.rglob(".*"), *trial.scratch.iterdir(), *trial.out.glob("*-journal")]
+    paths = [*trial.disk.rglob(".*"), *trial.out.glob("*-journal")]
+    # Python tries TMPDIR with a file of four bytes, under a name of its own.
+    paths += [path for path in trial.scratch.iterdir() if path.is_dir() or path.stat().st_size > 4]
     paths += [] if trial.source.is_queue else sorted(trial.out.glob("*.rejects*"))[1:]
     paths += [*trial.home.glob("checkpoints/*.json*"), *trial.home.glob("uploads/*")]
     if trial.process.returncode >= 0:

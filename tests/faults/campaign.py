@@ -52,12 +52,12 @@ def table(results, by):
     for plan, verdict in sorted(results, key=lambda result: getattr(result[0], by)):
         groups.setdefault(getattr(plan, by), []).append(verdict)
     groups["all"] = [verdict for _, verdict in results]
-    counted = ("struck", "records", "lost", "repeated")
+    counted = ("struck", "records", "lost", "repeated", "redelivered")
     rows = [[by, "runs", *counted, "failed"]]
     for name, group in groups.items():
         sums = [sum(getattr(verdict, key) for verdict in group) for key in counted]
         rows.append([name, len(group), *sums, sum(bool(verdict.problems) for verdict in group)])
-    return "".join(f"{name:24}{''.join(f'{cell:>10}' for cell in cells)}\n" for name, *cells in rows)
+    return "".join(f"{name:24}{''.join(f'{cell:>12}' for cell in cells)}\n" for name, *cells in rows)
 
 
 def _suit(source_name, sink_names, fault_name):
