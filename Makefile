@@ -9,7 +9,7 @@ demo: .venv/has-rowmill
 	$(BIN)/rowmill rejects show build/demo/shop.rejects.jsonl
 
 test: .venv/has-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

@@ -132,6 +132,7 @@ def test_explain_shows_candidates_and_weights():
     def explained(name):
         return rowmill("match", "contacts.csv", "--reference", "people.csv", "--explain", name)
 
+    before = files()
     text = explained("c1").stdout.decode()
     assert text.startswith("contact c1, line 2: matched")
     weights = {
@@ -145,7 +146,7 @@ def test_explain_shows_candidates_and_weights():
         words in explained("c2").stdout.decode()
         for words in ("p1:", "p2:", "an unlisted housemate", "a stranger")
     )
-    assert (explained("c9").returncode, files()) == (1, ["contacts.csv", "people.csv"])
+    assert (explained("c9").returncode, files()) == (1, before)
 
 
 def test_the_page_has_a_chart_of_confidence():
