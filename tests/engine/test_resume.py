@@ -6,6 +6,7 @@ import itertools
 import json
 import operator
 import os
+import resource
 import signal
 import sqlite3
 import subprocess
@@ -229,6 +230,13 @@ def test_the_next_run_removes_what_a_kill_left_before_any_checkpoint():
     assert files() != before
     rowmill("load", "in.jsonl", "-", "--rejects", os.devnull)
     assert files() == before
+
+
+def test_a_full_disk_leaves_no_half_line_in_the_reject_file():
+    write("in.jsonl", [b"not JSON"] * 100)
+    limit = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (2000, 2000))
+    result = rowmill("load", "in.jsonl", "out.jsonl", "--rate", "10", preexec_fn=limit)
+    assert "cannot write the reject file" in result.stderr and read_jsonl("out.rejects.jsonl")
 
 
 def test_a_step_that_is_an_object_is_known_by_its_code():

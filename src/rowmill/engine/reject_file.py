@@ -94,9 +94,21 @@ class RejectFile:
             if not self._file:
                 self._file = self._create(lines[: lines.index(b"\n") + 1])
             self._unsynced = True
-            self._file.write(lines)
-            self._file.flush()
+            self._append(self._file, lines)
         return shown
+
+    def _append(self, file: BinaryIO, lines: bytes) -> None:
+        """All of them or none: half a line, as a full disk leaves, would make the file unreadable."""
+        size = file.tell() if self._written else 0
+        try:
+            file.write(lines)
+            file.flush()
+        except OSError:
+            if self._written:
+                self.close()  # or its buffer would be written later
+                self._file = open(self._written.real_path, "r+b")  # noqa: SIM115
+                self._file.truncate(self._file.seek(size))
+            raise
 
     def sync(self) -> None:
         if self._unsynced and self._file and self.path and not is_special(self.path):
