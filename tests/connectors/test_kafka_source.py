@@ -24,9 +24,9 @@ def url(kafka):
     return f"{kafka.create('t', 2)}?{GROUP}"
 
 
-def following(url, notices=None):
+def following(url):
     source = make_source(url)
-    source.open(Context(notify=[].append if notices is None else notices.append, note=print, follow=True))
+    source.open(Context(notify=[].append, note=print, follow=True))
     return closing(source)
 
 
@@ -93,31 +93,53 @@ def test_a_topic_cannot_be_its_own_output(url):
         library.load(url, url.partition("?")[0])
 
 
+def place_group(kafka, offset):
+    with closing(Consumer(kafka.settings(**{"group.id": "g"}))) as earlier:
+        earlier.commit(offsets=[TopicPartition("t", 0, offset)], asynchronous=False)
+
+
+@pytest.mark.parametrize("follow", [False, True])
+def test_messages_that_were_deleted_unread_fail_the_run(kafka, url, follow):
+    kafka.send("t", records(5))
+    place_group(kafka, 1)
+    kafka.expire("t", 0, 3)
+    with pytest.raises(library.RowmillError, match=r"offsets 1 to 2 were deleted.*skip-deleted=true"):
+        library.load(url, "out.jsonl", follow=follow)
+    assert kafka.committed("t", "g") == [1, 0] and not list(Path().glob("out*"))
+
+
+def test_a_topic_that_was_made_again_and_is_still_empty_loses_nothing_later(kafka, url):
+    place_group(kafka, 2)
+    assert library.load(url, "empty.jsonl").delivered == 0
+    kafka.send("t", records(5))
+    assert library.load(url, "out.jsonl").delivered == 5
+
+
 @pytest.mark.parametrize(
     ("offset", "told"), [(1, "offsets 1 to 2 were deleted"), (9, "ends before the group's offset 9")]
 )
 def test_an_offset_that_the_partition_no_longer_has_is_told(kafka, url, offset, told):
     kafka.send("t", records(5))
-    with closing(Consumer(kafka.settings(**{"group.id": "g"}))) as earlier:
-        earlier.commit(offsets=[TopicPartition("t", 0, offset)], asynchronous=False)
+    place_group(kafka, offset)
     kafka.expire("t", 0, 3)
-    report = library.load(url, "out.jsonl")
+    report = library.load(f"{url}&skip-deleted=true", "out.jsonl")
     assert told in report.notices[0] and report.delivered == 2
     assert kafka.committed("t", "g") == [5, 0]
 
 
-def test_retention_that_overtakes_a_run_is_told(kafka, url):
-    notices = []
+def test_retention_that_overtakes_a_run_fails_it_once_what_it_took_is_durable(kafka, url):
     kafka.send("t", records(1))
-    with following(url, notices) as source:
+    with following(url) as source:
         chunks = source.chunks()
-        take(chunks, 1)
+        _, position = take(chunks, 1)
         kafka.fail(FETCH, *[KafkaError.NOT_LEADER_FOR_PARTITION] * 6)  # so that fetching falls behind
         wait_until(lambda: next(chunks) is None)
         kafka.send("t", records(4)[1:])
         kafka.expire("t", 0, 3)
-        assert take(chunks, 1)[0] == records(4)[3:]
-    assert any("offsets 1 to 2 were deleted" in notice for notice in notices)
+        assert not any(chunks)
+        with pytest.raises(library.RowmillError, match="offsets 1 to 2 were deleted"):
+            source.ack(position)
+    assert kafka.committed("t", "g") == [1, 0]
 
 
 def test_a_commit_that_is_refused_in_a_rebalance_is_made_after_it(kafka, url):

@@ -63,6 +63,9 @@ _PASSING = {
 
 class KafkaSourceOptions(KafkaOptions, frozen=True):
     group: Annotated[str, Meta(description="The consumer group, which remembers how far it has read.")] = ""
+    skip_deleted: Annotated[
+        bool, Meta(description="Go on past messages that were deleted before the group read them.")
+    ] = False
 
 
 class _Taken(Struct):
@@ -121,6 +124,13 @@ class KafkaSource(QueueSource):
         self._ends: dict[int, int] = {}
         """Where each partition ended when it was first assigned."""
         self._unfinished: set[int] = set()
+        self._moved: dict[int, int] = {}
+        """Where partitions now start that no longer have the group's offset."""
+        self._losses: dict[int, str] = {}
+        """They fail the run, but only once what it took is durable: it may have the last copy."""
+        self._unacked: object = None
+        """The last chunk's position, until it is acknowledged."""
+        self._has_ended = False
 
     def open(self, context: Context) -> None:
         super().open(context)
@@ -136,10 +146,15 @@ class KafkaSource(QueueSource):
         while True:
             was_joining = self._floors is None
             has_news = self._gather() or (was_joining and self._floors is not None)
+            if self._moved and not self.context.only_looks:
+                # No message may follow, and the old offset would skip some once the partition has grown.
+                moved, self._moved = self._moved, {}
+                self._commit(moved)
             taken, self._taken = self._taken, _Taken()
             if taken.bodies or taken.tombstones:
                 bodies = self.chunk(taken.bodies, taken.ids, None)
-                yield _Placed(bodies, taken.partitions, taken.offsets, taken.tombstones, dict(self._next))
+                self._unacked = dict(self._next)
+                yield _Placed(bodies, taken.partitions, taken.offsets, taken.tombstones, self._unacked)
             elif not self._is_drained():
                 yield None
             if self._is_drained() and not self._taken.bodies:
@@ -149,12 +164,26 @@ class KafkaSource(QueueSource):
                 unchecked = 0
                 self._cluster.partitions(self._consumer, self.context, self._poll)
             self._check_wait(idle)
+        self._has_ended = True
+        self._fail_for_losses()
         if others := sorted(set(self._partitions) - set(self._floors or ())):
             self.context.note(f"partitions left to other members of group {self._group}", map(str, others))
 
     def ack(self, position: object) -> None:
         assert isinstance(position, dict)
+        self._commit(position)
+        if position == self._unacked:
+            self._unacked = None
+        self._fail_for_losses()
 
+    def close(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            leaving = threading.Thread(target=self._leave, name="rowmill-kafka", daemon=True)
+            leaving.start()
+            leaving.join(LEAVE)
+
+    def _commit(self, position: dict[int, int]) -> None:
         def commit() -> None:
             if (floors := self._floors) is None:
                 raise Transient(f"group {self._group} is rebalancing")
@@ -167,12 +196,12 @@ class KafkaSource(QueueSource):
         # Only polling gets a member back into its group.
         self._patiently(commit, lambda seconds: interrupts.sleep(seconds * self._poll(seconds)))
 
-    def close(self) -> None:
-        if self._is_open:
-            self._is_open = False
-            leaving = threading.Thread(target=self._leave, name="rowmill-kafka", daemon=True)
-            leaving.start()
-            leaving.join(LEAVE)
+    def _fail_for_losses(self) -> None:
+        if self._losses and self._has_ended and (self._unacked is None or self.context.only_looks):
+            raise RowmillError(
+                f"{self.name} {'; '.join(self._losses.values())}. "
+                "To go on without them, add &skip-deleted=true to the URL for one run"
+            )
 
     def _leave(self) -> None:
         with suppress(KafkaException):
@@ -185,7 +214,7 @@ class KafkaSource(QueueSource):
             self._consumer.subscribe([self._cluster.topic], self._on_assign, self._on_revoke)
 
     def _is_drained(self) -> bool:
-        return not (self.context.follow or self._floors is None or self._unfinished)
+        return bool(self._losses) or not (self.context.follow or self._floors is None or self._unfinished)
 
     def _check_wait(self, idle: float) -> None:
         """The cluster answers, but that does not say that the group or a partition's leader does."""
@@ -263,28 +292,33 @@ class KafkaSource(QueueSource):
         firsts = ask(consumer.offsets_for_times, OFFSET_BEGINNING)
         ends = ask(consumer.offsets_for_times, OFFSET_END)
         for number in numbers:
-            start, first = max(floors[number], self._next.get(number, -1)), firsts[number]
-            if 0 <= start < first:
-                self._tell_gap(
-                    number, f"offsets {start:,} to {first - 1:,} were deleted before they were read"
-                )
-            elif start > ends[number]:
-                self._tell_gap(
-                    number, f"it ends before the group's offset {start:,}, so it is read from its start"
-                )
-                start = floors[number] = -1
-            self._next[number] = max(start, first)
+            start = max(floors[number], self._next.get(number, -1))
+            self._next[number] = self._start(number, start, firsts[number], ends[number])
+            if start > ends[number]:
+                floors[number] = -1
             self._ends[number] = min(self._ends.get(number, ends[number]), ends[number])
-        consumer.assign([self._at(number, self._next[number]) for number in numbers])
+        consumer.assign([] if self._losses else [self._at(number, self._next[number]) for number in numbers])
         self._unfinished = {number for number in numbers if self._next[number] < self._ends[number]}
         self._floors = floors
 
     def _on_revoke(self, _consumer: Consumer, _revoked: list[TopicPartition]) -> None:
         self._floors = None
 
-    def _tell_gap(self, partition: int, what: str) -> None:
-        self.context.notify(f"{self.name} partition {partition}: {what}")
-        self.context.note("partitions with messages that are gone unread", [str(partition)])
+    def _start(self, partition: int, wanted: int, first: int, end: int) -> int:
+        """`wanted` is negative for a new group."""
+        if wanted < 0 or first <= wanted <= end:
+            return max(wanted, first)
+        if wanted > end:
+            told = f"it ends before the group's offset {wanted:,}, so it is read from its start"
+        else:
+            told = f"offsets {wanted:,} to {first - 1:,} were deleted before they were read"
+            if not self._cluster.options.skip_deleted:
+                self._losses[partition] = f"partition {partition}: {told}"
+                return wanted
+            self.context.note("partitions with messages that are gone unread", [str(partition)])
+        self.context.notify(f"{self.name} partition {partition}: {told}")
+        self._moved[partition] = first
+        return first
 
     def _at(self, partition: int, offset: int = OFFSET_END) -> TopicPartition:
         return TopicPartition(self._cluster.topic, partition, offset)
