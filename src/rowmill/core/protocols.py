@@ -131,6 +131,8 @@ class Source(ABC):
 class Step(ABC):
     label = "step"
     """For messages."""
+    prepared: tuple[str, ...] = ()
+    """Attributes that `prepare` makes and that cannot travel. An earlier run may have left them."""
     parallel = True
     """It can be pickled, and treats each batch alone. Otherwise it runs in the main process, in order."""
     resumes: Literal["anywhere", "replayed"] | None = None
@@ -204,6 +206,8 @@ class Step(ABC):
         """A copy for another machine. Its `paths` are those that `prepare` will read there."""
         twin = copy(self)
         twin.paths = ()
+        for name in self.prepared:
+            vars(twin).pop(name, None)
         return twin
 
     def lesson(self) -> Any:

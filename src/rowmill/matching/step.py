@@ -41,6 +41,7 @@ _ADDED = ("match_status", "match_id", "match_confidence", "match_reason")
 class Match(Step):
     """Says who each record is in a reference population, how sure that is and why."""
 
+    prepared = ("_matcher",)
     Options = MatchOptions
     label = "match"
     parallel = False

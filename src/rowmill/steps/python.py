@@ -30,6 +30,7 @@ class PythonOptions(Options, frozen=True):
 
 
 class PythonStep(Step):
+    prepared = ("_function",)
     Options = str | PythonOptions
     yields: bool
 

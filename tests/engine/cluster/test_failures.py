@@ -1,6 +1,7 @@
 """What cannot be spread says why, and what goes wrong on a cluster leaves no output."""
 
 import json
+import logging
 import os
 import time
 from pathlib import Path
@@ -187,6 +188,18 @@ def test_a_worker_killed_in_mid_run_costs_no_record_and_repeats_none(dask):
         assert run.wait() == 3, run.stderr.read()
     assert ids() == list(range(1, 12_001))
     assert [each["line"] for each in read_jsonl("out.rejects.jsonl")] == [1, 12_002]
+
+
+def test_dask_logs_nothing_of_its_own_during_a_run(dask, monkeypatch):
+    log, submit, loud = logging.getLogger("distributed.client"), Scheduler.submit, []
+
+    def listening(*arguments, **how):
+        loud.append(log.isEnabledFor(logging.WARNING))
+        return submit(*arguments, **how)
+
+    monkeypatch.setattr(Scheduler, "submit", listening)
+    rowmill.load(write("in.jsonl", records(1)), "out/", cluster=dask.url)
+    assert set(loud) == {False} and log.isEnabledFor(logging.WARNING)
 
 
 def test_workers_that_are_missing_wrong_or_dying_and_a_lost_scheduler(tmp_path_factory):

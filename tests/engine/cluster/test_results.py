@@ -171,6 +171,33 @@ def test_logs_are_encrypted_and_split_by_the_hour(both):
     assert "secret" not in str(contents("spread")) + Path(report.reject_file).read_text() + str(report)
 
 
+@pytest.mark.parametrize("form", ["parquet", "csv"])
+def test_a_log_schema_gives_a_table_its_columns(both, form):
+    unlike = [{}, {"width": 3, "ratio": 2.0}, {"ratio": 0.5, "log_time": "20261201103000123"}]
+    made = [logs.client({"word": "a"}, **header) for header in unlike for _ in range(100)]
+    write("in.log", [*[b"{broken" + b" " * 500] * 100, *made])
+    step = rowmill.log_step(logs.schema())
+    both(lambda out, **how: rowmill.load("in.log", out, steps=[step], output_format=form, **how))
+    assert len(parts()) > 3
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        rowmill.senzing,
+        lambda: rowmill.apply(
+            lambda row, lock: None, setup=lambda: {"lock": threading.Lock()}, parallel=True
+        ),
+        lambda: rowmill.encrypt("RECORD_ID", key_file=KeyRing([bytes(range(64))])),
+    ],
+    ids=["senzing", "apply", "encrypt"],
+)
+def test_a_step_that_has_run_here_can_then_be_spread(both, make):
+    write("in.jsonl", [b'{"DATA_SOURCE": "A", "RECORD_ID": "1"}'])
+    step = make()
+    both(lambda out, **how: rowmill.load("in.jsonl", out, steps=[step], **how))
+
+
 def test_a_named_field_is_encrypted_in_units_that_come_after_its_sample(both):
     keys = KeyRing([bytes(range(64))])
     write("in.jsonl", [b'{"card": "4111"}', *lines()[1:], b'{"card": "4222"}'])

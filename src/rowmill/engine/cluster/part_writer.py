@@ -7,10 +7,13 @@ import polars as pl
 from msgspec import Struct
 
 from rowmill.connectors.folder import PartitionedSink, Payload
+from rowmill.core import columns, frames
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, os_errors
 from rowmill.core.location import Location
 from rowmill.core.protocols import Context
+from rowmill.core.schema.casts import dtype_of
+from rowmill.core.schema.model import Schema
 
 Columns = dict[str, str]
 """Each one's type, in order."""
@@ -58,13 +61,15 @@ class PartWriter(PartitionedSink):
 
     def encode(self, batch: Batch) -> Payload:
         if self.tabular:
+            if batch.frame is None and batch.dialect and batch.schema and batch.columns == batch.schema.names:
+                self._make_frame(batch, batch.schema)
             if batch.frame is None:
                 if len(batch):
                     raise RowmillError(unknown_columns(self.name, f"{batch.origin.source} does not fix them"))
                 return {}, set()
             if len(batch) or batch.fixed:
-                columns = {name: str(dtype) for name, dtype in batch.frame.schema.items()}
-                self._columns = same_columns(self.name, self._columns, columns, batch.origin.source)
+                found = {name: str(dtype) for name, dtype in batch.frame.schema.items()}
+                self._columns = same_columns(self.name, self._columns, found, batch.origin.source)
             elif self._columns or not self._keeps_empty:
                 return {}, set()
             if not batch.fixed:  # as two passes would have it
@@ -82,6 +87,19 @@ class PartWriter(PartitionedSink):
 
     def close(self) -> None:
         self._spool.close()
+
+    def _make_frame(self, batch: Batch, schema: Schema) -> None:
+        """Verified logs stay dicts, though their schema gives the columns and their types."""
+        present, table = columns.basic_columns(batch, schema.names), {}
+        for field in schema.fields:
+            declared, seen = dtype_of(field), columns.Column()
+            # With a float among them, whole numbers are a float column too, if it holds them exactly.
+            seen.see(present[field.name] + [0.0] * (declared == pl.Float64))
+            dtype = seen.dtype() if seen.kinds else declared
+            if dtype is None or (dtype.is_numeric() and not self.typed):
+                dtype = pl.String()
+            table[field.name] = columns.to_series(present[field.name], dtype)
+        batch.replace(frames.frame_of(table))
 
 
 def same_columns(sink: str, known: Columns | None, new: Columns | None, source: str) -> Columns | None:

@@ -51,9 +51,10 @@ class Scheduler:
 
     def connect(self, outputs: Sequence[str]) -> set[str]:
         """Gives the names of the clients. `outputs` are digests, which two runs at once cannot share."""
-        log = logging.getLogger("distributed")
-        self._cleanup.callback(log.setLevel, log.level)
-        log.setLevel(logging.CRITICAL + 1)  # it logs tracebacks for what is told here in a line
+        # Dask logs tracebacks for what is told here in a line, and gives its client a level of its own.
+        for log in map(logging.getLogger, ("distributed", "distributed.client")):
+            self._cleanup.callback(log.setLevel, log.level)
+            log.setLevel(logging.CRITICAL + 1)
         self._cleanup.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module=r"distributed\.")
         # Or the client would keep its last thousand messages.

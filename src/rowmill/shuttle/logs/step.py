@@ -35,6 +35,7 @@ class LogOptions(Options, frozen=True):
 class Logs(Step):
     """Verifies each log. It becomes a record of its headers, and of `body`."""
 
+    prepared = ("_quick", "_verifier")
     Options = str | LogOptions
     label = text_format = "logs"
 
