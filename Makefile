@@ -31,6 +31,7 @@ bench: .venv/has-bench
 	$(BIN)/python -m benchmarks.kafka
 	$(BIN)/python -m benchmarks.typed_csv
 	$(BIN)/python -m benchmarks.python_steps
+	$(BIN)/python -m benchmarks.checkpoints
 	$(BIN)/python -m benchmarks.cluster
 	$(BIN)/python -m benchmarks.load_postgres
 	$(BIN)/python -m benchmarks.lookups

@@ -13,6 +13,7 @@ from contextlib import suppress
 import msgspec
 
 from rowmill.connectors.s3.bucket import Bucket, Refused
+from rowmill.core import leftovers
 from rowmill.core.errors import RowmillError, os_errors
 from rowmill.core.home import state_folder
 from rowmill.core.retry import Transient
@@ -48,7 +49,8 @@ class Staging:
                 if os.stat(folder).st_uid == os.getuid():
                     cls(bucket, folder).abort()
         with os_errors(f"write in {home} (ROWMILL_HOME names another folder)"):
-            made = tempfile.mkdtemp(dir=home)
+            made = leftovers.announce(os.path.abspath(os.path.join(home, f"tmp{os.urandom(8).hex()}")))
+            os.mkdir(made, 0o700)
             staging = cls(bucket, made)  # locked before it has a name that others look for
             staging.folder = f"{stem}.{os.path.basename(made)}"
             os.rename(made, staging.folder)

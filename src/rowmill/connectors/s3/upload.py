@@ -56,7 +56,11 @@ class Upload(io.RawIOBase):
             "UploadId"
         ]
         with _local_errors(staging):
-            staging.note(key, upload_id)
+            try:
+                staging.note(key, upload_id)
+            except OSError:  # no later run could know of it
+                staging.bucket.call("abort_multipart_upload", Key=key, UploadId=upload_id)
+                raise
             return cls(staging, key, Mark(upload_id, writer), {})
 
     @classmethod
