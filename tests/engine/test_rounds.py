@@ -11,6 +11,7 @@ import rowmill as library
 from rowmill.core.batch import Batch, Origin
 from rowmill.core.protocols import Source, Step
 from rowmill.core.reject import Layout
+from rowmill.engine.pace import Pace
 from rowmill.formats.base import Decoded
 from tests.support.loopback import wait_until
 from tests.support.running import balances, files, read_json, read_jsonl, rowmill, start
@@ -74,6 +75,18 @@ def test_a_followed_table_commits_at_each_flush_and_keeps_that_when_the_run_fail
     assert queue.acks == [(2, [1, 2]), (3, [1, 2]), (4, [1, 2, 3])]
     report = failed.value.report
     assert (report.delivered, report.rejected, balances(report.outputs[0])) == (3, 1, True)
+
+
+def test_under_a_rate_a_round_takes_no_more_of_a_backlog_than_it_can_write_in_its_time(monkeypatch):
+    class Backlog(Queue):
+        def chunks(self):
+            return filter(None, super().chunks())
+
+    monkeypatch.setattr(Pace, "wait", lambda *_: None)
+    library.load(
+        queue := Backlog([burst(1, 2), burst(3, 4)], rows), "sqlite:///out.db?table=t", follow=True, rate=2
+    )
+    assert queue.acks == [(2, [1, 2]), (4, [1, 2, 3, 4])]
 
 
 @pytest.mark.parametrize(

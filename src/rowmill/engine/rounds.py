@@ -17,8 +17,16 @@ EVERY = 1.0
 class Rounds:
     """A round begins with its first record. Each gets files of its own, and one transaction."""
 
-    def __init__(self, options: FollowOptions, sources: Sequence[Source], sinks: Sequence[Sink[Any]]) -> None:
-        self._options, self._sources = options, sources
+    def __init__(
+        self,
+        options: FollowOptions,
+        sources: Sequence[Source],
+        sinks: Sequence[Sink[Any]],
+        rate: float | None,
+    ) -> None:
+        self._options, self._sources, self._rate = options, sources, rate
+        self.records = 0
+        """That this round has taken."""
         self._rolls = any(sink.rolls for sink in sinks)
         self._began: float | None = None
         self._consumed = 0
@@ -33,7 +41,8 @@ class Rounds:
             return False
         if waiting and self.is_forced():
             return True
-        age = time.monotonic() - self._began
+        # Records that wait for a second pass are paced only once their round is over.
+        age = max(time.monotonic() - self._began, self.records / self._rate if self._rate else 0)
         if not self._rolls:
             return waiting or age >= EVERY
         return (
@@ -44,7 +53,7 @@ class Rounds:
         return any(source.needs_ack for source in self._sources)
 
     def end(self) -> None:
-        self._began, self._consumed = None, self._read()
+        self._began, self._consumed, self.records = None, self._read(), 0
 
     def _read(self) -> int:
         return sum(source.consumed for source in self._sources)

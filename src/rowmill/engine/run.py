@@ -70,7 +70,9 @@ class Run:
             sink.atomic or self._only_looks for sink in self._sinks
         )
         self._rounds = (
-            Rounds(pipeline.following, self._sources, self._sinks) if self._follows or can_ack else None
+            Rounds(pipeline.following, self._sources, self._sinks, pipeline.rate)
+            if self._follows or can_ack
+            else None
         )
         self._may_report = False
         self._positions: dict[Source, object] = {}
@@ -231,6 +233,8 @@ class Run:
         if keeper:
             keeper.catch_up()
         self._begin_round()
+        if self._rounds:
+            self._rounds.records += origin.size
         self._finish(done.result, late)
         self._positions[done.source] = done.position
         if keeper:
