@@ -339,3 +339,14 @@ def test_replace_lets_a_deferred_foreign_key_wait(db):
     db.sql("INSERT INTO lines VALUES (1)")
     assert load(numbered(3), f"{db.url}&mode=replace").delivered == 3
     assert "foreign key" in fails("id,name\n5,a\n6,b\n", f"{db.url}&mode=replace").lower()
+
+
+def test_the_first_loads_of_two_tables_may_overlap(pg):
+    write("in.csv", numbered(20))
+    first = start("load", "in.csv", pg.url, "--rate", 10)
+    wait_until(lambda: pg.sql("SELECT 1 FROM pg_stat_activity WHERE backend_xid IS NOT NULL"))
+    assert rowmill.load("in.csv", f"{pg.base}?table=other").delivered == 20 and first.wait() == 0
+
+
+def test_the_first_run_may_load_two_tables(pg):
+    assert load(numbered(3), [pg.url, f"{pg.base}?table=other"], timeout=3).delivered == 3

@@ -61,6 +61,10 @@ class Database(Connection):
     table: str
     """The table's own name, as the list of loads has it."""
 
+    def create_shared(self, statement: str) -> None:
+        """For a table that loads of other tables use too."""
+        self.execute(statement)
+
     @abstractmethod
     def qualified(self, table: str) -> str:
         """For SQL: a table that lives beside this one."""

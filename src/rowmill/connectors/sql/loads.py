@@ -32,7 +32,7 @@ class Loads:
                 "table_name text NOT NULL, sha256 text NOT NULL, source text NOT NULL, "
                 "loaded_at text NOT NULL"
             )
-            self._database.execute(
+            self._database.create_shared(
                 f"CREATE TABLE IF NOT EXISTS {self._table} (version integer NOT NULL, {columns})"
             )
             self._exists = True

@@ -1,6 +1,7 @@
 """One table in PostgreSQL."""
 
 import re
+from contextlib import closing
 from typing import Any
 
 import polars as pl
@@ -76,6 +77,7 @@ class Postgres(PostgresConnection, Database):
 
     def begin(self, context: Context, defer_constraints: bool) -> None:
         super().begin(context, defer_constraints)
+        self._context = context
         given = ".".join(quote(part) for part in (self._schema, self.table) if part)
         # An unquoted name in CREATE TABLE is stored in lower case.
         if home := self.execute(_HOME, (given,)) or self.execute(_HOME, (given.lower(),)):
@@ -83,6 +85,14 @@ class Postgres(PostgresConnection, Database):
         self._schema = self._schema or self.execute("SELECT coalesce(current_schema(), 'public')")[0][0]
         check_length([self.table])
         self.lock(self.qualified(self.table))
+
+    def create_shared(self, statement: str) -> None:
+        """In a transaction of its own: in this one, it would keep the others waiting, and then fail them."""
+        with closing(PostgresConnection(self.name, self._login)) as brief:
+            brief.begin(self._context, defer_constraints=False)
+            brief.lock(statement)
+            brief.execute(statement)
+            brief.commit()
 
     def qualified(self, table: str) -> str:
         return f"{quote(self._schema)}.{quote(table)}"
