@@ -14,6 +14,8 @@ from rowmill.descriptors.document import Node, Place
 Macro = str | Callable[..., str]
 LONGEST = 1 << 24
 TOO_LONG = f"macros make a text of more than {LONGEST:,} characters"
+LONGEST_ARGUMENT = 1 << 18
+"""Each of hundreds of nested calls may go through the whole of it."""
 
 _CALL = r"\\(?:([\\+\n])|([A-Za-z_][A-Za-z_0-9]+))"
 _IN_TEXT = re.compile(_CALL)
@@ -104,8 +106,8 @@ class Macros:
             if found[0] == "}":
                 return value, found.end()
             piece, position = self._call(found, place) if found.lastindex else (found[0][1], found.end())
-            if len(value := value + piece) > LONGEST:
-                raise place.error(TOO_LONG)
+            if len(value := value + piece) > LONGEST_ARGUMENT:
+                raise place.error(f"macros make an argument of more than {LONGEST_ARGUMENT:,} characters")
         raise place.error("a macro's argument has no closing brace")
 
     def _find(self, name: str) -> Macro | None:

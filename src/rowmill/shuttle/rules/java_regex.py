@@ -9,6 +9,9 @@ from rowmill.shuttle.rules import character_sets as sets
 from rowmill.shuttle.rules.character_sets import Characters
 from rowmill.shuttle.rules.scanner import Scanner
 
+LONGEST_TRANSLATION = 500_000
+"""A Unicode class is spelt out as thousands of characters, which `re` is slow to compile."""
+
 _CONTROLS = {"t": 9, "n": 10, "f": 12, "r": 13, "a": 7, "e": 27}
 _LINE_ENDS = r"\n\r\x85\u2028\u2029"
 _NOT_INSIDE_CRLF = r"(?!(?<=\r)\n)"
@@ -27,6 +30,8 @@ def read_regex(text: str, start: int) -> tuple[re.Pattern[str], int]:
     """The expression that begins at `start`, and the place of the `)` or the end of text that stops it."""
     reader = _Reader(text, start)
     translated = reader.alternatives().text
+    if len(translated) > LONGEST_TRANSLATION:
+        raise RuleError(r"this regex has too many Unicode classes and \b: use fewer", start)
     try:
         return re.compile(translated, re.ASCII), reader.at
     except (re.error, OverflowError) as error:
