@@ -170,3 +170,12 @@ def test_columns_added_after_a_check_reach_a_table_with_their_types():
         rowmill.load(write(name, content), "out.parquet", steps=steps, overwrite=True)
         rows = [("web", "ann", 80), ("db", None, None), ("DB", "bob", 5432)]
         assert pl.read_parquet("out.parquet").rows() == rows
+
+
+def test_a_key_may_be_inside_an_object():
+    content = '{"a": {"b": {"host": "web"}}}\n{"a": 1}\n{"a.b.host": "DB"}\n{"a": {"b.host": "DB"}}\n'
+    result = loaded(content, "in.jsonl", steps=[rowmill.enrich("hosts", on="a.b.host")])
+    assert column(result, "port") == [80, None, 5432, 5432]
+    assert "no record has a field a.c" in refusal(
+        content, "in.jsonl", steps=[rowmill.enrich("hosts", on="a.c")]
+    )

@@ -61,6 +61,7 @@ database = click.option(
 cluster = click.option(
     "--cluster", metavar="URL", help="Spread the run over Dask: the scheduler's tcp:// or tls:// address."
 )
+part = click.option("--part", metavar="NAME", help="Add files of this name to a folder, beside those it has.")
 running = all_of(_RUNNING)
 delivering = all_of(_DELIVERING)
 

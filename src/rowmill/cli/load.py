@@ -31,6 +31,7 @@ _SCHEMA = click.option(
 @click.option("--encrypt", metavar="FIELD", multiple=True, help="Encrypt this field. Needs --key-file.")
 @click.option("--key-file", metavar="FILE", help="The keys that rowmill shuttle keygen made, or env:NAME.")
 @flags.of(SqlOptions, "reload", "allow_shrink")
+@flags.part
 @flags.delivering
 @flags.of(FollowOptions)
 @flags.cluster

@@ -25,6 +25,9 @@ def _print_json_schema(context: click.Context, _option: click.Parameter, wanted:
     short_help="Run a pipeline file.", epilog="Example: rowmill run examples/orders.yaml --dry-run"
 )
 @click.argument("file", metavar="PIPELINE.yaml")
+@click.option(
+    "--source", metavar="INPUT", help="Read this in place of the file's source, as with mended rejects."
+)
 @click.option("--dry-run", is_flag=True, help="Show the first records after each step, and deliver nothing.")
 @click.option(
     "--json-schema",
@@ -34,6 +37,7 @@ def _print_json_schema(context: click.Context, _option: click.Parameter, wanted:
     callback=_print_json_schema,
     help="Print the JSON Schema of pipeline files, for an editor.",
 )
+@flags.part
 @flags.delivering
 @flags.of(FollowOptions)
 @flags.of(SqlOptions, "reload", "allow_shrink")

@@ -1,5 +1,6 @@
 """A folder of files, one for each value of some fields. It appears whole, or not at all."""
 
+import glob
 import os
 import re
 import shutil
@@ -171,6 +172,13 @@ class FolderSink(PartitionedSink):
 
     def _commit_part(self, temporary: str) -> None:
         with os_errors(f"write {self.name}"):
+            for made in (
+                () if self._context.overwrite else glob.glob("**/part-*", root_dir=temporary, recursive=True)
+            ):
+                if os.path.isfile(os.path.join(self._real, made)):
+                    raise RowmillError(
+                        f"{self.name}{made} already exists: name another --part, or pass --overwrite"
+                    )
             for made, _, names in os.walk(temporary):
                 folder = os.path.normpath(os.path.join(self._real, os.path.relpath(made, temporary)))
                 os.makedirs(folder, exist_ok=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -58,6 +59,7 @@ class Pipeline:
         report: Place | None = None,
         max_rejects: int | str | None = None,
         overwrite: bool = False,
+        part: str | None = None,
         workers: Workers = 1,
         cluster: str | None = None,
         rate: float | None = None,
@@ -93,6 +95,8 @@ class Pipeline:
         elif checking:
             raise UsageError(f"--{next(iter(checking)).replace('_', '-')} needs --schema")
         self._check_settings()
+        if part is not None:
+            self._write_as_part(part)
         self.secrecy = Secrecy.of(self.steps, self.sinks)
 
     def run(self, watcher: Watcher | None = None) -> Report:
@@ -111,6 +115,15 @@ class Pipeline:
                 break
             place -= 1
         return place
+
+    def _write_as_part(self, name: str) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,80}", name):
+            raise UsageError("--part takes up to 80 letters, digits, _ and -", "part")
+        if self.following.follow or self.cluster:
+            raise UsageError("--follow and --cluster name their parts themselves: leave out --part", "part")
+        if not any(sink.rolls for sink in self.sinks):
+            raise UsageError("--part is for an output that is a file or a folder", "part")
+        self.sinks = [renewed(sink, name) if sink.rolls else sink for sink in self.sinks]
 
     def _check_settings(self) -> None:
         if not self.sinks:

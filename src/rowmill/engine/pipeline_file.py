@@ -54,7 +54,11 @@ def read_pipeline(path: str | os.PathLike[str], **overrides: Any) -> Pipeline:
     writing: dict[str, Any] = {
         name: overrides.pop(name) for name in ("reload", "allow_shrink") if name in overrides
     }
-    sources = [_part(each, partial(_source, root.folder), {}) for each in root.inner("source").items()]
+    places, instead = root.inner("source").items(), overrides.pop("source", None)
+    if instead is None:
+        sources = [_part(each, partial(_source, root.folder), {}) for each in places]
+    else:  # it is read as the first would have been
+        sources = [_part(each, partial(_in_place_of, os.fspath(instead)), {}) for each in places[:1]]
     steps = [_step(each) for each in root.inner("steps").items()]
     sink = partial(make_sink, tables=any(source.declares_tables for source in sources))
     sinks = [_part(each, sink, writing) for name in ("sink", "sinks") for each in root.inner(name).items()]
@@ -91,6 +95,14 @@ def _source(folder: str, place: str, /, **options: Any) -> Any:
     if isinstance(options.get("inputs"), str):
         options["inputs"] = os.path.join(folder, options["inputs"])
     return registry.find("source", "descriptor")(location.path, **options)
+
+
+def _in_place_of(place: str, _replaced: str, /, **options: Any) -> Any:
+    """Exported rejects have their header on the first line, and no footer or other sheet."""
+    spent = ("header-row", "skip-footer", "sheet", "records-key")
+    return make_source(
+        place, **{name: each for name, each in options.items() if name.replace("_", "-") not in spent}
+    )
 
 
 def _beside(place: str, folder: str) -> str:

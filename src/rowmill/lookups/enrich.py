@@ -128,11 +128,7 @@ class Enrich(FieldStep):
         self._size = len(table[shape.key])
 
     def process(self, batch: Batch) -> Batch:
-        (on,) = self.find(batch).values()
-        if batch.frame is None:
-            keys = pl.Series(list(map(text_of, columns.basic_columns(batch, [on])[on])), dtype=pl.String)
-        else:
-            keys = frames.as_text(frames.columns_of(batch.frame)[on])
+        on, keys = self._keys(batch)
         if taken := [name for name in self._columns if name in (batch.columns or ())]:
             raise RowmillError(
                 f"{self.label}: the records already have a field {taken[0]}: set prefix, or columns"
@@ -159,6 +155,21 @@ class Enrich(FieldStep):
                 Public(f"not found in {name}"), [f"{self._misses:,} of {self._records:,} records"]
             )
             yield self._last
+
+    def _keys(self, batch: Batch) -> tuple[str, pl.Series]:
+        """A name with dots that is no field leads into objects, as `body.user_id` does in a log."""
+        on = self._options.on
+        if "." in on and (batch.frame is None or not match_names([on], batch.frame.columns)):
+            found = [_inside(record, on) for record in batch.dicts()]
+            if any(each is not None for each in found):
+                self._seen.add(on)
+            if on in self._seen or on.partition(".")[0] in (batch.columns or ()):
+                self._others = batch.columns or self._others
+                return on, pl.Series(list(map(text_of, found)), dtype=pl.String)
+        (on,) = self.find(batch).values()
+        if batch.frame is None:
+            return on, pl.Series(list(map(text_of, columns.basic_columns(batch, [on])[on])), dtype=pl.String)
+        return on, frames.as_text(frames.columns_of(batch.frame)[on])
 
     def _add(self, batch: Batch, added: dict[str, pl.Series]) -> dict[int, Fault]:
         if batch.frame is not None:
@@ -196,6 +207,13 @@ class Enrich(FieldStep):
                     f"{self.label}: there is no column {name} to add: {suggestion(name, present)}"
                 )
         return found
+
+
+def _inside(value: Any, path: str) -> Any:
+    while isinstance(value, dict) and path not in value and "." in path:
+        name, _, path = path.partition(".")
+        value = value.get(name)
+    return columns.basic(value.get(path)) if isinstance(value, dict) else None
 
 
 def enrich(

@@ -13,6 +13,7 @@ _WRITING = flags.all_of(
     [
         click.option("--output-format", metavar="NAME", help="If the name does not tell. Default: tsv."),
         click.option("--max-partitions", metavar="N", type=int, help="More are refused. Default: 10,000."),
+        flags.part,
         flags.delivering,
         flags.of(FollowOptions),
     ]

@@ -72,7 +72,7 @@ class S3FolderSink(PartitionedSink):
         return Receipt()
 
     def _complete(self, upload: Upload, *, can_undo: bool) -> None:
-        upload.complete(only_if_absent=self._part is None and not self._context.overwrite)
+        upload.complete(only_if_absent=not self._context.overwrite)
         if can_undo:
             self._placed.append(upload.key)
 
