@@ -205,7 +205,7 @@ def test_an_index_keeps_its_records_whole_and_is_prepared_again_under_other_rule
 
 
 def test_an_index_of_version_1_still_opens():
-    assert match(reference=Path(__file__).with_name("version-1.index")).returncode == 0
+    assert match(reference=Path(__file__).parents[1] / "stored/0.1.0/people.index").returncode == 0
     assert [row["match_status"] for row in rows()] == STATUSES
 
 
