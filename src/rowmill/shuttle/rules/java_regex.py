@@ -9,7 +9,7 @@ from rowmill.shuttle.rules import character_sets as sets
 from rowmill.shuttle.rules.character_sets import Characters
 from rowmill.shuttle.rules.scanner import Scanner
 
-LONGEST_TRANSLATION = 500_000
+LONGEST_TRANSLATION = 2_000_000
 """A Unicode class is spelt out as thousands of characters, which `re` is slow to compile."""
 
 _CONTROLS = {"t": 9, "n": 10, "f": 12, "r": 13, "a": 7, "e": 27}
