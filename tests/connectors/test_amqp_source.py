@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import rowmill
-from rowmill.connectors.amqp_consumer import Tags
+from rowmill.connectors.amqp.consumer import Tags
 from rowmill.core.protocols import Step
 from tests.support.queues import Rabbit, Sqs
 from tests.support.running import joined, record, records

@@ -22,8 +22,8 @@ from tests.support.running import files, read_jsonl, record, records, rowmill, s
 def source(request, queue, monkeypatch):
     if request.param == "rabbitmq":
         return Rabbit(request.getfixturevalue("broker"), queue)
-    monkeypatch.setattr("rowmill.connectors.sqs_source.EMPTY_POLLS", 0)
-    for module in ("sqs_source", "sqs_held"):  # moto's queues are not thread-safe
+    monkeypatch.setattr("rowmill.connectors.sqs.source.EMPTY_POLLS", 0)
+    for module in ("sqs.source", "sqs.held"):  # moto's queues are not thread-safe
         monkeypatch.setattr(f"rowmill.connectors.{module}.CALLS", 1)
     return Sqs(request.getfixturevalue("moto"), queue)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import rowmill
-from rowmill.connectors import sqs_source
+from rowmill.connectors.sqs import source as sqs_source
 from tests.support.loopback import wait_until
 from tests.support.queues import Sqs
 from tests.support.running import files, joined, record, records, start

@@ -193,7 +193,7 @@ def make_source(given: Any, **options: Any) -> Source:
 
 def source_class(location: Location) -> Any:
     if location.scheme in ("http", "https"):
-        from rowmill.connectors.sqs_url import is_queue_url
+        from rowmill.connectors.sqs.url import is_queue_url
 
         if is_queue_url(location):
             return registry.find("source", "sqs")

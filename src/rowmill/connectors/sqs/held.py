@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from rowmill.connectors.sqs_queue import CALLS, MOST_ENTRIES, SqsQueue
+from rowmill.connectors.sqs.queue import CALLS, MOST_ENTRIES, SqsQueue
 from rowmill.core.errors import RowmillError
 from rowmill.core.protocols import Context
 from rowmill.core.retry import Patience, Transient

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from confluent_kafka import KafkaError, KafkaException, Producer
 from msgspec import Meta, Struct
 
-from rowmill.connectors.kafka_cluster import ID_HEADER, Cluster, KafkaOptions, quiet_seconds
+from rowmill.connectors.kafka.cluster import ID_HEADER, Cluster, KafkaOptions, quiet_seconds
 from rowmill.connectors.messages import LAST_CONFIRMS, Message, Messages
 from rowmill.core.batch import Batch
 from rowmill.core.interrupts import interruptible

@@ -9,7 +9,7 @@ from botocore import exceptions
 from msgspec import Meta
 
 from rowmill.connectors.aws import make_client, sdk_errors
-from rowmill.connectors.sqs_url import AWS_HOST
+from rowmill.connectors.sqs.url import AWS_HOST
 from rowmill.core.errors import RowmillError, UsageError
 from rowmill.core.location import Location
 from rowmill.core.options import Options

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from rowmill.connectors.amqp import AmqpOptions, address_of, name_of, options_of, parameters_of
-from rowmill.connectors.amqp_consumer import Consumer
+from rowmill.connectors.amqp.consumer import Consumer
+from rowmill.connectors.amqp.url import AmqpOptions, address_of, name_of, options_of, parameters_of
 from rowmill.connectors.queue_source import PAUSE, QueueSource, split_options
 from rowmill.core.errors import UsageError
 from rowmill.core.location import Location

@@ -1,9 +1,8 @@
-"""RabbitMQ as a sink: one persistent message for each record, delivered once the broker confirms it."""
+"""What an AMQP URL says, for the sink and the source alike: its options, the login and TLS."""
 
 import os
 import socket
 import ssl
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote
@@ -11,13 +10,10 @@ from urllib.parse import unquote
 import pika
 from msgspec import Meta
 
-from rowmill.connectors.amqp_publisher import WINDOW, Publisher, Route
-from rowmill.connectors.messages import Messages
-from rowmill.core.batch import Batch
 from rowmill.core.errors import UsageError, os_errors
 from rowmill.core.location import Location
 from rowmill.core.options import Options, parse_options
-from rowmill.core.protocols import Context, Parcel, Receipt, Sink
+from rowmill.core.protocols import Context
 
 _Short = Annotated[int, Meta(ge=0, le=65535)]
 
@@ -39,62 +35,6 @@ class AmqpOptions(Options, frozen=True):
     server_name_indication: Annotated[
         str | None, Meta(description="The name on the broker's certificate; default: the host.")
     ] = None
-
-
-class AmqpSink(Sink[list[bytes]]):
-    Options = AmqpOptions
-    refuses = many_tables = True
-    gains_from_workers = False
-
-    def __init__(self, location: Location, **options: Any) -> None:
-        chosen = self._options = options_of(location, location.query | options)
-        if not chosen.queue_name and not chosen.exchange:
-            raise UsageError(f"{location} names no queue: add ?queue-name=NAME")
-        key = chosen.routing_key if chosen.exchange and chosen.routing_key else chosen.queue_name
-        self._route = Route(chosen.exchange, chosen.queue_name, key, chosen.durable)
-        self._location = location
-        self._messages = Messages()
-        self._publisher: Publisher | None = None
-        self.name = name_of(location, chosen)
-
-    @property
-    def place(self) -> str:
-        return f"{self.name} {self._route}"
-
-    def open(self, context: Context) -> None:
-        parameters = parameters_of(self._location, self._options, context)
-        publisher = self._publisher = Publisher(self.name, parameters, self._route, context)
-        self._in_flight = publisher.in_flight
-        publisher.start()
-        self.address = address_of(parameters, self._route.queue)
-
-    def encoder(self) -> Callable[[Batch], list[bytes]]:
-        return Batch.messages
-
-    def write(self, parcel: Parcel[list[bytes]]) -> Receipt:
-        assert self._publisher is not None
-        self._publisher.send(self._messages(parcel))
-        return self._in_flight.wait_until_at_most(2 * WINDOW)
-
-    def flush(self) -> Receipt:
-        return self._in_flight.wait_until_at_most(0)
-
-    def checkpoint(self) -> Any:
-        return self._messages.state()
-
-    def resume(self, context: Context, state: Any) -> bool:
-        self._messages.carry_on(state)
-        return super().resume(context, state)
-
-    def commit(self) -> None:
-        assert self._publisher is not None
-        self._publisher.stop()
-
-    def abort(self) -> Receipt:
-        if self._publisher is None:
-            return Receipt()
-        self._publisher.stop()
-        return self._in_flight.receipt()
 
 
 def options_of(location: Location, given: dict[str, Any]) -> AmqpOptions:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 from msgspec import Meta, Struct
 
-from rowmill.connectors.kafka_cluster import ID_HEADER, Cluster, KafkaOptions, quiet_seconds
+from rowmill.connectors.kafka.cluster import ID_HEADER, Cluster, KafkaOptions, quiet_seconds
 from rowmill.connectors.queue_source import QueueSource, split_options
 from rowmill.core import interrupts
 from rowmill.core.batch import Batch

@@ -13,7 +13,7 @@ from typing import Any, cast
 import pika
 from pika.adapters.select_connection import IOLoop
 
-from rowmill.connectors.amqp_link import NOT_FOUND, Link, Refused, Stopped
+from rowmill.connectors.amqp.link import NOT_FOUND, Link, Refused, Stopped
 from rowmill.core.errors import RowmillError
 from rowmill.core.interrupts import interruptible
 from rowmill.core.protocols import Context

@@ -11,7 +11,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from rowmill.connectors.messages import LAST_CONFIRMS, InFlight, Message, Messages
-from rowmill.connectors.sqs_queue import CALLS, MOST_ENTRIES, Refused, SqsOptions, SqsQueue
+from rowmill.connectors.sqs.queue import CALLS, MOST_ENTRIES, Refused, SqsOptions, SqsQueue
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError
 from rowmill.core.interrupts import interruptible

@@ -12,7 +12,7 @@ import pika
 from msgspec import Struct
 from pika.adapters.select_connection import IOLoop
 
-from rowmill.connectors.amqp_link import ACCESS_REFUSED, NOT_FOUND, BrokerDown, Link, Refused, Stopped
+from rowmill.connectors.amqp.link import ACCESS_REFUSED, NOT_FOUND, BrokerDown, Link, Refused, Stopped
 from rowmill.connectors.messages import LAST_CONFIRMS, InFlight, Message
 from rowmill.core.errors import RowmillError
 from rowmill.core.protocols import Context

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from rowmill.connectors.queue_source import PAUSE, QueueSource, split_options
-from rowmill.connectors.sqs_held import Held
-from rowmill.connectors.sqs_queue import CALLS, MOST_ENTRIES, Refused, SqsOptions, SqsQueue
+from rowmill.connectors.sqs.held import Held
+from rowmill.connectors.sqs.queue import CALLS, MOST_ENTRIES, Refused, SqsOptions, SqsQueue
 from rowmill.core.interrupts import interruptible
 from rowmill.core.location import Location
 from rowmill.core.options import parse_options
