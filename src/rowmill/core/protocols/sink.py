@@ -1,0 +1,166 @@
+"""What a sink must do."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from msgspec import Struct, field
+
+from rowmill.core import leftovers
+from rowmill.core.batch import Batch, Origin
+from rowmill.core.files import identity_of
+from rowmill.core.protocols.context import Context
+from rowmill.core.reject import Reject
+
+if TYPE_CHECKING:
+    from rowmill.core.tables import Table
+
+Payload = TypeVar("Payload")
+
+
+class Parcel(Struct, Generic[Payload]):
+    """A batch as one sink encoded it."""
+
+    payload: Payload
+    origin: Origin
+    rows: Sequence[int]
+
+
+class Receipt(Struct):
+    """What a sink has learnt since its last receipt."""
+
+    confirmed: Counter[str | None] = field(default_factory=Counter)
+    """Records that the destination has taken, by table."""
+    refused: list[Reject] = []
+    dropped: Counter[str | None] = field(default_factory=Counter)
+    """Records left out on purpose, as the destination has them already, by table."""
+
+    @classmethod
+    def for_all(cls, parcel: Parcel[Any]) -> Receipt:
+        return cls(Counter({parcel.origin.table: len(parcel.rows)}))
+
+
+class Sink(ABC, Generic[Payload]):
+    """`open`, any number of `write` and `flush`, then `seal` and `commit`; or `abort`, at any point.
+
+    Each record written appears in exactly one receipt, as confirmed, refused or dropped, by the time that
+    `flush` returns. After a failure, `abort` gives the last receipt.
+    """
+
+    name: str
+    """For messages: holds no secret."""
+    path: str | None = None
+    """The local file that it makes, if any."""
+    atomic = False
+    """`abort` undoes everything, even what was confirmed."""
+    refuses = False
+    """`write` may refuse single records, so parcels must keep their raw text."""
+    gains_from_workers = True
+    """False where the destination, not this machine, sets the pace."""
+    tabular = False
+    """It needs frames that all have the same columns. Without a schema, that takes the engine two passes."""
+    typed = False
+    """Its columns have types, so numbers should not become text."""
+    casts = False
+    """Known after `open`: its columns exist, and it casts text to their types."""
+    replaces = False
+    """It replaces a live table, where a rejected record would be a deleted one."""
+    replaced_tables: Collection[str] = ()
+    """The declared tables of which that has turned out to be true."""
+    many_tables = False
+    """It keeps the records of declared tables apart. Any other sink can take only one table."""
+    temporary_tables = False
+    """It takes the records of temporary tables, which any other sink counts as dropped."""
+    holds_params = False
+    """It keeps the `params` of declared tables. Otherwise the summary says that they were left out."""
+    small_batches = False
+    """It holds what it is given, so reading should leave little behind."""
+    remembers_inputs = False
+    verb = "delivered"
+    """For the summary: a destination that confirms nothing has only been "sent" its records."""
+    expected_names: Sequence[str] = ()
+    """Fields that help to find a header, in a pipeline without steps."""
+
+    address: str | None = None
+    """See `Source.address`."""
+    delivers = True
+    """False where records are only checked. If no sink delivers, no queue is acknowledged."""
+    transient = False
+    """It keeps nothing, as stdout does, so running again repeats nothing."""
+    window = 20_000
+    """Unless it is `atomic`: the most records between two checkpoints, and so repeated after a crash."""
+    temporary: str | None = None
+    """Known after `open`: the local file or folder that a crash would leave behind."""
+    rolls = False
+    """Its class takes `part=LABEL`, and then adds files of that name beside those of other parts."""
+    remake: Callable[..., Sink[Any]] | None = None
+    """Makes another like it. The engine sets it."""
+
+    @property
+    def place(self) -> str:
+        """Tells it from other destinations. It is only hashed."""
+        return self.name.removeprefix(self.path or "")
+
+    def files(self, tables: Sequence[Table]) -> list[str]:
+        """The local files and folders that it may replace."""
+        return [self.path] if self.path else []
+
+    def has_input(self, source: str, digest: str) -> bool:
+        """Whether an earlier run delivered this input. If not, it is remembered at the commit."""
+        return False
+
+    def open(self, context: Context) -> None:
+        """Fail here if the destination cannot be used."""
+
+    @abstractmethod
+    def encoder(self) -> Callable[[Batch], Payload]:
+        """A pure, picklable function. It rejects, on the batch, what the destination cannot hold."""
+
+    @abstractmethod
+    def write(self, parcel: Parcel[Payload]) -> Receipt:
+        """Hand records over. Blocks while too many are unconfirmed."""
+
+    def flush(self) -> Receipt:
+        """Wait until every record written is confirmed or refused."""
+        return Receipt()
+
+    def checkpoint(self) -> Any:
+        """After `flush`: make all that is confirmed survive a crash, and give `resume` a little JSON.
+
+        None says that it would have to start again.
+        """
+        return None if self.atomic else True
+
+    def resume(self, context: Context, state: Any) -> bool:
+        """In place of `open`: carry on from a checkpoint. If it cannot, `open` follows."""
+        self.open(context)
+        return True
+
+    def suspend(self) -> Receipt:
+        """In place of `abort`, after a checkpoint: keep what `resume` needs."""
+        return self.abort()
+
+    def seal(self) -> None:
+        """Do all that can fail before the commit, which no sink makes until every sink is sealed."""
+
+    def proof(self) -> Any:
+        """After `seal`: a little JSON by which `has_committed` can tell, if there is any."""
+        return identity_of(self.temporary)
+
+    def has_committed(self, context: Context, proof: Any) -> bool:
+        """Whether a commit that was broken off took effect. If so `abort` follows, and otherwise `open`."""
+        return bool(identity_of(self.path) == proof)
+
+    def clear(self, temporary: str | None) -> None:
+        """Before `open`, or in its place: remove an earlier run's `temporary`."""
+        leftovers.remove(temporary)
+
+    def commit(self) -> None:
+        """Make the result final and let go of the destination."""
+
+    def abort(self) -> Receipt:
+        """Undo what can be undone and let go of the destination. Quick, and never raises."""
+        return Receipt()
