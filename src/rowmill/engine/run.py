@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, nullcontext
@@ -14,13 +13,13 @@ from msgspec import structs
 from rowmill.core import leftovers
 from rowmill.core.batch import Batch, Origin
 from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.files import is_special, require_folder
+from rowmill.core.files import require_folder
 from rowmill.core.interrupts import Stop, interruptible, patiently, stop_request
 from rowmill.core.location import readable, scrub
 from rowmill.core.protocols import Context, Source, Step
 from rowmill.core.reject import Layout
 from rowmill.core.report import Report
-from rowmill.engine import reject_file, report_file
+from rowmill.engine import clashes, reject_file, report_file
 from rowmill.engine.delivery import Delivery
 from rowmill.engine.dispatch import Cut, Dispatcher, Done, Workers
 from rowmill.engine.job import Job, Outcome
@@ -31,7 +30,6 @@ from rowmill.engine.sampling import Sampler
 from rowmill.engine.watcher import Watcher
 
 if TYPE_CHECKING:
-    from rowmill.core.tables import Table
     from rowmill.engine.pipeline import Pipeline
 
 MOST_NOTICES = 100
@@ -150,9 +148,12 @@ class Run:
         tables = [table for source in self._sources if source.declares_tables for table in source.tables]
         note = self._secrecy.noting(self._ledger.note, for_sinks=True) if self._secrecy else self._note
         context = structs.replace(context, tables=tables, note=note)
-        self._refuse_clashing_paths(tables)
+        clashes.refuse_replacing_an_input(self._sources, self._sinks)
+        if clash := clashes.among_files(pipeline, tables):
+            self._may_report = False  # the report may be one of the two
+            raise UsageError(clash)
         self._open_sinks(context)
-        self._refuse_clashing_queues()
+        clashes.refuse_sharing_a_queue(self._sources, self._sinks)
         if self._follows:
             self._delivery.let_go()
 
@@ -161,37 +162,6 @@ class Run:
             self._cut = self._keeper.open(context, lambda: self._sampler.wants_more(self._steps))
         else:
             self._delivery.open(context)
-
-    def _refuse_clashing_queues(self) -> None:
-        read = [source.address for source in self._sources if source.address]
-        if len(set(read)) < len(read):
-            raise UsageError("a queue can be only one input of a run")
-        if sink := next((sink for sink in self._sinks if sink.address in read), None):
-            raise UsageError(f"{sink.name} is both an input and an output, so the run would never end")
-
-    def _refuse_clashing_paths(self, tables: Sequence[Table]) -> None:
-        for sink in self._sinks:
-            if any(source.reads(sink.name) for source in self._sources):
-                raise UsageError(f"{sink.name} is both an input and an output: give one another name")
-        readers: list[Source | Step] = [*self._sources, *self._pipeline.steps]
-        roles = {os.path.realpath(path): "an input" for reader in readers for path in reader.paths}
-        written: list[tuple[str | None, str]] = [
-            (path, "an output") for sink in self._sinks for path in sink.files(tables)
-        ]
-        written += [(self._pipeline.report, "the report"), (self._pipeline.rejects, "the reject file")]
-        for path, role in written:
-            if path and not is_special(path):
-                real = os.path.realpath(path)
-                if other := next(
-                    (what for place, what in roles.items() if f"{place}/".startswith(f"{real}/")), None
-                ):
-                    self._may_report = False
-                    if other == role:
-                        raise UsageError(
-                            f"{readable(path)} can be only one sink of a run, even as two tables"
-                        )
-                    raise UsageError(f"{readable(path)} is both {other} and {role}: give one another name")
-                roles[real] = role
 
     def _move_records(self) -> None:
         steps = self._steps
