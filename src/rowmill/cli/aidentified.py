@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import codecs
 import json
-import logging
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -15,7 +13,6 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from rowmill.cli import flags
-from rowmill.cli.console import LINE_EVERY, Console, until_stopped
 from rowmill.cli.prefixes import PrefixGroup
 from rowmill.core.errors import RowmillError
 from rowmill.formats.base import ReadOptions
@@ -28,58 +25,19 @@ _EXAMPLE = "Example: rowmill aidentified"
 _NAMES = "--dataset-name leads --dataset-file-name may"
 
 
-class _Transfers(Console):
-    """The client's `Progress`."""
-
-    def __init__(self, debug: bool) -> None:
-        super().__init__(quiet=False, debug=debug)
-        self._told: set[str] = set()
-
-    def notice(self, text: str) -> None:
-        if text not in self._told:
-            self._told.add(text)
-            super().notice(text)
-
-    def advance(self, doing: str, share: float | None) -> None:
-        if (now := time.monotonic()) >= self._next_progress:
-            self._next_progress = now + (0.1 if self._terminal else LINE_EVERY)
-            if self._terminal:
-                self._draw_bar(doing, share)
-            else:
-                self.show_progress(doing if share is None else f"{doing}, {share:.0%}")
-
-    def show_error(self, error: RowmillError) -> None:
-        first, *faults = str(error).splitlines() or [""]
-        self.print(f"rowmill: error: {first}", *(f"  {line}" for line in faults))
-
-    def write(self, line: str) -> None:
-        """As a stream for the log, whose lines must go above the bar."""
-        self.print(line.rstrip("\n"))
-
-    def hide_bar(self) -> None:
-        self._terminal = False
-        self._next_progress = self._started + LINE_EVERY
-        if self._bar:
-            self._bar.stop()
-            self._bar = None
-
-
 @contextmanager
 def _client(path: str | None = None) -> Iterator[MatchingClient]:
     """`path` is where a download goes."""
+    from rowmill.cli.console import until_stopped
+    from rowmill.cli.transfers import Transfers
     from rowmill.client import MatchingClient
 
     settings = dict(click.get_current_context().obj)
-    console = _Transfers(settings.pop("debug"))
+    console = Transfers(settings.pop("debug"))
     if path == "-" and sys.stdout.isatty():
         console.hide_bar()
     if settings.pop("verbose"):
-        handler, log = logging.StreamHandler(console), logging.getLogger("rowmill.client")
-        handler.setFormatter(
-            logging.Formatter("%(asctime)s %(levelname)-8s %(message)s", "%Y-%m-%d %H:%M:%S")
-        )
-        log.addHandler(handler)
-        log.setLevel(logging.INFO)
+        console.log_requests()
     try:
         try:
             with until_stopped():
@@ -106,7 +64,11 @@ _destination = click.option(
 _wait = click.option("--wait", is_flag=True, help="Wait until it is matched; exit 1 if that fails.")
 
 
-@click.group(cls=PrefixGroup, epilog=f"{_EXAMPLE} --email data@example.org dataset list")
+@click.group(
+    cls=PrefixGroup,
+    short_help="A drop-in for aidentified_match, for rowmill serve.",
+    epilog=f"{_EXAMPLE} --email data@example.org dataset list",
+)
 @click.option("--email", help="Of the account. Default: AID_EMAIL.")
 @click.option("--password", help="Default: AID_PASSWORD.")
 @click.option("--url", help="Of the server. Default: AIDENTIFIED_URL, or http://127.0.0.1:8400.")

@@ -7,6 +7,7 @@ import click
 
 from rowmill import __version__
 from rowmill.cli.aidentified import aidentified
+from rowmill.cli.completion import VARIABLE, completion, offer_files
 from rowmill.cli.devo_sender import devo_sender
 from rowmill.cli.load import check, load
 from rowmill.cli.lookup import lookup
@@ -41,6 +42,7 @@ from rowmill.core.location import scrub
         move,
         devo_sender,
         aidentified,
+        completion,
     ],
     epilog="Example: rowmill load orders.csv 'amqp://localhost?queue-name=orders'",
 )
@@ -55,6 +57,8 @@ def main() -> None:
     command = os.environ.get("SENZING_TOOLS_COMMAND")
     if command and not (arguments and arguments[0] in rowmill.commands):
         arguments.insert(0, command)
+    if VARIABLE in os.environ:
+        offer_files(rowmill)
     try:
         sys.exit(rowmill.main(arguments, "rowmill", standalone_mode=False))
     except click.ClickException as error:

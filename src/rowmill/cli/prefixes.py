@@ -16,7 +16,7 @@ class PrefixCommand(click.Command):
                 break
             name, equals, value = word.partition("=")
             fitting = [name] if name in flags else [flag for flag in flags if flag.startswith(name)]
-            if len(fitting) > 1:
+            if len(fitting) > 1 and not ctx.resilient_parsing:
                 raise click.UsageError(f"ambiguous option: {name} could match {', '.join(fitting)}", ctx)
             spelt.append(fitting[0] + equals + value if fitting else word)
             if fitting and not equals and not flags[fitting[0]].is_flag:

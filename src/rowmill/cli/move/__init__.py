@@ -9,6 +9,7 @@ from click.core import ParameterSource
 
 from rowmill import __version__
 from rowmill.cli import flags
+from rowmill.cli.completion import completion
 from rowmill.formats.base import ReadOptions
 
 PURPOSE = "Move records from one location to another."
@@ -137,14 +138,7 @@ def move(context: click.Context, /, **settings: Any) -> None:
         context.exit(run(flags.given(settings), context.meta.get("configuration")))
 
 
-@move.command(epilog='Example: eval "$(rowmill move completion bash)"')
-@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
-@click.pass_context
-def completion(context: click.Context, shell: str) -> None:
-    """Print a completion script for a shell."""
-    from click.shell_completion import shell_complete
-
-    shell_complete(context.find_root().command, {}, "rowmill", "_ROWMILL_COMPLETE", f"{shell}_source")
+move.add_command(completion)  # senzing-tools has it here
 
 
 @move.command(epilog="Example: rowmill move docs --dir manual")
