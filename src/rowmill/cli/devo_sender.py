@@ -158,6 +158,7 @@ def _convert(chosen: dict[str, Any]) -> None:
 @contextmanager
 def _sending(given: dict[str, Any], section: str) -> Iterator[tuple[dict[str, Any], Any]]:
     from rowmill.cli.console import answering
+    from rowmill.core.errors import RowmillError
     from rowmill.core.interrupts import Stop, handling_signals
     from rowmill.devo import Configuration, Sender
 
@@ -178,6 +179,8 @@ def _sending(given: dict[str, Any], section: str) -> Iterator[tuple[dict[str, An
         for layer in [*layers, given]:
             chosen |= {_OTHER_NAMES.get(name, name): value for name, value in flags.given(layer).items()}
         _convert(chosen)
+        if not chosen.get("address"):
+            raise RowmillError("the configuration has no address: pass --address, or --config with a file")
         try:
             sender = Sender(chosen)
             try:

@@ -123,7 +123,7 @@ class OneFileSink(Sink[Any]):
         chosen = parse_options(FileSinkOptions, options, name)
         format = self.format = chosen.format or format_of(path) or (None if self.atomic else "jsonl")
         if format is None:
-            known = ", ".join(f".{name}" for name in registry.built_in("writer"))
+            known = ", ".join(f".{name}" for name in registry.built_in("writer") if format_of(f"a.{name}"))
             raise UsageError(
                 f"the name {name} does not tell the output's format: end it in {known}, or in / for a folder"
             )

@@ -37,5 +37,6 @@ def parse_options(kind: type[SomeOptions], given: Mapping[str, Any], owner: str)
 def explain(error: msgspec.ValidationError, owner: str) -> UsageError:
     problem, _, place = str(error).replace("`", "").partition(" - at $.")
     problem = problem.replace("Object missing required field", "needs").replace("Expected", "expected")
+    problem += ": add ?table=NAME to its URL" if problem == "needs table" else ""
     option = re.split(r"[.\[]", place)[0] or None
     return UsageError(f"{owner}: {place}: {problem}" if place else f"{owner} {problem}", option)

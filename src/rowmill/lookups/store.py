@@ -87,7 +87,8 @@ class Store:
 
     def current(self) -> Load:
         if (load := self.latest()) is None:
-            raise RowmillError(f"there is no lookup {self.name}: {suggestion(self.name, lookups())}")
+            advice = suggestion(self.name, known) if (known := lookups()) else "rowmill lookup load makes one"
+            raise RowmillError(f"there is no lookup {self.name}: {advice}")
         return load
 
     def get(self, key: object, *, ignore_case: bool = False) -> dict[str, Any] | None:

@@ -125,7 +125,8 @@ def _field(document: Document, data: Any, path: Path, missing: list[str], key: t
 def _settings(document: Document, data: Any, path: Path, known: set[str], owner: str) -> dict[str, Any]:
     """Without what only describes; with numbers and words as text, where text is meant."""
     if not isinstance(data, Mapping):
-        raise document.error(path, f"{owner} must be a mapping of names to values")
+        hint = "" if path else ": rowmill schema infer writes one"
+        raise document.error(path, f"{owner} must be a mapping of names to values{hint}")
     settings: dict[str, Any] = {}
     for name, value in data.items():
         if name in known and value is not None:
