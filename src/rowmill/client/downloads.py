@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
 from rowmill.client.progress import Progress
-from rowmill.connectors.http import Download
+from rowmill.connectors.http.download import Download
 from rowmill.connectors.stream import Stream
 from rowmill.core.errors import RowmillError, UsageError, os_errors
 from rowmill.core.files import DirectFile, WholeFile, is_special

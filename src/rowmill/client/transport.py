@@ -10,7 +10,7 @@ import urllib3
 from urllib3 import exceptions
 
 from rowmill import __version__
-from rowmill.connectors.http import pool_for
+from rowmill.connectors.http.connection import TRUST_ADVICE, cause_of, passing, pool_for
 from rowmill.core.errors import RowmillError
 from rowmill.core.location import scrub
 from rowmill.core.protocols import Context
@@ -67,10 +67,9 @@ class Transport:
         raise Refused(f"{failure}: {text}", response.status)
 
     def _explain(self, error: exceptions.HTTPError, failure: str, url: str) -> Exception:
-        cause = error.args[0] if error.args and isinstance(error.args[0], Exception) else error.__cause__
+        cause = cause_of(error)
         if isinstance(cause, ssl.SSLCertVerificationError):
-            text, advice = str(cause.verify_message), "For a private authority, set SSL_CERT_FILE"
-            return RowmillError(f"{failure}: cannot trust the server: {text}. {advice}")
+            return RowmillError(f"{failure}: cannot trust the server: {cause.verify_message}. {TRUST_ADVICE}")
         if isinstance(error, exceptions.LocationValueError):
             return RowmillError(f"{failure}: the URL is malformed")
         if isinstance(error, exceptions.NewConnectionError | exceptions.SSLError):
@@ -79,11 +78,7 @@ class Transport:
                 return Transient(f"cannot connect ({text})")
             advice = "Start rowmill serve, or name the server with --url or AIDENTIFIED_URL"
             return RowmillError(f"Unable to connect to API: {urlsplit(scrub(url)).netloc}: {text}. {advice}")
-        if isinstance(error, exceptions.TimeoutError):
-            return Transient(f"the server sent nothing for {self.context.timeout:g} s")
-        if isinstance(error, exceptions.ProtocolError):
-            return Transient("the connection broke")
-        return Transient(scrub(str(error)))
+        return passing(error, self.context.timeout)
 
 
 def _detail(response: urllib3.BaseHTTPResponse) -> str:

@@ -15,8 +15,8 @@ _PARTS: dict[Kind, dict[str, str]] = {
     "source": {
         "file": "connectors.file:FileSource",
         "stdio": "connectors.stdio:StdinSource",
-        "http": "connectors.http:HttpSource",
-        "https": "connectors.http:HttpSource",
+        "http": "connectors.http.source:HttpSource",
+        "https": "connectors.http.source:HttpSource",
         "s3": "connectors.s3.source:S3Source",
         "amqp": "connectors.amqp.source:AmqpSource",
         "amqps": "connectors.amqp.source:AmqpSource",

@@ -3,59 +3,22 @@
 import io
 import re
 import ssl
-from collections.abc import Iterator
-from typing import Any
-from urllib.parse import unquote, urljoin, urlsplit
-from urllib.request import getproxies, proxy_bypass
+from urllib.parse import urljoin, urlsplit
 
 import urllib3
 from urllib3 import exceptions
 
 from rowmill import __version__
-from rowmill.connectors.stream import Stream
-from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.interrupts import interruptible
+from rowmill.connectors.http.connection import TRUST_ADVICE, cause_of, login_of, passing, pool_for
+from rowmill.core.errors import RowmillError
 from rowmill.core.location import Location, scrub
-from rowmill.core.options import parse_options
-from rowmill.core.protocols import Chunk, Context, Source
+from rowmill.core.protocols import Context
 from rowmill.core.retry import Patience, Transient
-from rowmill.formats.base import BLOCK, ReadOptions
+from rowmill.formats.base import BLOCK
 from rowmill.formats.compression import by_ending
 
 MOST_REDIRECTS = 10
 _PASSING_STATUS = {408, 425, 429, 500, 502, 503, 504}
-
-
-class HttpSource(Source):
-    """One HTTP(S) resource, plain or compressed."""
-
-    Options = ReadOptions
-
-    def __init__(self, location: Location, **options: Any) -> None:
-        self.name = str(location)
-        if not location.url.hostname:
-            raise UsageError(f"the URL {self.name} has no host")
-        self._location, self.place = location, f"{self.name}?{location.url.query}"
-        self._options = parse_options(ReadOptions, options, self.name)
-
-    def open(self, context: Context) -> None:
-        self._context = context
-        self._download = Download(self._location, context)
-
-    def version(self) -> object:
-        with interruptible():
-            validator = self._download.begin()
-        return validator and (self._options, validator, self._download.size)
-
-    def chunks(self) -> Iterator[Chunk | None]:
-        download = self._download
-        stream = Stream(self.name, lambda: download, waits=True)
-        try:
-            for chunk in stream.chunks(self._location.path, self._options, self._context):
-                self.size, self.consumed = download.size, stream.consumed
-                yield chunk
-        finally:
-            download.abandoned = True
 
 
 class Download(io.RawIOBase):
@@ -150,7 +113,7 @@ class Download(io.RawIOBase):
                 "GET",
                 target._replace(netloc=target.netloc.rpartition("@")[2]).geturl(),
                 headers=headers
-                | urllib3.make_headers(basic_auth=_login(first.geturl() if same_origin else url)),
+                | urllib3.make_headers(basic_auth=login_of(first.geturl() if same_origin else url)),
                 timeout=self._timeout,
                 preload_content=False,
                 redirect=False,
@@ -189,21 +152,14 @@ class Download(io.RawIOBase):
             left -= len(skipped)
 
     def _explain(self, error: exceptions.HTTPError) -> Exception:
-        cause = error.args[0] if error.args and isinstance(error.args[0], Exception) else error.__cause__
+        cause = cause_of(error)
         if isinstance(cause, ssl.SSLCertVerificationError):
-            return RowmillError(
-                f"cannot trust {self._location}: {cause.verify_message}. "
-                "For a private authority, set SSL_CERT_FILE"
-            )
+            return RowmillError(f"cannot trust {self._location}: {cause.verify_message}. {TRUST_ADVICE}")
         if isinstance(error, exceptions.LocationValueError):
             return RowmillError(f"cannot read {self._location}: {scrub(str(error))}")
         if isinstance(error, exceptions.NewConnectionError):
             return Transient(f"cannot connect ({getattr(cause, 'strerror', None) or 'no reason given'})")
-        if isinstance(error, exceptions.TimeoutError):
-            return Transient(f"the server sent nothing for {self._timeout:g} s")
-        if isinstance(error, exceptions.ProtocolError):
-            return Transient("the connection broke before the end of the body")
-        return Transient(scrub(str(error)))
+        return passing(error, self._timeout, "the connection broke before the end of the body")
 
     def _hang_up(self) -> None:
         if self._response is not None:
@@ -216,20 +172,3 @@ def _validator(response: urllib3.BaseHTTPResponse) -> str | None:
     if tag := response.headers.get("ETag"):
         return None if tag.startswith("W/") else tag
     return response.headers.get("Last-Modified")
-
-
-def _login(url: str) -> str | None:
-    """As Latin-1 text, which urllib3 turns back into the bytes that the URL spelt."""
-    parts = urlsplit(url)
-    if parts.username is None:
-        return None
-    return unquote(f"{parts.username}:{parts.password or ''}".encode().decode("latin-1"), "latin-1")
-
-
-def pool_for(url: str) -> urllib3.PoolManager:
-    parts = urlsplit(url)
-    proxy = getproxies().get(parts.scheme)
-    if not proxy or proxy_bypass(parts.hostname or ""):
-        return urllib3.PoolManager()
-    proxy = proxy if "://" in proxy else f"http://{proxy}"
-    return urllib3.ProxyManager(proxy, proxy_headers=urllib3.make_headers(proxy_basic_auth=_login(proxy)))

@@ -1,0 +1,45 @@
+"""A file on the web as a source."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rowmill.connectors.http.download import Download
+from rowmill.connectors.stream import Stream
+from rowmill.core.errors import UsageError
+from rowmill.core.interrupts import interruptible
+from rowmill.core.location import Location
+from rowmill.core.options import parse_options
+from rowmill.core.protocols import Chunk, Context, Source
+from rowmill.formats.base import ReadOptions
+
+
+class HttpSource(Source):
+    """One HTTP(S) resource, plain or compressed."""
+
+    Options = ReadOptions
+
+    def __init__(self, location: Location, **options: Any) -> None:
+        self.name = str(location)
+        if not location.url.hostname:
+            raise UsageError(f"the URL {self.name} has no host")
+        self._location, self.place = location, f"{self.name}?{location.url.query}"
+        self._options = parse_options(ReadOptions, options, self.name)
+
+    def open(self, context: Context) -> None:
+        self._context = context
+        self._download = Download(self._location, context)
+
+    def version(self) -> object:
+        with interruptible():
+            validator = self._download.begin()
+        return validator and (self._options, validator, self._download.size)
+
+    def chunks(self) -> Iterator[Chunk | None]:
+        download = self._download
+        stream = Stream(self.name, lambda: download, waits=True)
+        try:
+            for chunk in stream.chunks(self._location.path, self._options, self._context):
+                self.size, self.consumed = download.size, stream.consumed
+                yield chunk
+        finally:
+            download.abandoned = True
