@@ -1,4 +1,4 @@
-"""What queue sinks share: one message for each record, and the thread-safe account of them."""
+"""Messages and their ids, and the thread-safe account of those that are unconfirmed."""
 
 import hashlib
 import threading

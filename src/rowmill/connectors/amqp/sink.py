@@ -5,26 +5,24 @@ from typing import Any
 
 from rowmill.connectors.amqp.publisher import WINDOW, Publisher, Route
 from rowmill.connectors.amqp.url import AmqpOptions, address_of, name_of, options_of, parameters_of
-from rowmill.connectors.messages import Messages
+from rowmill.connectors.queue_sink import QueueSink
 from rowmill.core.batch import Batch
 from rowmill.core.errors import UsageError
 from rowmill.core.location import Location
-from rowmill.core.protocols import Context, Parcel, Receipt, Sink
+from rowmill.core.protocols import Context, Parcel, Receipt
 
 
-class AmqpSink(Sink[list[bytes]]):
+class AmqpSink(QueueSink[list[bytes]]):
     Options = AmqpOptions
-    refuses = many_tables = True
-    gains_from_workers = False
 
     def __init__(self, location: Location, **options: Any) -> None:
+        super().__init__()
         chosen = self._options = options_of(location, location.query | options)
         if not chosen.queue_name and not chosen.exchange:
             raise UsageError(f"{location} names no queue: add ?queue-name=NAME")
         key = chosen.routing_key if chosen.exchange and chosen.routing_key else chosen.queue_name
         self._route = Route(chosen.exchange, chosen.queue_name, key, chosen.durable)
         self._location = location
-        self._messages = Messages()
         self._publisher: Publisher | None = None
         self.name = name_of(location, chosen)
 
@@ -49,13 +47,6 @@ class AmqpSink(Sink[list[bytes]]):
 
     def flush(self) -> Receipt:
         return self._in_flight.wait_until_at_most(0)
-
-    def checkpoint(self) -> Any:
-        return self._messages.state()
-
-    def resume(self, context: Context, state: Any) -> bool:
-        self._messages.carry_on(state)
-        return super().resume(context, state)
 
     def commit(self) -> None:
         assert self._publisher is not None

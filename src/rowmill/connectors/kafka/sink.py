@@ -12,11 +12,12 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from msgspec import Meta, Struct
 
 from rowmill.connectors.kafka.cluster import ID_HEADER, Cluster, KafkaOptions, quiet_seconds
-from rowmill.connectors.messages import LAST_CONFIRMS, Message, Messages
+from rowmill.connectors.messages import LAST_CONFIRMS, Message
+from rowmill.connectors.queue_sink import QueueSink
 from rowmill.core.batch import Batch
 from rowmill.core.interrupts import interruptible
 from rowmill.core.location import Location
-from rowmill.core.protocols import Context, Parcel, Receipt, Sink
+from rowmill.core.protocols import Context, Parcel, Receipt
 from rowmill.core.reject import Fault
 from rowmill.core.retry import Patience
 from rowmill.core.values import text_of
@@ -47,16 +48,14 @@ class Records(Struct):
     keys: list[bytes] | None = None
 
 
-class KafkaSink(Sink[Records]):
+class KafkaSink(QueueSink[Records]):
     Options = KafkaSinkOptions
-    refuses = many_tables = True
-    gains_from_workers = False
     window = 50_000
 
     def __init__(self, location: Location, **options: Any) -> None:
+        super().__init__()
         self._cluster = Cluster(location, KafkaSinkOptions, options)
         self.name = self._cluster.name
-        self._messages = Messages()
         self._producer: Producer | None = None
         self._receipt = Receipt()
         self._unanswered = 0
@@ -89,13 +88,6 @@ class KafkaSink(Sink[Records]):
             self._connect(SETTINGS | {"batch.size": SMALL_BATCH})
         self._find_the_too_large()
         return self._take_receipt()
-
-    def checkpoint(self) -> Any:
-        return self._messages.state()
-
-    def resume(self, context: Context, state: Any) -> bool:
-        self._messages.carry_on(state)
-        return super().resume(context, state)
 
     def commit(self) -> None:
         self._producer = None

@@ -10,14 +10,15 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
-from rowmill.connectors.messages import LAST_CONFIRMS, InFlight, Message, Messages
+from rowmill.connectors.messages import LAST_CONFIRMS, InFlight, Message
+from rowmill.connectors.queue_sink import QueueSink
 from rowmill.connectors.sqs.queue import CALLS, MOST_ENTRIES, Refused, SqsOptions, SqsQueue
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError
 from rowmill.core.interrupts import interruptible
 from rowmill.core.location import Location
 from rowmill.core.options import parse_options
-from rowmill.core.protocols import Context, Parcel, Receipt, Sink
+from rowmill.core.protocols import Context, Parcel, Receipt
 from rowmill.core.reject import Fault
 from rowmill.core.retry import Patience, Transient
 
@@ -33,18 +34,16 @@ class _Unfit(Exception):
     """SQS refused a whole call because of a message in it."""
 
 
-class SqsSink(Sink[list[bytes]]):
+class SqsSink(QueueSink[list[bytes]]):
     Options = SqsOptions
-    refuses = many_tables = True
-    gains_from_workers = False
     window = 5_000
 
     def __init__(self, location: Location, **options: Any) -> None:
+        super().__init__()
         self._options = parse_options(SqsOptions, location.query | options, str(location))
         self._queue = SqsQueue(location, self._options.queue_name)
         self.name = self._queue.name
         self._in_flight = InFlight()
-        self._messages = Messages()
         self._stopping = threading.Event()
         self._calls: SimpleQueue[dict[int, Message] | None] = SimpleQueue()
         self._senders: list[threading.Thread] = []
@@ -78,13 +77,12 @@ class SqsSink(Sink[list[bytes]]):
         return self._in_flight.wait_until_at_most(0)
 
     def checkpoint(self) -> Any:
-        return [self._messages.state(), self._run_id, self._sent]
+        return [super().checkpoint(), self._run_id, self._sent]
 
     def resume(self, context: Context, state: Any) -> bool:
         """With the same deduplication ids, so that a FIFO queue drops the repeats."""
         messages, self._run_id, self._sent = state
-        self._messages.carry_on(messages)
-        return super().resume(context, state)
+        return super().resume(context, messages)
 
     def commit(self) -> None:
         self._stop()
