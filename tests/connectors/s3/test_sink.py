@@ -250,7 +250,10 @@ def test_logs_are_tsv_lines_in_hourly_partitions_and_a_repeated_segment_adds_not
     rowmill.convert_logs(logs.schema(), write("in.log", lines), bucket.url("one"))
     rowmill.convert_logs(logs.schema(), "in.log", "local/")
     try_out(bucket.url("logs/"), None)
-    for _ in range(2):
+    for _ in range(2):  # as the collector does it
+        sink = sink_for(bucket.url("logs/"), None, "7")
+        rowmill.convert_logs(logs.schema(), "in.log", sink, overwrite=True)
+    with pytest.raises(rowmill.RowmillError, match="already exists"):
         rowmill.convert_logs(logs.schema(), "in.log", sink_for(bucket.url("logs/"), None, "7"))
     (hour,) = (path.parent.relative_to("local") for path in Path("local").rglob("part-*"))
     assert bucket.all() == {"one": joined(lines), f"logs/{hour}/part-7-0.tsv": joined(lines)}
