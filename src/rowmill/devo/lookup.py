@@ -22,11 +22,10 @@ from rowmill.lookups.devo import events
 from rowmill.lookups.devo.upload import Upload
 from rowmill.lookups.devo.wire import Style, row_events
 from rowmill.lookups.model import TYPES, LoadOptions, Shape, address_of, checked_action, checked_name
-from rowmill.lookups.sink import Contents, LookupSink
+from rowmill.lookups.sink import LookupSink
 
 
 class _Checked(LookupSink):
-    name = "the lookup"
     strips = True
 
     def __init__(self, options: LoadOptions, style: Style) -> None:
@@ -35,9 +34,6 @@ class _Checked(LookupSink):
 
     def unfit(self, given: dict[str, pl.Series]) -> dict[int, Fault]:
         return self._style.unfit(given)
-
-    def deliver(self, contents: Contents) -> None:
-        self.contents = contents
 
 
 class Lookup(RowText):
@@ -65,6 +61,8 @@ class Lookup(RowText):
         self._shape: Shape | None = None
         self._action, self._key_index = "", 0
         self._key_is_assumed = False
+        self._added: dict[object, list[object]] = {}
+        """By key, the other values that `send_data_line` has added since START, and not deleted."""
 
     def send_csv(
         self,
@@ -169,6 +167,7 @@ class Lookup(RowText):
                 self._upload = Upload(
                     con.connection, self.name, self.lookup_id, self._action, text, self.delay, con.context
                 )
+                self._added = {}
                 self._upload.start()
             elif word == "END":
                 upload, self._upload = self._started(), None
@@ -187,8 +186,17 @@ class Lookup(RowText):
                 f"START made the first column the key; for key_index={index}, give it list_to_headers(...)"
             )
         row = self.process_fields(cells, index, self.escape_quotes, self.escape_newline)
-        self._check([cells.pop(index), *cells], delete)
+        key, *others = self._read([cells.pop(index), *cells], delete)
+        if not delete and self._added.get(key, others) != others:
+            raise DevoSenderException(
+                f"the key {str(key)[:80]!r} is already in this upload, with different values: "
+                "add each key once between START and END"
+            )
         self.send_data(row, delete)
+        if delete:
+            self._added.pop(key, None)
+        else:
+            self._added[key] = others
 
     def send_data(self, row: str = "", delete: bool = False) -> int:
         self._started()
@@ -215,8 +223,8 @@ class Lookup(RowText):
         self.con.renew_if_idle()
         self._started().add(data)
 
-    def _check(self, cells: list[Any], delete: bool) -> None:
-        """The key is first. Of a deletion, only it matters."""
+    def _read(self, cells: list[Any], delete: bool) -> list[object]:
+        """As the columns' types. The key is first; of a deletion, only it matters."""
         assert self._shape is not None
         names = self._shape.key_first
         if len(cells) != len(names) and not delete:
@@ -225,19 +233,20 @@ class Lookup(RowText):
             )
         if cells[0] is None or not str(cells[0]).strip():
             raise DevoSenderException("a row's key is empty")
-        for name, cell in zip(names[:1] if delete else names, cells, strict=False):
-            kind, text = self._shape.types[name], "" if cell is None else str(cell).strip()
-            if text and not _is_of_type(text, kind):
-                raise DevoSenderException(f"{name}: {text[:80]!r} is not of the type {kind}")
+        named = zip(names[:1] if delete else names, cells, strict=False)
+        return [_typed(name, self._shape.types[name], cell) for name, cell in named]
 
 
-def _is_of_type(text: str, kind: str) -> bool:
-    if kind in ("str", "ip4"):
-        return kind == "str" or (address_of(text) is not None and ":" not in text)
-    plain = read_cell(TYPES[kind], text, True)
-    if not isinstance(plain, str):
-        return False
-    return isfinite(float(plain)) if kind == "float" else kind != "int4" or -(2**31) <= int(plain) < 2**31
+def _typed(name: str, kind: str, cell: Any) -> object:
+    text = "" if cell is None else str(cell).strip()
+    if not text or kind == "str" or (kind == "ip4" and address_of(text) and ":" not in text):
+        return text
+    if kind != "ip4" and isinstance(plain := read_cell(TYPES[kind], text, True), str):
+        if kind == "float" and isfinite(number := float(plain)):
+            return number
+        if kind != "float" and (kind != "int4" or -(2**31) <= int(plain) < 2**31):
+            return plain
+    raise DevoSenderException(f"{name}: {text[:80]!r} is not of the type {kind}")
 
 
 def _first_row(path: str | os.PathLike[str], delimiter: str, quotechar: str) -> list[str]:

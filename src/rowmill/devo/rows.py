@@ -83,7 +83,7 @@ class RowText:
         """From every row after the header."""
         import polars as pl
 
-        from rowmill.lookups.sink import detect_type
+        from rowmill.lookups.columns import detect_type
 
         header, *rows = list(reader or ()) or [[]]
         columns = ([row[index] for row in rows if index < len(row)] for index in range(len(header)))

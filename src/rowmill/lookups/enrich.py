@@ -17,10 +17,11 @@ from rowmill.core.protocols import Public, Step
 from rowmill.core.reject import Fault, Layout
 from rowmill.core.values import quoted, text_of
 from rowmill.engine.pipeline import Pipeline, run_quietly
+from rowmill.lookups.columns import read_column
 from rowmill.lookups.index import KeyIndex
 from rowmill.lookups.local import snapshot, version_of_lookup
 from rowmill.lookups.model import NAME, LoadOptions, Shape, checked_name
-from rowmill.lookups.sink import Contents, LookupSink, read_column
+from rowmill.lookups.sink import LookupSink
 from rowmill.steps.fields import FieldStep
 
 
@@ -41,13 +42,6 @@ class EnrichOptions(Options, frozen=True):
     ] = None
     default: Annotated[dict[str, Any] | None, Meta(description="Values for a miss, by column.")] = None
     ignore_case: Annotated[bool, Meta(description="Match keys in any letter case.")] = False
-
-
-class _InMemory(LookupSink):
-    name = "the lookup"
-
-    def deliver(self, contents: Contents) -> None:
-        self.contents = contents
 
 
 class Enrich(FieldStep):
@@ -190,7 +184,7 @@ class Enrich(FieldStep):
         if chosen.lookup:
             shape, frame = snapshot(chosen.lookup)
             return shape, frames.columns_of(frame)
-        sink = _InMemory(
+        sink = LookupSink(
             LoadOptions(key=chosen.key or chosen.on, types=chosen.types, detect_types=chosen.detect_types)
         )
         try:

@@ -4,9 +4,9 @@ import polars as pl
 
 from rowmill.core import frames
 from rowmill.core.errors import RowmillError
+from rowmill.lookups.columns import read_column
 from rowmill.lookups.local import MAYBE_NETWORK
 from rowmill.lookups.model import address_of, network_code, network_of
-from rowmill.lookups.sink import read_column
 
 _RESPELT = r"^\s|\s$|(?i:ffff:)"
 

@@ -1,14 +1,14 @@
 """What every destination of a lookup shares: all rows are typed and checked before any goes anywhere."""
 
-from abc import abstractmethod
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import polars as pl
 from msgspec import Struct, structs
 
+from rowmill.connectors.sql.table_rows import TableRows
 from rowmill.core import frames
 from rowmill.core.batch import Batch, Origin
 from rowmill.core.errors import RowmillError, UsageError, suggestion
@@ -16,14 +16,11 @@ from rowmill.core.interrupts import interruptible
 from rowmill.core.names import match_names
 from rowmill.core.protocols import Context, Parcel, Receipt, Sink
 from rowmill.core.reject import Fault
-from rowmill.core.schema.casts import Cells, dtype_of
-from rowmill.core.schema.infer import ColumnGuess
-from rowmill.core.schema.model import Field, Schema
-from rowmill.core.schema.rules import Checker
+from rowmill.core.schema.casts import dtype_of
+from rowmill.core.schema.model import Schema
 from rowmill.core.values import quoted
+from rowmill.lookups.columns import detect_type, leading_zeros, read_column, type_of
 from rowmill.lookups.model import TYPES, LoadOptions, Shape, checked_action, types_by_name
-
-Payload = tuple[pl.DataFrame, Schema | None, Collection[str]]
 
 
 class Contents(Struct):
@@ -38,7 +35,10 @@ class Contents(Struct):
     source: str
 
 
-class LookupSink(Sink[Payload]):
+class LookupSink(Sink[TableRows]):
+    """By itself it only keeps what it has checked, as `contents`."""
+
+    name = "the lookup"
     atomic = refuses = tabular = typed = casts = replaces = True
     gains_from_workers = False
     last_wins = False
@@ -61,9 +61,9 @@ class LookupSink(Sink[Payload]):
         self._inherited: set[str] = set()
         """The columns whose types only the stored table tells."""
 
-    @abstractmethod
     def deliver(self, contents: Contents) -> None:
         """Called by `seal`."""
+        self.contents = contents
 
     def unfit(self, given: dict[str, pl.Series]) -> dict[int, Fault]:
         """The rows that this destination cannot take."""
@@ -72,29 +72,29 @@ class LookupSink(Sink[Payload]):
     def open(self, context: Context) -> None:
         self.context = context
 
-    def encoder(self) -> Callable[[Batch], Payload]:
-        return _payload
+    def encoder(self) -> Callable[[Batch], TableRows]:
+        return TableRows.of
 
-    def write(self, parcel: Parcel[Payload]) -> Receipt:
-        frame, schema, absent = parcel.payload
+    def write(self, parcel: Parcel[TableRows]) -> Receipt:
+        frame, absent = parcel.payload.frame, parcel.payload.absent
         if not frame.width and not parcel.rows:
             return Receipt()
         given = frames.columns_of(frame)
         if self.strips:
             given = {name: frames.as_text(each).str.strip_chars() for name, each in given.items()}
         deletes, faults = self._deletes(given, frame.height)
-        shape = self._shape = self._shape or self._settle_shape(given, schema, deletes)
+        shape = self._shape = self._shape or self._settle_shape(given, parcel.payload.schema, deletes)
         found = match_names(list(shape.types), given)
         present = [name for name in found.values() if self.action == "FULL" or name not in absent]
         if len(present) < len(shape.types) and not deletes.all():
-            raise self._other_columns(present)
+            raise RowmillError(f"{self.name} has {shape}, but rows to add have only {', '.join(present)}")
         nothing = pl.Series(dtype=pl.String).clear(frame.height)
         given = {name: given[found[name]] if name in found else nothing for name in shape.types}
         values = {}
         for name, kind in shape.types.items():
             values[name], wrong = read_column(name, kind, given[name])
             if name in self._inherited and kind.startswith(("int", "float")):
-                wrong |= _leading_zeros(name, kind, given[name])
+                wrong |= leading_zeros(name, kind, given[name])
             # Of a deletion, only the key matters.
             faults |= {
                 index: fault for index, fault in wrong.items() if name == shape.key or not deletes[index]
@@ -135,8 +135,8 @@ class LookupSink(Sink[Payload]):
             )
         return words == "delete", faults
 
-    def _settle_shape(self, given: dict[str, pl.Series], schema: Schema | None, deletes: pl.Series) -> Shape:
-        stored, schema = self.stored, schema or Schema(())
+    def _settle_shape(self, given: dict[str, pl.Series], schema: Schema, deletes: pl.Series) -> Shape:
+        stored = self.stored
         if len(schema.primary_key) > 1 and not self.options.key:
             raise UsageError(
                 "a lookup has one key column, and the schema's primaryKey has several: pass --key"
@@ -150,12 +150,12 @@ class LookupSink(Sink[Payload]):
             spelling: name
             for name, spelling in match_names(list(stored.types) if stored else [], given).items()
         }
-        told = {name: _type_of(given[name], field) for name in given if (field := schema.field(name))}
+        told = {name: type_of(given[name], field) for name in given if (field := schema.field(name))}
         told |= types_by_name(self.options.types, list(given))
         kept = {name: stored.types[old[name]] for name in old} if stored else {}
         self._undecided = [name for name in given if self.options.detect_types and name not in told | kept]
         self._inherited = {old[name] for name in kept if name not in told}
-        kinds = {name: _type_of(column, None) for name, column in given.items()} | kept | told
+        kinds = {name: type_of(column, None) for name, column in given.items()} | kept | told
         key = _column(wanted, "key", given)
         shape = Shape(old.get(key, key), {old.get(name, name): kind for name, kind in kinds.items()})
         if stored and self.action == "INC":
@@ -168,9 +168,6 @@ class LookupSink(Sink[Payload]):
                 "no longer in the lookup", [name for name in stored.types if name not in shape.types]
             )
         return shape
-
-    def _other_columns(self, names: list[str]) -> RowmillError:
-        return RowmillError(f"{self.name} has {self._shape}, but rows to add have only {', '.join(names)}")
 
     def _contents(self) -> Contents:
         if not (shape := self._shape or self.stored):
@@ -222,48 +219,7 @@ class LookupSink(Sink[Payload]):
         return f"line {origin.line(rows[index - start]):,} of {origin.source}"
 
 
-def read_column(name: str, kind: str, column: pl.Series) -> tuple[pl.Series, dict[int, Fault]]:
-    """Empty text stays as it is in a str column, and is null in any other."""
-    if kind == "str":
-        return frames.as_text(column), {}
-    values, faults = Checker(structs.replace(TYPES[kind], name=name)).read(Cells.of_column(column))
-    if kind == "float":
-        faults |= dict.fromkeys((~values.is_finite()).arg_true(), Fault("not a finite number", name))
-    return values, faults
-
-
-def _leading_zeros(name: str, kind: str, column: pl.Series) -> dict[int, Fault]:
-    texts = frames.as_text(column)
-    reason = f"the stored type {kind} would drop its leading zeros: name a type with --types"
-    marked = texts.str.contains(r"^\s*[+-]?0[0-9]").arg_true()
-    return {index: Fault(reason, name, quoted(texts[index])) for index in marked}
-
-
 def _column(wanted: str, role: str, given: dict[str, Any]) -> str:
     if not (name := match_names([wanted], given).get(wanted)):
         raise RowmillError(f"there is no column {wanted} to be the {role}: {suggestion(wanted, given)}")
     return name
-
-
-def _type_of(column: pl.Series, field: Field | None) -> str:
-    """Dates and exact decimals have no type of their own here, and are kept as text."""
-    if column.dtype.is_integer() or column.dtype.is_float():
-        return "int" if column.dtype.is_integer() else "float"
-    return "bool" if column.dtype == pl.Boolean else "ip4" if field and field.format == "ip4" else "str"
-
-
-def detect_type(name: str, texts: pl.Series) -> str:
-    guess = ColumnGuess(name, semicolons=False)
-    guess.see(Cells(texts), strings_are_meant=False)
-    field = guess.field()
-    kind = (
-        "ip4"
-        if field.format == "ip4"
-        else {"integer": "int", "number": "float", "boolean": "bool"}.get(field.type)
-    )
-    # A guess that needs settings, such as words for "missing", is no plain type.
-    return kind if kind and not field.group_char and not read_column(name, kind, texts)[1] else "str"
-
-
-def _payload(batch: Batch) -> Payload:
-    return frames.of_batch(batch), batch.schema, batch.absent

@@ -12,6 +12,7 @@ import polars as pl
 from rowmill.connectors.sql.database import Database, Forbidden, Table, listed, quote
 from rowmill.connectors.sql.loads import Loads
 from rowmill.connectors.sql.options import SqlOptions
+from rowmill.connectors.sql.table_rows import TableRows
 from rowmill.core import frames
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, suggestion
@@ -22,10 +23,8 @@ from rowmill.core.reject import Fault
 from rowmill.core.schema.casts import Cells, cast, dtype_of
 from rowmill.core.schema.model import Field, Schema
 
-Payload = tuple[pl.DataFrame, Schema | None, Collection[str]]
 
-
-class SqlSink(Sink[Payload]):
+class SqlSink(Sink[TableRows]):
     """The database stores one batch, on a thread, while the run prepares the next."""
 
     Options = SqlOptions
@@ -78,22 +77,22 @@ class SqlSink(Sink[Payload]):
                 ) from error
         return False
 
-    def encoder(self) -> Callable[[Batch], Payload]:
-        return _payload
+    def encoder(self) -> Callable[[Batch], TableRows]:
+        return TableRows.of
 
-    def write(self, parcel: Parcel[Payload]) -> Receipt:
-        frame, schema, absent = parcel.payload
+    def write(self, parcel: Parcel[TableRows]) -> Receipt:
+        given, frame = parcel.payload, parcel.payload.frame
         if not frame.width and not parcel.rows:
             return Receipt()
         if self._names is None:
             with interruptible():
-                self._names = self._begin_table(frame, schema)
+                self._names = self._begin_table(frame, given.schema)
         # A column that the input lacks keeps its default, or on an upsert its value.
         frame = frames.frame_of(
             {
                 name: each
                 for name, each in frames.columns_of(frame).items()
-                if name not in absent or each.count()
+                if name not in given.absent or each.count()
             }
         )
         fitted, faults = self._fit(frame, self._names)
@@ -149,7 +148,11 @@ class SqlSink(Sink[Payload]):
         return receipt
 
     def _store(
-        self, result: Future[Receipt], parcel: Parcel[Payload], frame: pl.DataFrame, faults: dict[int, Fault]
+        self,
+        result: Future[Receipt],
+        parcel: Parcel[TableRows],
+        frame: pl.DataFrame,
+        faults: dict[int, Fault],
     ) -> None:
         assert self._table is not None
         try:
@@ -194,7 +197,7 @@ class SqlSink(Sink[Payload]):
         self._before = self._count()
         self._database.execute(f"DELETE FROM {self._target}")
 
-    def _begin_table(self, frame: pl.DataFrame, schema: Schema | None) -> dict[str, str]:
+    def _begin_table(self, frame: pl.DataFrame, schema: Schema) -> dict[str, str]:
         if not frame.width:
             raise RowmillError(f"{self.name}: the records have no fields")
         if self._table is None:
@@ -212,8 +215,7 @@ class SqlSink(Sink[Payload]):
             )
         return names
 
-    def _create(self, frame: pl.DataFrame, schema: Schema | None) -> Table:
-        schema = schema or Schema(())
+    def _create(self, frame: pl.DataFrame, schema: Schema) -> Table:
         key = list(schema.primary_key) if set(schema.primary_key) <= set(frame.columns) else []
         if self._options.mode == "upsert" and not key:
             raise RowmillError(
@@ -251,7 +253,3 @@ class SqlSink(Sink[Payload]):
                 faults = found | faults
             fitted[names[name]] = column
         return self._database.prepare(frames.frame_of(fitted), self._context), faults
-
-
-def _payload(batch: Batch) -> Payload:
-    return frames.of_batch(batch), batch.schema, batch.absent

@@ -46,7 +46,7 @@ class DevoSink(LookupSink):
 
     def deliver(self, contents: Contents) -> None:
         require_rows(contents, self.options.allow_shrink)
-        self.contents = contents
+        super().deliver(contents)
         deletions = int(contents.deletes.sum())
         counts = f"{len(contents.deletes) - deletions:,} to add or overwrite, {deletions:,} to delete"
         self.context.note(contents.action, [f"{counts}; columns {contents.shape}"])

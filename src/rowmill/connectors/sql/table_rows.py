@@ -1,0 +1,23 @@
+"""A batch as a sink with typed columns takes it: a database's table, or a lookup."""
+
+from collections.abc import Collection
+from typing import Self
+
+import polars as pl
+from msgspec import Struct
+
+from rowmill.core import frames
+from rowmill.core.batch import Batch
+from rowmill.core.schema.model import Schema
+
+
+class TableRows(Struct):
+    frame: pl.DataFrame
+    schema: Schema
+    """Without fields, if the records were checked against none."""
+    absent: Collection[str]
+    """Columns of the frame that the input's header lacked."""
+
+    @classmethod
+    def of(cls, batch: Batch) -> Self:
+        return cls(frames.of_batch(batch), batch.schema or Schema(()), batch.absent)
