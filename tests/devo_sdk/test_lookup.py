@@ -1,5 +1,8 @@
 import json
+import os
+import resource
 import socket
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -213,6 +216,37 @@ def test_a_bad_line_is_refused(lookup, con, collector, line, message):
         lookup.send_data_line(**line)
     con.close()
     assert len(collector.messages) == 1
+
+
+@pytest.mark.parametrize("key", [1, " 01"])
+def test_a_line_that_gives_a_key_other_values_is_refused(lookup, con, collector, key):
+    lookup.send_headers(["KEY", "v"], action="INC", types=["int", "str"])
+    lookup.send_data_line([1, "a"])
+    lookup.send_data_line([1, "a"])
+    with pytest.raises(DevoSenderException, match="key '1' is already in this upload"):
+        lookup.send_data_line([key, "b"])
+    lookup.send_data_line([1], delete=True)
+    lookup.send_data_line([1, "b"])
+    lookup.send_control("END")
+    lookup.send_headers(["KEY", "v"], action="INC", types=["int", "str"])
+    lookup.send_data_line([1, "c"])
+    con.close()
+    sent = [message.partition("|")[0] for message in collector.messages]
+    assert sent == ["START", '1,"a"', '1,"a"', "1", '1,"b"', "END", "START", '1,"c"']
+
+
+def test_a_program_with_many_open_files_can_send(collector):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(limits[0], 2048), limits[1]))
+    with ExitStack() as held:
+        held.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        for _ in range(1024):
+            held.enter_context(open(os.devnull))
+        con = Sender(collector.config)
+    assert con.socket.fileno() >= 1024
+    con.send("my.app", "hello")
+    con.close()
+    assert collector.data.endswith(b" my.app: hello\n")
 
 
 def test_end_needs_a_start(lookup):

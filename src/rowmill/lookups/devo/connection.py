@@ -1,6 +1,5 @@
 """A TCP or TLS connection to a Devo collector or relay, which notices when it has broken."""
 
-import select
 import socket
 import ssl
 import sys
@@ -60,15 +59,13 @@ class Connection:
         if self.socket is None:
             raise Transient("the connection broke")
         with self._errors("the connection broke"):
-            while select.select([self.socket], [], [], 0)[0]:
-                self.socket.settimeout(0)
-                try:
-                    if not self.socket.recv(65536):
-                        raise ConnectionError(0, "the peer closed it")
-                except (ssl.SSLWantReadError, BlockingIOError):
-                    return
-                finally:
-                    self.socket.settimeout(self.timeout)
+            self.socket.settimeout(0)  # select would fail in a program that has 1,024 files open
+            try:
+                while self.socket.recv(65536):
+                    pass
+                raise ConnectionError(0, "the peer closed it")
+            except (ssl.SSLWantReadError, BlockingIOError):
+                self.socket.settimeout(self.timeout)
 
     def drain(self) -> None:
         """Wait until the peer's system has acknowledged every byte, where this one can tell."""
