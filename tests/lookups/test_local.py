@@ -1,8 +1,10 @@
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import openpyxl
@@ -10,7 +12,7 @@ import polars as pl
 import pytest
 
 import rowmill
-from rowmill.lookups.store import UNDO_DEPTH, Store
+from rowmill.lookups.store import UNDO_DEPTH, Store, lookups
 from tests.support import running
 from tests.support.running import read_jsonl, start, write
 
@@ -350,3 +352,15 @@ def test_a_damaged_lookup_is_named_by_its_file(hosts):
     path.write_text("junk" * 100)
     result = command("list")
     assert result.returncode == 1 and f"restore or delete {path}" in result.stderr
+
+
+def test_a_damaged_lookup_does_not_hide_the_others(hosts):
+    Path(os.environ["ROWMILL_HOME"], "lookups", "junk.sqlite").write_text("junk" * 100)
+    rowmill.load_lookup("garbled", "in.csv", key="id")
+    with closing(sqlite3.connect(Path(os.environ["ROWMILL_HOME"], "lookups", "garbled.sqlite"))) as database:
+        database.executescript("UPDATE loads SET facts = '{'")
+    errors = []
+    assert list(lookups(errors.append)) == ["t"]
+    assert ["restore or delete" in str(error) for error in errors] == [True, True]
+    with pytest.raises(rowmill.RowmillError, match="there is no lookup tt"):
+        rowmill.get_lookup("tt", "a")

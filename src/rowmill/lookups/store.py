@@ -8,7 +8,7 @@ import glob
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Self
 
@@ -80,14 +80,16 @@ class Store:
         if not self._run("SELECT 1 FROM sqlite_master WHERE name = 'loads'"):
             return []
         query = "SELECT facts FROM loads WHERE NOT (undone AND ?) ORDER BY version DESC LIMIT ?"
-        return [msgspec.json.decode(facts, type=Load) for (facts,) in self._run(query, (standing, most))]
+        with self._errors():
+            return [msgspec.json.decode(facts, type=Load) for (facts,) in self._run(query, (standing, most))]
 
     def latest(self) -> Load | None:
         return next(iter(self.history(1, standing=True)), None)
 
     def current(self) -> Load:
         if (load := self.latest()) is None:
-            advice = suggestion(self.name, known) if (known := lookups()) else "rowmill lookup load makes one"
+            known = lookups(on_error=lambda _: None)
+            advice = suggestion(self.name, known) if known else "rowmill lookup load makes one"
             raise RowmillError(f"there is no lookup {self.name}: {advice}")
         return load
 
@@ -279,9 +281,10 @@ class Store:
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.Error as error:
+        except (sqlite3.Error, msgspec.DecodeError) as error:
             busy = ": another load is under way; run again, or raise --timeout" * ("locked" in str(error))
-            damaged = f": restore or delete {self.path}" * (type(error) is sqlite3.DatabaseError)
+            is_damaged = type(error) is sqlite3.DatabaseError or isinstance(error, msgspec.DecodeError)
+            damaged = f": restore or delete {self.path}" * is_damaged
             raise RowmillError(f"lookup {self.name}: {error}{busy}{damaged}") from error
 
 
@@ -290,13 +293,19 @@ _SAME_NETWORK = """SELECT new.key, rows.key FROM {} AS new CROSS JOIN rows ON ro
 _NEW_KEYS = "FROM next WHERE NOT EXISTS (SELECT 1 FROM rows WHERE rows.key = next.key)"
 
 
-def lookups() -> dict[str, Load]:
+def lookups(on_error: Callable[[RowmillError], object] | None = None) -> dict[str, Load]:
+    """With `on_error`, one that cannot be read is left out, and does not hide the others."""
     found = {}
     for path in sorted(glob.glob(os.path.join(glob.escape(state_folder("lookups")), "*.sqlite"))):
         if NAME.fullmatch(name := os.path.basename(path).removesuffix(".sqlite")):
-            with Store(name) as store:
-                if load := store.latest():
-                    found[name] = load
+            try:
+                with Store(name) as store:
+                    if load := store.latest():
+                        found[name] = load
+            except RowmillError as error:
+                if on_error is None:
+                    raise
+                on_error(error)
     return found
 
 
