@@ -216,3 +216,14 @@ def test_null_literals_of_defaults_and_params():
     result = imported(simple("a", table=table), "a\n1\n")
     assert result.rows["t"] == [{"a": "1", "b": None, "c": -1}]
     assert result.params["t"] == {"p": None, "q": None, "r": "NaN"}
+
+
+def test_code_asks_a_tables_columns_and_params_by_name():
+    code = """
+        columns, params = targetTable.tableDef.columns, targetTable.tableDef.params
+        @a = f"{columns.getColumnByName('B').unit} {columns.getColumnByUCD('pos').name} "
+        @a += f"{'b' in columns} {'p' in columns} {params.getColumnByName('p').value}"
+    """
+    table = '<column name="b" unit="m" ucd="pos"/><param name="p" type="text">v</param>'
+    result = imported(simple("a", f"<apply><code>{code}</code></apply>", table=table), "a,b\nx,1\n")
+    assert result.rows == {"t": [{"a": "m b True False v", "b": 1.0}]}

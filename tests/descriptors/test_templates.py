@@ -86,7 +86,9 @@ def test_a_loop_inside_a_loop_may_use_the_outer_macros():
         ('<table id="t"><column name="a" type="int"/></table>', "did you mean integer"),
         ('<table id="t"><column name="a b"/></table>', "quoted/a b"),
         ('<table id="t" primary="b"><column name="a"/></table>', "t has no column b"),
-        ('<table id="t">\n</tabel>', "not XML"),
+        ('<table id="t">\n</tabel>', "not XML: mismatched tag, at column 3. Close the element"),
+        ('<table id="t">a < b</table>', "not XML.*column 18.*write < as &lt;"),
+        ('<table id="t">&nbsp;</table>', "not XML.*& as &amp;"),
     ],
 )
 def test_a_mistake_in_a_table_is_told_with_its_line(text, message):

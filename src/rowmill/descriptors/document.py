@@ -16,6 +16,13 @@ NULL = "__NULL__"
 
 _TRUE, _FALSE = ("true", "yes", "t", "on", "enabled", "1"), ("false", "no", "f", "off", "disabled", "0")
 _DECLARATION = re.compile(rb"\A(\xef\xbb\xbf)?(\s*)(<\?xml[^>]*\?>)")
+_ESCAPING = "In text and code, write < as &lt; and & as &amp;, or put it in <![CDATA[ ]]>"
+_ADVICE = {
+    expat.errors.XML_ERROR_INVALID_TOKEN: f"{_ESCAPING}. Quote attributes, and save the file as UTF-8",
+    expat.errors.XML_ERROR_UNDEFINED_ENTITY: _ESCAPING,
+    expat.errors.XML_ERROR_TAG_MISMATCH: "Close the element that was opened last, or end its tag with />",
+    expat.errors.XML_ERROR_NO_ELEMENTS: "The file ends before </resource>: close it, or see that it is whole",
+}
 
 
 class Place(Struct, frozen=True, order=True):
@@ -159,7 +166,11 @@ def parse_xml(data: bytes, name: str) -> Node:
     try:
         parser.Parse(_DECLARATION.sub(rb"\1\3\2", data), True)  # XML allows nothing above its declaration
     except expat.ExpatError as error:
-        raise Place(name, error.lineno).error(f"not XML: {expat.ErrorString(error.code)}") from None
+        what = expat.ErrorString(error.code)
+        advice = _ADVICE.get(what, "A descriptor is one <resource> element: mend the markup there")
+        raise Place(name, error.lineno).error(
+            f"not XML: {what}, at column {error.offset + 1}. {advice}"
+        ) from None
     except (LookupError, ValueError) as error:
         raise Place(name, 1).error(f"its encoding cannot be read: {error}") from None
     return stack[0].children[0]

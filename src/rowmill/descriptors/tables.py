@@ -72,6 +72,30 @@ class Column(Element):
             return self.node.get(name, "")
 
 
+class Columns(list[Column]):
+    """A table's columns, or its params. Users' code also asks them by name."""
+
+    def __init__(self, named: dict[str, Column], what: str, table: str) -> None:
+        super().__init__(named.values())
+        self._named, self._what, self._table = named, what, table
+
+    def __contains__(self, wanted: object) -> bool:
+        return wanted in self._named if isinstance(wanted, str) else super().__contains__(wanted)
+
+    def getColumnByName(self, name: str) -> Column:
+        if found := self._named.get(name) or {each.name.lower(): each for each in self}.get(name.lower()):
+            return found
+        raise NotFoundError(name, self._what, self._table)
+
+    def getColumnsByUCD(self, ucd: str) -> list[Column]:
+        return [each for each in self if each.ucd == ucd]
+
+    def getColumnByUCD(self, ucd: str) -> Column:
+        if len(found := self.getColumnsByUCD(ucd)) != 1:
+            raise ValueError(f"{len(found)} {self._what}s of {self._table} have the UCD {ucd}")
+        return found[0]
+
+
 class TableDef(Element):
     def __init__(self, node: Node, rd: Descriptor) -> None:
         vocabulary.check(node)
@@ -84,7 +108,8 @@ class TableDef(Element):
             {field.name: field for field in (Column(each, rd) for each in node.all(tag))}
             for tag in ("column", "param")
         )
-        self.columns, self.params = list(self.named_columns.values()), list(self.named_params.values())
+        self.columns = Columns(self.named_columns, "column", self.id)
+        self.params = Columns(self.named_params, "param", self.id)
         if len(self.columns) > MOST_COLUMNS:
             raise node.error(f"a table has at most {MOST_COLUMNS:,} columns")
         self.onDisk, self.temporary = node.flag("onDisk"), node.flag("temporary")
@@ -170,26 +195,20 @@ class TableDef(Element):
         return f"{self.rd.schema}.{self.id}"
 
     def getColumnByName(self, name: str) -> Column:
-        return self._named(name, "column", self.named_columns)
+        return self.columns.getColumnByName(name)
 
     def getParamByName(self, name: str) -> Column:
-        return self._named(name, "param", self.named_params)
+        return self.params.getColumnByName(name)
 
     def getByName(self, name: str) -> Column:
-        return self._named(name, "column or param", self.named_columns | self.named_params)
+        every = Columns(self.named_columns | self.named_params, "column or param", self.id)
+        return every.getColumnByName(name)
 
     def getColumnsByUCD(self, ucd: str) -> list[Column]:
-        return [each for each in self.columns if each.ucd == ucd]
+        return self.columns.getColumnsByUCD(ucd)
 
     def getColumnByUCD(self, ucd: str) -> Column:
-        if len(found := self.getColumnsByUCD(ucd)) != 1:
-            raise ValueError(f"{len(found)} columns of {self.id} have the UCD {ucd}")
-        return found[0]
-
-    def _named(self, name: str, what: str, fields: dict[str, Column]) -> Column:
-        if found := fields.get(name) or {key.lower(): each for key, each in fields.items()}.get(name.lower()):
-            return found
-        raise NotFoundError(name, what, self.id)
+        return self.columns.getColumnByUCD(ucd)
 
 
 def _annotations(column: Column) -> dict[str, str]:

@@ -1,4 +1,8 @@
-"""CSV cells by the rules of Python's reader, which are DaCHS's; with true lines, and stray quotes found."""
+"""CSV cells by the rules of Python's reader, which are DaCHS's; with true lines, and stray quotes found.
+
+`formats/csv_dialect.py` would give other rows: it refuses text after a closing quote, which DaCHS joins to
+the cell, and takes padding off both ends of a cell, where `strip` takes only the spaces before it.
+"""
 
 import csv
 from collections.abc import Iterable, Iterator
