@@ -5,6 +5,8 @@ import pytest
 
 from rowmill.core.errors import RowmillError
 from rowmill.datasets import events, places
+from rowmill.datasets.status import status
+from rowmill.matching import index_file
 from rowmill.matching.index_file import StoredReference
 from tests.support.lists import PEOPLE
 from tests.support.running import read_jsonl, rowmill, write
@@ -86,3 +88,10 @@ def test_events_that_cannot_be_read_are_rejected_with_the_cause(lists):
     assert outcome.startswith("1 events")
     rejects = {each["line"]: each["reason"] for each in read_jsonl(Path("events.rejects.jsonl"))}
     assert "--date-format" in rejects.pop(2) and rejects == {3: "is empty", 4: "not a date"}
+
+
+def test_the_status_is_told_of_a_population_that_was_indexed_by_other_rules(lists, monkeypatch):
+    lists.people()
+    before = status(lists.store)
+    monkeypatch.setattr(index_file, "DERIVATION", index_file.DERIVATION + 1)
+    assert status(lists.store) == before and before[0].startswith("people: 5,")

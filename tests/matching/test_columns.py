@@ -55,6 +55,9 @@ def test_columns_are_recognised_by_the_names_that_people_use(kind):
         ("Mary Senior", ("mary", None, "senior", None)),
         ("Mr Lindqvist", (None, None, "lindqvist", None)),
         ("unknown", (None, None, None, None)),
+        ("Christopher Null", ("christopher", None, "null", None)),
+        ("Na, Kevin", ("kevin", None, "na", None)),
+        ("Nadia NA", ("nadia", None, None, None)),
     ],
 )
 def test_a_full_name_is_split(text, parts):
@@ -74,6 +77,10 @@ def test_a_full_name_is_split(text, parts):
             "18|danver place|||loughborough||le111uu",
         ),
         ("4/12 Smith St, Carlton VIC 3053", "12|smith street|4||carlton|vic|3053"),
+        ("305-1200 Bay St, Toronto ON M5R 2A5", "1200|bay street|305||toronto|on|m5r2a5"),
+        ("#4B - 950 W 5th Ave", "950|w 5th avenue|4b||||"),
+        ("210-214 High St", "210|214 high street|||||"),
+        ("37-12 Main St", "37|12 main street|||||"),
         ("Hauptstr. 5, 10115 Berlin", "5|haupt street|||berlin||10115"),
         ("Fairview, OR 97024", "||||fairview|or|97024"),
         ("P.O. Box 12987, Chicago, IL", "12987|pobox|||chicago|il|"),
@@ -101,6 +108,18 @@ def test_a_one_line_address_is_split(text, parts):
 )
 def test_every_spelling_of_a_birth_date_is_one_date(text):
     assert cleaning.birth_date(text) == (19800317, False)
+
+
+@pytest.mark.parametrize("street", ["305-1200 Bay St", "305 - 1200 Bay St", "305 / 1200 Bay St"])
+def test_a_unit_before_the_number_tells_the_flats_of_a_house_apart(street):
+    flats = [ROBERT | {"id": unit, "street": f"1200 Bay Street, Apt {unit}"} for unit in ("1", "305", "306")]
+    found = answer({"street": street, "city": "Fairview", "zip": "97024"}, *flats, match_logic="ADDRESS")
+    assert (found.status, found.id) == ("matched", "305")
+
+
+def test_a_surname_that_is_spelt_like_a_placeholder_counts_if_it_is_written_as_a_name():
+    written = ["Na", "Null", "Blank", "NA", "N/A", "NULL", "null", "Nan", "None"]
+    assert [names.last_name(text)[2] for text in written] == ["na", "null", "blank", *[None] * 6]
 
 
 def test_a_date_whose_order_is_unknown_agrees_either_way():

@@ -15,7 +15,7 @@ from rowmill.matching.index_file import StoredReference
 def status(store: Store) -> list[str]:
     lines = ["people: none; rowmill population load FILE gives the server some"]
     if (people := places.people_path(store)).exists():
-        stored = StoredReference(str(people))
+        stored = StoredReference(str(people)).under(None, {})
         kinds = {name: each.kind for name, each in stored.people.columns.headings.items()}
         kinds[stored.id_column or ""] = "id"
         columns = (

@@ -32,7 +32,7 @@ from rowmill.matching.values import Array, Arrays, Values, hashed, packed, unpac
 
 FIRST_LINE = b"rowmill index\n"
 VERSION = 1
-DERIVATION = 1
+DERIVATION = 2
 """Raise it with any change to how values are cleaned, or keys are made."""
 _ALIGNMENT = 64
 

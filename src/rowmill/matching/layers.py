@@ -102,7 +102,7 @@ def _parsed(lines: pl.Series, has_number: bool, whole: bool) -> list[pl.Series]:
     # With one number in place of each house's own, a street is parsed once.
     head, tail = lines.str.splitn(" ", 2).struct.unnest()
     own = head.cast(pl.UInt32, strict=False)
-    is_numbered = ((own > 0) & tail.is_not_null()).fill_null(False)
+    is_numbered = ((own > 0) & ~tail.str.contains("^[-/]")).fill_null(False)  # in 4 / 12, it is a unit
     number, *rest = each_parsed(("1 " + tail).zip_with(is_numbered, lines), parse, len(addresses.PARTS))
     return [own.cast(pl.String).zip_with(is_numbered & (number == "1").fill_null(False), number), *rest]
 

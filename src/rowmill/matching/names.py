@@ -21,6 +21,7 @@ _DEGREES = word_set(
 )
 _SUFFIXES = {"jr": "jr", "jnr": "jr", "junior": "jr", "ii": "ii", "2nd": "ii", "sr": "sr", "snr": "sr"}
 _SUFFIXES |= {"senior": "sr", "iii": "iii", "3rd": "iii", "iv": "iv", "4th": "iv"}
+_ALSO_SURNAMES = word_set("na null blank")
 _PARTICLES = word_set("van von de del della der den di da das dos du la le st mc mac bin ibn al el ter")
 # Also emoji, which would be spelt out, and what follows a bar.
 _ASIDES = re.compile(
@@ -58,7 +59,7 @@ def first_name(text: str) -> Name:
 
 def last_name(text: str) -> Name:
     tokens, suffix = _tokens(text)
-    return None, None, _joined(tokens), suffix
+    return None, None, _surname(tokens, text), suffix
 
 
 def middle_name(text: str) -> str | None:
@@ -86,7 +87,7 @@ def full_name(text: str) -> Name:
         pieces = [_tokens(text, keep=2)]  # Senior and Pe are surnames too
     suffix = next((suffix for _, suffix in pieces if suffix), None)
     named = [_without_titles(tokens) for tokens, _ in pieces if tokens]
-    if not named or not _joined(named[0]):
+    if not named or not _surname(named[0], text):
         return None, None, None, None
     if len(named) > 1:
         last, given = named[:2]
@@ -99,7 +100,7 @@ def full_name(text: str) -> Name:
         start -= start == len(tokens) - 1 > 1 and "-" in text.split()[-1 - bool(suffix)]
         last, given = tokens[start:], tokens[:start]
     size = 2 if len(given) > 1 and re.search(rf"(?i)\b{given[0]}-{given[1]}\b", text) else 1
-    return _joined(given[:size]), _joined(given[size:]), _joined(last), suffix
+    return _joined(given[:size]), _joined(given[size:]), _surname(last, text), suffix
 
 
 def _tokens(text: str, keep: int = 1) -> tuple[list[str], str | None]:
@@ -126,6 +127,13 @@ def _without_titles(tokens: list[str]) -> list[str]:
 def _joined(tokens: list[str]) -> str | None:
     text = " ".join(tokens)[:100]
     return None if text in PLACEHOLDERS or text.isdigit() else text
+
+
+def _surname(tokens: list[str], written: str) -> str | None:
+    """People are called Na and Null, while programs write NA, NULL and null."""
+    if len(tokens) == 1 and tokens[0] in _ALSO_SURNAMES and tokens[0].title() in re.split(r"\W", written):
+        return tokens[0]
+    return _joined(tokens)
 
 
 @lru_cache(maxsize=1 << 14)
