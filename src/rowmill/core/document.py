@@ -10,7 +10,7 @@ from urllib.parse import quote
 import msgspec
 import yaml
 
-from rowmill.core.errors import UsageError
+from rowmill.core.errors import UsageError, cannot
 from rowmill.core.location import readable
 from rowmill.core.values import read_float, text_of
 
@@ -43,7 +43,7 @@ class Document:
             )
             document.data = root and document._build(root, ())
         except OSError as error:
-            raise UsageError(f"cannot read {document.name}: {error.strerror}") from error
+            raise UsageError(cannot(f"read {document.name}", error)) from error
         except UnicodeDecodeError:
             raise UsageError(f"{document.name} is not UTF-8: save it as that") from None
         except RecursionError:
@@ -53,7 +53,8 @@ class Document:
             mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
             line = f", line {mark.line + 1}" if mark else ""
             raise UsageError(
-                f"{document.name}{line}: not valid YAML or JSON: {problem or 'a bad character'}"
+                f"{document.name}{line}: not valid YAML or JSON: {problem or 'a bad character'}. "
+                "Check that this is the right file; indent with spaces, and quote a value that has a : or #"
             ) from None
         return document
 
@@ -98,7 +99,7 @@ class Document:
             name = key.value if isinstance(key, yaml.ScalarNode) else ""
             self._lines[(*path, name)] = key.start_mark.line + 1
             if name in mapping:
-                raise self.error((*path, name), f"{name} is given twice")
+                raise self.error((*path, name), f"{name} is given twice: keep one")
             if name == "<<" and isinstance(value, yaml.MappingNode):
                 merged = self._build(value, path)
             else:
@@ -127,7 +128,8 @@ class Setting(msgspec.Struct, frozen=True):
 
     def mapping(self) -> dict[str, Any]:
         if not isinstance(self.value, dict):
-            raise UsageError("expected settings here, each as name: value")
+            name = self.path[-1] if self.path and isinstance(self.path[-1], str) else "the step"
+            raise UsageError(f"{name} takes settings: indent them under it, each as name: value")
         return self.value
 
     def texts(self, kind: Any) -> Any:
@@ -161,7 +163,7 @@ class Setting(msgspec.Struct, frozen=True):
         if found[1]:
             return found[0][1:]
         if found[2] not in os.environ:
-            raise self.document.error(self.path, f"the environment variable {found[2]} is not set")
+            raise self.document.error(self.path, f"the environment variable {found[2]} is not set: export it")
         before, after = found.string[: found.start()], found.string[found.end() :]
         # As a URL's user, password or parameter, it must not be able to end that part of the URL.
         in_login = re.fullmatch(r"[^/]*://[^/@]*", before) and re.match(r"[^/]*@", after)

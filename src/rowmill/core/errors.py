@@ -2,12 +2,33 @@
 
 from __future__ import annotations
 
+import errno
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rowmill.core.report import Report
+
+# By words of the reason, not by number: OpenSSL's errors have numbers of their own.
+_ADVICE = {
+    os.strerror(code): advice
+    for advice, codes in {
+        "Check the path": (errno.ENOENT, errno.ENOTDIR),
+        "Name a file, not a folder": (errno.EISDIR,),
+        "Move the file that is in the way, or choose another name": (errno.EEXIST,),
+        "Check this user's permissions": (errno.EACCES, errno.EPERM, errno.EROFS),
+        "Free some space, and try again": (errno.ENOSPC, errno.EDQUOT),
+        "Raise the limit with ulimit -n": (errno.EMFILE,),
+        "Stop what listens there, or pass another --port": (errno.EADDRINUSE,),
+        "Give --host an address of this machine": (errno.EADDRNOTAVAIL,),
+    }.items()
+    for code in codes
+} | dict.fromkeys(
+    ["PEM lib", "NO_CERTIFICATE_OR_CRL_FOUND", "KEY_VALUES_MISMATCH"],
+    "Give PEM files, and the key that belongs to the certificate",
+)
 
 
 class RowmillError(Exception):
@@ -41,13 +62,20 @@ class Interrupted(RowmillError):
     """A signal stopped the run."""
 
 
+def cannot(doing: str, error: OSError) -> str:
+    """`cannot <doing>: <the system's reason>`, and what to do where that is known."""
+    reason = error.strerror or str(error)
+    advice = next((f". {advice}" for words, advice in _ADVICE.items() if words in reason), "")
+    return f"cannot {doing}: {reason}{advice}"
+
+
 @contextmanager
 def os_errors(doing: str) -> Iterator[None]:
-    """Turn an OSError into `cannot <doing>: <the system's reason>`."""
+    """Turn an OSError into a RowmillError."""
     try:
         yield
     except OSError as error:
-        raise RowmillError(f"cannot {doing}: {error.strerror or error}") from error
+        raise RowmillError(cannot(doing, error)) from error
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -21,7 +21,7 @@ class Location:
         if variable := _FROM_ENVIRONMENT.fullmatch(text):
             text = os.environ.get(variable[1], "")
             if not text:
-                raise UsageError(f"the environment variable {variable[1]} is not set")
+                raise UsageError(f"the environment variable {variable[1]} is not set: export it")
         if not text:
             raise UsageError("an input or output is empty: give a path, a URL, or - for stdin or stdout")
         self.text = text

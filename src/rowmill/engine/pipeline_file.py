@@ -43,14 +43,18 @@ def read_pipeline(path: str | os.PathLike[str], **overrides: Any) -> Pipeline:
     document = Document.read(os.fspath(path))
     root = Setting(document, (), document.data, os.path.dirname(path))
     with document.at():
+        if not isinstance(root.value, dict):
+            raise UsageError("this is not a pipeline file: write source: INPUT and sink: OUTPUT, a line each")
         parts = ("source", "steps", "sink", "sinks")
         given = {
             name: root.inner(name).value if name in parts else root.inner(name).with_environment()
             for name in root.mapping()
         }
-        chosen = parse_options(PipelineOptions, given, "a pipeline")
+        chosen = parse_options(PipelineOptions, {"source": None} | given, "a pipeline")
+        if not chosen.source:
+            raise UsageError("a pipeline needs a source: add source: with a path or URL", "source")
         if not chosen.sink and not chosen.sinks:
-            raise UsageError("a pipeline needs a sink")
+            raise UsageError("a pipeline needs a sink: add sink: with a path or URL")
     writing: dict[str, Any] = {
         name: overrides.pop(name) for name in ("reload", "allow_shrink") if name in overrides
     }
@@ -67,8 +71,6 @@ def read_pipeline(path: str | os.PathLike[str], **overrides: Any) -> Pipeline:
         name: os.path.join(root.folder, settings[name]) for name in ("rejects", "report") if settings[name]
     }
     with document.at():
-        if not sources:
-            raise UsageError("a pipeline needs a source", "source")
         pipeline = Pipeline(sources, sinks, steps=steps, **settings | overrides)
     pipeline.file = os.path.realpath(path)
     return pipeline

@@ -53,7 +53,8 @@ def read_rejects(path: str, key_file: KeyFile | None = None) -> Iterator[tuple[R
                 raw = b64decode(entry.raw_base64 or "") if entry.raw is None else entry.raw.encode()
             except ValueError as error:
                 raise RowmillError(
-                    f"{readable(path)}, line {number:,}: not a line of a reject file: {error}"
+                    f"{readable(path)}, line {number:,}: not a line of a reject file ({error}). "
+                    "Give the file that the run's summary names, such as NAME.rejects.jsonl"
                 ) from None
             if entry.version > VERSION:
                 raise RowmillError(f"{readable(path)} was written by a newer rowmill: upgrade")

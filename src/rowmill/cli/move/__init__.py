@@ -10,6 +10,7 @@ from click.core import ParameterSource
 from rowmill import __version__
 from rowmill.cli import flags
 from rowmill.cli.completion import completion
+from rowmill.core.errors import cannot
 from rowmill.formats.base import ReadOptions
 
 PURPOSE = "Move records from one location to another."
@@ -60,12 +61,12 @@ def _read_yaml(path: str) -> dict[Any, Any]:
         with open(path, "rb") as file:
             settings = yaml.safe_load(file) or {}
     except OSError as error:
-        raise click.ClickException(f"cannot read {path}: {error.strerror}") from error
+        raise click.ClickException(cannot(f"read {path}", error)) from error
     except yaml.YAMLError as error:
         # PyYAML's own message quotes the line, which may hold a password.
         mark = getattr(error, "problem_mark", None)
         raise click.ClickException(
-            f"{path} is not YAML{f' at line {mark.line + 1}' if mark else ''}"
+            f"{path} is not YAML{f' at line {mark.line + 1}' if mark else ''}: write one 'flag: value' a line"
         ) from None
     if not isinstance(settings, dict):
         raise click.ClickException(f"{path} must hold one 'flag: value' a line")
@@ -142,7 +143,9 @@ move.add_command(completion)  # senzing-tools has it here
 
 
 @move.command(epilog="Example: rowmill move docs --dir manual")
-@click.option("-d", "--dir", "folder", type=click.Path(exists=True, file_okay=False), required=True)
+@click.option(
+    "-d", "--dir", "folder", type=click.Path(exists=True, file_okay=False), required=True, help="The folder."
+)
 @click.pass_context
 def docs(context: click.Context, folder: str) -> None:
     """Write move's help page to move.md in a folder."""
@@ -152,4 +155,4 @@ def docs(context: click.Context, folder: str) -> None:
         with open(os.path.join(folder, "move.md"), "w", encoding="utf-8") as file:
             file.write(page)
     except OSError as error:
-        raise click.ClickException(f"cannot write in {folder}: {error.strerror}") from error
+        raise click.ClickException(cannot(f"write in {folder}", error)) from error
