@@ -104,3 +104,8 @@ def test_diff_lists_changes_with_an_exit_code_for_ci():
         ],
     )
     assert diff(old, {})[0] == 2
+
+
+def test_an_output_of_a_dash_is_stdout():
+    result = running.rowmill("schema", "infer", write("in.csv", "a\n1\n"), "--output", "-")
+    assert b"name: a" in result.stdout and running.files() == ["in.csv"]

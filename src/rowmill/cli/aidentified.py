@@ -80,7 +80,7 @@ _wait = click.option("--wait", is_flag=True, help="Wait until it is matched; exi
     help="How long the server may be silent or failing. Default: 30.",
 )
 @click.option("--verbose", is_flag=True, help="Log each request.")
-@click.option("--debug", is_flag=True, help="Print a traceback with an error.")
+@flags.debug
 @click.pass_context
 def aidentified(context: click.Context, /, **settings: Any) -> None:
     """Upload contact lists to rowmill serve, and download their matches."""

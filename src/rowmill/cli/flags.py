@@ -1,4 +1,4 @@
-"""The flags that every command which runs a pipeline shares."""
+"""The flags that several commands share."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
@@ -9,10 +9,27 @@ from rowmill.core.options import Options
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+# For flags that are made from a part's options. A shell completes a FILE or DIR.
+_METAVARS = {
+    "action": "ACTION",
+    "action_field": "COLUMN",
+    "format": "NAME",
+    "host": "ADDRESS",
+    "inputs": "DIR",
+    "key": "COLUMN",
+    "public_url": "URL",
+    "tls_cert": "FILE",
+    "tls_key": "FILE",
+}
+
 
 def _workers(_context: click.Context, _option: click.Parameter, value: str) -> int | str:
     return int(value) if value.isdecimal() else value
 
+
+debug = click.option("--debug", is_flag=True, help="Print a traceback with an error.")
+quiet = click.option("-q", "--quiet", is_flag=True, help="Print only problems.")
+overwrite = click.option("--overwrite", is_flag=True, help="Replace an output file that exists.")
 
 _RUNNING = [
     click.option("--rejects", metavar="FILE", help="Where rejects go. Default: NAME.rejects.jsonl."),
@@ -32,12 +49,12 @@ _RUNNING = [
         default=30,
         help="How long a server may be unreachable, silent or blocked. Default: 30.",
     ),
-    click.option("-q", "--quiet", is_flag=True, help="Print only problems."),
-    click.option("--debug", is_flag=True, help="Print a traceback with an error."),
+    quiet,
+    debug,
 ]
 
 _DELIVERING = [
-    click.option("--overwrite", is_flag=True, help="Replace an output file that exists."),
+    overwrite,
     click.option("--rate", metavar="N", type=float, help="Deliver at most N records a second."),
     click.option("--resume", is_flag=True, help="Carry on from where this command broke off, if it did."),
     click.option("--restart", is_flag=True, help="Run from the top, even if that sends records again."),
@@ -62,6 +79,15 @@ cluster = click.option(
     "--cluster", metavar="URL", help="Spread the run over Dask: the scheduler's tcp:// or tls:// address."
 )
 part = click.option("--part", metavar="NAME", help="Add files of this name to a folder, beside those it has.")
+max_partitions = click.option(
+    "--max-partitions", metavar="N", type=int, help="More are refused. Default: 10,000."
+)
+output_format = click.option(
+    "--output-format", metavar="NAME", help="The output's format, if its name does not tell."
+)
+schema = click.option(
+    "--schema", metavar="FILE", help="A Table Schema, as YAML or JSON, to check and type by."
+)
 running = all_of(_RUNNING)
 delivering = all_of(_DELIVERING)
 
@@ -76,7 +102,8 @@ def of(options: type[Options], *only: str) -> Callable[[Command], Command]:
                 get_args(each)[0] if get_origin(each) is Annotated else each
                 for each in get_args(kind) or [kind]
             }
-            how: dict[str, Any] = {"type": int, "metavar": "N"} if int in kinds and str not in kinds else {}
+            how: dict[str, Any] = {"metavar": _METAVARS.get(name)}
+            how = {"type": int, "metavar": "N"} if int in kinds and str not in kinds else how
             how = {"is_flag": True} if kind is bool else how
             how = {"type": click.Choice(get_args(kind))} if get_origin(kind) is Literal else how
             flags.append(

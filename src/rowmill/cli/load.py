@@ -11,23 +11,19 @@ from rowmill.engine.follow_options import FollowOptions
 from rowmill.formats.base import ReadOptions
 from rowmill.steps.check_options import CheckOptions
 
-_SCHEMA = click.option(
-    "--schema", metavar="FILE", help="A Table Schema, as YAML or JSON, to check and type by."
-)
-
 
 @click.command(
     short_help="Deliver records from any source to any destination.",
     epilog="Example: rowmill load orders.csv 'sqlite:///shop.db?table=orders' --schema orders.schema.yaml",
 )
 @click.argument("places", metavar="INPUT... OUTPUT", nargs=-1, required=True)
-@_SCHEMA
+@flags.schema
 @flags.of(CheckOptions)
-@click.option("--output-format", metavar="NAME", help="The output's format, if its name does not tell.")
+@flags.output_format
 @click.option(
     "--partition-by", metavar="FIELD", multiple=True, help="Make OUTPUT a folder, split by this field."
 )
-@click.option("--max-partitions", metavar="N", type=int, help="More are refused. Default: 10,000.")
+@flags.max_partitions
 @click.option("--encrypt", metavar="FIELD", multiple=True, help="Encrypt this field. Needs --key-file.")
 @click.option("--key-file", metavar="FILE", help="The keys that rowmill shuttle keygen made, or env:NAME.")
 @flags.of(SqlOptions, "reload", "allow_shrink")
@@ -82,7 +78,7 @@ def load(
     short_help="Do what load does, but deliver nothing.", epilog="Example: rowmill check orders.jsonl"
 )
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
-@_SCHEMA
+@flags.schema
 @flags.of(CheckOptions)
 @flags.cluster
 @flags.running

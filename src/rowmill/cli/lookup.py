@@ -19,10 +19,12 @@ def lookup() -> None:
 @click.argument("name")
 @click.argument("inputs", metavar="FILE...", nargs=-1, required=True)
 @flags.of(LoadOptions)
-@click.option("--schema", metavar="FILE", help="A Table Schema to check and type by.")
+@flags.schema
 @flags.of(CheckOptions)
 @click.option("--dry-run", is_flag=True, default=None, help="Show what would be added, changed and deleted.")
-@click.option("--to", metavar="URL", help="Send it to Devo instead: devo://, devo+tcp:// or devo+https://.")
+@click.option(
+    "--to", metavar="OUTPUT", help="Send it to Devo instead: devo://, devo+tcp:// or devo+https://."
+)
 @click.option(
     "--pause", metavar="SECONDS", type=float, help="For Devo: after START and before END. Default: 5."
 )
@@ -91,7 +93,7 @@ def list_all() -> None:
 @lookup.command(epilog="Example: rowmill lookup export hosts hosts.csv")
 @click.argument("name")
 @click.argument("output")
-@click.option("--output-format", metavar="NAME", help="The output's format, if its name does not tell.")
+@flags.output_format
 @flags.delivering
 @flags.running
 def export(name: str, output: str, quiet: bool, debug: bool, **settings: Any) -> int:
@@ -147,11 +149,24 @@ def drop(name: str) -> None:
 
 
 @lookup.command(epilog="Example: rowmill lookup receive --port 5140")
-@click.option("--port", metavar="N", type=click.IntRange(0, 65535), required=True, help="0 takes a free one.")
-@click.option("--host", metavar="ADDRESS", default="127.0.0.1", help="Any but loopback needs mutual TLS.")
-@click.option("--cert", metavar="FILE", help="This server's certificate.")
-@click.option("--key", metavar="FILE", help="Its private key.")
-@click.option("--chain", metavar="FILE", help="The authority that signed the senders' certificates.")
+@click.option(
+    "--port",
+    metavar="N",
+    type=click.IntRange(0, 65535),
+    required=True,
+    help="The port to listen on; 0 takes a free one.",
+)
+@click.option(
+    "--host",
+    metavar="ADDRESS",
+    default="127.0.0.1",
+    help="The address to listen on. Default: 127.0.0.1. Any but loopback needs mutual TLS.",
+)
+@click.option("--tls-cert", "cert", metavar="FILE", help="This server's certificate, as PEM.")
+@click.option("--tls-key", "key", metavar="FILE", help="Its key.")
+@click.option(
+    "--tls-chain", "chain", metavar="FILE", help="The authority that signed the senders' certificates."
+)
 @flags.of(LoadOptions, "allow_shrink")
 @click.option(
     "--max-upload-bytes", metavar="N", type=click.IntRange(1), help="A larger one is refused. Default: 1 GiB."

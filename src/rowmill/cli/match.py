@@ -41,7 +41,7 @@ from rowmill.formats.base import ReadOptions
     "--explain", metavar="ID", help="Show one contact's candidates, and the weight of the evidence."
 )
 @click.option("--save-index", metavar="FILE", help="Prepare the reference once, and keep that in this file.")
-@click.option("--output-format", metavar="NAME", help="The output's format, if its name does not tell.")
+@flags.output_format
 @flags.delivering
 @flags.cluster
 @flags.running
@@ -109,6 +109,6 @@ def match(
         with answering(debug):
             if not steps[0].explained:
                 where = f"has the {steps[0].id_column}" if steps[0].id_column else "begins on line"
-                raise RowmillError(f"no contact {where} {explain}")
+                raise RowmillError(f"no contact {where} {explain}: give --explain one from the contacts")
         print(*map(printable, steps[0].explained), sep="\n", file=sys.stderr if output == "-" else sys.stdout)
     return code

@@ -18,18 +18,23 @@ def population() -> None:
 @population.command(epilog="Example: rowmill population load people.csv")
 @click.argument("inputs", metavar="FILE...", nargs=-1, required=True)
 @click.option("--id", metavar="COLUMN", help="Each person's lasting id. Default: as before, id or person_id.")
-@click.option("--incremental", is_flag=True, help="Add or change these people, and keep the others.")
-@click.option("--delete", is_flag=True, help="Remove the people with these ids, and keep the others.")
+@click.option(
+    "--action",
+    metavar="ACTION",
+    type=click.Choice(["full", "inc", "delete"], case_sensitive=False),
+    help="full replaces everyone, and is the default; inc adds or changes these people; delete removes them.",
+)
 @click.option("--allow-shrink", is_flag=True, help="Let a full load remove more than half of the people.")
 @flags.database
 @flags.running
 @flags.of(ReadOptions)
-def load(**settings: Any) -> int:
+def load(action: str | None, **settings: Any) -> int:
     """Replace the population with a file's people, or change it by them.
 
     Exit: 0 done; 3 done, with rejects; 1 failed, and the population is as it was; 2 usage.
     """
-    own = {name: settings.pop(name) for name in ("id", "incremental", "delete", "allow_shrink")}
+    own = {name: settings.pop(name) for name in ("id", "allow_shrink")}
+    own |= {"incremental": action == "inc", "delete": action == "delete"}
     return _load(lambda store: _part("datasets.people", "PeopleSink")(store, **own), **settings)
 
 
@@ -63,8 +68,8 @@ def status(database: str | None) -> None:
     "--date", type=click.DateTime(["%Y-%m-%d"]), metavar="YYYY-MM-DD", help="Default: today, in UTC."
 )
 @flags.database
-@click.option("-q", "--quiet", is_flag=True, help="Print only problems.")
-@click.option("--debug", is_flag=True, help="Print a traceback with an error.")
+@flags.quiet
+@flags.debug
 def nightly(date: datetime | None, database: str | None, quiet: bool, debug: bool) -> int:
     """Make a night's delta and trigger file for each finished dataset-file that has not had them.
 

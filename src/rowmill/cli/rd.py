@@ -9,9 +9,8 @@ from rowmill.descriptors.options import DescriptorOptions
 
 _FILE = click.argument("file", metavar="FILE.rd")
 _SITE = flags.of(DescriptorOptions, "inputs", "authority")
-_DEBUG = click.option("--debug", is_flag=True, help="Print a traceback with an error.")
 _DATABASE = click.option(
-    "--to", metavar="URL", help="A SQLite or PostgreSQL database, for jobs that query or change one."
+    "--to", metavar="OUTPUT", help="A SQLite or PostgreSQL database, for jobs that query or change one."
 )
 
 
@@ -30,15 +29,15 @@ def rd() -> None:
 @click.argument("data", metavar="[DATA_ID]...", nargs=-1)
 @click.option(
     "--to",
-    metavar="DEST",
+    metavar="OUTPUT",
     required=True,
     help="A folder, sqlite:///FILE, postgresql://HOST/DATABASE, a queue's URL, or - for stdout.",
 )
 @click.option(
-    "--format",
-    "output_format",
+    "--output-format",
+    metavar="NAME",
     type=click.Choice(["jsonl", "csv", "parquet", "votable"], case_sensitive=False),
-    help="Of a folder's files. Default: jsonl.",
+    help="The format of a folder's files: jsonl, csv, parquet or votable. Default: jsonl.",
 )
 @_SITE
 @flags.delivering
@@ -53,7 +52,7 @@ def import_(file: str, data: tuple[str, ...], to: str, quiet: bool, debug: bool,
     from rowmill.engine.pipeline import Pipeline
 
     if settings["output_format"] and to.startswith(("sqlite:", "postgres:", "postgresql:")):
-        raise click.UsageError("--format is for a folder's files, and --to names a database")
+        raise click.UsageError("--output-format is for a folder's files, and --to names a database")
     site = flags.given({name: settings.pop(name) for name in ("inputs", "authority")})
     console = Console(quiet=quiet, debug=debug, report=settings["report"])
     return console.run(lambda: Pipeline(descriptor(file, *data, **site), to, **flags.given(settings)))
@@ -62,7 +61,7 @@ def import_(file: str, data: tuple[str, ...], to: str, quiet: bool, debug: bool,
 @rd.command(epilog="Example: rowmill rd check q.rd")
 @_FILE
 @_SITE
-@_DEBUG
+@flags.debug
 def check(file: str, debug: bool, **site: Any) -> int:
     """List a descriptor's tables and data, what an import skips, and every mistake. It runs no Python.
 
@@ -89,7 +88,7 @@ def check(file: str, debug: bool, **site: Any) -> int:
 @click.argument("name", metavar="ID")
 @_DATABASE
 @_SITE
-@_DEBUG
+@flags.debug
 def execute(file: str, name: str, to: str | None, debug: bool, **site: Any) -> None:
     """Run the job of the <execute> with this id, now."""
     from rowmill.cli.console import answering, until_stopped
@@ -104,7 +103,7 @@ def execute(file: str, name: str, to: str | None, debug: bool, **site: Any) -> N
 @_FILE
 @_DATABASE
 @_SITE
-@_DEBUG
+@flags.debug
 def schedule(file: str, to: str | None, debug: bool, **site: Any) -> int:
     """Run each <execute> as its every or at says, in UTC, until Ctrl-C or SIGTERM.
 

@@ -2,6 +2,8 @@
 
 import click
 
+from rowmill.cli import flags
+
 LONGEST_SHOWN = 120
 
 _KEY_FILE = click.option("--key-file", metavar="FILE", help="The keys, if the records are encrypted.")
@@ -61,11 +63,11 @@ def show(file: str, samples: int, key_file: str | None) -> None:
 
 @rejects.command(epilog="Example: rowmill rejects export orders.rejects.jsonl to-mend.csv")
 @click.argument("file", metavar="REJECTS")
-@click.argument("output", metavar="OUT")
-@click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
+@click.argument("output", metavar="OUTPUT")
+@flags.overwrite
 @_KEY_FILE
 def export(file: str, output: str, overwrite: bool, key_file: str | None) -> None:
-    """Write the rejected records to OUT in their own format, header included."""
+    """Write the rejected records to OUTPUT in their own format, header included."""
     from rowmill.cli.console import answering, printable
     from rowmill.engine.repair import export_rejects
 

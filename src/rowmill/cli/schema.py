@@ -16,8 +16,8 @@ def schema() -> None:
 @schema.command(epilog="Example: rowmill schema infer orders.csv --output orders.schema.yaml")
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @click.option("-o", "--output", metavar="FILE", help="A .yaml or .json file. Default: YAML on stdout.")
-@click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
-@click.option("--debug", is_flag=True, help="Print a traceback with an error.")
+@flags.overwrite
+@flags.debug
 @flags.of(ReadOptions)
 def infer(inputs: tuple[str, ...], output: str | None, overwrite: bool, debug: bool, **reading: Any) -> int:
     """Read the whole input, and write a schema to edit.
@@ -25,25 +25,15 @@ def infer(inputs: tuple[str, ...], output: str | None, overwrite: bool, debug: b
     Exit: 0 done; 3 done, but some lines could not be read; 1 failed; 2 usage.
     """
     from rowmill.cli.console import Console, answering
-    from rowmill.core.errors import os_errors
-    from rowmill.core.files import WholeFile
+    from rowmill.cli.text_output import text_output
     from rowmill.core.schema.table_schema import dump_schema
     from rowmill.engine.infer import Inference
 
-    with answering(debug):
-        whole = WholeFile(output, overwrite) if output else None
-        try:
-            inference = Inference(inputs, **flags.given(reading))
-            code = Console(quiet=True, debug=debug, summary="check").run(lambda: inference.pipeline)
-            if code in (0, 3):
-                text = dump_schema(inference.schema(), as_json=str(output).lower().endswith(".json"))
-                with os_errors(f"write {output or 'stdout'}"):
-                    click.echo(text, whole.file if whole else None, nl=False)
-                if whole:
-                    whole.commit()
-        finally:
-            if whole:
-                whole.discard()
+    with answering(debug), text_output(output, overwrite) as write:
+        inference = Inference(inputs, **flags.given(reading))
+        code = Console(quiet=True, debug=debug, summary="check").run(lambda: inference.pipeline)
+        if code in (0, 3):
+            write(dump_schema(inference.schema(), as_json=str(output).lower().endswith(".json")))
     return code
 
 

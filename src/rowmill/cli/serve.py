@@ -14,7 +14,7 @@ from rowmill.server.options import ServerOptions
 )
 @flags.of(ServerOptions)
 @flags.database
-@click.option("--debug", is_flag=True, help="Print a traceback with an error.")
+@flags.debug
 def serve(database: str | None, debug: bool, **settings: Any) -> None:
     """Serve until stopped. The data is kept under ROWMILL_HOME; rowmill user add makes an account."""
     from rowmill.cli.console import answering

@@ -12,7 +12,7 @@ from rowmill.cli.shuttle.schemas import ddl, import_
 @click.group(
     commands=[import_, generate, verify, convert, ddl, keygen, decrypt, publish, published],
     short_help="Generate typed loggers from a log schema, and receive their logs.",
-    epilog="Example: rowmill shuttle generate shop.yaml --lang python --out src",
+    epilog="Example: rowmill shuttle generate shop.yaml --lang python --output src",
 )
 def shuttle() -> None:
     """Write a log format down once. Generate a typed logger for each platform, then verify, encrypt and

@@ -11,8 +11,12 @@ from rowmill.formats.base import ReadOptions
 _READING = flags.of(ReadOptions, "format", "encoding", "max_record_bytes", "max_depth")
 _WRITING = flags.all_of(
     [
-        click.option("--output-format", metavar="NAME", help="If the name does not tell. Default: tsv."),
-        click.option("--max-partitions", metavar="N", type=int, help="More are refused. Default: 10,000."),
+        click.option(
+            "--output-format",
+            metavar="NAME",
+            help="The output's format, if its name does not tell. Default: tsv.",
+        ),
+        flags.max_partitions,
         flags.part,
         flags.delivering,
         flags.of(FollowOptions),

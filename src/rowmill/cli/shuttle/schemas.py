@@ -2,6 +2,8 @@
 
 import click
 
+from rowmill.cli import flags
+
 
 @click.command(
     "import",
@@ -18,7 +20,7 @@ import click
     help="The schema's revision, which a workbook does not hold. Default: 0.",
 )
 @click.option("--skip-unsupported", is_flag=True, help="Leave out Groovy rules that cannot be translated.")
-@click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
+@flags.overwrite
 def import_(
     workbook: str, output: str | None, revision: int, skip_unsupported: bool, overwrite: bool
 ) -> None:
@@ -26,8 +28,8 @@ def import_(
     from msgspec.structs import replace
 
     from rowmill.cli.console import answering, printable
-    from rowmill.core.errors import UsageError, os_errors
-    from rowmill.core.files import WholeFile
+    from rowmill.cli.text_output import text_output
+    from rowmill.core.errors import UsageError
     from rowmill.shuttle.loading import is_workbook
     from rowmill.shuttle.schemas.workbook import read_workbook
     from rowmill.shuttle.schemas.writing import dump_log_schema
@@ -36,16 +38,8 @@ def import_(
         if output and (is_workbook(output) or output.lower().endswith(".json")):
             raise UsageError(f"import writes YAML: give {output} the ending .yaml")
         imported = read_workbook(workbook, skip_unsupported)
-        text = dump_log_schema(replace(imported.schema, revision=revision)).encode()
-        whole = WholeFile(output, overwrite) if output and output != "-" else None
-        try:
-            with os_errors(f"write {output or 'stdout'}"):
-                click.echo(text, whole.file if whole else None, nl=False)
-            if whole:
-                whole.commit()
-        finally:
-            if whole:
-                whole.discard()
+        with text_output(output, overwrite) as write:
+            write(dump_log_schema(replace(imported.schema, revision=revision)).encode())
     for note in imported.notes:
         click.echo(printable(note), err=True)
 
@@ -60,10 +54,9 @@ def import_(
 def ddl(schema: str, table: str | None, location: str | None) -> None:
     """Print the Hive table over the TSV that `convert` writes, and a table of the codes if there are any."""
     from rowmill.cli.console import answering, printable
-    from rowmill.core.errors import os_errors
+    from rowmill.cli.text_output import text_output
     from rowmill.shuttle.ddl import hive_ddl
 
-    with answering():
+    with answering(), text_output() as write:
         text = hive_ddl(schema, table, location, lambda note: click.echo(printable(note), err=True))
-        with os_errors("write stdout"):
-            click.echo(text.encode(errors="surrogateescape"), nl=False)
+        write(text.encode(errors="surrogateescape"))
