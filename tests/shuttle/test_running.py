@@ -245,6 +245,37 @@ def test_a_token_under_a_key_that_will_not_be_encrypted_is_not_opened():
     assert converted([client(body)], alike, key_file="key")[0] == [server(body)]
 
 
+@pytest.mark.parametrize("form", [client, envelope, server])
+@pytest.mark.parametrize("key", ["unknown", "extra"])
+def test_a_marked_name_is_encrypted_at_any_depth_of_an_unknown_key_or_a_json_field(form, key):
+    def nested(secret):
+        return {key: {"a": [1.5, "x", {"Device-Id": [secret]}], "b": '{ "c": 1 }', "word": secret}}
+
+    token = generate_key("key").encrypt(SECRET)
+    lines, rejects, _ = converted([form(nested(SECRET))], schema(MARKED), key_file="key")
+    assert (lines, rejects) == ([server(nested(token))], [])
+    assert converted(lines, schema(MARKED), key_file="key")[0] == lines
+    assert library.verify_logs(schema(MARKED), "out.tsv").delivered == 1
+    library.decrypt_logs(schema(MARKED), "out.tsv", "clear.tsv", key_file="key")
+    assert Path("clear.tsv").read_bytes() == server(nested(SECRET)) + b"\n"
+
+
+def test_naming_a_marked_field_to_encrypt_takes_it_at_any_depth_too():
+    token = generate_key("key").encrypt(SECRET)
+    steps = [library.log_step(schema(["word"])), library.encrypt("body.word", key_file="key")]
+    library.load(write("in.log", [client({"word": "", "new": {"word": SECRET}})]), "out.jsonl", steps=steps)
+    assert read_jsonl("out.jsonl")[0]["body"] == {"word": "", "new": {"word": token}}
+
+
+def test_a_map_s_entry_or_a_declared_child_stays_as_the_schema_has_it():
+    generate_key("key")
+    declared = schema(["word"])
+    extra = next(field for field in declared["body"] if field["name"] == "extra")
+    extra["children"] = [{"name": "extra.all[*].word", "type": "long"}]
+    body = {"stock": {"word": 3}, "extra": {"all": [{"word": 4}]}}
+    assert converted([client(body)], declared, key_file="key")[0] == [server(body)]
+
+
 def test_a_folder_given_as_input_is_answered_with_a_glob_that_reads_it():
     generate_key("key")
     library.convert_logs(schema(MARKED), write("in.log", [client()]), "table/", key_file="key")

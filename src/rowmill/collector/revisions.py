@@ -53,7 +53,6 @@ class Revisions(Step):
 
     def _step(self, place: int) -> Logs:
         if place not in self._steps:
-            step = self._steps[place] = Logs(self._schemas[place], self.keys)
-            step.marked = self.marked
+            step = self._steps[place] = Logs(self._schemas[place], self.keys, marked_by=self._newest)
             step.prepare()
         return self._steps[place]

@@ -195,9 +195,11 @@ class Encrypt(_CipherStep):
     def left_clear(self, marked: Sequence[FieldPath]) -> Sequence[FieldPath]:
         if not marked:
             raise UsageError(f"{self.label} needs fields, as no step before it marks any")
-        self._paths = tuple(map(paths.exact_path_of, self._named or marked))
         starts = tuple(f"{paths.path_of(field)}." for field in self._named or marked)
-        return [field for field in marked if not f"{paths.path_of(field)}.".startswith(starts)]
+        taken = [field for field in marked if f"{paths.path_of(field)}.".startswith(starts)]
+        # A mark may reach deeper than the name that was given for it.
+        self._paths = tuple(dict.fromkeys(paths.of_marks([*self._named, *taken])))
+        return [field for field in marked if field not in taken]
 
     def process(self, batch: Batch) -> Batch:
         assert self._paths, "only a pipeline can tell this step which fields are marked"

@@ -4,7 +4,7 @@ A path leads through objects, lists, and text that holds JSON. It takes every ke
 letter case or spacing, and a key may itself have dots.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -20,11 +20,26 @@ Change = Callable[[Any], Any]
 
 WHOLE: Paths = ("",)
 EVERY_FIELD: Paths = ("* ",)  # folding leaves no such name
+_DEEP = "> "  # likewise. The keys that it does not enter follow it
 LISTS = (list, tuple, set, frozenset)
 
 
 class Exact(str):
     """A name in a marked path that takes only the key which is spelt just so."""
+
+
+class Deep(str):
+    """The last name of a marked path, which also takes its key at any depth inside the keys beside it."""
+
+    name: str
+    spared: Iterable[str]
+    """The keys beside it that are not entered."""
+
+    @classmethod
+    def of(cls, name: str, spared: Iterable[str]) -> "Deep":
+        deep = cls(name)
+        deep.name, deep.spared = name, spared
+        return deep
 
 
 class Unchangeable(Exception):
@@ -38,8 +53,19 @@ def path_of(names: Iterable[str]) -> str:
     return ".".join(folded(part) for name in names for part in name.split("."))
 
 
-def exact_path_of(names: Iterable[str]) -> str:
-    return ".".join(_unfolded(name) if isinstance(name, Exact) else path_of([name]) for name in names)
+def of_marks(marked: Iterable[Sequence[str]]) -> Paths:
+    found = []
+    for *outer, last in marked:
+        start = "".join(f"{_spelt(name)}." for name in outer)
+        if isinstance(last, Deep):
+            spared, last = "".join(f"{_unfolded(key)};" for key in last.spared), last.name
+            found.append(f"{start}{_DEEP}{spared}.{_spelt(last)}")
+        found.append(start + _spelt(last))
+    return tuple(found)
+
+
+def _spelt(name: str) -> str:
+    return _unfolded(name) if isinstance(name, Exact) else path_of([name])
 
 
 def _unfolded(name: str) -> str:
@@ -53,7 +79,19 @@ def below(paths: Paths, key: object) -> Paths:
     if "" in paths or paths == EVERY_FIELD:
         return WHOLE
     starts = f"{path_of([str(key)])}.", f"{_unfolded(str(key))}."
-    return tuple(path[len(start) :] for path in paths for start in starts if f"{path}.".startswith(start))
+    left = []
+    for path in paths:
+        if path.startswith(_DEEP):
+            spared, _, path = path.partition(".")
+            if f"{_unfolded(str(key))};" not in spared:
+                left.append(f"{_DEEP}.{path}")
+        left += [path[len(start) :] for start in starts if f"{path}.".startswith(start)]
+    return tuple(left)
+
+
+def _only_search(paths: Paths) -> bool:
+    """They lead to nothing in a single value, and that is no fault."""
+    return all(path.startswith(_DEEP) for path in paths)
 
 
 def changed(value: Any, paths: Paths, change: Change) -> Any:
@@ -70,9 +108,11 @@ def changed(value: Any, paths: Paths, change: Change) -> Any:
                     error.keys.insert(0, str(key))
                     raise
         return copy
-    if isinstance(value := values.plain(value), LISTS):
-        return [changed(item, paths, change) for item in value]
-    if value is None or value == "":
+    if isinstance(plain := values.plain(value), LISTS):
+        return [changed(item, paths, change) for item in plain]
+    if _only_search(paths):
+        return value
+    if (value := plain) is None or value == "":
         return value
     if (inside := json_in(value)) is None:
         raise Unchangeable("is not an object, so the fields in it cannot be found")
@@ -108,6 +148,8 @@ def as_text_type(dtype: Any, paths: Paths) -> Any:
         return pl.Struct(
             {each.name: as_text_type(each.dtype, below(paths, each.name)) for each in dtype.fields}
         )
+    if _only_search(paths):
+        return dtype
     return (
         frames.JSON if dtype == pl.Object or (dtype.is_nested() and dtype != frames.MOMENT) else pl.String()
     )

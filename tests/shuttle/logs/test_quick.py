@@ -44,7 +44,7 @@ ITEMS = st.tuples(
 def test_a_proof_agrees_with_the_verdict(escaping):
     loaded = load_log_schema(schema(escaping=escaping))
     demands = Demands(loaded)
-    verifier, dialect = Verifier(loaded, demands, None), LogDialect(loaded)
+    verifier, dialect = Verifier(loaded, demands, None, loaded), LogDialect(loaded)
     to_lines, to_records = Quick(loaded, demands, True), Quick(loaded, demands, False)
     proved = set()
 

@@ -149,7 +149,8 @@ class Quick:
 
     def _condition(self, demand: Demand) -> str:
         field, value = demand.field, self._places[demand.field.name]
-        tests = [f"not {self._bind(holds_token)}({value})"] if field.encrypt else []
+        may_be_encrypted = field.encrypt or (field.shape == "json" and self._schema.encrypted)
+        tests = [f"not {self._bind(holds_token)}({value})"] if may_be_encrypted else []
         for check in demand.checks:
             others = "".join(f", {self._places[name]}" for name in check.reads)
             tests.append(f"{self._bind(check.test)}({value}{others})")

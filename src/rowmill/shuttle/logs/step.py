@@ -22,7 +22,7 @@ from rowmill.shuttle.logs.quick import Quick
 from rowmill.shuttle.logs.reader import unbatched
 from rowmill.shuttle.logs.verifier import Verifier
 from rowmill.shuttle.logs.writing import LogDialect
-from rowmill.shuttle.model import BODY
+from rowmill.shuttle.model import BODY, LogSchema
 
 _TYPES: dict[str, Type] = {"string": "string", "long": "integer", "double": "number"}
 
@@ -39,12 +39,23 @@ class Logs(Step):
     Options = str | LogOptions
     label = text_format = "logs"
 
-    def __init__(self, schema: Any, keys: KeyRing | None = None, *, as_lines: bool = False) -> None:
-        """`as_lines` leaves TSV lines in the batch, which only the `logs` format can take."""
+    def __init__(
+        self,
+        schema: Any,
+        keys: KeyRing | None = None,
+        *,
+        as_lines: bool = False,
+        marked_by: LogSchema | None = None,
+    ) -> None:
+        """`as_lines` leaves TSV lines in the batch, which only the `logs` format can take.
+
+        `marked_by` is a later revision, whose marks hold in place of the schema's own.
+        """
         self.schema = load_log_schema(schema)
         self.keys = keys
         self._as_lines = as_lines
-        self.marked = marked_paths(self.schema)
+        self._marked_by = marked_by or self.schema
+        self.marked = marked_paths(self._marked_by)
 
     @classmethod
     def from_file(cls, setting: Setting) -> "Logs":
@@ -57,7 +68,7 @@ class Logs(Step):
     def prepare(self) -> None:
         schema, demands = self.schema, Demands(self.schema)
         self._quick = Quick(schema, demands, self._as_lines)
-        self._verifier = Verifier(schema, demands, self.keys)
+        self._verifier = Verifier(schema, demands, self.keys, self._marked_by)
         self._dialect = LogDialect(schema, self._as_lines)
         header = (
             Field(each.name, _TYPES[each.scalar], description=each.description or None)

@@ -23,11 +23,14 @@ STILL_ENCRYPTED = Public("encrypted, so not checked without --key-file")
 
 
 class Verifier:
-    def __init__(self, schema: LogSchema, demands: Demands, keys: KeyRing | None) -> None:
+    def __init__(
+        self, schema: LogSchema, demands: Demands, keys: KeyRing | None, marked_by: LogSchema
+    ) -> None:
+        """It opens only the tokens that `marked_by` has encrypted again."""
         self._schema, self._demands, self._keys = schema, demands, keys
         self._header = {field.name: field for field in schema.header}
         self._body = {field.name: field for field in schema.body}
-        self._marked = tuple(paths.exact_path_of([name]) for name in marked_names(schema))
+        self._marked = paths.of_marks([name] for name in marked_names(marked_by))
         self._version_field = schema.version_field
         self._version = schema.log_version
 
@@ -97,18 +100,20 @@ class Verifier:
 
     def _opened(self, name: str, value: Any) -> Any:
         """A log that rowmill has written before is checked in clear, and never encrypted twice."""
-        if not self._is_encrypted(name, value):
-            return value
-        if self._keys is None:
+        if self._keys and (inside := paths.below(self._marked, name)):
+            return paths.changed(value, inside, partial(self._decrypted, self._keys, name))
+        if self._is_encrypted(name, value):
             self._sealed.add(name)
             self._note(STILL_ENCRYPTED, name)
-            return value
+        return value
+
+    def _decrypted(self, keys: KeyRing, name: str, value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: self._opened(name, each) for key, each in value.items()}
+            return {key: self._decrypted(keys, name, each) for key, each in value.items()}
         if isinstance(value, list):
-            return [self._opened(name, each) for each in value]
+            return [self._decrypted(keys, name, each) for each in value]
         try:
-            return self._keys.decrypt(value)
+            return keys.decrypt(value) if holds_token(value) else value
         except Undecryptable as error:
             raise BadLog(str(error), name) from None
 
