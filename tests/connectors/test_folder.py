@@ -57,3 +57,12 @@ def test_a_failure_leaves_no_folder(settings, message):
     with pytest.raises(rowmill.RowmillError, match=message):
         rowmill.load([{"k": n} for n in range(3)], "out", **settings)
     assert files() == []
+
+
+@pytest.mark.parametrize("was_there", [False, True])
+def test_a_part_that_fails_leaves_the_folder_only_if_it_was_there(was_there):
+    if was_there:
+        Path("out").mkdir()
+    with pytest.raises(rowmill.RowmillError, match="no record has a field"):
+        rowmill.load([{"a": 1}], "out/", part="x", partition_by="b")
+    assert list(Path().glob("out/**")) == [Path("out")] * was_there

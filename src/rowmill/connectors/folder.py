@@ -107,6 +107,7 @@ class FolderSink(PartitionedSink):
     def __init__(self, location: Location, *, part: str | None = None, **options: Any) -> None:
         super().__init__(location, part, options)
         self.path = location.path.rstrip("/") or "/"
+        self._made_folder = False
 
     def open(self, context: Context) -> None:
         self._context, self._real = context, os.path.realpath(str(self.path))
@@ -157,6 +158,9 @@ class FolderSink(PartitionedSink):
             with suppress(OSError):  # a commit that failed between its two renames
                 os.rename(f"{self.temporary}.old", self._real)
             shutil.rmtree(self.temporary, ignore_errors=True)
+        if self._made_folder:
+            with suppress(OSError):  # another run has added its part
+                os.rmdir(self._real)
         return Receipt()
 
     def _open_part(self) -> None:
@@ -165,9 +169,10 @@ class FolderSink(PartitionedSink):
         with os_errors(f"write {self.name}"):
             with suppress(FileExistsError):
                 os.mkdir(self._real)
+                self._made_folder = True
                 sync_folder(self._real)
             shutil.rmtree(temporary, ignore_errors=True)
-            os.mkdir(temporary)
+            os.makedirs(temporary)  # a run that failed may just have taken the folder back
         self.temporary = temporary
 
     def _commit_part(self, temporary: str) -> None:

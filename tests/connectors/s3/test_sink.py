@@ -238,6 +238,14 @@ def test_a_folder_that_is_half_replaced_has_no_marker(bucket, monkeypatch):
     assert list(bucket.all()) == ["d/part-0.jsonl"]
 
 
+def test_a_part_whose_name_is_taken_in_one_partition_adds_to_no_other(bucket):
+    rowmill.load(ROWS[1:], bucket.url("d/"), part="x", partition_by="land")
+    before = bucket.all()
+    with pytest.raises(rowmill.RowmillError, match="already exists"):
+        rowmill.load(ROWS, bucket.url("d/"), part="x", partition_by="land")
+    assert bucket.all() == before
+
+
 def test_follow_rolls_objects(bucket):
     result = command("load", "-", bucket.url("out.jsonl.gz"), "--follow", input=joined(records(3)))
     ((key, data),) = bucket.all().items()

@@ -50,8 +50,9 @@ class S3FolderSink(PartitionedSink):
         assert self._staging is not None
         old, marker = self._old_keys(), self._prefix + SUCCESS
         self._bucket.delete(old & {marker})
+        all_new = not self._context.overwrite or (not old and self._part is None)
         for upload in self._uploads:
-            self._staging.send(partial(self._complete, upload, can_undo=not old and self._part is None))
+            self._staging.send(partial(self._complete, upload, can_undo=all_new))
         self._staging.wait()
         for key in old - {marker, *(upload.key for upload in self._uploads)}:
             self._staging.send(partial(self._bucket.delete, [key]))
