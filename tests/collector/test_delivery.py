@@ -8,6 +8,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import msgspec
 import polars as pl
 import pytest
 
@@ -80,6 +81,7 @@ def test_a_delivery_that_was_cut_short_is_repeated_without_doubles(collector, mo
 
 def test_a_folder_is_split_by_hour_and_keeps_others_files(collector):
     collector.publish()
+    os.mkdir("table")
     Path("table/_SUCCESS").touch()
     collector.deliver(numbered(1), numbered(2, log_time="20261201150000000"))
     assert sorted(os.listdir("table")) == ["_SUCCESS", "part_hour=2026120114", "part_hour=2026120115"]
@@ -129,6 +131,16 @@ def test_each_log_is_verified_by_its_own_revision_and_encrypted_by_the_newest(co
         (2, "product_id"),
         (3, "product_id"),
     ]
+
+
+def test_an_older_revision_opens_no_token_that_the_newest_leaves_clear(collector, key):
+    token, newer = KeyRing.read(key).encrypt(CANARY), schema(["word"], revision=3)
+    newer["body"] += [{"name": "Word", "type": "string"}, {"name": "new", "type": "map<string,string>"}]
+    collector.publish(schema(["word"]), key_file=key)
+    collector.publish(newer)
+    body = {"Word": token, "new": {"word": token}}
+    collector.deliver(client(body))
+    assert [json.loads(row[-1]) for row in rows()] == [body]
 
 
 def test_the_server_fills_in_its_own_headers_whatever_the_client_says(collector):
@@ -228,7 +240,35 @@ def test_rejects_are_encrypted_and_can_be_shown_and_exported(collector, key):
     collector.publish(schema(["word"]), key_file=key)
     collector.deliver(client({"word": CANARY}, page_id="/none"))
     collector.deliver(client({"word": CANARY, "count": "many"}))
-    file = collector.spool.reject_file
+    (file,) = collector.spool.rejects.iterdir()
     assert CANARY not in file.read_text()
     assert b"2 rejected" in rowmill("rejects", "show", file).stdout
     assert rowmill("rejects", "export", file, "-", "--key-file", key).stdout.count(CANARY.encode()) == 2
+
+
+def test_each_day_has_a_reject_file_and_one_that_is_deleted_is_not_missed(collector):
+    def reject_on(day):
+        collector.send(batch(BAD))
+        (segment,) = collector.spool.folder.glob("*.open")
+        segment.rename(segment.with_name(day + segment.name[8:]))
+        return collector.deliver(), {path.name for path in collector.spool.rejects.iterdir()}
+
+    collector.publish()
+    reject_on("20260101")
+    assert reject_on("20260102")[1] == {"2026-01-01.jsonl", "2026-01-02.jsonl"}
+    shutil.rmtree(collector.spool.rejects)
+    state, names = reject_on("20260102")
+    assert (state.error, state.rejected, names, len(collector.rejects())) == (
+        None,
+        3,
+        {"2026-01-02.jsonl"},
+        1,
+    )
+
+
+def test_a_segment_of_a_newer_release_waits_for_an_upgrade_whatever_it_holds(collector):
+    collector.publish()
+    collector.spool.append(
+        [msgspec.Raw(msgspec.msgpack.encode({"version": 2, "batches": []}))], None, 1 << 20
+    )
+    assert "newer rowmill: upgrade" in collector.deliver().error and collector.spool.waiting_bytes()

@@ -6,7 +6,7 @@ import yaml
 
 from rowmill.collector.intake import Verdict
 from rowmill.collector.outputs import anchored
-from rowmill.collector.published import published, schema_of
+from rowmill.collector.published import published, schema_in
 from rowmill.core.errors import RowmillError
 from rowmill.core.keys import generate_key
 from rowmill.shuttle.loading import load_log_schema
@@ -28,8 +28,8 @@ def test_a_schema_keeps_one_token_and_its_settings_through_its_revisions(collect
     (found,) = published(collector.store)
     assert [each.number for each in found.revisions] == [1, 2, 5]
     assert (found.every, found.key_file) == (3, str(Path(key).absolute()))
-    assert schema_of(collector.store, "Shop") == load_log_schema(with_field("string", 5))
-    assert schema_of(collector.store, "Shop", 2) == load_log_schema(schema())
+    assert schema_in(found.revisions[-1]) == load_log_schema(with_field("string", 5))
+    assert schema_in(found.revisions[1]) == load_log_schema(schema())
 
 
 @pytest.mark.parametrize("token", ["new", "token-of-shipped-apps"])
@@ -97,12 +97,28 @@ def test_a_key_file_is_replaced_only_by_one_with_its_keys(collector, key):
 def test_the_commands_print_the_token_and_the_state_but_no_password(collector, broker, queue, monkeypatch):
     write("shop.yaml", yaml.safe_dump(schema()))
     url = f"amqp://guest:guest@127.0.0.1:{broker.port}?queue-name={queue}"
-    done = rowmill("shuttle", "publish", "shop.yaml", "--to", url)
+    assert rowmill("shuttle", "publish", "shop.yaml", "--to", url).returncode == 2
+    monkeypatch.setenv("LOGS", url)
+    done = rowmill("shuttle", "publish", "shop.yaml", "--to", "env:LOGS")
     collector.token = done.stdout.decode().removesuffix("\n")
     collector.deliver(client(), client(page_id="/none"))
     listing = rowmill("shuttle", "published").stdout.decode()
-    assert "delivered  1\n" in listing and f"rejected   1   in {collector.spool.reject_file}" in listing
+    assert "delivered  1\n" in listing and f"rejected   1   in {collector.spool.rejects}/" in listing
     assert "guest" not in listing + done.stderr
-    monkeypatch.setenv("LOGS", url)
-    collector.publish(to="env:LOGS")
     assert published(collector.store)[0].output == "env:LOGS"
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "amqp://ann:c4nary@127.0.0.1:1?queue-name=logs",
+        "postgresql://127.0.0.1:1/shop?table=logs&password=c4nary",
+        "postgresql://127.0.0.1:1/shop?table=logs&sslpassword=c4nary",
+        "postgresql://127.0.0.1:1/shop?table=logs&oauth_client_secret=c4nary",
+        "kafka://127.0.0.1:1/logs?ssl.key.password=c4nary",
+    ],
+)
+def test_an_output_with_a_password_is_refused_and_never_stored(collector, url):
+    with pytest.raises(RowmillError, match="--to env:NAME") as refused:
+        collector.publish(to=url)
+    assert "c4nary" not in str(refused.value) and published(collector.store) == []

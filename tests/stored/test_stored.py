@@ -9,8 +9,10 @@ from pathlib import Path
 import httpx
 import pytest
 
-from rowmill.collector.published import schema_of
+from rowmill.collector.published import published, schema_in
+from rowmill.database.store import Store
 from rowmill.engine.resume.checkpoint import CheckpointFile
+from tests.support.collector import Collector, rows
 from tests.support.running import rowmill, write
 from tests.support.server import EMAIL, PASSWORD, Server
 
@@ -58,13 +60,32 @@ def test_a_checkpoint_keeps_its_position_counts_and_sinks():
     assert sink.state[0] == sink.temporary and checkpoint.rejects.size > 0
 
 
+def test_logs_that_wait_in_the_spool_are_delivered_whole(monkeypatch):
+    """A closed segment in clear, with a bad log and a write that a crash cut; and an open one, encrypted."""
+    monkeypatch.setenv("LOGS_OUTPUT", f"{Path.cwd()}/table/")
+    collector = Collector(store := Store())
+    collector.publish(schema_in(published(store)[0].revisions[0]), None, key_file="sample.key")
+    state = collector.deliver()
+    store.engine.dispose()
+    assert (state.error, state.delivered, state.rejected, collector.spool.waiting_bytes()) == (None, 4, 2, 0)
+    search, tap = '{"search_keyword":"running shoes"}', '{"product_id":42,"tags":["sale"]}'
+    assert [(row[4], row[-1]) for row in rows()] == [
+        ("d-1", search),
+        ("d-2", tap),
+        ("d-3", tap),
+        ("d-4", search),
+    ]
+    bad, cut = collector.rejects("sample.key")
+    assert (bad.line, bad.fault.field, cut.line) == (3, "platform", 4) and "cut" in cut.fault.reason
+
+
 def test_the_server_keeps_its_accounts_files_and_schemas_and_goes_on_with_its_nights():
     with Server("--nightly", "off") as server, httpx.Client(base_url=server.url) as api:
         token = api.post("/login", json={"email": EMAIL, "password": PASSWORD}).json()["bearer_token"]
         api.headers["Authorization"] = f"Bearer {token}"
         (file,) = api.get("/v1/dataset-file/").json()["results"]
         assert "matched,p1" in api.get(file["download_url"]).text
-        assert schema_of(server.store, "Shop").log_key == ("page_id", "action_id")
+        assert schema_in(published(server.store)[0].revisions[0]).log_key == ("page_id", "action_id")
 
         rowmill("population", "load", write("changes.csv", "id,segment\np1,platinum\n"), "--incremental")
         rowmill("population", "nightly", "--date", max(date.today(), date(2027, 1, 1)))

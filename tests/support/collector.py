@@ -42,4 +42,5 @@ class Collector:
         return published(self.store)[0]
 
     def rejects(self, key_file=None):
-        return [reject for reject, _ in read_rejects(str(self.spool.reject_file), key_file)]
+        files = sorted(self.spool.rejects.glob("*.jsonl"))
+        return [reject for file in files for reject, _ in read_rejects(str(file), key_file)]

@@ -23,7 +23,8 @@ def deliver(store: Store, publication: Publication, segment: Path) -> None:
     """When it returns, each of the segment's logs is delivered or in the reject file, and it is gone."""
     if publication.last_segment != segment.stem:
         source = _run(publication, segment)
-        rejected = _keep_rejects(store, source.rejects, LogSpool(store, publication.schema_id).reject_file)
+        reject_file = LogSpool(store, publication.schema_id).reject_file(segment)
+        rejected = _keep_rejects(store, source.rejects, reject_file)
         counted = update(Publication).where(Publication.id == publication.id)
         with store.writing() as session:
             session.execute(
@@ -57,6 +58,8 @@ def _keep_rejects(store: Store, new: Path, reject_file: Path) -> int:
     """Gives their number. Where they begin is noted first, so that a repeat writes over its own."""
     if not new.exists():
         return 0
+    reject_file.parent.mkdir(exist_ok=True)
+    sync_folder(str(reject_file.parent))
     with new.open("rb") as rejects, open(reject_file, "ab", opener=_private) as file:
         start = int(store.kept(str(new.with_suffix(".offset")), b"%d" % file.tell()))
         file.truncate(min(start, file.tell()))

@@ -18,6 +18,7 @@ TIMEOUT = 10
 _FILE_IN_QUERY = re.compile(
     r"(?<=[?&])(cacertfile|certfile|keyfile|sslrootcert|sslcert|sslkey|sslcrl|passfile)=(?!system\b)([^&]+)"
 )
+_SECRET = re.compile(r"password|secret|scram_\w+_key", re.IGNORECASE)
 
 
 def sink_for(output: str, output_format: str | None, part: str) -> Sink[Any]:
@@ -36,12 +37,22 @@ def sink_for(output: str, output_format: str | None, part: str) -> Sink[Any]:
 
 
 def try_out(output: str, output_format: str | None) -> None:
-    """Raises unless it can be used now. A folder or a queue is made; no log is written."""
+    """Raises unless it can be used now. A queue is made; no log is written."""
     sink = sink_for(output, output_format, f"trial-{os.getpid()}")
     try:
         sink.open(Context(lambda _: None, lambda *_: None, timeout=TIMEOUT / 2))
     finally:
         sink.abort()
+
+
+def refuse_secrets(output: str) -> None:
+    """An output is stored as it is given, and a database is backed up and read by more than the server."""
+    location = Location(output)
+    if location.text == output and (location.url.password or any(map(_SECRET.search, location.query))):
+        raise UsageError(
+            f"the URL of {location} has a password, which would be stored in the server's database: put the "
+            "URL in a variable, set for this command and for the server, and give --to env:NAME"
+        )
 
 
 def anchored(output: str) -> str:

@@ -8,7 +8,6 @@ from sqlalchemy import select
 from rowmill.core.errors import RowmillError
 from rowmill.core.keys import KeyRing
 from rowmill.database.logs import Publication, Revision
-from rowmill.database.refusals import NotFound
 from rowmill.database.store import Store
 from rowmill.shuttle.loading import load_log_schema
 from rowmill.shuttle.model import LogSchema
@@ -18,15 +17,6 @@ def published(store: Store) -> list[Publication]:
     """By `schema_id`. Each has its `revisions`, oldest first."""
     with store.reading() as session:
         return list(session.scalars(select(Publication).order_by(Publication.schema_id)))
-
-
-def schema_of(store: Store, schema_id: str, revision: int | None = None) -> LogSchema:
-    """The newest revision, unless one is named."""
-    for publication in published(store):
-        for each in reversed(publication.revisions):
-            if each.schema_id == schema_id and revision in (None, each.number):
-                return schema_in(each)
-    raise NotFound("no such log schema has been published")
 
 
 def schema_in(revision: Revision) -> LogSchema:

@@ -113,6 +113,7 @@ def _set_keys(publication: Publication, key_file: str | None, schema: LogSchema)
 
 def _set_output(publication: Publication, to: str | None, output_format: str | None) -> None:
     if to is not None:
+        outputs.refuse_secrets(to)
         publication.output = outputs.anchored(to)
     elif not publication.output:
         raise UsageError(f"{publication.schema_id} is new: say where its logs go, with --to OUTPUT")

@@ -43,11 +43,17 @@ class Arrival(msgspec.Struct, frozen=True):
     version: int = VERSION
 
 
+class _Versioned(msgspec.Struct):
+    """All that a batch of any release is sure to have."""
+
+    version: int
+
+
 class LogSpool:
     def __init__(self, store: Store, schema_id: str) -> None:
         self._store = store
         self.folder = store.folder / "logs" / safe_name(schema_id)
-        self.reject_file = self.folder / "rejects.jsonl"
+        self.rejects = self.folder / "rejects"
 
     def make(self) -> None:
         with os_errors(f"make the folder {self.folder}"):
@@ -81,11 +87,14 @@ class LogSpool:
         if closed := min(self.folder.glob(f"*{_CLOSED}"), default=None):
             return closed
         for path in self.folder.glob(f"*{_OPEN}"):
-            begun = datetime.strptime(path.stem.partition("-")[0], _STAMP).replace(tzinfo=UTC)
-            if not 0 <= time.time() - begun.timestamp() < age:
+            if not 0 <= time.time() - _begun(path).timestamp() < age:
                 with self._locked(), suppress(FileNotFoundError):  # it filled up meanwhile
                     return _close(path)
         return None
+
+    def reject_file(self, segment: Path) -> Path:
+        """One for each day, so that old ones can be deleted while the server adds to the newest."""
+        return self.rejects / f"{_begun(segment):%Y-%m-%d}.jsonl"
 
     def _locked(self) -> AbstractContextManager[None]:
         return self._store.locked(str(self.folder / "spool"))
@@ -99,6 +108,10 @@ def read_segment(path: Path, keys: KeyRing | None) -> Iterator[Arrival | bytes]:
             yield _arrival(text.decode(), keys, path) if text and checksum == _checksum(text) else line
 
 
+def _begun(segment: Path) -> datetime:
+    return datetime.strptime(segment.stem.partition("-")[0], _STAMP).replace(tzinfo=UTC)
+
+
 def _line(arrival: Arrival, keys: KeyRing | None) -> bytes:
     packed = msgspec.msgpack.encode(arrival)
     text = keys.encrypt_bytes(packed).encode() if keys else b64encode(packed)
@@ -110,10 +123,9 @@ def _arrival(text: str, keys: KeyRing | None, path: Path) -> Arrival:
         packed = keys.decrypt_bytes(text) if keys and looks_encrypted(text) else b64decode(text)
     except Undecryptable as error:
         raise RowmillError(f"{path} {error}: restore the key file") from None
-    arrival = msgspec.msgpack.decode(packed, type=Arrival)
-    if arrival.version > VERSION:
+    if msgspec.msgpack.decode(packed, type=_Versioned).version > VERSION:
         raise RowmillError(f"{path} was written by a newer rowmill: upgrade")
-    return arrival
+    return msgspec.msgpack.decode(packed, type=Arrival)
 
 
 def _checksum(text: bytes) -> bytes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -18,7 +19,11 @@ if TYPE_CHECKING:
     epilog="Example: rowmill shuttle publish shop.yaml --to table/ --key-file shop.key",
 )
 @click.argument("schema")
-@click.option("--to", metavar="OUTPUT", help="A folder/, a file, a table or a queue. Needed the first time.")
+@click.option(
+    "--to",
+    metavar="OUTPUT",
+    help="A folder/, a file, a table or a queue; env:NAME for a URL with a password. Needed the first time.",
+)
 @click.option("--output-format", metavar="NAME", help="If the name does not tell. Default: tsv.")
 @click.option("--key-file", metavar="FILE", help="Encrypts the fields that the schema marks.")
 @click.option(
@@ -83,7 +88,8 @@ def _state(store: Store, publication: Publication) -> list[str]:
     lines = [
         f"waiting    {spool.waiting_bytes():,} bytes",
         f"delivered  {publication.delivered:,}",
-        f"rejected   {publication.rejected:,}" + f"   in {spool.reject_file}" * spool.reject_file.exists(),
+        f"rejected   {publication.rejected:,}"
+        + f"   in {spool.rejects}{os.sep}" * bool(publication.rejected),
     ]
     if publication.error:
         lines.append(f"error      {publication.error_time:%Y-%m-%d %H:%M:%S} UTC: {publication.error}")
