@@ -68,6 +68,11 @@ def test_a_drain_that_rejects_everything_leaves_it_in_the_queue(broker, queue):
     assert source.acks == [] and source.is_closed
 
 
+def test_a_followed_run_of_only_rejects_ends_with_rejects_as_the_queue_has_let_them_go():
+    report = library.load(source := Queue([[b"a"], [b"b"]]), "sqlite:///out.db?table=t", follow=True)
+    assert (report.exit_code, source.acks[-1][0], len(read_jsonl(report.reject_file))) == (3, 2, 2)
+
+
 def test_a_followed_table_commits_at_each_flush_and_keeps_that_when_the_run_fails():
     queue = Queue([burst(1, 2), [b"bad"], burst(3), library.RowmillError("gone")], rows)
     with pytest.raises(library.RowmillError) as failed:

@@ -1,5 +1,6 @@
 """Values that must wait, in a temporary file that has no name."""
 
+import os
 import pickle
 import tempfile
 from contextlib import suppress
@@ -30,3 +31,21 @@ class Spool:
         if self._file:
             with suppress(OSError):
                 self._file.close()
+
+
+class SealedSpool(Spool):
+    """For batches, which carry their raw text. Its key is never written anywhere."""
+
+    def __init__(self) -> None:
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        super().__init__()
+        self._cipher = AESGCM(os.urandom(32))
+
+    def put(self, value: object) -> int:
+        nonce = os.urandom(12)
+        return super().put((nonce, self._cipher.encrypt(nonce, pickle.dumps(value), None)))
+
+    def get(self, place: int) -> Any:
+        nonce, sealed = super().get(place)
+        return pickle.loads(self._cipher.decrypt(nonce, sealed, None))

@@ -6,8 +6,6 @@ all that a run tells passes through here, and whatever could hold a value is hid
 
 from __future__ import annotations
 
-import os
-import pickle
 import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
@@ -20,7 +18,6 @@ from rowmill.core.errors import RowmillError, UsageError
 from rowmill.core.names import folded
 from rowmill.core.protocols import FieldPath, Public, Sink, Step
 from rowmill.core.reject import Reject
-from rowmill.core.spool import Spool
 
 HIDDEN = "(not shown)"
 
@@ -110,21 +107,3 @@ def handles_secrets(step: Step) -> bool:
 def _without_message(traceback: Sequence[str]) -> list[str]:
     frames = list(takewhile(lambda line: line.startswith(("Traceback ", " ")), traceback))
     return frames + [line.partition(":")[0] for line in traceback[len(frames) :][:1]]
-
-
-class SealedSpool(Spool):
-    """For batches, which carry their raw text. Its key is never written anywhere."""
-
-    def __init__(self) -> None:
-        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
-        super().__init__()
-        self._cipher = AESGCM(os.urandom(32))
-
-    def put(self, value: object) -> int:
-        nonce = os.urandom(12)
-        return super().put((nonce, self._cipher.encrypt(nonce, pickle.dumps(value), None)))
-
-    def get(self, place: int) -> Any:
-        nonce, sealed = super().get(place)
-        return pickle.loads(self._cipher.decrypt(nonce, sealed, None))

@@ -18,8 +18,7 @@ from rowmill.core.protocols import Context, Sink
 from rowmill.core.schema.casts import dtype_of
 from rowmill.core.schema.model import Schema
 from rowmill.core.spelling import with_cells_spelt
-from rowmill.core.spool import Spool
-from rowmill.engine.secrecy import SealedSpool
+from rowmill.core.spool import SealedSpool, Spool
 
 
 class TwoPass:

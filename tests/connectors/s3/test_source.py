@@ -164,6 +164,6 @@ def test_a_bucket_works_in_another_process(bucket):
     store.put("a", b"0123456789", only_if_absent=True)
     with pytest.raises(rowmill.RowmillError, match="already exists"):
         store.put("a", b"other", only_if_absent=True)
-    store.copy("a", "b")
+    assert store.open(store.head("a"), 7).read() == b"789"
     store.delete(["a"])
-    assert store.head("a") is None and store.open(store.head("b"), 7).read() == b"789"
+    assert store.head("a") is None

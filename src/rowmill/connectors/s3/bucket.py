@@ -1,4 +1,4 @@
-"""The objects of one bucket: list, read from an offset, put, copy and delete. Every call is retried."""
+"""The objects of one bucket: list, read from an offset, put and delete. Every call is retried."""
 
 import hashlib
 import io
@@ -91,10 +91,6 @@ class Bucket:
         writer = os.urandom(16).hex()
         request = {"Body": data, "ContentMD5": content_md5(io.BytesIO(data)), "Metadata": {WRITER: writer}}
         self.publish("put_object", key, writer, only_if_absent, **request)
-
-    def copy(self, key: str, new_key: str) -> None:
-        """S3 copies at most 5 GB in one call."""
-        self.call("copy_object", Key=new_key, CopySource={"Bucket": self.name, "Key": key})
 
     def delete(self, keys: Iterable[str]) -> None:
         for key in keys:

@@ -16,7 +16,7 @@ from rowmill.core.errors import RowmillError
 from rowmill.core.interrupts import interruptible
 from rowmill.core.location import Location
 from rowmill.core.protocols import Context
-from rowmill.core.spool import Spool
+from rowmill.core.spool import SealedSpool, Spool
 from rowmill.engine.cluster import kit, units, worker
 from rowmill.engine.cluster.obstacles import refuse_obstacles
 from rowmill.engine.cluster.parts import PartsSink, digest, in_parts
@@ -24,7 +24,6 @@ from rowmill.engine.cluster.scheduler import Scheduler, Task
 from rowmill.engine.job import renumber
 from rowmill.engine.resume.cutting import Cutter
 from rowmill.engine.run import Run
-from rowmill.engine.secrecy import SealedSpool
 from rowmill.engine.watcher import Watcher
 
 if TYPE_CHECKING:

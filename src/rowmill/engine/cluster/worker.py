@@ -18,13 +18,12 @@ from rowmill.core.batch import Batch, Origin
 from rowmill.core.errors import RowmillError
 from rowmill.core.protocols import Chunk, Context, Parcel, Step
 from rowmill.core.reject import Layout
-from rowmill.core.spool import Spool
+from rowmill.core.spool import SealedSpool, Spool
 from rowmill.engine.cluster import units
 from rowmill.engine.cluster.kit import Kit
 from rowmill.engine.cluster.part_writer import PartWriter, Staged
 from rowmill.engine.job import Encoded, Job, Outcome
 from rowmill.engine.sampling import Sampler
-from rowmill.engine.secrecy import SealedSpool
 from rowmill.formats.base import MIB, Decoded
 
 PAGE = MIB

@@ -1,17 +1,14 @@
 """Typed loggers from a log schema. A language is a module here with `files(schema)`, and its templates."""
 
-from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
 
 from rowmill.core.errors import RowmillError, UsageError, os_errors, suggestion
 from rowmill.core.files import WholeFile
 from rowmill.core.location import readable
 from rowmill.shuttle.generation.templating import MARK
-from rowmill.shuttle.loading import load_log_schema
-from rowmill.shuttle.model import LogSchema
+from rowmill.shuttle.loading import LogSchemaLike, load_log_schema
 
 LANGUAGES = {
     "python": "python:files",
@@ -24,23 +21,20 @@ LANGUAGES = {
 PACKAGED = ("java", "android")
 """Their functions also take `package`."""
 
-SchemaSource = str | PathLike[str] | Mapping[str, Any] | LogSchema
 
-
-def render(schema: SchemaSource, lang: str, package: str | None = None) -> dict[str, str]:
+def render(schema: LogSchemaLike, lang: str, package: str | None = None) -> dict[str, str]:
     """The text of each file of the shuttle, by its relative path."""
     if lang not in LANGUAGES:
         raise UsageError(f"there is no shuttle for {lang!r}: {suggestion(lang, LANGUAGES)}")
     if package is not None and lang not in PACKAGED:
         raise UsageError(f"--package is for {' and '.join(PACKAGED)}: a {lang} shuttle has none")
-    loaded = schema if isinstance(schema, LogSchema) else load_log_schema(schema)
     settings = {} if package is None else {"package": package}
-    files: dict[str, str] = resolve_name(f"{__name__}.{LANGUAGES[lang]}")(loaded, **settings)
+    files: dict[str, str] = resolve_name(f"{__name__}.{LANGUAGES[lang]}")(load_log_schema(schema), **settings)
     return files
 
 
 def generate_shuttle(
-    schema: SchemaSource,
+    schema: LogSchemaLike,
     lang: str,
     out: str | PathLike[str],
     *,
