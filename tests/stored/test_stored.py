@@ -87,7 +87,7 @@ def test_the_server_keeps_its_accounts_files_and_schemas_and_goes_on_with_its_ni
         assert "matched,p1" in api.get(file["download_url"]).text
         assert schema_in(published(server.store)[0].revisions[0]).log_key == ("page_id", "action_id")
 
-        rowmill("population", "load", write("changes.csv", "id,segment\np1,platinum\n"), "--incremental")
+        rowmill("population", "load", write("changes.csv", "id,segment\np1,platinum\n"), "--action", "inc")
         rowmill("population", "nightly", "--date", max(date.today(), date(2027, 1, 1)))
         names = {"dataset_name": "leads", "dataset_file_name": "contacts.csv"}
         deltas, triggers = (

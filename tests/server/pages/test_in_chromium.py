@@ -87,7 +87,7 @@ def test_dropped_file_becomes_a_result_then_a_delta_and_a_trigger(open_page, sit
     header, robert, *_ = (examples / "match/people.csv").read_text().splitlines()
     write("changed.csv", f"{header}\n{robert.replace('gold', 'platinum')}\n")
     write("events.csv", "person_id,type,date\np3,job change,2099-01-01\n")
-    site.run("population", "load", Path("changed.csv").absolute(), "--incremental")
+    site.run("population", "load", Path("changed.csv").absolute(), "--action", "inc")
     site.run("population", "events", Path("events.csv").absolute())
     site.run("population", "nightly")
     page.reload()

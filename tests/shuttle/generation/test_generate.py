@@ -22,14 +22,14 @@ def test_the_command_offers_every_language():
 
 
 def test_the_command_makes_the_folder_and_prints_the_paths():
-    done = rowmill("shuttle", "generate", write("shop.yaml", SCHEMA), "--lang", "Python", "--out", "a/b")
+    done = rowmill("shuttle", "generate", write("shop.yaml", SCHEMA), "--lang", "Python", "--output", "a/b")
     assert (done.returncode, done.stdout) == (0, b"a/b/shop_sentinel_shuttle.py\n")
     assert "class ShopSentinelShuttle:" in Path("a/b/shop_sentinel_shuttle.py").read_text()
 
 
 def test_a_schema_with_a_mistake_writes_nothing():
     write("shop.yaml", SCHEMA.replace("string", "strng"))
-    done = rowmill("shuttle", "generate", "shop.yaml", "--lang", "python", "--out", "out")
+    done = rowmill("shuttle", "generate", "shop.yaml", "--lang", "python", "--output", "out")
     assert (done.returncode, files()) == (2, ["shop.yaml"])
     assert "strng" in done.stderr
 
