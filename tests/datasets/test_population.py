@@ -31,7 +31,7 @@ def test_an_incremental_load_changes_only_the_people_and_columns_that_it_has(lis
 def test_an_incremental_record_keeps_the_fields_that_it_lacks(lists):
     lists.people()
     write("changes.jsonl", '{"id": "p1", "city": "Boise"}\n{"id": "p3", "segment": null}\n')
-    assert rowmill("population", "load", "changes.jsonl", "--incremental").returncode == 0
+    assert rowmill("population", "load", "changes.jsonl", "--action", "inc").returncode == 0
     assert list(stored(lists, "city").values())[:3] == ["Boise", "Fairview", "Milton"]
     assert list(stored(lists, "segment").values())[:3] == ["gold", "silver", None]
 

@@ -48,7 +48,7 @@ def test_a_folder_gets_a_file_for_each_table_and_rejects_give_exit_3():
 
 @pytest.mark.parametrize("name", ["csv", "parquet", "votable"])
 def test_each_format_holds_the_rows(name):
-    assert into("tables", PLAIN, "a,b\n1,0.5\n2,\n", "--format", name).returncode == 0
+    assert into("tables", PLAIN, "a,b\n1,0.5\n2,\n", "--output-format", name).returncode == 0
     [path] = Path("tables").iterdir()
     if name == "votable":
         from astropy.io.votable import parse_single_table
@@ -210,7 +210,7 @@ def test_a_plain_import_needs_neither_astropy_nor_numpy_nor_a_gavo_package():
     ("flags", "message"),
     [
         (["a.db"], "write sqlite:///a.db for a database"),
-        (["sqlite:///a.db", "--format", "csv"], "--format is for a folder"),
+        (["sqlite:///a.db", "--output-format", "csv"], "--output-format is for a folder"),
         (["out", "--authority", "ivo://org.example"], "an authority is a name"),
     ],
 )

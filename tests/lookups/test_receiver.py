@@ -149,7 +149,10 @@ def test_the_sdk_sends_over_mutual_tls_and_a_pipeline_enriches_with_the_result()
     write("full.csv", 'name,ip,port\nweb,10.0.0.1,443\n"db ""main""",10.0.0.2,5432\nold,10.0.0.3,21\n')
     write("inc.csv", "name,ip,port\nwww,10.0.0.1,8443\nnew,10.0.0.4,22\n")
     write("gone.csv", "name,ip,port,do\nold,10.0.0.3,21,delete\n")
-    with command("--cert", "server.crt", "--key", "server.key", "--chain", "chain.crt") as (process, port):
+    with command("--tls-cert", "server.crt", "--tls-key", "server.key", "--tls-chain", "chain.crt") as (
+        process,
+        port,
+    ):
         config = SenderConfigSSL(("localhost", port), key="client.key", cert="client.crt", chain="chain.crt")
         sender = Sender(config)
         lookup = Lookup(name="hosts", con=sender, delay=0, escape_quotes=True)

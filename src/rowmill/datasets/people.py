@@ -85,7 +85,7 @@ class PeopleSink(LoadSink):
         added, changed, removed = _differences(before, after, key)
         if self._is_full and 2 * removed > before.height and not self._allow_shrink:
             raise RowmillError(
-                f"that would remove {removed:,} of the {before.height:,} people. Pass --incremental to "
+                f"that would remove {removed:,} of the {before.height:,} people. Pass --action inc to "
                 "add to them, or --allow-shrink if it is meant"
             )
         self.outcome = f"{after.height:,} people: {added:,} added, {changed:,} changed, {removed:,} removed"

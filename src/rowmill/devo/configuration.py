@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from rowmill.core.errors import cannot
 from rowmill.core.files import WholeFile
 from rowmill.devo.errors import ConfigurationException
 
@@ -93,7 +94,7 @@ def _read(path: Path) -> dict[str, Any]:
             text = file.read()
         loaded = json.loads(text) if _is_json(path, text) else yaml.safe_load(text) or {}
     except OSError as error:
-        raise ConfigurationException(f"cannot read {path}: {error.strerror}") from error
+        raise ConfigurationException(cannot(f"read {path}", error)) from error
     except (ValueError, yaml.YAMLError) as error:
         mark = getattr(error, "problem_mark", None)  # the message itself may quote a password
         line = mark.line + 1 if mark else getattr(error, "lineno", 1)

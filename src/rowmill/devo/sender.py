@@ -75,7 +75,9 @@ class Sender(logging.Handler):
             try:
                 self.connection.open()
             except Transient as error:
-                raise DevoSenderException(f"{self.connection.name}: {error}") from error
+                raise DevoSenderException(
+                    f"{self.connection.name}: {error}. Check the address and port"
+                ) from error
         super().__init__()
         if use_buffer_flusher:
             threading.Thread(target=self._flush_when_old, args=(buffer_timeout,), daemon=True).start()

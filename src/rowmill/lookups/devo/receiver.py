@@ -69,15 +69,16 @@ def _server_tls(settings: Settings) -> ssl.SSLContext | None:
     if settings.cert and settings.key and settings.chain:
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.verify_mode = ssl.CERT_REQUIRED
-        with os_errors("load --cert, --key and --chain"):
+        with os_errors("load --tls-cert, --tls-key and --tls-chain"):
             tls.load_cert_chain(settings.cert, settings.key)
             tls.load_verify_locations(settings.chain)  # OpenSSL also presents it, which the SDK's check needs
         return tls
     if settings.cert or settings.key or settings.chain:
-        raise UsageError("mutual TLS needs all of --cert, --key and --chain")
+        raise UsageError("mutual TLS needs all of --tls-cert, --tls-key and --tls-chain")
     if not (settings.host == "localhost" or (address and address.is_loopback)):
         raise UsageError(
-            f"beyond loopback, as on {settings.host}, it needs mutual TLS: pass --cert, --key and --chain"
+            f"beyond loopback, as on {settings.host}, it needs mutual TLS: "
+            "pass --tls-cert, --tls-key and --tls-chain"
         )
     return None
 
