@@ -126,6 +126,18 @@ def test_an_existing_table_keeps_its_defaults_and_indexes(db, mode):
     assert (rows(db), report.rejected) == ([(1, "a", "new")], 1)
 
 
+@pytest.mark.parametrize("settings", [{}, {"rate": 20}])
+def test_an_upsert_keeps_the_value_of_a_field_that_a_json_record_lacks(db, settings):
+    db.sql("CREATE TABLE t (id integer PRIMARY KEY, a text, n integer DEFAULT 7)")
+    load("id,a,n\n1,x,1\n2,y,2\n3,z,3\n", db.url)
+    records = [{"id": 1, "A": "X"}, {"id": 2, "n": 20}, {"id": 3, "A": None}, {"id": 2, "n": "many"}]
+    records += [{"id": 4, "A": "w"}, {"id": 2, "A": "Y"}, {"id": 1, "A": "XX"}]
+    changes = write("in.jsonl", "\n".join(map(json.dumps, records)))
+    report = rowmill.load(changes, f"{db.url}&mode=upsert", **settings)
+    assert rows(db) == [(1, "XX", 1), (2, "Y", 20), (3, None, 3), (4, "w", 7)]
+    assert (report.delivered, [each.line for each in report.reasons]) == (6, [4])
+
+
 def test_text_is_cast_to_the_tables_types_without_guessing_or_rounding(db):
     db.sql("CREATE TABLE t (id integer, d date)")
     report = load("id,d\n1,31/01/2026\n2,03/04/2026\n1.5,\n4,\n", db.url)

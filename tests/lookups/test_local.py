@@ -352,6 +352,7 @@ def test_a_damaged_lookup_is_named_by_its_file(hosts):
     path.write_text("junk" * 100)
     result = command("list")
     assert result.returncode == 1 and f"restore or delete {path}" in result.stderr
+    assert result.stdout.startswith(b"t  3 rows")
 
 
 def test_a_damaged_lookup_does_not_hide_the_others(hosts):
@@ -364,3 +365,19 @@ def test_a_damaged_lookup_does_not_hide_the_others(hosts):
     assert ["restore or delete" in str(error) for error in errors] == [True, True]
     with pytest.raises(rowmill.RowmillError, match="there is no lookup tt"):
         rowmill.get_lookup("tt", "a")
+
+
+@pytest.mark.parametrize("is_a_file", [True, False])
+def test_an_inc_record_that_lacks_a_field_is_rejected_and_null_empties_one(hosts, is_a_file):
+    records = [
+        {"do": "add", "id": "a", "name": "www"},
+        {"do": "add", "id": "b", "name": None, "port": 1},
+        {"do": "delete", "id": "c"},
+    ]
+    given = write("in.jsonl", "\n".join(map(json.dumps, records))) if is_a_file else records
+    with pytest.raises(rowmill.RowmillError, match="--max-rejects"):
+        rowmill.load_lookup("t", given, action_field="do")
+    assert table() == ROWS
+    report = rowmill.load_lookup("t", given, action_field="do", max_rejects=1)
+    assert [(each["line"], each["field"]) for each in read_jsonl(report.reject_file)] == [(1, "port")]
+    assert table() == [("a", "web", 80), ("b", None, 1)]

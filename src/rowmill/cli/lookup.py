@@ -81,13 +81,17 @@ def get(name: str, key: str, ignore_case: bool) -> None:
 def list_all() -> None:
     """List the lookups, with their sizes and columns."""
     from rowmill.cli.console import answering, printable
+    from rowmill.core.errors import RowmillError
     from rowmill.lookups.store import lookups
 
+    errors: list[RowmillError] = []
     with answering():
-        for name, last in lookups().items():
+        for name, last in lookups(errors.append).items():
             click.echo(
                 printable(f"{name}  {last.rows:,} rows  version {last.version} of {last.at}  {last.shape}")
             )
+        if errors:
+            raise RowmillError("; ".join(map(str, errors)))
 
 
 @lookup.command(epilog="Example: rowmill lookup export hosts hosts.csv")

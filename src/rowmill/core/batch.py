@@ -110,6 +110,8 @@ class Batch:
         """What the records were last checked against."""
         self.absent: Collection[str] = ()
         """Fields of the schema, or of other inputs, that the header lacked."""
+        self.lacking: list[frozenset[str]] = []
+        """For each record, the fields that it lacked before it became a row. Empty where none lacked any."""
         self.fixed = False
         """Every batch of the run has these columns, of these types."""
         self.spells_nan = False
@@ -235,6 +237,7 @@ class Batch:
             part.rows = array("I", _some(self.rows, which))
             part._lines = self._lines and _some(self._lines, which)
             part._dicts = self._dicts and _some(self._dicts, which)
+            part.lacking = self.lacking and _some(self.lacking, which)
             part.frame = None if self.frame is None else self.frame[which]
         part.rejects, part.notes, part.read, part.added, part.dropped = [], {}, len(part), 0, 0
         return part
@@ -261,6 +264,7 @@ class Batch:
             self.rows = _without(self.rows, gone)
             self._lines = self._lines and _without(self._lines, gone)
             self._dicts = self._dicts and _without(self._dicts, gone)
+            self.lacking = self.lacking and _without(self.lacking, gone)
             if self.frame is not None:
                 from rowmill.core import frames
 

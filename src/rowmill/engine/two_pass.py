@@ -5,6 +5,7 @@ file, so that a late key is never dropped and no value is forced into its neighb
 """
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import polars as pl
@@ -44,7 +45,7 @@ class TwoPass:
                 batch.replace(list(map(with_cells_spelt, batch.dicts())), batch.columns)
             present = columns.basic_columns(batch)
             if not batch.is_raw:
-                batch.replace(_records(present, len(batch)), batch.columns)
+                batch.replace(_records(present, batch.dicts()), batch.columns)
             for name, spelling in self._align(batch, list(present)).items():
                 self._values[name].see(present[spelling])
         else:
@@ -77,6 +78,8 @@ class TwoPass:
                 table[name] = column
             if batch.columns is not None:
                 batch.absent = {*batch.absent, *(name for name in dtypes if name not in found)}
+            elif self._sink.refuses:
+                batch.lacking = _lacking(batch.dicts(), frozenset(dtypes))
             batch.replace(frames.frame_of(table))
             batch.fixed = True
             yield batch
@@ -139,11 +142,20 @@ class TwoPass:
         return columns.to_series(column, dtype)
 
 
-def _records(present: dict[str, list[Any]], size: int) -> list[values.Record]:
+def _records(present: dict[str, list[Any]], given: list[values.Record]) -> list[values.Record]:
     """Of basic values alone, since a user's own objects may not survive the wait."""
     return [
-        dict(zip(present, row, strict=False)) for _, *row in zip(range(size), *present.values(), strict=True)
+        dict(zip(present, row, strict=False))
+        if record.keys() == present.keys()
+        else {name: value for name, value in zip(present, row, strict=False) if name in record}
+        for record, *row in zip(given, *present.values(), strict=True)
     ]
+
+
+def _lacking(records: list[values.Record], names: frozenset[str]) -> list[frozenset[str]]:
+    if all(len(record) == len(names) for record in records):
+        return []
+    return list(map(cache(names.difference), map(tuple, records)))
 
 
 def _basic_values(column: pl.Series) -> list[Any]:

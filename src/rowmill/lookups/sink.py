@@ -99,6 +99,9 @@ class LookupSink(Sink[TableRows]):
             faults |= {
                 index: fault for index, fault in wrong.items() if name == shape.key or not deletes[index]
             }
+        if self.action == "INC":
+            others = {name for column, name in found.items() if column != shape.key}
+            faults |= _incomplete(parcel.payload.lacking, others, deletes)
         keys = frames.as_text(values[shape.key])
         empty = (keys.is_null() | (keys.str.strip_chars() == "")).arg_true()
         faults = dict.fromkeys(empty, Fault("the key is empty", shape.key)) | self.unfit(given) | faults
@@ -217,6 +220,15 @@ class LookupSink(Sink[TableRows]):
     def _place(self, index: int) -> str:
         start, origin, rows = self._places[bisect_right(self._places, index, key=lambda place: place[0]) - 1]
         return f"line {origin.line(rows[index - start]):,} of {origin.source}"
+
+
+def _incomplete(lacking: list[frozenset[str]], needed: set[str], deletes: pl.Series) -> dict[int, Fault]:
+    reason = "is missing, and an inc load overwrites whole rows: give its value, or null"
+    return {
+        index: Fault(reason, min(lacked & needed))
+        for index, lacked in enumerate(lacking)
+        if lacked & needed and not deletes[index]
+    }
 
 
 def _column(wanted: str, role: str, given: dict[str, Any]) -> str:

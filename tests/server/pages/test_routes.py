@@ -234,6 +234,13 @@ def test_upload_counts_toward_the_account_while_it_arrives_and_not_once_it_is_cu
     assert [visitor.upload(b"x" * (2 << 20)).status_code for _ in range(2)] == [303, 413]
 
 
+def test_a_damaged_lookup_does_not_hide_the_others(visitor, site):
+    (junk := next(site.home.rglob("networks.sqlite")).with_name("junk.sqlite")).write_text("junk" * 100)
+    text = visitor.get("/lookups").text
+    junk.unlink()
+    assert "1 more cannot be read" in text and "/lookups/networks" in text
+
+
 def test_lookup_is_searched_by_words_and_by_address(visitor):
     for search in ("MADRID", "10.1.2.3"):
         text = visitor.get("/lookups/networks", params={"q": search}).text

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
@@ -156,13 +156,15 @@ class SqlSink(Sink[TableRows]):
     ) -> None:
         assert self._table is not None
         try:
-            faults |= self._insert(frame, faults)
+            faults |= self._insert(frame, faults, parcel.payload.lacking)
             rejects = [parcel.origin.reject(parcel.rows[index], fault) for index, fault in faults.items()]
             result.set_result(Receipt(Counter({parcel.origin.table: frame.height - len(faults)}), rejects))
         except BaseException as error:
             result.set_exception(error)
 
-    def _insert(self, frame: pl.DataFrame, unfit: Collection[int]) -> dict[int, Fault]:
+    def _insert(
+        self, frame: pl.DataFrame, unfit: Collection[int], lacking: list[frozenset[str]]
+    ) -> dict[int, Fault]:
         """A statement cannot upsert a key twice: its last record goes and, if refused, the one before."""
         assert self._table is not None
         key = self._table.key if self._options.mode == "upsert" else []
@@ -174,6 +176,8 @@ class SqlSink(Sink[TableRows]):
         for index, *value in zip(range(frame.height), *parts, strict=True):
             if index not in unfit:
                 groups.setdefault(tuple(value) if key and None not in value else index, []).append(index)
+        if key and lacking:
+            return self._upsert_in_turn(frame, groups.values(), lacking)
         faults: dict[int, Fault] = {}
         waiting = list(groups.values())
         while waiting:
@@ -181,6 +185,25 @@ class SqlSink(Sink[TableRows]):
             refused = self._database.insert(frame[going], key)
             faults |= {going[place]: fault for place, fault in refused.items()}
             waiting = [waiting[place] for place in refused if waiting[place]]
+        return faults
+
+    def _upsert_in_turn(
+        self, frame: pl.DataFrame, by_key: Iterable[list[int]], lacking: list[frozenset[str]]
+    ) -> dict[int, Fault]:
+        """A field that a record lacks keeps its value, so each record of a key counts, not only the last."""
+        assert self._table is not None and self._names is not None
+        statements: dict[tuple[int, frozenset[str]], list[int]] = {}
+        for indexes in by_key:
+            for turn, index in enumerate(indexes):
+                statements.setdefault((turn, lacking[index]), []).append(index)
+        key, faults = self._table.key, dict[int, Fault]()
+        for (_, lacked), going in sorted(statements.items(), key=lambda each: each[0][0]):
+            left_out = {self._names[name] for name in lacked}.difference(key)
+            given = {
+                name: each for name, each in frames.columns_of(frame[going]).items() if name not in left_out
+            }
+            refused = self._database.insert(frames.frame_of(given), key)
+            faults |= {going[place]: fault for place, fault in refused.items()}
         return faults
 
     def _count(self) -> int:

@@ -17,7 +17,9 @@ class TableRows(Struct):
     """Without fields, if the records were checked against none."""
     absent: Collection[str]
     """Columns of the frame that the input's header lacked."""
+    lacking: list[frozenset[str]]
+    """See `Batch.lacking`."""
 
     @classmethod
     def of(cls, batch: Batch) -> Self:
-        return cls(frames.of_batch(batch), batch.schema or Schema(()), batch.absent)
+        return cls(frames.of_batch(batch), batch.schema or Schema(()), batch.absent, batch.lacking)

@@ -5,6 +5,7 @@ from itertools import chain, islice
 
 from fastapi import Request, Response
 
+from rowmill.core.errors import RowmillError
 from rowmill.database.refusals import NotFound
 from rowmill.lookups.model import NAME, Shape
 from rowmill.lookups.store import Store, lookups
@@ -20,10 +21,10 @@ router = page_router()
 
 @router.get("/lookups")
 def all_lookups(request: Request, _: LoggedIn, page: paging.Number = 1) -> Response:
-    found = list(lookups().items())
-    return render(
-        request, "lookups.html", lookups=paging.counted(lambda part: (len(found), found[part]), page, ROWS)
-    )
+    errors: list[RowmillError] = []
+    found = list(lookups(errors.append).items())
+    shown = paging.counted(lambda part: (len(found), found[part]), page, ROWS)
+    return render(request, "lookups.html", lookups=shown, unreadable=len(errors))
 
 
 @router.get("/lookups/{name}")
