@@ -218,3 +218,18 @@ def test_logs_are_exported_as_they_are_to_any_ending(name):
     rowmill.export_rejects("r.jsonl", name, key_file="k")
     data = Path(name).read_bytes()
     assert (gzip.decompress(data) if name.endswith(".gz") else data) == running.joined(lines)
+
+
+@pytest.mark.parametrize("output", ["out.jsonl", "sqlite:///out.db?table=t"])
+@pytest.mark.parametrize("format", ["parquet", "xlsx", "csv"])
+def test_the_copy_of_an_input_never_has_a_name(format, output, ring, monkeypatch):
+    def look(row):
+        assert list(Path("temporary").iterdir()) == []
+        return row
+
+    rowmill.load([{"email": SECRET}], f"in.{format}")
+    packed = write(f"in.{format}.gz", gzip.compress(Path(f"in.{format}").read_bytes()))
+    Path("temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(Path("temporary").absolute()))
+    report = rowmill.load(packed, output, steps=[rowmill.apply(look), rowmill.encrypt("email", key_file="k")])
+    assert report.delivered == 1 and ring.encrypt(SECRET).encode() in next(Path().glob("out.*")).read_bytes()

@@ -1,17 +1,16 @@
 """A source's bytes as a reader wants them: inflated, in blocks, and without blocking the run."""
 
 import io
-import os
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
-from typing import Protocol, runtime_checkable
+from typing import Any, BinaryIO, Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from rowmill.core import leftovers, registry
+from rowmill.core import registry
 from rowmill.core.errors import RowmillError, os_errors
 from rowmill.core.protocols import Chunk, Context
 from rowmill.formats import compression
@@ -60,8 +59,8 @@ class Stream:
         self._open_raw = open_raw
         self._waits = waits
         self._must_be = must_be
-        self._copy: str | None = None
-        """A temporary file, which workers must not read since it may be gone by then."""
+        self._copy: int | None = None
+        """The descriptor of a temporary file that has its content already."""
 
     def chunks(self, path: str, options: ReadOptions, context: Context) -> Iterator[Chunk | None]:
         """The format is that of `path`'s ending. For any kind of JSON, the first bytes tell the layout."""
@@ -74,26 +73,29 @@ class Stream:
             yield from reader.chunks(self)
             return
         with self.as_file() as whole:
-            if not context.has_input(self.name, _digest(whole, options)):
-                copy = Stream(self.name, partial(io.FileIO, whole), waits=False)
-                copy._copy = whole
+            if not context.has_input(self.name, _digest(self.name, whole, options)):
+                copy = Stream(self.name, partial(_from_start, whole.fileno()), waits=False)
+                copy._copy = whole.fileno()
                 yield from reader.chunks(self if self.plain_file else copy)
 
     @contextmanager
-    def as_file(self) -> Iterator[str]:
-        if path := self.plain_file or self._copy:
-            yield path
-            return
-        import tempfile
+    def as_file(self) -> Iterator[BinaryIO]:
+        with ExitStack() as files:
+            if self._copy is not None:
+                raw = _from_start(self._copy)
+            elif self.plain_file:
+                with os_errors(f"read {self.name}"):
+                    raw = io.FileIO(self.plain_file)
+            else:
+                import tempfile
 
-        with tempfile.TemporaryDirectory(prefix="rowmill-") as folder:
-            path = os.path.join(leftovers.announce(folder), "input")
-            with (
-                os_errors(f"copy {self.name} to {folder} (TMPDIR names another folder)"),
-                open(path, "wb") as file,
-            ):
-                file.writelines(self.blocks())
-            yield path
+                # It has no name, so that no kill can leave behind what a later step would have encrypted.
+                with os_errors(f"copy {self.name} to {tempfile.gettempdir()} (TMPDIR names another folder)"):
+                    copy = files.enter_context(tempfile.TemporaryFile(prefix="rowmill-"))
+                    with open(copy.fileno(), "wb", closefd=False) as out:
+                        out.writelines(self.blocks())
+                raw = _from_start(copy.fileno())
+            yield files.enter_context(io.BufferedReader(raw))
 
     def blocks(self) -> Iterator[bytes]:
         return _read_ahead(self._inflated()) if self._waits else self._inflated()
@@ -121,11 +123,17 @@ class Stream:
             raise RowmillError(f"{self.name} is damaged {packing.name} ({error}). Get it again") from None
 
 
-def _digest(path: str, options: ReadOptions) -> str:
+def _from_start(descriptor: int) -> io.FileIO:
+    file = io.FileIO(descriptor, closefd=False)
+    file.seek(0)
+    return file
+
+
+def _digest(name: str, file: Any, options: ReadOptions) -> str:
     """Of the content; and of which part of it is read, since each sheet of a workbook is an input."""
     import hashlib
 
-    with os_errors(f"read {path}"), open(path, "rb") as file:
+    with os_errors(f"read {name}"):
         digest = hashlib.file_digest(file, "sha256")
     if part := options.sheet or options.records_key:
         digest.update(f"\0{part}".encode())

@@ -86,8 +86,8 @@ class Input(Protocol):
     def blocks(self) -> Iterator[bytes]:
         """Its content, inflated, cut anywhere. An empty block says that the input is waiting."""
 
-    def as_file(self) -> AbstractContextManager[str]:
-        """The path of its content: `plain_file`, or a temporary copy."""
+    def as_file(self) -> AbstractContextManager[BinaryIO]:
+        """Its content, for a reader that must seek: `plain_file`, or a temporary copy."""
 
 
 class Decoded(Struct, frozen=True):

@@ -24,7 +24,7 @@ _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSErr
 
 class ParquetReader(Reader):
     def chunks(self, data: Input, rows: slice | None = None) -> Iterator[Chunk | None]:
-        with data.as_file() as path, open(path, "rb") as file:
+        with data.as_file() as file:
             try:
                 scan = pl.scan_parquet(file)
                 if (width := len(scan.collect_schema())) > self.options.max_columns:

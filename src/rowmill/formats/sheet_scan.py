@@ -5,6 +5,7 @@ import posixpath
 import re
 import zipfile
 from itertools import product
+from typing import BinaryIO
 from xml.etree import ElementTree
 
 from rowmill.core.errors import RowmillError
@@ -18,14 +19,14 @@ _PLACE = re.compile(rb'\br="([A-Z]{1,3})([0-9]+)"')
 _FAR_COLUMN = re.compile(rb'<c r="([A-Z]{2,3})[0-9]+"[^>/]*>')
 
 
-def unread_cells(name: str, path: str, title: str) -> dict[tuple[int, int], str]:
+def unread_cells(name: str, file: BinaryIO, title: str) -> dict[tuple[int, int], str]:
     """By row and column, from 0: an xlsx formula that has no value, or the error that an ods cell shows."""
-    return _uncalculated(name, path, title) | _ods_errors(path, title)
+    return _uncalculated(name, file, title) | _ods_errors(file, title)
 
 
-def _ods_errors(path: str, title: str) -> dict[tuple[int, int], str]:
+def _ods_errors(file: BinaryIO, title: str) -> dict[tuple[int, int], str]:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(file) as archive:
             content = archive.read("content.xml")
     except (zipfile.BadZipFile, KeyError):
         return {}
@@ -45,9 +46,9 @@ def _ods_errors(path: str, title: str) -> dict[tuple[int, int], str]:
     return errors
 
 
-def _uncalculated(name: str, path: str, title: str) -> dict[tuple[int, int], str]:
+def _uncalculated(name: str, file: BinaryIO, title: str) -> dict[tuple[int, int], str]:
     """Programs write formulas without a value; only a spreadsheet works them out."""
-    sheet = _sheet_xml(path, title)
+    sheet = _sheet_xml(file, title)
     last = _PLACE.search(sheet, max(sheet.rfind(b"<c ", 0, max(sheet.rfind(b"</c>"), 0)), 0))
     widest = max(map(_column, set(_FAR_COLUMN.findall(sheet))), default=0)
     if last and int(last[2]) * widest > MOST_CELLS:
@@ -65,10 +66,10 @@ def _column(letters: bytes) -> int:
     return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
 
 
-def _sheet_xml(path: str, title: str) -> bytes:
+def _sheet_xml(file: BinaryIO, title: str) -> bytes:
     """Empty for a workbook of another kind."""
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(file) as archive:
             sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
             sheet = next(each for each in sheets if each.get("name") == title)
             link = next(value for key, value in sheet.items() if key.endswith("}id"))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from itertools import islice
-from typing import Any
+from typing import Any, BinaryIO
 
 from python_calamine import (
     CalamineError,
@@ -88,10 +88,10 @@ class WorkbookReader(Reader):
             yield Decoded(batch, start)
 
     def _read(self, data: Input) -> Rows:
-        with data.as_file() as path, open(path, "rb") as file:
+        with data.as_file() as file:
             try:
                 book = CalamineWorkbook.from_filelike(file)
-                return self._choose(data.name, book, path)
+                return self._choose(data.name, book, file)
             except PasswordError:
                 raise RowmillError(f"{data.name} has a password: save a copy without one") from None
             except CalamineError as error:
@@ -99,7 +99,7 @@ class WorkbookReader(Reader):
                     f"cannot read {data.name} as a workbook ({error}). If it is text, pass --format csv"
                 ) from error
 
-    def _choose(self, name: str, book: CalamineWorkbook, path: str) -> Rows:
+    def _choose(self, name: str, book: CalamineWorkbook, file: BinaryIO) -> Rows:
         """The sheet that was asked for; else the first that matches the schema, or the first with a table."""
         sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         titles = [sheet.name for sheet in sheets]
@@ -108,11 +108,11 @@ class WorkbookReader(Reader):
             by_number = {str(number): title for number, title in enumerate(titles, 1)}
             if not (title := match_names([wanted], titles).get(wanted) or by_number.get(wanted)):
                 raise RowmillError(f"{name} has no sheet {wanted}: {suggestion(wanted, titles)}")
-            return _rows(name, book, title, path)
+            return _rows(name, book, title, file)
         visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible] or titles
         best: tuple[int, str, Rows] = (0, "", [])
         for title in visible:
-            rows = _rows(name, book, title, path)
+            rows = _rows(name, book, title, file)
             sample = _as_text(rows[:SAMPLE_ROWS])
             matches = matching_row(sample, self.context.expected_names) is not None
             rank = 3 if matches else 2 if sum(len(row.filled) > 1 for row in sample) > 1 else int(bool(rows))
@@ -124,8 +124,8 @@ class WorkbookReader(Reader):
         return best[2]
 
 
-def _rows(name: str, book: CalamineWorkbook, title: str, path: str) -> Rows:
-    unread = unread_cells(name, path, title)
+def _rows(name: str, book: CalamineWorkbook, title: str, file: BinaryIO) -> Rows:
+    unread = unread_cells(name, file, title)
     table: list[list[Any]] = book.get_sheet_by_name(title, load_merged_cells=False).to_python(
         False, preserve_errors=True, empty_as_none=True
     )

@@ -95,9 +95,9 @@ class FitsTableGrammar(Grammar):
                 with _reading_fits():
                     plain = None if _is_gzip(path) else path
                 stream = Stream(reading.source_name, partial(io.FileIO, path), waits=False, plain_file=plain)
-                path = files.enter_context(stream.as_file())
+                file = files.enter_context(stream.as_file())
                 with _reading_fits():
-                    hdus = fits.open(files.enter_context(open(path, "rb")))
+                    hdus = fits.open(file)
                     files.callback(hdus.close)
                     if not isinstance(table := _hdu(hdus, self.hdu), fits.BinTableHDU | fits.TableHDU):
                         raise ValueError(f"HDU {self.hdu} is not a table: give the grammar another hdu")

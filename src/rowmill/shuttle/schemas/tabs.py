@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from datetime import date, time, timedelta
 from difflib import get_close_matches
 from itertools import product
-from typing import Any
+from typing import Any, BinaryIO
 
 from msgspec import Struct
 from python_calamine import CalamineError, CalamineWorkbook, CellError, MergedCellsNotSupported, PasswordError
@@ -100,7 +100,9 @@ def read_tabs(path: str, mistakes: Mistakes) -> dict[str, Tab]:
     try:
         with open(path, "rb") as file:
             book = CalamineWorkbook.from_filelike(file)
-            return {tag: _tab(book, path, title) for tag, title in _titles(book.sheet_names, name, mistakes)}
+            return {
+                tag: _tab(book, file, path, title) for tag, title in _titles(book.sheet_names, name, mistakes)
+            }
     except OSError as error:
         raise UsageError(f"cannot read {name}: {error.strerror or error}") from error
     except PasswordError:
@@ -128,9 +130,9 @@ def _titles(titles: list[str], name: str, mistakes: Mistakes) -> Iterator[tuple[
             mistakes.add_at(name, f"there is a tab {strange[close[0]]}: did you mean #{tag}?")
 
 
-def _tab(book: CalamineWorkbook, path: str, title: str) -> Tab:
+def _tab(book: CalamineWorkbook, file: BinaryIO, path: str, title: str) -> Tab:
     place = f"{readable(path)}, tab {title}"
-    unread = unread_cells(readable(path), path, title)
+    unread = unread_cells(readable(path), file, title)
     sheet = book.get_sheet_by_name(title, load_merged_cells=True)
     table = sheet.to_python(False, preserve_errors=True, empty_as_none=True)
     cells = {
