@@ -233,3 +233,18 @@ def test_the_copy_of_an_input_never_has_a_name(format, output, ring, monkeypatch
     monkeypatch.setattr(tempfile, "tempdir", str(Path("temporary").absolute()))
     report = rowmill.load(packed, output, steps=[rowmill.apply(look), rowmill.encrypt("email", key_file="k")])
     assert report.delivered == 1 and ring.encrypt(SECRET).encode() in next(Path().glob("out.*")).read_bytes()
+
+
+def test_unique_keys_are_kept_as_digests(monkeypatch):
+    connect, databases = sqlite3.connect, []
+
+    def watched(*arguments, **options):
+        databases.append(connect(*arguments, **options))
+        return databases[-1]
+
+    monkeypatch.setattr(sqlite3, "connect", watched)
+    schema = checking(type="string", constraints={"unique": True})["check"]["schema"]
+    steps = [rowmill.encrypt("email", key_file="k")]
+    report = rowmill.load(write("in.csv", CSV + "3,\n4,\n"), "out.csv", steps=steps, schema=schema)
+    (database,) = databases
+    assert (report.delivered, report.rejected) == (3, 1) and leaks(database.serialize()) == []

@@ -48,7 +48,10 @@ class Secrecy:
                 f"marked fields would be delivered in clear ({', '.join(map('.'.join, clear))}): "
                 "add an encrypt step after the step that marks them"
             )
-        return cls(steps, clear) if any(map(handles_secrets, steps)) else None
+        has_secrets = any(map(handles_secrets, steps))
+        for step in steps:
+            step.among_secrets = has_secrets
+        return cls(steps, clear) if has_secrets else None
 
     def reject(self, reject: Reject) -> Reject:
         """Without its text, header and detail. A reason should quote no value; one that does loses it."""

@@ -58,7 +58,7 @@ class Check(Step):
 
     def prepare(self) -> None:
         self._checkers = [Checker(field) for field in self.schema.fields]
-        self._unique = UniqueKeys(self._keys) if self._keys else None
+        self._unique = UniqueKeys(self._keys, hashed=self.among_secrets) if self._keys else None
 
     def process(self, batch: Batch) -> Batch:
         if batch.frame is None:

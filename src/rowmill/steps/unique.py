@@ -1,7 +1,9 @@
 """Keys that must not repeat, kept in a temporary SQLite database so that memory does not grow."""
 
+import os
 import sqlite3
 from collections.abc import Container, Mapping
+from hashlib import blake2b
 
 import polars as pl
 
@@ -17,8 +19,10 @@ CACHE_KIB = 32_000
 class UniqueKeys:
     """The first record with a key keeps it. A record that is rejected for anything claims none."""
 
-    def __init__(self, keys: list[tuple[str, ...]]) -> None:
+    def __init__(self, keys: list[tuple[str, ...]], *, hashed: bool = False) -> None:
+        """`hashed` stores a digest in place of each value, under a key that is never written anywhere."""
         self._keys = keys
+        self._secret = os.urandom(32) if hashed else None
         self._sources: dict[str, int] = {}
         self._database = sqlite3.connect("", check_same_thread=False)
         self._database.executescript(f"PRAGMA journal_mode = MEMORY; PRAGMA cache_size = -{CACHE_KIB}")
@@ -37,7 +41,8 @@ class UniqueKeys:
         else:
             sources = [known.setdefault(origin.sources[row], len(known)) for row in batch.rows]
         parts = [_keys_of(typed[name]) for key in self._keys for name in key]
-        rows = list(zip(sources, map(origin.line, batch.rows), *parts, strict=True))
+        stored = [list(map(self._stored, part)) for part in parts] if self._secret else parts
+        rows = list(zip(sources, map(origin.line, batch.rows), *stored, strict=True))
         indexes = [index for index in range(len(rows)) if index not in rejected]
         faults = {}
         rest = iter(indexes)
@@ -46,7 +51,7 @@ class UniqueKeys:
                 self._database.executemany(self._insert, map(rows.__getitem__, rest))
             except sqlite3.IntegrityError:
                 index = indexes[-1 - rest.__length_hint__()]  # type: ignore[attr-defined]
-                faults[index] = self._fault(rows[index], sources[index])
+                faults[index] = self._fault([part[index] for part in parts], sources[index])
             except sqlite3.Error as error:
                 raise RowmillError(f"cannot keep the unique keys in the temporary folder: {error}") from error
             else:
@@ -55,14 +60,18 @@ class UniqueKeys:
     def has(self, text: str) -> bool:
         """Of the first key, which is one column of text."""
         query = f"SELECT 1 FROM seen WHERE {self._names[0][0]} = ?"
-        return self._database.execute(query, [text]).fetchone() is not None
+        return self._database.execute(query, [self._stored(text)]).fetchone() is not None
 
-    def _fault(self, row: tuple[object, ...], source: int) -> Fault:
-        rest = row[2:]
+    def _stored(self, value: object) -> object:
+        if self._secret is None or value is None:  # no null repeats another
+            return value
+        return blake2b(str(value).encode(), key=self._secret, digest_size=16).digest()
+
+    def _fault(self, rest: list[object], source: int) -> Fault:
         for key, names in zip(self._keys, self._names, strict=True):
             value, rest = rest[: len(key)], rest[len(key) :]
             query = f"SELECT source, line FROM seen WHERE {' AND '.join(f'{name} = ?' for name in names)}"
-            if first := self._database.execute(query, value).fetchone():
+            if first := self._database.execute(query, list(map(self._stored, value))).fetchone():
                 where = "" if first[0] == source else f" of {list(self._sources)[first[0]]}"
                 detail = (
                     f"{', '.join(quoted(str(part)) for part in value)} is also at line {first[1]:,}{where}"

@@ -48,6 +48,8 @@ class Step(ABC):
     """If set, the run's rejects and reports quote no value, and these keys encrypt the rejects' raw text."""
     conceals = False
     """Rejects and reports quote no value, though the step lets secret ones go to the sinks on purpose."""
+    among_secrets = False
+    """Set before `prepare`: the run conceals values, so none may go to a temporary file as it is."""
 
     def left_clear(self, marked: Sequence[FieldPath]) -> Sequence[FieldPath]:
         """Before the run, it is told which marked fields reach it in clear, and says which leave it so."""
