@@ -315,3 +315,11 @@ def test_a_dry_run_shows_the_sources_lines_as_they_came():
     write("p.yaml", json.dumps({"source": "in.log", "steps": steps, "sinks": ["out.jsonl"]}))
     shown = rowmill("run", "p.yaml", "--dry-run").stdout
     assert server().replace(b"\t", rb"\t") in shown and b"logs (3 records)" in shown
+
+
+@pytest.mark.parametrize("sink", ["out.tsv", {"path": "table/", "format": "tsv"}])
+def test_a_pipeline_file_writes_the_same_tsv_as_convert(sink):
+    write("in.log", [client({"word": "tea"})])
+    pipeline = {"source": "in.log", "steps": [{"logs": saved(schema())}], "sink": sink}
+    assert rowmill("run", write("p.yaml", json.dumps(pipeline))).returncode == 0
+    assert [path.read_bytes() for path in Path().rglob("*.tsv")] == [server({"word": "tea"}) + b"\n"]

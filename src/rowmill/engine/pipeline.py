@@ -79,6 +79,8 @@ class Pipeline:
             for given in (outputs if isinstance(outputs, list | tuple) else [outputs])
         ]
         self.steps = list(steps)
+        if form := next((step.text_format for step in self.steps if step.text_format), None):
+            self.sinks = [_with_tsv_as(form, sink) for sink in self.sinks]
         self.rejects = None if rejects is None else os.fspath(rejects)
         self.report = None if report is None else os.fspath(report)
         self.max_rejects = None if max_rejects is None else RejectLimit.parse(max_rejects)
@@ -218,6 +220,16 @@ def make_sink(given: Any, *, tables: bool = False, **options: Any) -> Sink[Any]:
         kind = registry.find("sink", name)
     sink: Sink[Any] = kind(location, **options)
     sink.remake = partial(kind, location, **options)
+    return sink
+
+
+def _with_tsv_as(format: str, sink: Sink[Any]) -> Sink[Any]:
+    """Logs have one TSV form. Hive would take a table's header row and quoting for data."""
+    if getattr(sink, "format", None) != "tsv" or sink.remake is None:
+        return sink
+    remake = partial(sink.remake, format=format)
+    sink = remake()
+    sink.remake = remake
     return sink
 
 

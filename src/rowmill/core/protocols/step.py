@@ -33,7 +33,8 @@ class Step(ABC):
     expected_names: Sequence[str] = ()
     """The fields that it will look for, which help to find a header if it is the first step."""
     text_format: str | None = None
-    """If it is the first step, how an input is read that is TSV or JSON, or whose name tells nothing."""
+    """If it is the first step, how an input is read that is TSV or JSON, or whose name tells nothing.
+    Wherever it stands, a TSV output is written so."""
 
     small_batches = False
     """Its work on a batch takes much memory."""
