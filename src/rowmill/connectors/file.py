@@ -84,7 +84,7 @@ class FileSource(Source):
         if reject_files := set(filter(REJECT_FILE.fullmatch, paths)):
             context.notify(f"passing over rowmill's own {readable(', '.join(sorted(reject_files)))}")
         if not (paths := [path for path in paths if path not in reject_files]):
-            raise RowmillError(f"no file matches {self.name}")
+            raise RowmillError(f"no file matches {self.name}: check the pattern and its folder")
         return paths
 
     def _stream(self, path: str) -> Stream:

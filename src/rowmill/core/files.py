@@ -107,9 +107,11 @@ def require_folder(path: str, name: str | None = None) -> None:
     """Fail unless a file could be made at `path`."""
     folder = os.path.dirname(path) or "."
     if not os.path.isdir(folder):
-        raise RowmillError(f"cannot write {name or readable(path)}: there is no folder {readable(folder)}")
+        raise RowmillError(
+            f"cannot write {name or readable(path)}: there is no folder {readable(folder)}. Make it first"
+        )
     if os.path.isdir(path):
-        raise RowmillError(f"cannot write {readable(path)}: it is a folder")
+        raise RowmillError(f"cannot write {readable(path)}: it is a folder. Name a file in it")
 
 
 def version_of(path: str) -> tuple[int, int] | None:

@@ -32,7 +32,7 @@ class Accounts:
 
     def add(self, email: str, password: str) -> None:
         if not _is_email(email := plain_email(email)):
-            raise UsageError(f"{email} is not an e-mail address")
+            raise UsageError(f"{email} is not an e-mail address: give one such as data@example.org")
         password_hash = _hashed(password)
         with self._store.writing() as session:
             if _find(session, email):

@@ -11,7 +11,7 @@ from msgspec import Struct
 from python_calamine import CalamineError, CalamineWorkbook, CellError, MergedCellsNotSupported, PasswordError
 from xlsxwriter.utility import xl_rowcol_to_cell
 
-from rowmill.core.errors import UsageError
+from rowmill.core.errors import UsageError, cannot
 from rowmill.core.location import readable
 from rowmill.core.names import folded
 from rowmill.formats.sheet_scan import unread_cells
@@ -104,13 +104,15 @@ def read_tabs(path: str, mistakes: Mistakes) -> dict[str, Tab]:
                 tag: _tab(book, file, path, title) for tag, title in _titles(book.sheet_names, name, mistakes)
             }
     except OSError as error:
-        raise UsageError(f"cannot read {name}: {error.strerror or error}") from error
+        raise UsageError(cannot(f"read {name}", error)) from error
     except PasswordError:
         raise UsageError(f"{name} has a password: save a copy without one") from None
     except MergedCellsNotSupported:
         raise UsageError(f"rowmill cannot see the merged cells of {name}: save it as xlsx") from None
     except CalamineError as error:
-        raise UsageError(f"cannot read {name} as a workbook ({error})") from error
+        raise UsageError(
+            f"cannot read {name} as a workbook ({error}): give an .xlsx, .xls or .ods"
+        ) from error
 
 
 def _titles(titles: list[str], name: str, mistakes: Mistakes) -> Iterator[tuple[str, str]]:
