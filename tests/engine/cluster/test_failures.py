@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import rowmill
+from rowmill.connectors.s3.upload import Upload
 from rowmill.engine.cluster.parts import LocalParts
 from rowmill.engine.cluster.run import SpreadRun
 from rowmill.engine.cluster.s3_parts import S3Parts
@@ -100,6 +101,21 @@ def test_an_s3_commit_that_fails_takes_its_parts_back(dask, bucket, monkeypatch)
     with pytest.raises(rowmill.RowmillError, match="no manifest"):
         rowmill.load(write("in.jsonl", records(700)), bucket.url("out/"), overwrite=True, cluster=dask.url)
     assert bucket.all() == before and bucket.uploads() == []
+
+
+def test_an_s3_manifest_whose_answer_is_lost_keeps_its_parts(dask, bucket, monkeypatch):
+    complete = Upload.complete
+
+    def unanswered(upload, **how):
+        complete(upload, **how)
+        raise rowmill.RowmillError("no answer")
+
+    monkeypatch.setattr(Upload, "complete", unanswered)
+    with pytest.raises(rowmill.RowmillError, match="no answer"):
+        rowmill.load(write("in.jsonl", records(700)), bucket.url("out/"), cluster=dask.url)
+    stored = bucket.all()
+    listed = [f"out/{json.loads(line)['path']}" for line in stored["out/_manifest"].splitlines()[1:]]
+    assert sorted(stored) == ["out/_manifest", *listed] and listed
 
 
 def test_a_commit_that_broke_off_is_made_on_resume_with_each_reject_once(dask, monkeypatch):

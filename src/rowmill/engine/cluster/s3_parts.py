@@ -15,7 +15,7 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from rowmill.connectors.file import MANIFEST
-from rowmill.connectors.s3.bucket import WRITER, Bucket, Refused, content_md5
+from rowmill.connectors.s3.bucket import WRITER, Bucket, Exists, Refused, content_md5
 from rowmill.connectors.s3.folder import SUCCESS, S3FolderSink
 from rowmill.connectors.s3.staging import LAST_CALLS
 from rowmill.connectors.s3.upload import part_size, writing
@@ -92,9 +92,13 @@ class S3Parts(PartsSink, S3FolderSink):
         for part in self._parts():
             self._staging.send(partial(self._publish, part))
         self._staging.wait()
-        with writing(self._bucket, manifest, only_if_absent=not self._context.overwrite) as file:
-            self._write_manifest(file)
-        self._can_undo = False
+        try:
+            with writing(self._bucket, manifest, only_if_absent=not self._context.overwrite) as file:
+                self._write_manifest(file)
+                self._can_undo = False  # S3 may take the manifest, and its answer be lost
+        except (Refused, Exists):
+            self._can_undo = True
+            raise
         for key in old - {marker, manifest}:
             self._staging.send(partial(self._bucket.delete, [key]))
         self._staging.wait()
