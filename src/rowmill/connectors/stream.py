@@ -2,6 +2,7 @@
 
 import io
 import queue
+import select
 import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -12,6 +13,7 @@ from msgspec import Struct
 
 from rowmill.core import registry
 from rowmill.core.errors import RowmillError, os_errors
+from rowmill.core.files import wait_for
 from rowmill.core.protocols import Chunk, Context
 from rowmill.formats import compression
 from rowmill.formats.base import BLOCK, Reader, ReadOptions, format_of
@@ -164,9 +166,7 @@ class _Counted(io.RawIOBase):
             return len(data)
         # None means that a parent left the pipe non-blocking; it must not be taken for the end.
         while (count := self._raw.readinto(buffer)) is None:
-            import select
-
-            select.select([self._raw], [], [])
+            wait_for(self._raw.fileno(), select.POLLIN)
         self._stream.consumed += count
         return count
 

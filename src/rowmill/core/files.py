@@ -156,7 +156,7 @@ class DirectFile(io.RawIOBase):
                 # Wait here, not in the write: there a signal would lose the count of what went out.
                 if os.name == "posix":
                     with interruptible():
-                        select.select([], [self._number], [])
+                        wait_for(self._number, select.POLLOUT)
                 done += os.write(self._number, view[done:])
         except BaseException:
             self.lines_cut_off = bytes(view[:done]).count(b"\n")
@@ -167,6 +167,13 @@ class DirectFile(io.RawIOBase):
         if not self.closed and self._number >= 0:
             os.close(self._number)
         super().close()
+
+
+def wait_for(descriptor: int, event: int) -> None:
+    """By poll, since select fails in a program that has 1,024 files open."""
+    poll = select.poll()
+    poll.register(descriptor, event)
+    poll.poll()
 
 
 def sync_folder(path: str) -> None:
