@@ -53,6 +53,7 @@ def test_check_delivers_nothing():
     [
         ([], "Missing argument"),
         (["out.xyz"], "does not tell the output's format"),
+        (["shop.db"], "sqlite:///shop.db?table=NAME"),
         (["out.jsonl", "--max-rejects", "few"], "a count, such as 10"),
         (["out.jsonl", "--workers", "0"], "a number from 1"),
         (["out.jsonl", "--rate", "0"], "above 0"),

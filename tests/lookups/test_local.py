@@ -54,7 +54,7 @@ def hosts():
 
 def test_a_full_load_replaces_and_keeps_the_key_and_types(hosts):
     report = load("PORT,Id,name\n81,a,web\n5432,b,db\n53,d,dns\n")
-    assert "1 added, 1 changed, 1 deleted; 3 rows" in "".join(report.notes)
+    assert "1 added, 1 changed, 1 deleted; 3 rows" in "".join(report.findings)
     assert (get("a"), get("c")) == ({"id": "a", "name": "web", "port": 81}, None)
 
 
@@ -179,7 +179,7 @@ def test_detection_reads_the_whole_file_and_keeps_leading_zeros():
 def test_detection_keeps_doubtful_numbers_as_text_and_says_so():
     report = load('k,n,m\na,"1,200",1\nb,3,2\n', key="k", detect_types=True)
     assert table() == [("a", "1,200", 1), ("b", "3", 2)]
-    assert "detected: k str, n str, m int" in report.notes
+    assert "detected: k str, n str, m int" in report.findings
 
 
 def test_a_schema_gives_the_key_and_the_types():
@@ -345,6 +345,15 @@ def test_get_and_enrich_agree_on_a_respelt_address():
     rowmill.load([{"ip": each} for each in spellings], "out.jsonl", steps=[rowmill.enrich("t", on="ip")])
     sites = [row["site"] for row in read_jsonl("out.jsonl")]
     assert sites == [(get(each) or {}).get("site") for each in spellings] == ["lab", "lab", None, None]
+
+
+def test_a_quiet_load_without_problems_prints_nothing():
+    result = command("load", "t", write("in.csv", HOSTS), "--key", "id", "--detect-types", "--quiet")
+    assert (result.returncode, result.stderr, table()) == (0, "", ROWS)
+
+
+def test_a_file_in_place_of_the_name_is_told_the_order():
+    assert "Give the name first" in command("load", write("in.csv", HOSTS), "t").stderr
 
 
 def test_a_damaged_lookup_is_named_by_its_file(hosts):

@@ -263,7 +263,7 @@ def test_the_api_creates_or_replaces(api, exists, method, names_the_job):
     with api(exists, names_the_job=names_the_job, outages=1) as (url, deployed):
         report = send(url, content)
     assert deployed == [(method, CONFIG, content.encode())]
-    assert "j1 ended in create.ok" in " ".join(report.notes)
+    assert "j1 ended in create.ok" in " ".join(report.findings)
 
 
 def test_the_api_takes_additions_and_then_deletions(api):

@@ -122,6 +122,8 @@ class OneFileSink(Sink[Any]):
         self._wanted = part is None
         chosen = parse_options(FileSinkOptions, options, name)
         format = self.format = chosen.format or format_of(path) or (None if self.atomic else "jsonl")
+        if format is None and path.lower().endswith((".db", ".sqlite", ".sqlite3")):
+            raise UsageError(f"a database needs a URL with its table: 'sqlite:///{name}?table=NAME'")
         if format is None:
             known = ", ".join(f".{name}" for name in registry.built_in("writer") if format_of(f"a.{name}"))
             raise UsageError(

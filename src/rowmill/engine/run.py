@@ -136,6 +136,7 @@ class Run:
             follow=self._follows,
             acks_as_it_goes=self._rounds is not None and not self._only_looks,
             only_looks=self._only_looks,
+            tell=self._report.findings.append,
         )
         for path in filter(None, (pipeline.report, pipeline.rejects)):
             require_folder(path)

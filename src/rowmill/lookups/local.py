@@ -65,7 +65,7 @@ class LocalSink(LookupSink):
         counts = (
             f"{load.added:,} added, {load.changed:,} changed, {load.deleted:,} deleted; {load.rows:,} rows"
         )
-        self.context.note("would be" if self._dry_run else f"version {load.version}", [counts])
+        self.context.tell(f"{'would be' if self._dry_run else f'version {load.version}'}: {counts}")
         if (
             before
             and contents.action == "FULL"

@@ -65,7 +65,10 @@ class LoadOptions(Options, frozen=True):
 
 def checked_name(name: str) -> str:
     if not NAME.fullmatch(name):
-        raise UsageError(f"a lookup's name is up to 200 letters, digits and _; not {name!r}")
+        raise UsageError(
+            f"a lookup's name is up to 200 letters, digits and _; not {name!r}"
+            + ". Give the name first, then the files" * ("." in name)
+        )
     return name
 
 

@@ -192,7 +192,10 @@ class LookupSink(Sink[TableRows]):
                 if name == shape.key and shape.types[name] == "float":  # 3.10 is not the key 3.1
                     shape.types[name] = "str"
                 values[name] = read_column(name, shape.types[name], given[name])[0]
-        self.context.note("detected", [f"{name} {shape.types[name]}" for name in self._undecided])
+        if self._undecided:
+            self.context.tell(
+                f"detected: {', '.join(f'{name} {shape.types[name]}' for name in self._undecided)}"
+            )
         if values[shape.key].n_unique() < self._count:
             kept = self._without_repeats(shape.key, values, deletes)
             values, given = (

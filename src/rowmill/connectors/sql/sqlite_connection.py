@@ -109,4 +109,5 @@ class SqliteConnection(Connection):
         except sqlite3.Error as error:
             if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
                 raise Transient("another program has the database locked") from error
-            raise RowmillError(f"{self.name}: {error}") from error
+            advice = ". Name another file" * (getattr(error, "sqlite_errorname", "") == "SQLITE_NOTADB")
+            raise RowmillError(f"{self.name}: {error}{advice}") from error

@@ -46,5 +46,7 @@ class Context(Struct, frozen=True):
     """For sinks: what the sources declare."""
     conceals: bool = False
     """Raw text holds secrets, and must not be written to a temporary file as it is."""
+    tell: Callable[[str], None] = lambda _: None
+    """Adds a finding to the summary: unlike a note, it is no problem, and names no value."""
     sessions: list[Session] = []
     """One list for the run. A database adds its own in `open`; a source reads it once `chunks` starts."""

@@ -120,7 +120,7 @@ class ApiSink(DevoSink):
                         f"{self.name}: job {job} failed: {status['code']} {status.get('msg', '')}"
                     )
             if statuses and str(statuses[-1].get("code")).endswith(".ok") and unchanged >= SETTLED_POLLS:
-                self.context.note("Devo's jobs", [f"{job} ended in {statuses[-1]['code']}"])
+                self.context.tell(f"Devo's job {job} ended in {statuses[-1]['code']}")
                 return
             sleep(POLL)
         last = seen[-1].get("code") if seen else "none"

@@ -234,4 +234,6 @@ class _Connection(socketserver.BaseRequestHandler):
             self._fed.discard(ending)
         with server.applying:
             report = ending.apply(action, headers, server.settings.allow_shrink)
-        server.log(f"lookup {name}: {action} from {self._sender}: {'; '.join(report.notes)}")
+        server.log(
+            f"lookup {name}: {action} from {self._sender}: {'; '.join(report.notes + report.findings)}"
+        )

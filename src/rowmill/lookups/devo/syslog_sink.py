@@ -49,7 +49,7 @@ class DevoSink(LookupSink):
         super().deliver(contents)
         deletions = int(contents.deletes.sum())
         counts = f"{len(contents.deletes) - deletions:,} to add or overwrite, {deletions:,} to delete"
-        self.context.note(contents.action, [f"{counts}; columns {contents.shape}"])
+        self.context.tell(f"{contents.action}: {counts}; columns {contents.shape}")
 
 
 def require_rows(contents: Contents, allow_shrink: bool) -> None:
