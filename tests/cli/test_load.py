@@ -108,3 +108,9 @@ def test_a_closed_stderr_does_not_stop_delivery():
     process.stdin.write(joined([record(1), b"bad"]))
     process.stdin.close()
     assert (process.stdout.read(), process.wait()) == (joined(records(1)), 3)
+
+
+@pytest.mark.parametrize(("output", "named"), [("out.csv.gz", "out-x.csv.gz"), ("out/", "out/")])
+def test_the_summary_names_the_part_that_was_written(output, named):
+    result = rowmill("load", write("in.jsonl", '{"a":1}'), output, "--part", "x")
+    assert f"in.jsonl -> {named}\n" in result.stderr and os.path.exists(named)

@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rowmill.connectors.discard import DiscardSink
+from rowmill.connectors.file import with_part
 from rowmill.core import registry
 from rowmill.core.errors import RowmillError, UsageError
 from rowmill.core.files import is_special
@@ -79,6 +80,11 @@ class Pipeline:
             for given in (outputs if isinstance(outputs, list | tuple) else [outputs])
         ]
         self.steps = list(steps)
+        for step in self.steps:
+            if not isinstance(step, Step):
+                raise UsageError(
+                    f"{step!r} is not a step: wrap a function in rowmill.apply or rowmill.rowfilter"
+                )
         if form := next((step.text_format for step in self.steps if step.text_format), None):
             self.sinks = [_with_tsv_as(form, sink) for sink in self.sinks]
         self.rejects = None if rejects is None else os.fspath(rejects)
@@ -126,6 +132,9 @@ class Pipeline:
         if not any(sink.rolls for sink in self.sinks):
             raise UsageError("--part is for an output that is a file or a folder", "part")
         self.sinks = [renewed(sink, name) if sink.rolls else sink for sink in self.sinks]
+        for sink in self.sinks:
+            if sink.rolls and not sink.name.endswith("/"):
+                sink.name = with_part(sink.name, name)
 
     def _check_settings(self) -> None:
         if not self.sinks:
@@ -147,11 +156,6 @@ class Pipeline:
         for name, value in (("rate", self.rate), ("timeout", self.timeout)):
             if value is not None and not 0 < value < 1e9:
                 raise UsageError(f"--{name} takes a number above 0; not {value}", name)
-        for step in self.steps:
-            if not isinstance(step, Step):
-                raise UsageError(
-                    f"{step!r} is not a step: wrap a function in rowmill.apply or rowmill.rowfilter"
-                )
 
 
 def load(inputs: Inputs, output: Outputs, **settings: Any) -> Report:
