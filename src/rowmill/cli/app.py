@@ -2,48 +2,30 @@
 
 import os
 import sys
+from collections import UserDict
+from importlib import import_module
+from typing import Any
 
 import click
 
 from rowmill import __version__
-from rowmill.cli.aidentified import aidentified
-from rowmill.cli.completion import VARIABLE, completion, offer_files
-from rowmill.cli.devo_sender import devo_sender
-from rowmill.cli.load import check, load
-from rowmill.cli.lookup import lookup
-from rowmill.cli.match import match
-from rowmill.cli.move import move
-from rowmill.cli.population import population
-from rowmill.cli.rd import rd
-from rowmill.cli.rejects import rejects
-from rowmill.cli.run import run
-from rowmill.cli.schema import schema
-from rowmill.cli.serve import serve
-from rowmill.cli.shuttle import shuttle
-from rowmill.cli.user import user
+from rowmill.cli.completion import VARIABLE, offer_files
 from rowmill.core.location import scrub
+
+_NAMES = "load run schema rejects lookup rd shuttle match serve user population completion"
+_NAMES += " move devo-sender aidentified"
+
+
+class _Commands(UserDict[str, Any]):
+    """Each is imported when it is asked for, so that one command does not pay for the start of all."""
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(import_module(f"rowmill.cli.{self.data[name]}"), name.replace("-", "_"))
 
 
 @click.group(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    commands=[
-        load,
-        check,
-        run,
-        schema,
-        rejects,
-        lookup,
-        rd,
-        shuttle,
-        match,
-        serve,
-        user,
-        population,
-        move,
-        devo_sender,
-        aidentified,
-        completion,
-    ],
+    commands=_Commands({name: name.replace("-", "_") for name in _NAMES.split()}, check="load"),
     epilog="Example: rowmill load orders.csv 'amqp://localhost?queue-name=orders'",
 )
 @click.version_option(__version__, message="rowmill %(version)s")
