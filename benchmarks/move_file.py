@@ -41,6 +41,9 @@ def main(folder):
     small |= side_by_side(title, {"jq": jq}, rounds=1)
     agree("rowmill, DuckDB, jq", *(digest(folder / f"{name}.jsonl") for name in ("rowmill", "duckdb", "jq")))
     ratio("wall, rowmill / DuckDB", small["rowmill move"].wall / small["DuckDB COPY"].wall, at_most=0.8)
+    ratio(
+        "the same, for the further goal", small["rowmill move"].wall / small["DuckDB COPY"].wall, at_most=0.5
+    )
     ratio("wall, jq / rowmill", small["jq"].wall / small["rowmill move"].wall, at_least=10)
 
     fresh(folder, "*")

@@ -72,7 +72,8 @@ KEYS = [
     "é",
 ]
 PAIRS = st.lists(
-    st.tuples(st.sampled_from(KEYS), st.sampled_from(["a", "a", "a", "a", "", None, 1, {}])), max_size=4
+    st.tuples(st.sampled_from(KEYS), st.sampled_from(["a", "a", "a", "a", "", "\ud800", None, 1, {}])),
+    max_size=4,
 )
 
 

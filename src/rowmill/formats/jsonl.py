@@ -187,7 +187,7 @@ def text_faults(texts: list[bytes], options: ReadOptions, all_ascii: bool = Fals
 
 def size_faults(texts: list[bytes], options: ReadOptions) -> dict[int, Fault]:
     faults: dict[int, Fault] = {}
-    longest = max(map(len, texts), default=0)
+    longest = max(set(map(len, texts)), default=0)  # hashing is quicker than comparing
     if longest > 2 * options.max_depth:
         faults |= _too_deep(texts, options.max_depth)
     if longest > (limit := options.max_record_bytes):

@@ -6,6 +6,7 @@ called `json` must hold a string.
 """
 
 import json
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
@@ -63,7 +64,7 @@ class _Check(JsonCheck):
     def __init__(self) -> None:
         self._spellings = {name: name for name in _REQUIRED}
         self._others: dict[str, Any] = {}
-        self._changes_left = _MOST_KNOWN_KEYS
+        self._changes_left = 2 * _MOST_KNOWN_KEYS
         self._build()
 
     def fault(self, line: bytes) -> Fault | None:
@@ -86,19 +87,23 @@ class _Check(JsonCheck):
         for name, code in _REQUIRED.items():
             if not values.get(name):
                 return Fault(f"a {name} field is required", name, code=code)
-        self._learn([key for key, _ in pairs])
+        self._learn(pairs)
         return None
 
-    def _learn(self, keys: list[str]) -> None:
-        if not self._changes_left or len(self._others) >= _MOST_KNOWN_KEYS:
+    def _learn(self, pairs: Sequence[tuple[str, object]]) -> None:
+        """A key's value is read as short text, which costs least, until a record has something else there."""
+        if not self._changes_left:
             return
-        before = (dict(self._spellings), len(self._others))
-        for key in keys[:_MOST_KNOWN_KEYS]:
+        before = (dict(self._spellings), dict(self._others))
+        for key, value in pairs[:_MOST_KNOWN_KEYS]:
             if (name := _role(key)) in _REQUIRED:
                 self._spellings[name] = key
             elif key.isprintable() and '"' not in key and "\\" not in key:  # msgspec allows no other
-                self._others[key] = str if name else msgspec.Raw
-        if before != (self._spellings, len(self._others)):
+                is_short = isinstance(value, str) and len(value) < 100 and value.isascii()
+                is_text = name or (is_short and self._others.get(key, str) is str)
+                if key in self._others or len(self._others) < _MOST_KNOWN_KEYS:
+                    self._others[key] = str if is_text else msgspec.Raw
+        if before != (self._spellings, self._others):
             self._changes_left -= 1
             self._build()
 
