@@ -84,6 +84,7 @@ def main(folder):
     )
     agree("the lines of the rejects", rejected_lines(folder), bad)
     ratio("CPU, rowmill / DuckDB", ours.cpu / theirs.cpu, at_most=1.25)
+    ratio("wall, rowmill / DuckDB", ours.wall / theirs.wall, at_most=1)
     ratio("rows a CPU second, rowmill / dlt", (ROWS / ours.cpu) / (DLT_ROWS / slow.cpu), at_least=10)
 
     bad = orders.write(folder, 10 * ROWS)

@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import threading
 from base64 import b64decode
 from pathlib import Path
 
@@ -338,3 +339,34 @@ def test_an_unnamed_column_that_gets_a_value_late_is_in_the_outputs_header(monke
     assert [header, first, end] == (
         ["a,b,c,column_4", "A,B,C,", last] if last[-1] == "D" else ["a,b,c", "A,B,C", "A,B,C"]
     )
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("mark", ["\x1a", "\0"])
+def test_a_control_character_at_a_lines_end_is_kept(mark, end):
+    result = loaded(end.join(["a,b", f"x,y{mark}", "x,y,z", f"x{mark},y", ""]), header_row=1)
+    assert result.records == [{"a": "x", "b": f"y{mark}"}, {"a": f"x{mark}", "b": "y"}]
+    assert [(each["line"], each["raw"]) for each in result.rejects] == [(3, "x,y,z")]
+
+
+@pytest.fixture
+def many_blocks(monkeypatch):
+    monkeypatch.setattr(csv_format, "BLOCK", 2000)
+    monkeypatch.setattr(stream, "BLOCK", 2000)
+    return "a,,b\n" + "".join(f"{number},x,y\n" for number in range(3000))
+
+
+def test_notes_from_blocks_that_were_read_ahead_reach_the_summary(many_blocks):
+    result = loaded(many_blocks + "the end\n", skip_footer=1)
+    assert [each["a"] for each in result.records] == list(map(str, range(3000)))
+    assert "repeated header: column_2" in result.notes and "footer: in.csv line 3,002" in result.notes
+
+
+def test_an_error_in_a_block_that_was_read_ahead_fails_the_run(many_blocks):
+    assert "cut short" in refusal(gzip.compress(many_blocks.encode())[:-20], "in.csv.gz")
+    assert not Path("out.jsonl").exists()
+
+
+def test_a_failed_run_stops_reading_ahead(many_blocks):
+    assert "--max-rejects" in refusal(many_blocks.replace("\n900,x,y", "\n900"), max_rejects=0)
+    assert not [each for each in threading.enumerate() if each.name.startswith("rowmill-csv")]

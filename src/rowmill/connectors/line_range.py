@@ -41,7 +41,7 @@ class LineRange(Source):
             first, last = self._first - before, span if self._last is None else self._last - before
             part = batch.part(slice(bisect_left(batch.rows, first - 1), bisect_right(batch.rows, last - 1)))
             part.rejects = [reject for reject in batch.rejects if first <= reject.line <= last]
-            part.read += len(part.rejects)
+            part.read, part.notes = part.read + len(part.rejects), batch.notes
             self.size, self.consumed = self._source.size, self._source.consumed
             yield Decoded(part, chunk.position, chunk.continues)
             before += span

@@ -59,7 +59,7 @@ class Stream:
         self.consumed = 0
         self.plain_file = plain_file
         self._open_raw = open_raw
-        self._waits = waits
+        self.waits = waits
         self._must_be = must_be
         self._copy: int | None = None
         """The descriptor of a temporary file that has its content already."""
@@ -100,7 +100,7 @@ class Stream:
             yield files.enter_context(io.BufferedReader(raw))
 
     def blocks(self) -> Iterator[bytes]:
-        return _read_ahead(self._inflated()) if self._waits else self._inflated()
+        return _read_ahead(self._inflated()) if self.waits else self._inflated()
 
     def _inflated(self) -> Generator[bytes, None, None]:
         with os_errors(f"read {self.name}"), self._open_raw() as raw:

@@ -274,9 +274,9 @@ class Batch:
 def first_rows(count: int) -> array[int]:
     """Rows from 0. Unlike a list, an array is cut, joined and pickled without making an object a row."""
     global _ROWS
-    if count > len(_ROWS):
-        _ROWS = array("I", range(2 * count))
-    return _ROWS[:count]
+    if count > len(rows := _ROWS):  # another thread may put a shorter one there
+        rows = _ROWS = array("I", range(2 * count))
+    return rows[:count]
 
 
 def rows_without(count: int, gone: list[int]) -> array[int]:

@@ -78,6 +78,8 @@ class Input(Protocol):
     name: str
     consumed: int
     """Stored bytes that have been read. A reader that goes to `plain_file` keeps it up to date."""
+    waits: bool
+    """It is a pipe or a download, whose next bytes may be long in coming."""
 
     @property
     def plain_file(self) -> str | None:

@@ -4,6 +4,7 @@ import io
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 
@@ -63,9 +64,15 @@ class CsvReader(Reader):
         while not self._has_sample(buffer, waiting=not buffer.grow()):
             self._refuse_endless_line(data.name, buffer, 1)
             yield None
-        if not (begun := self._begin(data.name, buffer)):
-            return
-        (rows, dialect, line), fixed = begun, None
+        if begun := self._begin(data.name, buffer):
+            body = self._body(data.name, buffer, *begun)
+            yield from body if buffer.ended or data.waits else _one_ahead(body)
+
+    def _body(
+        self, name: str, buffer: _Buffer, rows: RowReader, dialect: Dialect, line: int
+    ) -> Iterator[Chunk | None]:
+        """It may run on another thread, so its notes go with its batches."""
+        fixed = None
         while True:
             final, end = buffer.ended, self._body_end(buffer, dialect)
             if end or final:
@@ -79,7 +86,7 @@ class CsvReader(Reader):
                 yield Decoded(batch, line)
             if final:
                 return
-            self._refuse_endless_line(data.name, buffer, line)
+            self._refuse_endless_line(name, buffer, line)
             while not buffer.grow():
                 yield None
 
@@ -178,7 +185,7 @@ class CsvReader(Reader):
         rows = [Row(n, [text.decode(errors="replace")]) for n, text in lines if not dialect.is_blank(text)]
         batch.read += len(rows)
         batch.dropped += len(rows)
-        self.context.note(Public("dropped as the footer"), describe(rows, batch.origin.source))
+        batch.note(Public("dropped as the footer"), describe(rows, batch.origin.source))
 
 
 class TsvReader(CsvReader):
@@ -210,6 +217,15 @@ class CsvWriter(Writer):
 
 class TsvWriter(CsvWriter):
     separator = "\t"
+
+
+def _one_ahead(chunks: Iterator[Chunk | None]) -> Iterator[Chunk | None]:
+    """Polars lets go of the GIL, so a thread can read the next block while the run works on this one."""
+    with ThreadPoolExecutor(1, "rowmill-csv") as thread:
+        coming = thread.submit(next, chunks, False)
+        while not isinstance(chunk := coming.result(), bool):
+            coming = thread.submit(next, chunks, False)
+            yield chunk
 
 
 def _encode(separator: str, batch: Batch) -> tuple[bytes, bytes]:

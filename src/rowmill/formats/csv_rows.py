@@ -5,7 +5,6 @@ whole, plain rows; the few others are parsed here, then rejected or written agai
 Polars read the block.
 """
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -17,12 +16,10 @@ from rowmill.core.batch import Batch, Origin, rows_without
 from rowmill.core.reject import Fault, Layout
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.csv_dialect import LINE, Dialect
+from rowmill.formats.csv_lines import PlainLines
 from rowmill.formats.header import Columns, Row
 from rowmill.formats.jsonl import encoding_fault, too_long
 
-_WIDEST_REGEX = 100
-_BARE_CR = re.compile(rb"\r(?!\n)")
-_NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _STRAY = Fault("has a stray quote")
 _ESCAPED = Fault("has a stray quote: if the file escapes quotes with a backslash, pass --escape '\\'")
 _MERGED = "looks like rows merged by two stray quotes: if it is one record, pass --multiline"
@@ -89,15 +86,14 @@ class RowReader:
         self._schema = {f"c{number}": pl.String for number in range(shape.usual)}
         # Polars takes a buffer that begins with "x^" for zlib, so a header line goes before every block.
         self._lead = dialect.separator.join(self._schema).encode() + b"\n"
-        self._is_plain = self._plain_rows()
+        self._plain = PlainLines(dialect, shape.columns, shape.usual, layout.header, options.max_record_bytes)
 
     def read(self, data: bytes, first_line: int, final: bool) -> tuple[Batch, int]:
         """The records in whole lines, and the bytes that they take: a quoted cell may go on in later data."""
-        shadow, lines, odd = self._split(data)
-        sizes = lines.str.len_bytes()
+        shadow, sizes, odd = self._plain.split(data)
         ends = sizes.cum_sum()
         texts = Texts(shadow, ends)
-        origin = Origin(self._name, self._layout, texts, len(lines), first_line)
+        origin = Origin(self._name, self._layout, texts, len(sizes), first_line)
         starts = (ends.gather(odd) - sizes.gather(odd)).to_list()
         pieces: list[bytes | memoryview] = [self._lead]
         view, gone, rejects, position, used = memoryview(shadow), list[int](), [], 0, len(data)
@@ -125,40 +121,8 @@ class RowReader:
         batch = Batch(origin, rows_without(origin.span, gone), frame=self._frame(b"".join(pieces)))
         assert batch.frame is not None and batch.frame.height == len(batch), "Polars read other rows"
         batch.rejects, batch.read = rejects, batch.read + len(rejects)
+        self.columns.note_on(batch)
         return batch, used
-
-    def _split(self, data: bytes) -> tuple[bytes, pl.Series, pl.Series]:
-        """A copy of the same length that Polars can read, its lines, and the indexes of the odd ones."""
-        try:
-            text = pl.Series([data], dtype=pl.Binary).cast(pl.String)
-        except pl.exceptions.PolarsError:
-            return self._split(_NOT_UTF8.sub("\0", data.decode(errors="surrogateescape")).encode())
-        lines = text.str.split("\n", inclusive=True).explode(empty_as_null=False)
-        # A byte-order mark in the middle is the start of another file, joined to this one.
-        plain = (
-            self._is_plain & ~pl.col("line").str.starts_with("\ufeff") if b"\xef" in data else self._is_plain
-        )
-        odd = lines.to_frame("line").select(plain.not_().arg_true()).to_series()
-        if b"\r" in data and lines.gather(odd).str.contains("\r[^\n]|\r$").any():
-            return self._split(_BARE_CR.sub(b"\n", data))
-        return data, lines, odd
-
-    def _plain_rows(self) -> pl.Expr:
-        dialect, shape, line = self._dialect, self._shape, pl.col("line")
-        sep, pad = (_in_regex(each) for each in (dialect.separator, dialect.padding))
-        special = _in_regex(f'"\r\n\0{dialect.quote}{dialect.escape}')
-        bare = f"(?:[^{special}{sep}{pad}](?:[^{special}{sep}]*[^{special}{sep}{pad}])?)?"
-        cell = f'(?:{bare}|"(?:[^{special}]|"")*")' if dialect.quote == '"' else bare
-        tail = f"{sep * (shape.usual - shape.columns)}(?:\r?\n)?$"
-        if shape.columns <= _WIDEST_REGEX:
-            plain = line.str.contains(f"^{cell}(?:{sep}{cell}){{{shape.columns - 1}}}{tail}")
-        else:
-            count = line.str.replace_all('"[^"]*"', "").str.count_matches(dialect.separator, literal=True)
-            plain = line.str.contains(f"^{cell}(?:{sep}{cell})*{tail}") & (count == shape.usual - 1)
-        short = pl.when(line.str.len_bytes() <= 3 * shape.usual + 2).then(line)
-        plain &= ~short.str.contains(rf"^[\s\x1a{sep}{special}]*$").fill_null(False)
-        plain &= line.str.len_bytes() <= self._options.max_record_bytes
-        return plain & ~line.str.starts_with(self._layout.header) if self._layout.header else plain
 
     def _judge(self, raw: bytes, cells: list[bytes] | None) -> bytes | Fault | None:
         """An odd record written plainly, or its fault; None if it is blank."""
@@ -172,7 +136,9 @@ class RowReader:
         ):
             return None
         shape, fits = self._shape, self._fits(cells)
-        if len(lines := raw.splitlines()) > 1:
+        lines = raw.splitlines()
+        # Usually a cell of several lines leaves too few separators on the last for it to be a row.
+        if len(lines) > 1 and not (fits and self._is_part_of_a_row(lines[-1])):
             filled = [line for line in lines if not self._dialect.is_blank(line)]
             whole = [shape.named <= self._dialect.cells_in_line(line) <= shape.usual for line in filled]
             if not fits and 2 * sum(whole[1:]) >= len(whole) - 1 and any(whole):
@@ -201,6 +167,9 @@ class RowReader:
         cells = cells[: shape.usual] + [b""] * (shape.usual - len(cells))
         return self._separator.join([b'"%s"' % cell.replace(b'"', b'""') for cell in cells]) + b"\n"
 
+    def _is_part_of_a_row(self, line: bytes) -> bool:
+        return line.count(self._separator) + 1 < self._shape.named and not self._dialect.is_blank(line)
+
     def _fits(self, cells: list[bytes]) -> bool:
         shape = self._shape
         if len(cells) >= shape.usual:
@@ -215,7 +184,3 @@ class RowReader:
         columns = frame.get_columns()
         filled = [index for index in self.columns.unused if (columns[index] != "").any()]
         return frames.frame_of({self.columns.names[n]: columns[n] for n in self.columns.in_use(filled)})
-
-
-def _in_regex(characters: str) -> str:
-    return "".join(f"\\x{ord(each):02x}" for each in characters)

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from msgspec import Struct
 
+from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError
 from rowmill.core.names import match_names
 from rowmill.core.protocols import Context
@@ -180,7 +181,6 @@ class Columns:
         named = [index for index, cell in enumerate(cells) if cell] or [0]
         self.unused = {index for index in range(width) if not named[0] <= index <= named[-1]}
         self.names: list[str] = []
-        self._context = context
         self._made_up: dict[int, str] = {}
         taken, seen = set(cells), Counter[str]()
         for index, cell in enumerate(cells):
@@ -197,9 +197,11 @@ class Columns:
     def in_use(self, filled: Sequence[int]) -> list[int]:
         """The indexes of the columns, given those of `unused` that have now had a value."""
         self.unused -= set(filled)
-        made_up = [name for index, name in self._made_up.items() if index not in self.unused]
-        self._context.note("named for an empty or repeated header", made_up)
         return [index for index in range(len(self.names)) if index not in self.unused]
+
+    def note_on(self, batch: Batch) -> None:
+        made_up = [name for index, name in self._made_up.items() if index not in self.unused]
+        batch.note("named for an empty or repeated header", made_up)
 
 
 def totals_fault(last: list[str]) -> Fault | None:

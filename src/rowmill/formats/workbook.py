@@ -84,6 +84,7 @@ class WorkbookReader(Reader):
             lines = enumerate(map(batch.origin.line, batch.rows))
             batch.reject({index: fault for index, line in lines if (fault := last.get(line))})
             if start == 0:
+                columns.note_on(batch)
                 batch.read, batch.dropped = batch.read + len(footer), len(footer)
             yield Decoded(batch, start)
 

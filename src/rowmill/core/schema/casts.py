@@ -183,7 +183,8 @@ def _read_usual(field: Field, texts: pl.Series, native: bool | pl.Series) -> pl.
         true, false = set(field.true_values or TRUE_VALUES), set(field.false_values or FALSE_VALUES)
         is_true = CELL.is_in(list(true - false))
         if not (field.true_values or field.false_values):  # comparing is quicker than looking up
-            lower = _on(texts, pl.when((CELL == "true") | (CELL == "false")).then(CELL == "true"))
+            lower = texts == "true"
+            lower = lower.zip_with(lower | (texts == "false"), lower.clear(len(lower)))
             if _nearly_all_read(lower, texts):
                 return lower
         return _on(texts, pl.when(is_true | CELL.is_in(list(false - true))).then(is_true))
@@ -209,12 +210,12 @@ def _usual_numbers(field: Field, texts: pl.Series, native: bool | pl.Series) -> 
         whole = numbers.DECIMAL_DIGITS - field.scale
         fits = CELL.str.contains(rf"^-?[0-9]{{1,{whole}}}(?:\.[0-9]{{0,{field.scale}}})?$")
         return _on(texts, pl.when(fits).then(CELL).cast(dtype_of(field), strict=False))
-    column, size = texts.cast(pl.Float64, strict=False), pl.lit(texts).str.len_bytes()
+    column, sizes = texts.cast(pl.Float64, strict=False), texts.str.len_bytes()
     # Polars reads 1e999 as infinity, 1e-999 as 0, and rounds long numbers.
-    in_range = CELL.abs().is_between(1e-300, 1e300) | ((CELL == 0) & (size < 6))
-    short = size <= numbers.FLOAT_DIGITS
-    exact = short | (pl.when(~short).then(CELL).cast(pl.String) == pl.lit(texts))
-    return _on(column, pl.when(in_range & exact).then(CELL))
+    in_range = CELL.abs().is_between(1e-300, 1e300) | ((CELL == 0) & pl.lit(sizes < 6))
+    if (long := sizes > numbers.FLOAT_DIGITS).any():
+        in_range &= pl.lit(~long) | (pl.when(long).then(CELL).cast(pl.String) == pl.lit(texts))
+    return _on(column, pl.when(in_range).then(CELL))
 
 
 def _usual_times(field: Field, texts: pl.Series) -> pl.Series:
