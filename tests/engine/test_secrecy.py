@@ -7,6 +7,7 @@ import tempfile
 import traceback
 from base64 import b64encode
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ from rowmill.core.protocols import Step
 from rowmill.core.reject import Fault, Layout, Reject
 from rowmill.engine.reject_file import RejectFile
 from rowmill.engine.secrecy import Secrecy
+from tests.descriptors.support import lay_out, simple
 from tests.support import running
 from tests.support.running import read_jsonl, write
 
@@ -248,3 +250,19 @@ def test_unique_keys_are_kept_as_digests(monkeypatch):
     report = rowmill.load(write("in.csv", CSV + "3,\n4,\n"), "out.csv", steps=steps, schema=schema)
     (database,) = databases
     assert (report.delivered, report.rejected) == (3, 1) and leaks(database.serialize()) == []
+
+
+@pytest.mark.parametrize("policy", ["check", "overwrite"])
+def test_a_descriptors_keys_and_waiting_rows_are_not_kept_in_clear(monkeypatch, policy):
+    connect, databases = sqlite3.connect, []
+    monkeypatch.setattr(
+        sqlite3, "connect", lambda *given, **how: databases.append(connect(*given, **how)) or databases[-1]
+    )
+    monkeypatch.setattr(
+        tempfile, "TemporaryFile", partial(tempfile.NamedTemporaryFile, dir=".", delete=False)
+    )
+    table = simple("id email", attributes=f'primary="email" dupePolicy="{policy}"')
+    source = rowmill.descriptor(lay_out(table, f"id,email\n1,{SECRET}\n1,{SECRET}\n"))
+    report = rowmill.load(source, "out.jsonl", steps=[rowmill.encrypt("email", key_file="k")])
+    assert (report.delivered, report.dropped) == (1, 1)
+    assert databases and leaks(*(each.serialize() for each in databases)) == ["s/data/in.csv"]

@@ -48,8 +48,8 @@ def chosen(rd: Descriptor, ids: Sequence[str]) -> list[Data]:
 class Import:
     """Making one compiles all that it needs, and finds the sources."""
 
-    def __init__(self, plan: Sequence[Data], note: Note) -> None:
-        self._plan, self.note = plan, note
+    def __init__(self, plan: Sequence[Data], note: Note, conceals: bool) -> None:
+        self._plan, self.note, self.conceals = plan, note, conceals
         self._definitions: dict[str, TableDef] = {}
         self.tables: dict[str, Table] = {}
         for data in plan:
@@ -125,7 +125,7 @@ class _DataImport:
         for name, target in self._targets.items():
             if self._sessions or name not in self._later or name in self._replaced:
                 yield from self._kept(self._repeats[name].release())
-                self._repeats[name] = Repeats(target.declared)
+                self._repeats[name] = Repeats(target.declared, self._whole.conceals)
 
     def _prepare(self, target: Target) -> bool:
         """True if the table is new."""
@@ -134,7 +134,7 @@ class _DataImport:
         exists = len(having) == len(self._sessions) if self._sessions else table.name in self._repeats
         keeps = self._data.updating
         if not (keeps and table.name in self._repeats):
-            self._repeats[table.name] = Repeats(table)
+            self._repeats[table.name] = Repeats(table, self._whole.conceals)
         if keeps and exists:
             return False
         if having and not keeps:

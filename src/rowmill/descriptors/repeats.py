@@ -8,7 +8,7 @@ import polars as pl
 
 from rowmill.core import frames
 from rowmill.core.batch import Batch
-from rowmill.core.spool import Spool
+from rowmill.core.spool import SealedSpool, Spool
 from rowmill.core.tables import Table
 from rowmill.steps.unique import UniqueKeys
 
@@ -16,11 +16,13 @@ from rowmill.steps.unique import UniqueKeys
 class Repeats:
     """Keys and waiting rows are kept in temporary files, so that memory does not grow."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, conceals: bool) -> None:
         self._policy, self._key = table.on_repeat, table.schema.primary_key
-        self._keys = UniqueKeys([self._key]) if self._key else None
-        self._rows = UniqueKeys([("row",)]) if self._key and self._policy == "check" else None
-        self._spool = Spool()
+        self._keys = UniqueKeys([self._key], hashed=conceals) if self._key else None
+        self._rows = (
+            UniqueKeys([("row",)], hashed=conceals) if self._key and self._policy == "check" else None
+        )
+        self._spool = SealedSpool() if conceals else Spool()
         self._waiting: list[int] = []
 
     def admit(self, batch: Batch) -> Iterator[Batch]:

@@ -41,7 +41,7 @@ class DescriptorSource(Source):
             rd, options.data.replace(",", " ").split() if isinstance(options.data, str) else options.data
         )
         rd.site.sessions = context.sessions
-        self._rd, self._import = rd, Import(plan, context.note)
+        self._rd, self._import = rd, Import(plan, context.note, context.conceals)
         self._jobs = jobs.of_loading(rd)
         self.tables = list(self._import.tables.values())
         tokens = [token for found in self._import.sources for token in found]
