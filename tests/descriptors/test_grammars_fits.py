@@ -1,6 +1,7 @@
 import gzip
 import io
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from astropy.io import fits
 from rowmill.core.errors import RowmillError
 from rowmill.descriptors.grammars.fits import FitsProdGrammar, FitsTableGrammar
 from tests.descriptors.reading import opened, read
+from tests.descriptors.support import imported
 
 
 def file_of(*hdus):
@@ -131,3 +133,45 @@ def test_missing_astropy_names_the_extra(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(sys, "meta_path", [Absent(), *sys.meta_path])
     with pytest.raises(RowmillError, match=r"install rowmill\[astro\]"):
         read(tmp_path, kind, TABLE)
+
+
+def mapped(expression, kind="double precision"):
+    data = table_of(
+        fits.Column("e", "E", array=[0.1]),
+        fits.Column("zero", "E", array=[0]),
+        fits.Column("v", "2E", array=[[0.1, 0.2]]),
+        fits.Column("b", "2B", array=[[200, 3]]),
+        fits.Column("i", "2I", array=[[30000, 3]]),
+    )
+    text = f"""<table id="t"><column name="a" type="{kind}"/></table>
+        <data id="import"><sources>in.fits</sources><fitsTableGrammar/>
+        <make table="t"><rowmaker><map key="a">{expression}</map></rowmaker></make></data>"""
+    return imported(text, {"in.fits": data})
+
+
+@pytest.mark.parametrize(
+    ("expression", "kind", "value"),
+    [
+        ("@e", "real", 0.10000000149011612),
+        ("-@e", "double precision", -0.10000000149011612),
+        ("@e / @e", "integer", 1),
+        ("[@e, @zero]", "real[]", [0.10000000149011612, 0]),
+        ("@v * 2", "real[]", [0.20000000298023224, 0.4000000059604645]),
+        ("@v[0] * 3", "real", 0.30000000447034836),
+        ("@v.mean() * 3", "real", 0.45000001788139343),
+        ("@b[0] * 100", "integer", 20000),
+        ("@b[0] - 201", "integer", -1),
+        ("max(@i) * 2", "integer", 60000),
+    ],
+)
+def test_narrow_numbers_compute_and_are_stored_as_in_dachs(expression, kind, value):
+    assert mapped(expression, kind).rows == {"t": [{"a": value}]}
+
+
+def test_division_by_zero_is_an_infinity_and_its_warning_is_in_the_summary(recwarn):
+    before = warnings.showwarning
+    result = mapped("1 / @zero")
+    assert result.rows == {"t": [{"a": "Infinity"}]}
+    assert "warning: divide by zero" in result.notes
+    assert not recwarn
+    assert warnings.showwarning is before

@@ -45,8 +45,8 @@ def _refuse(reason: str, value: Any) -> NoReturn:
 
 
 def _native(value: Any) -> Any:
-    """Without NumPy's types. A masked value is None."""
-    if not type(value).__module__.startswith(("numpy", "astropy")) or not hasattr(value, "tolist"):
+    """Without NumPy's types, or those derived from them. A masked value is None."""
+    if not (hasattr(value, "tolist") and hasattr(value, "dtype")):
         return value
     if str(value.dtype).startswith("datetime64"):
         return value.astype("datetime64[us]").tolist()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -69,12 +70,14 @@ class DescriptorSource(Source):
 
     @contextmanager
     def _watched(self) -> Iterator[None]:
-        """The warnings of the descriptor's code go in the summary."""
+        """The warnings of the descriptor's code go in the summary: those it logs, and NumPy's too."""
         log, handler = logging.getLogger("rowmill.descriptors"), logging.Handler(logging.WARNING)
         handler.emit = lambda record: self._note("warning", [record.getMessage()])  # type: ignore[method-assign]
         log.addHandler(handler)
         try:
-            yield
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)
+                yield
         except SystemExit as error:  # whatever its status, the import has not been finished
             raise failure(error, self._rd.node.place, "its code") from error
         finally:

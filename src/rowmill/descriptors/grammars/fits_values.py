@@ -39,11 +39,30 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "abs"):
     setattr(Single, f"__{_name}__", _widening(getattr(operator, _name)))
 
 
+class Vector(numpy.ndarray):
+    """A cell of several numbers. One that is taken from it computes as a cell of its own would."""
+
+    def __getitem__(self, index: Any) -> Any:
+        item = super().__getitem__(index)
+        if type(item) is numpy.float32:
+            return Single(item)
+        return numpy.int64(item) if isinstance(item, numpy.integer) and item.itemsize < 8 else item
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """Otherwise a sum would be a vector of no dimensions, not a number."""
+        vector = array.view(Vector)
+        return vector if vector.ndim else vector[()]
+
+
+def _cell(array: Any) -> Any:
+    return array.copy().view(Vector) if array.dtype.kind in "iuf" else array.copy()
+
+
 def values_of(column: Any, nan_is_null: bool) -> tuple[list[Any], list[Any]]:
     """As plain Python, for a reject file; and as users' code gets them."""
     kind, plain = column.dtype.kind, column.tolist()
     if column.ndim > 1 or kind == "O":
-        arrays = [each.copy() if isinstance(each, numpy.ndarray) else each for each in column]
+        arrays = [_cell(each) if isinstance(each, numpy.ndarray) else each for each in column]
         return [numpy.asarray(each).tolist() for each in arrays], arrays
     if kind in "SU":  # astropy leaves a column as bytes if any of it is not ASCII
         texts = [each.decode(errors="surrogateescape") for each in plain] if kind == "S" else plain
