@@ -221,9 +221,30 @@ def test_null_literals_of_defaults_and_params():
 def test_code_asks_a_tables_columns_and_params_by_name():
     code = """
         columns, params = targetTable.tableDef.columns, targetTable.tableDef.params
-        @a = f"{columns.getColumnByName('B').unit} {columns.getColumnByUCD('pos').name} "
+        @a = f"{columns.getColumnByName('b').unit} {columns.getColumnByUCD('pos').name} "
         @a += f"{'b' in columns} {'p' in columns} {params.getColumnByName('p').value}"
     """
     table = '<column name="b" unit="m" ucd="pos"/><param name="p" type="text">v</param>'
     result = imported(simple("a", f"<apply><code>{code}</code></apply>", table=table), "a,b\nx,1\n")
     assert result.rows == {"t": [{"a": "m b True False v", "b": 1.0}]}
+
+
+@pytest.mark.parametrize(
+    ("call", "answer"),
+    [
+        ("getByName('b')", "pos"),
+        ("getColumnByName('B')", "NotFoundError"),
+        ("params.getColumnByName('B')", "NotFoundError"),
+        ("columns.getColumnByUCD('time')", "StructureError"),
+    ],
+)
+def test_a_search_for_a_column_ends_as_in_dachs(call, answer):
+    code = f"""
+        try:
+            @a = targetTable.tableDef.{call}.ucd
+        except base.Error as error:
+            @a = type(error).__name__
+    """
+    table = '<column name="b" ucd="pos"/><param name="b" ucd="time">1</param>'
+    result = imported(simple("a", apply(code), table=table), "a,b\nx,1\n")
+    assert result.rows["t"][0]["a"] == answer

@@ -14,7 +14,7 @@ from rowmill.descriptors import scopes, vocabulary
 from rowmill.descriptors.column_types import ColumnType
 from rowmill.descriptors.document import NULL, DescriptorError, Node
 from rowmill.descriptors.element import Element
-from rowmill.descriptors.library.signals import NotFoundError
+from rowmill.descriptors.library.signals import NotFoundError, StructureError
 from rowmill.descriptors.macros import Macros
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ class Columns(list[Column]):
         return wanted in self._named if isinstance(wanted, str) else super().__contains__(wanted)
 
     def getColumnByName(self, name: str) -> Column:
-        if found := self._named.get(name) or {each.name.lower(): each for each in self}.get(name.lower()):
+        if found := self._named.get(name):
             return found
         raise NotFoundError(name, self._what, self._table)
 
@@ -92,7 +92,7 @@ class Columns(list[Column]):
 
     def getColumnByUCD(self, ucd: str) -> Column:
         if len(found := self.getColumnsByUCD(ucd)) != 1:
-            raise ValueError(f"{len(found)} {self._what}s of {self._table} have the UCD {ucd}")
+            raise StructureError(f"{len(found)} {self._what}s of {self._table} have the UCD {ucd}")
         return found[0]
 
 
@@ -201,7 +201,7 @@ class TableDef(Element):
         return self.params.getColumnByName(name)
 
     def getByName(self, name: str) -> Column:
-        every = Columns(self.named_columns | self.named_params, "column or param", self.id)
+        every = Columns(self.named_params | self.named_columns, "column or param", self.id)
         return every.getColumnByName(name)
 
     def getColumnsByUCD(self, ucd: str) -> list[Column]:

@@ -136,7 +136,6 @@ def toMJD(literal: Any) -> Any:
     return _double(literal) - JD_MJD if literal is not None and literal > 1e6 else literal
 
 
-# TT is ahead of TAI, but DaCHS 2.7 has these two the other way round, and descriptors' rows depend on it.
 def TAItoTT(tai: datetime) -> datetime:
     """DaCHS 2.7 has this and its inverse the wrong way round."""
     return tai + _TT_LESS_TAI
