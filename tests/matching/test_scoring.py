@@ -280,3 +280,9 @@ def test_comparing_in_pieces_changes_no_answer(monkeypatch):
     whole = matched(contacts, people)
     monkeypatch.setattr("rowmill.matching.evidence.MOST_PAIRS", 5)
     assert matched(contacts, people) == whole
+
+
+def test_weights_are_learnt_from_a_list_in_which_no_one_has_a_candidate():
+    people = [{"id": f"p{number}", "member": f"m{number}"} for number in range(20)]
+    found = matched([{"member": f"stranger{number}"} for number in range(60)], people)
+    assert [each.status for each in found] == ["none"] * 60

@@ -44,7 +44,7 @@ def _next(evidence: Evidence, found: Verdict, weights: Weights, expected: float)
         better.stayed = min((at_home.sum() + TRUST * DEFAULTS.stayed) / (compared.sum() + TRUST), 0.98)
     for name in outcomes.keys() - {WHOLE_ADDRESS, AREA}:
         outcome, weight = outcomes[name], at_home if name in ADDRESS else found.same
-        counts = np.bincount(outcome.level, weight, len(Level))
+        counts = np.bincount(outcome.level, weight, len(Level)).astype(float)  # with no pairs, it is int
         if name.startswith(PLAIN):
             rates = weights.rates_of(name)
             copied = rates[Level.SAME] / (rates[Level.SAME] + rates[Level.DIFFERENT] * outcome.chance)
