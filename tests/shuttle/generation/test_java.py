@@ -64,3 +64,18 @@ def test_renamed_members_and_subclasses_change_nothing_and_errors_are_thrown(tmp
         f"u\t{EDGES.log_version}\t\t\t\t\t\t\t{{}}",
         "extra holds a value that JSON has no type for.",
     ]
+
+
+def test_a_long_of_any_number_class_keeps_its_digits(tmp_path):
+    generate_shuttle(EDGES, "java", tmp_path)
+    printed = java.execute(
+        tmp_path,
+        """
+        Object[] numbers = {
+            new java.math.BigDecimal("1234567890123456789"), new java.math.BigDecimal("2.50"),
+            new java.util.concurrent.atomic.AtomicLong(-9007199254740993L)};
+        print(new EdgesSentinelShuttle().extra(Collections.singletonMap("n", numbers)).bodyToString());
+        """,
+        android=False,
+    )
+    assert printed == b'{"extra":{"n":[1234567890123456789,2.5,-9007199254740993]}}\n'

@@ -95,3 +95,19 @@ def test_values_that_the_compiler_cannot_check_are_checked_when_set(tmp_path):
         "counts holds a value of the wrong type.",
         "labels has a key that is not a string.",
     ]
+
+
+def test_a_long_that_is_a_decimal_number_keeps_its_digits(tmp_path):
+    generate_shuttle(EDGES, "objc", tmp_path)
+    longs = [0, 42, -7, 1234567890123456789, -(2**53) - 1, 2**63 - 1, -(2**63)]
+    cases = [("product_id:n", number, f'{{"product_id":{number}}}') for number in longs]
+    cases += [
+        ('extra:[NSDictionary dictionaryWithObject:n forKey:@"a"]', number, f'{{"extra":{{"a":{number}}}}}')
+        for number in [*longs, 2.5]
+    ]
+    calls = (
+        f'{{ NSNumber *n = [NSDecimalNumber decimalNumberWithString:@"{number}"];'
+        f"print([[[EdgesSentinelShuttle shuttle] {call}] bodyToString]); }}"
+        for call, number, _ in cases
+    )
+    assert objc.execute(tmp_path, "\n".join(calls)).decode().splitlines() == [body for _, _, body in cases]
