@@ -362,3 +362,63 @@ def test_the_first_loads_of_two_tables_may_overlap(pg):
 
 def test_the_first_run_may_load_two_tables(pg):
     assert load(numbered(3), [pg.url, f"{pg.base}?table=other"], timeout=3).delivered == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("in.csv", "id,low\n1,50\n2,500\n3,0\n"),
+        ("in.jsonl", '\n{"id":1,"low":50}\n{"id":2,"low":500}\n{"id":3,"low":0}\n{"id":2,"name":"b"}'),
+    ],
+)
+def test_an_upsert_is_checked_with_the_stored_values_of_the_columns_that_it_lacks(db, name, changes):
+    columns = "id integer PRIMARY KEY, name text NOT NULL, low integer, high integer DEFAULT 10"
+    db.sql(f"CREATE TABLE t ({columns}, CHECK (low <= high))")
+    load("id,name,low,high\n1,a,1,100\n2,b,2,100\n", db.url)
+    report = rowmill.load(write(name, changes), f"{db.url}&mode=upsert")
+    assert rows(db) == [(1, "a", 50, 100), (2, "b", 2, 100)]
+    reasons = {each["line"]: each["reason"].lower() for each in read_jsonl(report.reject_file)}
+    assert list(reasons) == [3, 4] and "check" in reasons[3] and "not null" in reasons[4]
+    assert load("id,name,low\n3,c,5\n4,d,11\n", f"{db.url}&mode=upsert").rejected == 1
+    assert rows(db)[2:] == [(3, "c", 5, 10)]
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        {"in.jsonl": '{"name":"keyless"}\n{"id":1,"name":"a"}'},
+        {"in.csv": "id,name\n,keyless\n1,a\n"},
+        {"first.csv": "name\nkeyless\n", "second.csv": "id,name\n1,a\n"},
+    ],
+)
+def test_an_upsert_rejects_a_record_without_its_key(db, inputs):
+    db.sql("CREATE TABLE t (id integer PRIMARY KEY, name text)")
+    report = rowmill.load([write(*each) for each in inputs.items()], f"{db.url}&mode=upsert")
+    assert (rows(db), report.delivered) == ([(1, "a")], 1)
+    (reject,) = read_jsonl(report.reject_file)
+    assert reject["field"] == "id" and "keyless" in reject["raw"]
+
+
+@pytest.mark.parametrize(
+    "step", [rowmill.rename({"old_name": "label"}), rowmill.select("id", "OldName")], ids=["rename", "select"]
+)
+def test_a_column_that_the_header_lacks_is_left_as_it_is_under_a_new_name(db, step):
+    db.sql("CREATE TABLE t (id integer PRIMARY KEY, label text, old_name text)")
+    db.sql("INSERT INTO t VALUES (1, 'kept', 'kept')")
+    check = rowmill.validate(schema(id="integer", old_name="string"), allow_missing=True)
+    assert load("id\n1\n", f"{db.url}&mode=upsert", steps=[check, step]).delivered == 1
+    assert rows(db) == [(1, "kept", "kept")]
+
+
+def test_upserted_records_with_different_fields_find_the_parents_that_came_before_them(db):
+    db.sql("CREATE TABLE t (id integer PRIMARY KEY, parent integer REFERENCES t (id), name text)")
+    records = [{"id": n, "parent": n - 1 or None} | ({"name": "odd"} if n % 2 else {}) for n in range(1, 7)]
+    report = rowmill.load([*records, {"id": 7, "parent": 99}], f"{db.url}&mode=upsert")
+    assert [row[0] for row in rows(db)] == [1, 2, 3, 4, 5, 6]
+    assert [(each.line, each.count) for each in report.reasons] == [(7, 1)]
+
+
+def test_two_fields_for_one_column_are_both_named(db):
+    db.sql("CREATE TABLE t (id integer, name text)")
+    with pytest.raises(rowmill.RowmillError, match=r"id and ID are both its column id\. Spell"):
+        rowmill.load([{"id": 1}, {"ID": 2}], db.url)

@@ -51,6 +51,16 @@ _COLUMNS = """
     LEFT JOIN pg_index ON indrelid = attrelid AND indisprimary
     WHERE attrelid = to_regclass(?) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
+# The columns that a constraint could refuse if an insert left them out, and what such an insert gives them.
+_CONSTRAINED = """
+    SELECT attname, concat('(', coalesce(pg_get_expr(adbin, adrelid), typdefault, 'NULL'), ')::',
+                           format_type(atttypid, atttypmod))
+    FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
+    LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
+    WHERE attrelid = to_regclass(?) AND attnum > 0 AND attgenerated = '' AND attidentity = ''
+    AND (attnotnull AND adbin IS NULL OR EXISTS (
+        SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'c' AND attnum = ANY (conkey)))
+"""
 _CASCADES = """
     SELECT DISTINCT conrelid::regclass::text FROM pg_constraint
     WHERE confrelid = to_regclass(?) AND conrelid <> confrelid AND confdeltype NOT IN ('a', 'r')
@@ -129,15 +139,27 @@ class Postgres(PostgresConnection, Database):
         target, names = self.qualified(self.table), listed(frame.columns)
         if upsert_key and not self._staged:
             self.execute(f"CREATE TEMP TABLE {STAGE} ON COMMIT DROP AS SELECT * FROM {target} LIMIT 0")
+            self._constrained: dict[str, str] = dict(self.execute(_CONSTRAINED, (target,)))
             self._staged = True
         copy = f"COPY {STAGE if upsert_key else target} ({names}) FROM STDIN (FORMAT csv)"
-        merge = (
-            upsert_key
-            and f"INSERT INTO {target} ({names}) OVERRIDING SYSTEM VALUE SELECT {names} FROM {STAGE}"
-        )
-        merge = merge and merge + on_conflict(frame.columns, upsert_key)
+        merge = Merge(STAGE, self._upsert(frame.columns, upsert_key)) if upsert_key else None
         faults = self._rounded(frame)
-        return faults | self.copy_rows(frame, copy, Merge(STAGE, merge) if merge else None, faults)
+        return faults | self.copy_rows(frame, copy, merge, faults)
+
+    def _upsert(self, names: list[str], key: list[str]) -> str:
+        """PostgreSQL checks the row to insert before it finds the key, so that row borrows stored values."""
+        target = self.qualified(self.table)
+        borrowed = {
+            name: f"CASE WHEN stored.{quote(key[0])} IS NULL THEN {default} ELSE stored.{quote(name)} END"
+            for name, default in self._constrained.items()
+            if name not in names
+        }
+        values = ", ".join([*(f"given.{quote(name)}" for name in names), *borrowed.values()])
+        join = f" LEFT JOIN {target} AS stored USING ({listed(key)})" if borrowed else ""
+        return (
+            f"INSERT INTO {target} ({listed([*names, *borrowed])}) OVERRIDING SYSTEM VALUE "
+            f"SELECT {values} FROM {STAGE} AS given{join}{on_conflict(names, key)}"
+        )
 
     def _rounded(self, frame: pl.DataFrame) -> dict[int, Fault]:
         """The values that their columns would round."""

@@ -88,11 +88,12 @@ class SqlSink(Sink[TableRows]):
             with interruptible():
                 self._names = self._begin_table(frame, given.schema)
         # A column that the input lacks keeps its default, or on an upsert its value.
+        absent = {name for name in given.absent if self._names.get(name) not in self._key}
         frame = frames.frame_of(
             {
                 name: each
                 for name, each in frames.columns_of(frame).items()
-                if name not in given.absent or each.count()
+                if name not in absent or each.count()
             }
         )
         fitted, faults = self._fit(frame, self._names)
@@ -139,6 +140,11 @@ class SqlSink(Sink[TableRows]):
         self._database.close()
         return self._owed or Receipt()
 
+    @property
+    def _key(self) -> list[str]:
+        """The columns by which an upsert finds a row."""
+        return self._table.key if self._table and self._options.mode == "upsert" else []
+
     def _settle(self) -> Receipt:
         receipt = self._owed or Receipt()
         if self._storing:
@@ -166,19 +172,22 @@ class SqlSink(Sink[TableRows]):
         self, frame: pl.DataFrame, unfit: Collection[int], lacking: list[frozenset[str]]
     ) -> dict[int, Fault]:
         """A statement cannot upsert a key twice: its last record goes and, if refused, the one before."""
-        assert self._table is not None
-        key = self._table.key if self._options.mode == "upsert" else []
+        key = self._key
         if not key and not unfit:
             return self._database.insert(frame, key) if frame.height else {}
         columns = frames.columns_of(frame)
         parts = [frames.as_text(frames.comparable(columns[name])).to_list() for name in key]
         groups: dict[object, list[int]] = {}
-        for index, *value in zip(range(frame.height), *parts, strict=True):
-            if index not in unfit:
-                groups.setdefault(tuple(value) if key and None not in value else index, []).append(index)
-        if key and lacking:
-            return self._upsert_in_turn(frame, groups.values(), lacking)
         faults: dict[int, Fault] = {}
+        for index, *value in zip(range(frame.height), *parts, strict=True):
+            if index in unfit:
+                continue
+            if None in value:  # SQLite would make a key up, which a later record could then overwrite
+                faults[index] = Fault("is empty, and an upsert needs the primary key", key[value.index(None)])
+            else:
+                groups.setdefault(tuple(value) if key else index, []).append(index)
+        if key and lacking:
+            return faults | self._upsert_in_turn(frame, groups.values(), lacking)
         waiting = list(groups.values())
         while waiting:
             going = [group.pop() for group in waiting]
@@ -191,20 +200,30 @@ class SqlSink(Sink[TableRows]):
         self, frame: pl.DataFrame, by_key: Iterable[list[int]], lacking: list[frozenset[str]]
     ) -> dict[int, Fault]:
         """A field that a record lacks keeps its value, so each record of a key counts, not only the last."""
-        assert self._table is not None and self._names is not None
-        statements: dict[tuple[int, frozenset[str]], list[int]] = {}
+        turns: dict[int, dict[frozenset[str], list[int]]] = {}
         for indexes in by_key:
             for turn, index in enumerate(indexes):
-                statements.setdefault((turn, lacking[index]), []).append(index)
-        key, faults = self._table.key, dict[int, Fault]()
-        for (_, lacked), going in sorted(statements.items(), key=lambda each: each[0][0]):
-            left_out = {self._names[name] for name in lacked}.difference(key)
-            given = {
-                name: each for name, each in frames.columns_of(frame[going]).items() if name not in left_out
-            }
-            refused = self._database.insert(frames.frame_of(given), key)
-            faults |= {going[place]: fault for place, fault in refused.items()}
+                turns.setdefault(turn, {}).setdefault(lacking[index], []).append(index)
+        faults: dict[int, Fault] = {}
+        for statements in turns.values():
+            refused: dict[int, Fault] = {}
+            for lacked, going in statements.items():
+                refused |= self._upsert_without(lacked, frame, going)
+            if len(statements) > 1:  # a record may have overtaken the one that its foreign key names
+                again, refused = sorted(refused), {}
+                for index in again:
+                    refused |= self._upsert_without(lacking[index], frame, [index])
+            faults |= refused
         return faults
+
+    def _upsert_without(
+        self, lacked: frozenset[str], frame: pl.DataFrame, going: list[int]
+    ) -> dict[int, Fault]:
+        assert self._names is not None
+        left_out = {self._names[name] for name in lacked}
+        given = {name: each for name, each in frames.columns_of(frame[going]).items() if name not in left_out}
+        refused = self._database.insert(frames.frame_of(given), self._key)
+        return {going[place]: fault for place, fault in refused.items()}
 
     def _count(self) -> int:
         return int(self._database.execute(f"SELECT count(*) FROM {self._target}")[0][0])
@@ -228,11 +247,17 @@ class SqlSink(Sink[TableRows]):
         names = match_names(frame.columns, self._table.columns)
         for name in frame.columns:
             if name not in names:
+                if column := match_names([name], names.values()).get(name):
+                    other = next(field for field in names if names[field] == column)
+                    raise RowmillError(
+                        f"{self.name}: the fields {other} and {name} are both its column {column}. "
+                        "Spell them alike, or pass a --schema, which merges them"
+                    )
                 hint = suggestion(name, set(self._table.columns) - set(names.values()))
                 raise RowmillError(
                     f"{self.name} has no column {name}: {hint.rstrip('?')}. Add it, or leave the field out"
                 )
-        if self._options.mode == "upsert" and (lacking := set(self._table.key) - set(names.values())):
+        if lacking := set(self._key) - set(names.values()):
             raise RowmillError(
                 f"{self.name}: the records lack {', '.join(sorted(lacking))} of the primary key"
             )

@@ -15,6 +15,9 @@ from rowmill.core.protocols import Context
 from rowmill.core.reject import Fault
 from rowmill.core.retry import Patience, Transient
 
+_BEFORE_THE_KEY = (sqlite3.SQLITE_CONSTRAINT_NOTNULL, sqlite3.SQLITE_CONSTRAINT_CHECK)
+"""SQLite tests these on the row to insert, before it finds that an upsert will keep a stored row's values."""
+
 
 def path_of(location: Location) -> str:
     path = location.path[1:]
@@ -73,10 +76,18 @@ class SqliteConnection(Connection):
         statement = f"INSERT OR ABORT INTO {quote(table)} ({listed(names)}) "
         statement += f"VALUES ({', '.join('?' * len(names))}){on_conflict(names, upsert_key)}"
         rest, cursor = iter(indexes), self.driver.cursor()
+        update = upsert_key and _update(table, names, upsert_key)
         with self.explained():
             while left := length_hint(rest):
                 try:
-                    cursor.executemany(statement, map(rows.__getitem__, rest))
+                    try:
+                        cursor.executemany(statement, map(rows.__getitem__, rest))
+                    except sqlite3.IntegrityError as error:
+                        row = rows[indexes[-1 - length_hint(rest)]]
+                        is_early = error.sqlite_errorcode in _BEFORE_THE_KEY
+                        if not (update and is_early and cursor.execute(update, row).rowcount):
+                            raise
+                        continue
                 except (sqlite3.IntegrityError, sqlite3.DataError, OverflowError) as error:
                     if not cursor.connection.in_transaction:  # a trigger has rolled everything back
                         raise
@@ -111,3 +122,11 @@ class SqliteConnection(Connection):
                 raise Transient("another program has the database locked") from error
             advice = ". Name another file" * (getattr(error, "sqlite_errorname", "") == "SQLITE_NOTADB")
             raise RowmillError(f"{self.name}: {error}{advice}") from error
+
+
+def _update(table: str, names: list[str], key: list[str]) -> str:
+    """It takes the same parameters as the insert."""
+    pairs = {name: f"{quote(name)} = ?{number}" for number, name in enumerate(names, 1)}
+    changes = [pair for name, pair in pairs.items() if name not in key] or [pairs[key[0]]]
+    found = " AND ".join(pairs[name] for name in key)
+    return f"UPDATE OR ABORT {quote(table)} SET {', '.join(changes)} WHERE {found}"
