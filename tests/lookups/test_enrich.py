@@ -179,3 +179,11 @@ def test_a_key_may_be_inside_an_object():
     assert "no record has a field a.c" in refusal(
         content, "in.jsonl", steps=[rowmill.enrich("hosts", on="a.c")]
     )
+
+
+@pytest.mark.parametrize("content", ["", "not a log\n"])
+def test_a_key_inside_the_body_is_not_missed_where_there_are_no_logs(content):
+    shop = Path(__file__).parents[2] / "examples/story/shop.yaml"
+    steps = [rowmill.log_step(shop), rowmill.enrich("hosts", on="body.customer_no")]
+    report = rowmill.check(write("app.log", content), steps=steps, max_rejects=1)
+    assert (report.exit_code, report.rejected) == (0, content.count("\n"))

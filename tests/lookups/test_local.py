@@ -109,6 +109,13 @@ def test_a_bad_load_leaves_the_table_as_it_was(hosts, content, settings, message
     assert table() == ROWS
 
 
+def test_a_refused_load_reports_no_new_version(hosts):
+    with pytest.raises(rowmill.RowmillError, match="--allow-shrink") as failure:
+        load("id,name,port\na,web,80\n")
+    assert failure.value.report.findings == []
+    assert load(HOSTS + "d,dns,53\n").findings == ["version 2: 1 added, 0 changed, 0 deleted; 4 rows"]
+
+
 def test_a_row_that_is_there_twice_is_taken_once():
     load(HOSTS + "a,web,80\n", key="id", types="str,str,int")
     assert table() == ROWS

@@ -158,7 +158,8 @@ class Enrich(FieldStep):
             if any(each is not None for each in found):
                 self._seen.add(on)
             if on in self._seen or on.partition(".")[0] in (batch.columns or ()):
-                self._others = batch.columns or self._others
+                if found:  # a header does not tell what its objects hold
+                    self._others = batch.columns or self._others
                 return on, pl.Series(list(map(text_of, found)), dtype=pl.String)
         (on,) = self.find(batch).values()
         if batch.frame is None:

@@ -62,10 +62,6 @@ class LocalSink(LookupSink):
         self.samples = store.samples
         if before is None and contents.action == "INC":
             self.context.note("did not exist before this inc load", [self.name])
-        counts = (
-            f"{load.added:,} added, {load.changed:,} changed, {load.deleted:,} deleted; {load.rows:,} rows"
-        )
-        self.context.tell(f"{'would be' if self._dry_run else f'version {load.version}'}: {counts}")
         if (
             before
             and contents.action == "FULL"
@@ -79,10 +75,15 @@ class LocalSink(LookupSink):
             )
 
     def commit(self) -> None:
-        assert self._store is not None
+        assert self._store is not None and self.load is not None
         with self._store as store:
             if not self._dry_run:
                 store.commit()
+        load = self.load
+        counts = (
+            f"{load.added:,} added, {load.changed:,} changed, {load.deleted:,} deleted; {load.rows:,} rows"
+        )
+        self.context.tell(f"{'would be' if self._dry_run else f'version {load.version}'}: {counts}")
 
     def abort(self) -> Receipt:
         if self._store:
