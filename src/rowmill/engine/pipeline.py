@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from rowmill.connectors.discard import DiscardSink
 from rowmill.connectors.file import with_part
 from rowmill.core import registry
-from rowmill.core.errors import RowmillError, UsageError
+from rowmill.core.errors import RowmillError, UsageError, suggestion
 from rowmill.core.files import is_special
 from rowmill.core.location import Location
 from rowmill.core.options import parse_options
@@ -69,6 +69,7 @@ class Pipeline:
         restart: bool = False,
         **options: Any,
     ) -> None:
+        _refuse_unknown(options)
         writing = {_FOR_SINKS[name]: options.pop(name) for name in list(options) if name in _FOR_SINKS}
         checking = {name: options.pop(name) for name in _FOR_THE_CHECK if name in options}
         following = {name: options.pop(name) for name in FollowOptions.__struct_fields__ if name in options}
@@ -156,6 +157,14 @@ class Pipeline:
         for name, value in (("rate", self.rate), ("timeout", self.timeout)):
             if value is not None and not 0 < value < 1e9:
                 raise UsageError(f"--{name} takes a number above 0; not {value}", name)
+
+
+def _refuse_unknown(options: Iterable[str]) -> None:
+    known = {*_FOR_SINKS, *_FOR_THE_CHECK, *FollowOptions.__struct_fields__, *ReadOptions.__struct_fields__}
+    for name in options:
+        if name.replace("-", "_") not in known:
+            hint = suggestion(name, [*known, *(Pipeline.__init__.__kwdefaults__ or ())])
+            raise UsageError(f"there is no setting {name}: {hint}", name)
 
 
 def load(inputs: Inputs, output: Outputs, **settings: Any) -> Report:

@@ -17,15 +17,15 @@ from rowmill.shuttle.schemas.loosening import length_is_looser, rule_is_looser
 from rowmill.shuttle.versions import is_older
 
 
-def diff_schemas(before: SchemaLike | LogSchemaLike, after: SchemaLike | LogSchemaLike) -> list[Change]:
+def diff_schemas(old: SchemaLike | LogSchemaLike, new: SchemaLike | LogSchemaLike) -> list[Change]:
     """Two Table Schemas, or two log schemas. Breaking changes first."""
-    old_is_log, new_is_log = is_log_schema(before), is_log_schema(after)
+    old_is_log, new_is_log = is_log_schema(old), is_log_schema(new)
     if old_is_log != new_is_log:
         one, other = ("old", "new") if old_is_log else ("new", "old")
         raise UsageError(f"the {one} schema is a log schema and the {other} is not: compare two of one kind")
     if old_is_log:
-        return diff_log_schemas(cast(LogSchemaLike, before), cast(LogSchemaLike, after))
-    return tables.diff_schemas(cast(SchemaLike, before), cast(SchemaLike, after))
+        return diff_log_schemas(cast(LogSchemaLike, old), cast(LogSchemaLike, new))
+    return tables.diff_schemas(cast(SchemaLike, old), cast(SchemaLike, new))
 
 
 def diff_log_schemas(before: LogSchemaLike, after: LogSchemaLike) -> list[Change]:
