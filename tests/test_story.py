@@ -14,9 +14,9 @@ from tests.support.running import COMMAND, rowmill, write
 STORY = Path(__file__).parents[1] / "examples/story"
 
 
-def test_the_story_ends_with_every_purchase_enriched_encrypted_and_delivered_once(broker, queue):
+def tell_the_story(queue):
     shutil.copytree(STORY, ".", dirs_exist_ok=True)
-    own = {"PATH": f"{Path(COMMAND).parent}:{os.defpath}", "QUEUE": f"{broker.url}?queue-name={queue}"}
+    own = {"PATH": f"{Path(COMMAND).parent}:{os.defpath}", "QUEUE": queue}
     blocks = re.findall(r"```sh\n(.*?)```", Path("README.md").read_text(), re.DOTALL)
     results = {
         command: subprocess.run(command, shell=True, env=os.environ | own, capture_output=True, text=True)
@@ -24,6 +24,16 @@ def test_the_story_ends_with_every_purchase_enriched_encrypted_and_delivered_onc
     }
     codes = {command: result.returncode for command, result in results.items() if result.returncode}
     assert codes == {"rowmill run logs.yaml": 3}, [result.stderr for result in results.values()]
+    return results
+
+
+def test_a_file_can_stand_in_for_the_queue():
+    tell_the_story("queue.jsonl")
+    assert len(pl.read_ndjson("queue*.jsonl")) == len(pl.read_parquet("purchases/*/*.parquet")) == 3
+
+
+def test_the_story_ends_with_every_purchase_enriched_encrypted_and_delivered_once(broker, queue):
+    results = tell_the_story(f"{broker.url}?queue-name={queue}")
     customer = json.loads(results["rowmill lookup get customers 00101"].stdout)
     assert (customer["name"], customer["credit"], customer["segment"]) == (
         "Robert Lindqvist",

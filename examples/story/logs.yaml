@@ -6,3 +6,4 @@ steps:
 sinks:
   - ${QUEUE}
   - {path: purchases/, format: parquet}
+rejects: purchases.rejects.jsonl
