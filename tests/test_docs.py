@@ -1,5 +1,6 @@
 """The manual says what the product does. CONTRIBUTING.md says how its code blocks are run."""
 
+import json
 import re
 import shlex
 import shutil
@@ -75,6 +76,11 @@ def test_every_command_and_flag_has_help_and_a_place_in_the_manual(name):
     assert command.help and "Example: " in command.epilog and own_pages
     text = "\n".join([*own_pages, PAGES["docs/running.md"], PAGES["docs/formats.md"]])
     assert [each.opts for each in options(command) if not mentions(text, each.opts[-1])] == []
+
+
+def test_every_key_of_a_pipeline_file_is_on_its_page():
+    keys = json.loads(rowmill("run", "--json-schema").stdout)["properties"]
+    assert [key for key in keys if f"`{key}`" not in PAGES["docs/pipelines.md"]] == []
 
 
 @pytest.mark.parametrize(

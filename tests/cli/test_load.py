@@ -114,3 +114,9 @@ def test_a_closed_stderr_does_not_stop_delivery():
 def test_the_summary_names_the_part_that_was_written(output, named):
     result = rowmill("load", write("in.jsonl", '{"a":1}'), output, "--part", "x")
     assert f"in.jsonl -> {named}\n" in result.stderr and os.path.exists(named)
+
+
+@pytest.mark.parametrize(("kinds", "rest"), [(6, "1  for 1 other reason\n"), (7, "2  for 2 other reasons\n")])
+def test_the_summary_counts_the_reasons_that_it_leaves_out(kinds, rest):
+    rows = ["a,b", *["1,2"] * 20, *(",".join("x" * (3 + n)) for n in range(kinds))]
+    assert rest in rowmill("check", write("in.csv", "\n".join(rows)), "--header-row", "1").stderr

@@ -44,7 +44,7 @@ def test_rejects_are_exported_mended_and_loaded_again(name, content):
     first = loaded(content, name, schema=FIELDS)
     mend = Path(f"mend-{name}")
     result = running.rowmill("rejects", "export", first.report.reject_file, mend)
-    assert (result.returncode, result.stderr) == (0, f"1 records -> {mend}\n")
+    assert (result.returncode, result.stderr) == (0, f"1 record -> {mend}\n")
     assert name != "in.json" or isinstance(json.loads(mend.read_text()), list)
     second = loaded(mend.read_text().replace("oops", "2"), mend.name, schema=FIELDS)
     assert first.records + second.records == [{"id": 1, "name": "a"}, {"id": 2, "name": "b\nb"}]

@@ -133,6 +133,10 @@ def test_no_column_is_lost(content, names):
     assert list(typed.records[-1].values()) == list(result.records[-1].values())
 
 
+def test_a_separator_of_two_characters_is_refused_with_examples():
+    assert refusal("a,b\n", separator="ab").endswith(r"such as ';' or '\', not 'ab'")
+
+
 def test_a_separator_that_could_be_either_must_be_given():
     assert "--separator" in refusal("a,b;c\nx,y;z\n")
     assert loaded("a,b;c\nx,y;z\n", separator=";").records == [{"a,b": "x,y", "c": "z"}]

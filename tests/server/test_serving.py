@@ -141,7 +141,8 @@ def test_a_wrong_flag_gets_one_line(flags, message):
 
 def test_a_folder_serves_one_server_and_one_database(postgres):
     with Server():
-        assert "another rowmill serve" in rowmill("serve", "--port", 0).stderr
+        refusal = rowmill("serve", "--port", 0).stderr
+        assert "another rowmill serve" in refusal and "set another ROWMILL_HOME" in refusal
         assert "belong with SQLite" in rowmill("user", "list", "--database", postgres.url).stderr
 
 

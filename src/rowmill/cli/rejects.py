@@ -74,6 +74,8 @@ def export(file: str, output: str, overwrite: bool, key_file: str | None) -> Non
     with answering():
         done = export_rejects(file, output, overwrite=overwrite, key_file=key_file)
     for name, count in done.files.items():
-        click.echo(printable(f"{count:,} records -> {name.removeprefix('/dev/')}"), err=True)
+        click.echo(
+            printable(f"{count:,} record{'s' * (count != 1)} -> {name.removeprefix('/dev/')}"), err=True
+        )
     for warning in done.warnings or ([] if done.files else ["there are no rejects to export"]):
         click.echo(printable(f"rowmill: {warning}"), err=True)

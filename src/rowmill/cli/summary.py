@@ -38,7 +38,8 @@ def summary(report: Report, *, checking: bool = False) -> list[str]:
     several = len(report.sources) > 1 or any(reason.source != report.sources[0] for reason in report.reasons)
     lines += [f"  {reason.count:6,}  {_reason(reason, several)}" for reason in report.reasons[:MOST_REASONS]]
     if others := report.reasons[MOST_REASONS:]:
-        lines.append(f"  {sum(reason.count for reason in others):6,}  for {len(others):,} other reasons")
+        rest = f"{len(others):,} other reasons" if len(others) > 1 else "1 other reason"
+        lines.append(f"  {sum(reason.count for reason in others):6,}  for {rest}")
     lines += [f"  {note}" for note in (*report.findings, *map(_shortened, report.notes))]
     rate = report.read / max(report.seconds, 0.001)
     lines.append(f"  {report.seconds:.1f} s, {float(f'{rate:.3g}'):,.0f} records/s")

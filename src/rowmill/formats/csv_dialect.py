@@ -133,5 +133,5 @@ def _score(rows: list[Row], options: ReadOptions, expected: Sequence[str]) -> tu
 
 def _character(option: str, given: str | None) -> str:
     if not given or len(given) != 1 or not given.isascii() or given in "\r\n\0\x1a" or given.isalnum():
-        raise UsageError(f"--{option} takes one ASCII mark, such as ; or \\; not {given}", option)
+        raise UsageError(f"--{option} takes one ASCII mark, such as ';' or '\\', not {given!r}", option)
     return given

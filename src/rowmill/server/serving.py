@@ -23,7 +23,8 @@ log = logging.getLogger("rowmill")
 def serve(options: ServerOptions, database: str | None = None) -> None:
     start_logging()
     store = Store(database)
-    with store.locked("serve", busy=f"another rowmill serve is using {store.folder}"):
+    busy = f"another rowmill serve is using {store.folder}: stop it, or set another ROWMILL_HOME"
+    with store.locked("serve", busy=busy):
         site = Site(store, options)
         config = uvicorn.Config(
             make_app(site),
