@@ -82,6 +82,17 @@ def test_a_followed_table_commits_at_each_flush_and_keeps_that_when_the_run_fail
     assert (report.delivered, report.rejected, balances(report.outputs[0])) == (3, 1, True)
 
 
+def test_a_followed_upsert_rejects_a_lone_record_without_its_key_and_goes_on():
+    url = "sqlite:///out.db?table=t&mode=upsert"
+    library.load(
+        [{"id": 1}],
+        url,
+        schema={"fields": [{"name": "id", "type": "integer"}, {"name": "a"}], "primaryKey": "id"},
+    )
+    report = library.load(Queue([[b'{"a":"keyless"}'], burst(2)]), url, follow=True)
+    assert (rows(), [(each.field, each.count) for each in report.reasons]) == ([1, 2], [("id", 1)])
+
+
 def test_under_a_rate_a_round_takes_no_more_of_a_backlog_than_it_can_write_in_its_time(monkeypatch):
     class Backlog(Queue):
         def chunks(self):

@@ -176,7 +176,12 @@ class SqlSink(Sink[TableRows]):
         if not key and not unfit:
             return self._database.insert(frame, key) if frame.height else {}
         columns = frames.columns_of(frame)
-        parts = [frames.as_text(frames.comparable(columns[name])).to_list() for name in key]
+        parts = [
+            frames.as_text(frames.comparable(columns[name])).to_list()
+            if name in columns
+            else [None] * frame.height
+            for name in key
+        ]
         groups: dict[object, list[int]] = {}
         faults: dict[int, Fault] = {}
         for index, *value in zip(range(frame.height), *parts, strict=True):
@@ -257,7 +262,8 @@ class SqlSink(Sink[TableRows]):
                 raise RowmillError(
                     f"{self.name} has no column {name}: {hint.rstrip('?')}. Add it, or leave the field out"
                 )
-        if lacking := set(self._key) - set(names.values()):
+        # A commit of --follow may hold one record, which is then a reject, as it would be among others.
+        if (lacking := set(self._key) - set(names.values())) and not self._context.follow:
             raise RowmillError(
                 f"{self.name}: the records lack {', '.join(sorted(lacking))} of the primary key"
             )
