@@ -48,7 +48,9 @@ class SqliteConnection(Connection):
         self._patience = Patience(self.name, context)
         self._made = not os.path.exists(self._path)
         with self.explained():
-            self._connection = sqlite3.connect(self._path, 0.1, isolation_level=None, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                self._path, timeout=0.1, isolation_level=None, check_same_thread=False
+            )
         self.execute(f"PRAGMA foreign_keys = {int(self._foreign_keys)}")
         self.execute("BEGIN IMMEDIATE")
         self._begun = True
