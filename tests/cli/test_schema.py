@@ -20,6 +20,7 @@ from tests.support.tables import loaded, schema
         (["1", "2.5", "1e-3"], {"type": "number"}),
         (["1.50", "19.99"], {"type": "number", "scale": 2}),
         (["1.234", "1,5"], {"type": "number", "decimalChar": ",", "groupChar": "."}),
+        (["1\xa0249,5", "19,9"], {"type": "number", "decimalChar": ",", "groupChar": " "}),
         (["0", "1"], {"type": "integer"}),
         (["Yes", "no"], {"type": "boolean"}),
         (["2026-01-31", "31 Jan 2026"], {"type": "date"}),

@@ -95,6 +95,9 @@ READ = [
             "\u20135": "-5.0",
         },
     ),
+    (NUMBER | {"decimalChar": ","}, {"1.234": "1234.0", "1,234": "1.234"}),
+    (NUMBER, {"1,990E+01": "19.9"}),
+    (MONEY, {"1.990E+01": "19.90"}),
     (GERMAN, {"1.234": "1234.0", "1,234": "1.234", "-1.234.567,5": "-1234567.5"}),
     (
         MONEY,
@@ -145,6 +148,7 @@ REJECTED = [
     (GERMAN, ["1.5", "1,234.5"], "not a number"),
     (MONEY, ["0.005"], "more than 2 decimal places"),
     (MONEY, ["1.500"], "two ways"),
+    (NUMBER | {"decimalChar": ",", "groupChar": " "}, ["1.234", "2.5"], "not a number"),
     (NUMBER | {"bareNumber": False}, ["100 CR", "$1.2M", "<5", "USD.50"], "not a number"),
     (DATE | {"format": "%Y%m%d"}, ["1112024", "2024111"], "in the format"),
     (MONEY, ["1e40", "NaN"], ""),

@@ -21,6 +21,7 @@ def _candidates(name: str) -> list[Field]:
         Field(name, "integer"),
         Field(name, "number", decimal_char=".", group_char=","),
         Field(name, "number", decimal_char=",", group_char="."),
+        Field(name, "number", decimal_char=",", group_char=" "),
         Field(name, "date"),
         Field(name, "time"),
         Field(name, "datetime"),
@@ -89,7 +90,10 @@ class ColumnGuess:
         best = left[0]
         rivals = [each for each in left[1:] if each.type == best.type]
         if best.type == "number":
-            if rivals and self._marks in self._doubtful_marks:
+            if (
+                any(each.decimal_char != best.decimal_char for each in rivals)
+                and self._marks in self._doubtful_marks
+            ):
                 return self._undecided("numbers: set type: number, and decimalChar or groupChar")
             plain = best.decimal_char == "." and "," not in self._marks
             best = Field(self._name, "number") if plain else best

@@ -105,14 +105,14 @@ def _spelling(text: str, field: Field, native: bool, what: str) -> str:
             or ("(" in before and ")" in after)
         )
         text = "-" * negative + digits
-    if (parts := _PARTS.fullmatch(text)) and (plain := _without_marks(parts[2], field)):
+    if (parts := _PARTS.fullmatch(text)) and (plain := _without_marks(parts[2], field, bool(parts[3]))):
         return f"{parts[1]}{plain}{parts[3] or ''}"
     if field.bare_number and _SIGNS.search(text) and any(map(str.isdigit, text)):
         raise Unreadable(f"not {what}: bareNumber: false would pass over the signs around it")
     raise Unreadable(f"not {what}")
 
 
-def _without_marks(text: str, field: Field) -> str | None:
+def _without_marks(text: str, field: Field, has_exponent: bool) -> str | None:
     decimal, group = marks(field)
     groups = group.translate(_LOOK_ALIKES) if group else ".," + _GROUP_ONLY
     readings = {
@@ -122,6 +122,8 @@ def _without_marks(text: str, field: Field) -> str | None:
         if gap != point and (reading := _reading(text, point, gap))
     }
     if len(readings) > 1:
+        if has_exponent:  # nobody groups the digits before one
+            return text.replace(",", ".")
         # Table Schema's own decimal character is the point, so 1.234 is what it says. But in a field of
         # integers or of money, 1.000 is as likely to be a thousand.
         if "," not in text and field.type == "number" and (field.scale is None or field.scale >= 3):
@@ -137,5 +139,6 @@ def _reading(text: str, point: str, gap: str) -> str | None:
         lengths = set(map(len, rest[:-1]))
         if len(rest[-1]) != 3 or first[:1] in ("", "0") or len(first) > 3 or lengths not in (set(), {3}, {2}):
             return None
-    plain = first + "".join(rest) + (f".{fraction}" if point in text else "")
-    return plain if _PLAIN.fullmatch(plain) and plain[0] not in "+-" else None
+    digits = first + "".join(rest)
+    plain = digits + (f".{fraction}" if point in text else "")
+    return plain if "." not in digits and _PLAIN.fullmatch(plain) and plain[0] not in "+-" else None
