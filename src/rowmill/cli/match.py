@@ -79,7 +79,7 @@ def match(
     with answering(debug):
         pipeline_of = import_part("matching.running", "match_pipeline", "rowmill match")
     if save_index:
-        from rowmill.matching.running import index_reference
+        from rowmill.matching.running import indexed
 
         own = {
             name: given[name]
@@ -87,7 +87,7 @@ def match(
             if name in given
         }
         with answering(debug), until_stopped():
-            size = index_reference(given["reference"], save_index, **own).size
+            size = indexed(given["reference"], save_index, **own).size
         if not quiet:
             console.print(f"{given['reference']} -> {save_index}", f"  indexed  {size:,}")
         given["reference"] = save_index

@@ -14,7 +14,7 @@ from rowmill.database.store import Store
 from rowmill.datasets import places
 from rowmill.datasets.loading import Columns, LoadSink, first_present, spelt_as, trimmed, without_empties
 from rowmill.matching.index_file import StoredReference
-from rowmill.matching.running import index_reference
+from rowmill.matching.running import indexed
 from rowmill.steps.unique import UniqueKeys
 
 ID_COLUMNS = ("id", "person_id")
@@ -90,7 +90,7 @@ class PeopleSink(LoadSink):
             )
         self.outcome = f"{after.height:,} people: {added:,} added, {changed:,} changed, {removed:,} removed"
         if added or changed or removed or set(after.columns) != set(before.columns):
-            headings = index_reference(after, path, reference_id=key).people.columns.headings
+            headings = indexed(after, path, reference_id=key).people.columns.headings
             if all(each.kind in ("other", "row_id", "ignore") for each in headings.values()):
                 self._context.notify("no column is known as a name, email, phone or address: few will match")
 

@@ -30,8 +30,12 @@ def match(contacts: Inputs, output: Outputs, *, reference: Inputs, **settings: A
     return match_pipeline(contacts, output, reference=reference, **settings)[0].run()
 
 
-def index_reference(reference: Inputs, path: Place, *, overwrite: bool = False, **settings: Any) -> Reference:
+def index_reference(reference: Inputs, path: Place, *, overwrite: bool = False, **settings: Any) -> None:
     """Prepare a reference once, so that `path` can stand for it. Only its owner can read the file."""
+    indexed(reference, path, overwrite=overwrite, **settings)
+
+
+def indexed(reference: Inputs, path: Place, *, overwrite: bool = False, **settings: Any) -> Reference:
     options = parse_options(MatchOptions, {"reference": reference, **settings}, "an index")
     if isinstance(reference, str | os.PathLike) and os.path.realpath(reference) == os.path.realpath(path):
         raise UsageError(f"{os.fspath(path)} is both the reference and the index: give one another name")
