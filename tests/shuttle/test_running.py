@@ -291,10 +291,12 @@ def test_a_log_too_deep_for_python_is_one_reject(output, encrypt):
     deep = [
         client({name: 0}).replace(b'": 0}', b'": %b}' % (b'{"a":' * depth + b"1" + b"}" * depth))
         for name in ("extra", "new", "device_id")
-        for depth in (300, 480, 900)
+        for depth in (300, 480, 900, 20_000)  # how deep Python can go depends on its version
     ]
-    lines, rejects, _ = converted([client(), *deep], schema(encrypt), output, key_file="key", max_depth=5000)
-    assert len(lines) + len(rejects) == 10 and rejects
+    lines, rejects, _ = converted(
+        [client(), *deep], schema(encrypt), output, key_file="key", max_depth=50_000
+    )
+    assert len(lines) + len(rejects) == 13 and rejects
 
 
 @pytest.mark.parametrize("name", ["in.log", "in.tsv", "in.jsonl"])
