@@ -120,7 +120,8 @@ class Lookup(RowText):
                 sink.expected_names, reading["header_row"] = names, 0
             elif len(first) == 1 and first != [key] and key in re.split(r'[,;|\t"]', first[0]):
                 raise DevoSenderException(
-                    f"{path}: the header's delimiter is not {delimiter!r}: {first[0][:80]}"
+                    f"{path}: the header's delimiter is not {delimiter!r}: {first[0][:80]}. "
+                    "Name the right one with --delimiter, or delimiter="
                 )
             else:
                 names = first
