@@ -138,6 +138,45 @@ def test_an_upsert_keeps_the_value_of_a_field_that_a_json_record_lacks(db, setti
     assert (report.delivered, [each.line for each in report.reasons]) == (6, [4])
 
 
+def filling_n(row):
+    row["n"] = row["n"] or (row["id"] == 3 and 30) or None
+
+
+def with_a_twin(row):
+    yield {**row, "id": row["id"] + 10}
+    yield row
+
+
+@pytest.mark.parametrize(
+    ("settings", "n_of_3"),
+    [
+        ({}, 3),
+        ({"extra_columns": "keep"}, 3),
+        (
+            {
+                "steps": [
+                    rowmill.rename({"a": "b"}),
+                    rowmill.rename({"b": "A"}),
+                    rowmill.select("id", "a", "n"),
+                ]
+            },
+            3,
+        ),
+        ({"steps": [rowmill.apply(filling_n)]}, 30),
+        ({"steps": [rowmill.rowfilter(with_a_twin)]}, 3),
+    ],
+)
+def test_a_schema_does_not_make_an_upsert_erase_what_a_record_lacks(db, settings, n_of_3):
+    db.sql("CREATE TABLE t (id integer PRIMARY KEY, a text, n integer)")
+    load("id,a,n\n1,x,1\n2,y,2\n3,z,3\n", db.url)
+    records = [{"id": "bad"}, {"id": 1, "A": "X", "n": None}, {"id": 2, "n": 20}, {"id": 3, "a": None}]
+    keeping = {"extra_columns": settings.get("extra_columns", "ignore")}
+    check = rowmill.validate(schema(id="integer", a="string", n="integer"), **keeping)
+    changes = write("in.jsonl", "\n".join(map(json.dumps, records)))
+    report = rowmill.load(changes, f"{db.url}&mode=upsert", steps=[check, *settings.get("steps", ())])
+    assert rows(db)[:3] == [(1, "X", None), (2, "y", 20), (3, None, n_of_3)] and report.rejected == 1
+
+
 def test_text_is_cast_to_the_tables_types_without_guessing_or_rounding(db):
     db.sql("CREATE TABLE t (id integer, d date)")
     report = load("id,d\n1,31/01/2026\n2,03/04/2026\n1.5,\n4,\n", db.url)

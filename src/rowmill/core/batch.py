@@ -204,7 +204,14 @@ class Batch:
             if count > 1:
                 self.origin.parts[rows[index]] = self.origin.parts.get(rows[index], 1) + count - 1
         self.rows = array("I", sources if rows == first_rows(len(rows)) else map(rows.__getitem__, sources))
+        self.lacking = self.lacking and _some(self.lacking, sources)
         self.replace(records)
+
+    def rename_missing(self, new: Mapping[str, str]) -> None:
+        """For a step that renames fields, so that `absent` and `lacking` follow."""
+        self.absent = [new.get(name, name) for name in self.absent]
+        renamed = {names: frozenset(new.get(name, name) for name in names) for names in set(self.lacking)}
+        self.lacking = [renamed[names] for names in self.lacking]
 
     def check_json(self, check: JsonCheck) -> None:
         """Reject what `check` finds. Raw lines are parsed no earlier, so a step's rule shares the parse."""

@@ -79,7 +79,8 @@ class TwoPass:
             if batch.columns is not None:
                 batch.absent = {*batch.absent, *(name for name in dtypes if name not in found)}
             elif self._sink.refuses:
-                batch.lacking = _lacking(batch.dicts(), frozenset(dtypes))
+                now, before = _lacking(batch.dicts(), frozenset(dtypes)), batch.lacking
+                batch.lacking = list(map(frozenset.union, now, before)) if now and before else now or before
             batch.replace(frames.frame_of(table))
             batch.fixed = True
             yield batch

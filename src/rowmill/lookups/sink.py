@@ -101,7 +101,7 @@ class LookupSink(Sink[TableRows]):
             }
         if self.action == "INC":
             others = {name for column, name in found.items() if column != shape.key}
-            faults |= _incomplete(parcel.payload.lacking, others, deletes)
+            faults |= _incomplete(parcel.payload.still_lacking(), others, deletes)
         keys = frames.as_text(values[shape.key])
         empty = (keys.is_null() | (keys.str.strip_chars() == "")).arg_true()
         faults = dict.fromkeys(empty, Fault("the key is empty", shape.key)) | self.unfit(given) | faults

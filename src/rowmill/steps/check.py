@@ -17,6 +17,7 @@ from rowmill.core.reject import Fault
 from rowmill.core.schema.casts import Cells
 from rowmill.core.schema.rules import Checker
 from rowmill.core.schema.table_schema import SchemaLike, load_schema, parse_schema
+from rowmill.core.values import Record
 from rowmill.steps.check_options import CheckOptions
 from rowmill.steps.unique import UniqueKeys
 
@@ -68,6 +69,8 @@ class Check(Step):
             found = self._pair(batch, present)
             cells = {name: Cells.of_column(present.pop(spelling)) for name, spelling in found.items()}
             extras = list(present)
+            if batch.lacking:
+                batch.rename_missing({spelling: name for name, spelling in found.items()})
         self._tell_of(batch, extras)
         typed: dict[str, pl.Series] = {}
         faults: dict[int, Fault] = {}
@@ -109,7 +112,16 @@ class Check(Step):
             left += (
                 [spelling] if any(first is not None and second is not None for first, second in pairs) else []
             )
+        if batch.columns is None:
+            batch.lacking = self._lacking(batch.dicts(), rounds)
         return {name: Cells.of_values(column) for name, column in given.items()}, left
+
+    def _lacking(self, records: list[Record], rounds: list[dict[str, str]]) -> list[frozenset[str]]:
+        """They become null here, but an upsert must not take that for a value."""
+        shapes, every = list(map(tuple, records)), frozenset(self.schema.names)
+        field_of = {spelling: name for found in rounds for name, spelling in found.items()}
+        lacked = {keys: every.difference(map(field_of.get, keys)) for keys in set(shapes)}
+        return list(map(lacked.__getitem__, shapes)) if any(lacked.values()) else []
 
     def _pair(self, batch: Batch, present: Iterable[str]) -> dict[str, str]:
         found = match_names(self.schema.names, present)

@@ -112,7 +112,7 @@ class Rename(FieldStep):
             clashes = [index for index, record in enumerate(records) if len(record) < len(before[index])]
             batch.replace(records, after)
             batch.reject(dict.fromkeys(clashes, Fault("already has a field of the name that rename gives")))
-        batch.absent = [new.get(name, name) for name in batch.absent]
+        batch.rename_missing(new)
         if batch.schema:
             batch.schema = batch.schema.renamed({name: new.get(name, name) for name in batch.schema.names})
         return batch
@@ -141,7 +141,7 @@ class Select(FieldStep):
             pairs = found.items()
             records = [{name: each[key] for name, key in pairs if key in each} for each in batch.dicts()]
             batch.replace(records, batch.columns and list(found))
-        batch.absent = [name for name, spelling in found.items() if spelling in batch.absent]
+        batch.rename_missing({spelling: name for name, spelling in found.items()})
         if batch.schema:
             batch.schema = batch.schema.renamed({spelling: name for name, spelling in found.items()})
         return batch

@@ -162,7 +162,7 @@ class SqlSink(Sink[TableRows]):
     ) -> None:
         assert self._table is not None
         try:
-            faults |= self._insert(frame, faults, parcel.payload.lacking)
+            faults |= self._insert(frame, faults, parcel.payload.still_lacking() if self._key else [])
             rejects = [parcel.origin.reject(parcel.rows[index], fault) for index, fault in faults.items()]
             result.set_result(Receipt(Counter({parcel.origin.table: frame.height - len(faults)}), rejects))
         except BaseException as error:

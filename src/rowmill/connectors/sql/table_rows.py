@@ -23,3 +23,14 @@ class TableRows(Struct):
     @classmethod
     def of(cls, batch: Batch) -> Self:
         return cls(frames.of_batch(batch), batch.schema or Schema(()), batch.absent, batch.lacking)
+
+    def still_lacking(self) -> list[frozenset[str]]:
+        """Without the fields that a step has since filled, or taken away."""
+        columns = frames.columns_of(self.frame)
+        named = frozenset[str]().union(*set(self.lacking)).intersection(columns)
+        empty = {name: frames.comparable(columns[name]).is_null().to_list() for name in named}
+        left = [
+            frozenset(name for name in lacked & named if empty[name][index]) if lacked else lacked
+            for index, lacked in enumerate(self.lacking)
+        ]
+        return left if any(left) else []
