@@ -164,6 +164,15 @@ def with_a_twin(row):
         ),
         ({"steps": [rowmill.apply(filling_n)]}, 30),
         ({"steps": [rowmill.rowfilter(with_a_twin)]}, 3),
+        (
+            {
+                "steps": [
+                    rowmill.apply(filling_n),
+                    rowmill.validate(schema(id="integer", A="string", N="integer")),
+                ]
+            },
+            30,
+        ),
     ],
 )
 def test_a_schema_does_not_make_an_upsert_erase_what_a_record_lacks(db, settings, n_of_3):

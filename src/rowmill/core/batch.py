@@ -207,6 +207,15 @@ class Batch:
         self.lacking = self.lacking and _some(self.lacking, sources)
         self.replace(records)
 
+    def mark_lacking(self, names: frozenset[str], spellings: Mapping[str, str]) -> None:
+        """Before dicts become rows of these fields. `spellings` gives the field of a key that differs."""
+        self.rename_missing(spellings)
+        shapes = list(map(tuple, self.dicts()))
+        lacked = {keys: names.difference(map(spellings.get, keys, keys)) for keys in set(shapes)}
+        if any(lacked.values()):
+            now = map(lacked.__getitem__, shapes)
+            self.lacking = list(map(frozenset.union, now, self.lacking) if self.lacking else now)
+
     def rename_missing(self, new: Mapping[str, str]) -> None:
         """For a step that renames fields, so that `absent` and `lacking` follow."""
         self.absent = [new.get(name, name) for name in self.absent]

@@ -5,7 +5,6 @@ file, so that a late key is never dropped and no value is forced into its neighb
 """
 
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import polars as pl
@@ -79,8 +78,7 @@ class TwoPass:
             if batch.columns is not None:
                 batch.absent = {*batch.absent, *(name for name in dtypes if name not in found)}
             elif self._sink.refuses:
-                now, before = _lacking(batch.dicts(), frozenset(dtypes)), batch.lacking
-                batch.lacking = list(map(frozenset.union, now, before)) if now and before else now or before
+                batch.mark_lacking(frozenset(dtypes), {spelling: name for name, spelling in found.items()})
             batch.replace(frames.frame_of(table))
             batch.fixed = True
             yield batch
@@ -151,12 +149,6 @@ def _records(present: dict[str, list[Any]], given: list[values.Record]) -> list[
         else {name: value for name, value in zip(present, row, strict=False) if name in record}
         for record, *row in zip(given, *present.values(), strict=True)
     ]
-
-
-def _lacking(records: list[values.Record], names: frozenset[str]) -> list[frozenset[str]]:
-    if all(len(record) == len(names) for record in records):
-        return []
-    return list(map(cache(names.difference), map(tuple, records)))
 
 
 def _basic_values(column: pl.Series) -> list[Any]:

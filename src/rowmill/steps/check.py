@@ -17,7 +17,6 @@ from rowmill.core.reject import Fault
 from rowmill.core.schema.casts import Cells
 from rowmill.core.schema.rules import Checker
 from rowmill.core.schema.table_schema import SchemaLike, load_schema, parse_schema
-from rowmill.core.values import Record
 from rowmill.steps.check_options import CheckOptions
 from rowmill.steps.unique import UniqueKeys
 
@@ -113,15 +112,9 @@ class Check(Step):
                 [spelling] if any(first is not None and second is not None for first, second in pairs) else []
             )
         if batch.columns is None:
-            batch.lacking = self._lacking(batch.dicts(), rounds)
+            field_of = {spelling: name for found in rounds for name, spelling in found.items()}
+            batch.mark_lacking(frozenset(self.schema.names), field_of)
         return {name: Cells.of_values(column) for name, column in given.items()}, left
-
-    def _lacking(self, records: list[Record], rounds: list[dict[str, str]]) -> list[frozenset[str]]:
-        """They become null here, but an upsert must not take that for a value."""
-        shapes, every = list(map(tuple, records)), frozenset(self.schema.names)
-        field_of = {spelling: name for found in rounds for name, spelling in found.items()}
-        lacked = {keys: every.difference(map(field_of.get, keys)) for keys in set(shapes)}
-        return list(map(lacked.__getitem__, shapes)) if any(lacked.values()) else []
 
     def _pair(self, batch: Batch, present: Iterable[str]) -> dict[str, str]:
         found = match_names(self.schema.names, present)
