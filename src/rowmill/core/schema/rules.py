@@ -1,13 +1,14 @@
 """A field's constraints and string formats, checked on a column that has been cast."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import polars as pl
 from msgspec import structs
 
 from rowmill.core import frames, values
 from rowmill.core.errors import UsageError
+from rowmill.core.patterns import MatchTimeout, TimedPattern
 from rowmill.core.reject import Fault
 from rowmill.core.schema.casts import Cells, cast
 from rowmill.core.schema.model import Field
@@ -24,8 +25,8 @@ FORMATS = {
     "ip4": ("an IPv4 address", rf"{_OCTET}(?:\.{_OCTET}){{3}}"),
 }
 
-Rule = tuple[str, Callable[[pl.Series], pl.Series]]
-"""A reason, and what marks the values that break the rule."""
+Rule = Callable[[pl.Series], Iterable[tuple[int, str]]]
+"""A rule gives the index of each value that breaks it, with the reason."""
 
 
 class Checker:
@@ -38,11 +39,11 @@ class Checker:
     def read(self, cells: Cells) -> tuple[pl.Series, dict[int, Fault]]:
         column, faults = cast(self.field, cells)
         plain = frames.comparable(column) if self._rules else column
-        for reason, broken in self._rules:
-            if len(indexes := broken(plain).arg_true()):
-                for index, text in zip(indexes.to_list(), cells.texts.gather(indexes).to_list(), strict=True):
-                    if index not in faults:
-                        faults[index] = Fault(reason, self.field.name, values.quoted(text) if text else None)
+        for rule in self._rules:
+            for index, reason in rule(plain):
+                if index not in faults:
+                    text = cells.texts[index]
+                    faults[index] = Fault(reason, self.field.name, values.quoted(text) if text else None)
         return column, faults
 
 
@@ -61,27 +62,32 @@ def constants(field: Field, what: str, texts: tuple[str, ...]) -> pl.Series:
 def _rules(field: Field) -> Iterator[Rule]:
     limits = field.constraints
     if limits.required:
-        yield "required, but empty", pl.Series.is_null
+        yield _marking("required, but empty", pl.Series.is_null)
     if field.type == "string" and field.format in FORMATS:
         what, pattern = FORMATS[field.format]
-        yield f"not {what}", _differs_from(pattern)
+        yield _marking(f"not {what}", _differs_from(pattern))
     if limits.minimum is not None:
         least = constants(field, "minimum", (limits.minimum,))
-        yield f"below the minimum of {limits.minimum}", lambda column: _not_at_least(column, least)
+        yield _marking(f"below the minimum of {limits.minimum}", lambda column: _not_at_least(column, least))
     if limits.maximum is not None:
         most = constants(field, "maximum", (limits.maximum,))
-        yield f"above the maximum of {limits.maximum}", lambda column: column > most
+        yield _marking(f"above the maximum of {limits.maximum}", lambda column: column > most)
     length = _json_length if field.type in ("array", "object") else lambda column: column.str.len_chars()
     if (shortest := limits.min_length) is not None:
-        yield f"shorter than {shortest}", lambda column: length(column) < shortest
+        yield _marking(f"shorter than {shortest}", lambda column: length(column) < shortest)
     if (longest := limits.max_length) is not None:
-        yield f"longer than {longest}", lambda column: length(column) > longest
+        yield _marking(f"longer than {longest}", lambda column: length(column) > longest)
     if limits.pattern is not None:
-        yield f"does not match the pattern {limits.pattern}", _differs_from(limits.pattern)
+        yield _pattern_rule(limits.pattern)
     if limits.enum is not None:
         allowed = constants(field, "enum", limits.enum).implode()
         shown = ", ".join(limits.enum) if len(limits.enum) <= 8 else f"the {len(limits.enum)} allowed values"
-        yield f"not one of {shown}", lambda column: ~column.is_in(allowed)
+        yield _marking(f"not one of {shown}", lambda column: ~column.is_in(allowed))
+
+
+def _marking(reason: str, broken: Callable[[pl.Series], pl.Series]) -> Rule:
+    """The rule that is broken by the values which `broken` marks."""
+    return lambda column: ((index, reason) for index in broken(column).arg_true().to_list())
 
 
 def _not_at_least(column: pl.Series, least: pl.Series) -> pl.Series:
@@ -94,15 +100,30 @@ def _json_length(column: pl.Series) -> pl.Series:
 
 
 def _differs_from(pattern: str) -> Callable[[pl.Series], pl.Series]:
-    whole = f"^(?:{pattern})$"
+    """Polars matches in linear time."""
+    return lambda column: ~column.str.contains(f"^(?:{pattern})$")
+
+
+def _pattern_rule(pattern: str) -> Rule:
+    reason = f"does not match the pattern {pattern}"
+    linear = _differs_from(pattern)
     try:
-        pl.Series([""]).str.contains(whole)
+        linear(pl.Series([""]))
     except pl.exceptions.ComputeError:  # Polars has no look-around and no back-references
-        try:
-            matches = re.compile(pattern).fullmatch
-        except re.error as error:
-            raise UsageError(f"the pattern is not a regular expression: {error}", "pattern") from None
-        return lambda column: pl.Series(
-            [text is not None and not matches(text) for text in column.to_list()], dtype=pl.Boolean
-        )
-    return lambda column: ~column.str.contains(whole)
+        pass
+    else:
+        return _marking(reason, linear)
+    try:
+        timed = TimedPattern(pattern)
+    except re.error as error:
+        raise UsageError(f"the pattern is not a regular expression: {error}", "pattern") from None
+
+    def broken(column: pl.Series) -> Iterator[tuple[int, str]]:
+        for index, text in enumerate(column.to_list()):
+            try:
+                if text is not None and not timed.fullmatch(text):
+                    yield index, reason
+            except MatchTimeout:
+                yield index, f"takes too long to match with the pattern {pattern}: simplify the pattern"
+
+    return broken
