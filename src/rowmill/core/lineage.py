@@ -1,0 +1,29 @@
+"""Field lineage: which fields of a batch were made from which, so that `encrypt` can follow a mark."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+
+class Copy(Struct, frozen=True):
+    """A field whose values come from other fields. Each field is given as the keys that lead to it."""
+
+    target: tuple[str, ...]
+    sources: tuple[tuple[str, ...], ...]
+    rows: frozenset[int] | None = None
+    """The rows of the batch's origin in which the copy was seen. None if it holds for every record."""
+
+
+class Renaming(Struct, frozen=True):
+    """Fields that were given new names all at once, as old: new."""
+
+    names: dict[str, str]
+
+
+Lineage = tuple[Copy | Renaming, ...]
+"""What was done to a batch's fields, in order."""
+
+
+def copies_of(sources: Mapping[str, str]) -> Lineage:
+    """The lineage of top-level fields that each stand for one other, given as copy: original."""
+    return tuple(Copy((target,), ((source,),)) for target, source in sources.items())
