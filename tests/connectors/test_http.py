@@ -1,11 +1,15 @@
 import gzip
+import time
 from base64 import b64encode
+from email.utils import formatdate
 from pathlib import Path
 
 import pytest
 import trustme
 
 import rowmill
+from rowmill.core.protocols import Context
+from rowmill.core.retry import Patience, Transient, retry_after
 from tests.support.loopback import free_port
 from tests.support.running import files, joined, records
 from tests.support.web import http_server
@@ -156,3 +160,62 @@ def test_a_resumed_answer_that_ends_early_is_resumed_again(with_length):
 def test_an_empty_gz_download_fails():
     with http_server(lambda request: request.reply()) as server:
         fails(f"{server.url}/in.jsonl.gz", "should be gzip, but is empty")
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+def test_a_retry_waits_for_as_long_as_the_server_asks(as_date):
+    header = formatdate(time.time() + 20, usegmt=True) if as_date else "20"
+    pauses = []
+
+    def work():
+        if not pauses:
+            raise Transient("busy", retry_after(header))
+
+    Patience("a server", Context(print, print, timeout=30), pauses.append).call(work)
+    assert pauses == [pytest.approx(20, abs=10)]
+
+
+@pytest.mark.parametrize("header", [None, "", "soon", "-5", "Thu, 01 Jan 1970 00:00:00 GMT"])
+def test_a_retry_after_that_names_no_future_time_asks_for_no_pause(header):
+    assert retry_after(header) == 0
+
+
+def test_a_download_is_not_retried_before_a_retry_after_that_is_past_the_timeout():
+    with http_server(lambda request: request.reply(status=429, Retry_After=3600)) as server:
+        with pytest.raises(rowmill.RowmillError, match=r"pause of 3,600 s.*--timeout"):
+            rowmill.load(f"{server.url}/in.jsonl", "out.jsonl")
+        assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("same_port", [True, False])
+def test_no_proxy_may_name_a_port(monkeypatch, same_port):
+    def answer(request):
+        request.reply(b'{"a":1}\n')
+
+    with http_server(answer) as server, http_server(answer) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", f"127.0.0.1:{(server if same_port else proxy).server_port}")
+        rowmill.load(f"{server.url}/in.jsonl", "out.jsonl")
+        assert (len(server.requests), len(proxy.requests)) == ((1, 0) if same_port else (0, 1))
+
+
+@pytest.mark.parametrize("cut_at", [8, 11])
+def test_a_cut_body_without_a_length_fails(cut_at):
+    cuts = [cut_at]
+
+    def answer(request):
+        request.reply(b"a,b\n1,2\n3,456\n", cut_at=cuts.pop() if cuts else 100, Content_Length=None)
+
+    with http_server(answer) as server:
+        with pytest.raises(rowmill.RowmillError, match=f"broke off after {cut_at} bytes"):
+            rowmill.load(f"{server.url}/in.csv", "out.jsonl")
+        assert rowmill.load(f"{server.url}/in.csv", "out.jsonl").delivered == 2
+
+
+def test_a_body_without_a_length_may_differ_at_each_request():
+    def answer(request):
+        count = len(request.server.requests)
+        request.reply(b'{"request":%d}\n' % count * count, cut_at=100, Content_Length=None)
+
+    with http_server(answer) as server:
+        assert rowmill.load(f"{server.url}/in.jsonl", "out.jsonl").delivered == 1

@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 import tenacity
@@ -19,6 +20,24 @@ LONGEST_PAUSE = 2.0
 
 class Transient(Exception):
     """A failure that may pass. Its text says what went wrong, and holds no secret."""
+
+    def __init__(self, text: str, retry_after: float = 0) -> None:
+        """`retry_after` is the least pause, in seconds, that the server has asked for."""
+        super().__init__(text)
+        self.retry_after = retry_after
+
+
+def retry_after(header: str | None) -> float:
+    """The seconds that an HTTP `Retry-After` header asks for, as a number or a date. 0 if it is neither."""
+    from email.utils import mktime_tz, parsedate_tz
+
+    text = (header or "").strip()
+    if text.isascii() and text.isdecimal():
+        return float(text)
+    with suppress(ValueError, OverflowError):
+        if date := parsedate_tz(text):
+            return max(mktime_tz(date) - time.time(), 0)
+    return 0
 
 
 class Patience:
@@ -56,10 +75,20 @@ class Patience:
                 f"{self._server}: {error}; gave up after {timeout:g} s. "
                 "Mend that, or wait longer with --timeout"
             ) from error
+        if (asked := _asked_pause(state)) > timeout:
+            raise RowmillError(
+                f"{self._server}: {error}, and asks for a pause of {asked:,.0f} s. "
+                "Try again later, or wait longer with --timeout"
+            ) from error
         if since == now and str(error) != self._told:
             self._told = str(error)
             self._context.notify(f"{self._server}: {error}; retrying for up to {timeout:g} s")
 
-    def _pause(self, _state: tenacity.RetryCallState) -> float:
+    def _pause(self, state: tenacity.RetryCallState) -> float:
         longest = min(FIRST_PAUSE * 2.0 ** min(self._failures, 10), LONGEST_PAUSE, self._context.timeout / 4)
-        return longest * random.uniform(0.5, 1)
+        return max(longest * random.uniform(0.5, 1), _asked_pause(state))
+
+
+def _asked_pause(state: tenacity.RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    return error.retry_after if isinstance(error, Transient) else 0

@@ -3,6 +3,8 @@
 import io
 import re
 import ssl
+import zlib
+from contextlib import closing, suppress
 from urllib.parse import urljoin, urlsplit
 
 import urllib3
@@ -13,12 +15,14 @@ from rowmill.connectors.http.connection import TRUST_ADVICE, cause_of, login_of,
 from rowmill.core.errors import RowmillError
 from rowmill.core.location import Location, scrub
 from rowmill.core.protocols import Context
-from rowmill.core.retry import Patience, Transient
+from rowmill.core.retry import Patience, Transient, retry_after
 from rowmill.formats.base import BLOCK
-from rowmill.formats.compression import by_ending
+from rowmill.formats.compression import by_ending, by_head
 
 MOST_REDIRECTS = 10
 _PASSING_STATUS = {408, 425, 429, 500, 502, 503, 504}
+# Asking for `identity` keeps offsets meaningful; the first bytes tell the compression instead.
+_HEADERS = {"Accept-Encoding": "identity", "User-Agent": f"rowmill/{__version__}"}
 
 
 class Download(io.RawIOBase):
@@ -33,6 +37,8 @@ class Download(io.RawIOBase):
         self._response: urllib3.BaseHTTPResponse | None = None
         self._received = 0
         self._validator: str | None = None
+        self._unframed_crc: int | None = None
+        """The CRC-32 so far of a body whose end only the closing of the connection marks."""
 
     def begin(self) -> str | None:
         """Makes the first request now, and gives the body's ETag or time."""
@@ -44,6 +50,8 @@ class Download(io.RawIOBase):
             data = self._read(len(buffer))
         except Transient as failure:
             data = self._read_again(len(buffer), failure)
+        if self._unframed_crc is not None and len(buffer):
+            self._watch_unframed(data, self._unframed_crc)
         self._received += len(data)
         buffer[: len(data)] = data
         return len(data)
@@ -52,6 +60,30 @@ class Download(io.RawIOBase):
         self._hang_up()
         super().close()
 
+    def _watch_unframed(self, data: bytes, crc: int) -> None:
+        if not self._received and by_head(data):
+            self._unframed_crc = None  # compressed data marks its own end
+        elif data:
+            self._unframed_crc = zlib.crc32(data, crc)
+        else:
+            self._unframed_crc = None
+            if self.size is None and self._has_more(crc):
+                raise RowmillError(
+                    f"{self._location} broke off after {self._received:,} bytes: it has no length, "
+                    "and a second download goes on from there. Run again"
+                )
+
+    def _has_more(self, crc: int) -> bool:
+        """Whether a second download begins with all the bytes received, and is longer."""
+        left, second_crc = self._received, 0
+        with suppress(exceptions.HTTPError), closing(self._follow_redirects(_HEADERS)) as response:
+            if response.status != 200:
+                return False
+            while left and (data := response.read1(min(left, BLOCK), decode_content=False)):
+                left, second_crc = left - len(data), zlib.crc32(data, second_crc)
+            return not left and second_crc == crc and bool(response.read1(1, decode_content=False))
+        return False
+
     def _read_again(self, size: int, failure: Transient) -> bytes:
         if self._received and not self._validator:
             raise RowmillError(
@@ -59,7 +91,14 @@ class Download(io.RawIOBase):
                 "strong ETag, nor a Last-Modified alone, to resume by. Run again"
             )
         self._patience.progress()
-        return self._patience.call(lambda: self._read(size))
+        refusals = [failure] if failure.retry_after else []
+
+        def read() -> bytes:
+            if refusals:  # the retry policy makes the pause that the server has asked for
+                raise refusals.pop()
+            return self._read(size)
+
+        return self._patience.call(read)
 
     def _read(self, size: int) -> bytes:
         if self.abandoned:
@@ -82,19 +121,20 @@ class Download(io.RawIOBase):
             raise self._explain(error) from error
 
     def _request(self) -> urllib3.BaseHTTPResponse:
-        # Asking for `identity` keeps offsets meaningful; the first bytes tell the compression instead.
-        headers = {"Accept-Encoding": "identity", "User-Agent": f"rowmill/{__version__}"}
+        headers = dict(_HEADERS)
         if self._received and self._validator:
             headers |= {"Range": f"bytes={self._received}-", "If-Range": self._validator}
         response = self._response = self._follow_redirects(headers)
         status = f"the server answered {response.status} {response.reason}"
         if response.status in _PASSING_STATUS:
             self._hang_up()
-            raise Transient(status)
+            raise Transient(status, retry_after(response.headers.get("Retry-After")))
         if self._received:
             self._check_resumed(response, status)
         elif response.status == 200:
             self.size, self._validator = response.length_remaining, _validator(response)
+            is_chunked = "chunked" in response.headers.get("Transfer-Encoding", "").lower()
+            self._unframed_crc = 0 if self.size is None and not is_chunked else None
         else:
             raise RowmillError(f"cannot read {self._location}: {status}")
         return response

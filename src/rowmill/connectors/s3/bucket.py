@@ -16,7 +16,7 @@ from rowmill.connectors.aws import make_client, sdk_errors
 from rowmill.core.errors import RowmillError
 from rowmill.core.location import Location
 from rowmill.core.protocols import Context
-from rowmill.core.retry import Patience, Transient
+from rowmill.core.retry import Patience, Transient, retry_after
 
 WRITER = "rowmill-writer"
 """Metadata by which a write whose answer was lost knows its own object."""
@@ -127,7 +127,8 @@ class Bucket:
             code, text = (error.response.get("Error", {}).get(each) or "" for each in ("Code", "Message"))
             status = error.response["ResponseMetadata"].get("HTTPStatusCode", 0)
             if (status >= 500 and status != 501) or status in (408, 429) or code in _PASSING:
-                raise Transient(f"S3 answered {code or status}") from error
+                asked = error.response["ResponseMetadata"].get("HTTPHeaders", {}).get("retry-after")
+                raise Transient(f"S3 answered {code or status}", retry_after(asked)) from error
             told = f"{name}: S3 answered {code} ({text.rstrip('.')})"
             refusal = Refused(f"{told}. {_ADVICE[code]}" if code in _ADVICE else told)
             refusal.status = status
