@@ -84,3 +84,89 @@ def test_any_array_is_read_at_any_block_size(records, indent, size):
         patch.setattr(stream, "BLOCK", size)
         patch.setattr(json_format, "BLOCK", size)
         assert loaded(json.dumps(records, indent=indent, ensure_ascii=False), "in.json").records == records
+
+
+def pages(count, size, indent=None):
+    return [
+        json.dumps(
+            {"page": page, "data": [{"id": page * size + n} for n in range(size)], "next": {"data": [page]}},
+            indent=indent,
+        )
+        for page in range(count)
+    ]
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("join", ["".join, "\n".join, lambda texts: f"[{','.join(texts)}]"])
+def test_every_page_of_an_api_is_loaded(join, indent):
+    result = loaded(join(pages(100, 10, indent)), "in.json", records_key="data")
+    assert (result.records, result.faults) == ([{"id": n} for n in range(1000)], [])
+
+
+def test_rejects_of_later_pages_have_their_true_lines():
+    content = '{"data": [{"a": 1}],\n "n": 1}\n{"error": "slow down"}\n\n{"data": [\n7,\n{"a": 2}]}\n'
+    result = loaded(content, "in.jsonl", records_key="data")
+    assert result.records == [{"a": 1}, {"a": 2}]
+    assert [(each["line"], each["raw"]) for each in result.rejects] == [
+        (3, '{"error": "slow down"}'),
+        (6, "7"),
+    ]
+
+
+def test_a_repeated_records_key_gives_the_records_of_each():
+    content = '{"data": [{"a": 1}], "d\\u0061ta": [{"a": 2}], "data": {"a": 3}}'
+    result = loaded(content, "in.json", records_key="data")
+    assert result.records == [{"a": 1}, {"a": 2}]
+    assert [each["raw"] for each in result.rejects] == ['{"a": 3}']
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{"data": [{"a": 1}],\n not JSON', "line 2: not valid JSON: 'n' is out of place"),
+        ('{"data": [{"a": 1}]', "cut short"),
+        ('{"data": [{"a": 1}], "next": "ht', "cut short"),
+        ('{"data": [{"a": 1}]}\n{"data": [{"a": 2}', "cut short"),
+        ('{"data": [{"a": 1}]}\n<html>', "line 2: not valid JSON: '<' is out of place"),
+        ('{"data": [{"a": 1}], {"a": 2}]}', "'{' is out of place"),
+        ('{"data": [{"a": 1}],\n"next": nope}', "line 2: not valid JSON"),
+        ('{"meta": {"a" 1}, "data": [{"a": 1}]}', "line 1: not valid JSON"),
+        ('{"data": [{"a": 1}], "next":}', "'}' is out of place"),
+    ],
+)
+def test_damage_around_the_records_fails_the_run(content, message):
+    assert message in refusal(content, "in.json", records_key="data")
+
+
+def test_what_follows_an_array_is_read_too():
+    content = '[\n{"a": 1}\n]\n[{"a": 2}]\n{"a": 3}\n'
+    assert loaded(content, "in.json").records == [{"a": 1}, {"a": 2}, {"a": 3}]
+    assert "line 6: not valid JSON" in refusal(content + "oops", "in.json")
+
+
+def test_a_raw_carriage_return_in_a_string_is_a_reject_and_not_a_space():
+    result = loaded('[{"a": "x\ry"},\r{"a":\r"z"}]', "in.json")
+    assert (result.records, len(result.rejects)) == ([{"a": "z"}], 1)
+
+
+def test_a_value_beside_the_records_may_be_larger_than_a_record(monkeypatch):
+    monkeypatch.setattr(stream, "BLOCK", 100)
+    monkeypatch.setattr(json_format, "BLOCK", 100)
+    content = json.dumps({"data": RECORDS, "included": [{"n": [n]} for n in range(500)]})
+    assert loaded(content, "in.json", records_key="data", max_record_bytes=300).records == RECORDS
+
+
+@given(
+    st.lists(
+        st.tuples(VALUES, st.lists(st.fixed_dictionaries({"a": VALUES}), max_size=3), VALUES), min_size=1
+    ),
+    st.sampled_from([None, 1]),
+    st.integers(1, 50),
+)
+def test_any_pages_are_read_at_any_block_size(contents, indent, size):
+    texts = [json.dumps(dict(zip("aéz", page, strict=True)), indent=indent) for page in contents]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(stream, "BLOCK", size)
+        patch.setattr(json_format, "BLOCK", size)
+        result = loaded("\n".join(texts), "in.json", records_key="é")
+    assert (result.records, result.faults) == ([each for _, some, _ in contents for each in some], [])

@@ -1,0 +1,85 @@
+"""Finding strings, brackets and keys in JSON text, without parsing its values."""
+
+import json
+import re
+from collections.abc import Iterator
+
+STRING = rb'"(?:[^"\\\n]++|\\.)*+"'
+SPACE = re.compile(rb"\s*+")
+
+_TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|%s)*+' % STRING)
+_SCALAR = re.compile(rb'(?:[^"\[\]{},]++|%s)++' % STRING)
+_STRINGS = re.compile(STRING)
+_LINE_BREAK = re.compile(rb"[\r\n]\s*+")
+_STRING_OR_LINE_BREAK = re.compile(rb"(%s)|[\r\n]\s*+" % STRING)
+
+
+class UnclosedString(Exception):
+    """A line ends inside the string that begins at `offset`."""
+
+    def __init__(self, offset: int) -> None:
+        self.offset = offset
+
+
+def end_of_value(data: bytes, position: int) -> int | None:
+    """The offset past the value that begins at `position`, or None if it goes on in later data."""
+    if data[position] not in b"[{":
+        scalar = _SCALAR.match(data, position)
+        end = scalar.end() if scalar else position
+        if data.startswith(b'"', end):
+            _require_open_line(data, end)
+            return None
+        return end if end < len(data) else None
+    depth = 0
+    while (bracket := _TO_BRACKET.match(data, position).end()) < len(data):  # type: ignore[union-attr]
+        if (mark := data[bracket]) == ord('"'):
+            _require_open_line(data, bracket)
+            return None
+        depth, position = depth + (1 if mark in b"[{" else -1), bracket + 1
+        if not depth:
+            return position
+    return None
+
+
+def _require_open_line(data: bytes, quote: int) -> None:
+    if data.find(b"\n", quote) >= 0:
+        raise UnclosedString(quote)
+
+
+def arrays_inside(data: bytes, start: int = 0) -> Iterator[tuple[str | None, int]]:
+    """The key and offset of each array in the object at `start`; then None and the object's end."""
+    depth, position = 0, start
+    while (bracket := _TO_BRACKET.match(data, position).end()) < len(data):  # type: ignore[union-attr]
+        if (mark := data[bracket : bracket + 1]) == b'"':
+            return
+        if mark == b"[" and depth == 1:
+            strings = _STRINGS.findall(data, position, bracket)
+            if strings and (key := decode_key(strings[-1])) is not None:
+                yield key, bracket
+        depth, position = depth + (1 if mark in b"[{" else -1), bracket + 1
+        if not depth:
+            yield None, position
+            return
+
+
+def arrays_under(key: str, text: bytes) -> list[bytes]:
+    """Every array that a well-formed object has under `key`. A parser would keep only the last."""
+    starts = [start for found, start in arrays_inside(text) if found == key]
+    return [text[start : end_of_value(text, start)] for start in starts]
+
+
+def decode_key(string: bytes) -> str | None:
+    """The text of a quoted JSON string, or None if it is not valid."""
+    try:
+        key: str = json.loads(string.decode())
+    except ValueError:
+        return None
+    return key
+
+
+def on_one_line(value: bytes) -> bytes:
+    """A value with spaces for its line breaks. A CR inside a string stays, for the parser to refuse."""
+    value = value.strip()
+    if b"\r" in value and value.count(b"\r") > value.count(b"\r\n"):
+        return _STRING_OR_LINE_BREAK.sub(lambda found: found[1] or b" ", value)
+    return _LINE_BREAK.sub(b" ", value)
