@@ -83,6 +83,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'rowmill' has no attribute {name!r}")
+        import_module("rowmill.core.threads").import_standard_executor()
         return import_module("rowmill.core.registry").import_part(_HOMES[name], name, f"rowmill.{name}")
 
     def __dir__() -> list[str]:

@@ -4,7 +4,6 @@ import io
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 
@@ -14,6 +13,7 @@ from rowmill.core import frames, spelling
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError
 from rowmill.core.protocols import Chunk, Public
+from rowmill.core.threads import ThreadPool
 from rowmill.formats.base import MIB, Decoded, Input, Reader, Writer
 from rowmill.formats.csv_dialect import LINE, Dialect, find_separator
 from rowmill.formats.csv_rows import RowReader, Shape
@@ -221,7 +221,7 @@ class TsvWriter(CsvWriter):
 
 def _one_ahead(chunks: Iterator[Chunk | None]) -> Iterator[Chunk | None]:
     """Polars lets go of the GIL, so a thread can read the next block while the run works on this one."""
-    with ThreadPoolExecutor(1, "rowmill-csv") as thread:
+    with ThreadPool(1, "rowmill-csv") as thread:
         coming = thread.submit(next, chunks, False)
         while not isinstance(chunk := coming.result(), bool):
             coming = thread.submit(next, chunks, False)
