@@ -223,3 +223,10 @@ def test_an_exchange_alone_adds_no_queue(broker, queue):
         channel.queue_bind(queue, f"x{queue}")
     assert move("--output-url", f"{broker.url}?exchange=x{queue}", input=record(1)).returncode == 0
     assert (broker.depth(queue), broker.depth("senzing-rabbitmq-queue")) == (1, 0)
+
+
+@pytest.mark.parametrize("content", ['[\n  {\n    "a": 1\n  }\n]\n', '[{"a": 1}]\n', '{\n  "a": 1\n}\n'])
+def test_an_array_or_indented_json_is_named_with_the_way_to_convert_it(content):
+    result = rowmill("move", "--input-url", write("in.jsonl", content))
+    assert "an array or indented JSON; rowmill load INPUT OUTPUT.jsonl" in result.stderr
+    assert {each["code"] for each in read_jsonl("in.rejects.jsonl")} == {3000}

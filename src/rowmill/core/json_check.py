@@ -11,6 +11,7 @@ from rowmill.core.reject import Fault
 
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
 _PARSER_MESSAGE = re.compile(r"(?:JSON is malformed: )?(.*?)(?: \((byte \d+)\))?")
+_DOCUMENT_START = re.compile(rb"[\[{]\Z|\[\s*+\{")
 _KINDS = {b"{": "an object", b"[": "an array", b'"': "a string", b"t": "true", b"f": "false", b"n": "null"}
 
 
@@ -63,6 +64,11 @@ def syntax_fault(line: bytes) -> Fault | None:
         reason, place = parts.groups() if parts else (str(error), None)
         return Fault(reason.replace("Input data was truncated", "the line ends too early"), detail=place)
     return None
+
+
+def begins_document(line: bytes) -> bool:
+    """Whether a line looks like the start of an array of records, or of an indented object."""
+    return _DOCUMENT_START.match(line) is not None
 
 
 def kind_of(value: bytes) -> str:

@@ -13,7 +13,7 @@ import msgspec
 
 from rowmill.core.batch import Batch
 from rowmill.core.errors import UsageError
-from rowmill.core.json_check import JsonCheck, kind_of, syntax_fault
+from rowmill.core.json_check import JsonCheck, begins_document, kind_of, syntax_fault
 from rowmill.core.protocols import Step
 from rowmill.core.reject import Fault
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 MALFORMED = 3000
 _REQUIRED = {"DATA_SOURCE": 3001, "RECORD_ID": 3002}
 _MOST_KNOWN_KEYS = 300
+_NOT_JSON_LINES = "it begins an array or indented JSON; rowmill load INPUT OUTPUT.jsonl makes lines of those"
 
 _Filled = Annotated[str, msgspec.Meta(min_length=1)]
 _KINDS = {tuple: "an object", list: "an array", bool: "true or false", float: "a number"}
@@ -68,6 +69,8 @@ class _Check(JsonCheck):
         self._build()
 
     def fault(self, line: bytes) -> Fault | None:
+        if begins_document(line):
+            return Fault(f"JSON-line not well formed: {_NOT_JSON_LINES}", code=MALFORMED)
         if fault := syntax_fault(line):
             return Fault(f"JSON-line not well formed: {fault.reason}", detail=fault.detail, code=MALFORMED)
         if not line.startswith((b"{", b"null")):
