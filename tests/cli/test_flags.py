@@ -1,11 +1,14 @@
 """A flag has one name and one meaning in all of rowmill's own commands."""
 
+import json
 from collections import defaultdict
 
 import click
 import pytest
 
 from rowmill.cli.app import rowmill as root
+from rowmill.cli.repeats import repeated_flags
+from tests.support.running import files, record, rowmill, write
 
 KEEP_THE_ORIGINALS_FLAGS = ("move", "devo-sender", "aidentified")
 
@@ -71,3 +74,51 @@ def test_a_drop_in_adds_rowmills_flags_under_their_own_names(name):
     own = {flag(each): each.is_flag for each in options(root)}
     shared = {flag(each): each.is_flag for each in options(root.commands[name]) if flag(each) in own}
     assert "--timeout" in shared and shared.items() <= own.items()
+
+
+def single_valued(command, path=()):
+    for each in command.params:
+        if isinstance(each, click.Option) and not (each.is_flag or each.multiple):
+            yield path, each
+    for name, inner in getattr(command, "commands", {}).items():
+        yield from single_valued(inner, (*path, name))
+
+
+def test_every_flag_of_one_value_is_noticed_when_it_is_given_two():
+    for (name, *inner), option in single_valued(root):
+        first, last, command = option.opts[0], option.opts[-1], root.commands[name]
+        assert list(repeated_flags(command, [*inner, first, "1", last, "2"])) == [option]
+        assert list(repeated_flags(command, [*inner, first, "1", last, "1"])) == []
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "load in.xlsx --sheet Jan out.csv --sheet=Feb",
+        "schema infer in.xlsx --sheet Jan --sheet Feb",
+        "aidentified dataset-file upload --shee Jan --sheet Feb",
+    ],
+)
+def test_a_second_value_for_a_flag_is_refused(arguments):
+    result = rowmill(*arguments.split())
+    assert (result.returncode, files()) == (2, [])
+    assert "--sheet takes one value" in result.stderr
+
+
+def test_a_value_that_looks_like_a_flag_is_no_repeat():
+    arguments = ["--encrypt", "--sheet", "--encrypt", "b", "--sheet", "1", "--", "--sheet", "2"]
+    assert list(repeated_flags(root.commands["load"], arguments)) == []
+
+
+def test_a_drop_in_takes_the_last_value_as_its_original_does_and_says_so():
+    first, last = write("a.jsonl", [record(1)]), write("b.jsonl", [record(2)])
+    result = rowmill("move", "--json-output", "--input-url", first, "--input-url", last)
+    assert (result.returncode, result.stdout) == (0, record(2) + b"\n")
+    texts = [json.loads(line)["text"] for line in result.stderr.splitlines()]
+    assert "--input-url takes one value, and was given several: the last is used" in texts
+
+
+def test_a_second_value_for_a_parameter_of_a_url_is_refused():
+    result = rowmill("load", write("in.csv", "a\nx\n"), "sqlite:///out.db?table=a&table=b")
+    assert (result.returncode, files()) == (2, ["in.csv"])
+    assert "table of sqlite:///out.db is given twice" in result.stderr

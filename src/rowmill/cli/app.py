@@ -10,10 +10,11 @@ import click
 
 from rowmill import __version__
 from rowmill.cli.completion import VARIABLE, offer_files
+from rowmill.cli.repeats import repeated_flags
 from rowmill.core.location import scrub
 
 _NAMES = "load run schema rejects lookup rd shuttle match serve user population completion"
-_NAMES += " move devo-sender aidentified"
+_DROP_INS = ("move", "devo-sender", "aidentified")
 
 
 class _Commands(UserDict[str, Any]):
@@ -23,9 +24,36 @@ class _Commands(UserDict[str, Any]):
         return getattr(import_module(f"rowmill.cli.{self.data[name]}"), name.replace("-", "_"))
 
 
+class _Root(click.Group):
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None and not ctx.resilient_parsing:
+            for option in repeated_flags(command, rest):
+                _answer_repeat(ctx, str(name), option)
+        return name, command, rest
+
+
+def _answer_repeat(context: click.Context, command: str, option: click.Option) -> None:
+    """Scripts for the drop-ins' originals count on the last value winning. Reading options are rowmill's."""
+    from rowmill.formats.base import ReadOptions
+
+    flag = max(option.opts, key=len)
+    problem = f"{flag} takes one value, and was given several"
+    if command not in _DROP_INS or option.name in ReadOptions.__struct_fields__:
+        raise click.UsageError(f"{problem}: keep one, or run the command once for each")
+    notice = f"{problem}: the last is used"
+    if command == "move":  # its log may be JSON
+        context.meta.setdefault("notices", []).append(notice)
+    else:
+        click.echo(f"rowmill: {notice}", err=True)
+
+
 @click.group(
+    cls=_Root,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    commands=_Commands({name: name.replace("-", "_") for name in _NAMES.split()}, check="load"),
+    commands=_Commands(
+        {name: name.replace("-", "_") for name in (*_NAMES.split(), *_DROP_INS)}, check="load"
+    ),
     epilog="Example: rowmill load orders.csv 'amqp://localhost?queue-name=orders'",
 )
 @click.version_option(__version__, message="rowmill %(version)s")

@@ -7,6 +7,10 @@ import click
 
 class PrefixCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, self.spell_out(ctx, args))
+
+    def spell_out(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """The arguments, with each of this command's flags in full."""
         options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
         flags = {name: option for option in options for name in option.opts}
         words, spelt = iter(args), []
@@ -21,7 +25,7 @@ class PrefixCommand(click.Command):
             spelt.append(fitting[0] + equals + value if fitting else word)
             if fitting and not equals and not flags[fitting[0]].is_flag:
                 spelt += islice(words, 1)
-        return super().parse_args(ctx, spelt)
+        return spelt
 
 
 class PrefixGroup(PrefixCommand, click.Group):

@@ -45,7 +45,12 @@ class Location:
 
     @property
     def query(self) -> dict[str, str]:
-        return dict(parse_qsl(self.url.query, keep_blank_values=True))
+        """The URL's parameters. One that is given several values is refused, as all but one would be lost."""
+        parameters: dict[str, str] = {}
+        for name, value in parse_qsl(self.url.query, keep_blank_values=True):
+            if parameters.setdefault(name, value) != value:
+                raise UsageError(f"the parameter {name} of {self} is given twice: keep one")
+        return parameters
 
     @property
     def host(self) -> str:

@@ -11,6 +11,10 @@ LONGEST_NAME = 100
 _SPACING = re.compile(r"[\s_\-\u200b\ufeff]+")
 
 
+class OnlyNames(tuple[str, ...]):
+    """The `expected_names` of a step that leaves out every other column, whatever its cells hold."""
+
+
 @lru_cache(maxsize=1 << 15)
 def folded(name: str) -> str:
     """`Order ID`, `order_id` and `OrderId` are one name."""

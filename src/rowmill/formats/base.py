@@ -157,6 +157,13 @@ def format_of(name: str) -> str | None:
     return _ENDINGS.get(plain_name(name).lower().rpartition(".")[2])
 
 
+def reader_format(path: str, options: ReadOptions, text_format: str | None) -> str:
+    """The format in which `path` is read. JSON's reader tells its layouts apart by the first bytes."""
+    named = format_of(path)
+    format = options.format or ("json" if named in (None, "jsonl") else named)
+    return text_format if text_format and format in ("json", "jsonl", "tsv") else format
+
+
 def _unless_binary(name: str, blocks: Iterator[bytes]) -> Iterator[bytes]:
     for block in blocks:
         if kind := next((kind for magic, kind in _NOT_TEXT.items() if block.startswith(magic)), None):

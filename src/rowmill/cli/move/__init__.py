@@ -136,7 +136,8 @@ def move(context: click.Context, /, **settings: Any) -> None:
     if context.invoked_subcommand is None:
         from rowmill.cli.move.run import run
 
-        context.exit(run(flags.given(settings), context.meta.get("configuration")))
+        meta = context.meta
+        context.exit(run(flags.given(settings), meta.get("configuration"), meta.get("notices", [])))
 
 
 move.add_command(completion)  # senzing-tools has it here

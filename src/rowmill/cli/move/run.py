@@ -34,12 +34,14 @@ _FOR_THE_PIPELINE = (
 _FOR_THE_READER = ("encoding", "max_record_bytes", "max_depth")
 
 
-def run(settings: dict[str, Any], configuration: tuple[str, list[str]] | None) -> int:
+def run(settings: dict[str, Any], configuration: tuple[str, list[str]] | None, notices: list[str]) -> int:
     log = MoveLog(settings)
 
     def build() -> Pipeline:
         if configuration:
             log.show_configuration(*configuration)
+        for notice in notices:
+            log.notice(notice)
         log.show_settings()
         shared = {name: settings[name] for name in _FOR_THE_PIPELINE if name in settings}
         pipeline = Pipeline(_source(settings), _sink(settings, log.notice), steps=[SenzingRule()], **shared)

@@ -1,0 +1,85 @@
+"""Refusing a reading option that applies to none of a run's inputs, and so would be ignored."""
+
+import glob
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from rowmill.connectors.sqs.url import is_queue_url
+from rowmill.core.errors import UsageError
+from rowmill.core.files import is_special
+from rowmill.core.location import Location
+from rowmill.core.options import parse_options
+from rowmill.formats.base import ReadOptions, format_of, reader_format
+
+_TEXT = {"format", "encoding", "max_record_bytes"}
+_TABLE = {"format", "header_row", "skip_footer"}
+_CSV = _TEXT | _TABLE | {"separator", "quote", "escape", "keep_padding", "multiline"}
+_LINES = _TEXT | {"max_depth"}
+
+_KINDS: dict[str, tuple[str, set[str]]] = {
+    "csv": ("CSV", _CSV),
+    "tsv": ("TSV", _CSV),
+    "json": ("JSON", _LINES | {"records_key"}),
+    "jsonl": ("JSON Lines", _LINES),
+    "logs": ("logs", _LINES),
+    "parquet": ("Parquet", {"format"}),
+    **dict.fromkeys(["xlsx", "xls", "ods"], ("a workbook", _TABLE | {"sheet"})),
+    "queue": ("a queue", _LINES),
+    "lookup": ("a lookup", set()),
+    "object": ("an input that is a Python object", set()),
+}
+"""For each kind of input, its name in a message and the options that it uses."""
+
+_FOR_ANY_INPUT = {"max_columns"}
+_QUEUE_SCHEMES = ("amqp", "amqps", "kafka", "sqs")
+
+
+def refuse_unused_options(
+    inputs: Sequence[Any], given: Mapping[str, Any], text_format: str | None = None
+) -> None:
+    """Raises `UsageError` if one of the `given` reading options applies to none of `inputs`.
+
+    `text_format` is the first step's. An input of unknown kind, such as a plug-in's, may use any option.
+    """
+    reading = {name: given[name] for name in given if name.replace("-", "_") in ReadOptions.__struct_fields__}
+    options, defaults = parse_options(ReadOptions, reading, "the input"), ReadOptions()
+    names = [name for name in ReadOptions.__struct_fields__ if name not in _FOR_ANY_INPUT]
+    if not (chosen := [name for name in names if getattr(options, name) != getattr(defaults, name)]):
+        return
+    kinds = []
+    for kind in dict.fromkeys(kind for each in inputs for kind in _kinds_of(each, options, text_format)):
+        if kind is None or kind not in _KINDS:
+            return
+        kinds.append(_KINDS[kind])
+    for name in chosen:
+        if kinds and not any(name in used for _, used in kinds):
+            flag = name.replace("_", "-")
+            described = " or ".join(dict.fromkeys(description for description, _ in kinds))
+            raise UsageError(f"--{flag} does not apply to {described}: leave it out", flag)
+
+
+def _kinds_of(given: Any, options: ReadOptions, text_format: str | None) -> Iterator[str | None]:
+    """The kind of each file or queue that an input names; None where that is not known before it is read."""
+    if not isinstance(given, str | os.PathLike):
+        yield "object"
+        return
+    location = Location(given)
+    is_web = location.scheme in ("http", "https")
+    if location.scheme in _QUEUE_SCHEMES or (is_web and is_queue_url(location)):
+        yield "queue"
+    elif is_web or location.scheme == "stdio":
+        yield reader_format(location.path, options, text_format)
+    elif not location.holds_files:
+        yield "lookup" if location.scheme == "lookup" else None
+    elif options.format or format_of(location.path) or _is_pipe(location):
+        yield reader_format(location.path, options, text_format)
+    elif location.scheme == "file":
+        for path in filter(format_of, glob.iglob(location.path, recursive=True)):
+            yield reader_format(path, options, text_format)
+    else:
+        yield None
+
+
+def _is_pipe(location: Location) -> bool:
+    return location.scheme == "file" and is_special(location.path)
