@@ -59,17 +59,26 @@ def dtype_of(field: Field) -> pl.DataType:
 
 
 def cast(field: Field, cells: Cells) -> tuple[pl.Series, dict[int, Fault]]:
-    """The values, null where a cell is missing or unreadable; and the faults, by index."""
+    """The values, null where a cell is missing or unreadable; and the faults, by index.
+
+    Each cell is read alone. For the columns of an input, use `caster.Caster`.
+    """
+    column, faults, _ = cast_telling_unusual(field, cells)
+    return column, faults
+
+
+def cast_telling_unusual(field: Field, cells: Cells) -> tuple[pl.Series, dict[int, Fault], list[int]]:
+    """What `cast` gives, and the indexes of the cells that were not spelt in the usual way."""
     texts = _without_missing(field, cells)
     if field.type == "string":
-        return texts, {}
+        return texts, {}, []
     column = _read_usual(field, texts, cells.native)
     if column.null_count() == texts.null_count():
-        return _finish(field, column, texts), {}
-    left = (column.is_null() & texts.is_not_null()).arg_true()
+        return _finish(field, column, texts), {}, []
+    left = (column.is_null() & texts.is_not_null()).arg_true().to_list()
     native = cells.native.gather(left) if isinstance(cells.native, pl.Series) else [cells.native] * len(left)
     faults, mended, spellings = {}, [], []
-    for index, text, is_native in zip(left.to_list(), texts.gather(left).to_list(), native, strict=True):
+    for index, text, is_native in zip(left, texts.gather(left).to_list(), native, strict=True):
         result = (_remembered if len(text) < 50 else read_cell)(field, text, is_native)
         if isinstance(result, Fault):
             faults[index] = result
@@ -80,7 +89,7 @@ def cast(field: Field, cells: Cells) -> tuple[pl.Series, dict[int, Fault]]:
         plain = pl.Series(spellings, dtype=pl.String)
         column = column.scatter(mended, _read_plain(field, plain))
         texts = texts.clone().scatter(mended, plain) if field.type == "datetime" else texts
-    return _finish(field, column, texts), faults
+    return _finish(field, column, texts), faults, left
 
 
 def read_cell(field: Field, text: str, native: bool) -> str | Fault | None:

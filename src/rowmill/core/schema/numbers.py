@@ -7,6 +7,7 @@ from math import isinf
 from rowmill.core.schema.model import Field, Unreadable
 
 DECIMAL_DIGITS = 38
+GROUP_DIGITS = 3
 FLOAT_DIGITS = 15
 """Any number of this many digits survives a float."""
 
@@ -18,6 +19,7 @@ _LOOK_ALIKES = str.maketrans({"\xa0": " ", "\u202f": " ", "\u2009": " ", "\u2019
 _LOOK_ALIKES |= {wide: chr(wide - 0xFEE0) for wide in range(0xFF0B, 0xFF1A)}  # full-width digits and marks
 _LOOK_ALIKES[0x2013] = "-"
 _ACCOUNTING = re.compile(r"\(([0-9][0-9.,' ]*)\)|([0-9][0-9.,' ]*)-")
+_DASH_FOR_PLACES = re.compile(r"[0-9][.,]-+[^0-9]*$")
 _AROUND = re.compile(r"([^0-9]*?)([.,]?[0-9](?:.*[0-9])?)([^0-9]*)", re.DOTALL)
 _CHANGES_THE_NUMBER = re.compile(r"[<>~≤≥≈]|# ?(?:[kKMB]|bn|mn|CR|DR|[Mm]illions?|[Bb]illions?)\b")
 _SIGNS = re.compile(r"[$€£¥₹%]|\b[A-Z]{3}\b")
@@ -90,6 +92,8 @@ def _spelling(text: str, field: Field, native: bool, what: str) -> str:
             raise Unreadable(f"not {what}")
         return text
     text = text.translate(_LOOK_ALIKES)
+    if _DASH_FOR_PLACES.search(text):  # 12,- is a price of twelve, though 12- is minus twelve
+        raise Unreadable("could be read in two ways, as its dash may stand for 00 or for a minus sign")
     if accounting := _ACCOUNTING.fullmatch(text):
         text = f"-{accounting[1] or accounting[2]}"
     if not field.bare_number and (around := _AROUND.fullmatch(text)):
@@ -126,7 +130,11 @@ def _without_marks(text: str, field: Field, has_exponent: bool) -> str | None:
             return text.replace(",", ".")
         # Table Schema's own decimal character is the point, so 1.234 is what it says. But in a field of
         # integers or of money, 1.000 is as likely to be a thousand.
-        if "," not in text and field.type == "number" and (field.scale is None or field.scale >= 3):
+        if (
+            "," not in text
+            and field.type == "number"
+            and (field.scale is None or field.scale >= GROUP_DIGITS)
+        ):
             return text
         raise Unreadable("could be read in two ways: set decimalChar or groupChar")
     return readings.pop() if readings else None

@@ -10,6 +10,7 @@ from rowmill.core import frames, values
 from rowmill.core.errors import UsageError
 from rowmill.core.patterns import MatchTimeout, TimedPattern
 from rowmill.core.reject import Fault
+from rowmill.core.schema.caster import Caster, Note, no_note
 from rowmill.core.schema.casts import Cells, cast
 from rowmill.core.schema.model import Field
 
@@ -34,10 +35,12 @@ class Checker:
 
     def __init__(self, field: Field) -> None:
         self.field = field
+        self._caster = Caster()
         self._rules = list(_rules(field))
 
-    def read(self, cells: Cells) -> tuple[pl.Series, dict[int, Fault]]:
-        column, faults = cast(self.field, cells)
+    def read(self, cells: Cells, note: Note = no_note) -> tuple[pl.Series, dict[int, Fault]]:
+        """The values of one batch, and the faults by index. `note` is as for `Caster.cast`."""
+        column, faults = self._caster.cast(self.field, cells, note)
         plain = frames.comparable(column) if self._rules else column
         for rule in self._rules:
             for index, reason in rule(plain):
