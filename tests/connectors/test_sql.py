@@ -1,4 +1,3 @@
-import gzip
 import json
 import signal
 import sqlite3
@@ -6,36 +5,16 @@ from contextlib import closing
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
-from types import SimpleNamespace
 
 import psycopg
 import pytest
 
 import rowmill
-from tests.support import running
 from tests.support.loopback import free_port, wait_until
 from tests.support.running import files, read_jsonl, start, write
-from tests.support.tables import schema
+from tests.support.tables import in_sqlite, schema
 
 KEYED = schema(primaryKey="id", id="integer", name="string")
-
-
-def in_sqlite(statement):
-    with closing(sqlite3.connect("shop.db")) as connection, connection:
-        return connection.execute(statement).fetchall()
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def db(request):
-    if request.param == "sqlite":
-        return SimpleNamespace(base="sqlite:///shop.db", url="sqlite:///shop.db?table=t", sql=in_sqlite)
-    return request.getfixturevalue("pg")
-
-
-@pytest.fixture
-def pg(postgres):
-    postgres.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
-    return SimpleNamespace(base=postgres.url, url=f"{postgres.url}?table=t", sql=postgres.sql)
 
 
 def load(content, url, **settings):
@@ -230,22 +209,6 @@ def test_upsert_uses_the_primary_key_and_the_last_record_wins(db):
     assert rows(db) == [(1, "a"), (2, "e"), (3, "d")]
     assert "lack id" in fails("name\nx\n", f"{db.url}&mode=upsert")
     assert "primaryKey" in fails("name\nx\n", f"{db.url}2&mode=upsert")
-
-
-def test_an_input_already_loaded_is_skipped_and_named(db):
-    write("a.csv", "id,name\n1,a\n")
-    assert rowmill.load("*.csv", db.url).delivered == 1
-    write("b.csv", "id,name\n2,b\n")
-    write("c.csv.gz", gzip.compress(b"id,name\n2,b\n"))
-    report = rowmill.load("*.csv*", db.url)
-    assert (report.delivered, report.exit_code) == (1, 0)
-    assert (
-        "already loaded" in report.notes[0] and "a.csv" in report.notes[0] and "c.csv.gz" in report.notes[0]
-    )
-    piped = running.rowmill("load", "-", db.url, "--format=csv", input=b"id,name\n1,a\n")
-    assert piped.returncode == 0 and "stdin at" in piped.stderr and len(rows(db)) == 2
-    assert running.rowmill("load", "a.csv", db.url, "--reload").returncode == 0 and len(rows(db)) == 3
-    assert rowmill.load("a.csv", f"{db.url}2").delivered == 1
 
 
 @pytest.mark.parametrize("emptying", ["DELETE FROM t", "DROP TABLE t"])

@@ -21,9 +21,9 @@ from hypothesis import strategies as st
 
 import rowmill as library
 from rowmill.core.batch import Batch, Origin
+from rowmill.core.digest import digest_of
 from rowmill.core.reject import Fault, Layout
 from rowmill.engine.resume.cutting import Cutter
-from rowmill.engine.resume.digest import digest_of
 from rowmill.formats.base import Decoded
 from tests.support.compressed import zstd
 from tests.support.loopback import wait_until
@@ -355,7 +355,8 @@ def test_a_digest_sees_settings_and_code():
         return library.apply(lambda row: row.update(a=limit), parallel=True, b={"x", "y"})
 
     steps = [step(1), step(2), library.filter("a > 1"), library.filter("a > 2"), library.select("a")]
-    assert len(set(map(digest_of, steps))) == len(steps) and digest_of(step(1)) == digest_of(steps[0])
+    digests = [digest_of(each.definition()) for each in steps]
+    assert len(set(digests)) == len(steps) and digest_of(step(1).definition()) == digests[0]
 
 
 @given(st.lists(st.booleans(), max_size=30), st.data())

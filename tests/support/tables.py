@@ -1,6 +1,8 @@
 """Loading small tables in a test."""
 
 import json
+import sqlite3
+from contextlib import closing
 from decimal import Decimal
 from pathlib import Path
 from types import SimpleNamespace
@@ -41,3 +43,8 @@ def schema(primaryKey=(), **fields):
         for name, each in fields.items()
     ]
     return {"fields": listed, "primaryKey": primaryKey}
+
+
+def in_sqlite(statement):
+    with closing(sqlite3.connect("shop.db")) as connection, connection:
+        return connection.execute(statement).fetchall()

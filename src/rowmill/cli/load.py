@@ -26,7 +26,7 @@ from rowmill.steps.check_options import CheckOptions
 @flags.max_partitions
 @click.option("--encrypt", metavar="FIELD", multiple=True, help="Encrypt this field. Needs --key-file.")
 @click.option("--key-file", metavar="FILE", help="The keys that rowmill shuttle keygen made, or env:NAME.")
-@flags.of(SqlOptions, "reload", "allow_shrink")
+@flags.of(SqlOptions, "reload", "skip_loaded", "allow_shrink")
 @flags.part
 @flags.delivering
 @flags.of(FollowOptions)

@@ -40,7 +40,7 @@ def _print_json_schema(context: click.Context, _option: click.Parameter, wanted:
 @flags.part
 @flags.delivering
 @flags.of(FollowOptions)
-@flags.of(SqlOptions, "reload", "allow_shrink")
+@flags.of(SqlOptions, "reload", "skip_loaded", "allow_shrink")
 @flags.cluster
 @flags.running
 @click.pass_context

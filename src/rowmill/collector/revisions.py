@@ -29,6 +29,9 @@ class Revisions(Step):
         self.keys, self.marked = keys, marked_paths(self._newest)
         self._steps: dict[int, Logs] = {}
 
+    def definition(self) -> tuple[object, ...]:
+        return "logs", [schema.revision for schema in self._schemas]
+
     def process(self, batch: Batch) -> Batch:
         groups: dict[int, list[int]] = {len(self._schemas) - 1: []}
         for index, text in enumerate(batch.raw_lines()):

@@ -9,7 +9,7 @@ from rowmill.collector.spool import Arrival, read_segment
 from rowmill.core.batch import Batch, Origin
 from rowmill.core.json_check import syntax_fault
 from rowmill.core.keys import KeyRing
-from rowmill.core.protocols import Chunk, Context, Source
+from rowmill.core.protocols import Chunk, Content, Context, Source
 from rowmill.core.reject import Fault
 from rowmill.formats.base import BLOCK, Decoded, ReadOptions
 from rowmill.formats.jsonl import size_faults
@@ -41,7 +41,11 @@ class SegmentSource(Source):
         self._has_input = context.has_input
 
     def chunks(self) -> Iterator[Chunk]:
-        wanted = not (self._has_input and self._has_input(self.name, sha256(self.name.encode()).hexdigest()))
+        # A segment is known by its name: a revision may be published before it is delivered again.
+        content = Content(
+            name=self.name, path=self.name, size=0, sha256=sha256(self.name.encode()).hexdigest()
+        )
+        wanted = not (self._has_input and self._has_input(content))
         if wanted:
             self.rejects.unlink(missing_ok=True)
         for texts, faults in self._blocks():

@@ -98,7 +98,7 @@ class FileSource(Source):
         # Another process may have another working folder, and its own /dev/stdin.
         real = os.path.realpath(path)
         plain = not by_head(head) and os.path.isfile(real) and os.path.getsize(real) > 0
-        return Stream(name, open_raw, waits=False, plain_file=real if plain else None)
+        return Stream(name, open_raw, waits=False, plain_file=real if plain else None, place=readable(real))
 
 
 class FileSinkOptions(Options, frozen=True):

@@ -5,16 +5,16 @@ import queue
 import select
 import threading
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
-from typing import Any, BinaryIO, Protocol, runtime_checkable
+from typing import BinaryIO, Protocol, runtime_checkable
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rowmill.core import registry
 from rowmill.core.errors import RowmillError, os_errors
 from rowmill.core.files import wait_for
-from rowmill.core.protocols import Chunk, Context
+from rowmill.core.protocols import Chunk, Content, Context
 from rowmill.formats import compression
 from rowmill.formats.base import BLOCK, Reader, ReadOptions, format_of
 
@@ -54,15 +54,20 @@ class Stream:
         waits: bool,
         plain_file: str | None = None,
         must_be: compression.Compression | None = None,
+        place: str | None = None,
     ) -> None:
+        """`place` identifies the input from any working folder, where `name` does not."""
+        self._place = place or name
         self.name = name
         self.consumed = 0
         self.plain_file = plain_file
         self._open_raw = open_raw
         self.waits = waits
         self._must_be = must_be
-        self._copy: int | None = None
-        """The descriptor of a temporary file that has its content already."""
+        self.holds_secrets = False
+        """A temporary copy of the content must be encrypted."""
+        self._open_copy: Callable[[], io.RawIOBase] | None = None
+        """Opens a file that has the content already."""
 
     def chunks(self, path: str, options: ReadOptions, context: Context) -> Iterator[Chunk | None]:
         """The format is that of `path`'s ending. For any kind of JSON, the first bytes tell the layout."""
@@ -70,34 +75,80 @@ class Stream:
         format = options.format or ("json" if named in (None, "jsonl") else named)
         if format in ("json", "jsonl", "tsv"):
             format = context.text_format or format
-        reader: Reader = registry.find("reader", format)(options, context)
+        make_reader: Callable[[ReadOptions, Context], Reader] = registry.find("reader", format)
+        self.holds_secrets = context.conceals
         if context.has_input is None:
-            yield from reader.chunks(self)
+            yield from make_reader(options, context).chunks(self)
             return
-        with self.as_file() as whole:
-            if not context.has_input(self.name, _digest(self.name, whole, options)):
-                copy = Stream(self.name, partial(_from_start, whole.fileno()), waits=False)
-                copy._copy = whole.fileno()
-                yield from reader.chunks(self if self.plain_file else copy)
+        with self._opener() as open_whole, open_whole() as whole:
+            quiet = structs.replace(context, note=lambda *_: None)
+            content = self._content(whole, options, make_reader(options, quiet))
+            if not context.has_input(content):
+                hashed = self._beginning(whole, content.size)
+                hashed._open_copy = open_whole
+                for chunk in make_reader(options, context).chunks(hashed):
+                    self.consumed = hashed.consumed if self.plain_file else self.consumed
+                    yield chunk
 
     @contextmanager
     def as_file(self) -> Iterator[BinaryIO]:
-        with ExitStack() as files:
-            if self._copy is not None:
-                raw = _from_start(self._copy)
-            elif self.plain_file:
-                with os_errors(f"read {self.name}"):
-                    raw = io.FileIO(self.plain_file)
-            else:
-                import tempfile
+        with self._opener() as open_whole, io.BufferedReader(open_whole()) as file:
+            yield file
 
-                # It has no name, so that no kill can leave behind what a later step would have encrypted.
-                with os_errors(f"copy {self.name} to {tempfile.gettempdir()} (TMPDIR names another folder)"):
-                    copy = files.enter_context(tempfile.TemporaryFile(prefix="rowmill-"))
-                    with open(copy.fileno(), "wb", closefd=False) as out:
-                        out.writelines(self.blocks())
-                raw = _from_start(copy.fileno())
-            yield files.enter_context(io.BufferedReader(raw))
+    @contextmanager
+    def _opener(self) -> Iterator[Callable[[], io.RawIOBase]]:
+        """Gives a function that opens the content as a seekable file, which may take a temporary copy."""
+        if self._open_copy or self.plain_file:
+            yield self._open_copy or self._open_plain_file
+            return
+        from rowmill.core.scratch_file import ScratchFile
+
+        with closing(ScratchFile(self.name, encrypted=self.holds_secrets)) as copy:
+            for block in self.blocks():
+                copy.append(block)
+            yield copy.open
+
+    def _open_plain_file(self) -> io.RawIOBase:
+        assert self.plain_file is not None
+        with os_errors(f"read {self.name}"):
+            return io.FileIO(self.plain_file)
+
+    def _content(self, whole: io.RawIOBase, options: ReadOptions, reader: Reader) -> Content:
+        import hashlib
+
+        from rowmill.core.digest import digest_of
+
+        with os_errors(f"read {self.name}"):
+            size, sha256 = whole.seek(0, io.SEEK_END), hashlib.sha256()
+        for block in self._beginning(whole, size)._raw_blocks():
+            sha256.update(block)
+        part = options.sheet or options.records_key
+        return Content(
+            name=self.name,
+            path=self._place,
+            size=size,
+            sha256=sha256.hexdigest(),
+            part=str(part) if part else None,
+            options=digest_of(structs.replace(options, sheet=None, records_key=None)),
+            blocks=self._beginning(whole, size)._raw_blocks,
+            chunks=lambda count: reader.chunks(self._beginning(whole, count)),
+        )
+
+    def _beginning(self, whole: io.RawIOBase, size: int) -> "Stream":
+        """The first bytes of the content, as an input of its own. What is added to the file is not read."""
+        from rowmill.core.scratch_file import Window
+
+        def read(offset: int, count: int) -> bytes:
+            whole.seek(offset)
+            return whole.read(count) or b""
+
+        stream = Stream(self.name, partial(Window, read, size), waits=False)
+        stream.holds_secrets = self.holds_secrets
+        return stream
+
+    def _raw_blocks(self) -> Iterator[bytes]:
+        with os_errors(f"read {self.name}"), self._open_raw() as raw:
+            yield from iter(partial(raw.read, BLOCK), b"")
 
     def blocks(self) -> Iterator[bytes]:
         return _read_ahead(self._inflated()) if self.waits else self._inflated()
@@ -123,23 +174,6 @@ class Stream:
             ) from None
         except packing.errors() as error:
             raise RowmillError(f"{self.name} is damaged {packing.name} ({error}). Get it again") from None
-
-
-def _from_start(descriptor: int) -> io.FileIO:
-    file = io.FileIO(descriptor, closefd=False)
-    file.seek(0)
-    return file
-
-
-def _digest(name: str, file: Any, options: ReadOptions) -> str:
-    """Of the content; and of which part of it is read, since each sheet of a workbook is an input."""
-    import hashlib
-
-    with os_errors(f"read {name}"):
-        digest = hashlib.file_digest(file, "sha256")
-    if part := options.sheet or options.records_key:
-        digest.update(f"\0{part}".encode())
-    return digest.hexdigest()
 
 
 class _Counted(io.RawIOBase):

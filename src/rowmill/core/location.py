@@ -71,6 +71,14 @@ def readable(name: str) -> str:
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
+def absolute(place: str | None) -> str | None:
+    """A path or URL in a form that is the same from any working folder, and holds no secret."""
+    if place is None:
+        return None
+    location = Location(place)
+    return readable(os.path.realpath(location.path)) if location.scheme == "file" else str(location)
+
+
 def scrub(text: str) -> str:
     """Somebody else's message, with the credentials and query of any URL in it left out."""
     return _URL_IN_TEXT.sub(r"\1\2", text)

@@ -14,11 +14,12 @@ from msgspec.structs import replace
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError
 from rowmill.core.interrupts import Stop, interruptible
-from rowmill.core.protocols import Context, Receipt, Sink
+from rowmill.core.protocols import Content, Context, Loaded, Receipt, Sink
 from rowmill.core.reject import Reject
 from rowmill.engine.declared import DeclaredTables
 from rowmill.engine.job import Encoded, Outcome, encode
 from rowmill.engine.ledger import Counts, Ledger
+from rowmill.engine.loaded import LoadedInputs
 from rowmill.engine.pace import Pace
 from rowmill.engine.reject_file import RejectFile, Written
 from rowmill.engine.resume.checkpoint import SinkMark
@@ -58,8 +59,7 @@ class Delivery:
         self.has_sent = False
         self._waiting: dict[tuple[int, str | None], TwoPass] = {}
         """By sink and declared table."""
-        self._skipping: dict[str, set[int]] = {}
-        """For an input, the sinks that have had it before."""
+        self.loaded: LoadedInputs | None = None
         self.needs_batches = bool(rate) or any(sink.tabular or sink.remembers_inputs for sink in sinks)
         """Encoding cannot be left to workers."""
 
@@ -89,6 +89,10 @@ class Delivery:
         self.encoders = [sink.encoder() for sink in self._sinks]
         return [number for number in range(len(self._sinks)) if number not in self._starting]
 
+    @property
+    def open_sinks(self) -> list[Sink[Any]]:
+        return [self._sinks[number] for number in self._open]
+
     def restore(self, counts: Counts | None, rejects: Written | None) -> None:
         if rejects:
             self.rejects.carry_on(rejects)
@@ -106,14 +110,15 @@ class Delivery:
                 insort(self._open, number)
                 sink.open(self._context)
 
-    def has_input(self, source: str, digest: str) -> bool:
-        """Whether no sink wants it. Where only some have had it, they count its records as dropped."""
-        sinks = [(number, self._sinks[number]) for number in self._open]
-        having = {
-            number for number, sink in sinks if sink.remembers_inputs and sink.has_input(source, digest)
-        }
-        self._skipping[source] = having if len(having) < len(self._sinks) else set()
-        return len(having) == len(self._sinks)
+    def skip_loaded(self, steps: str) -> LoadedInputs:
+        """From now on, no sink gets records that it has from an earlier run. `steps` is their digest."""
+
+        def ask_sinks(content: Content) -> list[Loaded | None]:
+            sinks = enumerate(self._sinks)
+            return [sink.loaded_part(content, steps) if each in self._open else None for each, sink in sinks]
+
+        self.loaded = LoadedInputs(ask_sinks)
+        return self.loaded
 
     def deliver(self, result: Batch | Outcome) -> None:
         with interruptible():
@@ -208,9 +213,11 @@ class Delivery:
             self.rejects.sync()
 
     def _route(self, number: int, batch: Batch) -> None:
-        if number in self._skipping.get(batch.origin.source, ()):
-            self.ledger.skip(number, batch.origin.table, len(batch))
-        elif self._sinks[number].tabular and not batch.fixed:
+        if self.loaded and (new := self.loaded.new_part(number, batch)) is not batch:
+            self.ledger.skip(number, batch.origin.table, len(batch) - len(new))
+            if not (batch := new):
+                return
+        if self._sinks[number].tabular and not batch.fixed:
             from rowmill.engine.two_pass import TwoPass
 
             key = (number, batch.origin.table if self.tables.with_rows else None)

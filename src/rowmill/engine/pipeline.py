@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from rowmill.connectors.discard import DiscardSink
 from rowmill.connectors.file import with_part
 from rowmill.core import registry
+from rowmill.core.digest import digest_of
 from rowmill.core.errors import RowmillError, UsageError, suggestion
 from rowmill.core.files import is_special
 from rowmill.core.location import Location
@@ -36,7 +37,9 @@ Inputs: TypeAlias = Place | Source | Sequence[Place | Source] | Iterable[Mapping
 Outputs: TypeAlias = Place | Sink[Any] | Sequence[Place | Sink[Any]]
 
 _FOR_SINKS = {"output_format": "format"}
-_FOR_SINKS |= {name: name for name in ("partition_by", "max_partitions", "reload", "allow_shrink")}
+_FOR_SINKS |= {
+    name: name for name in ("partition_by", "max_partitions", "reload", "skip_loaded", "allow_shrink")
+}
 _FOLDERS = {"file": "folder", "s3": "s3 folder"}
 _FOR_THE_CHECK = ("extra_columns", "allow_missing")
 
@@ -115,6 +118,10 @@ class Pipeline:
         self._used = True
         kind = registry.import_part("engine.cluster.run", "SpreadRun", "--cluster") if self.cluster else Run
         return kind(self, watcher or Watcher()).execute()
+
+    def steps_digest(self) -> str:
+        """Identifies the steps, by their declared options and code, in load ledgers and checkpoints."""
+        return digest_of([step.definition() for step in self.steps])
 
     def _place_of_check(self) -> int:
         """A schema's rules are about values, which a token would break."""

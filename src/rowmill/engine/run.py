@@ -16,7 +16,7 @@ from rowmill.core.errors import RowmillError, UsageError
 from rowmill.core.files import require_folder
 from rowmill.core.interrupts import Stop, interruptible, patiently, stop_request
 from rowmill.core.location import readable, scrub
-from rowmill.core.protocols import Context, Source, Step
+from rowmill.core.protocols import Chunk, Context, Replacing, Source, Step
 from rowmill.core.reject import Layout
 from rowmill.core.report import Report
 from rowmill.engine import clashes, reject_file, report_file
@@ -89,6 +89,7 @@ class Run:
             with patiently() if self._follows else nullcontext():
                 self._move_records()
                 self._ledger.check_end(is_last=not self._follows)
+                self._refuse_erasing()
                 self._delivery.commit(before_each=self._keeper.committing if self._keeper else None)
                 self._acknowledge()
             if self._follows and (stop := stop_request()) and not self._sources[0].acknowledges:
@@ -119,14 +120,16 @@ class Run:
 
     def _begin(self) -> None:
         pipeline = self._pipeline
-        remembers = any(sink.remembers_inputs for sink in self._sinks)
+        loaded = None
+        if any(sink.remembers_inputs for sink in self._sinks) and not self._follows:
+            loaded = self._delivery.skip_loaded(pipeline.steps_digest())
         context = Context(
             self._notify,
             self._note,
             pipeline.overwrite,
             pipeline.timeout,
             (pipeline.steps or self._sinks)[0].expected_names,
-            self._delivery.has_input if remembers and not self._follows else None,
+            loaded.has_input if loaded else None,
             pipeline.max_columns,
             len(self._sources) == 1,
             any(step.small_batches for step in pipeline.steps)
@@ -174,7 +177,7 @@ class Run:
             for step in late:
                 step.prepare()
         has_read = False
-        with closing(Dispatcher(job, self._workers(job)).results(self._sources, self._cut)) as results:
+        with closing(Dispatcher(job, self._workers(job)).results(self._sources, self._wanted)) as results:
             while not (self._follows and stop_request()):
                 with interruptible():
                     done = next(results, False)
@@ -198,6 +201,11 @@ class Run:
             self._finish_all(step.finish(), late[number + 1 :])
             step.account(self._report)
         self._delivery.finish()
+
+    def _wanted(self, chunks: Iterator[Chunk | None]) -> Iterator[Chunk | None]:
+        """A source's chunks, without what earlier runs have delivered."""
+        loaded = self._delivery.loaded
+        return self._cut(loaded.cut(chunks) if loaded else chunks)
 
     def _take(self, done: Done, late: Sequence[Step]) -> None:
         origin, keeper = done.result.origin, None if done.result.origin.replayed else self._keeper
@@ -227,6 +235,17 @@ class Run:
         self._delivery.commit(only_atomic=True)
         self._acknowledge()
         rounds.end()
+
+    def _refuse_erasing(self) -> None:
+        """An input that is empty, such as a queue that was drained before, must not cost the last output."""
+        if self._report.read or self._follows:
+            return
+        for sink in self._delivery.open_sinks:
+            if isinstance(sink, Replacing) and sink.would_erase_records():
+                raise RowmillError(
+                    f"{', '.join(self._report.sources[:3])} had no records, so {sink.name} was not replaced. "
+                    "To empty it, pass --allow-shrink"
+                )
 
     def _acknowledge(self) -> None:
         while self._positions and not self._only_looks:

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 import polars as pl
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from rowmill.core import columns, frames
 from rowmill.core.batch import Batch, Origin
 from rowmill.core.document import Setting
 from rowmill.core.errors import RowmillError, UsageError, suggestion
+from rowmill.core.location import absolute
 from rowmill.core.names import match_names
 from rowmill.core.options import Options, parse_options
 from rowmill.core.protocols import Public, Step
@@ -61,6 +62,9 @@ class Enrich(FieldStep):
         self._options = options
         self.paths = [options.file] if options.file else []
         self._carried: tuple[Shape, dict[str, pl.Series]] | None = None
+
+    def definition(self) -> tuple[object, ...]:
+        return "enrich", structs.replace(self._options, file=absolute(self._options.file))
 
     def version(self) -> object:
         return version_of_lookup(self._options.lookup) if self._options.lookup else super().version()

@@ -15,7 +15,7 @@ from msgspec import structs
 from rowmill.core import columns, frames
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, UsageError, suggestion
-from rowmill.core.location import Location
+from rowmill.core.location import Location, absolute
 from rowmill.core.names import folded
 from rowmill.core.options import parse_options
 from rowmill.core.protocols import Step
@@ -66,6 +66,10 @@ class Match(Step):
         if isinstance(given.get("reference"), str):
             given["reference"] = setting.inner("reference").file()
         return match_step(**{name.replace("-", "_"): value for name, value in given.items()})
+
+    def definition(self) -> tuple[object, ...]:
+        reference = absolute(self.paths[0]) if self.paths else self._options.reference
+        return "match", structs.replace(self._options, reference=reference)
 
     def prepare(self) -> None:
         options = self._options

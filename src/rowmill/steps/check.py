@@ -50,6 +50,9 @@ class Check(Step):
         schema = parse_schema(inner.document, inner.value, inner.path) if inline else inner.file()
         return cls(schema, extra_columns=chosen.extra_columns, allow_missing=chosen.allow_missing)
 
+    def definition(self) -> tuple[object, ...]:
+        return "check", self.schema, self._options
+
     def obstacle(self) -> str | None:
         if not self._keys:
             return None

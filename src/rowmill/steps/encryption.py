@@ -72,6 +72,13 @@ class _CipherStep(Step):
             allow_missing=chosen.allow_missing,
         )
 
+    def definition(self) -> tuple[object, ...]:
+        """The oldest key stands for the key file, which stays the same file when a key is added."""
+        return self.__class__.label, self._named, self.keys.ids[0]
+
+    def version(self) -> object:
+        return self.keys.ids
+
     def remember(self) -> Any:
         return self._unseen
 

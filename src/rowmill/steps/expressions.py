@@ -111,6 +111,9 @@ class Filter(_ExpressionStep):
     def from_file(cls, setting: Setting) -> "Filter":
         return cls(setting.texts(str))
 
+    def definition(self) -> tuple[object, ...]:
+        return "filter", self._condition.text
+
     def process(self, batch: Batch) -> Batch:
         result, faults = self.evaluate(batch, self._condition)
         verdicts = result if isinstance(result, list) else result.to_list()
@@ -138,6 +141,9 @@ class Derive(_ExpressionStep):
             with setting.document.at(*setting.path, name):
                 SqlExpression(text, name)
         return cls(fields)
+
+    def definition(self) -> tuple[object, ...]:
+        return "derive", {name: expression.text for name, expression in self._fields.items()}
 
     def process(self, batch: Batch) -> Batch:
         for name, expression in self._fields.items():

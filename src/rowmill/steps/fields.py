@@ -91,6 +91,9 @@ class Rename(FieldStep):
     def from_file(cls, setting: Setting) -> "Rename":
         return cls(setting.texts(dict[str, str]))
 
+    def definition(self) -> tuple[object, ...]:
+        return "rename", self._new
+
     def left_clear(self, marked: Sequence[FieldPath]) -> Sequence[FieldPath]:
         """The old name stays marked too, as a JSON record may spell it in a way that is not renamed."""
         new = {folded(old): name for old, name in self._new.items()}
@@ -131,6 +134,9 @@ class Select(FieldStep):
     @classmethod
     def from_file(cls, setting: Setting) -> "Select":
         return cls(setting.texts(list[str]))
+
+    def definition(self) -> tuple[object, ...]:
+        return "select", self._names
 
     def process(self, batch: Batch) -> Batch:
         found = self.find(batch)

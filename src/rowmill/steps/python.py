@@ -34,7 +34,7 @@ class PythonStep(Step):
     Options = str | PythonOptions
     yields: bool
 
-    def __init__(self, load: Callable[[], Function], parallel: bool) -> None:
+    def __init__(self, load: "InlineCode | ModuleFunction | partial[Function]", parallel: bool) -> None:
         """`load` runs any set-up, and gives the function."""
         self._load = load
         self.parallel = self.heavy = parallel
@@ -54,6 +54,10 @@ class PythonStep(Step):
                 return cls(ModuleFunction(chosen.function, setting.folder, setup, params), chosen.parallel)
         code = Snippet.of(setting if brief else setting.inner("code"))
         return cls(InlineCode(code, setup, params, cls.yields), chosen.parallel)
+
+    def definition(self) -> tuple[object, ...]:
+        code = self._load.args if isinstance(self._load, partial) else self._load.definition()
+        return self.__class__.label, code
 
     def prepare(self) -> None:
         try:

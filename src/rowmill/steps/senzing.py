@@ -43,6 +43,9 @@ class SenzingRule(Step):
             raise UsageError("senzing has no options")
         return cls()
 
+    def definition(self) -> tuple[object, ...]:
+        return ("senzing",)
+
     def prepare(self) -> None:
         self._check = _Check()
 

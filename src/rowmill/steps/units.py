@@ -47,6 +47,9 @@ class Convert(FieldStep):
         chosen = parse_options(ConvertOptions, setting.mapping(), "convert")
         return cls(chosen.field_name, chosen.to, chosen.unit)
 
+    def definition(self) -> tuple[object, ...]:
+        return "convert", self._names, self._to, self._from
+
     def process(self, batch: Batch) -> Batch:
         (name,) = self.find(batch).values()
         known = batch.schema and batch.schema.field(name)

@@ -56,6 +56,9 @@ class InlineCode:
                 "a rowfilter must yield its rows" if yields else "apply cannot yield: use rowfilter"
             )
 
+    def definition(self) -> tuple[object, ...]:
+        return self._code.text, self._setup and self._setup.text, self._params
+
     def __call__(self) -> Callable[..., Any]:
         names = {"__name__": "pipeline", **self._params}
         if self._setup:
@@ -79,6 +82,9 @@ class ModuleFunction:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_found": None}
+
+    def definition(self) -> tuple[object, ...]:
+        return self._found, self._setup and self._setup.text, self._params
 
     def __call__(self) -> Callable[..., Any]:
         function, names = self._found or self._find(), dict(self._params)

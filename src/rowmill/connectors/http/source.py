@@ -5,6 +5,7 @@ from typing import Any
 
 from rowmill.connectors.http.download import Download
 from rowmill.connectors.stream import Stream
+from rowmill.core.digest import digest_of
 from rowmill.core.errors import UsageError
 from rowmill.core.interrupts import interruptible
 from rowmill.core.location import Location
@@ -36,7 +37,11 @@ class HttpSource(Source):
 
     def chunks(self) -> Iterator[Chunk | None]:
         download = self._download
-        stream = Stream(self.name, lambda: download, waits=True)
+        # A query tells one input from another, but it may hold a token.
+        query = self._location.url.query
+        stream = Stream(
+            self.name, lambda: download, waits=True, place=query and f"{self.name}?{digest_of(query)}"
+        )
         try:
             for chunk in stream.chunks(self._location.path, self._options, self._context):
                 self.size, self.consumed = download.size, stream.consumed

@@ -65,6 +65,11 @@ class Database(Connection):
         """For a table that loads of other tables use too."""
         self.execute(statement)
 
+    def extend_shared(self, table: str, columns: Sequence[str]) -> None:
+        """Adds columns, each given as its name and type, to a table that `create_shared` made."""
+        for column in columns:
+            self.execute(f"ALTER TABLE {table} ADD COLUMN {column}")
+
     @abstractmethod
     def qualified(self, table: str) -> str:
         """For SQL: a table that lives beside this one."""

@@ -1,20 +1,101 @@
-"""The inputs that a table has had appended, kept beside it and in the same transaction."""
+"""The load ledger: the inputs that a table has had appended, kept beside it and in the same transaction."""
 
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
-from rowmill.connectors.sql.database import Database
+from msgspec import Struct, structs
+
+from rowmill.connectors.sql.database import Database, Forbidden
+from rowmill.connectors.sql.options import SqlOptions
+from rowmill.core.errors import RowmillError
+from rowmill.core.names import folded
+from rowmill.core.protocols import Content, Context, Loaded, Public
 
 TABLE = "_rowmill_loads"
-VERSION = 1
+VERSION = 2
+
+_FIRST_COLUMNS = ["version integer", "table_name text", "sha256 text", "source text", "loaded_at text"]
+_ADDED_COLUMNS = ["path text", "bytes bigint", "part text", "options text", "steps text", "settled_by text"]
+"""Null in an entry of version 1."""
+_LINE_END = re.compile(rb"(?=[\r\n])|(?<=[\r\n])")
 
 
-class Loads:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+class Entry(Struct, frozen=True):
+    """One row of the ledger."""
+
+    version: int
+    table_name: str
+    sha256: str
+    """Of the content. In version 1, of the content, a NUL and the part, if a part was asked for."""
+    source: str
+    loaded_at: str
+    path: str | None = None
+    bytes: int | None = None
+    part: str | None = None
+    options: str | None = None
+    steps: str | None = None
+    """Digests. An entry without them matches any options and steps."""
+    settled_by: str | None = None
+    """`reload` or `skip-loaded`, if the run was given one."""
+
+
+class LoadLedger:
+    """Decides what is new in an input, and records the input."""
+
+    def __init__(self, database: Database, options: SqlOptions, context: Context) -> None:
+        self._database, self._options, self._context = database, options, context
         self._table = database.qualified(TABLE)
-        self._exists = database.describe(TABLE) is not None
+        described = database.describe(TABLE)
+        self._exists = described is not None
+        self._outdated: Forbidden | None = None
         self.last_added: tuple[str, str] | None = None
-        """Its digest and time."""
+        """The digest and time of the entry that this run added last."""
+        # Before this transaction touches the ledger, as PostgreSQL would otherwise wait for it.
+        if described and "path" not in described.columns and context.has_input and options.mode == "append":
+            try:
+                database.extend_shared(self._table, _ADDED_COLUMNS)
+            except Forbidden as error:
+                added = ", ".join(f"ADD {column}" for column in _ADDED_COLUMNS)
+                self._outdated = Forbidden(f"{error}. Its owner must run ALTER TABLE {self._table} {added}")
+
+    def admit(self, content: Content, steps: str) -> Loaded | None:
+        """What the table has of the input already. Raises if loading might duplicate, and skipping lose."""
+        choice = "reload" if self._options.reload else "skip-loaded" if self._options.skip_loaded else None
+        new = Entry(
+            VERSION,
+            self._database.table,
+            content.sha256,
+            content.name,
+            datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            content.path,
+            content.size,
+            content.part,
+            content.options,
+            content.options and steps,
+            choice,
+        )
+        try:
+            if self._outdated:
+                raise self._outdated
+            earlier = None if self._options.reload else self._earlier_load(new, content)
+            if earlier and earlier.bytes == content.size:
+                topic = "skipped, as already loaded (--reload appends again)"
+                self._context.note(Public(topic), [f"{content.name} at {earlier.loaded_at}"])
+            elif earlier:
+                topic = "has grown, so only its new records are appended"
+                self._context.note(Public(topic), [f"{content.name} since {earlier.loaded_at}"])
+            if not (earlier and earlier.bytes == content.size and _is_same_load(earlier, new)):
+                self._add(new)
+        except Forbidden as error:
+            if self._options.reload:
+                return None
+            raise RowmillError(
+                f"{error}. rowmill keeps a list of loaded inputs; --reload does without"
+            ) from error
+        return Loaded(earlier.bytes or 0, rejects_cut_record=self._options.skip_loaded) if earlier else None
 
     def count(self, digest: str, when: str) -> int:
         query = f"SELECT count(*) FROM {self._table} WHERE table_name = ? AND sha256 = ? AND loaded_at = ?"
@@ -22,25 +103,140 @@ class Loads:
             self._database.execute(query, (self._database.table, digest, when))[0][0] if self._exists else 0
         )
 
-    def when(self, digest: str) -> str | None:
-        query = f"SELECT max(loaded_at) FROM {self._table} WHERE table_name = ? AND sha256 = ?"
-        return self._database.execute(query, (self._database.table, digest))[0][0] if self._exists else None
-
-    def add(self, source: str, digest: str) -> None:
-        if not self._exists:
-            columns = (
-                "table_name text NOT NULL, sha256 text NOT NULL, source text NOT NULL, "
-                "loaded_at text NOT NULL"
-            )
-            self._database.create_shared(
-                f"CREATE TABLE IF NOT EXISTS {self._table} (version integer NOT NULL, {columns})"
-            )
-            self._exists = True
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        row = (VERSION, self._database.table, digest, source, now)
-        self._database.execute(f"INSERT INTO {self._table} VALUES (?, ?, ?, ?, ?)", row)
-        self.last_added = digest, now
-
     def forget(self) -> None:
         if self._exists:
             self._database.execute(f"DELETE FROM {self._table} WHERE table_name = ?", (self._database.table,))
+
+    def _earlier_load(self, new: Entry, content: Content) -> Entry | None:
+        """The entry that covers the most of the input, with its `bytes`."""
+        covering = sorted(self._covering(new, content), key=lambda entry: (entry.bytes, entry.loaded_at))
+        if not covering:
+            return None
+        longest = covering[-1]
+        if own := next((each for each in reversed(covering) if _is_same_load(each, new)), None):
+            # Other settings that were told to skip what this load had have since loaded in its place.
+            heirs = {_settings(each) for each in covering if each.settled_by == "skip-loaded"}
+            further = [each for each in covering if (each.bytes or 0) > (own.bytes or 0)]
+            rivals = [each for each in further if _settings(each) in heirs or not _is_same_path(each, new)]
+            if not rivals:
+                return own
+            longest = rivals[-1]
+        if self._options.skip_loaded:
+            return longest
+        if not any(_has_records(content, longest.bytes or 0)):  # as each day's export may be only a header
+            return own
+        raise RowmillError(self._question(longest, new))
+
+    def _covering(self, new: Entry, content: Content) -> Iterator[Entry]:
+        """The entries of equal content, and those of the same path whose content the input begins with."""
+        if not self._exists:
+            return
+        whole_digest = _first_version_digest(content) if content.part else content.sha256
+        rows = self._database.execute(
+            f"SELECT {', '.join(Entry.__struct_fields__)} FROM {self._table} "
+            "WHERE table_name = ? AND (sha256 IN (?, ?) OR path = ? OR (version = 1 AND source = ?))",
+            (new.table_name, content.sha256, whole_digest, content.path, content.name),
+        )
+        entries = [Entry(*row) for row in rows]
+        if any(entry.version > VERSION for entry in entries):
+            raise RowmillError(f"{self._database.name}: {TABLE} was written by a newer rowmill: upgrade")
+        others = []
+        for entry in entries:
+            if _is_other_part(entry.part, content.part):
+                continue
+            if entry.sha256 == (whole_digest if entry.version == 1 else content.sha256):
+                yield structs.replace(entry, bytes=content.size)
+            elif _is_same_path(entry, new):
+                others.append(entry)
+        # Version 1 has no lengths, so every line end is tried, until the path has an entry that has one.
+        if others and all(entry.version == 1 for entry in entries if _is_same_path(entry, new)):
+            sizes: Iterable[int] = _line_ends(content.blocks())
+        else:
+            sizes = sorted({entry.bytes for entry in others if entry.bytes and entry.bytes < content.size})
+        by_digest: dict[str, list[Entry]] = {}
+        for entry in others:
+            by_digest.setdefault(entry.sha256, []).append(entry)
+        for size, digest in _digests_at(content.blocks(), sizes):
+            yield from (structs.replace(entry, bytes=size) for entry in by_digest.get(digest, ()))
+
+    def _question(self, earlier: Entry, new: Entry) -> str:
+        if not _is_same_path(earlier, new):
+            how = f"as {earlier.path or earlier.source}"
+        else:
+            has_other_steps = (earlier.part, earlier.options) == (new.part, new.options)
+            how = f"with other {'steps or another schema' if has_other_steps else 'reading options'}"
+        is_whole = earlier.bytes == new.bytes
+        return (
+            f"{self._database.name} has had {'the content' if is_whole else 'the beginning'} of {new.source} "
+            f"before, {how}, at {earlier.loaded_at}. Loading it may duplicate rows, and skipping it may lose "
+            f"some. Pass --reload to load {'it' if is_whole else 'all of it'}, or --skip-loaded to "
+            f"{'skip it' if is_whole else 'load only what is new'}"
+        )
+
+    def _add(self, entry: Entry) -> None:
+        if not self._exists:
+            columns = [*(f"{column} NOT NULL" for column in _FIRST_COLUMNS), *_ADDED_COLUMNS]
+            self._database.create_shared(f"CREATE TABLE IF NOT EXISTS {self._table} ({', '.join(columns)})")
+            self._exists = True
+        names = Entry.__struct_fields__
+        self._database.execute(
+            f"INSERT INTO {self._table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})",
+            structs.astuple(entry),
+        )
+        self.last_added = entry.sha256, entry.loaded_at
+
+
+def _settings(entry: Entry) -> tuple[str | None, ...]:
+    return entry.part and folded(entry.part), entry.options, entry.steps
+
+
+def _is_same_load(earlier: Entry, new: Entry) -> bool:
+    return _is_same_path(earlier, new) and (earlier.options is None or _settings(earlier) == _settings(new))
+
+
+def _is_same_path(earlier: Entry, new: Entry) -> bool:
+    if earlier.path is not None:
+        return earlier.path == new.path
+    # Version 1 has the name as it was typed, and not the folder that it was typed in.
+    typed, path = os.path.normpath(earlier.source), new.path or ""
+    return earlier.source == new.source or path == os.path.realpath(typed) or path.endswith(os.sep + typed)
+
+
+def _is_other_part(one: str | None, other: str | None) -> bool:
+    """Whether two parts surely differ. A sheet's name, its number and no sheet at all may mean the same."""
+    return bool(one and other and one.isdecimal() == other.isdecimal() and folded(one) != folded(other))
+
+
+def _has_records(content: Content, size: int) -> Iterator[bool]:
+    for chunk in filter(None, content.chunks(size)):
+        batch = chunk.decode()
+        yield bool(len(batch) or batch.rejects)
+
+
+def _first_version_digest(content: Content) -> str:
+    digest = hashlib.sha256()
+    for block in content.blocks():
+        digest.update(block)
+    digest.update(f"\0{content.part}".encode())
+    return digest.hexdigest()
+
+
+def _line_ends(blocks: Iterable[bytes]) -> Iterator[int]:
+    """The offsets before and after each line end."""
+    start = 0
+    for block in blocks:
+        yield from (start + found.start() for found in _LINE_END.finditer(block))
+        start += len(block)
+
+
+def _digests_at(blocks: Iterable[bytes], sizes: Iterable[int]) -> Iterator[tuple[int, str]]:
+    """For each size, in rising order, the SHA-256 of so many of the first bytes. It takes one pass."""
+    digest, done = hashlib.sha256(), 0
+    rest, block = iter(blocks), memoryview(b"")
+    for size in sizes:
+        while done < size:
+            block = block or memoryview(next(rest))
+            taken, block = block[: size - done], block[size - done :]
+            digest.update(taken)
+            done += len(taken)
+        yield size, digest.hexdigest()

@@ -11,4 +11,13 @@ class SqlOptions(Options, frozen=True):
     table: Annotated[str, Meta(min_length=1, description="The table; in PostgreSQL, also SCHEMA.NAME.")]
     mode: Annotated[Literal["append", "upsert", "replace"], Meta(description="Default: append.")] = "append"
     reload: Annotated[bool, Meta(description="Append an input even if the table has had it.")] = False
-    allow_shrink: Annotated[bool, Meta(description="Let replace remove more than half of the rows.")] = False
+    skip_loaded: Annotated[
+        bool, Meta(description="Skip content that the table has had, under any path, options or steps.")
+    ] = False
+    allow_shrink: Annotated[
+        bool, Meta(description="Let a table lose over half of its rows, or an empty input replace a file.")
+    ] = False
+
+    def __post_init__(self) -> None:
+        if self.reload and self.skip_loaded:
+            raise ValueError("takes --reload or --skip-loaded, not both")

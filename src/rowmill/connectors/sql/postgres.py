@@ -1,6 +1,7 @@
 """One table in PostgreSQL."""
 
 import re
+from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
@@ -103,6 +104,10 @@ class Postgres(PostgresConnection, Database):
             brief.lock(statement)
             brief.execute(statement)
             brief.commit()
+
+    def extend_shared(self, table: str, columns: Sequence[str]) -> None:
+        added = ", ".join(f"ADD COLUMN IF NOT EXISTS {column}" for column in columns)
+        self.create_shared(f"ALTER TABLE {table} {added}")
 
     def qualified(self, table: str) -> str:
         return f"{quote(self._schema)}.{quote(table)}"

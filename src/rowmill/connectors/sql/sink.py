@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from rowmill.connectors.sql.database import Database, Forbidden, Table, listed, quote
-from rowmill.connectors.sql.loads import Loads
+from rowmill.connectors.sql.loads import LoadLedger
 from rowmill.connectors.sql.options import SqlOptions
 from rowmill.connectors.sql.table_rows import TableRows
 from rowmill.core import frames
@@ -18,7 +18,7 @@ from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, suggestion
 from rowmill.core.interrupts import interruptible
 from rowmill.core.names import match_names
-from rowmill.core.protocols import Context, Parcel, Receipt, Sink
+from rowmill.core.protocols import Content, Context, Loaded, Parcel, Receipt, Sink
 from rowmill.core.reject import Fault
 from rowmill.core.schema.casts import Cells, cast, dtype_of
 from rowmill.core.schema.model import Field, Schema
@@ -51,7 +51,8 @@ class SqlSink(Sink[TableRows]):
         with interruptible():
             database.begin(context, defer_constraints=self.replaces)
             self._target = database.qualified(database.table)
-            self._table, self._loads, self._before = database.describe(database.table), Loads(database), 0
+            self._table, self._before = database.describe(database.table), 0
+            self._loads = LoadLedger(database, self._options, context)
             self.casts = self._table is not None
             if self._table and self.replaces:
                 self._empty(self._table)
@@ -61,21 +62,11 @@ class SqlSink(Sink[TableRows]):
             if self._table and self._options.mode == "upsert" and not self._table.key:
                 raise RowmillError(f"{self.name} has no primary key, which upsert needs")
 
-    def has_input(self, source: str, digest: str) -> bool:
+    def loaded_part(self, content: Content, steps: str) -> Loaded | None:
+        if not self.remembers_inputs:
+            return None
         self._owed = self._settle()
-        try:
-            if not self._options.reload and (when := self._loads.when(digest)):
-                self._context.note(
-                    "skipped, as already loaded (--reload appends again)", [f"{source} at {when}"]
-                )
-                return True
-            self._loads.add(source, digest)
-        except Forbidden as error:
-            if not self._options.reload:
-                raise RowmillError(
-                    f"{error}. rowmill keeps a list of loaded inputs; --reload does without"
-                ) from error
-        return False
+        return self._loads.admit(content, steps)
 
     def encoder(self) -> Callable[[Batch], TableRows]:
         return TableRows.of

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 if TYPE_CHECKING:
+    from rowmill.core.protocols.content import Content
     from rowmill.core.tables import Session, Table
 
 
@@ -27,8 +28,8 @@ class Context(Struct, frozen=True):
     """Seconds for which a server may be unreachable, silent or blocked."""
     expected_names: Sequence[str] = ()
     """The fields that a header should name."""
-    has_input: Callable[[str, str], bool] | None = None
-    """If set, a source asks it of each input, with its name and digest, and skips those that it affirms."""
+    has_input: Callable[[Content], bool] | None = None
+    """If set, a source asks it of each input before reading any record, and skips those that it affirms."""
     max_columns: int = 10_000
     one_input: bool = False
     """No other input of the run can bring other columns."""

@@ -5,13 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, runtime_checkable
 
 from msgspec import Struct, field
 
 from rowmill.core import leftovers
 from rowmill.core.batch import Batch, Origin
 from rowmill.core.files import identity_of
+from rowmill.core.protocols.content import Content, Loaded
 from rowmill.core.protocols.context import Context
 from rowmill.core.reject import Reject
 
@@ -108,9 +109,12 @@ class Sink(ABC, Generic[Payload]):
         """The local files and folders that it may replace."""
         return [self.path] if self.path else []
 
-    def has_input(self, source: str, digest: str) -> bool:
-        """Whether an earlier run delivered this input. If not, it is remembered at the commit."""
-        return False
+    def loaded_part(self, content: Content, steps: str) -> Loaded | None:
+        """What earlier runs delivered of this input. The rest is remembered at the commit.
+
+        `steps` is the digest of the run's steps. Raises if only the user can tell whether to load it.
+        """
+        return None
 
     def open(self, context: Context) -> None:
         """Fail here if the destination cannot be used."""
@@ -164,3 +168,14 @@ class Sink(ABC, Generic[Payload]):
     def abort(self) -> Receipt:
         """Undo what can be undone and let go of the destination. Quick, and never raises."""
         return Receipt()
+
+
+@runtime_checkable
+class Replacing(Protocol):
+    """A sink whose commit may take the place of an earlier output."""
+
+    def would_erase_records(self) -> bool:
+        """Whether the earlier output has records, and shrinking it was not allowed.
+
+        The engine asks after `open`, and only in a run that has read nothing.
+        """

@@ -56,6 +56,13 @@ class Step(ABC):
         """Before the run, it is told which marked fields reach it in clear, and says which leave it so."""
         return marked
 
+    def definition(self) -> tuple[object, ...]:
+        """The step's name in a pipeline file, then its options and code, as the user declared them.
+
+        Load ledgers and checkpoints store its digest, so a built-in step must give the same in every release.
+        """
+        return type(self), {name: each for name, each in vars(self).items() if name not in self.prepared}
+
     def version(self) -> object:
         """Anything that changes when the data that it reads has."""
         return list(map(version_of, self.paths))

@@ -14,12 +14,12 @@ from msgspec import Struct
 from rowmill.connectors.file import MANIFEST
 from rowmill.connectors.folder import FolderSink, PartitionedSink
 from rowmill.core import registry
+from rowmill.core.digest import digest_of
 from rowmill.core.errors import RowmillError, os_errors
 from rowmill.core.files import sync_folder
 from rowmill.core.location import Location, readable
 from rowmill.core.protocols import Context, Parcel, Receipt, Sink
 from rowmill.engine.cluster.part_writer import Columns, Part, Staged, Store, Target, same_columns
-from rowmill.engine.resume.digest import digest_of
 
 VERSION = 1
 _OPEN = "open"

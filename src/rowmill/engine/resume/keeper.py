@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from rowmill.core import leftovers
+from rowmill.core.digest import digest_of
 from rowmill.core.errors import RowmillError
 from rowmill.core.protocols import Context, Step
 from rowmill.engine.ledger import TooManyRejects
 from rowmill.engine.resume.checkpoint import Checkpoint, CheckpointFile, SinkMark, Unreadable
 from rowmill.engine.resume.cutting import Cutter
-from rowmill.engine.resume.digest import digest_of
 
 if TYPE_CHECKING:
     from rowmill.engine.delivery import Delivery
@@ -83,7 +83,7 @@ class Keeper:
             inputs=digest_of(versions, [source.name for source in pipeline.sources]),
             steps=""
             if self._obstacle
-            else digest_of(pipeline.steps, [step.version() for step in pipeline.steps]),
+            else digest_of(pipeline.steps_digest(), [step.version() for step in pipeline.steps]),
             sinks=[SinkMark() for _ in self._sinks],
             has_sent=bool(self._queues),
         )

@@ -65,6 +65,14 @@ class Logs(Step):
         keys = chosen.key_file and KeyRing.read(setting.inner("key-file").file())
         return cls(setting.inner("schema").file(), keys or None)
 
+    def definition(self) -> tuple[object, ...]:
+        from rowmill.shuttle.schemas.writing import dump_log_schema
+
+        return "logs", dump_log_schema(self.schema)
+
+    def version(self) -> object:
+        return self.keys and self.keys.ids
+
     def prepare(self) -> None:
         schema, demands = self.schema, Demands(self.schema)
         self._quick = Quick(schema, demands, self._as_lines)

@@ -1,0 +1,132 @@
+"""Leaves out the records that a sink has from an earlier load of the same input, which may have grown."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+
+from msgspec import Struct
+
+from rowmill.core.batch import Batch
+from rowmill.core.errors import RowmillError
+from rowmill.core.protocols import Chunk, Content, Loaded
+from rowmill.core.reject import Fault
+from rowmill.engine.job import renumber
+from rowmill.formats.base import Decoded
+
+_WHOLE_INPUT = sys.maxsize
+_CUT = Fault("an earlier load ended inside this record, so the table may have its beginning")
+
+
+class _Boundary(Struct, frozen=True):
+    """The last line on which an earlier load found records, and their text as it was then."""
+
+    line: int
+    texts: list[bytes]
+    rejects_cut_record: bool
+
+
+class LoadedInputs:
+    """Sources call `has_input` before each input's first chunk, and all chunks then pass through `cut`."""
+
+    def __init__(self, ask_sinks: Callable[[Content], list[Loaded | None]]) -> None:
+        """`ask_sinks` gives each sink's answer; None from one that has nothing of the input."""
+        self._ask_sinks = ask_sinks
+        self._last_lines: dict[str, list[int]] = {}
+        """For an input that any sink has had, the last line that each sink has."""
+        self._boundaries: list[_Boundary] = []
+        """Those of the present input that have not been reached."""
+        self._common_line = 0
+        """The last line of the present input that every sink has."""
+
+    def has_input(self, content: Content) -> bool:
+        """Whether no sink wants any of the input."""
+        self._require_boundaries_reached()
+        self._name, lines = content.name, []
+        for loaded in self._ask_sinks(content):
+            if loaded is None or loaded.size == content.size:
+                lines.append(0 if loaded is None else _WHOLE_INPUT)
+                continue
+            line, texts = _last_records(content.chunks(loaded.size))
+            self._boundaries += [_Boundary(line, texts, loaded.rejects_cut_record)] if texts else []
+            lines.append(line)
+        self._common_line = min(lines)
+        self._last_lines[content.name] = lines
+        return self._common_line == _WHOLE_INPUT
+
+    def new_part(self, sink: int, batch: Batch) -> Batch:
+        """The records that this sink lacks. Another sink of the run may want the others too."""
+        origin, lines = batch.origin, self._last_lines.get(batch.origin.source)
+        if not lines or lines[sink] < origin.first_line:
+            return batch
+        return batch.part([index for index, row in enumerate(batch.rows) if origin.line(row) > lines[sink]])
+
+    def cut(self, chunks: Iterable[Chunk | None]) -> Iterator[Chunk | None]:
+        """Without the records that every sink has. They do not count as read."""
+        next_line = 1
+        for chunk in chunks:
+            if chunk is None or not self._boundaries:
+                yield chunk
+                continue
+            batch = _numbered(chunk, next_line)
+            next_line = batch.origin.first_line + batch.origin.span
+            yield Decoded(self._without_loaded(batch), chunk.position)
+        self._require_boundaries_reached()
+
+    def _without_loaded(self, batch: Batch) -> Batch:
+        origin, cut_lines = batch.origin, set()
+        for boundary in [each for each in self._boundaries if each.line <= _last_line(batch)]:
+            self._boundaries.remove(boundary)
+            if (texts := _texts_at(batch, boundary.line)) != boundary.texts:
+                if not (boundary.rejects_cut_record and texts):
+                    raise self._ended_inside(boundary)
+                cut_lines.add(boundary.line)
+
+        def is_wanted(line: int) -> bool:
+            return line > self._common_line or line in cut_lines
+
+        new = batch.part([index for index, row in enumerate(batch.rows) if is_wanted(origin.line(row))])
+        new.rejects = [reject for reject in batch.rejects if is_wanted(reject.line)]
+        new.dropped, new.notes = batch.dropped, batch.notes
+        new.read += len(new.rejects) + new.dropped
+        new.reject({index: _CUT for index, row in enumerate(new.rows) if origin.line(row) in cut_lines})
+        return new
+
+    def _require_boundaries_reached(self) -> None:
+        if self._boundaries:
+            raise self._ended_inside(self._boundaries[0])
+
+    def _ended_inside(self, boundary: _Boundary) -> RowmillError:
+        return RowmillError(
+            f"{self._name} has grown since it was appended, but that load ended inside a line or a quoted "
+            f"cell, at line {boundary.line:,}, so the table may hold a cut value. --skip-loaded sets that "
+            "record aside and appends those after it; --reload appends the whole input again"
+        )
+
+
+def _numbered(chunk: Chunk, next_line: int) -> Batch:
+    batch = chunk.decode()
+    if chunk.continues:
+        renumber(batch, next_line)
+    return batch
+
+
+def _last_line(batch: Batch) -> int:
+    """The last line on which a record or reject begins; 0 if there is none."""
+    lines = [*map(batch.origin.line, batch.rows[-1:]), *(reject.line for reject in batch.rejects)]
+    return max(lines, default=0)
+
+
+def _texts_at(batch: Batch, line: int) -> list[bytes]:
+    """The raw text of the records and rejects that begin on this line."""
+    texts = [batch.origin.texts[row] for row in batch.rows if batch.origin.line(row) == line]
+    texts += [reject.raw for reject in batch.rejects if reject.line == line]
+    return [bytes(text).strip() for text in texts]
+
+
+def _last_records(chunks: Iterable[Chunk | None]) -> tuple[int, list[bytes]]:
+    """The last line on which records begin, and their text. Line 0 if there are none."""
+    next_line, last = 1, None
+    for chunk in filter(None, chunks):
+        batch = _numbered(chunk, next_line)
+        next_line = batch.origin.first_line + batch.origin.span
+        last = batch if len(batch) or batch.rejects else last
+    return (0, []) if last is None else (_last_line(last), _texts_at(last, _last_line(last)))

@@ -1,0 +1,18 @@
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.tables import in_sqlite
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def db(request):
+    if request.param == "sqlite":
+        return SimpleNamespace(base="sqlite:///shop.db", url="sqlite:///shop.db?table=t", sql=in_sqlite)
+    return request.getfixturevalue("pg")
+
+
+@pytest.fixture
+def pg(postgres):
+    postgres.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    return SimpleNamespace(base=postgres.url, url=f"{postgres.url}?table=t", sql=postgres.sql)
