@@ -106,7 +106,7 @@ def test_files_that_have_only_a_header_raise_no_question(db):
 @pytest.mark.parametrize(
     ("name", "first", "more", "options"),
     [
-        ("a.csv", "Title\nid,name\n1,a\n2,b\nx,y,z\n", "3,c\nx,y,z\n4,d\n", {}),
+        ("a.csv", "Title\nid,name\n1,a\n2,b\nx,y,z\n", "3,c\nx,y,z\n4,d\n", {"header_row": 2}),
         ("a.csv", 'id,name\r\n1,"a\nb"\r\nbad\r\n2,b', "\r\n3,c\r\nbad\r\n4,d", {}),
         ("a.csv", "id,name\r1,a\rbad\r2,b\r", "3,c\rbad\r4,d\r", {}),
         ("a.csv", "id,name\n1,a\nbad\n2,b\n", "3,c\nbad\n4,d\n", {"encoding": "utf-16-le"}),

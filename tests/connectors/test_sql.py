@@ -264,7 +264,7 @@ def test_a_glob_that_matches_nothing_fails_and_makes_nothing():
 
 def test_two_runs_at_once_load_an_input_once(db):
     copies = [write(name, numbered(50_000)) for name in ("a.csv", "b.csv")]
-    runs = [start("load", name, db.url) for name in copies]
+    runs = [start("load", name, db.url, "--skip-loaded") for name in copies]
     assert [run.wait() for run in runs] == [0, 0] and db.sql("SELECT count(*) FROM t") == [(50_000,)]
 
 

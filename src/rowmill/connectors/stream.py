@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
-from typing import BinaryIO, Protocol, runtime_checkable
+from typing import Any, BinaryIO, Protocol, runtime_checkable
 
 from msgspec import Struct, structs
 
@@ -35,6 +35,8 @@ class SharedFile(Struct, frozen=True):
     open_at: Callable[[int], io.RawIOBase]
     """From an offset. It is pickled, and fails unless the bytes are those that the source saw."""
     plain_file: str | None = None
+    partition: dict[str, Any] = {}
+    """The columns that its Hive partition folders give to each record."""
 
 
 @runtime_checkable

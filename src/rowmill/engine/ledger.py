@@ -12,6 +12,7 @@ from rowmill.core.errors import RowmillError, UsageError
 from rowmill.core.protocols import Receipt, Sink
 from rowmill.core.reject import Reject
 from rowmill.core.report import Output, ReasonCounter, Report
+from rowmill.core.schema import conventions
 from rowmill.engine.job import Outcome
 
 MOST_ITEMS = 200
@@ -63,6 +64,7 @@ class Ledger:
         self._limit = limit or (_NONE_ALLOWED if any(sink.replaces for sink in sinks) else None)
         self._reasons = ReasonCounter(samples_each=3)
         self._notes: dict[str, dict[str, None]] = {}
+        self._conventions = conventions.Conventions()
         self._outputs: list[dict[str | None, Output]] = [{} for _ in sinks]
         self._declared: Sequence[str | None] = ()
         self._rejected: Counter[str | None] = Counter()
@@ -78,7 +80,7 @@ class Ledger:
 
     def counts(self) -> Counts:
         outputs = [list(map(copy, tables.values())) for tables in self._outputs]
-        notes = {topic: list(items) for topic, items in self._notes.items()}
+        notes = {topic: list(items) for topic, items in self._notes.items()} | self._conventions.as_notes()
         return Counts(self.report.read, self.report.added, self.report.rejected, outputs, notes)
 
     def restore(self, counts: Counts, sinks: Iterable[int], rejects: Iterable[Reject]) -> None:
@@ -134,6 +136,9 @@ class Ledger:
         output.undelivered -= count
 
     def note(self, topic: str, items: Iterable[str]) -> None:
+        if topic in conventions.TOPICS:  # these are checked, not shown
+            self._conventions.add(topic, items)
+            return
         for item in items:
             if len(known := self._notes.setdefault(topic, {})) < MOST_ITEMS:
                 known[item] = None
