@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from rowmill.core import values
 from rowmill.core.json_check import JsonCheck
+from rowmill.core.lineage import Lineage
 from rowmill.core.reject import Fault, Layout, Reject
 from rowmill.core.values import Record
 
@@ -51,6 +52,8 @@ class Origin(Struct):
     """How many records and rejects were decoded from it. The engine sets it."""
     replayed: bool = False
     """It is behind a checkpoint, and is read only for the steps and sinks that start again."""
+    keys: Sequence[bytes | None] | None = None
+    """Each row's message key, where the source is a Kafka topic."""
 
     def source_of(self, row: int) -> str:
         return self.source if self.sources is None else self.sources[row]
@@ -112,6 +115,8 @@ class Batch:
         """Fields of the schema, or of other inputs, that the header lacked."""
         self.lacking: list[frozenset[str]] = []
         """For each record, the fields that it lacked before it became a row. Empty where none lacked any."""
+        self.lineage: Lineage = ()
+        """Which fields were copied or renamed from which. A reader or step that does so adds to it."""
         self.fixed = False
         """Every batch of the run has these columns, of these types."""
         self.spells_nan = False

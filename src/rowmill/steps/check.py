@@ -10,7 +10,7 @@ from rowmill.core import columns, frames
 from rowmill.core.batch import Batch
 from rowmill.core.document import Setting
 from rowmill.core.errors import RowmillError, suggestion
-from rowmill.core.names import match_names
+from rowmill.core.names import OnlyNames, match_names
 from rowmill.core.options import parse_options
 from rowmill.core.protocols import Public, Step
 from rowmill.core.reject import Fault
@@ -35,6 +35,8 @@ class Check(Step):
         self.schema = load_schema(schema)
         self.expected_names = self.schema.names
         self._options = parse_options(CheckOptions, options, "the check")
+        if self._options.extra_columns == "ignore":
+            self.expected_names = OnlyNames(self.schema.names)
         keys = [(field.name,) for field in self.schema.fields if field.constraints.unique]
         self._keys = list(dict.fromkeys(filter(None, [self.schema.primary_key, *keys])))
         self.parallel = not self._keys
@@ -79,7 +81,7 @@ class Check(Step):
         for checker in self._checkers:
             name = checker.field.name
             given = cells.get(name) or Cells(pl.Series(dtype=pl.String).clear(len(batch)))
-            typed[name], found_faults = checker.read(given)
+            typed[name], found_faults = checker.read(given, batch.note)
             faults = found_faults | faults
         if self._unique:
             faults |= self._unique.repeats(batch, typed, faults)

@@ -20,7 +20,8 @@ from rowmill.core.interrupts import interruptible
 from rowmill.core.names import match_names
 from rowmill.core.protocols import Content, Context, Loaded, Parcel, Receipt, Sink
 from rowmill.core.reject import Fault
-from rowmill.core.schema.casts import Cells, cast, dtype_of
+from rowmill.core.schema.caster import Caster
+from rowmill.core.schema.casts import Cells, dtype_of
 from rowmill.core.schema.model import Field, Schema
 
 
@@ -39,6 +40,7 @@ class SqlSink(Sink[TableRows]):
         self.remembers_inputs = options.mode == "append"
         self._names: dict[str, str] | None = None
         """Each field's column."""
+        self._caster = Caster()
         self._storing: Future[Receipt] | None = None
         self._owed: Receipt | None = None
         self._is_asked = False
@@ -294,7 +296,7 @@ class SqlSink(Sink[TableRows]):
                     if column.dtype == pl.Boolean and target.type != "boolean"
                     else column
                 )
-                column, found = cast(target, Cells.of_column(column))
+                column, found = self._caster.cast(target, Cells.of_column(column), self._context.note)
                 faults = found | faults
             fitted[names[name]] = column
         return self._database.prepare(frames.frame_of(fitted), self._context), faults
