@@ -15,7 +15,8 @@ from rowmill.core.errors import RowmillError, UsageError
 from rowmill.core.options import Options, parse_options
 from rowmill.core.protocols import Step
 from rowmill.core.reject import Fault
-from rowmill.core.schema.casts import Cells, cast
+from rowmill.core.schema.caster import Caster
+from rowmill.core.schema.casts import Cells
 from rowmill.core.schema.model import Constraints, Field, Schema
 from rowmill.core.schema.numbers import FLOAT_DIGITS
 from rowmill.steps.fields import FieldStep, put_column
@@ -50,6 +51,10 @@ class Convert(FieldStep):
     def definition(self) -> tuple[object, ...]:
         return "convert", self._names, self._to, self._from
 
+    def prepare(self) -> None:
+        super().prepare()
+        self._caster = Caster()
+
     def process(self, batch: Batch) -> Batch:
         (name,) = self.find(batch).values()
         known = batch.schema and batch.schema.field(name)
@@ -59,7 +64,7 @@ class Convert(FieldStep):
             cells = Cells.of_values(columns.basic_columns(batch, [name])[name])
         else:
             cells = Cells.of_column(frames.columns_of(batch.frame)[name])
-        numbers, faults = cast(Field(name, "number", float_number=True), cells)
+        numbers, faults = self._caster.cast(Field(name, "number", float_number=True), cells, batch.note)
         scale, offset = _conversion(unit, self._to)
         # The factors are inexact in their last digit: unrounded, 212 °F would be 100.00000000000006 °C.
         result = ((numbers * scale + offset).round(10) if offset else numbers * scale).round_sig_figs(
