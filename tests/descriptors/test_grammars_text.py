@@ -113,3 +113,27 @@ def test_bad_pair_rejects_its_whole_file_at_its_line(tmp_path):
 def test_value_cut_at_a_line_end_is_noted(tmp_path):
     result = read(tmp_path, KeyValueGrammar, "a=1\n2;b=3", 'pairSeparators=";"')
     assert (result.rows, result.notes.under("cut")) == ([{"a": "1", "b": "3"}], ["1 (first at line 1 of in)"])
+
+
+SLOW = "(?:a|aa)+$"
+NEAR_MISS = "a" * 80 + "!"
+
+
+@pytest.mark.parametrize(
+    ("kind", "attributes"),
+    [
+        (FreeReGrammar, f'parseRE="{SLOW}|b"'),
+        (ReGrammar, f'names="a" recordCleaner="{SLOW}|(b)"'),
+        (ReGrammar, f'names="a" fieldSep="{SLOW}"'),
+        (ReGrammar, f'names="a" stopPat="{SLOW}"'),
+    ],
+)
+def test_a_record_on_which_a_pattern_backtracks_without_end_is_a_fault(tmp_path, kind, attributes):
+    result = read(tmp_path, kind, f"b\n{NEAR_MISS}\nb\n", attributes)
+    assert (result.lines, result.faults) == ([1, 3], {2: "takes too long to match the grammar's patterns"})
+
+
+@pytest.mark.parametrize("name", ["recordSep", "commentPat"])
+def test_a_source_whose_records_cannot_be_found_in_time_fails(tmp_path, name):
+    with pytest.raises(RowmillError, match="takes too long to match"):
+        read(tmp_path, ReGrammar, NEAR_MISS, f'names="a" {name}="{SLOW}"')

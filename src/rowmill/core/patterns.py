@@ -2,6 +2,10 @@
 
 import re
 import time
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
+
+Result = TypeVar("Result")
 
 SHORT_LIMIT = 0.001
 """Seconds of CPU time that every match gets. An ordinary match takes a thousandth of that."""
@@ -20,7 +24,8 @@ class MatchTimeout(Exception):
 class TimedPattern:
     """A regular expression in the syntax of `re`. It can be pickled, and works on any thread.
 
-    Raises `re.error` if `pattern` is not a regular expression. `ascii_only` is `re.ASCII`.
+    Raises `re.error` if `pattern` is not a regular expression. `ascii_only` is `re.ASCII`. The methods are
+    those of `re.Pattern`, and raise `MatchTimeout` if they take too long.
     """
 
     def __init__(self, pattern: str, *, ascii_only: bool = False) -> None:
@@ -34,21 +39,41 @@ class TimedPattern:
             raise re.error(error.msg, pattern, error.pos) from None
 
     def fullmatch(self, text: str) -> bool:
-        """Whether the whole of `text` matches. Raises `MatchTimeout` if that takes too long to tell."""
+        """Whether the whole of `text` matches."""
+        return self._limited(self._compiled.fullmatch, text) is not None
+
+    def match(self, text: str) -> re.Match[str] | None:
+        return cast("re.Match[str] | None", self._limited(self._compiled.match, text))
+
+    def search(self, text: str) -> re.Match[str] | None:
+        return cast("re.Match[str] | None", self._limited(self._compiled.search, text))
+
+    def split(self, text: str) -> list[str]:
+        return cast("list[str]", self._limited(self._compiled.split, text))
+
+    def finditer(self, text: str, start: int = 0) -> Iterator[re.Match[str]]:
+        """All the matches are found at once, so that the caller's work on them is not timed."""
+
+        def find_all(text: str, **limits: Any) -> list[Any]:
+            return list(self._compiled.finditer(text, start, **limits))
+
+        return iter(self._limited(find_all, text))
+
+    def _limited(self, method: Callable[..., Result], text: str) -> Result:
         limit = SHORT_LIMIT + LIMIT_PER_CHARACTER * len(text)
         try:
-            return self._compiled.fullmatch(text, concurrent=False, timeout=limit) is not None
+            return method(text, concurrent=False, timeout=limit)
         except TimeoutError:
-            return self._match_slowly(text, limit + min(LONG_LIMIT, max(self._reserve, 0)))
+            return self._run_slowly(method, text, limit + min(LONG_LIMIT, max(self._reserve, 0)))
 
-    def _match_slowly(self, text: str, limit: float) -> bool:
+    def _run_slowly(self, method: Callable[..., Result], text: str, limit: float) -> Result:
         # The timeout of `regex` also runs while a busy machine keeps this thread waiting. So an attempt
         # counts only if the thread had the CPU for at least half of it.
         timeout = limit
         while True:
             started = time.thread_time()
             try:
-                return self._compiled.fullmatch(text, concurrent=False, timeout=timeout) is not None
+                return method(text, concurrent=False, timeout=timeout)
             except TimeoutError:
                 if time.thread_time() - started >= limit / 2:
                     raise MatchTimeout from None

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
+from rowmill.core.patterns import MatchTimeout
 from rowmill.core.reject import Fault
 from rowmill.descriptors.document import Node
 from rowmill.descriptors.grammars.base import Item, Reading
@@ -15,6 +16,8 @@ from rowmill.descriptors.grammars.text import FILE_ATTRIBUTES, TextGrammar
 
 if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor
+
+_TOO_SLOW = Fault("takes too long to match the grammar's patterns")
 
 
 class ReGrammar(TextGrammar):
@@ -38,13 +41,16 @@ class ReGrammar(TextGrammar):
         with closing(self.blocks(reading)) as blocks:
             scanner = Scanner(blocks, reading, patterns, self.commentPat)
             for text, separator in scanner.split(self.recordSep):
-                if self.stopPat and self.stopPat.match(text):
-                    return
                 line, raw = scanner.advance(text + separator), (text + separator).removesuffix("\n")
-                if bad := self.undecodable(line, raw):
-                    yield bad
-                elif text.strip() and (record := self._record(text.strip())) is not None:
-                    yield line, raw, record
+                try:
+                    if self.stopPat and self.stopPat.match(text):
+                        return
+                    if bad := self.undecodable(line, raw):
+                        yield bad
+                    elif text.strip() and (record := self._record(text.strip())) is not None:
+                        yield line, raw, record
+                except MatchTimeout:
+                    yield line, raw, _TOO_SLOW
 
     def _record(self, text: str) -> dict[str, Any] | Fault | None:
         if self.recordCleaner:
@@ -83,14 +89,22 @@ class FreeReGrammar(TextGrammar):
                 elif junk.strip():
                     yield line, self.raw_text(junk.strip("\n")), Fault("does not match rowProduction")
                 line, raw = scanner.advance(text), text.removesuffix("\n")
-                if found := text and self.parseRE.match(text):
+                try:
+                    found = self.parseRE.match(text) if text else None
+                except MatchTimeout:
+                    yield line, self.raw_text(raw), _TOO_SLOW
+                    continue
+                if found:
                     yield self.undecodable(line, raw) or (line, raw, self._record(found))
                 elif text.strip():
                     yield self.undecodable(line, raw) or (line, raw, Fault("does not match parseRE"))
 
     def _unended(self, rest: str) -> tuple[str, str]:
         """The junk and the record in a source's end, which may lack only its last line end."""
-        found = self.rowProduction.search(rest + "\n")
+        try:
+            found = self.rowProduction.search(rest + "\n")
+        except MatchTimeout:
+            return rest, ""
         return (rest[: found.start()], found[0]) if found and found.end() > len(rest) else (rest, "")
 
     def _record(self, found: re.Match[str]) -> dict[str, Any]:

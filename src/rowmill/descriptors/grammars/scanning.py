@@ -5,8 +5,13 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
+from rowmill.core.errors import RowmillError
+from rowmill.core.patterns import MatchTimeout, TimedPattern
 from rowmill.descriptors.grammars.base import Reading
-from rowmill.descriptors.grammars.text import LONGEST, too_long
+from rowmill.descriptors.grammars.text import LONGEST, too_long, where
+
+Pattern = re.Pattern[str] | TimedPattern
+"""A descriptor's own pattern has a time limit. A default needs none."""
 
 AHEAD = 1 << 20
 """How many characters a pattern is sure to see beyond the start of a match."""
@@ -22,8 +27,8 @@ class Scanner:
         self,
         blocks: Iterable[tuple[int, list[str]]],
         reading: Reading,
-        patterns: Iterable[re.Pattern[str] | None],
-        comment: re.Pattern[str] | None = None,
+        patterns: Iterable[Pattern | None],
+        comment: Pattern | None = None,
     ) -> None:
         self._reading = reading
         self._keeps_ends = any(_CARRIAGE_RETURN.search(each.pattern) for each in (*patterns, comment) if each)
@@ -35,7 +40,7 @@ class Scanner:
         texts = self._texts(blocks)
         self._source = self._without(comment, texts) if comment else texts
 
-    def split(self, pattern: re.Pattern[str]) -> Iterator[tuple[str, str]]:
+    def split(self, pattern: Pattern) -> Iterator[tuple[str, str]]:
         """The text before each match, and the match; last, the rest and "". Give both to `advance`."""
         held: list[str] = []
         for before, found in self._pieces(pattern, self._source):
@@ -66,7 +71,7 @@ class Scanner:
             text = "".join(lines)
             yield text if self._keeps_ends else text.replace("\r\n", "\n").replace("\r", "\n")
 
-    def _without(self, comment: re.Pattern[str], texts: Iterable[str]) -> Iterator[str]:
+    def _without(self, comment: Pattern, texts: Iterable[str]) -> Iterator[str]:
         kept: list[str] = []
         size = 0
         for before, found in self._pieces(comment, texts):
@@ -78,7 +83,7 @@ class Scanner:
             elif ends := found.count(self._end):
                 self._removed.append((size, ends))
 
-    def _pieces(self, pattern: re.Pattern[str], texts: Iterable[str]) -> Iterator[tuple[str, str | None]]:
+    def _pieces(self, pattern: Pattern, texts: Iterable[str]) -> Iterator[tuple[str, str | None]]:
         """Text, and the match after it; None where a window ends. A match near its end waits for the next."""
         window, at = "", 0
         for text in chain(texts, [None]):
@@ -86,7 +91,7 @@ class Scanner:
             if text is not None and len(window) - at < 2 * AHEAD:
                 continue
             settled = len(window) if text is None else len(window) - AHEAD
-            for found in pattern.finditer(window, at):
+            for found in self._matches(pattern, window, at):
                 start, end = found.span()
                 if end > settled:
                     settled = min(start, settled)
@@ -98,3 +103,13 @@ class Scanner:
                 raise too_long(self._reading, self._line)
             at = min(settled, _BEHIND)
             window = window[settled - at :]
+
+    def _matches(self, pattern: Pattern, window: str, start: int) -> Iterator[re.Match[str]]:
+        """Without these matches it is not known where records end, so a timeout fails the source."""
+        try:
+            return pattern.finditer(window, start)
+        except MatchTimeout:
+            raise RowmillError(
+                f"{where(self._reading, self._line)}: from here on, the pattern {pattern.pattern} takes too "
+                "long to match. Write it without nested repeats"
+            ) from None

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from rowmill.connectors.stream import Stream
 from rowmill.core.errors import RowmillError, os_errors
+from rowmill.core.patterns import TimedPattern
 from rowmill.core.reject import Fault, Layout
 from rowmill.descriptors.document import Node
 from rowmill.descriptors.grammars.base import Grammar, Item, Reading
@@ -48,10 +49,10 @@ class TextGrammar(Grammar):
         written = self.node.one(name)
         return written.text if written and self.node.get(name) else None
 
-    def pattern(self, name: str) -> re.Pattern[str] | None:
+    def pattern(self, name: str) -> TimedPattern | None:
         text = self.verbatim(name)
         try:
-            return None if text is None else re.compile(text)
+            return None if text is None else TimedPattern(text)
         except re.error as error:
             raise self.node.error(f"{name} is not a regular expression: {error}") from None
 
