@@ -1,5 +1,6 @@
 import json
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import polars as pl
@@ -267,13 +268,61 @@ def test_naming_a_marked_field_to_encrypt_takes_it_at_any_depth_too():
     assert read_jsonl("out.jsonl")[0]["body"] == {"word": "", "new": {"word": token}}
 
 
-def test_a_map_s_entry_or_a_declared_child_stays_as_the_schema_has_it():
-    generate_key("key")
-    declared = schema(["word"])
+@pytest.mark.parametrize("form", [client, envelope, server])
+def test_a_marked_name_is_encrypted_in_a_map_a_declared_child_and_json_in_a_string(form):
+    def body(text, number):
+        inside = json.dumps({"word": text})
+        return {"tags": [inside], "stock": {"a": 1, "word": number}, "extra": {"all": [{"word": number}]}}
+
+    def page(text):
+        return json.dumps({"twice": json.dumps({"word": text})})
+
+    token, declared = generate_key("key").encrypt, schema(["word"])
     extra = next(field for field in declared["body"] if field["name"] == "extra")
-    extra["children"] = [{"name": "extra.all[*].word", "type": "long"}]
-    body = {"stock": {"word": 3}, "extra": {"all": [{"word": 4}]}}
-    assert converted([client(body)], declared, key_file="key")[0] == [server(body)]
+    extra["children"] = [{"name": "extra.all[*].word", "type": "long", "rule": ">0"}]
+    clear = form(body(SECRET, 4), device_id=page(SECRET))
+    if form is server:
+        clear = clear.replace(page(SECRET).encode(), page(SECRET).replace("\\", "\\\\").encode())
+    ((stored,), rejects, _) = converted([clear], declared, "out.jsonl", key_file="key")
+    assert (stored["body"], rejects) == (body(token(SECRET), token("4")), [])
+    assert stored["device_id"] == page(token(SECRET))
+    assert library.verify_logs(declared, "out.jsonl").delivered == 1
+    library.convert_logs(declared, "out.jsonl", "again.tsv", key_file="key")
+    library.decrypt_logs(declared, "again.tsv", "clear.jsonl", key_file="key")
+    (back,) = read_jsonl("clear.jsonl")
+    assert (back["body"], back["device_id"]) == (body(SECRET, 4), page(SECRET))
+
+
+@pytest.mark.parametrize("name", ["word", "device_id"])
+@pytest.mark.parametrize(
+    "wrap", [lambda said, log: log | {"sentinel_meta": said}, lambda said, log: said | {"properties": log}]
+)
+def test_a_known_field_that_a_newer_revision_marks_is_not_delivered_in_clear(name, wrap):
+    said = {"_$schemaId": "Shop", "_$encryptionFields": [name]}
+    logs = [log({"word": SECRET}, device_id=SECRET, log_version=f"26.12.01:0.1.0:{n}") for n in (2, 3)]
+    lines, rejects, _ = converted([json.dumps(wrap(said, each)).encode() for each in logs])
+    assert len(lines) == 1 and [(each["line"], each["field"]) for each in rejects] == [(2, name)]
+
+
+def test_a_derived_copy_of_a_log_s_marked_field_is_encrypted():
+    token = generate_key("key").encrypt
+    steps = [library.log_step(schema(["device_id"])), library.derive(device="upper(device_id)")]
+    steps += [library.select("page_id", "device"), library.encrypt(key_file="key")]
+    library.load(write("in.log", [client(device_id=SECRET)]), "out.jsonl", steps=steps)
+    assert read_jsonl("out.jsonl") == [{"page_id": "/any", "device": token(SECRET.upper())}]
+
+
+@pytest.mark.parametrize("rule", ["regex((a|aa)+)", "not(regex((a|aa)+[0-9]))"])
+def test_a_regex_that_backtracks_without_end_rejects_its_logs(rule):
+    slow = schema()
+    slow["body"][0]["rule"] = rule
+    logs = [client({"word": "a" * 80 + "!"})] * 200 + [client({"word": "aa"})]
+    with ThreadPoolExecutor() as threads:
+        lines, rejects, _ = threads.submit(converted, logs, slow).result()
+    assert len(lines) == 1 and len(rejects) == 200
+    assert {(each["field"], each["reason"]) for each in rejects} == {
+        ("word", "takes too long to match the rule's regex")
+    }
 
 
 def test_a_folder_given_as_input_is_answered_with_a_glob_that_reads_it():
@@ -325,3 +374,8 @@ def test_a_pipeline_file_writes_the_same_tsv_as_convert(sink):
     pipeline = {"source": "in.log", "steps": [{"logs": saved(schema())}], "sink": sink}
     assert rowmill("run", write("p.yaml", json.dumps(pipeline))).returncode == 0
     assert [path.read_bytes() for path in Path().rglob("*.tsv")] == [server({"word": "tea"}) + b"\n"]
+
+
+def test_an_upload_that_repeats_its_data_key_loses_no_log():
+    upload = b'{"data":[%b],"data":[%b]}' % (client({"word": "data"}), client({"word": "b"}))
+    assert converted([upload])[:2] == ([server({"word": "data"}), server({"word": "b"})], [])

@@ -87,7 +87,7 @@ def test_decrypt_undoes_encrypt(value):
         ({"Body": {"PHONE": 1, " phone": 2}}, {"Body": {"PHONE": token("1"), " phone": token("2")}}),
         ({"body.phone": 1, "phone": 2}, {"body.phone": token("1"), "phone": 2}),
         ({"body": [{"phone": 1}, None]}, {"body": [{"phone": token("1")}, None]}),
-        ({"body": ' {"phone": 1}'}, {"body": f'{{"phone":"{token("1")}"}}'}),
+        ({"body": ' {"phone": 1}'}, {"body": f' {{"phone": "{token("1")}"}}'}),
     ],
 )
 @pytest.mark.parametrize("holder", [list, pl.DataFrame])
@@ -179,7 +179,7 @@ def test_without_fields_it_takes_the_marked_ones_even_if_renamed():
     ("steps", "message"),
     [
         (lambda: [Marking()], r"clear \(email, body\.email\): add an encrypt step"),
-        (lambda: [Marking(), encrypt("email")], r"clear \(body\.email\)"),
+        (lambda: [Marking(), encrypt("body.email")], r"clear \(email\)"),
         (lambda: [encrypt(["email", "body"]), Marking()], "in clear"),
         (lambda: [encrypt()], "no step before it marks any"),
         (lambda: [encrypt([])], "at least one field"),

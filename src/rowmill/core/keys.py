@@ -15,6 +15,9 @@ from rowmill.core.location import readable
 
 KeyFile = str | os.PathLike[str]
 
+TOKEN_MARK = "rm1."
+"""What every token begins with."""
+
 _FILE_MARK = "rowmill-keys-1"
 _LONGEST_FILE = 1 << 20
 _KEY = re.compile(r"([0-9a-f]{8}):([A-Za-z0-9_-]{86})")

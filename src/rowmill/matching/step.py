@@ -15,6 +15,7 @@ from msgspec import structs
 from rowmill.core import columns, frames
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, UsageError, suggestion
+from rowmill.core.lineage import Copy, Lineage
 from rowmill.core.location import Location, absolute
 from rowmill.core.names import folded
 from rowmill.core.options import parse_options
@@ -23,7 +24,7 @@ from rowmill.core.report import Report
 from rowmill.matching.explanation import explanation
 from rowmill.matching.headings import heading
 from rowmill.matching.index_file import StoredReference, is_index
-from rowmill.matching.mapping import corrections_of
+from rowmill.matching.mapping import ADDRESS_PARTS, NAME_PARTS, corrections_of, recognised
 from rowmill.matching.matcher import AMBIGUOUS, HOUSEHOLD, MATCHED, NONE, STATUSES, Matcher, Scored, shown
 from rowmill.matching.options import MatchOptions
 from rowmill.matching.reasons import reasons
@@ -155,7 +156,26 @@ class Match(Step):
         self._note_columns(self._matcher.used, self._matcher.unused)
         self._statuses.update(dict(rows["status"].value_counts().iter_rows()))
         self._add(batch, rows["row"].to_numpy(), dict(zip(added, self._columns(rows), strict=True)))
+        if self.among_secrets:
+            batch.lineage += self._lineage(present)
         return batch
+
+    def _lineage(self, present: Sequence[str]) -> Lineage:
+        """A reference's column stands for its own name, and for the contact's columns of its kind.
+
+        The reason may quote first names, and the id of a person.
+        """
+        reference, ours = self._matcher.reference, recognised(present, self._corrections)
+        theirs = reference.people.columns.headings
+
+        def alike(name: str) -> list[str]:
+            kind = theirs[name].kind if name in theirs else "other"
+            return [] if kind in ("other", "row_id", "ignore") else ours.of(*_kinds_like(kind))
+
+        sources = {f"ref_{name}": [name, *alike(name)] for name in self._attributes}
+        sources["match_id"] = alike(reference.id_column) if reference.id_column else []
+        sources["match_reason"] = [*sources["match_id"], *ours.of("first_name", "full_name")]
+        return tuple(Copy((new,), tuple((name,) for name in names)) for new, names in sources.items())
 
     def _rows(self, scored: Scored | None, start: int) -> pl.DataFrame:
         """One for each contact and, after it, for each of its household."""
@@ -251,6 +271,14 @@ class Match(Step):
         report.charts["Confidence of the best candidate"] = dict(
             zip(bands[::-1], self._bands[::-1].tolist(), strict=True)
         )
+
+
+def _kinds_like(kind: str) -> Sequence[str]:
+    """The kinds of column that may hold the same value: a whole name or address holds each of its parts."""
+    for whole, parts in (("full_name", NAME_PARTS), ("address", ADDRESS_PARTS)):
+        if kind in parts:
+            return list(parts) if kind == whole else [kind, whole]
+    return [kind]
 
 
 def _places(chosen: Array) -> pl.Series:

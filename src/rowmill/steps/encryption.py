@@ -2,9 +2,8 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from math import isfinite, isnan
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Annotated, Any, Self
 
 import polars as pl
@@ -14,14 +13,14 @@ from rowmill.core import frames, values
 from rowmill.core.batch import Batch
 from rowmill.core.document import Setting
 from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.keys import KeyFile, KeyRing, Undecryptable, looks_encrypted
+from rowmill.core.keys import TOKEN_MARK, KeyFile, KeyRing
 from rowmill.core.options import Options, parse_options
 from rowmill.core.protocols import FieldPath, Step
 from rowmill.core.reject import Fault
 from rowmill.core.schema.model import Constraints, Field, Schema
-from rowmill.core.schema.numbers import survives_a_float
-from rowmill.steps import paths
-from rowmill.steps.paths import Paths, Unchangeable
+from rowmill.steps import marks, paths, tokens
+from rowmill.steps.nested_columns import Changed, changed_cells, changed_column, searched_cells
+from rowmill.steps.paths import Change, Paths
 
 Fields = str | Sequence[str | FieldPath] | None
 
@@ -37,39 +36,47 @@ class CipherOptions(Options, frozen=True):
     allow_missing: Annotated[bool, Meta(description="An input need not have these fields.")] = False
 
 
+class EncryptOptions(CipherOptions, frozen=True):
+    keep_clear: Annotated[
+        str | list[str] | None, Meta(description="Fields made from marked ones that may stay in clear.")
+    ] = None
+
+
 class _CipherStep(Step):
     """A misspelt name must not let records by, so they wait until each named field has been seen."""
 
-    Options = CipherOptions
+    Options: type[CipherOptions] = CipherOptions
     resumes = "anywhere"
     keys: KeyRing
 
     def __init__(
         self, fields: Fields = None, *, key_file: KeyFile | KeyRing, allow_missing: bool = False
     ) -> None:
-        given = [fields] if isinstance(fields, str) else fields or ()
-        self._named = [tuple(each.split(".")) if isinstance(each, str) else tuple(each) for each in given]
+        self._named = _field_paths(fields)
         if fields is not None and not (self._named and all(any(each) for each in self._named)):
             raise UsageError(f"{self.label} needs at least one field, and a name for each", "fields")
         self.keys = key_file if isinstance(key_file, KeyRing) else KeyRing.read(key_file)
         self.paths = self.keys.paths
-        self._paths: Paths = tuple(map(paths.path_of, self._named))
+        self._marks = list(map(marks.as_mark, self._named))
         self._required = [] if allow_missing else self._named
         self.parallel = not self._required
         self.sample_size = LOOKED_AT if self._required else 0
         self._unseen: dict[str, list[FieldPath]] = {}
         """For each input that has had a record."""
+        self._in_a_header: set[FieldPath] = set()
         self._studied = False
 
     @classmethod
     def from_file(cls, setting: Setting) -> Self:
         setting.mapping()
-        chosen = parse_options(CipherOptions, setting.with_environment(), cls.label)
+        chosen = parse_options(cls.Options, setting.with_environment(), cls.label)
         place, fields = chosen.key_file, chosen.fields
+        lifted = {"keep_clear": chosen.keep_clear} if isinstance(chosen, EncryptOptions) else {}
         return cls(
             list(map(str, fields)) if isinstance(fields, list) else fields,
             key_file=place if place.startswith("env:") else os.path.join(setting.folder, place),
             allow_missing=chosen.allow_missing,
+            **lifted,
         )
 
     def definition(self) -> tuple[object, ...]:
@@ -114,16 +121,23 @@ class _CipherStep(Step):
         self._look_at(batch)
         if not self._studied:
             self.study([batch])
-        faults: dict[int, Fault] = {}
+        wanted = self._paths_for(self._marks, batch)
         if batch.frame is None:
-            batch.replace(self._changed(batch.dicts(), self._paths, [], faults), batch.columns)
+            change = partial(self._changed_record, wanted=wanted)
+            records, errors = paths.each_changed(batch.dicts(), change)
+            batch.replace(records, batch.columns)
         else:
-            every = frames.columns_of(batch.frame)
+            every, errors = frames.columns_of(batch.frame), {}
             for name, column in every.items():
-                if rest := paths.below(self._paths, name):
-                    every[name] = self._changed_column(column, rest, name, faults)
+                change_leaf = partial(self._changed_leaf, name)
+                every[name], found = changed_column(column, paths.below(wanted, name), change_leaf)
+                for error in found.values():
+                    error.keys.insert(0, name)
+                errors = found | errors
             batch.replace(frames.frame_of(every))
-        batch.reject(faults)
+        batch.reject(
+            {index: Fault(each.reason, ".".join(each.keys) or None) for index, each in errors.items()}
+        )
         return batch
 
     def finish(self) -> Iterable[Batch]:
@@ -131,52 +145,51 @@ class _CipherStep(Step):
         return ()
 
     @abstractmethod
-    def _single(self, value: Any) -> Any:
-        """What becomes of a value that is not null, a list or a map."""
+    def _paths_for(self, marked: list[FieldPath], batch: Batch) -> Paths:
+        """The paths to what these marks take in this batch."""
 
-    def _each(self, value: Any) -> Any:
-        if type(value) is str:
-            return self._single(value)
-        if value is None:
-            return None
-        if isinstance(value := values.plain(value), Mapping):
-            return {key: self._each(item) for key, item in value.items()}
-        return list(map(self._each, value)) if isinstance(value, paths.LISTS) else self._single(value)
+    @abstractmethod
+    def _changed_leaf(self, name: str, column: pl.Series, rest: Paths) -> Changed:
+        """A flat column after the step. It is the top-level field of this name, or a part of it."""
 
-    def _changed(self, items: list[Any], rest: Paths, keys: list[str], faults: dict[int, Fault]) -> list[Any]:
-        results = []
-        for index, item in enumerate(items):
-            try:
-                results.append(paths.changed(item, rest, self._each))
-                continue
-            except Unchangeable as error:
-                fault = Fault(error.reason, ".".join(keys + error.keys) or None)
-            except values.UNWRITABLE as error:
-                fault = Fault("holds a value that has no text", ".".join(keys) or None, str(error))
-            faults.setdefault(index, fault)
-            results.append(None)
-        return results
-
-    def _changed_column(
-        self, column: pl.Series, rest: Paths, name: str, faults: dict[int, Fault]
-    ) -> pl.Series:
-        items = self._changed(frames.to_values(column), rest, [name], faults)
-        return paths.column_of(items, paths.as_text_type(column.dtype, rest))
+    @abstractmethod
+    def _changed_record(self, record: values.Record, wanted: Paths) -> Any:
+        """The record after the step. Raises Unchangeable."""
 
     def _look_at(self, batch: Batch) -> None:
         source = batch.origin.source
         if not (unseen := self._unseen.get(source, self._required)):
             return
+        records = batch.dicts()
+        left = [field for field in unseen if not self._is_in(batch, field)]
         if batch.columns is not None and batch.origin.table is None:
             for field in unseen:
-                if not any(paths.below((paths.path_of(field),), name) for name in batch.columns):
-                    raise self._missing(source, field, "its header")
-        if records := batch.dicts():
-            self._unseen[source] = [
-                field
-                for field in unseen
-                if not any(paths.has(record, paths.path_of(field)) for record in records)
-            ]
+                self._check_header(batch, field, is_seen=field not in left)
+        if records:
+            self._unseen[source] = left
+
+    def _is_in(self, batch: Batch, field: FieldPath) -> bool:
+        """A copy counts for its field. Without a header it needs a value, as a misspelt name gives null."""
+        mark = marks.as_mark(field)
+        own, with_copies = paths.of_marks([mark]), self._paths_for([mark], batch)
+        for record in batch.dicts():
+            found = paths.found_in(record, with_copies)
+            if found and (batch.columns is not None or any(each is not None for each in found)):
+                return True
+            if found and paths.found_in(record, own):
+                return True
+        return False
+
+    def _check_header(self, batch: Batch, field: FieldPath, is_seen: bool) -> None:
+        """Fail at once for a field that the header lacks, unless a later record's cells could hold it."""
+        wanted = self._paths_for([marks.as_mark(field)], batch)
+        if not all(paths.only_search(paths.below(wanted, name)) for name in batch.columns or ()):
+            self._in_a_header.add(field)
+        elif not is_seen:
+            cells = (cell for record in batch.dicts() for cell in record.values())
+            may_be_nested = not len(batch) or any(map(paths.may_hold_fields, cells))
+            if len(field) > 1 or field in self._in_a_header or not may_be_nested:
+                raise self._missing(batch.origin.source, field, "its header")
 
     def _require_all(self, where: str) -> None:
         for source, unseen in self._unseen.items():
@@ -193,7 +206,22 @@ class _CipherStep(Step):
 class Encrypt(_CipherStep):
     """Encrypts these fields, or those that an earlier step has marked. Equal values give equal tokens."""
 
+    Options = EncryptOptions
     label = "encrypt"
+
+    def __init__(
+        self,
+        fields: Fields = None,
+        *,
+        key_file: KeyFile | KeyRing,
+        allow_missing: bool = False,
+        keep_clear: Fields = None,
+    ) -> None:
+        super().__init__(fields, key_file=key_file, allow_missing=allow_missing)
+        self._lifted = _field_paths(keep_clear)
+
+    def definition(self) -> tuple[object, ...]:
+        return (*super().definition(), self._lifted) if self._lifted else super().definition()
 
     @property
     def marked(self) -> Sequence[FieldPath]:  # type: ignore[override]
@@ -202,35 +230,47 @@ class Encrypt(_CipherStep):
     def left_clear(self, marked: Sequence[FieldPath]) -> Sequence[FieldPath]:
         if not marked:
             raise UsageError(f"{self.label} needs fields, as no step before it marks any")
-        starts = tuple(f"{paths.path_of(field)}." for field in self._named or marked)
-        taken = [field for field in marked if f"{paths.path_of(field)}.".startswith(starts)]
+        named = list(map(marks.as_mark, self._named))
+        taken = [field for field in marked if not named or marks.covers(named, field)]
         # A mark may reach deeper than the name that was given for it.
-        self._paths = tuple(dict.fromkeys(paths.of_marks([*self._named, *taken])))
+        self._marks = [*named, *taken]
+        for field in self._lifted:
+            if marks.covers(self._marks, field):
+                text = f"{'.'.join(field)} is itself marked: keep-clear is for fields made from marked ones"
+                raise UsageError(text, "keep-clear")
         return [field for field in marked if field not in taken]
 
     def process(self, batch: Batch) -> Batch:
-        assert self._paths, "only a pipeline can tell this step which fields are marked"
+        assert self._marks, "only a pipeline can tell this step which fields are marked"
         batch = super().process(batch)
+        self._reject_noticed_copies(batch)
         if batch.schema:
-            batch.schema = Schema(tuple(map(self._described, batch.schema.fields)), batch.schema.primary_key)
+            wanted = self._paths_for(self._marks, batch)
+            fields = tuple(_described(field, wanted) for field in batch.schema.fields)
+            batch.schema = Schema(fields, batch.schema.primary_key)
         return batch
 
-    def _single(self, value: Any) -> str:
-        text = value if type(value) is str else _text_of(value)
-        if looks_encrypted(text):  # a token of a token would join with nothing
-            with suppress(Undecryptable):
-                text = self.keys.decrypt(text)
-        return self.keys.encrypt(text)
+    def _reject_noticed_copies(self, batch: Batch) -> None:
+        """Encrypting only the records in which a copy was noticed would leave its column half in clear."""
+        for copy, fields in marks.noticed(self._marks, batch.lineage, self._lifted):
+            for field in fields:
+                reason = "holds a copy of a marked value: name it in encrypt's fields, or in keep-clear"
+                wanted, records = paths.of_marks([field]), batch.dicts()
+                places = (index for index, row in enumerate(batch.rows) if row in (copy.rows or ()))
+                holding = [index for index in places if paths.found_in(records[index], wanted)]
+                batch.reject(dict.fromkeys(holding, Fault(reason, field[0])))
 
-    def _described(self, field: Field) -> Field:
-        if not paths.below(self._paths, field.name):
-            return field
-        return Field(
-            field.name,
-            field.type if field.type in ("array", "object") else "string",
-            description=field.description,
-            constraints=Constraints(field.constraints.required, field.constraints.unique),
-        )
+    def _paths_for(self, marked: list[FieldPath], batch: Batch) -> Paths:
+        return paths.of_marks(marks.followed(marked, batch.lineage, self._lifted))
+
+    def _changed_leaf(self, name: str, column: pl.Series, rest: Paths) -> Changed:
+        change = partial(tokens.encrypted, self.keys)
+        if paths.only_search(rest):
+            return searched_cells(column, rest, change, clue="{")
+        return changed_cells(column, rest, change)
+
+    def _changed_record(self, record: values.Record, wanted: Paths) -> Any:
+        return paths.changed(record, wanted, partial(tokens.encrypted, self.keys))
 
 
 class Decrypt(_CipherStep):
@@ -243,60 +283,59 @@ class Decrypt(_CipherStep):
         self, fields: Fields = None, *, key_file: KeyFile | KeyRing, allow_missing: bool = False
     ) -> None:
         super().__init__(fields, key_file=key_file, allow_missing=allow_missing)
-        self._paths = self._paths or paths.EVERY_FIELD
+        self._expected = paths.of_marks(self._named)
+        """Where a value must be a token. A name that is found deeper may never have been encrypted."""
 
-    def _single(self, value: Any) -> Any:
-        if type(value) is str and looks_encrypted(value):
-            try:
-                return self.keys.decrypt(value)
-            except Undecryptable as error:
-                raise Unchangeable(str(error)) from None
-        # A table holds a list or a map as JSON text.
-        if (inside := paths.json_in(value)) is not None:
-            return value if (clear := self._each(inside)) == inside else values.text_of(clear)
-        if self._named and value != "":
-            raise Unchangeable("is not encrypted")
-        return value
+    def _paths_for(self, marked: list[FieldPath], batch: Batch) -> Paths:
+        return paths.of_marks(marked) or paths.WHOLE
 
-    def _changed_column(
-        self, column: pl.Series, rest: Paths, name: str, faults: dict[int, Fault]
-    ) -> pl.Series:
-        if self._named:
-            return super()._changed_column(column, rest, name, faults)
-        if not (column.dtype.is_nested() or column.dtype in (pl.String, pl.Categorical, pl.Enum)):
-            return column
-        before = frames.to_values(column)
-        after = self._changed(before, rest, [name], faults)
-        if column.dtype.is_nested():
-            return (
-                column
-                if after == before or column.dtype == frames.MOMENT
-                else paths.column_of(after, column.dtype)
-            )
-        return paths.column_of(after, pl.String())
+    def _changed_leaf(self, name: str, column: pl.Series, rest: Paths) -> Changed:
+        if paths.below(self._expected, name) and not paths.only_search(rest):
+            return changed_cells(column, rest, self._change_for(name))
+        return searched_cells(column, rest, self._change_for(name), clue=TOKEN_MARK)
+
+    def _change_for(self, name: str) -> Change:
+        return partial(tokens.decrypted, self.keys, bool(paths.below(self._expected, name)))
+
+    def _changed_record(self, record: values.Record, wanted: Paths) -> Any:
+        new = dict(record)
+        for name, value in record.items():
+            rest = paths.below(wanted, name)
+            if paths.only_search(rest) and (not rest or (type(value) is str and TOKEN_MARK not in value)):
+                continue
+            new |= paths.changed({name: value}, wanted, self._change_for(name))
+        return new
 
 
-def _text_of(value: Any) -> str:
-    """Equal numbers have one text, however they were spelt."""
-    if not isinstance(value, float):
-        return str(values.text_of(value))
-    if isinstance(value, values.SpeltFloat) and not _is_exact(value):
-        return value.text
-    if isfinite(value):
-        return values.double_text(float(value))
-    return "NaN" if isnan(value) else "Infinity" if value > 0 else "-Infinity"
+def _field_paths(fields: Fields) -> list[FieldPath]:
+    given = [fields] if isinstance(fields, str) else fields or ()
+    return [tuple(each.split(".")) if isinstance(each, str) else tuple(each) for each in given]
 
 
-def _is_exact(number: values.SpeltFloat) -> bool:
-    try:
-        return isfinite(number) and survives_a_float(number.text)
-    except ArithmeticError:  # an exponent beyond even Decimal
-        return False
+def _described(field: Field, encrypted: Paths) -> Field:
+    if paths.only_search(paths.below(encrypted, field.name)):
+        return field
+    return Field(
+        field.name,
+        field.type if field.type in ("array", "object") else "string",
+        description=field.description,
+        constraints=Constraints(field.constraints.required, field.constraints.unique),
+    )
 
 
-def encrypt(fields: Fields = None, *, key_file: KeyFile | KeyRing, allow_missing: bool = False) -> Step:
-    """The step that encrypts fields: `encrypt(["email", "body.phone"], key_file="shop.key")`."""
-    return Encrypt(fields, key_file=key_file, allow_missing=allow_missing)
+def encrypt(
+    fields: Fields = None,
+    *,
+    key_file: KeyFile | KeyRing,
+    allow_missing: bool = False,
+    keep_clear: Fields = None,
+) -> Step:
+    """The step that encrypts fields: `encrypt(["email", "body.phone"], key_file="shop.key")`.
+
+    A bare name is taken at any depth. Fields that earlier steps made from these are encrypted too, except
+    those that `keep_clear` names.
+    """
+    return Encrypt(fields, key_file=key_file, allow_missing=allow_missing, keep_clear=keep_clear)
 
 
 def decrypt(fields: Fields = None, *, key_file: KeyFile | KeyRing, allow_missing: bool = False) -> Step:

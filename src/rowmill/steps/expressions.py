@@ -11,11 +11,14 @@ from rowmill.core import columns, frames
 from rowmill.core.batch import Batch
 from rowmill.core.document import Setting
 from rowmill.core.errors import RowmillError
+from rowmill.core.lineage import Copy, Lineage
 from rowmill.core.protocols import Step
 from rowmill.core.reject import Fault
 from rowmill.core.schema.numbers import survives_a_float
 from rowmill.core.values import SpeltFloat
+from rowmill.steps.copies import copies_in, leaves
 from rowmill.steps.fields import FieldStep, put_column
+from rowmill.steps.paths import may_hold_fields
 from rowmill.steps.sql_expression import SqlExpression, Unfit
 
 _FOR_NULL = (pl.Null(), pl.String(), pl.Int64(), frames.NAIVE, pl.Boolean())
@@ -148,10 +151,38 @@ class Derive(_ExpressionStep):
     def process(self, batch: Batch) -> Batch:
         for name, expression in self._fields.items():
             result, faults = self.evaluate(batch, expression)
+            batch.lineage += (Copy((name,), expression.fields),)
+            if self.among_secrets:
+                batch.lineage += self._cut_from_objects(batch, name, expression, result)
             put_column(batch, name, result)
             batch.reject(faults)
         batch.schema = batch.schema and batch.schema.unchecked(list(self._fields))
         return batch
+
+    def _cut_from_objects(
+        self, batch: Batch, name: str, expression: SqlExpression, result: pl.Series | list[Any]
+    ) -> Lineage:
+        """Text functions can take a value out of JSON without naming its key, which only the result shows."""
+        keys = list(self.find(batch, expression.names).values())
+        if batch.frame is None:
+            inputs = {key: [record.get(key) for record in batch.dicts()] for key in keys}
+        else:
+            every = frames.columns_of(batch.frame)
+            inputs = {key: frames.to_values(every[key]) for key in keys if _may_hold_objects(every[key])}
+        inputs = {key: cells for key, cells in inputs.items() if any(map(may_hold_fields, cells))}
+        if not inputs:
+            return ()
+        results = result if isinstance(result, list) else frames.to_values(result)
+        return copies_in(
+            (row, leaves(dict(zip(inputs, cells, strict=True))), leaves({name: value}))
+            for row, value, *cells in zip(batch.rows, results, *inputs.values(), strict=True)
+        )
+
+
+def _may_hold_objects(column: pl.Series) -> bool:
+    if column.dtype == pl.String:
+        return column.str.contains("{", literal=True).any()
+    return column.dtype.is_nested() or column.dtype == pl.Binary
 
 
 def filter(condition: str) -> Step:

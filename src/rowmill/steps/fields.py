@@ -9,6 +9,7 @@ from rowmill.core import columns, frames
 from rowmill.core.batch import Batch
 from rowmill.core.document import Setting
 from rowmill.core.errors import RowmillError, UsageError, suggestion
+from rowmill.core.lineage import Renaming
 from rowmill.core.names import folded, match_names
 from rowmill.core.protocols import FieldPath, Step
 from rowmill.core.reject import Fault
@@ -116,6 +117,7 @@ class Rename(FieldStep):
             batch.replace(records, after)
             batch.reject(dict.fromkeys(clashes, Fault("already has a field of the name that rename gives")))
         batch.rename_missing(new)
+        batch.lineage += (Renaming(new),)
         if batch.schema:
             batch.schema = batch.schema.renamed({name: new.get(name, name) for name in batch.schema.names})
         return batch

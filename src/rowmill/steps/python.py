@@ -16,6 +16,7 @@ from rowmill.core.options import Options, parse_options
 from rowmill.core.protocols import Step
 from rowmill.core.reject import Fault
 from rowmill.core.values import Record
+from rowmill.steps.copies import noticing_copies
 from rowmill.steps.user_code import InlineCode, ModuleFunction, Snippet, check_call, user_traceback
 
 Function = Callable[..., Any]
@@ -86,6 +87,7 @@ class Apply(PythonStep):
     label = "apply"
     yields = False
 
+    @noticing_copies
     def process(self, batch: Batch) -> Batch:
         function, records, faults = self._function, list(batch.dicts()), {}
         for index, record in enumerate(records):
@@ -105,6 +107,7 @@ class RowFilter(PythonStep):
     label = "rowfilter"
     yields = True
 
+    @noticing_copies
     def process(self, batch: Batch) -> Batch:
         function, faults = self._function, dict[int, Fault]()
         made: list[Record] = []

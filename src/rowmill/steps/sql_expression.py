@@ -43,6 +43,8 @@ class SqlExpression:
         except _ERRORS as error:
             raise UsageError(f"cannot read the SQL {text}: {_first_line(error)}") from None
         self.names: list[str] = list(dict.fromkeys(expression.meta.root_names()))
+        self.fields = tuple(dict.fromkeys(_fields_read(json.loads(self._tree))))
+        """What it reads: each is a column's name, followed by those of the struct fields taken from it."""
         for key, value in _members(json.loads(self._tree)):
             if key in _ACROSS_ROWS:
                 raise UsageError(f"{text} is not one value made from one record, as an expression must be")
@@ -223,6 +225,32 @@ def _expression(node: Node) -> pl.Expr:
 
 def _dtype(node: Node, empty: pl.DataFrame) -> pl.DataType:
     return empty.lazy().select(_expression(node)).collect_schema().dtypes()[0]
+
+
+def _fields_read(node: Node) -> Iterator[tuple[str, ...]]:
+    if field := _field_at(node):
+        yield field
+    elif isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from _fields_read(child)
+        if name := _struct_field(node):  # of a struct that was computed, so only its own name is known
+            yield (name,)
+
+
+def _field_at(node: Node) -> tuple[str, ...] | None:
+    """The column, or the field of a column's struct, that this node is. None for any other node."""
+    if isinstance(node, dict) and isinstance(node.get("Column"), str):
+        return (node["Column"],)
+    if (name := _struct_field(node)) and (outer := _field_at(node["Function"]["input"][0])):
+        return (*outer, name)
+    return None
+
+
+def _struct_field(node: Node) -> str | None:
+    match node:
+        case {"Function": {"function": {"StructExpr": {"FieldByName": str(name)}}}}:
+            return name
+    return None
 
 
 def _members(node: Node) -> Iterator[tuple[str, Any]]:

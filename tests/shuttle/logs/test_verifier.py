@@ -128,7 +128,8 @@ def test_names_that_hold_quotes_are_only_names():
 
 
 @pytest.mark.parametrize("unknown", [{}, {"new": 1}])
-def test_the_schema_alone_decides_about_the_fields_that_it_knows(unknown):
-    body, version = {"word": "w"} | unknown, "26.12.01:0.1.0:3"
+@pytest.mark.parametrize("revision", [1, 2])
+def test_the_schema_alone_decides_about_a_log_that_is_no_newer(unknown, revision):
+    body, version = {"word": "w"} | unknown, f"26.12.01:0.1.0:{revision}"
     given = client(body, {"_$encryptionFields": ["word"]}, log_version=version)
     assert converted([given])[:2] == ([server(body, log_version=version)], [])

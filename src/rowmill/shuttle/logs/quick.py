@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Meta, Raw
 
 from rowmill.core import values
+from rowmill.core.patterns import MatchTimeout
 from rowmill.shuttle import wire
 from rowmill.shuttle.logs import forms
 from rowmill.shuttle.logs.demands import Demand, Demands, Key
@@ -28,6 +29,7 @@ _SCALARS: dict[str, Any] = {
     "double": float,
 }
 _NO_META = Raw(b"null")
+_ENVELOPE_META = b'{"_$schemaId":%b,"_$encryptionFields":%b,"_$fieldOrder":%b}'
 _encode = msgspec.json.Encoder(order="deterministic").encode
 
 
@@ -56,10 +58,12 @@ class Quick:
         while True:
             try:
                 results.extend(map(judge, map(decode, rest)))
+            except MatchTimeout:
+                results.append(None)
             except (ValueError, RecursionError):
                 results.append(None)
                 for other in others:
-                    with suppress(ValueError, RecursionError):
+                    with suppress(ValueError, RecursionError, MatchTimeout):
                         results[-1] = judge(other(texts[len(results) - 1]))
                         others[others.index(other)], decode = decode, other
                         break
@@ -99,7 +103,7 @@ class Quick:
 
         def from_envelope(text: bytes) -> Any:
             envelope = decode_envelope(text)
-            if (meta := b'{"_$schemaId":%b,"_$fieldOrder":%b}' % (envelope.m0, envelope.m3)) not in metas:
+            if (meta := _ENVELOPE_META % (envelope.m0, envelope.m2, envelope.m3)) not in metas:
                 self._check_meta(meta)
             return envelope.log
 
@@ -123,9 +127,12 @@ class Quick:
 
     def _check_meta(self, meta: bytes) -> None:
         try:
-            forms.check_meta(values.decode(meta) or {}, self._schema)
+            forms.check_meta(said := values.decode(meta) or {}, self._schema)
         except forms.BadLog:
             raise ValueError from None
+        marks = said.get("_$encryptionFields")
+        if isinstance(marks, list) and any(name not in self._schema.encrypted for name in marks):
+            raise ValueError  # the log may be of a newer revision, which marks more
         if len(self._metas) < MOST_METAS:
             self._metas.add(meta)
 
@@ -149,8 +156,7 @@ class Quick:
 
     def _condition(self, demand: Demand) -> str:
         field, value = demand.field, self._places[demand.field.name]
-        may_be_encrypted = field.encrypt or (field.shape == "json" and self._schema.encrypted)
-        tests = [f"not {self._bind(holds_token)}({value})"] if may_be_encrypted else []
+        tests = [f"not {self._bind(holds_token)}({value})"] if field.encrypt else []
         for check in demand.checks:
             others = "".join(f", {self._places[name]}" for name in check.reads)
             tests.append(f"{self._bind(check.test)}({value}{others})")

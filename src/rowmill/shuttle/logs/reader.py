@@ -13,7 +13,8 @@ from rowmill.core.batch import Batch, Origin, first_rows
 from rowmill.core.json_check import syntax_fault
 from rowmill.core.protocols import Chunk
 from rowmill.formats.base import BLOCK, Input, Reader, ReadOptions
-from rowmill.formats.json import JsonValues
+from rowmill.formats.json_scan import arrays_under
+from rowmill.formats.json_values import JsonValues
 from rowmill.formats.jsonl import JsonLinesReader, encoding_fault, size_faults
 
 
@@ -62,6 +63,7 @@ def unbatched(batch: Batch) -> Batch:
         old, texts=texts, lines=lines, sources=old.sources and list(map(old.source_of, rows))
     )
     origin.ids = old.ids and [old.ids[row] for row in rows]
+    origin.keys = old.keys and [old.keys[row] for row in rows]
     new = Batch(origin, first_rows(len(texts)), lines=texts)
     new.rejects, new.notes, new.added, new.dropped = batch.rejects, batch.notes, batch.added, batch.dropped
     new.read = batch.read + len(texts) - len(given)
@@ -73,6 +75,8 @@ def _logs_in(text: bytes) -> list[bytes]:
         found = _decode_batch(text)
     except (ValueError, RecursionError):
         return [text]
+    if isinstance(found, _Upload) and text.count(b'"data"') > 1:  # the parser keeps a repeated key's last
+        return [log for array in arrays_under("data", text) for log in _logs_in(array)]
     return list(map(bytes, found.data if isinstance(found, _Upload) else found))
 
 

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from rowmill.core.batch import Batch
 from rowmill.core.document import Setting
-from rowmill.core.keys import KeyRing
+from rowmill.core.keys import TOKEN_MARK, KeyRing
 from rowmill.core.options import Options, parse_options
 from rowmill.core.protocols import Step
 from rowmill.core.reject import Fault
@@ -25,6 +25,7 @@ from rowmill.shuttle.logs.writing import LogDialect
 from rowmill.shuttle.model import BODY, LogSchema
 
 _TYPES: dict[str, Type] = {"string": "string", "long": "integer", "double": "number"}
+_TOKEN = TOKEN_MARK.encode()
 
 
 class LogOptions(Options, frozen=True):
@@ -88,6 +89,10 @@ class Logs(Step):
         batch = unbatched(batch)
         texts = batch.raw_lines()
         results = self._quick(texts)
+        if self._marked_by.encrypted:  # a token may be at any depth, and only the verifier opens it
+            results = [
+                None if _TOKEN in text else result for text, result in zip(texts, results, strict=True)
+            ]
         faults, notes = {}, dict[tuple[str, str], None]()
         for index in [] if all(results) else [index for index, result in enumerate(results) if not result]:
             try:

@@ -9,6 +9,7 @@ from typing import Any
 from rowmill.core.values import SpeltFloat, read_float
 from rowmill.shuttle.logs.forms import BadLog
 from rowmill.shuttle.model import LogField
+from rowmill.shuttle.rules.children import Step, steps_of
 
 SMALLEST_LONG, LARGEST_LONG = -(2**63), 2**63 - 1
 
@@ -54,6 +55,30 @@ def typed(field: LogField, value: Any, *, numbers_as_text: bool, not_finite: Cal
     if isinstance(value, list):
         return list(map(item, value)) or None
     return value if shape == "json" else {key: item(each) for key, each in value.items()} or None
+
+
+def with_numbers(field: LogField, opened: Any, sealed: Any) -> Any:
+    """A json field's decrypted value, with numbers again in the children that are declared as numbers.
+
+    `sealed` is the value as it was before decryption, which shows where the tokens were.
+    """
+    for child in field.children:
+        if child.scalar != "string":
+            opened = _numbers_at(steps_of(field.name, child.name), opened, sealed)
+    return opened
+
+
+def _numbers_at(steps: list[Step], opened: Any, sealed: Any) -> Any:
+    if isinstance(opened, dict | list):
+        keys = list(opened) if isinstance(opened, dict) else range(len(opened))
+        copy: Any = opened.copy()
+        for key in keys:
+            if not steps or steps[0] in (key, None):
+                copy[key] = _numbers_at(steps[1:], opened[key], sealed[key])
+        return copy
+    if not steps and isinstance(opened, str) and opened != sealed and _NUMBER.fullmatch(opened):
+        return int(opened) if _INTEGER.fullmatch(opened) else float(opened)
+    return opened
 
 
 def finite(value: Any, not_finite: Callable[[], None]) -> Any:

@@ -3,7 +3,8 @@
 from functools import partial
 from typing import Any
 
-from rowmill.core.keys import KeyRing, Undecryptable, looks_encrypted
+from rowmill.core.keys import TOKEN_MARK, KeyRing, Undecryptable, looks_encrypted
+from rowmill.core.patterns import MatchTimeout
 from rowmill.core.protocols import Public
 from rowmill.core.values import Record, quoted
 from rowmill.shuttle import wire
@@ -11,7 +12,7 @@ from rowmill.shuttle.logs import forms
 from rowmill.shuttle.logs.demands import Demand, Demands
 from rowmill.shuttle.logs.forms import BadLog, Log
 from rowmill.shuttle.logs.marks import marked_names
-from rowmill.shuttle.logs.types import finite, typed
+from rowmill.shuttle.logs.types import finite, typed, with_numbers
 from rowmill.shuttle.model import BODY, LogField, LogSchema
 from rowmill.shuttle.versions import is_older
 from rowmill.steps import paths
@@ -86,42 +87,41 @@ class Verifier:
 
     def _read(self, field: LogField, value: Any, in_header: bool) -> Any:
         was_encrypted = self._is_encrypted(field.name, value)
-        value = self._opened(field.name, value)
+        opened = self._opened(field.name, value)
         if field.name in self._sealed:
             return value
+        if was_encrypted and field.children:
+            opened = with_numbers(field, opened, value)
         report = partial(self._note, NOT_FINITE, field.name)
-        return typed(field, value, numbers_as_text=in_header or was_encrypted, not_finite=report)
+        return typed(field, opened, numbers_as_text=in_header or was_encrypted, not_finite=report)
 
     def _is_marked(self, name: str) -> bool:
         return "" in paths.below(self._marked, name)
 
     def _is_encrypted(self, name: str, value: Any) -> bool:
-        return bool(self._marked) and self._is_marked(name) and holds_token(value)
+        """Whether the field has a token under a marked name: its own, or one at any depth in it."""
+        if not self._marked or not _mentions_token(value):
+            return False
+        return holds_token(paths.found_in(value, paths.below(self._marked, name)))
 
     def _opened(self, name: str, value: Any) -> Any:
         """A log that rowmill has written before is checked in clear, and never encrypted twice."""
-        if self._keys and (inside := paths.below(self._marked, name)):
-            return paths.changed(value, inside, partial(self._decrypted, self._keys, name))
-        if self._is_encrypted(name, value):
+        if not self._is_encrypted(name, value):
+            return value
+        if self._keys is None:
             self._sealed.add(name)
             self._note(STILL_ENCRYPTED, name)
-        return value
-
-    def _decrypted(self, keys: KeyRing, name: str, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: self._decrypted(keys, name, each) for key, each in value.items()}
-        if isinstance(value, list):
-            return [self._decrypted(keys, name, each) for each in value]
+            return value
         try:
-            return keys.decrypt(value) if holds_token(value) else value
-        except Undecryptable as error:
+            return paths.changed(value, paths.below(self._marked, name), partial(_decrypted, self._keys))
+        except (Undecryptable, paths.Unchangeable) as error:
             raise BadLog(str(error), name) from None
 
     def _refuse_new_marks(self, log: Log) -> None:
         """The log cannot choose what is encrypted, but it can show that this schema is too old to know."""
         marks: Any = log.meta.get("_$encryptionFields")
-        for name in log.body if isinstance(marks, list) else ():
-            if name not in self._body and name in marks and not self._is_marked(name):
+        for name, value in [*log.header.items(), *log.body.items()] if isinstance(marks, list) else ():
+            if name in marks and value not in (None, "") and not self._is_marked(name):
                 raise BadLog("is encrypted in the log's revision, which is newer than the schema", name)
 
 
@@ -129,6 +129,20 @@ def holds_token(value: Any) -> bool:
     if isinstance(value, dict | list):
         return any(map(holds_token, value.values() if isinstance(value, dict) else value))
     return isinstance(value, str) and looks_encrypted(value)
+
+
+def _mentions_token(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_mentions_token, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and TOKEN_MARK in value
+
+
+def _decrypted(keys: KeyRing, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _decrypted(keys, each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_decrypted(keys, each) for each in value]
+    return keys.decrypt(value) if holds_token(value) else value
 
 
 def _meet(demand: Demand, known: Record, older: bool) -> None:
@@ -142,5 +156,9 @@ def _meet(demand: Demand, known: Record, older: bool) -> None:
             raise BadLog("missing from the body" if absent else "empty, and not nullable", name)
         value = None
     for check in demand.checks:
-        if not check.test(value, *map(known.get, check.reads)):
+        try:
+            passes = check.test(value, *map(known.get, check.reads))
+        except MatchTimeout:
+            raise BadLog("takes too long to match the rule's regex", check.field) from None
+        if not passes:
             raise BadLog(check.reason, check.field)

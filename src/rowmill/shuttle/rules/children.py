@@ -16,8 +16,8 @@ Step = str | int | None
 """A key, an index from 0, or every item."""
 
 
-def finder(parent: str, path: str) -> Callable[[Any], list[Any]]:
-    """Gives what the path names in the parent's value, with None for each part that is absent."""
+def steps_of(parent: str, path: str) -> list[Step]:
+    """The way from a json field to its child of this path. Raises RuleError."""
     if not path.startswith((f"{parent}.", f"{parent}[")):
         raise RuleError(f"a child's path begins with its json field, as in {parent}.name")
     steps: list[Step] = []
@@ -27,6 +27,12 @@ def finder(parent: str, path: str) -> Callable[[Any], list[Any]]:
             raise RuleError("expected .name, [1] or [*] in the path", at)
         steps.append(int(found[2]) if found[2] else found[1])
         at = found.end()
+    return steps
+
+
+def finder(parent: str, path: str) -> Callable[[Any], list[Any]]:
+    """Gives what the path names in the parent's value, with None for each part that is absent."""
+    steps = steps_of(parent, path)
 
     def find(value: Any) -> list[Any]:
         parts = [value]

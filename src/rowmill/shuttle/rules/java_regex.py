@@ -4,6 +4,7 @@ import re
 import unicodedata
 from typing import NamedTuple
 
+from rowmill.core.patterns import TimedPattern
 from rowmill.shuttle.rules import RuleError
 from rowmill.shuttle.rules import character_sets as sets
 from rowmill.shuttle.rules.character_sets import Characters
@@ -26,14 +27,15 @@ _SYMBOLS = {
 }
 
 
-def read_regex(text: str, start: int) -> tuple[re.Pattern[str], int]:
+def read_regex(text: str, start: int) -> tuple[TimedPattern, int]:
     """The expression that begins at `start`, and the place of the `)` or the end of text that stops it."""
     reader = _Reader(text, start)
     translated = reader.alternatives().text
     if len(translated) > LONGEST_TRANSLATION:
         raise RuleError(r"this regex has too many Unicode classes and \b: use fewer", start)
     try:
-        return re.compile(translated, re.ASCII), reader.at
+        re.compile(translated, re.ASCII)  # it refuses look-behinds that Java would match in its own way
+        return TimedPattern(translated, ascii_only=True), reader.at
     except (re.error, OverflowError) as error:
         problem = error.msg if isinstance(error, re.error) else error
         raise RuleError(f"this regex is not supported: {problem}", start) from None

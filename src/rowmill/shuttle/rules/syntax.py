@@ -7,6 +7,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from rowmill.core.errors import suggestion
+from rowmill.core.patterns import TimedPattern
 from rowmill.shuttle.rules import RuleError
 from rowmill.shuttle.rules.date_format import DateFormat
 from rowmill.shuttle.rules.java_regex import read_regex
@@ -46,7 +47,8 @@ class Blank(Rule, frozen=True):
 
 
 class Matches(Rule, frozen=True):
-    pattern: re.Pattern[str]
+    pattern: TimedPattern | re.Pattern[str]
+    """The schema's own regex has a time limit. A macro's needs none."""
 
 
 class Date(Rule, frozen=True):

@@ -1,0 +1,82 @@
+"""Any value as tokens, and back. docs/encryption.md says what each kind of value becomes."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from math import isfinite, isnan
+from typing import Any
+
+from rowmill.core import values
+from rowmill.core.keys import TOKEN_MARK, KeyRing, Undecryptable, looks_encrypted
+from rowmill.core.schema.numbers import survives_a_float
+from rowmill.steps import json_text, paths
+from rowmill.steps.paths import Change, Unchangeable
+
+
+def encrypted(keys: KeyRing, value: Any) -> Any:
+    """A value's token; or a list or a map with a token for each of its values."""
+    return _token(keys, value) if type(value) is str else _each_value(value, partial(_token, keys))
+
+
+def decrypted(keys: KeyRing, is_required: bool, value: Any) -> Any:
+    """The value with each of its tokens as text again, also in JSON that a text holds.
+
+    Raises Unchangeable for a token that does not decrypt and, if `is_required`, for a value that is no token.
+    """
+    return _each_value(value, partial(_clear, keys, is_required))
+
+
+def _token(keys: KeyRing, value: Any) -> str:
+    text = value if type(value) is str else _text_of(value)
+    if looks_encrypted(text):  # a token of a token would join with nothing
+        with suppress(Undecryptable):
+            text = keys.decrypt(text)
+    return keys.encrypt(text)
+
+
+def _clear(keys: KeyRing, is_required: bool, value: Any) -> Any:
+    if type(value) is str and looks_encrypted(value):
+        try:
+            return keys.decrypt(value)
+        except Undecryptable as error:
+            raise Unchangeable(str(error)) from None
+    # A table holds a list or a map as JSON text.
+    if is_required and value != "" and not (type(value) is str and _is_list_or_map(value)):
+        raise Unchangeable("is not encrypted")
+    if type(value) is bytes and TOKEN_MARK.encode() in value:
+        text = _clear(keys, is_required, value.decode(errors="surrogateescape"))
+        return text.encode(errors="surrogateescape")
+    if type(value) is str and (is_required or TOKEN_MARK in value):
+        return paths.changed_text(value, paths.WHOLE, partial(decrypted, keys, is_required))
+    return value
+
+
+def _each_value(value: Any, change: Change) -> Any:
+    """The value, with `change` made to each part of it that is not null, a list or a map."""
+    if value is None:
+        return None
+    if isinstance(value := values.plain(value), Mapping):
+        return {key: _each_value(item, change) for key, item in value.items()}
+    return [_each_value(item, change) for item in value] if isinstance(value, paths.LISTS) else change(value)
+
+
+def _is_list_or_map(text: str) -> bool:
+    return text.lstrip().startswith(("[", "{")) and json_text.is_json(text)
+
+
+def _text_of(value: Any) -> str:
+    """Equal numbers have one text, however they were spelt."""
+    if not isinstance(value, float):
+        return str(values.text_of(value))
+    if isinstance(value, values.SpeltFloat) and not _is_exact(value):
+        return value.text
+    if isfinite(value):
+        return values.double_text(float(value))
+    return "NaN" if isnan(value) else "Infinity" if value > 0 else "-Infinity"
+
+
+def _is_exact(number: values.SpeltFloat) -> bool:
+    try:
+        return isfinite(number) and survives_a_float(number.text)
+    except ArithmeticError:  # an exponent beyond even Decimal
+        return False

@@ -1,0 +1,285 @@
+"""A marked name is found wherever it is, and its mark follows the copies that are made of it."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import rowmill
+from rowmill.core.keys import KeyRing, generate_key
+from tests.support import running
+from tests.support.running import read_jsonl, write
+
+RING = KeyRing([bytes(range(64))])
+token = RING.encrypt
+EMAIL = "Ana@Example.com"
+HOLDERS = pytest.mark.parametrize("holder", [list, pl.DataFrame])
+
+
+def through(source, *steps, **settings):
+    rowmill.load(source, "out.jsonl", steps=steps, overwrite=True, max_rejects="100%", **settings)
+    return read_jsonl("out.jsonl")
+
+
+def encrypt(fields="email", **options):
+    return rowmill.encrypt(fields, key_file=RING, **options)
+
+
+def decrypt(fields=None):
+    return rowmill.decrypt(fields, key_file=RING)
+
+
+def rejected():
+    return [(each["line"], each["field"]) for each in read_jsonl("out.rejects.jsonl")]
+
+
+SHAPES = {
+    "object": lambda value: {"contact": {"E-mail": value, "name": "x"}},
+    "lists": lambda value: {"all": [[{"email": value}], [], [{"email": None}]]},
+    "flattened": lambda value: {"contact.email": value, "emails": "x"},
+    "string": lambda value: {"text": json.dumps({"n": float("nan"), "a": [{"email": value}]}, indent=1)},
+    "string twice": lambda value: {"a": {"text": json.dumps([json.dumps({"email": value})])}},
+    "quoted string": lambda value: {"text": json.dumps(json.dumps({"email": value}))},
+    "among words": lambda value: {"text": f'{{x}} got {{"a": 1}} and {{"email": "{value}"}}.'},
+    "repeated key": lambda value: {"text": f'{{"a": {{"email": "{value}"}}, "a": 1.10}}'},
+    "escaped key": lambda value: {"text": f'{{"\\u0065mail": "{value}"}}'},
+}
+
+
+@HOLDERS
+@pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
+def test_a_bare_name_is_encrypted_at_any_depth_and_decrypted_again(shape, holder):
+    assert through(holder([shape(EMAIL)]), encrypt()) == [shape(token(EMAIL))]
+    for fields in (None, "email"):
+        assert through(holder([shape(token(EMAIL))]), decrypt(fields)) == [shape(EMAIL)]
+
+
+@given(
+    st.recursive(
+        st.none() | st.text(),
+        lambda inner: (
+            st.lists(inner)
+            | st.dictionaries(st.sampled_from(["email", "a", '":{']), inner)
+            | inner.map(json.dumps)
+        ),
+        max_leaves=6,
+    )
+)
+def test_decrypt_undoes_encrypt_at_any_depth(value):
+    def decoded(item):
+        if isinstance(item, dict):
+            return {key: decoded(each) for key, each in item.items()}
+        if isinstance(item, list):
+            return list(map(decoded, item))
+        try:
+            return "text", decoded(json.loads(item))
+        except (TypeError, ValueError):
+            return item
+
+    records = [{"email": "a", "v": value}]
+    assert decoded(through(through(records, encrypt()), decrypt())) == decoded(records)
+
+
+def test_a_repeated_json_key_leaves_no_value_in_clear():
+    source = write(
+        "in.jsonl", '{"email": "first", "email": "b", "c": {"email": "second"}, "c": 1}\n{"email": ""}'
+    )
+    through(source, encrypt())
+    assert not any(word in Path("out.jsonl").read_text() for word in ("first", "second"))
+
+
+def test_a_name_is_found_in_a_dataclass():
+    @dataclass
+    class Contact:
+        email: str
+
+    assert through([{"contact": Contact(EMAIL)}], encrypt()) == [{"contact": {"email": token(EMAIL)}}]
+
+
+@HOLDERS
+@pytest.mark.parametrize("text", ['{"email": "ana", "na', "{'email': 'ana'}", '{"a": "{\\"email\\": \\"ana'])
+def test_broken_json_is_rejected_only_if_it_has_a_marked_name(text, holder):
+    other = text.replace("email", "name")
+    records = [{"email": "", "text": text}, {"email": "", "text": other}]
+    assert through(holder(records), encrypt()) == records[1:] and rejected() == [(1, "text")]
+
+
+def test_parquet_s_nested_types_are_kept_and_their_marked_parts_encrypted():
+    def frame(spell):
+        item = pl.Struct({"email": pl.String, "at": pl.Int64})
+        items = pl.Series([[{"email": spell(EMAIL), "at": 1}, None], None, []], dtype=pl.List(item))
+        items = items.cast(pl.List(pl.Struct({"email": pl.String, "at": pl.Datetime("ns")})))
+        texts = [{"email": spell(EMAIL), "name": "x"}, {}, None]
+        return pl.DataFrame(
+            {
+                "items": items,
+                "first": items.list.first(),
+                "map": pl.Series(texts, dtype=pl.Map(pl.String, pl.String)),
+                "counts": pl.Series([{"a": 1}, None, {}], dtype=pl.Map(pl.String, pl.Int8)),
+                "json": [json.dumps(texts[0]).encode(), b"\xff{", None],
+            }
+        )
+
+    frame(str).write_parquet("in.parquet")
+    rowmill.load("in.parquet", "out.parquet", steps=[encrypt()])
+    assert pl.read_parquet("out.parquet").equals(frame(token))
+    rowmill.load("out.parquet", "back.parquet", steps=[decrypt()])
+    assert pl.read_parquet("back.parquet").equals(frame(str))
+
+
+def test_a_marked_entry_of_a_map_of_numbers_is_rejected_unless_its_path_is_named():
+    frame = pl.DataFrame({"m": pl.Series([{"a": 1}, {"a": 2, "pin": 7}], dtype=pl.Map(pl.String, pl.Int64))})
+    assert through(frame, encrypt("pin")) == [{"m": {"a": 1}}] and rejected() == [(2, "m")]
+    assert through(frame, encrypt("m.pin"))[1] == {"m": {"a": 2, "pin": token("7")}}
+
+
+def test_the_command_finds_a_name_that_only_a_cell_s_json_has():
+    ring = generate_key("k")
+    source = write("in.csv", 'id,data\n1,\n2,"{""email"": ""ana""}"\n')
+    result = running.rowmill("load", source, "out.jsonl", "--encrypt", "email", "--key-file", "k")
+    assert result.returncode == 0
+    assert json.loads(read_jsonl("out.jsonl")[1]["data"]) == {"email": ring.encrypt("ana")}
+
+
+@HOLDERS
+def test_decrypt_passes_a_nested_name_that_was_never_encrypted(holder):
+    record = {"email": token("a"), "c": {"email": "b"}, "text": "{'email': 'c'}"}
+    assert through(holder([record]), decrypt("email")) == [record | {"email": "a"}]
+
+
+LOWER = token(EMAIL.lower())
+PIPELINES = {
+    "derive": ([rowmill.derive(a="lower(email)", b="n + 1")], {"a": LOWER, "b": 2}),
+    "chain": ([rowmill.derive(a="lower(email)", b="a"), rowmill.derive(c="b")], dict.fromkeys("abc", LOWER)),
+    "rename after": ([rowmill.derive(a="lower(email)"), rowmill.rename({"a": "b"})], {"b": LOWER}),
+    "only the word": ([rowmill.derive(a="'email'")], {"a": "email"}),
+    "after python": ([rowmill.derive(a="lower(email)"), rowmill.apply(lambda row: None)], {"a": LOWER}),
+}
+
+
+@HOLDERS
+@pytest.mark.parametrize(("steps", "added"), PIPELINES.values(), ids=PIPELINES)
+def test_a_mark_follows_sql(steps, added, holder):
+    assert through(holder([{"email": EMAIL, "n": 1}]), *steps, encrypt()) == [
+        {"email": token(EMAIL), "n": 1} | added
+    ]
+
+
+@HOLDERS
+def test_a_mark_follows_a_field_under_its_earlier_and_later_names(holder):
+    records, copy = holder([{"mail": EMAIL}]), rowmill.derive(a="lower(mail)")
+    assert through(records, copy, rowmill.rename({"mail": "email"}), encrypt()) == [
+        {"email": token(EMAIL), "a": LOWER}
+    ]
+    steps = rowmill.rename({"mail": "m"}), rowmill.derive(a="lower(m)"), rowmill.select("a"), encrypt("mail")
+    assert through(records, *steps) == [{"a": LOWER}]
+
+
+def test_a_name_that_rename_gives_to_another_field_marks_that_one():
+    steps = rowmill.rename({"name": "product", "customer": "name"}), encrypt("name")
+    assert through([{"name": "tea", "customer": "ana"}], *steps) == [{"product": "tea", "name": token("ana")}]
+
+
+@pytest.mark.parametrize("field", ["email", "contact.email"])
+def test_a_mark_follows_a_struct_s_field_and_not_its_neighbour(field):
+    frame = pl.DataFrame([{"contact": {"email": EMAIL, "city": "Oslo"}}])
+    steps = rowmill.derive(a="lower(contact.email)", b="contact.city"), rowmill.select("a", "b")
+    assert through(frame, *steps, encrypt(field)) == [{"a": LOWER, "b": "Oslo"}]
+
+
+def test_a_mark_stays_through_convert_and_the_copy_gets_a_text_column():
+    pytest.importorskip("astropy")
+    steps = [rowmill.derive(far="km * 2"), rowmill.convert("far", to="m", unit="km"), encrypt("km")]
+    fields = [{"name": name, "type": "number"} for name in ("km", "far")]
+    rowmill.load([{"km": 1}], "out.parquet", steps=steps, schema={"fields": fields})
+    (row,) = pl.read_parquet("out.parquet").rows()
+    assert [float(RING.decrypt(each)) for each in row] == [1, 2000]
+
+
+def test_a_name_that_is_misspelt_in_derive_too_lets_no_record_out():
+    steps = [rowmill.derive(a="emial"), encrypt("emial")]
+    with pytest.raises(rowmill.RowmillError, match=r"encrypt: .* has no field emial"):
+        through([{"email": EMAIL}] * 10_001, *steps)
+
+
+def test_keep_clear_lifts_the_mark_from_a_copy_and_from_what_is_made_of_it():
+    ring = generate_key("k")
+    derive = {"domain": "split_part(email, '@', 2)", "loud": "upper(domain)", "login": "lower(email)"}
+    steps = [{"derive": derive}, {"encrypt": {"key-file": "k", "fields": "email", "keep-clear": ["domain"]}}]
+    pipeline = {"source": write("in.csv", "id,email\n1,a@b\n"), "steps": steps, "sink": "out.jsonl"}
+    rowmill.read_pipeline(write("p.yaml", json.dumps(pipeline))).run()
+    secret = ring.encrypt("a@b")
+    assert read_jsonl("out.jsonl") == [
+        {"id": "1", "email": secret, "domain": "b", "loud": "B", "login": secret}
+    ]
+
+
+def test_keep_clear_cannot_name_a_marked_field():
+    with pytest.raises(rowmill.UsageError, match="email is itself marked"):
+        through([{}], encrypt(keep_clear="email"))
+
+
+@HOLDERS
+def test_a_marked_value_that_sql_cuts_out_of_json_text_is_a_reject(holder):
+    records = holder([{"text": json.dumps({"email": EMAIL})}, {"text": json.dumps({"city": "Oslo"})}])
+    (kept,) = through(records, rowmill.derive(a="""split_part(text, '"', 4)"""), encrypt())
+    assert kept["a"] == "Oslo" and rejected() == [(1, "a")]
+
+
+COPIES = {
+    "lower": lambda row: row | {"a": row["email"].lower()},
+    "in a sentence": lambda row: row | {"a": f"write to {row['email']}."},
+    "nested": lambda row: row | {"a": {"to": [row["email"]]}},
+    "moved": lambda row: row | {"a": row["email"], "email": None},
+}
+
+
+@pytest.mark.parametrize("copy", COPIES.values(), ids=COPIES)
+@pytest.mark.parametrize("step", [rowmill.apply, lambda copy: rowmill.rowfilter(lambda row: [copy(row)])])
+def test_a_copy_that_python_makes_is_a_reject_until_the_pipeline_names_it(step, copy):
+    def run(*later):
+        return through([{"email": EMAIL}], step(copy), *later)
+
+    assert run(rowmill.rename({"a": "b"}), encrypt()) == [] and rejected() == [(1, "b")]
+    assert "rm1." in json.dumps(run(encrypt(["email", "a"]))[0]["a"])
+    assert "ana@" in json.dumps(run(encrypt(keep_clear="a"))[0]["a"]).lower()
+    assert len(run(rowmill.select("email"), encrypt())) == 1
+
+
+def test_python_that_copies_no_marked_value_rejects_nothing():
+    def tidy(row):
+        row["name"] = row["name"].strip().upper()
+        row.update(team="Marketing", count=1, login=row.pop("user"), all=json.dumps({"name": row["name"]}))
+
+    (record,) = through(
+        [{"name": " Mark", "age": 1, "user": "mark"}], rowmill.apply(tidy), encrypt(["name", "age"])
+    )
+    assert (record["team"], record["login"], json.loads(record["all"])) == (
+        "Marketing",
+        "mark",
+        {"name": token("MARK")},
+    )
+
+
+def test_what_match_adds_of_a_marked_field_is_encrypted():
+    write("people.csv", "id,given_name,surname,email_address,tier\np1,Robert,Quill,quill@example.com,gold\n")
+    contacts = write("in.csv", "first_name,last_name,email\nBob,Quill,quill@example.com\n")
+    steps = [
+        {"match": {"reference": "people.csv"}},
+        {"encrypt": {"key-file": "k", "fields": ["email", "first_name"]}},
+    ]
+    ring = generate_key("k")
+    rowmill.read_pipeline(
+        write("p.yaml", json.dumps({"source": contacts, "steps": steps, "sink": "out.jsonl"}))
+    ).run()
+    (record,) = read_jsonl("out.jsonl")
+    assert (record["match_id"], record["ref_surname"], record["ref_tier"]) == ("p1", "Quill", "gold")
+    assert (record["ref_email_address"], record["ref_given_name"]) == (
+        record["email"],
+        ring.encrypt("Robert"),
+    )
+    assert "Bob is a nickname" in ring.decrypt(record["match_reason"])
