@@ -31,12 +31,21 @@ def test_a_slow_input_is_delivered_as_it_comes(workers):
     assert process.wait() == 0
 
 
-def test_a_reader_that_leaves_fails_the_run():
-    process = start("load", write("in.jsonl", DATA), "-")
+@pytest.mark.parametrize("format", ["jsonl", "csv", "parquet"])
+def test_a_reader_that_leaves_ends_the_run_as_it_ends_any_filter(format):
+    process = start("load", write("in.jsonl", DATA), "-", "--output-format", format, "--report", "r.json")
+    process.stdout.read(1)
+    process.stdout.close()
+    assert (process.wait(), process.stderr.read()) == (141, b"")
+    assert read_json("r.json")["exit_code"] == 141
+
+
+def test_a_reader_that_leaves_is_an_error_if_it_costs_another_output():
+    write("p.yaml", f"source: {write('in.jsonl', DATA)}\nsinks: ['-', out.jsonl]\n")
+    process = start("run", "p.yaml")
     process.stdout.readline()
     process.stdout.close()
-    assert process.wait() == 1
-    assert process.stderr.read().endswith(b"rowmill: error: cannot write stdout: Broken pipe\n")
+    assert process.wait() == 1 and b"cannot write stdout: Broken pipe" in process.stderr.read()
 
 
 def test_a_signal_while_stdout_is_full_counts_whole_lines():

@@ -168,3 +168,9 @@ def test_the_key_outlives_python_and_select():
     assert (
         'PRIMARY KEY ("id")' in sqlite3.connect("d.db").execute("SELECT sql FROM sqlite_master").fetchone()[0]
     )
+
+
+def test_a_flag_that_no_sink_takes_is_refused():
+    write("in.jsonl", [b"{}"])
+    with pytest.raises(rowmill.UsageError, match="--reload applies to no sink"):
+        rowmill.read_pipeline(write("p.yaml", "source: in.jsonl\nsink: out.jsonl\n"), reload=True)

@@ -7,6 +7,7 @@ import json
 import operator
 import os
 import resource
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -23,6 +24,7 @@ import rowmill as library
 from rowmill.core.batch import Batch, Origin
 from rowmill.core.digest import digest_of
 from rowmill.core.reject import Fault, Layout
+from rowmill.engine.pipeline import make_sink
 from rowmill.engine.resume.cutting import Cutter
 from rowmill.formats.base import Decoded
 from tests.support.compressed import zstd
@@ -258,6 +260,61 @@ def test_a_queue_loses_nothing_and_repeats_a_little_under_the_same_ids(broker, q
     crash("engine.resume.keeper:Keeper:passed:2", *command)
     broker.drain(queue)
     assert rowmill(*command, "--restart").returncode in (0, 3) and len(broker.drain(queue)) == len(whole)
+
+
+@pytest.mark.parametrize("code", [{"filter": "name <> ''"}, {"apply": "row['a'] = 1"}])
+def test_a_kill_just_before_the_exit_makes_resume_send_nothing_again(broker, queue, code):
+    lay_out()
+    command = pipeline(code, sinks=[f"{broker.url}?queue-name={queue}"])
+    crash("engine.resume.checkpoint:CheckpointFile:unlock:1", *command)
+    sent = len(broker.drain(queue))
+    for _ in range(2):
+        result = rowmill(*command, "--resume")
+        assert result.returncode == 3 and "nothing is sent again" in result.stderr
+    assert sent == COUNT - 1 and not broker.drain(queue)
+    for flags in (["--restart"], []):
+        rowmill(*command, *flags)
+        assert len(broker.drain(queue)) == sent
+    write("in.jsonl", [b'{"name": "new"}'])
+    assert rowmill(*command, "--resume").returncode == 0 and len(broker.drain(queue)) == 1
+
+
+def first_release_checkpoint(*sinks):
+    """Lays out what 0.1.0 left in /data when `rowmill run p.yaml` was killed, as if it had run here."""
+
+    def name(folder, sinks):
+        return (
+            digest_of(f"{folder}/p.yaml", [f"{folder}/in.csv"], [(f"{folder}/out.jsonl", ""), *sinks])
+            + ".json"
+        )
+
+    stored = Path(__file__).parents[1] / "stored/checkpoint-1"
+    shutil.copytree(stored / "data", ".", dirs_exist_ok=True)
+    checkpoint = json.loads((stored / name("/data", [])).read_text().replace("/data", os.getcwd()))
+    (folder := Path(os.environ["ROWMILL_HOME"], "checkpoints")).mkdir(parents=True)
+    if sinks:
+        checkpoint |= {"has_sent": True, "sinks": [*checkpoint["sinks"], {"state": True}]}
+    (folder / name(os.getcwd(), sinks)).write_text(json.dumps(checkpoint))
+    return folder
+
+
+def test_a_checkpoint_of_version_1_is_found_and_its_run_starts_again():
+    folder = first_release_checkpoint()
+    result = rowmill("run", "p.yaml", "--resume", "--report", "report.json")
+    assert result.returncode == 3 and "starts from the top" in result.stderr
+    assert [row["id"] for row in read_jsonl("out.jsonl")] == [n for n in range(200) if n % 25 and n != 7]
+    rejects = read_jsonl(read_json("report.json")["reject_file"])
+    assert [reject["line"] for reject in rejects] == list(range(26, 202, 25))
+    assert not [*Path().glob(".*.part"), *folder.iterdir()]
+
+
+def test_a_checkpoint_of_version_1_still_says_that_a_queue_has_records(broker, queue):
+    sink = make_sink(url := f"{broker.url}?queue-name={queue}")
+    first_release_checkpoint((None, sink.place))
+    write("p.yaml", Path("p.yaml").read_text().replace("sink: out.jsonl", f"sinks: [out.jsonl, '{url}']"))
+    assert "may have some of its records" in rowmill("run", "p.yaml").stderr
+    assert "may get records again" in rowmill("run", "p.yaml", "--resume").stderr
+    assert len(broker.drain(queue)) == len(read_jsonl("out.jsonl")) == 191
 
 
 @pytest.mark.parametrize(

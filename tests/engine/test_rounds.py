@@ -160,3 +160,13 @@ def test_a_pipe_rolls_by_time_and_a_signal_commits_the_last_file():
 def test_what_cannot_be_followed_is_refused(arguments, message):
     result = rowmill("load", *arguments)
     assert result.returncode == 2 and message in result.stderr
+
+
+def test_csv_on_stdout_keeps_its_columns_through_every_commit():
+    with start("load", "-", "-", "--follow", "--output-format", "csv") as process:
+        process.stdin.write(b'{"a":1,"b":2}\n')
+        process.stdin.flush()
+        assert [process.stdout.readline() for _ in range(2)] == [b"a,b\n", b"1,2\n"]
+        stdout, stderr = process.communicate(b'{"b":4,"a":3}\n{"b":6}\n{"a":7,"c":8}\n')
+    assert (process.returncode, stdout) == (3, b"3,4\n,6\n") and b"c: is not in the header" in stderr
+    assert rowmill("load", "-", "-", "--follow", "--output-format", "parquet").returncode == 2

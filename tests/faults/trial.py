@@ -129,11 +129,14 @@ class Trial(ExitStack):
         return set(self.home.glob("unfinished/*"))
 
     def _has_ended(self):
-        """A run that is killed between removing its checkpoint and exiting has ended too."""
+        """A run that is killed just before its exit has ended too, unless `--resume` can tell that it has."""
         if self.wait() in (0, 3):
             return self.is_drained()
         has_reported = self.report.exists() and read_json(self.report)["status"] != "failed"
-        return has_reported and not any(self.home.glob("checkpoints/*.json")) and self.is_drained()
+        has_checkpoint = any(
+            path.suffix in (".json", ".finished") for path in self.home.glob("checkpoints/*")
+        )
+        return has_reported and not has_checkpoint and self.is_drained()
 
     def _lay_out(self):
         self.disk.mkdir(parents=True)

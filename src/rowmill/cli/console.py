@@ -10,7 +10,7 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 from rowmill.cli.summary import summary
-from rowmill.core.errors import Interrupted, RowmillError, UsageError
+from rowmill.core.errors import Interrupted, RowmillError, StdoutClosed, UsageError
 from rowmill.core.interrupts import Stop, handling_signals, interruptible
 from rowmill.core.report import Report
 from rowmill.engine import report_file
@@ -107,6 +107,10 @@ class Console(Watcher):
                 sys.stderr.flush()
 
     def fail(self, error: RowmillError) -> int:
+        if isinstance(error, StdoutClosed):
+            if error.report and error.report.rejected:
+                self.show_summary(error.report)
+            return error.exit_code
         if self._debug:
             import traceback
 

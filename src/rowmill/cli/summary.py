@@ -26,7 +26,7 @@ def summary(report: Report, *, checking: bool = False) -> list[str]:
             (
                 "rejected",
                 report.rejected,
-                "" if report.reject_file == os.devnull else f"in {report.reject_file}",
+                "" if report.reject_file in (None, os.devnull) else f"in {report.reject_file}",
             )
         )
     labels = max(len(label) for label, _, _ in rows)

@@ -90,7 +90,7 @@ class FileSource(Source):
     def _stream(self, path: str) -> Stream:
         name, open_raw = readable(path), partial(io.FileIO, path)
         if os.path.exists(path) and not os.path.isfile(path):
-            return Stream(name, open_raw, waits=True)
+            return Stream(name, open_raw, waits=True, is_pipe=True)
         with os_errors(f"read {name}"), open(path, "rb") as file:
             head = file.read(HEAD)
         if must_be := {None: by_ending(path), True: GZIP, False: None}[self._gzip]:

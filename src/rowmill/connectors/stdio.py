@@ -26,13 +26,14 @@ class StdinSource(Source):
 
     def __init__(self, _location: Location, **options: Any) -> None:
         self._options = parse_options(ReadOptions, options, self.name)
-        self._stream = Stream(self.name, lambda: io.FileIO(0, closefd=False), waits=True)
 
     def open(self, context: Context) -> None:
         self._context = context
         with os_errors("read stdin"):
             status = os.fstat(0)
-        if stat.S_ISREG(status.st_mode):
+        is_file = stat.S_ISREG(status.st_mode)
+        self._stream = Stream(self.name, lambda: io.FileIO(0, closefd=False), waits=True, is_pipe=not is_file)
+        if is_file:
             self.size, self.paths = status.st_size, ["/dev/stdin"]
         elif os.isatty(0):
             context.notify("reading records from the terminal; end with Ctrl-D")

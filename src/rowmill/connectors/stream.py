@@ -1,25 +1,23 @@
 """A source's bytes as a reader wants them: inflated, in blocks, and without blocking the run."""
 
 import io
-import queue
 import select
-import threading
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any, BinaryIO, Protocol, runtime_checkable
 
 from msgspec import Struct, structs
 
+from rowmill.connectors.pipe_copy import PipeCopy, StoppablePipe
+from rowmill.connectors.read_ahead import read_ahead
 from rowmill.core import registry
 from rowmill.core.errors import RowmillError, os_errors
 from rowmill.core.files import wait_for
 from rowmill.core.protocols import Chunk, Content, Context
+from rowmill.core.scratch_file import ScratchFile, Window
 from rowmill.formats import compression
-from rowmill.formats.base import BLOCK, Reader, ReadOptions, format_of
-
-PAUSE = 0.2
-"""Seconds without input after which what came before is delivered."""
+from rowmill.formats.base import BLOCK, Reader, ReadOptions, format_of, reader_format
 
 _LAYERS = 2  # a stored .gz file that a web server compresses again
 
@@ -57,8 +55,14 @@ class Stream:
         plain_file: str | None = None,
         must_be: compression.Compression | None = None,
         place: str | None = None,
+        is_pipe: bool = False,
     ) -> None:
-        """`place` identifies the input from any working folder, where `name` does not."""
+        """`place` identifies the input from any working folder, where `name` does not.
+
+        `is_pipe` says that what is read is gone from the input, so that a failed run must keep it.
+        """
+        self._is_pipe = is_pipe
+        self._pipe_copy: PipeCopy | None = None
         self._place = place or name
         self.name = name
         self.consumed = 0
@@ -73,12 +77,13 @@ class Stream:
 
     def chunks(self, path: str, options: ReadOptions, context: Context) -> Iterator[Chunk | None]:
         """The format is that of `path`'s ending. For any kind of JSON, the first bytes tell the layout."""
-        named = format_of(path)
-        format = options.format or ("json" if named in (None, "jsonl") else named)
-        if format in ("json", "jsonl", "tsv"):
-            format = context.text_format or format
+        format = reader_format(path, options, context.text_format)
         make_reader: Callable[[ReadOptions, Context], Reader] = registry.find("reader", format)
         self.holds_secrets = context.conceals
+        if self._is_pipe and context.watch_pipe:
+            ending = options.format or format_of(path) or ("log" if context.text_format else "jsonl")
+            self._pipe_copy = PipeCopy(self.name, f".{ending}", encrypted=context.conceals)
+            context.watch_pipe(self._pipe_copy)
         if context.has_input is None:
             yield from make_reader(options, context).chunks(self)
             return
@@ -103,8 +108,6 @@ class Stream:
         if self._open_copy or self.plain_file:
             yield self._open_copy or self._open_plain_file
             return
-        from rowmill.core.scratch_file import ScratchFile
-
         with closing(ScratchFile(self.name, encrypted=self.holds_secrets)) as copy:
             for block in self.blocks():
                 copy.append(block)
@@ -138,7 +141,6 @@ class Stream:
 
     def _beginning(self, whole: io.RawIOBase, size: int) -> "Stream":
         """The first bytes of the content, as an input of its own. What is added to the file is not read."""
-        from rowmill.core.scratch_file import Window
 
         def read(offset: int, count: int) -> bytes:
             whole.seek(offset)
@@ -153,11 +155,11 @@ class Stream:
             yield from iter(partial(raw.read, BLOCK), b"")
 
     def blocks(self) -> Iterator[bytes]:
-        return _read_ahead(self._inflated()) if self.waits else self._inflated()
+        return read_ahead(self._inflated(), self._pipe_copy) if self.waits else self._inflated()
 
     def _inflated(self) -> Generator[bytes, None, None]:
         with os_errors(f"read {self.name}"), self._open_raw() as raw:
-            counted = _Counted(raw, self)
+            counted = _Counted(StoppablePipe(raw, self._pipe_copy.stopping) if self._pipe_copy else raw, self)
             head = counted.head()
             if self._must_be:
                 self._must_be.require(self.name, head)
@@ -205,43 +207,3 @@ class _Counted(io.RawIOBase):
             wait_for(self._raw.fileno(), select.POLLIN)
         self._stream.consumed += count
         return count
-
-
-def _read_ahead(blocks: Generator[bytes, None, None]) -> Iterator[bytes]:
-    """Read on a thread, join what has piled up, and yield b"" while nothing comes."""
-    pile: queue.Queue[bytes | Exception | None] = queue.Queue(maxsize=8)
-    left = threading.Event()
-
-    def fill() -> None:
-        with closing(blocks):
-            try:
-                for block in blocks:
-                    pile.put(block)
-                    if left.is_set():
-                        return
-            except Exception as error:
-                pile.put(error)
-            else:
-                pile.put(None)
-
-    threading.Thread(target=fill, name="rowmill-read", daemon=True).start()
-    try:
-        item: bytes | Exception | None = b""
-        while isinstance(item, bytes):
-            taken: list[bytes] = []
-            with suppress(queue.Empty):
-                while sum(map(len, taken)) < BLOCK:
-                    item = pile.get(timeout=0.002 if taken else PAUSE)
-                    if not isinstance(item, bytes):
-                        break
-                    taken.append(item)
-                    if len(taken) == 64:  # a trickle must not be held back until it fills a block
-                        break
-            if isinstance(item, Exception):
-                raise item
-            yield b"".join(taken)
-    finally:
-        left.set()
-        with suppress(queue.Empty):
-            while True:
-                pile.get_nowait()

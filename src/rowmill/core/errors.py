@@ -30,6 +30,8 @@ _ADVICE = {
     "Give PEM files, and the key that belongs to the certificate",
 )
 
+_BROKEN_PIPE = os.strerror(errno.EPIPE)
+
 
 class RowmillError(Exception):
     """A failure whose text says what happened, where, and what to do."""
@@ -62,6 +64,13 @@ class Interrupted(RowmillError):
     """A signal stopped the run."""
 
 
+class StdoutClosed(RowmillError):
+    """The reader of stdout has left, as `head` does once it has its lines."""
+
+    exit_code = 141
+    """What a shell shows for any command that SIGPIPE has ended."""
+
+
 def cannot(doing: str, error: OSError) -> str:
     """`cannot <doing>: <the system's reason>`, and what to do where that is known."""
     reason = error.strerror or str(error)
@@ -75,7 +84,9 @@ def os_errors(doing: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise RowmillError(cannot(doing, error)) from error
+        # Polars passes on only the text of an error in its output.
+        is_closed = doing in ("write stdout", "write /dev/stdout", "write -") and _BROKEN_PIPE in str(error)
+        raise (StdoutClosed if is_closed else RowmillError)(cannot(doing, error)) from error
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -2,7 +2,6 @@
 
 import io
 import os
-import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +16,8 @@ class ScratchFile:
 
     def __init__(self, name: str, *, encrypted: bool) -> None:
         """`name` is the input's, for messages. If `encrypted`, the key is never written anywhere."""
+        import tempfile
+
         self._doing = f"copy {name} to {tempfile.gettempdir()} (TMPDIR names another folder)"
         self._key = os.urandom(32) if encrypted else None
         self._lock = threading.Lock()

@@ -27,6 +27,7 @@ from rowmill.engine.secrecy import Note
 from rowmill.engine.watcher import Watcher
 
 if TYPE_CHECKING:
+    from rowmill.engine.first_columns import FirstColumns
     from rowmill.engine.two_pass import TwoPass
 
 
@@ -59,6 +60,7 @@ class Delivery:
         self.has_sent = False
         self._waiting: dict[tuple[int, str | None], TwoPass] = {}
         """By sink and declared table."""
+        self._headers: dict[int, FirstColumns] = {}
         self.loaded: LoadedInputs | None = None
         self.needs_batches = bool(rate) or any(sink.tabular or sink.remembers_inputs for sink in sinks)
         """Encoding cannot be left to workers."""
@@ -88,6 +90,11 @@ class Delivery:
                 self._starting.append(number)
         self.encoders = [sink.encoder() for sink in self._sinks]
         return [number for number in range(len(self._sinks)) if number not in self._starting]
+
+    @property
+    def is_holding(self) -> bool:
+        """Whether records wait for their columns to be inferred."""
+        return bool(self._waiting)
 
     @property
     def open_sinks(self) -> list[Sink[Any]]:
@@ -165,6 +172,8 @@ class Delivery:
                     batch = next(batches, None)
                 if batch is None:
                     break
+                if not self._sinks[number].atomic and not self.tables.with_rows:
+                    self._fit_to_header(number, batch)
                 self._send(number, batch)
             waiting.close()
         self._waiting.clear()
@@ -228,6 +237,13 @@ class Delivery:
             self._set_aside(own.rejects, number)
         else:
             self._send(number, batch)
+
+    def _fit_to_header(self, number: int, batch: Batch) -> None:
+        from rowmill.engine.first_columns import FirstColumns
+
+        self._headers.setdefault(number, FirstColumns()).fit(batch)
+        rejects, batch.rejects = batch.rejects, []
+        self._set_aside(rejects, number)
 
     def _send(self, number: int, batch: Batch) -> None:
         pace = self._paces and self._paces[number]

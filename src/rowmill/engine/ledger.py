@@ -156,6 +156,11 @@ class Ledger:
             output.committed = True
             self._final[sink, output.table] = output.delivered
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether the sinks have answered for every record so far."""
+        return not any(output.undelivered for tables in self._outputs for output in tables.values())
+
     def is_committed(self, sink: int) -> bool:
         return any(output.committed for output in self._outputs[sink].values())
 

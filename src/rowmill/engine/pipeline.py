@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rowmill.connectors.discard import DiscardSink
 from rowmill.connectors.file import with_part
+from rowmill.connectors.read_options import refuse_unused_options
 from rowmill.core import registry
 from rowmill.core.digest import digest_of
 from rowmill.core.errors import RowmillError, UsageError, suggestion
@@ -91,6 +92,7 @@ class Pipeline:
                 )
         if form := next((step.text_format for step in self.steps if step.text_format), None):
             self.sinks = [_with_tsv_as(form, sink) for sink in self.sinks]
+        refuse_unused_options(_inputs(inputs), options, form)
         self.rejects = None if rejects is None else os.fspath(rejects)
         self.report = None if report is None else os.fspath(report)
         self.max_rejects = None if max_rejects is None else RejectLimit.parse(max_rejects)

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
+from rowmill.connectors.read_options import refuse_unused_options
 from rowmill.core import registry
 from rowmill.core.document import Document, Setting
 from rowmill.core.errors import RowmillError, UsageError
@@ -66,6 +67,11 @@ def read_pipeline(path: str | os.PathLike[str], **overrides: Any) -> Pipeline:
     steps = [_step(each) for each in root.inner("steps").items()]
     sink = partial(make_sink, tables=any(source.declares_tables for source in sources))
     sinks = [_part(each, sink, writing) for name in ("sink", "sinks") for each in root.inner(name).items()]
+    for name in writing:
+        if not any(name in each.Options.__struct_fields__ for each in sinks):
+            raise UsageError(
+                f"--{name.replace('_', '-')} applies to no sink of {document.name}: leave it out"
+            )
     settings = {name: value for name, value in msgspec.structs.asdict(chosen).items() if name not in parts}
     settings |= {
         name: os.path.join(root.folder, settings[name]) for name in ("rejects", "report") if settings[name]
@@ -93,7 +99,9 @@ def _part(setting: Setting, make: Any, flags: dict[str, Any]) -> Any:
 def _source(folder: str, place: str, /, **options: Any) -> Any:
     """A pipeline file is a program, so it may run a descriptor."""
     if not is_descriptor(location := Location(place), options):
-        return make_source(place, **options)
+        source = make_source(place, **options)
+        refuse_unused_options([place], options)
+        return source
     if isinstance(options.get("inputs"), str):
         options["inputs"] = os.path.join(folder, options["inputs"])
     return registry.find("source", "descriptor")(location.path, **options)

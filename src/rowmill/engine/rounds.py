@@ -62,6 +62,8 @@ class Rounds:
 def renewed(sink: Sink[Any], label: str) -> Sink[Any]:
     """The sink of one round."""
     if not sink.atomic:
+        if sink.typed:
+            raise UsageError(f"--follow never ends {sink.name}, and its format cannot be read before its end")
         return sink
     if sink.replaces or sink.remake is None:
         raise UsageError(

@@ -12,8 +12,8 @@ from msgspec import structs
 
 from rowmill.core import leftovers
 from rowmill.core.batch import Batch, Origin
-from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.files import require_folder
+from rowmill.core.errors import RowmillError, StdoutClosed, UsageError
+from rowmill.core.files import is_special, require_folder
 from rowmill.core.interrupts import Stop, interruptible, patiently, stop_request
 from rowmill.core.location import readable, scrub
 from rowmill.core.protocols import Chunk, Context, Replacing, Source, Step
@@ -27,6 +27,7 @@ from rowmill.engine.ledger import Ledger
 from rowmill.engine.resume.keeper import Keeper
 from rowmill.engine.rounds import Rounds, new_label, renewed
 from rowmill.engine.sampling import Sampler
+from rowmill.engine.undelivered import PipeKeeper
 from rowmill.engine.watcher import Watcher
 
 if TYPE_CHECKING:
@@ -63,15 +64,19 @@ class Run:
         self._cut: Cut = iter
         self._follows = pipeline.following.follow
         self._only_looks = not any(sink.delivers for sink in self._sinks)
-        # Until the end, a file or a table could still give back what a queue has let go of.
-        can_ack = all(source.acknowledges for source in self._sources) and not any(
-            sink.atomic or self._only_looks for sink in self._sinks
-        )
+        # Until the end, a file or a table could still give back what a queue has let go of, and a stream
+        # of Parquet or xlsx cannot be read.
+        self._confirms_are_final = not any(sink.atomic or sink.typed for sink in self._sinks)
+        is_queue = all(source.acknowledges for source in self._sources)
+        can_ack = is_queue and self._confirms_are_final and not self._only_looks
         self._rounds = (
             Rounds(pipeline.following, self._sources, self._sinks, pipeline.rate)
             if self._follows or can_ack
             else None
         )
+        self._pipes = PipeKeeper(wanted, secrecy, self._follows)
+        self._keeps_pipes = not (self._only_looks or is_special(wanted))
+        self._has_read_all = False
         self._may_report = False
         self._positions: dict[Source, object] = {}
 
@@ -79,6 +84,7 @@ class Run:
         with ExitStack() as self._cleanup:
             if self._pipeline.resume is not None or self._pipeline.restart:
                 self._cleanup.enter_context(leftovers.listing())
+            self._cleanup.callback(self._pipes.close)
             return self._execute()
 
     def _execute(self) -> Report:
@@ -88,6 +94,7 @@ class Run:
             self._begin()
             with patiently() if self._follows else nullcontext():
                 self._move_records()
+                self._has_read_all = not self._follows
                 self._ledger.check_end(is_last=not self._follows)
                 self._refuse_erasing()
                 self._delivery.commit(before_each=self._keeper.committing if self._keeper else None)
@@ -97,10 +104,14 @@ class Run:
         except BaseException as error:
             failure = error.as_error() if isinstance(error, Stop) else error
             failure = self._secrecy.failure(failure) if self._secrecy else failure
+            if isinstance(failure, StdoutClosed) and len(self._sinks) > 1:
+                failure = RowmillError(str(failure))  # the other outputs are not complete
             keep_files = bool(self._keeper and self._keeper.keeps_files(failure))
             self._delivery.abort(keep_files)
             if self._keeper and self._keeper.fail(keep_files):
                 self._ledger.note("to carry on", ["run the same command with --resume"])
+            if not isinstance(failure, StdoutClosed):
+                self._keep_undelivered()
         self._rejects.close()
         self._report.reject_file = self._rejects.path and readable(self._rejects.path)
         self._report.seconds = round(time.monotonic() - started, 3)
@@ -140,6 +151,7 @@ class Run:
             acks_as_it_goes=self._rounds is not None and not self._only_looks,
             only_looks=self._only_looks,
             tell=self._report.findings.append,
+            watch_pipe=self._pipes.watch if self._keeps_pipes else None,
         )
         for path in filter(None, (pipeline.report, pipeline.rejects)):
             require_folder(path)
@@ -216,6 +228,12 @@ class Run:
             self._rounds.records += origin.size
         self._finish(done.result, late)
         self._positions[done.source] = done.position
+        self._pipes.passed(origin)
+        if self._confirms_are_final and not self._sampler.is_holding:
+            if self._pipes.is_due:
+                self._delivery.flush()
+            if self._ledger.is_settled:
+                self._pipes.release()
         if keeper:
             keeper.passed(origin.size, all_delivered=not self._sampler.is_holding)
 
@@ -228,7 +246,9 @@ class Run:
         if self._follows or rounds.is_forced():  # the queue may never fill a sample
             for number in range(len(late)):
                 self._deliver(self._sampler.release(late[number:]))
-        elif self._sampler.is_holding or not (self._report.delivered or self._report.dropped):
+        elif self._sampler.is_holding or self._delivery.is_holding:
+            return
+        elif not (self._report.delivered or self._report.dropped):
             return  # a run that rejects every record fails, and leaves them in the queue
         self._delivery.finish()
         self._ledger.check_end(is_last=False) if self._follows else self._ledger.check_count()
@@ -247,7 +267,17 @@ class Run:
                     "To empty it, pass --allow-shrink"
                 )
 
+    def _keep_undelivered(self) -> None:
+        """After the sinks have given their last receipts."""
+        is_final = self._confirms_are_final or not self._report.delivered
+        if is_final and self._ledger.is_settled and not self._sampler.is_holding:
+            if self._has_read_all:
+                return
+            self._pipes.release()
+        self._ledger.note("not delivered", self._pipes.keep())
+
     def _acknowledge(self) -> None:
+        self._pipes.release()
         while self._positions and not self._only_looks:
             source, position = self._positions.popitem()
             source.ack(position)
@@ -282,7 +312,8 @@ class Run:
             self._report.findings = list(map(self._secrecy.text, self._report.findings))
         self._ledger.close(self._describe(failure) if failure else None)
         usual = 2 if isinstance(failure, UsageError) else self._report.exit_code
-        self._report.exit_code = self._watcher.exit_code(usual)
+        is_closed = isinstance(failure, StdoutClosed)
+        self._report.exit_code = StdoutClosed.exit_code if is_closed else self._watcher.exit_code(usual)
 
     def _describe(self, failure: BaseException) -> str:
         if isinstance(failure, RowmillError):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
@@ -49,5 +49,7 @@ class Context(Struct, frozen=True):
     """Raw text holds secrets, and must not be written to a temporary file as it is."""
     tell: Callable[[str], None] = lambda _: None
     """Adds a finding to the summary: unlike a note, it is no problem, and names no value."""
+    watch_pipe: Callable[[Any], None] | None = None
+    """If set, a source gives it the `PipeCopy` of each pipe that it reads, for a failed run to keep."""
     sessions: list[Session] = []
     """One list for the run. A database adds its own in `open`; a source reads it once `chunks` starts."""

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -15,7 +16,9 @@ from rowmill.core.home import state_folder
 from rowmill.engine.ledger import Counts
 from rowmill.engine.reject_file import Written
 
-VERSION = 1
+VERSION = 2
+"""Version 1 has the same keys, but its digests of inputs and steps cannot be made again."""
+KEEP_FINISHED_SECONDS = 30 * 24 * 3600
 
 _held: set[str] = set()
 """The system's locks keep only other processes out."""
@@ -60,12 +63,15 @@ class CheckpointFile:
         """Raises OSError where the folder cannot be written."""
         os.makedirs(folder := state_folder("checkpoints"), 0o700, exist_ok=True)
         self.path = os.path.join(folder, f"{key}.json")
+        self._finished_path = os.path.join(folder, f"{key}.finished")
         self._lock_path = os.path.join(folder, f"{key}.lock")
         self._lock = self._take_lock()
 
-    def read(self) -> Checkpoint | None:
-        with os_errors(f"read the checkpoint {self.path}"), suppress(FileNotFoundError):
-            with open(self.path, "rb") as file:
+    def read(self, *, finished: bool = False) -> Checkpoint | None:
+        """That of a run which broke off; or with `finished`, the last one of a run which succeeded."""
+        path = self._finished_path if finished else self.path
+        with os_errors(f"read the checkpoint {path}"), suppress(FileNotFoundError):
+            with open(path, "rb") as file:
                 text = file.read()
             try:
                 if msgspec.json.decode(text, type=_Versioned).version <= VERSION:
@@ -73,7 +79,7 @@ class CheckpointFile:
                 problem = "was written by a newer rowmill"
             except ValueError:
                 problem = "is damaged"
-            raise Unreadable(f"the checkpoint {self.path} {problem}: --restart runs from the top")
+            raise Unreadable(f"the checkpoint {path} {problem}: --restart runs from the top")
         return None
 
     def write(self, checkpoint: Checkpoint, durably: bool) -> None:
@@ -91,6 +97,19 @@ class CheckpointFile:
         leftovers.remove(f"{self.path}.new")
         with os_errors(f"remove the checkpoint {self.path}"), suppress(FileNotFoundError):
             os.unlink(self.path)
+
+    def keep_as_finished(self) -> None:
+        """A run cannot know that it will live to report its success, so `--resume` must be able to tell."""
+        with os_errors(f"write the checkpoint {self._finished_path}"):
+            os.replace(self.path, self._finished_path)
+        sync_folder(self.path)
+        with suppress(OSError), os.scandir(os.path.dirname(self.path)) as files:
+            for file in files:
+                if (
+                    file.name.endswith(".finished")
+                    and time.time() - file.stat().st_mtime > KEEP_FINISHED_SECONDS
+                ):
+                    os.unlink(file)
 
     def unlock(self) -> None:
         with suppress(OSError):

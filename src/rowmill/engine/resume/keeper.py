@@ -81,15 +81,16 @@ class Keeper:
         self._obstacle = _obstacle(pipeline, self._steps, versions)
         fresh = Checkpoint(
             inputs=digest_of(versions, [source.name for source in pipeline.sources]),
-            steps=""
-            if self._obstacle
-            else digest_of(pipeline.steps_digest(), [step.version() for step in pipeline.steps]),
+            steps=digest_of(pipeline.steps_digest(), [step.version() for step in pipeline.steps]),
             sinks=[SinkMark() for _ in self._sinks],
             has_sent=bool(self._queues),
         )
         if pipeline.resume and self._obstacle:
             context.notify(f"this run cannot be resumed: {self._obstacle}")
-        old = self._earlier(fresh)
+        finished = None
+        if pipeline.resume and not _obstacle(pipeline, [], versions):
+            finished = self._finished(fresh)
+        old = finished or self._earlier(fresh, context.notify)
         self._had_sent = bool(old and old.has_sent)
         self._last = old  # so that a sink which fails to open does not cost the others their files
         last = old or fresh
@@ -108,6 +109,8 @@ class Keeper:
         if old:
             again = [sink.name for number, sink in enumerate(self._sinks) if number not in carried]
             told = [f"resuming after {last.position:,} records"] * bool(carried)
+            if finished:
+                told = ["an earlier run finished, so nothing is sent again (--restart does that)"]
             context.notify("; ".join(told + [f"{name} starts again from the top" for name in again]))
         replays = len(carried) < len(self._sinks) or any(step.resumes == "replayed" for step in self._steps)
         self._cutter = Cutter(
@@ -187,12 +190,26 @@ class Keeper:
         return gains and not self._obstacle
 
     def finish(self) -> None:
+        if self._queues:
+            self._file.keep_as_finished()
         self._file.remove()
 
     def close(self) -> None:
         self._file.unlock()
 
-    def _earlier(self, fresh: Checkpoint) -> Checkpoint | None:
+    def _finished(self, fresh: Checkpoint) -> Checkpoint | None:
+        """The last checkpoint of this very run, if it succeeded and no other has begun since."""
+        old = None if os.path.exists(self._file.path) else self._file.read(finished=True)
+        if old is None or (old.inputs, old.steps) != (fresh.inputs, fresh.steps):
+            return None
+        marks = [
+            SinkMark() if sink.path and not os.path.exists(sink.path) else SinkMark(committed=True)
+            for sink in self._sinks
+        ]
+        has_rejects = old.rejects and old.rejects.is_intact()
+        return structs.replace(old, sinks=marks, rejects=old.rejects if has_rejects else None)
+
+    def _earlier(self, fresh: Checkpoint, notify: Callable[[str], None]) -> Checkpoint | None:
         """The checkpoint to carry on from. Raises where neither that nor starting again is safe."""
         pipeline = self._pipeline
         try:
@@ -211,6 +228,12 @@ class Keeper:
         changed = (
             "the input" if old.inputs != fresh.inputs else "the pipeline" if old.steps != fresh.steps else ""
         )
+        if old.version < fresh.version and pipeline.resume and not self._obstacle:
+            again = f", and {', '.join(reached)} may get records again" if reached else ""
+            notify(f"the checkpoint is that of an earlier release, so the run starts from the top{again}")
+            self._start_again(old)
+            return None
+        changed = "rowmill" if old.version < fresh.version else changed
         cannot = self._obstacle or (changed and f"{changed} has changed since")
         restart = "--restart runs it from the top" + (", and sends those records again" if reached else "")
         if reached and not (pipeline.resume or pipeline.restart):
@@ -227,9 +250,12 @@ class Keeper:
                 return old
             if reached:
                 raise RowmillError(f"the earlier run's {old.rejects.path} is gone or changed: {restart}")
+        self._start_again(old)
+        return None
+
+    def _start_again(self, old: Checkpoint) -> None:
         for sink, mark in zip(self._sinks, old.sinks, strict=True):
             sink.clear(mark.temporary)
-        return None
 
     def _piece(self) -> int | None:
         """Records after which a checkpoint must be possible."""

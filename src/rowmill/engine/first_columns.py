@@ -1,0 +1,29 @@
+"""A table that is streamed over several commits keeps the columns of its header."""
+
+import polars as pl
+
+from rowmill.core import frames
+from rowmill.core.batch import Batch
+from rowmill.core.reject import Fault
+
+_NO_COLUMN = "is not in the header that has been written: give the output a schema that has it"
+
+
+class FirstColumns:
+    """Each commit infers its own columns. This fits them to those of the first."""
+
+    def __init__(self) -> None:
+        self._names: list[str] = []
+
+    def fit(self, batch: Batch) -> None:
+        """Rejects, on the batch, each record that has a value in another column."""
+        present = frames.columns_of(frames.of_batch(batch))
+        self._names = self._names or list(present)
+        if list(present) == self._names:
+            return
+        empty = pl.Series(dtype=pl.String).clear(len(batch))
+        batch.replace(frames.frame_of({name: present.pop(name, empty) for name in self._names}))
+        faults: dict[int, Fault] = {}
+        for name, column in present.items():
+            faults = dict.fromkeys(column.is_not_null().arg_true(), Fault(_NO_COLUMN, name)) | faults
+        batch.reject(faults)

@@ -1,0 +1,115 @@
+"""What a failed run took from a pipe and did not deliver is kept in a file."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+from itertools import chain, count
+
+from rowmill.connectors.pipe_copy import PipeCopy
+from rowmill.core.batch import Origin
+from rowmill.core.errors import RowmillError, os_errors
+from rowmill.core.files import WholeFile
+from rowmill.core.location import readable
+from rowmill.core.reject import Fault, Layout, Reject
+from rowmill.engine.reject_file import RejectFile
+from rowmill.engine.secrecy import Secrecy
+
+RELEASE_EVERY = 1.0
+"""Seconds after which a run waits for a queue's confirms, so that the copy need not grow."""
+
+_UNDELIVERED = Fault("a block of the input that the failed run did not deliver")
+
+
+class PipeKeeper:
+    """Watches the run's pipes: `passed` for each batch, `release` when all are durable, `keep` on failure."""
+
+    def __init__(self, reject_path: str, secrecy: Secrecy | None, follows: bool) -> None:
+        """The file is named after `reject_path`, the reject file's, and put beside it."""
+        self._stem = os.path.splitext(reject_path)[0].removesuffix(".rejects")
+        self._secrecy, self._follows = secrecy, follows
+        self._copies: dict[str, PipeCopy] = {}
+        self._passed: dict[str, tuple[int, Layout]] = {}
+        """For each pipe, the first line that the sinks have not been given."""
+        self._released_at = time.monotonic()
+
+    def watch(self, copy: PipeCopy) -> None:
+        self._copies[copy.name] = copy
+
+    @property
+    def is_due(self) -> bool:
+        return bool(self._passed) and time.monotonic() - self._released_at > RELEASE_EVERY
+
+    def passed(self, origin: Origin) -> None:
+        layout = origin.layout
+        if origin.source not in self._copies or "\n".encode(layout.encoding or "ascii") != b"\n":
+            return
+        if layout.format in ("jsonl", "csv", "logs"):
+            self._passed[origin.source] = origin.first_line + origin.span, layout
+        elif layout.format == "json" and self._follows:
+            # The rest of an array is no longer JSON, so only a run without an end lets go of its beginning.
+            self._passed[origin.source] = origin.first_line, layout
+
+    def release(self) -> None:
+        """Every batch that has passed is durably delivered, or is in the reject file."""
+        self._released_at = time.monotonic()
+        for name, (line, _) in self._passed.items():
+            self._copies[name].release(line)
+
+    def keep(self) -> list[str]:
+        """Writes the files. Gives a sentence for the summary about each."""
+        import tempfile
+
+        told = []
+        for copy in self._copies.values():
+            copy.stop()
+            if not any(block.strip() for block in copy.unreleased()):
+                continue
+            what = copy.name if copy.first_line == 1 else f"{copy.name} from line {copy.first_line:,}"
+            try:
+                try:
+                    path = self._write(copy, self._stem)
+                except RowmillError:  # the output's disk may be the cause of the failure
+                    path = self._write(
+                        copy, os.path.join(tempfile.gettempdir(), os.path.basename(self._stem))
+                    )
+            except RowmillError as error:
+                told.append(f"{what} is lost: {error}")
+                continue
+            how = "; rowmill rejects export --key-file decrypts it" if self._secrecy else ""
+            told.append(f"{what} is kept in {readable(path)}{how}")
+        return told
+
+    def close(self) -> None:
+        for copy in self._copies.values():
+            copy.close()
+
+    def _write(self, copy: PipeCopy, stem: str) -> str:
+        blocks: Iterable[bytes] = copy.unreleased()
+        if copy.first_line > 1 and (layout := self._passed[copy.name][1]).header is not None:
+            blocks = chain([f"{layout.header}\n".encode(layout.encoding or "utf-8")], blocks)
+        if self._secrecy:
+            return self._write_encrypted(copy, blocks, f"{stem}.undelivered.jsonl")
+        path = next(each for each in _names(f"{stem}.undelivered", copy.ending) if not os.path.lexists(each))
+        whole = WholeFile(path, overwrite=False, private=True)
+        try:
+            with os_errors(f"write {readable(path)}"):
+                whole.file.writelines(blocks)
+            whole.commit()
+        finally:
+            whole.discard()
+        return path
+
+    def _write_encrypted(self, copy: PipeCopy, blocks: Iterable[bytes], wanted: str) -> str:
+        file = RejectFile(wanted, self._secrecy)
+        try:
+            for block in blocks:
+                file.write([Reject(copy.name, copy.first_line, _UNDELIVERED, block, Layout("bytes"))])
+            file.sync()
+        finally:
+            file.close()
+        return file.path or wanted
+
+
+def _names(stem: str, ending: str) -> Iterator[str]:
+    yield stem + ending
+    yield from (f"{stem}.{number}{ending}" for number in count(2))
