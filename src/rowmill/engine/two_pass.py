@@ -51,7 +51,7 @@ class TwoPass:
             for name, spelling in self._align(batch, batch.frame.columns).items():
                 self._dtypes.setdefault(name, set()).add(batch.frame.schema[spelling])
         waiting = batch.part()
-        if not self._sink.refuses:
+        if not (self._sink.refuses or self._context.acks_as_it_goes):
             waiting.origin = structs.replace(batch.origin, texts=())
         self._held.append(self._spool.put(waiting))
 
