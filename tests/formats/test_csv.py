@@ -374,3 +374,28 @@ def test_an_error_in_a_block_that_was_read_ahead_fails_the_run(many_blocks):
 def test_a_failed_run_stops_reading_ahead(many_blocks):
     assert "--max-rejects" in refusal(many_blocks.replace("\n900,x,y", "\n900"), max_rejects=0)
     assert not [each for each in threading.enumerate() if each.name.startswith("rowmill-csv")]
+
+
+def test_an_escaped_n_is_null_and_not_a_letter():
+    content = 'id,part,note\n1,"Pipe 2\\" bore",\\N\n2,\\N,""\n3,\\\\N,"N"\n\\N,\\N,\\N\n'
+    assert [list(each.values()) for each in loaded(content, escape="\\").records] == [
+        ["1", 'Pipe 2" bore', None],
+        ["2", None, ""],
+        ["3", "\\N", "N"],
+        [None, None, None],
+    ]
+    typed = loaded(content, escape="\\", schema=schema(id="integer", part="string", note="string"))
+    assert [each["id"] for each in typed.records] == [1, 2, 3, None]
+
+
+@pytest.mark.parametrize(
+    ("written", "cell"),
+    [
+        (r"x\ny\tz\r\0", "x\ny\tz\r\0"),
+        (r'"x\ny"', "x\ny"),
+        (r"C:\data\\new", r"C:\data\new"),
+        (r'"\N"', r"\N"),
+    ],
+)
+def test_an_escaped_letter_is_its_control_character_or_is_kept(written, cell):
+    assert loaded(f"a\tb\n{written}\tz\n", escape="\\").records == [{"a": cell, "b": "z"}]

@@ -199,3 +199,19 @@ def test_midnight_among_times_is_a_time():
         "2026-01-01T00:00:00",
         "2026-01-01T10:30:00",
     ]
+
+
+def test_an_error_cell_rejects_no_row_if_the_schema_leaves_its_column_out():
+    book = xlsx(
+        data=[["ID", "amount", "ratio"], ["007", 1.5, "#DIV/0!"], ["008", 2, "=B3*2"], ["#N/A", 3, 1]]
+    )
+    fields = schema(id="string", amount="number")
+    result = loaded(book, schema=fields)
+    assert (result.records, [line for line, _ in result.faults]) == (RECORDS, [4])
+    assert [line for line, _ in loaded(book, schema=fields, extra_columns="keep").faults] == [2, 3, 4]
+
+
+def test_exported_rejects_keep_a_repeated_header_as_it_was():
+    result = loaded(xlsx(data=[["email", "email", "n"], ["a", "b", "#N/A"]]))
+    rowmill.export_rejects(result.report.reject_file, "again.xlsx")
+    assert next(openpyxl.load_workbook("again.xlsx").active.values) == ("email", "email", "n")

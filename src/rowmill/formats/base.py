@@ -12,12 +12,14 @@ from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError
 from rowmill.core.options import Options
 from rowmill.core.protocols import Chunk, Context
-from rowmill.core.reject import Layout
+from rowmill.core.reject import Fault, Layout
 from rowmill.formats.compression import plain_name
 
 MIB = 1 << 20
 BLOCK = MIB
 """Bytes of input in a chunk."""
+
+NO_FIELDS = Fault("has no fields, and a table needs at least one column")
 
 _ENDINGS = {"jsonl": "jsonl", "ndjson": "jsonl", "json": "json", "csv": "csv", "tsv": "tsv", "tab": "tsv"}
 _ENDINGS |= {"parquet": "parquet", "xlsx": "xlsx", "xlsm": "xlsx", "xls": "xls", "ods": "ods"}

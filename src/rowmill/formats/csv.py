@@ -14,11 +14,20 @@ from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError
 from rowmill.core.protocols import Chunk, Public
 from rowmill.core.threads import ThreadPool
-from rowmill.formats.base import MIB, Decoded, Input, Reader, Writer
+from rowmill.formats.base import MIB, NO_FIELDS, Decoded, Input, Reader, Writer
 from rowmill.formats.csv_dialect import LINE, Dialect, find_separator
 from rowmill.formats.csv_rows import RowReader, Shape
-from rowmill.formats.header import LAST_ROWS, SAMPLE_ROWS, Columns, Row, describe, find_header, totals_fault
+from rowmill.formats.header import (
+    LAST_ROWS,
+    SAMPLE_ROWS,
+    Columns,
+    describe,
+    find_header,
+    note_blank_rows,
+    totals_fault,
+)
 from rowmill.formats.jsonl import encoding_fault
+from rowmill.formats.row import Row
 
 BLOCK = 10 * MIB
 """Each block has a fixed cost in Polars; a larger one takes more memory."""
@@ -83,6 +92,7 @@ class CsvReader(Reader):
                 batch.fixed = fixed
                 if final:
                     self._take_footer(batch, buffer.data, line, dialect)
+                    note_blank_rows(batch, rows.blank_rows + _blank_rows(buffer.data, dialect))
                 yield Decoded(batch, line)
             if final:
                 return
@@ -169,7 +179,7 @@ class CsvReader(Reader):
         while left and end:
             after_lf = data.rfind(b"\n", 0, end - 1) + 1
             start = max(after_lf, data.rfind(b"\r", after_lf, end - 1 - data.endswith(b"\r\n", 0, end)) + 1)
-            left -= not dialect.is_blank(data[start:end])
+            left -= not dialect.is_blank_row(data[start:end])
             end = start
         if skip is not None:
             return end
@@ -182,7 +192,9 @@ class CsvReader(Reader):
             faults = {len(batch) - len(last) + n: totals_fault(list(cells)) for n, cells in enumerate(last)}
             batch.reject({index: fault for index, fault in faults.items() if fault})
         lines = enumerate(footer.splitlines(), line)
-        rows = [Row(n, [text.decode(errors="replace")]) for n, text in lines if not dialect.is_blank(text)]
+        rows = [
+            Row(n, [text.decode(errors="replace")]) for n, text in lines if not dialect.is_blank_row(text)
+        ]
         batch.read += len(rows)
         batch.dropped += len(rows)
         batch.note(Public("dropped as the footer"), describe(rows, batch.origin.source))
@@ -219,6 +231,10 @@ class TsvWriter(CsvWriter):
     separator = "\t"
 
 
+def _blank_rows(footer: bytes, dialect: Dialect) -> int:
+    return sum(map(dialect.is_blank_row, footer.splitlines()))
+
+
 def _one_ahead(chunks: Iterator[Chunk | None]) -> Iterator[Chunk | None]:
     """Polars lets go of the GIL, so a thread can read the next block while the run works on this one."""
     with ThreadPool(1, "rowmill-csv") as thread:
@@ -231,10 +247,11 @@ def _one_ahead(chunks: Iterator[Chunk | None]) -> Iterator[Chunk | None]:
 def _encode(separator: str, batch: Batch) -> tuple[bytes, bytes]:
     columns = frames.columns_of(frames.of_batch(batch))
     if not columns:
+        batch.reject(dict.fromkeys(range(len(batch)), NO_FIELDS))
         return b"", b""
     names = pl.Series(list(columns), dtype=pl.String)
     # A reader that finds the separator must not be misled by another one in the header.
-    header = separator.join(_quoted(names, ",;\t|")) + "\n"
+    header = (separator.join(_quoted(names, ",;\t|")) or '""') + "\n"
     marks = separator if len(columns) > 1 else ",;\t|"
     numbers = {name for name, each in columns.items() if each.dtype.is_integer() and len(columns) > 1}
     as_text = spelling.as_text if batch.spells_nan else frames.as_text
@@ -248,16 +265,27 @@ def _encode(separator: str, batch: Batch) -> tuple[bytes, bytes]:
         name: _quoted(each, marks) if need.item() else each
         for (name, each), need in zip(texts.items(), needs, strict=True)
     }
-    if len(cells) == 1:  # or an empty cell would be a blank line
-        cells = {name: column.fill_null("").replace("", '""') for name, column in cells.items()}
     rows = io.BytesIO()
-    frames.frame_of(cells).write_csv(rows, include_header=False, separator=separator, quote_style="never")
+    frames.frame_of(_with_empty_records_marked(cells)).write_csv(
+        rows, include_header=False, separator=separator, quote_style="never"
+    )
     return header.encode(), rows.getvalue()
 
 
+def _with_empty_records_marked(cells: dict[str, pl.Series]) -> dict[str, pl.Series]:
+    """A record with no values gets `""` in its first cell, since a blank row would be skipped when read."""
+    is_empty = pl.Series([True])
+    for column in cells.values():
+        is_empty = is_empty & (column.fill_null("") == "" if column.dtype == pl.String else column.is_null())
+        if not is_empty.any():
+            return cells
+    name, first = next(iter(cells.items()))
+    return cells | {name: first.cast(pl.String).set(is_empty, '""')}
+
+
 def _needing_quotes(separators: str) -> str:
-    """Polars would leave spaces at a cell's ends unquoted, and a reader would trim them."""
-    return f'["\r\n{separators}]|^[ \t\ufeff]|[ \t]$'
+    """Polars would leave Ctrl-Z, and spaces at a cell's ends, unquoted; a reader would trim them."""
+    return f'["\r\n\x1a{separators}]|^[ \t\ufeff]|[ \t]$'
 
 
 def _quoted(texts: pl.Series, separators: str) -> pl.Series:

@@ -9,12 +9,22 @@ from msgspec import Struct
 from rowmill.core.errors import RowmillError, UsageError
 from rowmill.core.names import match_names
 from rowmill.formats.base import ReadOptions
-from rowmill.formats.header import SAMPLE_ROWS, Row, first_wide_row, matching_row
+from rowmill.formats.header import SAMPLE_ROWS, first_wide_row, matching_row
+from rowmill.formats.row import Row
 
 SEPARATORS = ",;\t|"
 LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|\Z)")
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+
+
+# As MySQL and PostgreSQL write them.
+_CONTROLS = {b"0": b"\0", b"b": b"\b", b"f": b"\f", b"n": b"\n", b"r": b"\r", b"t": b"\t", b"v": b"\v"}
+_CONTROLS |= {b"Z": b"\x1a"}
+
+
+class Null(bytes):
+    """An unquoted cell of only the escape character and N. It has no text."""
 
 
 class Parsed(Struct):
@@ -51,6 +61,9 @@ class Dialect:
         )
         self._unclosed = re.compile(f"{opening}{inside}\\Z".encode(), re.DOTALL)
         self._whole_quoted = re.compile(f"(?:^|(?<={sep})){opening}{inside}{quote}{pad}(?={sep}|$)".encode())
+        self._null = f"{self.escape}N".encode() if escape else None
+        empty = f"[ \t]*+{quote}{quote}[ \t]*+"
+        self._quoted_blank = re.compile(f"{empty}(?:{sep}{empty})+{sep}*".encode())
         self._escapes = re.compile(f"{escape}(.)|({quote}){quote}".encode(), re.DOTALL) if escape else None
 
     def parse(self, data: bytes, start: int, most_cells: int) -> Parsed:
@@ -66,10 +79,9 @@ class Dialect:
         ):
             inside, bare_text, after = found.groups()
             if inside is None:
-                text = bare_text.strip(self._padding)
-                cells.append(self._escapes.sub(lambda m: m[1] or m[0], text) if self._escapes else text)
+                cells.append(self._unquoted_cell(bare_text.strip(self._padding)))
             elif self._escapes:
-                cells.append(self._escapes.sub(lambda m: m[1] or m[2], inside))
+                cells.append(self._escapes.sub(lambda found: found[2] or self._unescaped(found), inside))
             else:
                 cells.append(inside.replace(self._quote * 2, self._quote))
             position = found.end()
@@ -77,11 +89,33 @@ class Dialect:
                 return Parsed(cells, position)
         return Parsed(None, line_end, not found and self._unclosed.match(data, position) is not None)
 
+    def _unquoted_cell(self, text: bytes) -> bytes:
+        if text == self._null:
+            return Null()
+        return self._escapes.sub(self._unescaped, text) if self._escapes else text
+
+    def _unescaped(self, found: re.Match[bytes]) -> bytes:
+        """No program escapes a letter or digit to mean itself, so an unknown pair is kept as it stands."""
+        character = found[1]
+        if character is None:
+            return found[0]
+        if self.escape == "\\" and character in _CONTROLS:
+            return _CONTROLS[character]
+        return found[0] if character.isalnum() else character
+
     def cells_in_line(self, line: bytes) -> int:
         """How many cells a physical line would have, if a stray quote in it were plain text."""
         return self._whole_quoted.sub(b"", line).count(self._separator) + 1
 
+    def is_blank_row(self, raw: bytes) -> bool:
+        """Whether a row is no record. Quotes make it one, unless each of several cells is empty quotes."""
+        if not self.is_blank(raw):
+            return False
+        has_quote = bool(self._quote) and self._quote in raw
+        return not has_quote or self._quoted_blank.fullmatch(raw.rstrip(b"\r\n\x1a")) is not None
+
     def is_blank(self, line: bytes) -> bool:
+        """Whether a physical line has nothing but spaces, separators and quotes."""
         return not line.strip(b" \t\r\n\x1a" + self._separator + self._quote)
 
     def rows(
@@ -93,9 +127,12 @@ class Dialect:
             if parsed.cells and line < (options.header_row or 0):  # what is above the header need not be CSV
                 parsed.end = LINE.match(data, start).end()  # type: ignore[union-attr]
             raw = data[start : parsed.end]
-            if not self.is_blank(raw):
+            is_only_name = start == 0 and raw.rstrip() == self._quote * 2 != b""
+            if not self.is_blank(raw) or any(parsed.cells or ()) or is_only_name:
                 cells = parsed.cells or raw.rstrip().split(self._separator)
-                yield Row(line, [cell.decode(errors="surrogateescape") for cell in cells]), start, parsed.end
+                texts = [cell.decode(errors="surrogateescape") for cell in cells]
+                spaced = raw.count(self._separator + b" ") >= len(cells) - 1 > 0
+                yield Row(line, texts, spaced), start, parsed.end
             line, start = line + len(raw.splitlines()), parsed.end
 
 

@@ -15,7 +15,7 @@ _LINE = pl.col("line")
 
 
 class PlainLines:
-    def __init__(self, dialect: Dialect, columns: int, cells: int, header: str | None, longest: int) -> None:
+    def __init__(self, dialect: Dialect, columns: int, cells: int, header: list[str], longest: int) -> None:
         """A row has `cells`, of which those after `columns` are empty."""
         sep, pad = (_in_regex(each) for each in (dialect.separator, dialect.padding))
         special = _in_regex(f'"\0{_CR}{dialect.quote}{dialect.escape}')
@@ -29,6 +29,7 @@ class PlainLines:
             self._is_row = _LINE.str.contains(f"^{cell}(?:{sep}{cell})*{tail}") & (count == cells - 1)
         self._blank, self._longest_blank = rf"^[\s{sep}{special}]*$", 3 * cells + 2
         self._header, self._longest = header, longest
+        self._separator = dialect.separator
 
     def split(self, data: bytes) -> tuple[bytes, pl.Series, pl.Series]:
         """A copy of the same length that Polars can read, its lines' sizes, and the odd lines' indexes."""
@@ -53,7 +54,7 @@ class PlainLines:
         """Most blocks need none of the slower tests."""
         found = sizes > self._longest
         if self._header:
-            found |= (lines == self._header) | (lines == self._header + _CR)
+            found |= self._like_header(self._header, lines)
         if (short := is_row & (sizes <= self._longest_blank)).any():
             found |= lines.set(~short, None).str.contains(self._blank).fill_null(False)
         if (
@@ -61,6 +62,19 @@ class PlainLines:
         ):  # a byte-order mark in the middle is the start of another file, joined to this one
             found |= lines.str.starts_with("\ufeff")
         return found
+
+    def _like_header(self, names: list[str], lines: pl.Series) -> pl.Series:
+        """The lines that differ from the header at most in their quotes, and in separators at their end."""
+        separator = self._separator
+        after = separator if len(names) > 1 else ""
+        begins = lines.str.starts_with(names[0] + after) | lines.str.starts_with(
+            '"' + names[0].replace('"', '""') + '"' + after
+        )
+        if not begins.any():
+            return begins
+        bare = lines.set(~begins, None).str.replace_all('"', "", literal=True)
+        header = separator.join(names).replace('"', "").rstrip(separator)
+        return (bare.str.strip_chars_end(separator + _CR) == header).fill_null(False)
 
 
 def _in_regex(characters: str) -> str:

@@ -5,8 +5,10 @@ whole, plain rows; the few others are parsed here, then rejected or written agai
 Polars read the block.
 """
 
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Sequence
+from uuid import uuid4
 
 import polars as pl
 from msgspec import Struct
@@ -15,11 +17,13 @@ from rowmill.core import frames
 from rowmill.core.batch import Batch, Origin, rows_without
 from rowmill.core.reject import Fault, Layout
 from rowmill.formats.base import ReadOptions
-from rowmill.formats.csv_dialect import LINE, Dialect
+from rowmill.formats.csv_dialect import LINE, Dialect, Null
 from rowmill.formats.csv_lines import PlainLines
-from rowmill.formats.header import Columns, Row
+from rowmill.formats.header import Columns
 from rowmill.formats.jsonl import encoding_fault, too_long
+from rowmill.formats.row import Row
 
+_END_OF_FILE = b"\x1a"
 _STRAY = Fault("has a stray quote")
 _ESCAPED = Fault("has a stray quote: if the file escapes quotes with a backslash, pass --escape '\\'")
 _MERGED = "looks like rows merged by two stray quotes: if it is one record, pass --multiline"
@@ -82,11 +86,16 @@ class RowReader:
         self._layout = layout
         self._options = options
         self._separator = dialect.separator.encode()
-        self._header = layout.header and dialect.parse(layout.header.encode(), 0, shape.header).cells
+        self._header = self._cells_of(layout.header.encode()) if layout.header else None
+        self.blank_rows = 0
+        """How many have been skipped so far."""
+        self._null = uuid4().hex if dialect.escape else None
+        """Stands for a null in the text that Polars reads."""
         self._schema = {f"c{number}": pl.String for number in range(shape.usual)}
         # Polars takes a buffer that begins with "x^" for zlib, so a header line goes before every block.
         self._lead = dialect.separator.join(self._schema).encode() + b"\n"
-        self._plain = PlainLines(dialect, shape.columns, shape.usual, layout.header, options.max_record_bytes)
+        names = [name.decode() for name in self._header or ()]
+        self._plain = PlainLines(dialect, shape.columns, shape.usual, names, options.max_record_bytes)
 
     def read(self, data: bytes, first_line: int, final: bool) -> tuple[Batch, int]:
         """The records in whole lines, and the bytes that they take: a quoted cell may go on in later data."""
@@ -117,25 +126,26 @@ class RowReader:
                 pieces.append(verdict)
             elif verdict:
                 rejects.append(origin.reject(row, verdict))
+            else:
+                self.blank_rows += raw != _END_OF_FILE
         pieces.append(view[position:])
         batch = Batch(origin, rows_without(origin.span, gone), frame=self._frame(b"".join(pieces)))
         assert batch.frame is not None and batch.frame.height == len(batch), "Polars read other rows"
         batch.rejects, batch.read = rejects, batch.read + len(rejects)
         self.columns.note_on(batch)
+        batch.lineage = self.columns.lineage
         return batch, used
 
     def _judge(self, raw: bytes, cells: list[bytes] | None) -> bytes | Fault | None:
         """An odd record written plainly, or its fault; None if it is blank."""
         if cells is None:
             return _STRAY
-        lone_empty_cell = self._shape.usual == 1 and raw == b'""'
-        if (
-            self._dialect.is_blank(raw)
-            and not lone_empty_cell
-            and not any(cell.strip(b" \t\x1a") for cell in cells)
+        shape, fits = self._shape, self._fits(cells)
+        is_empty_misfit = not fits and not any(cells) and self._dialect.is_blank(raw)
+        if is_empty_misfit or (
+            not any(cell.strip(b" \t\x1a") for cell in cells) and self._dialect.is_blank_row(raw)
         ):
             return None
-        shape, fits = self._shape, self._fits(cells)
         lines = raw.splitlines()
         # Usually a cell of several lines leaves too few separators on the last for it to be a row.
         if len(lines) > 1 and not (fits and self._is_part_of_a_row(lines[-1])):
@@ -162,10 +172,26 @@ class RowReader:
             return Fault(
                 f"has {count}, the {'header' if self._header else 'first row'} has {shape.columns:,}"
             )
-        if self._header and [cells[0].removeprefix(b"\xef\xbb\xbf"), *cells[1:]] == self._header:
+        if self._repeats_header(raw, cells):
             return Fault("repeats the header")
         cells = cells[: shape.usual] + [b""] * (shape.usual - len(cells))
+        if self._null:
+            cells = [self._null.encode() if isinstance(cell, Null) else cell for cell in cells]
         return self._separator.join([b'"%s"' % cell.replace(b'"', b'""') for cell in cells]) + b"\n"
+
+    def _repeats_header(self, raw: bytes, cells: list[bytes]) -> bool:
+        if not self._header:
+            return False
+        if raw.startswith(BOM_UTF8):
+            return self._cells_of(raw.removeprefix(BOM_UTF8)) == self._header
+        return cells[: len(self._header)] == self._header and not any(cells[len(self._header) :])
+
+    def _cells_of(self, raw: bytes) -> list[bytes]:
+        """The cells of a header line, without the empty ones at its end."""
+        cells = self._dialect.parse(raw, 0, self._shape.header).cells or []
+        while cells and not cells[-1]:
+            cells.pop()
+        return cells
 
     def _is_part_of_a_row(self, line: bytes) -> bool:
         return line.count(self._separator) + 1 < self._shape.named and not self._dialect.is_blank(line)
@@ -180,7 +206,13 @@ class RowReader:
 
     def _frame(self, plain: bytes) -> pl.DataFrame:
         separator = self._dialect.separator
-        frame = pl.read_csv(plain, separator=separator, schema=self._schema, empty_string_is_null=False)
+        frame = pl.read_csv(
+            plain,
+            separator=separator,
+            schema=self._schema,
+            empty_string_is_null=False,
+            null_values=self._null,
+        )
         columns = frame.get_columns()
         filled = [index for index in self.columns.unused if (columns[index] != "").any()]
         return frames.frame_of({self.columns.names[n]: columns[n] for n in self.columns.in_use(filled)})

@@ -3,43 +3,26 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
-
-from msgspec import Struct
 
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError
+from rowmill.core.lineage import copies_of
 from rowmill.core.names import match_names
-from rowmill.core.protocols import Context
+from rowmill.core.protocols import Context, Public
 from rowmill.core.reject import Fault
 from rowmill.core.values import quoted
 from rowmill.formats.base import ReadOptions
+from rowmill.formats.cell_kinds import is_value
+from rowmill.formats.header_doubts import header_doubt, records_above_doubt, shift_doubt, title_doubt
+from rowmill.formats.row import Row
 
 SAMPLE_ROWS = 200
 """How many rows from the top are looked at."""
 
-_VALUE = re.compile(r"[-+(]?[$€£]? ?\d[\d.,' ]*%?\)?|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([T ].*)?|\S+@\S+\.\w+")
 LAST_ROWS = 3
 """How far from the end totals are looked for."""
 
 _TOTALS = re.compile(r"((grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal):?( ?\(.*\))?", re.IGNORECASE)
-_YEAR = re.compile(r"(19|20)\d\d")
-
-
-class Row(Struct):
-    """A row that is not blank, as text."""
-
-    line: int
-    cells: list[str]
-
-    @property
-    def filled(self) -> list[str]:
-        return [cell for cell in self.cells if cell]
-
-    @property
-    def width(self) -> int:
-        """Without empty cells at its end."""
-        return max((number for number, cell in enumerate(self.cells, 1) if cell), default=0)
 
 
 def find_header(name: str, rows: list[Row], options: ReadOptions, expected: Sequence[str]) -> int | None:
@@ -52,14 +35,24 @@ def find_header(name: str, rows: list[Row], options: ReadOptions, expected: Sequ
                 f"{name}: line {options.header_row:,}, which --header-row names, is empty or missing"
             )
         return lines.index(options.header_row)
-    if (index := matching_row(rows, expected)) is not None:
-        return index
-    index = first_wide_row(rows)
-    doubt = index and _title_doubt(rows[index - 1], rows[index], rows[index + 1 :])
-    if doubt := doubt or _doubt(rows[index], rows[index + 1 :]):
+    matching = matching_row(rows, expected)
+    index = first_wide_row(rows) if matching is None else matching
+    above, header, below = rows[:index], rows[index], rows[index + 1 :]
+    if matching is None:
+        doubt = (title_doubt(above, header, below) if above else None) or header_doubt(above, header, below)
+    else:
+        doubt = records_above_doubt(above, header, below)
+    if doubt:
         advice = "Pass --header-row with the header's line, or with 0 if there is none"
-        one_column = ". If this is one column with marks in its cells, add --separator tab"
-        raise RowmillError(f"{name}: {doubt}. {advice}{one_column * (len(rows[0].cells) == 1)}")
+        if len(rows[0].cells) == 1 < len(header.cells) or len(header.cells) == 1 < len(rows[-1].cells):
+            advice += ". If this is one column with marks in its cells, add --separator tab"
+        raise RowmillError(f"{name}: {doubt}. {advice}")
+    names_only_fields = len(match_names(expected, header.cells)) == len(header.filled) == len(expected)
+    if not names_only_fields and (doubt := shift_doubt(header, below)):
+        raise RowmillError(
+            f"{name}: {doubt}. If the header lacks a separator or a name, add it. "
+            f"If the rows only end in a separator, pass --header-row {header.line}"
+        )
     return index
 
 
@@ -83,84 +76,11 @@ def first_wide_row(rows: list[Row]) -> int:
             below = rows[index + 1 :]
             fits = sum(len(each.cells) > 1 and each.width > 1 for each in below)
             # A header with empty names looks like a padded title, but has values right below it.
-            named_above = index and len(rows[index - 1].cells) > 1 and any(map(_is_value, row.filled[:1]))
+            named_above = index and len(rows[index - 1].cells) > 1 and is_value(row.first)
             if named_above or (index and len(row.cells) == 2 and not rows[index - 1].cells[0]):
                 return index - 1
             return index if below and 2 * fits >= len(below) else 0
     return int(len(rows) > 1 and rows[0].cells[0].startswith("#TYPE "))  # PowerShell's
-
-
-def _title_doubt(above: Row, header: Row, below: list[Row]) -> str | None:
-    """The title could be the header of a table whose first records have only their first cell."""
-    adjacent, title = above.line + 1 == header.line, above.filled[0]
-    singles_below = (
-        any(len(row.cells) == 1 for row in below)
-        or 3 * sum(row.width == 1 for row in below) >= len(below) > 0
-    )
-    if adjacent and re.fullmatch(r"\w+", title) and (title.islower() or singles_below):
-        return f"line {above.line:,} or line {header.line:,} could be the header"
-    return None
-
-
-def _is_value(cell: str) -> bool:
-    return _VALUE.fullmatch(cell) is not None
-
-
-def _doubt(header: Row, below: list[Row]) -> str | None:
-    if not below:
-        return None
-    widths = Counter(len(row.cells) for row in below)
-    usual, count = widths.most_common(1)[0]
-    fitting = [
-        row
-        for row in below
-        if len(row.cells) >= header.width >= row.width or len(row.cells) == len(header.cells)
-    ]
-    first_usual = next(row for row in below if len(row.cells) == usual)
-    if count > max(len(fitting), 1) and all(row.line < first_usual.line for row in fitting):
-        return f"line {header.line:,} has {len(header.cells)} cells, but most lines below it have {usual}"
-    if later := _later_header(header, below):
-        return f"line {header.line:,} or line {later.line:,} could be the header"
-    for column, cell in enumerate(header.cells):
-        under = [row.cells[column] for row in below[:20] if column < len(row.cells) and row.cells[column]]
-        if _is_value(cell) and not _YEAR.fullmatch(cell) and _shape(cell) in map(_shape, under):
-            all_alike = all(
-                _is_value(a) == _is_value(b)
-                for a, b in zip(header.cells, below[0].cells, strict=False)
-                if a and b
-            )
-            if all_alike:
-                return f"line {header.line:,} looks like a record, not a header: it has {quoted(cell)}"
-    return None
-
-
-def _shape(cell: str) -> str:
-    return "@" if "@" in cell else re.sub(r"\d+", "0", cell)
-
-
-def _later_header(first: Row, below: list[Row]) -> Row | None:
-    """A spreadsheet pads export details to the table's width, so they could pass for its header."""
-    labelled = first.filled[0].endswith(":") or any(map(_is_value, first.filled))
-    widest = max(row.width for row in below)
-    if not labelled and first.width >= widest:
-        return None
-    previous = first
-    for row, after in pairwise(below[:21]):
-        if (
-            len(row.filled) >= max(widest - 1, 2)
-            and not any(map(_is_value, row.filled))
-            and row.width == widest
-        ):
-            set_apart = (
-                row.line > previous.line + 1
-                or first.filled[0].endswith(":")
-                or (first.width < widest and (labelled or previous is not first))
-            )
-            return row if set_apart or any(map(_is_value, after.filled)) else None
-        if row.width == widest and first.width < widest:
-            return None
-        previous = row
-    return None
 
 
 class Columns:
@@ -193,6 +113,12 @@ class Columns:
                 taken.add(name)
                 self._made_up[index] = name
             self.names.append(name)
+        self.lineage = copies_of(
+            {name: cells[index] for index, name in self._made_up.items() if cells[index]}
+        )
+        """The header that each renamed repeat had, so that `encrypt` takes it under that name too."""
+        self.headings = [cell or name for cell, name in zip(cells, self.names, strict=True)]
+        """Like `names`, but a repeated one is as the header has it."""
 
     def in_use(self, filled: Sequence[int]) -> list[int]:
         """The indexes of the columns, given those of `unused` that have now had a value."""
@@ -204,12 +130,18 @@ class Columns:
         batch.note("named for an empty or repeated header", made_up)
 
 
-def totals_fault(last: list[str]) -> Fault | None:
+def totals_fault(last: Sequence[str | None]) -> Fault | None:
     """For one of a table's last rows, when --skip-footer does not say what it is."""
-    label, *rest = [cell.strip() for cell in last if cell.strip()] or [""]
-    if len(last) > 1 and _TOTALS.fullmatch(label) and all(map(_is_value, rest)):
+    label, *rest = [cell.strip() for cell in last if cell and cell.strip()] or [""]
+    if len(last) > 1 and _TOTALS.fullmatch(label) and all(map(is_value, rest)):
         return Fault("looks like totals: --skip-footer drops last rows, and --skip-footer 0 delivers it")
     return None
+
+
+def note_blank_rows(batch: Batch, count: int) -> None:
+    """Tells the summary how many blank rows stood below the header of the batch's input."""
+    if count:
+        batch.note(Public("blank rows skipped"), [f"{count:,} in {batch.origin.source}"])
 
 
 def describe(rows: Sequence[Row], source: str) -> list[str]:

@@ -19,7 +19,7 @@ from rowmill.core.protocols import Context
 from rowmill.core.reject import Fault
 from rowmill.core.schema.model import Field, Schema
 from rowmill.core.spool import Spool
-from rowmill.formats.base import Writer
+from rowmill.formats.base import NO_FIELDS, Writer
 
 Payload = tuple[pl.DataFrame, Schema | None]
 
@@ -210,5 +210,7 @@ def _allowed(batch: Batch) -> Payload:
                 faults.setdefault(
                     index, Fault("holds a character that XML cannot", name, f"U+{ord(found[index]):04X}")
                 )
+    if not frames.of_batch(batch).width:
+        faults = dict.fromkeys(range(len(batch)), NO_FIELDS)
     batch.reject(faults)
     return frames.of_batch(batch), batch.schema

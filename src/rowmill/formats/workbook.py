@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
-from itertools import islice
 from typing import Any, BinaryIO
 
 from python_calamine import (
@@ -17,7 +16,7 @@ from python_calamine import (
 from rowmill.core import values
 from rowmill.core.batch import Batch, Origin
 from rowmill.core.errors import RowmillError, suggestion
-from rowmill.core.names import match_names
+from rowmill.core.names import OnlyNames, match_names
 from rowmill.core.protocols import Chunk, Public
 from rowmill.core.reject import Fault, Layout
 from rowmill.formats.base import Decoded, Input, Reader
@@ -25,12 +24,13 @@ from rowmill.formats.header import (
     LAST_ROWS,
     SAMPLE_ROWS,
     Columns,
-    Row,
     describe,
     find_header,
     matching_row,
+    note_blank_rows,
     totals_fault,
 )
+from rowmill.formats.row import Row
 from rowmill.formats.sheet_scan import unread_cells
 
 ROWS_A_BATCH = 5000
@@ -51,7 +51,7 @@ class _Uncalculated(_Problem):
 
 class WorkbookReader(Reader):
     def chunks(self, data: Input) -> Iterator[Chunk | None]:
-        rows = self._read(data)
+        rows = all_rows = self._read(data)
         if not rows and self.context.expected_names:
             raise RowmillError(f"{data.name} is empty: it has not even a header")
         if not rows:
@@ -74,17 +74,23 @@ class WorkbookReader(Reader):
             if any(type(cells[n]) is datetime for _, cells in rows):
                 for _, cells in rows:
                     cells[n] = datetime.combine(cells[n], time()) if type(cells[n]) is date else cells[n]
-        layout = self.options.layout("xlsx", values.encode(names).decode())
+        layout = self.options.layout("xlsx", values.encode([columns.headings[n] for n in used]).decode())
+        expected = self.context.expected_names
+        wanted = set(match_names(expected, names).values() if isinstance(expected, OnlyNames) else names)
+        heading = None if header is None else [header[n] for n in used]
         for start in range(0, len(rows) or 1, ROWS_A_BATCH):
             some = [
                 (number, [cells[n] for n in used]) for number, cells in rows[start : start + ROWS_A_BATCH]
             ]
             batch = _batch(data.name, layout, names, some)
+            batch.lineage = columns.lineage
+            batch.reject(_faults(some, names, wanted, heading))
             last = {row.line: totals_fault(row.cells) for row in _as_text(rows[-LAST_ROWS:]) if skip is None}
             lines = enumerate(map(batch.origin.line, batch.rows))
             batch.reject({index: fault for index, line in lines if (fault := last.get(line))})
             if start == 0:
                 columns.note_on(batch)
+                note_blank_rows(batch, _blank_rows(all_rows[index or 0 :]))
                 batch.read, batch.dropped = batch.read + len(footer), len(footer)
             yield Decoded(batch, start)
 
@@ -156,7 +162,11 @@ def _value(cell: Any) -> Any:
 
 
 def _as_text(rows: Rows) -> list[Row]:
-    return [Row(number, [(values.text_of(cell) or "").strip() for cell in cells]) for number, cells in rows]
+    return [Row(number, list(map(_text, cells))) for number, cells in rows]
+
+
+def _text(cell: Any) -> str:
+    return (values.text_of(cell) or "").strip()
 
 
 def _batch(source: str, layout: Layout, names: list[str], rows: Rows) -> Batch:
@@ -166,14 +176,22 @@ def _batch(source: str, layout: Layout, names: list[str], rows: Rows) -> Batch:
     origin = Origin(source, layout, texts, lines[-1] + 1 if lines else 0, first, lines=lines)
     batch = Batch(origin, range(len(rows)), dicts=[dict(zip(names, cells, strict=True)) for _, cells in rows])
     batch.columns = names
+    return batch
+
+
+def _faults(rows: Rows, names: list[str], wanted: set[str], header: list[str] | None) -> dict[int, Fault]:
+    """A cell without a value is a fault only in a column that is `wanted`."""
     faults = {}
     for index, (_, cells) in enumerate(rows):
-        problems = (
-            (name, cell) for name, cell in zip(names, cells, strict=True) if isinstance(cell, _Problem)
-        )
-        for name, cell in islice(problems, 1):
-            faults[index] = Fault(f"the cell {cell.reason}", name, str(cell))
-        if cells == names:
+        for name, cell in zip(names, cells, strict=True):
+            if isinstance(cell, _Problem) and name in wanted:
+                faults[index] = Fault(f"the cell {cell.reason}", name, str(cell))
+                break
+        if header and all(_text(cell) == name for cell, name in zip(cells, header, strict=True)):
             faults[index] = Fault("repeats the header")
-    batch.reject(faults)
-    return batch
+    return faults
+
+
+def _blank_rows(rows: Rows) -> int:
+    """How many stood between the first of these rows and the last."""
+    return rows[-1][0] - rows[0][0] + 1 - len(rows)

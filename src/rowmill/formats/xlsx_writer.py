@@ -22,6 +22,7 @@ from rowmill.formats.base import Writer
 MOST_ROWS, MOST_COLUMNS, LONGEST_TEXT = 1_048_576, 16_384, 32_767
 _FIRST_DAY = date(1900, 3, 1)  # before it, spreadsheets count a leap day that never was
 _FORMATS = {date: "yyyy-mm-dd", time: "hh:mm:ss", datetime: "yyyy-mm-dd hh:mm:ss"}
+_BLANK = Fault("has no values, so in a sheet it would be a blank row and not a record")
 
 
 class _AllDigits(float):
@@ -50,6 +51,8 @@ class XlsxWriter(Writer):
 
     def write(self, payload: pl.DataFrame) -> None:
         if self._row == 0:
+            if payload.width and not "".join(payload.columns).strip():
+                raise RowmillError("no column has a name, so the sheet would have no header: rename one")
             for column, (name, dtype) in enumerate(payload.schema.items()):
                 self._sheet.set_column(
                     column, column, min(max(len(name) + 2, 20 if dtype.is_temporal() else 12), 50)
@@ -121,5 +124,15 @@ def _fitting(batch: Batch) -> pl.DataFrame:
             faults |= dict.fromkeys(
                 too_long, Fault(f"longer than the {LONGEST_TEXT:,} characters of a cell", name)
             )
-    batch.reject(faults)
+    batch.reject(faults | dict.fromkeys(_blank_rows(batch), _BLANK))
     return frames.of_batch(batch)
+
+
+def _blank_rows(batch: Batch) -> Iterable[int]:
+    """The indexes of the records that have nothing but nulls and white space."""
+    is_blank = pl.repeat(True, len(batch), eager=True)
+    for column in frames.columns_of(frames.of_batch(batch)).values():
+        is_blank &= frames.as_text(column).fill_null("").str.contains(r"^[\s\x1c-\x1f]*$")
+        if not is_blank.any():
+            break
+    return is_blank.arg_true()

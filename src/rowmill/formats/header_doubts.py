@@ -1,0 +1,272 @@
+"""The reasons to doubt that a row is a table's header. Each is a sentence for the user, or None."""
+
+import re
+from collections import Counter
+from itertools import pairwise
+
+from rowmill.core.values import quoted
+from rowmill.formats.cell_kinds import (
+    is_common_name,
+    is_value,
+    is_year,
+    kind_of,
+    looks_joined,
+    promised_kind,
+    shape_of,
+)
+from rowmill.formats.row import Row
+
+NEAR_ROWS = 20
+"""How many rows below a candidate are compared with it, cell by cell."""
+
+_TITLE_MARK = re.compile(
+    r"^(#|//|[-=*`]{3})|:( |$)|(\S+ ){3}|\b(19|20)\d\d\b|\b(data|export|list|report|sheet|summary|table)\b",
+    re.IGNORECASE,
+)
+
+
+def title_doubt(above: list[Row], header: Row, below: list[Row]) -> str | None:
+    """The single cells `above` may be no title, but the header and first records of a narrower table."""
+    last = above[-1]
+    adjacent = last.line + 1 == header.line
+    singles_below = (
+        any(len(row.cells) == 1 for row in below)
+        or 3 * sum(row.width == 1 for row in below) >= len(below) > 0
+    )
+    if adjacent and re.fullmatch(r"\w+", last.first) and (last.first.islower() or singles_below):
+        return _either(last, header)
+    return None if _are_titles(above, header, below[:NEAR_ROWS]) else _either(above[0], header)
+
+
+def _are_titles(above: list[Row], header: Row, below: list[Row]) -> bool:
+    is_typed, names = _stands_above_values(header, below), _common_names(header)
+    set_apart = _is_set_apart(above[-1], header, below)
+    if header.spaced:  # like "Smith, John"
+        is_table = is_typed or names > 1
+        return is_table and (_is_title(above[0]) or set_apart or len(above) == 1)
+    if _is_title(above[0]) or set_apart or names > 1 or (is_typed and names):
+        return True
+    if len(above) == 1 and (is_typed or names or len(above[0].cells) > 1):
+        return True
+    begins_like_a_column = above[0].first.islower() or is_common_name(above[0].first)
+    has_a_sign = is_typed or names > 0 or header.width > 2 or any(map(_is_title, above))
+    return has_a_sign and not begins_like_a_column
+
+
+def records_above_doubt(above: list[Row], header: Row, below: list[Row]) -> str | None:
+    """The header names the schema's fields, but a row above it could be one of the table's records."""
+    patterns = {_pattern(row) for row in below[:NEAR_ROWS]}
+    for row in above:
+        if row.width != header.width or row.first.endswith(":") or _pattern(row) not in patterns:
+            continue
+        is_detail = _is_title(above[0]) or _is_set_apart(above[-1], header, below)
+        if any(map(is_value, row.filled)) or not is_detail:
+            return f"line {row.line:,} could be a record, but stands above the header at line {header.line:,}"
+    return None
+
+
+def header_doubt(above: list[Row], header: Row, below: list[Row]) -> str | None:
+    """The first row of the table may be a note or a record."""
+    if doubt := _width_doubt(header, below):
+        return doubt
+    if later := _header_below_details(header, below) or _header_below_notes(above, header, below):
+        return _either(header, later)
+    if cell := _value_of_a_record(header, below[:NEAR_ROWS]):
+        return f"line {header.line:,} looks like a record, not a header: it has {quoted(cell)}"
+    return None
+
+
+def shift_doubt(header: Row, below: list[Row]) -> str | None:
+    """Most rows have more cells than the header. Either they end in a separator, or it lacks one."""
+    size = len(header.cells)
+    longer = [row for row in below if len(row.cells) > size]
+    if 2 * len(longer) <= len(below):
+        return None
+    usual = Counter(len(row.cells) for row in longer).most_common(1)[0][0]
+    rows = [row for row in longer if len(row.cells) == usual]
+    if 2 * sum(row.width > size for row in rows) > len(rows):
+        return None  # they do not fit the header, so they are rejected
+    if filled := next((row for row in rows if row.width > size), None):
+        sign = f"line {filled.line:,} has a value past the last name"
+    elif not (sign := _misplaced_name(header, rows[:NEAR_ROWS])):
+        return None
+    counts = f"has {size:,} names, but the rows have {usual:,} cells"
+    return f"the header, at line {header.line:,}, {counts}, and {sign}"
+
+
+def _misplaced_name(header: Row, rows: list[Row]) -> str:
+    """Goes from the right: a name that suits only its own column shows that those before it are right."""
+    for column, name in reversed(list(enumerate(header.cells))):
+        own, following = _suits(name, column, rows), _suits(name, column + 1, rows)
+        if own is False and following is not False:
+            return f"{quoted(name)} does not suit the values under it"
+        if own and (following is False or (following is None and promised_kind(name) != "text")):
+            break
+        if looks_joined(name) or re.search(r"\w[,;|\t]\w", name):
+            return f"{quoted(name)} looks like two names"
+    return ""
+
+
+def _suits(name: str, column: int, rows: list[Row]) -> bool | None:
+    """Whether a column has values of the kind that a name promises; None if either says nothing."""
+    promised, cells = promised_kind(name), _column(column, rows)
+    if not (promised and cells):
+        return None
+    kinds = set(map(kind_of, cells))
+    has_figures = kinds == {"text"} and re.search(r"(^| )\d", cells[0])  # such as 2.50 EUR, or Jan 31
+    is_spelt_otherwise = has_figures and promised in ("number", "date")
+    return None if is_spelt_otherwise else promised in kinds
+
+
+def _width_doubt(header: Row, below: list[Row]) -> str | None:
+    if not below:
+        return None
+    usual, count = Counter(len(row.cells) for row in below).most_common(1)[0]
+    fitting = [
+        row
+        for row in below
+        if len(row.cells) >= header.width >= row.width or len(row.cells) == len(header.cells)
+    ]
+    first_usual = next(row for row in below if len(row.cells) == usual)
+    if count > max(len(fitting), 1) and all(row.line < first_usual.line for row in fitting):
+        return f"line {header.line:,} has {len(header.cells)} cells, but most lines below it have {usual}"
+    return None
+
+
+def _header_below_details(first: Row, below: list[Row]) -> Row | None:
+    """A spreadsheet pads export details to the table's width, so they could pass for its header."""
+    labelled = first.first.endswith(":") or any(map(is_value, first.filled))
+    widest = max((row.width for row in below), default=0)
+    if not labelled and first.width >= widest:
+        return None
+    previous = first
+    for row, after in pairwise(below[: NEAR_ROWS + 1]):
+        is_full = len(row.filled) >= max(widest - 1, 2) and row.width == widest
+        if is_full and not any(map(is_value, row.filled)):
+            set_apart = (
+                row.line > previous.line + 1
+                or first.first.endswith(":")
+                or (first.width < widest and (labelled or previous is not first))
+            )
+            return row if set_apart or any(map(is_value, after.filled)) else None
+        if row.width == widest and first.width < widest:
+            return None
+        previous = row
+    return None
+
+
+def _header_below_notes(above: list[Row], first: Row, below: list[Row]) -> Row | None:
+    """Notes in a few cells may reach as far as the table does, above a row that is fuller or has names."""
+    near = below[:NEAR_ROWS]
+    for index, row in enumerate(near[:-1]):
+        if len(row.filled) < 2 or any(map(_is_odd_name, row.filled)):
+            continue
+        before, rest = [first, *near[:index]], near[index + 1 :]
+        follows_a_title = bool(above) and not any(is_value(cell) for each in before for cell in each.filled)
+        if follows_a_title and not _common_names(first) and _stands_above_values(row, rest):
+            return row
+        if _has_better_names(row, first, rest) or _is_first_full_row(before, row, rest):
+            return row
+    return None
+
+
+def _has_better_names(row: Row, first: Row, rest: list[Row]) -> bool:
+    names, first_names = _common_names(row), _common_names(first)
+    if names <= max(first_names, 1) or 2 * names < len(row.filled):
+        return False
+    is_alone = all(_common_names(each) < 2 for each in rest)
+    return is_alone and (not first_names or _stands_above_values(row, rest))
+
+
+def _is_first_full_row(before: list[Row], row: Row, rest: list[Row]) -> bool:
+    """It takes a further sign, since a true header with an empty name is also above a fuller row."""
+    size, first = len(row.filled), before[0]
+    if any(len(each.filled) >= size for each in before) or any(len(each.filled) > size + 1 for each in rest):
+        return False
+    return (
+        2 * len(first.filled) <= size > 2
+        or (_is_title(first) and not _common_names(first))
+        or _common_names(row) > 1
+        or _stands_above_values(row, rest)
+        or _is_set_apart(before[-1], row, rest)
+    )
+
+
+def _value_of_a_record(header: Row, below: list[Row]) -> str | None:
+    """A cell which shows that a row is like those below it. Years and rising numbers may be names."""
+    is_series = _is_series(header)
+    odd_names = list(filter(_is_odd_name, header.filled))
+    if odd_names and not is_series and (not below or all(map(is_value, header.filled))):
+        return odd_names[0]
+    if not any(_has_values_alike(header, row) for row in below):
+        return None
+    for column, cell in enumerate(header.cells):
+        under = _column(column, below)
+        if is_year(cell):
+            is_like_those_below = not is_series and bool(under) and all(map(is_year, under))
+        elif is_value(cell):
+            is_like_those_below = shape_of(cell) in map(shape_of, under)
+        else:  # a code, such as SKU-001
+            shapes = set(map(shape_of, under))
+            is_like_those_below = bool(re.search(r"\d\d", cell)) and shapes == {shape_of(cell)}
+        if is_like_those_below:
+            return cell
+    return None
+
+
+def _is_odd_name(cell: str) -> bool:
+    return is_value(cell) and not is_year(cell)
+
+
+def _is_series(row: Row) -> bool:
+    """Whether a row's values are all years, all dates or times, or at least three whole numbers that rise."""
+    values = list(filter(is_value, row.filled))
+    if len(values) > 1 and (all(map(is_year, values)) or {*map(kind_of, values)} in ({"date"}, {"time"})):
+        return True
+    if not all(map(str.isdecimal, values)):
+        return False
+    rises = all(int(one) < int(other) for one, other in pairwise(values))
+    return rises and (len(values) > 2 or values == ["0", "1"])
+
+
+def _has_values_alike(one: Row, other: Row) -> bool:
+    pairs = zip(one.cells, other.cells, strict=False)
+    return all(is_value(a) == is_value(b) or (_is_missing(a) or _is_missing(b)) for a, b in pairs)
+
+
+def _is_missing(cell: str) -> bool:
+    return cell.lower().lstrip("+-") in ("", "na", "n/a", "nan", "inf", "null")
+
+
+def _stands_above_values(row: Row, below: list[Row]) -> bool:
+    """Whether one of a row's cells is text, and most of those under it are values."""
+    for column, cell in enumerate(row.cells):
+        under = _column(column, below)
+        if not (_is_missing(cell) or _is_odd_name(cell)) and 2 * sum(map(is_value, under)) > len(under):
+            return True
+    return False
+
+
+def _is_set_apart(before: Row, row: Row, below: list[Row]) -> bool:
+    """Whether a blank line stands above a row, in a file that does not have one above every row."""
+    return row.line > before.line + 1 and any(b.line == a.line + 1 for a, b in pairwise([row, *below]))
+
+
+def _is_title(row: Row) -> bool:
+    return _TITLE_MARK.search(row.first[:200]) is not None
+
+
+def _common_names(row: Row) -> int:
+    return sum(map(is_common_name, row.filled))
+
+
+def _pattern(row: Row) -> tuple[str, ...]:
+    return tuple(shape_of(cell) if is_value(cell) else "" for cell in row.cells[: row.width])
+
+
+def _column(column: int, rows: list[Row]) -> list[str]:
+    return [row.cells[column] for row in rows if column < len(row.cells) and row.cells[column]]
+
+
+def _either(one: Row, other: Row) -> str:
+    return f"line {one.line:,} or line {other.line:,} could be the header"
