@@ -5,16 +5,19 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from itertools import chain
 from math import isfinite
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from rowmill.core import frames, values
 from rowmill.core.batch import Batch
+from rowmill.core.errors import RowmillError
 from rowmill.core.reject import Fault
 from rowmill.core.schema.numbers import DECIMAL_DIGITS, survives_a_float
 from rowmill.core.values import Record, SpeltFloat
 
+_DENSE_ENOUGH = 4
+"""Whole columns are quicker to make while they have up to this many cells for each value."""
 _KINDS: dict[type, str] = {str: "text", bool: "boolean", date: "date", time: "time", datetime: "datetime"}
 _KINDS |= dict.fromkeys((int, float, SpeltFloat, Decimal), "number") | dict.fromkeys((dict, list), "nested")
 _DTYPES = {"text": pl.String(), "boolean": pl.Boolean(), "date": pl.Date(), "time": pl.Time()}
@@ -25,29 +28,85 @@ def names_in(records: Iterable[Record]) -> list[str]:
     return list(dict.fromkeys(chain.from_iterable(records)))
 
 
+def check_width(width: int, max_columns: int) -> None:
+    """Raises if records with `width` different fields are past the limit."""
+    if width > max_columns:
+        raise RowmillError(f"the records have more than {max_columns:,} fields, the limit of --max-columns")
+
+
 def basic_columns(batch: Batch, names: Sequence[str] | None = None) -> dict[str, list[Any]]:
     """Each field's values, of the types above only. A record with a value that has no text is rejected."""
     records = batch.dicts()
-    columns, faults = {}, {}
-    for name in dict.fromkeys([*(batch.columns or ()), *names_in(records)]) if names is None else names:
-        column = columns[name] = [record.get(name) for record in records]
-        kinds = set(map(type, column)) - {type(None), bool, int, float, SpeltFloat, date, datetime}
-        if (
-            kinds - {str, *([dict, list] if batch.is_raw else [])}
-            or not isinstance(name, str)
-            or (kinds and not batch.is_raw and not _is_unicode(column))
-        ):
-            for index, value in enumerate(column):
-                try:
-                    column[index] = (
-                        basic(value) if isinstance(name, str) or value is None else _bad_name(name)
-                    )
-                except values.UNWRITABLE as error:
-                    faults[index] = Fault(f"cannot be written: {error}", str(name))
+    columns, faults = {}, dict[int, Fault]()
+    for name in _all_names(batch) if names is None else names:
+        columns[name] = [record.get(name) for record in records]
+        faults |= _make_basic(name, columns[name], batch.is_raw)
     if faults:
         batch.reject(faults)
         return basic_columns(batch, names)
     return {name: column for name, column in columns.items() if isinstance(name, str)}
+
+
+class SparseColumn(NamedTuple):
+    """A field's values, with the index of the record that each is from."""
+
+    indexes: Sequence[int]
+    values: list[Any]
+
+
+def sparse_columns(batch: Batch) -> dict[str, SparseColumn]:
+    """As `basic_columns`, but it may leave out the records that lack a field.
+
+    So it costs in proportion to the values that the records have, however many different keys there are.
+    """
+    records, names = batch.dicts(), _all_names(batch)
+    if len(names) * len(records) <= _DENSE_ENOUGH * sum(map(len, records)):
+        dense = basic_columns(batch, names)
+        return {name: SparseColumn(range(len(column)), column) for name, column in dense.items()}
+    indexes: dict[str, list[int]] = {name: [] for name in names}
+    for index, record in enumerate(records):
+        for name in record:
+            indexes[name].append(index)
+    columns, faults = {}, dict[int, Fault]()
+    for name, places in indexes.items():
+        columns[name] = SparseColumn(places, [records[index][name] for index in places])
+        for place, fault in _make_basic(name, columns[name].values, batch.is_raw).items():
+            faults[places[place]] = fault
+    if faults:
+        batch.reject(faults)
+        return sparse_columns(batch)
+    return {name: column for name, column in columns.items() if isinstance(name, str)}
+
+
+def spread(column: pl.Series, indexes: Sequence[int], size: int) -> pl.Series:
+    """A column of `size` values, with those of `column` at `indexes` and null elsewhere."""
+    if len(indexes) == size:
+        return column
+    places: list[int | None] = [None] * size
+    for place, index in enumerate(indexes):
+        places[index] = place
+    return column.gather(pl.Series(places, dtype=pl.UInt32))
+
+
+def _all_names(batch: Batch) -> list[str]:
+    return list(dict.fromkeys([*(batch.columns or ()), *names_in(batch.dicts())]))
+
+
+def _make_basic(name: object, column: list[Any], is_raw: bool) -> dict[int, Fault]:
+    """Changes the values of `column` to basic ones in place, and gives the faults of those that have none."""
+    kinds = set(map(type, column)) - {type(None), bool, int, float, SpeltFloat, date, datetime}
+    faults = {}
+    if (
+        kinds - {str, *([dict, list] if is_raw else [])}
+        or not isinstance(name, str)
+        or (kinds and not is_raw and not _is_unicode(column))
+    ):
+        for index, value in enumerate(column):
+            try:
+                column[index] = basic(value) if isinstance(name, str) or value is None else _bad_name(name)
+            except values.UNWRITABLE as error:
+                faults[index] = Fault(f"cannot be written: {error}", str(name))
+    return faults
 
 
 def _is_unicode(column: list[Any]) -> bool:

@@ -27,19 +27,18 @@ class Inference(Step):
 
     def process(self, batch: Batch) -> Batch:
         if batch.frame is None:
-            every = {name: Cells.of_values(column) for name, column in columns.basic_columns(batch).items()}
+            columns.check_width(len(columns.names_in(batch.dicts())), self.pipeline.max_columns)
+            present = columns.sparse_columns(batch)
+            every = {name: Cells.of_values(column.values) for name, column in present.items()}
         else:
             every = {name: Cells.of_column(column) for name, column in frames.columns_of(batch.frame).items()}
         known = {spelling: name for name, spelling in match_names(list(self._columns), every).items()}
+        columns.check_width(len(self._columns) + len(every) - len(known), self.pipeline.max_columns)
         strings_are_meant = batch.origin.layout.format not in ("csv", "xlsx")
         for spelling, cells in every.items():
             if (name := known.get(spelling, spelling)) not in self._columns:
                 self._columns[name] = ColumnGuess(name, batch.origin.layout.separator == ";")
             self._columns[name].see(cells, strings_are_meant)
-        if len(self._columns) > self.pipeline.max_columns:
-            raise RowmillError(
-                f"the records have more than {self.pipeline.max_columns:,} fields, the limit of --max-columns"
-            )
         return batch
 
     def finish(self) -> list[Batch]:

@@ -1,6 +1,7 @@
 """What each column holds, for the report's page. Memory does not grow with the input."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 import polars as pl
@@ -92,13 +93,18 @@ class Profile(Step):
         batch.settle()
         self.records += len(batch)
         if batch.frame is None:
-            every = {name: _series(column) for name, column in columns.basic_columns(batch.part()).items()}
+            present = columns.sparse_columns(batch.part())
+            every = {name: _series(present[name].values) for name in self._shown(present)}
         else:
             every = frames.columns_of(batch.frame)
-        for name, column in every.items():
-            if name in self.columns or len(self.columns) < MOST_COLUMNS:
-                self.columns.setdefault(name, ColumnProfile()).see(column)
+        for name in self._shown(every):
+            self.columns.setdefault(name, ColumnProfile()).see(every[name])
         return batch
+
+    def _shown(self, names: Collection[str]) -> list[str]:
+        """Those of `names` that the page has already, or still has room for."""
+        new = [name for name in names if name not in self.columns]
+        return [name for name in names if name in self.columns] + new[: MOST_COLUMNS - len(self.columns)]
 
 
 def _series(column: list[Any]) -> pl.Series:

@@ -4,7 +4,7 @@ Their columns and types are known only when the last has been seen. Until then t
 file, so that a late key is never dropped and no value is forced into its neighbours' type.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 import polars as pl
@@ -12,13 +12,18 @@ from msgspec import structs
 
 from rowmill.core import columns, frames, values
 from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError
 from rowmill.core.names import match_names
 from rowmill.core.protocols import Context, Sink
+from rowmill.core.reject import Fault
 from rowmill.core.schema.casts import dtype_of
 from rowmill.core.schema.model import Schema
 from rowmill.core.spelling import with_cells_spelt
 from rowmill.core.spool import SealedSpool, Spool
+
+MAX_CELLS = 8_000_000
+"""A batch whose records have many different keys is released in pieces of at most this many cells."""
+MAX_CELLS_WITH_LACKING = 2_000_000
+"""The same for a sink that is told which fields each record lacked, which takes more memory."""
 
 
 class TwoPass:
@@ -42,16 +47,20 @@ class TwoPass:
         if batch.frame is None:
             if batch.spells_nan:
                 batch.replace(list(map(with_cells_spelt, batch.dicts())), batch.columns)
-            present = columns.basic_columns(batch)
+            if self._context.follow:
+                self._reject_past_limit(batch)
+            columns.check_width(len(columns.names_in(batch.dicts())), self._context.max_columns)
+            present = columns.sparse_columns(batch)
             if not batch.is_raw:
                 batch.replace(_records(present, batch.dicts()), batch.columns)
             for name, spelling in self._align(batch, list(present)).items():
-                self._values[name].see(present[spelling])
+                self._values[name].see(present[spelling].values)
         else:
             for name, spelling in self._align(batch, batch.frame.columns).items():
                 self._dtypes.setdefault(name, set()).add(batch.frame.schema[spelling])
         waiting = batch.part()
-        if not (self._sink.refuses or self._context.acks_as_it_goes):
+        # Any sink refuses the records of a table that has no columns.
+        if self._values and not (self._sink.refuses or self._context.acks_as_it_goes):
             waiting.origin = structs.replace(batch.origin, texts=())
         self._held.append(self._spool.put(waiting))
 
@@ -62,29 +71,54 @@ class TwoPass:
         kept = {name: next(iter(seen)) for name, seen in self._dtypes.items() if self._is_settled(name)}
         self._see_frames([name for name in self._dtypes if name not in kept])
         dtypes = {name: kept.get(name) or self._choose(name) for name in self._values}
+        cells = MAX_CELLS_WITH_LACKING if self._sink.refuses else MAX_CELLS
+        size = max(cells // max(len(dtypes), 1), 1)
         for place in self._held:
             batch: Batch = self._spool.get(place)
-            present: Any = (
-                columns.basic_columns(batch) if batch.frame is None else frames.columns_of(batch.frame)
-            )
-            found = self._align(batch, list(present))
-            table: dict[str, Any] = {}
-            for name, dtype in dtypes.items():
-                column = present[found[name]] if name in found else [None] * len(batch)
-                if name not in kept or name not in found:
-                    column = column if isinstance(column, list) else _basic_values(column)
-                    column = self._convert(name, column, dtype)
-                table[name] = column
-            if batch.columns is not None:
-                batch.absent = {*batch.absent, *(name for name in dtypes if name not in found)}
-            elif self._sink.refuses:
-                batch.mark_lacking(frozenset(dtypes), {spelling: name for name, spelling in found.items()})
-            batch.replace(frames.frame_of(table))
-            batch.fixed = True
-            yield batch
+            # The cells of a frame that has every column are in memory already.
+            is_whole = batch.frame is not None and batch.frame.width == len(dtypes)
+            if is_whole or len(batch) <= size:
+                yield self._as_table(batch, dtypes, kept)
+            else:
+                for start in range(0, len(batch), size):
+                    yield self._as_table(batch.part(slice(start, start + size)), dtypes, kept)
 
     def close(self) -> None:
         self._spool.close()
+
+    def _reject_past_limit(self, batch: Batch) -> None:
+        """A followed queue would give a failed run the same records after each restart."""
+        limit, names, faults = self._context.max_columns, set(self._values), {}
+        for index, record in enumerate(batch.dicts()):
+            if len(names) + len(new := record.keys() - names) > limit:
+                faults[index] = Fault(f"would give the table more than the {limit:,} fields of --max-columns")
+            else:
+                names |= new
+        batch.reject(faults)
+
+    def _as_table(self, batch: Batch, dtypes: dict[str, pl.DataType], kept: Container[str]) -> Batch:
+        """`kept` has the columns whose type in frames is their type in the table."""
+        present: Mapping[str, pl.Series | columns.SparseColumn]
+        present = columns.sparse_columns(batch) if batch.frame is None else frames.columns_of(batch.frame)
+        found = self._align(batch, list(present))
+        empty = {dtype: pl.Series(dtype=dtype).clear(len(batch)) for dtype in set(dtypes.values())}
+        table = {}
+        for name, dtype in dtypes.items():
+            column = present[found[name]] if name in found else None
+            if isinstance(column, pl.Series):
+                table[name] = column if name in kept else self._convert(name, _basic_values(column), dtype)
+            elif column and column.values:
+                converted = self._convert(name, column.values, dtype)
+                table[name] = columns.spread(converted, column.indexes, len(batch))
+            else:
+                table[name] = empty[dtype]
+        if batch.columns is not None:
+            batch.absent = {*batch.absent, *(name for name in dtypes if name not in found)}
+        elif self._sink.refuses:
+            batch.mark_lacking(frozenset(dtypes), {spelling: name for name, spelling in found.items()})
+        batch.replace(frames.frame_of(table))
+        batch.fixed = True
+        return batch
 
     def _align(self, batch: Batch, present: list[str]) -> dict[str, str]:
         """Each column's spelling in the batch. Two files' headers may differ in case; JSON keys may not."""
@@ -92,12 +126,8 @@ class TwoPass:
         found = match_names(known, present) if batch.columns else {}
         taken = set(found.values())
         found |= {name: name for name in present if name not in taken}
-        for name in found:
-            self._values.setdefault(name, columns.Column())
-        if len(self._values) > self._context.max_columns:
-            raise RowmillError(
-                f"the records have more than {self._context.max_columns:,} fields, the limit of --max-columns"
-            )
+        self._values |= {name: columns.Column() for name in found if name not in self._values}
+        columns.check_width(len(self._values), self._context.max_columns)
         return found
 
     def _is_settled(self, name: str) -> bool:
@@ -141,14 +171,14 @@ class TwoPass:
         return columns.to_series(column, dtype)
 
 
-def _records(present: dict[str, list[Any]], given: list[values.Record]) -> list[values.Record]:
+def _records(present: dict[str, columns.SparseColumn], given: list[values.Record]) -> list[values.Record]:
     """Of basic values alone, since a user's own objects may not survive the wait."""
-    return [
-        dict(zip(present, row, strict=False))
-        if record.keys() == present.keys()
-        else {name: value for name, value in zip(present, row, strict=False) if name in record}
-        for record, *row in zip(given, *present.values(), strict=True)
-    ]
+    records: list[values.Record] = [{} for _ in given]
+    for name, column in present.items():
+        for index, value in zip(column.indexes, column.values, strict=True):
+            if name in given[index]:
+                records[index][name] = value
+    return records
 
 
 def _basic_values(column: pl.Series) -> list[Any]:
