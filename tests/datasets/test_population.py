@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 
 from rowmill.core.errors import RowmillError
 from rowmill.datasets import events, places
+from rowmill.datasets.people import PeopleSink
 from rowmill.datasets.status import status
 from rowmill.matching import index_file
 from rowmill.matching.index_file import StoredReference
@@ -95,3 +97,19 @@ def test_the_status_is_told_of_a_population_that_was_indexed_by_other_rules(list
     before = status(lists.store)
     monkeypatch.setattr(index_file, "DERIVATION", index_file.DERIVATION + 1)
     assert status(lists.store) == before and before[0].startswith("people: 5,")
+
+
+def test_a_key_that_a_nested_object_lacks_keeps_its_value_and_a_null_clears_it(lists):
+    def load(*jobs, **options):
+        people = [{"id": f"p{n}", "email": f"p{n}@example.org", "job": job} for n, job in enumerate(jobs)]
+        PeopleSink(lists.store, **options).pipeline(write("people.json", json.dumps(people))).run()
+
+    load(*[{"grade": "A", "floor": "1"}] * 3)
+    load({"grade": "B"}, {"floor": "2"}, {"grade": None}, incremental=True)
+    contacts = "email\np0@example.org\np1@example.org\np2@example.org\n"
+    rows = lists.download(lists.matched(contacts, logic="EMAIL"))
+    assert [(row["ref_job.grade"], row["ref_job.floor"]) for row in rows] == [
+        ("B", "1"),
+        ("A", "2"),
+        ("", "1"),
+    ]

@@ -11,7 +11,8 @@ from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, UsageError, os_errors
 from rowmill.core.files import WholeFile
 from rowmill.core.reject import Fault
-from rowmill.core.schema.casts import Cells, cast
+from rowmill.core.schema.caster import Caster, Note
+from rowmill.core.schema.casts import Cells
 from rowmill.core.schema.model import Field
 from rowmill.database.store import Store
 from rowmill.datasets import places
@@ -37,6 +38,7 @@ class EventSink(LoadSink):
         if date_format and "%" not in date_format:
             raise UsageError(f"--date-format takes a pattern such as %d/%m/%Y; not {date_format}")
         self._format = date_format or "default"
+        self._caster = Caster()
 
     def checked(self, batch: Batch, columns: Columns) -> Columns:
         if not columns:
@@ -50,7 +52,7 @@ class EventSink(LoadSink):
                 )
             event[name] = trimmed(columns.pop(found))
             faults |= dict.fromkeys(event[name].is_null().arg_true(), Fault("is empty", found))
-        event[DATE], unread = self._dates(event[DATE])
+        event[DATE], unread = self._dates(event[DATE], batch.note)
         batch.reject(unread | faults)
         for name, column in columns.items():
             name = name if name.startswith("event_") else f"event_{name}"
@@ -59,9 +61,9 @@ class EventSink(LoadSink):
             event[name] = column
         return event
 
-    def _dates(self, texts: pl.Series) -> tuple[pl.Series, dict[int, Fault]]:
+    def _dates(self, texts: pl.Series, note: Note) -> tuple[pl.Series, dict[int, Fault]]:
         """In ISO 8601, so that another spelling is the same event. A time of day is kept."""
-        moments, faults = cast(Field("date", "datetime", self._format), Cells(texts))
+        moments, faults = self._caster.cast(Field("date", "datetime", self._format), Cells(texts), note)
         for row, fault in faults.items():
             reason = fault.reason.replace("set format", "pass --date-format").replace(" and time", "")
             faults[row] = Fault(reason, fault.field, fault.detail)

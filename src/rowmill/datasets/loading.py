@@ -98,12 +98,31 @@ class _AsText(Step):
         else:
             batch.fixed = False
             for name, cells in basic_columns(batch).items():
-                has_it = pl.Series([name in record for record in batch.dicts()], dtype=pl.Boolean)
-                for path, column in flattened(name, cells).items():
-                    texts[path] = column.fill_null("").set(~has_it, None)
+                records = batch.dicts()
+                # An object says nothing about the keys that it lacks. Any other value replaces the whole.
+                is_whole = [name in record and not isinstance(record[name], dict) for record in records]
+                columns = flattened(
+                    name, [_with_empties(cell) if isinstance(cell, dict) else cell for cell in cells]
+                )
+                for path, column in columns.items():
+                    is_stated = pl.Series(is_whole, dtype=pl.Boolean) | _has_first_item(path, columns)
+                    texts[path] = column.set(column.is_null() & is_stated, "")
         if texts:
             batch.replace(frames.frame_of(texts))
         return batch
+
+
+def _with_empties(value: Any) -> Any:
+    """Puts an empty text for each null or empty list in an object, which tells it from an absent key."""
+    if isinstance(value, dict):
+        return {key: _with_empties(inner) for key, inner in value.items()}
+    return "" if value is None or value == [] else value
+
+
+def _has_first_item(path: str, columns: Columns) -> pl.Series:
+    """Tells which records have the list whose later item `path` names, as `2 work.emails` does."""
+    number, _, first = path.partition(" ")
+    return columns[first if number.isdecimal() and first in columns else path].is_not_null()
 
 
 def without_empties(frame: pl.DataFrame) -> pl.DataFrame:
