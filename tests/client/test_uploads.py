@@ -15,6 +15,7 @@ import xlsxwriter
 
 from rowmill.client import MatchingClient
 from rowmill.client.progress import Silence
+from tests.support.lists import TWO_STRAY_QUOTES, two_sheets
 from tests.support.loopback import wait_until
 from tests.support.running import files, start, write
 
@@ -229,3 +230,31 @@ def test_a_terminal_shows_a_bar(relay):
             while block := reader.read(4096):
                 shown += block
     assert b"MiB uploaded" in shown
+
+
+def test_what_the_client_passed_over_is_told_and_stays_with_the_file(relay, aid):
+    write("in.xlsx", two_sheets())
+    file = MatchingClient().upload("d", "f", "in.xlsx")
+    assert "West" in file["notes"][0]
+    assert aid("dataset-file download DF PATH out.csv --wait").stderr.count("West") == 1
+
+
+@pytest.mark.parametrize("validation", ["", "--no-validate"])
+@pytest.mark.parametrize(
+    ("content", "flag", "fault"),
+    [
+        (TWO_STRAY_QUOTES, "--multiline", "line 2: looks like rows merged"),
+        (f"{CONTACTS}Total,1,1\n", "--skip-footer 0", "line 3: looks like totals"),
+    ],
+    ids=["quotes", "totals"],
+)
+def test_a_doubtful_row_stops_an_upload_until_a_flag_settles_it(relay, aid, validation, content, flag, fault):
+    write("in.csv", content)
+    assert fault in aid(f"{UPLOAD} {validation}").stderr
+    assert "MATCHING_FINISHED" in aid(f"{UPLOAD} {validation} {flag} --wait").stdout
+
+
+@pytest.mark.parametrize("reading", [{"max_columns": 10**9}, {"header_row": "x"}, {"encoding": "\0"}])
+def test_the_api_refuses_reading_options_that_an_upload_cannot_have(api, reading):
+    answer = api.post(f"/v1/dataset-file/{api.file_id}/initiate-upload/", json={"reading": reading})
+    assert (answer.status_code, api.status()) == (400, "UPLOAD_NOT_STARTED")

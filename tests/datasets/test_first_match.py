@@ -47,7 +47,7 @@ def test_extra_columns_pass_through_untouched(lists):
     lists.people()
     own = {"*": "007", "^a$": " padded ", "first_name": "Wei", "note": 'a,b,c,d,e,f\n"g",h,i,j,k,l'}
     own |= {"last_name": "Okafor", "email": "wei@example.net"}
-    (row,) = lists.download(file := lists.matched(as_csv([own])))
+    (row,) = lists.download(file := lists.matched(as_csv([own]), multiline=True))
     assert list(row.items())[:6] == list(own.items())
     lists.people("id,segment\np3,new\n", incremental=True)
     lists.events("person_id,type,date\np3,Sale,2026-01-02\n")
@@ -64,7 +64,7 @@ def test_a_result_that_is_uploaded_again_keeps_its_old_answers_aside(lists):
 
 def test_formulas_stay_text_and_negative_numbers_stay_numbers(lists):
     lists.people(PEOPLE.replace("gold", "=1+1"))
-    kept, guarded = ["-5", "-1,200.50", "-1e3", "a=b"], ["=A1", "+1 202", "-2+3", "@x", "\t1", " =1", "-"]
+    kept, guarded = ["-5", "-1,200.50", "-1e3", "a=b"], ["=A1", "+A1", "-2+3", "@x", "\t1", " =1", "-"]
     own = dict(zip(HEADER.split(","), BOB.split(","), strict=True))
     rows = lists.download(lists.matched(as_csv([own | {"=cell": cell} for cell in kept + guarded])))
     assert [row["'=cell"] for row in rows] == kept + [f"'{cell}" for cell in guarded]

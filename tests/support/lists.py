@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 import pytest
+import xlsxwriter
 
 from rowmill.database.accounts import Account
 from rowmill.database.datasets import NightlyFile
@@ -24,6 +25,7 @@ from tests.support.running import write
 PEOPLE = (Path(__file__).parents[2] / "examples/match/people.csv").read_text()
 HEADER = "first_name,last_name,email"
 BOB, WEI = "Bob,Lindqvist,rlindqvist@example.com", "Wei,Okafor,wei@example.net"
+TWO_STRAY_QUOTES = f'{HEADER}\nAnn,"Lee,a@example.org\n' + f"{BOB}\n" * 49 + 'Bo,Ek",b@example.org\n'
 
 on_both_databases = pytest.mark.parametrize("database", ["sqlite", "postgresql"], indirect=True)
 
@@ -37,6 +39,17 @@ def as_csv(rows):
     writer = csv.DictWriter(out := io.StringIO(), list(rows[0]))
     writer.writeheader()
     writer.writerows(rows)
+    return out.getvalue()
+
+
+def two_sheets(active=0):
+    """A workbook with Bob on the sheet East, and Wei on West."""
+    with xlsxwriter.Workbook(out := io.BytesIO()) as book:
+        for name, contact in (("East", BOB), ("West", WEI)):
+            sheet = book.add_worksheet(name)
+            sheet.write_row(0, 0, HEADER.split(","))
+            sheet.write_row(1, 0, contact.split(","))
+        book.worksheets()[active].activate()
     return out.getvalue()
 
 
@@ -60,10 +73,10 @@ class Lists:
         (sink := EventSink(self.store, **options)).pipeline(write("events.csv", text)).run()
         return sink.outcome
 
-    def upload(self, *parts, format="csv", logic="OPPORTUNISTIC", households=False):
+    def upload(self, *parts, format="csv", logic="OPPORTUNISTIC", households=False, **reading):
         file = self.catalog.create_file(self._dataset.id, f"list {next(self._names)}", logic, households)
         uploads = Uploads(self.catalog, Limits(1 << 30, 1 << 30))
-        uploads.start(file.id, format)
+        uploads.start(file.id, format, reading)
         for number, given in enumerate(parts, 1):
             content = given.encode() if isinstance(given, str) else given
             part = uploads.announce(file.id, number, hashlib.md5(content).hexdigest())

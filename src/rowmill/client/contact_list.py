@@ -84,8 +84,8 @@ class _Reading(Watcher):
 
 def translate(
     path: str, out: BinaryIO, validate: bool, reading: Mapping[str, Any], progress: Progress
-) -> Verdicts:
-    """Raises if the list is faulty whatever the match logic."""
+) -> tuple[Verdicts, list[str]]:
+    """Returns the list's verdicts and the reader's notes. Raises if it is faulty under every match logic."""
     reading = {"format": format_of(path) or "csv", **reading}
     verdicts = Verdicts("stdin" if path == "-" else path)
     if validate:
@@ -94,7 +94,13 @@ def translate(
         unchecked = LineForLine(out, parse_options(ReadOptions, reading, "the input"), verdicts.rejected)
         sink, steps, take_rejects = unchecked, [], unchecked.carry
     pipeline = Pipeline(path, sink, steps=steps, rejects=os.devnull, max_rejects="100%", **reading)
-    for note in pipeline.run(_Reading(progress, take_rejects)).notes:
+    try:
+        report = pipeline.run(_Reading(progress, take_rejects))
+    except RowmillError as error:
+        for note in error.report.notes if error.report else ():  # the wrong sheet may be the cause
+            progress.notice(note)
+        raise
+    for note in report.notes:
         progress.notice(note)
     verdicts.require_any()
-    return verdicts
+    return verdicts, report.notes

@@ -22,6 +22,8 @@ from rowmill.matching.options import Logic
 DEFAULT_URL = "http://127.0.0.1:8400"
 SMALLEST_PART_MIB = 5
 ABORT_SECONDS = 5
+MAX_NOTES, MAX_NOTE_LENGTH = 100, 2000
+"""The API's limits on the notes that come with an upload."""
 
 Nightly = Literal["delta", "trigger"]
 Place = str | os.PathLike[str]
@@ -108,20 +110,23 @@ class MatchingClient:
     ) -> Answer:
         """`path` is a list, or `-` for stdin; `reading` takes the options of `rowmill.load`.
 
-        An upload that fails, or is interrupted, is aborted.
+        The returned file's `notes` say what was passed over, such as a title or other sheets. An upload that
+        fails, or is interrupted, is aborted.
         """
         from rowmill.client.contact_list import translate  # only an upload waits for Polars to load
+        from rowmill.client.translation import READING
 
         if part_mib < SMALLEST_PART_MIB:
             raise RowmillError(f"--upload-part-size must be greater than 5 Mb, or exactly 5; not {part_mib}")
         if concurrent_uploads < 1:
             raise UsageError(f"--concurrent-uploads takes a number from 1; not {concurrent_uploads}")
         with os_errors("use the temporary folder"), tempfile.TemporaryFile() as content:
-            verdicts = translate(os.fspath(path), content, validate, reading, self._progress)
+            verdicts, notes = translate(os.fspath(path), content, validate, reading, self._progress)
             file = self.file(dataset, name)
             verdicts.require(file.get("match_logic"))
             parts = Parts(self._api, field(file, "dataset_file_id"), content, part_mib * MIB, self._progress)
-            return self._send(file, lambda: parts.send(concurrent_uploads))
+            upload = {"reading": READING, "notes": [_storable(note) for note in notes[:MAX_NOTES]]}
+            return self._send(file, upload, lambda: parts.send(concurrent_uploads))
 
     def abort(self, dataset: str, name: str) -> Answer:
         file = self.file(dataset, name)
@@ -135,6 +140,7 @@ class MatchingClient:
             time.sleep(pause := min(1.5 * pause, LONGEST_PAUSE))
         if status != "MATCHING_FINISHED":
             raise RowmillError(_state(file))
+        self._show_notes(file)
         return file
 
     def download(self, dataset: str, name: str, path: Place, *, wait: bool = False) -> None:
@@ -146,6 +152,7 @@ class MatchingClient:
             )
             if not file.get("download_url"):
                 raise RowmillError(f"Dataset file is not ready for download. {_state(file)}")
+            self._show_notes(file)
             return link(file, "download_url")
 
         downloads.save(find_url, os.fspath(path), self._context, self._progress)
@@ -168,6 +175,10 @@ class MatchingClient:
 
         downloads.save(find_url, os.fspath(path), self._context, self._progress)
 
+    def _show_notes(self, file: Answer) -> None:
+        for note in file.get("notes") or ():
+            self._progress.notice(str(note))
+
     def _named(self, path: str, name: str, **filters: str) -> list[Answer]:
         """The name is checked, lest a server's loose filter have something else deleted."""
         found = self._api.results(path, **filters, name=name)
@@ -185,12 +196,12 @@ class MatchingClient:
         before = len(namesakes())
         return self._api.call("POST", path, wanted, lambda: next(iter(namesakes()[before:]), None))
 
-    def _send(self, file: Answer, send_parts: Callable[[], None]) -> Answer:
+    def _send(self, file: Answer, upload: Answer, send_parts: Callable[[], None]) -> Answer:
         is_free = file.get("status", _NOT_STARTED) == _NOT_STARTED
         is_ours = is_free
         try:
             try:
-                _steer(self._api, file, "initiate", lambda now: is_free and now == _UPLOADING)
+                _steer(self._api, file, "initiate", lambda now: is_free and now == _UPLOADING, upload)
             except Refused:  # an upload in progress is somebody else's
                 is_ours = False
                 raise
@@ -210,18 +221,25 @@ class MatchingClient:
             self._progress.notice(f"the upload could not be aborted; try dataset-file abort ({error})")
 
 
+def _storable(note: str) -> str:
+    """Escapes what is not Unicode, as in a file's name, and cuts the note to the API's limit."""
+    return note.encode(errors="backslashreplace").decode()[:MAX_NOTE_LENGTH]
+
+
 def _path(file: Answer) -> str:
     return f"{_FILES}{field(file, 'dataset_file_id')}/"
 
 
-def _steer(api: Api, file: Answer, verb: str, has_happened: Callable[[str], bool]) -> Answer:
+def _steer(
+    api: Api, file: Answer, verb: str, has_happened: Callable[[str], bool], body: Answer | None = None
+) -> Answer:
     """If the answer is lost, `has_happened` tells from the status whether the request was too."""
 
     def outcome() -> Answer | None:
         now = api.call("GET", _path(file))
         return now if has_happened(field(now, "status")) else None
 
-    return api.call("POST", f"{_path(file)}{verb}-upload/", outcome=outcome)
+    return api.call("POST", f"{_path(file)}{verb}-upload/", body, outcome)
 
 
 def _state(file: Answer) -> str:

@@ -18,6 +18,9 @@ from rowmill.formats.csv import CsvWriter
 from rowmill.formats.csv_dialect import Dialect
 from rowmill.formats.jsonl import encoding_fault
 
+READING = {"separator": ",", "header_row": 1, "skip_footer": 0, "multiline": True}
+"""The server's options for a translated list. Its layout is settled, and must not be judged again."""
+
 _RECORD = re.compile(rb'((?:[^"\n]++|"[^"]*+")*+)\n')
 _NEEDS_QUOTES = re.compile(rb'[",\r\n]')
 

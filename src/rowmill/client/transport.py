@@ -14,7 +14,7 @@ from rowmill.connectors.http.connection import TRUST_ADVICE, cause_of, passing, 
 from rowmill.core.errors import RowmillError
 from rowmill.core.location import scrub
 from rowmill.core.protocols import Context
-from rowmill.core.retry import Patience, Transient
+from rowmill.core.retry import Patience, Transient, retry_after
 
 
 class Refused(RowmillError):
@@ -59,11 +59,10 @@ class Transport:
         self._has_answered = True
         if 200 <= response.status < 300:
             return response
-        text, asked = f"{response.status} {_detail(response)}", response.headers.get("Retry-After", "")
-        pause = int(asked) if asked.isdecimal() else 0
+        text = f"{response.status} {_detail(response)}"
+        pause = retry_after(response.headers.get("Retry-After"))
         if (response.status in (408, 429) or response.status >= 500) and pause <= self.context.timeout:
-            time.sleep(pause)
-            raise Transient(text)
+            raise Transient(text, pause)
         raise Refused(f"{failure}: {text}", response.status)
 
     def _explain(self, error: exceptions.HTTPError, failure: str, url: str) -> Exception:

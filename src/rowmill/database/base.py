@@ -27,4 +27,4 @@ class Base(DeclarativeBase):
             "ix": "%(table_name)s_%(column_0_N_name)s_index",
         }
     )
-    type_annotation_map = {str: Text, int: BigInteger, dict[str, Any]: JSON}  # noqa: RUF012
+    type_annotation_map = {str: Text, int: BigInteger, dict[str, Any]: JSON, list[str]: JSON}  # noqa: RUF012

@@ -53,6 +53,10 @@ class DatasetFile(Base):
     error_message: Mapped[str | None]
     format: Mapped[str] = mapped_column(default="csv")
     """Of the upload. The API takes only CSV; a page takes whatever can be read."""
+    reading: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    """The reading options that came with the upload, such as `sheet`."""
+    notes: Mapped[list[str]] = mapped_column(default=list)
+    """What the client and the server passed over or renamed while they read the upload."""
     size: Mapped[int] = mapped_column(default=0)
     """Bytes of the upload, once it is complete."""
     summary: Mapped[dict[str, Any] | None]

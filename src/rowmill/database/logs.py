@@ -21,8 +21,13 @@ class Publication(Base):
     every: Mapped[float] = mapped_column(default=10)
     """Seconds for which logs gather before they are delivered."""
     max_waiting_mib: Mapped[int] = mapped_column(default=1024)
+    max_rejects_mib: Mapped[int] = mapped_column(default=1024)
+    keep_rejects_days: Mapped[int] = mapped_column(default=30)
+    """Days for which a reject file is kept after its last write. With 0, no file expires."""
     delivered: Mapped[int] = mapped_column(default=0)
     rejected: Mapped[int] = mapped_column(default=0)
+    rejects_discarded: Mapped[int] = mapped_column(default=0)
+    """How many of the rejected logs have expired, or did not fit in `max_rejects_mib`."""
     last_segment: Mapped[str | None]
     """The last one that is in those counts."""
     error: Mapped[str | None]

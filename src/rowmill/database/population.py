@@ -26,3 +26,5 @@ class Chain(Base):
     """The name of the file that holds its match against `people`."""
     sent: Mapped[str | None]
     """The name of the file that says which events each contact has had."""
+    guard_version: Mapped[int]
+    """The version of the formula guard that its downloads add up to."""

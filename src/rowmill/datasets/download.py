@@ -11,9 +11,7 @@ from rowmill.connectors.file import FileSink
 from rowmill.core import frames
 from rowmill.core.batch import Batch
 from rowmill.core.location import Location
-
-_FORMULA = r"^[\t\r]|^[\s\x00\x{feff}]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]"
-_NEGATIVE_NUMBER = r"^ *-([0-9][0-9.,]*|\.[0-9]+)([eE][+-]?[0-9]+)? *$"
+from rowmill.datasets.formulas import guarded
 
 
 class DownloadSink(FileSink):
@@ -40,16 +38,11 @@ def out_of_the_way(names: Iterable[str], added: Collection[str]) -> dict[str, st
 
 def _encode(as_csv: Callable[[Batch], Any], batch: Batch) -> Any:
     columns = frames.columns_of(frames.of_batch(batch))
-    guarded: dict[str, pl.Series] = {}
-    for name, column in zip(_inert(pl.Series(list(columns), dtype=pl.String)), columns.values(), strict=True):
-        while name in guarded:
+    names = guarded(pl.Series(list(columns), dtype=pl.String))
+    safe: dict[str, pl.Series] = {}
+    for name, column in zip(names, columns.values(), strict=True):
+        while name in safe:
             name = f"'{name}"
-        guarded[name] = column if column.dtype.is_numeric() else _inert(frames.as_text(column))
-    batch.replace(frames.frame_of(guarded))
+        safe[name] = column if column.dtype.is_numeric() else guarded(frames.as_text(column))
+    batch.replace(frames.frame_of(safe))
     return as_csv(batch)
-
-
-def _inert(texts: pl.Series) -> pl.Series:
-    if not (risky := texts.str.contains(_FORMULA)).any():
-        return texts
-    return ("'" + texts).zip_with((risky & ~texts.str.contains(_NEGATIVE_NUMBER)).fill_null(False), texts)

@@ -11,6 +11,7 @@ from rowmill.database.store import Store
 from rowmill.datasets import answers, places, uploads
 from rowmill.datasets.download import DownloadSink
 from rowmill.datasets.failures import fail, is_about_the_records
+from rowmill.datasets.formulas import GUARD_VERSION
 from rowmill.datasets.frame_file import FrameSink
 from rowmill.datasets.validation import validate
 from rowmill.datasets.workroom import publish, snapshot, workroom
@@ -42,10 +43,12 @@ def advance(store: Store, file_id: UUID) -> None:
 def _validate(store: Store, file: DatasetFile, room: Path) -> None:
     with store.reading() as session:
         parts = [places.part_path(store, part) for part in uploads.parts_of(session, file.id)]
-    validate(file, parts, contacts := room / places.contacts_path(store, file.id).name)
+    notes = validate(file, parts, contacts := room / places.contacts_path(store, file.id).name)
     publish(contacts)
     with store.writing() as session:
-        session.get_one(DatasetFile, file.id, with_for_update=True).become(Status.MATCHING_IN_PROGRESS)
+        file = session.get_one(DatasetFile, file.id, with_for_update=True)
+        file.notes = list(dict.fromkeys([*file.notes, *notes]))
+        file.become(Status.MATCHING_IN_PROGRESS)
 
 
 def _match(store: Store, file: DatasetFile, room: Path) -> None:
@@ -59,4 +62,4 @@ def _match(store: Store, file: DatasetFile, room: Path) -> None:
         file = session.get_one(DatasetFile, file.id, with_for_update=True)
         file.summary = {"contacts": report.read, "charts": report.charts, "findings": report.findings}
         file.become(Status.MATCHING_FINISHED)
-        session.add(Chain(file_id=file.id, people=edition, answers=kept.name))
+        session.add(Chain(file_id=file.id, people=edition, answers=kept.name, guard_version=GUARD_VERSION))

@@ -17,6 +17,7 @@ from rowmill.database.store import Store
 from rowmill.datasets import answers, events, places
 from rowmill.datasets.answers import ADDED, PERSON, ROW, STATUS, halves
 from rowmill.datasets.download import DownloadSink, out_of_the_way
+from rowmill.datasets.formulas import GUARD_VERSION, guarded_only_by_version_1
 from rowmill.datasets.frame_file import FrameSink, FrameSource, packed, read_frames
 from rowmill.datasets.workroom import publish, snapshot, workroom
 from rowmill.engine.pipeline import load
@@ -40,14 +41,16 @@ def make_night(store: Store, file_id: UUID, day: date) -> dict[str, int]:
 
         before = latest = room.with_name(chain.answers)
         made: list[Path] = []
-        if people == chain.people:
-            delta: Iterable[pl.DataFrame] = [next(read_frames(before)).clear()]
-        else:
+        if people != chain.people:
             made.append(latest := room / f"answers-{day}.frames")
             answers.match(
                 file, places.contacts_path(store, file_id), room / "population", [FrameSink(latest)]
             )
-            delta = (_changed(*pair) for pair in zip(read_frames(before), read_frames(latest), strict=True))
+        if people == chain.people and chain.guard_version == GUARD_VERSION:
+            delta: Iterable[pl.DataFrame] = [next(read_frames(before)).clear()]
+        else:
+            pairs = zip(read_frames(before), read_frames(latest), strict=True)
+            delta = (_changed(old, new, chain.guard_version) for old, new in pairs)
 
         if (people, edition) == (chain.people, chain.events) or edition is None:
             no_answers, no_events = next(read_frames(latest)).clear(), events.read(room / "events", 0)
@@ -65,13 +68,17 @@ def make_night(store: Store, file_id: UUID, day: date) -> dict[str, int]:
             nightly.rows = load(FrameSource(rows), DownloadSink(path), rejects=os.devnull, max_rejects=0).read
         publish(*made)
         chain.day, chain.people, chain.events, chain.answers = day, people, edition, latest.name
+        chain.guard_version = GUARD_VERSION
         with store.writing() as session:
             session.add_all([chain, *listed])
     return {each.kind: each.rows for each in listed}
 
 
-def _changed(before: pl.DataFrame, after: pl.DataFrame) -> pl.DataFrame:
-    """All the rows of each contact that has one more, one fewer, or a different one."""
+def _changed(before: pl.DataFrame, after: pl.DataFrame, guard_version: int) -> pl.DataFrame:
+    """All the rows of each contact that has one more, one fewer, or a different one.
+
+    `before` was downloaded under `guard_version`. A value that lost its apostrophe since then has changed.
+    """
     old, new = halves(before)[1], halves(after)[1]
     attributes = [name for name in dict.fromkeys(new.columns + old.columns) if name not in ADDED]
 
@@ -81,6 +88,9 @@ def _changed(before: pl.DataFrame, after: pl.DataFrame) -> pl.DataFrame:
 
     both = pl.concat([compared(old), compared(new)])
     changed = both[ROW].filter(both.is_unique())
+    if guard_version == 1:
+        for name in {PERSON, *attributes}.intersection(old.columns):
+            changed.append(old[ROW].filter(guarded_only_by_version_1(old[name].cast(pl.String))))
     # An attribute that has gone is there once more, empty, for those who update column by column.
     gone = [pl.lit(None, pl.String).alias(name) for name in attributes if name not in after]
     return after.filter(after[ROW].is_in(changed.implode())).with_columns(gone)

@@ -4,8 +4,10 @@ import hashlib
 import os
 import shutil
 import tempfile
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 from uuid import UUID
 
 from msgspec import Struct
@@ -43,11 +45,18 @@ class Uploads:
                 raise NotFound("there is no such part: its upload was aborted, or it was replaced")
         return cls(Catalog(store, account_id), limits)
 
-    def start(self, file_id: UUID, format: str = "csv") -> DatasetFile:
+    def start(
+        self,
+        file_id: UUID,
+        format: str = "csv",
+        reading: Mapping[str, Any] | None = None,
+        notes: Sequence[str] = (),
+    ) -> DatasetFile:
+        """`reading` has passed `checked_reading`. `notes` are those of a client that converted the list."""
         with self._store.writing() as session:
             file = self._file(session, file_id, Status.UPLOAD_NOT_STARTED)
             self._make_folder(file_id)
-            file.format = format
+            file.format, file.reading, file.notes = format, dict(reading or {}), list(notes)
             file.become(Status.UPLOAD_IN_PROGRESS)
         return file
 
@@ -110,6 +119,7 @@ class Uploads:
             file = self._file(session, file_id, Status.UPLOAD_IN_PROGRESS)
             paths = [places.part_path(self._store, part) for part in parts_of(session, file_id)]
             session.execute(delete(Part).where(Part.file_id == file_id))
+            file.notes = []
             file.become(Status.UPLOAD_NOT_STARTED)
         for path in paths:
             path.unlink(missing_ok=True)
@@ -122,7 +132,7 @@ class Uploads:
         with self._store.reading() as session:
             self._require_account_room(session, size + arriving)
 
-    def take_whole(self, file_id: UUID, path: Path, format: str) -> DatasetFile:
+    def take_whole(self, file_id: UUID, path: Path, format: str, reading: Mapping[str, Any]) -> DatasetFile:
         """A whole upload at once. `path` is synced, on the store's disk, and is moved."""
         with path.open("rb") as content:
             md5 = hashlib.file_digest(content, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
@@ -137,7 +147,7 @@ class Uploads:
             session.flush()
             os.replace(path, place := places.part_path(self._store, part))
             sync_folder(str(place))
-            file.format, file.size = format, size
+            file.format, file.reading, file.size = format, dict(reading), size
             file.become(Status.VALIDATION_IN_PROGRESS)
         return file
 

@@ -10,7 +10,9 @@ from typing import Any
 
 from rowmill.connectors.stream import Stream
 from rowmill.core.errors import RowmillError
+from rowmill.core.options import parse_options
 from rowmill.core.protocols import Chunk, Context, Source
+from rowmill.core.report import Report
 from rowmill.database.datasets import DatasetFile
 from rowmill.datasets.frame_file import FrameSink
 from rowmill.engine.pipeline import Pipeline
@@ -20,25 +22,37 @@ from rowmill.matching.contact_rules import ContactRules, Faults
 ROWS_A_FRAME = 5000
 MOST_FAULTS = 1000
 """Reading stops past this many."""
-_ABOUT_FLAGS = "Those flags are for rowmill load FILE plain.csv, which writes a file that can be uploaded"
+MAX_NOTE_LENGTH = 2000
+_ABOUT_FLAGS = (
+    "Those flags are options of an upload: see “How to read the file” in the upload form, or `reading` in "
+    "the API. For any other, rowmill load FILE plain.csv writes a file that can be uploaded"
+)
 
 # The original client takes a BOM for part of a quoted first header, and quotes the two again.
 _QUOTED_BOM = re.compile(rb'\A"\xef\xbb\xbf""([^"]*)"""')
 
 
-def validate(file: DatasetFile, parts: Sequence[Path], contacts: Path) -> None:
-    """Raises unless every row can be used."""
+def validate(file: DatasetFile, parts: Sequence[Path], contacts: Path) -> list[str]:
+    """Writes the upload's contacts, and returns the reader's notes. Raises unless every row can be used."""
     faults, rules = Faults(), ContactRules(file.match_logic)
-    source, sink = _Upload(parts, file.format), FrameSink(contacts, ROWS_A_FRAME)
+    source, sink = _Upload(parts, file), FrameSink(contacts, ROWS_A_FRAME)
+    pipeline = Pipeline(source, sink, steps=[rules], rejects=os.devnull, max_rejects=MOST_FAULTS)
     try:
-        Pipeline(source, sink, steps=[rules], rejects=os.devnull, max_rejects=MOST_FAULTS).run(faults)
+        notes = _notes_of(pipeline.run(faults))
     except RowmillError as error:
         is_past_the_limit = error.report and error.report.rejected > MOST_FAULTS
         ending = "The rest of the file was not read" if is_past_the_limit else str(error)
-        raise _refusal(faults.message(), ending) from error
+        raise _refusal(faults.message(), ending, *_notes_of(error.report or Report())) from error
     if message := faults.message():
-        raise _refusal(message)
+        raise _refusal(message, *notes)
     rules.require_columns()
+    return notes
+
+
+def _notes_of(report: Report) -> list[str]:
+    """What the summary of `rowmill load` would say about the file, in a form that can be stored."""
+    notes = [note.encode(errors="backslashreplace").decode() for note in (*report.notices, *report.notes)]
+    return [note if len(note) <= MAX_NOTE_LENGTH else f"{note[:MAX_NOTE_LENGTH]}..." for note in notes]
 
 
 def _refusal(*texts: str | None) -> RowmillError:
@@ -49,9 +63,11 @@ def _refusal(*texts: str | None) -> RowmillError:
 class _Upload(Source):
     name = "the file"
 
-    def __init__(self, parts: Sequence[Path], format: str) -> None:
+    def __init__(self, parts: Sequence[Path], file: DatasetFile) -> None:
         self._stream = Stream(self.name, partial(_Joined, parts), waits=False)
-        self._options = ReadOptions(format=format, keep_padding=True, multiline=True)
+        keep_padding = file.format in ("csv", "tsv")  # a download gives a contact's own cells back untouched
+        options = file.reading | {"format": file.format, "keep_padding": keep_padding}
+        self._options = parse_options(ReadOptions, options, "the upload")
 
     def open(self, context: Context) -> None:
         self._context = context

@@ -16,6 +16,7 @@ from rowmill.database.datasets import DatasetFile, NightlyFile, Status
 from rowmill.server.pages import datasets, files, login, lookups, schemas, upload
 from rowmill.shuttle import generation
 from tests.support.browser import Visitor, found
+from tests.support.lists import two_sheets
 from tests.support.log_schemas import field, log_schema
 from tests.support.loopback import wait_until
 from tests.support.running import write
@@ -281,3 +282,15 @@ def test_users_text_stays_text(visitor, new_visitor, site):
     pages += [visitor.submit("/datasets", name=HOSTILE), new_visitor(False).log_in(HOSTILE, next=HOSTILE)]
     for page in pages:
         assert (ESCAPED in page.text, "<img src=x" in page.text) == (True, False), page.url
+
+
+def test_a_result_names_the_sheets_left_unread_and_the_form_can_choose_one(visitor):
+    def result(**fields):
+        path = visitor.upload(two_sheets(), "leads.xlsx", **fields).headers["location"]
+        wait_until(lambda: "Match rate" in visitor.get(path).text)
+        return visitor.get(path).text
+
+    page = result()
+    assert "Notes from reading" in page and "West" in page and "Okafor" not in page
+    assert "1 note" in visitor.get("/").text
+    assert "Okafor" in result(sheet="West", header_row="")

@@ -40,6 +40,7 @@ class DatasetFile(NewDatasetFile):
     dataset_file_id: UUID
     status: rows.Status
     error_message: str | None
+    notes: list[str]
     download_url: str | None
     created_date: datetime
     modified_date: datetime
@@ -76,6 +77,7 @@ class _Views:
             match_logic=row.match_logic,
             status=row.status,
             error_message=row.error_message,
+            notes=row.notes,
             download_url=self._download(f"matched/{row.id}") if is_ready else None,
             created_date=row.created.replace(tzinfo=UTC),
             modified_date=row.modified.replace(tzinfo=UTC),

@@ -1,18 +1,29 @@
 """The calls that steer an upload. Its bytes go to `transfers.py`."""
 
 from base64 import b64decode
-from typing import Annotated
+from typing import Annotated, Any
 from uuid import UUID
 
 from fastapi import APIRouter, Depends, Request
 from pydantic import BaseModel, Field
 
+from rowmill.datasets.reading import READING_OPTIONS, checked_reading
 from rowmill.datasets.uploads import MOST_PARTS, Uploads
 from rowmill.server.api.datasets import DatasetFile, Views
 from rowmill.server.api.login import Own
 from rowmill.server.site import TheSite
 
 router = APIRouter(prefix="/v1", tags=["uploads"])
+
+
+class NewUpload(BaseModel):
+    reading: Annotated[
+        dict[str, Any], Field(description=f"Options of rowmill load: {', '.join(READING_OPTIONS)}.")
+    ] = {}
+    notes: Annotated[
+        list[Annotated[str, Field(max_length=2000)]],
+        Field(max_length=100, description="What a client that converted the list has passed over."),
+    ] = []
 
 
 class NewPart(BaseModel):
@@ -40,8 +51,11 @@ OwnUploads = Annotated[Uploads, Depends(_uploads)]
 
 
 @router.post("/dataset-file/{file_id}/initiate-upload/")
-def initiate_upload(file_id: UUID, uploads: OwnUploads, views: Views) -> DatasetFile:
-    return views.file(uploads.start(file_id))
+def initiate_upload(
+    file_id: UUID, uploads: OwnUploads, views: Views, new: NewUpload | None = None
+) -> DatasetFile:
+    new = new or NewUpload()
+    return views.file(uploads.start(file_id, reading=checked_reading(new.reading), notes=new.notes))
 
 
 @router.post("/dataset-file-upload-part/", status_code=201)

@@ -18,6 +18,7 @@ from rowmill.database.datasets import Dataset, DatasetFile, MatchLogic
 from rowmill.database.refusals import Conflict, Refusal
 from rowmill.database.store import Store
 from rowmill.datasets.catalog import LONGEST_NAME, Catalog
+from rowmill.datasets.reading import READING_OPTIONS, checked_reading
 from rowmill.datasets.uploads import Uploads
 from rowmill.formats.base import format_of
 from rowmill.server.api.transfers import blocks_of
@@ -87,6 +88,7 @@ def _keep(
     fields = form.fields()
     if (logic := fields.get("match_logic", "OPPORTUNISTIC")) not in get_args(MatchLogic):
         raise Refusal(f"the match logic is one of {', '.join(get_args(MatchLogic))}")
+    reading = checked_reading({name: fields[name] for name in READING_OPTIONS if fields.get(name)})
     if not out.tell():
         raise Refusal("this file is empty")
     uploads.require_room(out.tell())
@@ -98,7 +100,7 @@ def _keep(
     format = format_of(form.filename) or "csv"
     try:
         return uploads.take_whole(
-            file.id, Path(out.name), format if format in registry.built_in("reader") else "csv"
+            file.id, Path(out.name), format if format in registry.built_in("reader") else "csv", reading
         )
     except Exception:
         own.delete_file(file.id)
