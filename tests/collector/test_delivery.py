@@ -272,3 +272,37 @@ def test_a_segment_of_a_newer_release_waits_for_an_upgrade_whatever_it_holds(col
         [msgspec.Raw(msgspec.msgpack.encode({"version": 2, "batches": []}))], None, 1 << 20
     )
     assert "newer rowmill: upgrade" in collector.deliver().error and collector.spool.waiting_bytes()
+
+
+NEWER = "26.12.01:0.1.0:3"
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        client({"email": CANARY}, {"_$encryptionFields": ["email"]}, log_version=NEWER),
+        client({"word": CANARY}, {"_$encryptionFields": ["word"]}, log_version=NEWER),
+        envelope(device_id=CANARY, log_version=NEWER).replace(b"[]", b'["device_id"]'),
+        client({"word": CANARY}, {"_$encryptionFields": ["word"]}, log_version=NEWER)[:-1],
+    ],
+    ids=["new field", "known field", "header", "cut"],
+)
+def test_a_value_that_an_unpublished_revision_marks_is_put_off_until_there_is_a_key(collector, key, marked):
+    collector.publish()
+    assert collector.send(batch(numbered(1), marked)) is Verdict.LATER
+    assert collector.spool.waiting_bytes() == 0
+    collector.publish(schema(["word", "device_id"], revision=3), key_file=key)
+    assert collector.send(batch(numbered(1), marked)) is Verdict.KEPT
+
+
+def test_marks_without_a_value_or_of_a_published_revision_put_nothing_off(collector):
+    collector.publish()
+    marks = {"_$encryptionFields": ["word"]}
+    state = collector.deliver(client({"count": 1}, marks, log_version=NEWER), client({"word": "tea"}, marks))
+    assert state.delivered == 2
+
+
+def test_a_repeated_data_key_loses_no_log(collector):
+    collector.publish()
+    collector.send(b'{"data":%b,"data":%b}' % (batch(numbered(1)), batch(numbered(2))))
+    assert collector.deliver().delivered == 2 and counts("table/") == [1, 2]

@@ -13,12 +13,18 @@ from sqlalchemy import select
 from sqlalchemy.orm import raiseload
 
 from rowmill.collector import rake
-from rowmill.collector.published import keys_of, told
+from rowmill.collector.marks import has_unpublished_marks, mentions_marks
+from rowmill.collector.published import keys_of, published, schema_in, told
 from rowmill.collector.spool import Arrival, LogSpool
+from rowmill.core.errors import RowmillError
 from rowmill.database.logs import Publication
 from rowmill.database.store import Store
 from rowmill.formats.base import MIB
 
+UNPUBLISHED_MARKS = (
+    "a batch has fields that a newer revision marks for encryption, and would be stored in clear: "
+    "publish that revision, with --key-file"
+)
 QUIET = 60
 """Seconds between two complaints about one schema."""
 
@@ -77,7 +83,10 @@ class Intake:
             batches = rake.by_token(body, known) if request.token is None else {request.token: body}
             for token, batch in batches.items():
                 if token is None or token not in known:
-                    request.verdict = Verdict.BAD_TOKEN
+                    if request.verdict is Verdict.KEPT:
+                        request.verdict = Verdict.BAD_TOKEN
+                elif self._would_leak(batch, known[token]):
+                    self._put_off([request], known[token].schema_id, RowmillError(UNPUBLISHED_MARKS))
                 elif batch.strip():
                     arrival = Arrival(batch, token, request.ip, self._host, request.time)
                     groups.setdefault(token, []).append((request, arrival))
@@ -88,6 +97,13 @@ class Intake:
                 spool.append(arrivals, keys_of(publication), publication.max_waiting_mib * MIB)
             except Exception as error:
                 self._put_off(list(senders), publication.schema_id, error)
+
+    def _would_leak(self, batch: bytes, publication: Publication) -> bool:
+        """Without a key file, the spool and the rejects are in clear, so a marked value cannot be taken."""
+        if publication.key_file or not mentions_marks(batch):
+            return False
+        (revisions,) = (each.revisions for each in published(self._store) if each.id == publication.id)
+        return has_unpublished_marks(batch, schema_in(revisions[-1]))
 
     def _publications(self) -> dict[str, Publication]:
         """Read each time, so that a new mark holds at once.

@@ -31,6 +31,8 @@ def publish(
     token: str | None = None,
     every: float | None = None,
     max_waiting_mib: int | None = None,
+    max_rejects_mib: int | None = None,
+    keep_rejects_days: int | None = None,
 ) -> Publication:
     """What is not given stays as it was. The token `new` stands for a fresh one."""
     loaded = load_log_schema(schema)
@@ -47,6 +49,10 @@ def publish(
             publication.every = every
         if max_waiting_mib is not None:
             publication.max_waiting_mib = max_waiting_mib
+        if max_rejects_mib is not None:
+            publication.max_rejects_mib = max_rejects_mib
+        if keep_rejects_days is not None:
+            publication.keep_rejects_days = keep_rejects_days
         LogSpool(store, loaded.id).make()
         with store.writing() as session:
             session.add(publication)

@@ -9,6 +9,7 @@ from urllib.parse import parse_qs
 
 from rowmill.collector.spool import Arrival
 from rowmill.core import values
+from rowmill.formats.json_scan import arrays_under
 from rowmill.shuttle.logs import forms
 
 TOKEN = "token"
@@ -31,10 +32,10 @@ def from_form(body: bytes) -> bytes:
 def logs_in(body: bytes) -> list[Any] | None:
     """Of an array, of trackJson's object, or one log alone. None if it is not JSON, or has too many."""
     try:
-        found = _decoded(body.removeprefix(BOM_UTF8))
+        found = _decoded(text := body.removeprefix(BOM_UTF8))
+        found = _data_of(found, text) if is_upload(found) else found
     except (ValueError, RecursionError):
         return None
-    found = found["data"] if is_upload(found) else found
     logs = found if isinstance(found, list) else [found]
     return logs if len(logs) <= MOST_LOGS else None
 
@@ -80,6 +81,14 @@ def stamp(log: dict[str, Any], owned: dict[str, str]) -> None:
     for holder in (log, header_of(log)):
         holder.pop(TOKEN, None)
     header_of(log).update(owned)
+
+
+def _data_of(upload: dict[str, Any], text: bytes) -> Any:
+    """The logs under `data`. The parser keeps only the last value of a key that is repeated."""
+    if text.count(b'"data"') == 1:
+        return upload["data"]
+    logs = [log for array in arrays_under("data", text) for log in _decoded(array)]
+    return logs if isinstance(upload["data"], list) else [*logs, upload["data"]]
 
 
 def _decoded(text: bytes) -> Any:

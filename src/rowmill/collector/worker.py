@@ -10,6 +10,7 @@ from sqlalchemy import update
 from sqlalchemy.exc import SQLAlchemyError
 
 from rowmill.collector.published import published, told
+from rowmill.collector.reject_folder import RejectFolder
 from rowmill.collector.spool import LogSpool
 from rowmill.database.base import now
 from rowmill.database.logs import Publication
@@ -17,6 +18,7 @@ from rowmill.database.store import Store
 
 LOOK_EVERY = 0.5
 LONGEST_PAUSE = 30
+EXPIRE_EVERY = 3600
 
 log = logging.getLogger("rowmill")
 
@@ -38,7 +40,7 @@ class Courier:
         self._store, self._schema_id = store, schema_id
         self._spool = LogSpool(store, schema_id)
         self._thread = threading.Thread()
-        self._pause = self._resting_until = 0.0
+        self._pause = self._resting_until = self._next_expiry = 0.0
 
     def look(self, publication: Publication) -> None:
         if not self._thread.is_alive() and time.monotonic() >= self._resting_until:
@@ -48,6 +50,7 @@ class Courier:
     def catch_up(self, age: float) -> None:
         """Until no segment is due, or one fails."""
         try:
+            self._expire_rejects()
             while segment := self._spool.next_segment(age):
                 self._deliver(segment)
                 self._pause = 0
@@ -56,11 +59,20 @@ class Courier:
             self._resting_until = time.monotonic() + self._pause
             self._record(told(error))
 
+    def _expire_rejects(self) -> None:
+        if time.monotonic() >= self._next_expiry:
+            self._next_expiry = time.monotonic() + EXPIRE_EVERY
+            RejectFolder(self._store, self._publication()).expire()
+
+    def _publication(self) -> Publication:
+        (publication,) = (each for each in published(self._store) if each.schema_id == self._schema_id)
+        return publication
+
     def _deliver(self, segment: Path) -> None:
         from rowmill.collector.delivery import deliver  # a server that gets no logs need not load Polars
 
         # Read once the segment is closed, so that it has the key and the revision of every log in it.
-        (publication,) = (each for each in published(self._store) if each.schema_id == self._schema_id)
+        publication = self._publication()
         deliver(self._store, publication, segment)
         if publication.error:
             log.info("logs of %s are delivered again", self._schema_id)

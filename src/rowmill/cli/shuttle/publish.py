@@ -38,6 +38,18 @@ if TYPE_CHECKING:
     type=click.IntRange(1, 1 << 30),
     help="With more undelivered, the server answers 503. Default: 1,024.",
 )
+@click.option(
+    "--max-rejects-mib",
+    metavar="N",
+    type=click.IntRange(1, 1 << 30),
+    help="The quota for reject files. The oldest are deleted first. Default: 1,024.",
+)
+@click.option(
+    "--keep-rejects-days",
+    metavar="N",
+    type=click.IntRange(0, 36500),
+    help="An older reject file is deleted; with 0, none is. Default: 30.",
+)
 @flags.database
 def publish(schema: str, database: str | None, **settings: Any) -> None:
     """Register a revision of SCHEMA, and print the token that apps send its logs with.
@@ -91,6 +103,9 @@ def _state(store: Store, publication: Publication) -> list[str]:
         f"rejected   {publication.rejected:,}"
         + f"   in {spool.rejects}{os.sep}" * bool(publication.rejected),
     ]
+    if publication.rejects_discarded:
+        limits = "past --keep-rejects-days or --max-rejects-mib"
+        lines.append(f"discarded  {publication.rejects_discarded:,}   of the rejected, {limits}")
     if publication.error:
         lines.append(f"error      {publication.error_time:%Y-%m-%d %H:%M:%S} UTC: {publication.error}")
     return lines
