@@ -103,3 +103,11 @@ def test_data_fails_on_a_missing_file(run):
     result = run("data", "-f", "absent.log")
     assert result.returncode == 1
     assert "absent.log" in result.stderr
+
+
+def test_a_totals_row_stops_a_lookup_and_what_is_passed_over_is_told(run, collector):
+    write("t.csv", "Hosts of May\n\nKEY,v\na,1\nTotal,1\n")
+    refused, sent = run(*LOOKUP), run(*LOOKUP, "--skip-footer", 1)
+    assert refused.returncode == 1 and "line 5: looks like totals" in refused.stderr
+    assert sent.returncode == 0 and "Hosts of May" in sent.stderr and "Total" in sent.stderr
+    assert collector.messages[1:-1] == ['"a",1']

@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import resource
@@ -91,6 +92,10 @@ def test_no_action_means_full(send, collector):
         ("1,a,b\n", {"has_header": False, "headers": ["KEY", "v"]}, "3 columns, and headers has 2"),
         ("KEY,v\n1,a\n", {"historic_tag": "my app"}, "tag has no spaces"),
         ("KEY,v\n", {}, "no rows"),
+        ("KEY,v\na,1\nTotal,1\n", {}, "line 3.*looks like totals"),
+        ("a,1\nTotal,1\n", {"headers": "KEY,v"}, "line 2.*looks like totals"),
+        ("KEY,v\na,1\nKEY,v\n", {"headers": "KEY,v"}, "line 3.*repeats the header"),
+        ('KEY,v\n1,"a\n2,b\n3,c"\n', {"escape": True}, "line 2.*two stray quotes"),
         ("", {}, "empty"),
         (b"KEY,v\n1,caf\xe9\n", {}, "line 2"),
     ],
@@ -123,7 +128,32 @@ def test_marks_blank_lines_padding_and_repeated_rows_do_no_harm(send, content):
 
 
 def test_words_for_nothing_stay_text(send):
-    assert send("KEY,v\nNA,null\n#2,N/A\nTotal,\n")[1:-1] == ['"NA","null"', '"#2","N/A"', '"Total",""']
+    assert send("KEY,v\nNA,null\n#2,N/A\n")[1:-1] == ['"NA","null"', '"#2","N/A"']
+
+
+@pytest.mark.parametrize(("footer", "sent"), [(1, ['"a",1']), (0, ['"a",1', '"Total",1'])])
+def test_skip_footer_says_what_a_totals_row_is(send, footer, sent):
+    assert send("KEY,v\na,1\nTotal,1\n", skip_footer=footer)[1:-1] == sent
+
+
+@pytest.mark.parametrize("options", [{}, {"headers": ["KEY", "v"]}])
+@pytest.mark.parametrize("title", ["Hosts of May\n\n", "Hosts of May,\n", "Hosts by KEY; May\n\n"])
+def test_a_title_is_not_sent_and_is_logged(send, caplog, title, options):
+    assert send(f"{title}KEY,v\n1,a\n2,b\n", **options)[1:-1] == ['1,"a"', '2,"b"']
+    assert "Hosts" in caplog.text
+
+
+@pytest.mark.parametrize("header", [b"", b"KEY,v\n"])
+def test_a_compressed_file_keeps_its_first_row_whether_or_not_it_has_a_header(send, header):
+    assert send(gzip.compress(header + b"1,a\n2,b\n"), headers="KEY,v")[1:-1] == ['1,"a"', '2,"b"']
+
+
+def test_a_pipe_loses_no_row_to_the_search_for_its_header(lookup):
+    reader, writer = os.pipe()
+    os.write(writer, b"1,a\n2,b\n")
+    os.close(writer)
+    assert lookup.send_csv(f"/dev/fd/{reader}", headers="KEY,v") == 2
+    os.close(reader)
 
 
 def test_padding_does_not_change_a_typed_value(send):

@@ -9,6 +9,7 @@ import click
 
 from rowmill import __version__
 from rowmill.cli import flags
+from rowmill.formats.base import ReadOptions
 
 _VARIABLES = {
     "URL": "address",
@@ -19,6 +20,7 @@ _VARIABLES = {
     "CHAIN": "chain",
 }
 _OTHER_NAMES = {"url": "address", "escape_quotes": "escapequotes", "escape_newline": "escapenewline"}
+_READING = ("encoding", "escape", "header_row", "skip_footer", "multiline")
 _KINDS: dict[str, Any] = {
     **dict.fromkeys(["escapequotes", "escapenewline", "detect_types", "check_hostname"], bool),
     **dict.fromkeys(["file", "action", "dkey", "delimiter", "quotechar", "tag", "line"], str),
@@ -77,6 +79,7 @@ def devo_sender() -> None:
     type=click.FloatRange(0, 3600),
     help="After START and before END. Default: 5.",
 )
+@flags.of(ReadOptions, *_READING)
 def lookup(**given: Any) -> None:
     """Send a CSV file as a lookup. All of it is checked first."""
     from rowmill.core.errors import RowmillError
@@ -89,7 +92,7 @@ def lookup(**given: Any) -> None:
         upload = Lookup(
             str(chosen["name"]), chosen.get("historic_tag"), sender, chosen.get("delay", 5), *escapes
         )
-        names = ("delimiter", "quotechar", "action", "types", "detect_types")
+        names = ("delimiter", "quotechar", "action", "types", "detect_types", *_READING)
         options = {name: chosen[name] for name in names if name in chosen}
         try:
             upload.send_csv(

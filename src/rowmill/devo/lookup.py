@@ -1,23 +1,22 @@
 """The SDK's `Lookup`. A file is checked whole before START, and END never follows a gap."""
 
-import csv
 import os
-import re
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from math import isfinite
 from typing import Any
 
 import polars as pl
 
-from rowmill.core.names import match_names
+from rowmill.core.options import parse_options
 from rowmill.core.reject import Fault
 from rowmill.core.schema.casts import read_cell
+from rowmill.devo.csv_file import CsvFile, HeaderCheck
 from rowmill.devo.errors import DevoSenderException, as_sdk_errors
 from rowmill.devo.rows import RowText, Types
 from rowmill.devo.sender import Sender
 from rowmill.engine.pipeline import Pipeline, run_quietly
+from rowmill.formats.base import ReadOptions
 from rowmill.lookups.devo import events
 from rowmill.lookups.devo.upload import Upload
 from rowmill.lookups.devo.wire import Style, row_events
@@ -78,8 +77,13 @@ class Lookup(RowText):
         types: Types = None,
         detect_types: bool = False,
         action_field: str | None = None,
+        **reading: Any,
     ) -> int:
-        """The number of rows sent, deletions included."""
+        """Returns the number of rows sent, deletions included.
+
+        `reading` takes the reading options of `rowmill.load`, such as `skip_footer`. What the reader passes
+        over, such as a title, is logged as a warning.
+        """
         if path is None:
             raise DevoSenderException("send_csv needs a path")
         names = headers.split(delimiter) if isinstance(headers, str) else list(headers or ())
@@ -98,36 +102,20 @@ class Lookup(RowText):
             detect_types=detect_types,
         )
         style = Style(self.escape_quotes, self.escape_newline, True, historic_tag or self.historic_tag)
-        reading: dict[str, Any] = {
-            "format": "csv",
-            "separator": delimiter,
-            "quote": quotechar,
-            "skip_footer": 0,
-        }
+        reading |= {"format": "csv", "separator": delimiter, "quote": quotechar}
+        if has_header is not None and not has_header:
+            reading["header_row"] = 0
         with as_sdk_errors():
             if style.historic_tag:
                 events.event_head(style.historic_tag)  # a bad tag is found before START
-            sink = _Checked(options, style)
-            first = _first_row(path, delimiter, quotechar)
+            sink, read_options = _Checked(options, style), parse_options(ReadOptions, reading, "send_csv")
             # Devo's guide passes `headers` for a file without any, and forgets `has_header=False`.
-            if has_header is None:
-                has_header = not (names and first) or bool(match_names([key, *names], first))
-            if not has_header:
-                if first and len(names) != len(first):
-                    raise DevoSenderException(
-                        f"{path} has {len(first)} columns, and headers has {len(names)}"
-                    )
-                sink.expected_names, reading["header_row"] = names, 0
-            elif len(first) == 1 and first != [key] and key in re.split(r'[,;|\t"]', first[0]):
-                raise DevoSenderException(
-                    f"{path}: the header's delimiter is not {delimiter!r}: {first[0][:80]}. "
-                    "Name the right one with --delimiter, or delimiter="
-                )
-            else:
-                names = first
-            if twice := [name for name in names if name and names.count(name) > 1]:
-                raise DevoSenderException(f"{path}: the headers name the column {twice[0]} twice")
-            run_quietly(Pipeline(os.path.abspath(path), sink, rejects=os.devnull, **reading))
+            is_unsettled = has_header is None and read_options.header_row is None
+            source = CsvFile(path, read_options, key, names if is_unsettled else ())
+            check = HeaderCheck(names, read_options)
+            check.expected_names = names if names and not has_header else sink.expected_names
+            for note in run_quietly(Pipeline(source, sink, steps=[check], rejects=os.devnull)).notes:
+                self.con.context.notify(note)
             contents = sink.contents
             if contents.action == "FULL" and not len(contents.deletes):
                 raise DevoSenderException(
@@ -248,14 +236,3 @@ def _typed(name: str, kind: str, cell: Any) -> object:
         if kind != "float" and (kind != "int4" or -(2**31) <= int(plain) < 2**31):
             return plain
     raise DevoSenderException(f"{name}: {text[:80]!r} is not of the type {kind}")
-
-
-def _first_row(path: str | os.PathLike[str], delimiter: str, quotechar: str) -> list[str]:
-    """Nothing where it cannot be read: the load then says why."""
-    with (
-        suppress(OSError, csv.Error, TypeError),
-        open(path, encoding="utf-8-sig", errors="replace", newline="") as file,
-    ):
-        rows = filter(None, csv.reader(file, delimiter=delimiter, quotechar=quotechar))
-        return [cell.strip() for cell in next(rows, [])]
-    return []
