@@ -187,3 +187,8 @@ def test_a_key_inside_the_body_is_not_missed_where_there_are_no_logs(content):
     steps = [rowmill.log_step(shop), rowmill.enrich("hosts", on="body.customer_no")]
     report = rowmill.check(write("app.log", content), steps=steps, max_rejects=1)
     assert (report.exit_code, report.rejected) == (0, content.count("\n"))
+
+
+def test_what_was_passed_over_in_the_joined_file_is_in_the_summary():
+    step = rowmill.enrich(write("titled.csv", f"Hosts of May\n\n{HOSTS}"), on="host")
+    assert "Hosts of May" in str(rowmill.load([{"host": "web"}], "out.jsonl", steps=[step]).notes)

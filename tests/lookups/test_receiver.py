@@ -314,6 +314,20 @@ def test_the_last_operation_on_a_key_wins_and_an_absent_key_may_be_deleted(recei
     changes = row('1,"x","y"') + row("2", ".DELETE") + row('2,"back","z"') + row("9", ".DELETE")
     receiver.send(upload(ROWS + changes, action="INC"))
     assert table() == [("1", "x", "y"), ("2", "back", "z")]
+    assert '"1" at line 3' in receiver.lines[-1]
+
+
+def test_an_upload_that_comes_twice_is_one_version_unless_the_lookup_has_changed(receiver):
+    first, second = upload(ROWS), upload(row('1,"x","y"') + row('2,"c","d"'))
+    for each in (first, second, second):
+        receiver.send(each)
+    assert running.rowmill("lookup", "rollback", "colors").returncode == 0
+    assert table() == [("1", "a", "b"), ("2", "c", "d")]
+    receiver.send(second)
+    assert table()[0] == ("1", "x", "y")
+    assert running.rowmill("lookup", "drop", "colors").returncode == 0
+    receiver.send(second)
+    assert table()[0] == ("1", "x", "y")
 
 
 def test_an_upload_spans_connections_and_start_begins_afresh(receiver):

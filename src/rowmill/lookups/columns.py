@@ -5,6 +5,7 @@ from msgspec import structs
 
 from rowmill.core import frames
 from rowmill.core.reject import Fault
+from rowmill.core.schema.caster import Note, no_note
 from rowmill.core.schema.casts import Cells
 from rowmill.core.schema.infer import ColumnGuess
 from rowmill.core.schema.model import Field
@@ -13,11 +14,13 @@ from rowmill.core.values import quoted
 from rowmill.lookups.model import TYPES
 
 
-def read_column(name: str, kind: str, column: pl.Series) -> tuple[pl.Series, dict[int, Fault]]:
+def read_column(
+    name: str, kind: str, column: pl.Series, note: Note = no_note
+) -> tuple[pl.Series, dict[int, Fault]]:
     """Empty text stays as it is in a str column, and is null in any other."""
     if kind == "str":
         return frames.as_text(column), {}
-    values, faults = Checker(structs.replace(TYPES[kind], name=name)).read(Cells.of_column(column))
+    values, faults = Checker(structs.replace(TYPES[kind], name=name)).read(Cells.of_column(column), note)
     if kind == "float":
         faults |= dict.fromkeys((~values.is_finite()).arg_true(), Fault("not a finite number", name))
     return values, faults

@@ -61,6 +61,7 @@ class Enrich(FieldStep):
             raise UsageError("on-miss: default and the default values go together", "on-miss")
         self._options = options
         self.paths = [options.file] if options.file else []
+        self._file_notes: list[str] = []
         self._carried: tuple[Shape, dict[str, pl.Series]] | None = None
 
     def definition(self) -> tuple[object, ...]:
@@ -147,11 +148,15 @@ class Enrich(FieldStep):
 
     def finish(self) -> Iterable[Batch]:
         yield from super().finish()
-        if self._last is not None and self._misses and self._on_miss != "reject":
-            name = self._options.lookup or self._options.file
+        if self._last is None:
+            return
+        name = self._options.lookup or self._options.file
+        self._last.note(f"in {name}, which enrich read", self._file_notes)
+        if self._misses and self._on_miss != "reject":
             self._last.note(
                 Public(f"not found in {name}"), [f"{self._misses:,} of {self._records:,} records"]
             )
+        if self._last.notes:
             yield self._last
 
     def _keys(self, batch: Batch) -> tuple[str, pl.Series]:
@@ -193,7 +198,7 @@ class Enrich(FieldStep):
             LoadOptions(key=chosen.key or chosen.on, types=chosen.types, detect_types=chosen.detect_types)
         )
         try:
-            run_quietly(Pipeline(chosen.file, sink, rejects=os.devnull))
+            self._file_notes = run_quietly(Pipeline(chosen.file, sink, rejects=os.devnull)).notes
         except RowmillError as error:
             raise RowmillError(f"{self.label}: {error}") from error
         return sink.contents.shape, sink.contents.values

@@ -22,6 +22,8 @@ from rowmill.core.values import quoted
 from rowmill.lookups.columns import detect_type, leading_zeros, read_column, type_of
 from rowmill.lookups.model import TYPES, LoadOptions, Shape, checked_action, types_by_name
 
+MAX_CONFLICTS_SHOWN = 20
+
 
 class Contents(Struct):
     """A whole upload, in which no key is twice."""
@@ -92,7 +94,7 @@ class LookupSink(Sink[TableRows]):
         given = {name: given[found[name]] if name in found else nothing for name in shape.types}
         values = {}
         for name, kind in shape.types.items():
-            values[name], wrong = read_column(name, kind, given[name])
+            values[name], wrong = read_column(name, kind, given[name], self.context.note)
             if name in self._inherited and kind.startswith(("int", "float")):
                 wrong |= leading_zeros(name, kind, given[name])
             # Of a deletion, only the key matters.
@@ -217,6 +219,13 @@ class LookupSink(Sink[TableRows]):
                 f"and {self._place(second)}{more}"
             )
         kept = keys.is_last_distinct()
+        self.context.note(
+            "keys that came again with other values, of which the last is taken",
+            [
+                f"{quoted(str(keys[index]))} at {self._place(index)}"
+                for index in conflicts.head(MAX_CONFLICTS_SHOWN)
+            ],
+        )
         self.context.note("rows that repeat a key, which is taken once", [f"{len(kept) - kept.sum():,}"])
         return kept
 

@@ -18,7 +18,7 @@ from rowmill.core.interrupts import interruptible, sleep
 from rowmill.core.location import Location, scrub
 from rowmill.core.options import parse_options
 from rowmill.core.protocols import Context
-from rowmill.core.retry import Patience, Transient
+from rowmill.core.retry import Patience, Transient, retry_after
 from rowmill.lookups.devo.connection import client_tls
 from rowmill.lookups.devo.syslog_sink import DevoOptions, DevoSink
 from rowmill.lookups.model import address_of
@@ -148,7 +148,9 @@ class ApiSink(DevoSink):
         if response.status == 404 and may_be_absent:
             return None
         if response.status == 429 or response.status >= 500:
-            raise Transient(f"Devo answered {response.status}")
+            raise Transient(
+                f"Devo answered {response.status}", retry_after(response.headers.get("Retry-After"))
+            )
         text = response.data.decode(errors="replace").replace(self._token, "...")
         try:
             answer = json.loads(text or "{}")

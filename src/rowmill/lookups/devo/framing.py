@@ -1,5 +1,6 @@
 """Cuts a syslog stream into events. Framings can alternate: a line, a count of octets, a gzip member."""
 
+import io
 import re
 import zlib
 from collections.abc import Iterator
@@ -63,7 +64,8 @@ class Framer:
         self._data = bytearray(member.unused_data)
         if member.eof:
             whole, self._member, self._inflated = bytes(self._inflated), None, bytearray()
-            yield from whole.removesuffix(b"\n").split(b"\n") if whole else ()
+            for line in io.BytesIO(whole):  # a list of its lines could be many times its size
+                yield line.removesuffix(b"\n")
 
 
 def _within(size: int, limit: int, what: str) -> int:

@@ -16,6 +16,7 @@ from rowmill.core.errors import RowmillError, UsageError, os_errors
 from rowmill.lookups.devo.events import CONTROL, DATA
 from rowmill.lookups.devo.framing import LONGEST_EVENT, Framer
 from rowmill.lookups.devo.staging import Staged
+from rowmill.lookups.local import version_of_lookup
 from rowmill.lookups.model import address_of, checked_action, checked_name
 
 IDLE = 900
@@ -49,10 +50,35 @@ class Receiver(socketserver.ThreadingTCPServer):
         self.uploads: dict[tuple[str, bytes], Staged] = {}
         """By sender and id, not by connection: the SDK reconnects in the middle of one."""
         self.applying = threading.Lock()
+        self._applied: dict[str, tuple[bytes, object]] = {}
+        """By lookup: the digest of the last upload that was applied, and the version that it made."""
         self.places = threading.BoundedSemaphore(MOST_CONNECTIONS)
         self.address_family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
         with os_errors(f"listen on {settings.host}:{settings.port}"):
             super().__init__((settings.host, settings.port), _Connection)
+
+    def apply(self, upload: Staged, action: str, headers: str) -> str:
+        """Applies an upload that has ended, and returns what it did.
+
+        A sender that waited too long for the close sends the upload again. Applying that would change no row,
+        but its version would push the table before it out of the reach of a rollback.
+        """
+        with self.applying:
+            if self._is_repeat(upload):
+                upload.fail("it is a repeat")
+                return "the same as the last upload, so the table is as it was"
+            report = upload.apply(action, headers, self.settings.allow_shrink)
+            self._applied[upload.lookup] = (upload.digest.digest(), version_of_lookup(upload.lookup))
+        return "; ".join(report.notes + report.findings)
+
+    def _is_repeat(self, upload: Staged) -> bool:
+        digest, version = self._applied.get(upload.lookup, (None, None))
+        if upload.problem or digest != upload.digest.digest():
+            return False
+        try:
+            return version == version_of_lookup(upload.lookup)
+        except RowmillError:  # it has been dropped since
+            return False
 
     def service_actions(self) -> None:
         with self.lock:
@@ -232,8 +258,4 @@ class _Connection(socketserver.BaseRequestHandler):
                 raise RowmillError("it was started again before its END")
             del server.uploads[key]
             self._fed.discard(ending)
-        with server.applying:
-            report = ending.apply(action, headers, server.settings.allow_shrink)
-        server.log(
-            f"lookup {name}: {action} from {self._sender}: {'; '.join(report.notes + report.findings)}"
-        )
+        server.log(f"lookup {name}: {action} from {self._sender}: {server.apply(ending, action, headers)}")

@@ -1,5 +1,6 @@
 """An upload that is being received: its rows wait on disk, and are applied at END as one load."""
 
+import hashlib
 import os
 import re
 import threading
@@ -45,6 +46,8 @@ class Staged(Source):
         self.abandoned: set[threading.Event] = set()
         """The same, for the connections that carried only earlier attempts at it."""
         self.count = 0
+        self.digest = hashlib.sha256(f"{action} {headers}\n".encode())
+        """Of its action, headers and rows so far."""
         self._shape = shape_of(headers)
         self._room = most_bytes
         self._spool, self._places = Spool(), list[int]()
@@ -52,12 +55,14 @@ class Staged(Source):
         self._recent_bytes = 0
 
     def add(self, row: bytes, delete: bool) -> None:
-        self.touched, self._room, self.count = time.monotonic(), self._room - len(row) - 16, self.count + 1
+        size = max(len(row), len(self._shape.types))  # a short row is filled up to a cell for each column
+        self.touched, self._room, self.count = time.monotonic(), self._room - size - 16, self.count + 1
         if self._room < 0:
             self.fail("it is larger than --max-upload-bytes")
         if self.problem is None:
             self._recent.append((delete, row))
-            self._recent_bytes += len(row)
+            self._recent_bytes += size
+            self.digest.update(b"%d %d %b" % (delete, len(row), row))
             if len(self._recent) == ROWS_A_PIECE or self._recent_bytes > 1 << 22:
                 self._places.append(self._spool.put(self._recent))
                 self._recent, self._recent_bytes = [], 0
