@@ -14,9 +14,9 @@ from tests.support.tables import loaded, schema
     [
         (["1", "-20", ""], {"type": "integer"}),
         (["1", "NA"], {"type": "integer", "missingValues": ["NA"]}),
-        (["1", "007"], {"type": "string"}),
-        (["+4930123", "+4930124"], {"type": "string"}),
-        (["1" * 23], {"type": "string"}),
+        (["1", "20", "1e3"], {"type": "number"}),
+        (["2.500", "1.25", "3.141", "3", "3.0"], {"type": "number"}),
+        (["2026-01-31T00:00:00+05:00"], {"type": "datetime"}),
         (["1", "2.5", "1e-3"], {"type": "number"}),
         (["1.50", "19.99"], {"type": "number", "scale": 2}),
         (["1.234", "1,5"], {"type": "number", "decimalChar": ",", "groupChar": "."}),
@@ -43,6 +43,36 @@ def test_infer_gives_the_narrowest_type_that_reads_every_cell(cells, expected):
 def test_infer_leaves_what_has_two_readings_to_the_user(cell):
     field = rowmill.infer_schema(write("in.csv", f"n;a\nx;{cell}\n"))["fields"][1]
     assert field["type"] == "string" and "two ways" in field["description"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "reason"),
+    [
+        (["1.10", "1.1"], "would become one value"),
+        (["1,10", "1,1"], "would become one value"),
+        (["04/25/2024", "25/04/2024"], "unlike other dates of its column"),
+        (["04/25/2024 10:00", "25/04/2024 10:00"], "unlike other dates of its column"),
+        (["2024-02-28", "2024-02-30"], "not a date"),
+        (["31/01/24"], "two digits"),
+        (["1", "007"], "leading zeros"),
+        (["+4930123", "+4930124"], "plus sign"),
+        (["5-", "4", "(3)"], "negative"),
+        (["1" * 23], "too long"),
+        (["12E3", "2310009E13"], "codes"),
+        (["1", "2", "three"], "not numbers"),
+        (["1.25", "12,5"], "decimal mark"),
+        (["2.500", "1,234"], "two ways"),
+    ],
+)
+@pytest.mark.parametrize("apart", [False, True])
+def test_infer_keeps_text_where_a_type_would_change_or_merge_values_and_says_why(cells, reason, apart):
+    groups = [[cell] for cell in cells] if apart else [cells]
+    inputs = [
+        write(f"{number}.csv", "n;a\n" + "".join(f"x;{cell}\n" for cell in group))
+        for number, group in enumerate(groups)
+    ]
+    field = rowmill.infer_schema(inputs)["fields"][1]
+    assert field["type"] == "string" and reason in field["description"]
 
 
 def test_infer_reads_the_whole_input_and_keeps_json_strings():

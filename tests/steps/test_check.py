@@ -87,10 +87,6 @@ def test_yaml_words_are_taken_as_they_are_typed():
     ("text", "message"),
     [
         (
-            "fields:\n- name: a\n  type: geopoint",
-            "line 3: field a: rowmill does not support the type geopoint",
-        ),
-        (
             "fields:\n- name: a\n  type: intger",
             "line 3: field a: there is no type intger: did you mean integer?",
         ),
@@ -99,8 +95,8 @@ def test_yaml_words_are_taken_as_they_are_typed():
             "line 2: a schema: rowmill does not support foreignKeys",
         ),
         (
-            "fields:\n- name: a\n  constraints:\n    exclusiveMinimum: 1",
-            "line 4: field a: rowmill does not support exclusiveMinimum",
+            "fields:\n- name: a\n  constraints:\n    jsonSchema: {type: object}",
+            "line 4: field a: rowmill does not support jsonSchema",
         ),
         ("fields:\n- name: a\n  required: true", "line 3: a field has no setting required: it belongs under"),
         ("fields:\n- name: a\n  constraints: {minlength: 1}", "did you mean minLength?"),

@@ -14,6 +14,7 @@ from rowmill.core.names import OnlyNames, match_names
 from rowmill.core.options import parse_options
 from rowmill.core.protocols import Public, Step
 from rowmill.core.reject import Fault
+from rowmill.core.schema import matching, untyped
 from rowmill.core.schema.casts import Cells
 from rowmill.core.schema.rules import Checker
 from rowmill.core.schema.table_schema import SchemaLike, load_schema, parse_schema
@@ -37,8 +38,7 @@ class Check(Step):
         self._options = parse_options(CheckOptions, options, "the check")
         if self._options.extra_columns == "ignore":
             self.expected_names = OnlyNames(self.schema.names)
-        keys = [(field.name,) for field in self.schema.fields if field.constraints.unique]
-        self._keys = list(dict.fromkeys(filter(None, [self.schema.primary_key, *keys])))
+        self._keys = self.schema.keys
         self.parallel = not self._keys
         self.resumes = "replayed" if self._keys else None
 
@@ -75,17 +75,19 @@ class Check(Step):
             extras = list(present)
             if batch.lacking:
                 batch.rename_missing({spelling: name for name, spelling in found.items()})
+        matching.check_extras(self.schema, batch.origin.source, extras)
         self._tell_of(batch, extras)
         typed: dict[str, pl.Series] = {}
         faults: dict[int, Fault] = {}
+        absent = Cells(pl.Series(dtype=pl.String).clear(len(batch)))
         for checker in self._checkers:
             name = checker.field.name
-            given = cells.get(name) or Cells(pl.Series(dtype=pl.String).clear(len(batch)))
-            typed[name], found_faults = checker.read(given, batch.note)
+            typed[name], found_faults = checker.read(cells.get(name, absent), batch.note)
             faults = found_faults | faults
         if self._unique:
             faults |= self._unique.repeats(batch, typed, faults)
         self._put(batch, typed, extras if self._options.extra_columns == "keep" else [])
+        untyped.restore(batch, self.schema, cells)
         batch.reject(faults)
         return batch
 
@@ -104,7 +106,8 @@ class Check(Step):
         """Without a header, each record may spell a name in its own way."""
         names = [name for name in batch.columns or columns.names_in(batch.dicts()) if isinstance(name, str)]
         rounds = [self._pair(batch, names)]
-        left = [name for name in names if name not in rounds[0].values()]
+        paired = set(rounds[0].values())
+        left = [name for name in names if name not in paired]
         while batch.columns is None and (more := match_names(self.schema.names, left)):
             rounds.append(more)
             left = [name for name in left if name not in more.values()]
@@ -124,8 +127,10 @@ class Check(Step):
     def _pair(self, batch: Batch, present: Iterable[str]) -> dict[str, str]:
         found = match_names(self.schema.names, present)
         missing = [name for name in self.schema.names if name not in found]
+        if batch.columns is not None:
+            matching.check_header(self.schema, batch.origin.source, batch.columns, found)
         if missing and batch.columns is not None:
-            if not self._options.allow_missing:
+            if not (self._options.allow_missing or matching.allows_missing(self.schema)):
                 others = [name for name in present if name not in found.values()]
                 close = suggestion(missing[0], others)
                 hint = f" ({close})" if close.startswith("did") else ""

@@ -46,20 +46,32 @@ class Caster:
     def cast(self, field: Field, cells: Cells, note: Note = no_note) -> tuple[pl.Series, dict[int, Fault]]:
         """The values, and the faults by index. `note` is `Batch.note` or `Context.note`."""
         column, faults, unusual = cast_telling_unusual(field, cells)
+        return column, self._doubted(field, cells, column, unusual, note) | faults
+
+    def doubted(self, field: Field, cells: Cells, note: Note) -> dict[int, Fault]:
+        """Only the cells that their column puts in doubt, for a destination that reads the text itself."""
+        column, _, unusual = cast_telling_unusual(field, cells)
+        return self._doubted(field, cells, column, unusual, note)
+
+    def _doubted(
+        self, field: Field, cells: Cells, column: pl.Series, unusual: list[int], note: Note
+    ) -> dict[int, Fault]:
         if cells.native is True:
-            return column, faults
+            return {}
         found = self._found[field.name]
         if _assumes_a_point(field):
-            doubted = _doubted_numbers(cells, column, unusual, found)
+            reasons = _doubted_numbers(cells, column, unusual, found)
         elif field.type in ("date", "datetime") and field.format in ("default", "any"):
-            doubted = _doubted_dates(_written(cells, [each for each in unusual if each not in faults]), found)
+            read = pl.Series(unusual, dtype=pl.UInt32).filter(column.gather(unusual).is_not_null())
+            reasons = _doubted_dates(_written(cells, read), found)
         else:
-            return column, faults
-        for index, reason in doubted.items():
-            faults.setdefault(index, Fault(reason, field.name, values.quoted(cells.texts[index])))
+            return {}
         for topic in sorted(found):
             note(topic, [field.name])
-        return column, faults
+        return {
+            index: Fault(reason, field.name, values.quoted(cells.texts[index]))
+            for index, reason in reasons.items()
+        }
 
 
 def _assumes_a_point(field: Field) -> bool:
@@ -105,7 +117,7 @@ def _doubted_dates(written: pl.DataFrame, found: set[str]) -> dict[int, str]:
     31.01.2024 is no sign of a mistake in 1/31/2024.
     """
     doubted: dict[int, str] = {}
-    for gap in conventions.DATE_SEPARATORS:
+    for gap in conventions.DATE_SEPARATORS if written.height else ():
         day_first = _dates_beginning(written, _DAY_ONLY, _MONTH, gap)
         month_first = _dates_beginning(written, _MONTH, _DAY_ONLY, gap)
         if (day_first or month_first) and found.isdisjoint((DAY_FIRST[gap], MONTH_FIRST[gap])):

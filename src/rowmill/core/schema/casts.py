@@ -15,7 +15,7 @@ import polars as pl
 
 from rowmill.core import frames, values
 from rowmill.core.reject import Fault
-from rowmill.core.schema import numbers, times
+from rowmill.core.schema import notations, numbers, times
 from rowmill.core.schema.model import Field, Unreadable
 
 TRUE_VALUES = ("true", "True", "TRUE", "1")
@@ -36,11 +36,13 @@ class Cells(msgspec.Struct):
     texts: pl.Series
     native: bool | pl.Series = False
     """Which were typed values, not text: settings about spelling do not apply to them."""
+    given: pl.Series | list[Any] | None = None
+    """The values themselves, where some of them were not text."""
 
     @classmethod
     def of_column(cls, column: pl.Series) -> "Cells":
         is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
-        return cls(frames.as_text(column), native=not is_text)
+        return cls(frames.as_text(column), native=not is_text, given=None if is_text else column)
 
     @classmethod
     def of_values(cls, given: list[Any]) -> "Cells":
@@ -49,12 +51,14 @@ class Cells(msgspec.Struct):
         if kinds <= {str}:
             return cls(pl.Series(given, dtype=pl.String))
         native = pl.Series([type(value) is not str for value in given]) if str in kinds else True
-        return cls(pl.Series(list(map(values.text_of, given)), dtype=pl.String), native)
+        return cls(pl.Series(list(map(values.text_of, given)), dtype=pl.String), native, given)
 
 
 def dtype_of(field: Field) -> pl.DataType:
     if field.type == "number":
         return pl.Float64() if field.scale is None else pl.Decimal(numbers.DECIMAL_DIGITS, field.scale)
+    if field.type == "geopoint" and field.format != "default":
+        return frames.JSON
     return _DTYPES[field.type]
 
 
@@ -70,7 +74,7 @@ def cast(field: Field, cells: Cells) -> tuple[pl.Series, dict[int, Fault]]:
 def cast_telling_unusual(field: Field, cells: Cells) -> tuple[pl.Series, dict[int, Fault], list[int]]:
     """What `cast` gives, and the indexes of the cells that were not spelt in the usual way."""
     texts = _without_missing(field, cells)
-    if field.type == "string":
+    if field.type in ("string", "any"):
         return texts, {}, []
     column = _read_usual(field, texts, cells.native)
     if column.null_count() == texts.null_count():
@@ -98,7 +102,7 @@ def read_cell(field: Field, text: str, native: bool) -> str | Fault | None:
     if not trimmed or trimmed in field.missing_values:
         return None
     try:
-        if len(trimmed) > _LONGEST_SCALAR and field.type not in ("array", "object"):
+        if len(trimmed) > _LONGEST_SCALAR and dtype_of(field) != frames.JSON:
             raise Unreadable(f"too long for the type {field.type}")
         return _READERS[field.type](trimmed, field, native)
     except Unreadable as error:
@@ -132,6 +136,32 @@ def _json(text: str, field: Field, native: bool) -> str:
     raise Unreadable(f"not a JSON {field.type}")
 
 
+def _list(text: str, field: Field, native: bool) -> str:
+    """A list's items as a JSON array. A list that is already typed arrives as one."""
+    if native and text.startswith(("[", "{")):
+        items = values.decode(_json(text, Field(field.name, "array"), native))
+    else:
+        items = text.split(field.delimiter)
+    return f"[{','.join(_list_item(item, Field(field.name, field.item_type)) for item in items)}]"
+
+
+def _list_item(item: Any, field: Field) -> str:
+    if isinstance(item, list | dict):
+        raise Unreadable("has an item that is not a plain value")
+    text = values.text_of(item)
+    if text is not None and field.type != "string":
+        # Table Schema allows items only their default spelling, so a point is a decimal point.
+        plain = read_cell(field, text, field.type in ("integer", "number") or type(item) is not str)
+        if isinstance(plain, Fault):
+            raise Unreadable(f"has an item that is {plain.reason.partition(':')[0]}")
+        if plain in ("NaN", "inf", "-inf"):
+            raise Unreadable("has an item that is not a finite number")
+        if plain is not None and field.type in ("integer", "number", "boolean"):
+            return plain
+        text = plain
+    return values.encode(text).decode()
+
+
 _READERS: dict[str, Callable[[str, Field, bool], str]] = {
     "integer": numbers.integer,
     "number": numbers.number,
@@ -142,6 +172,11 @@ _READERS: dict[str, Callable[[str, Field, bool], str]] = {
     "datetime": times.datetime,
     "array": _json,
     "object": _json,
+    "list": _list,
+    "yearmonth": notations.yearmonth,
+    "duration": notations.duration,
+    "geopoint": notations.geopoint,
+    "geojson": notations.geojson,
 }
 _DTYPES: dict[str, pl.DataType] = {
     "string": pl.String(),
@@ -153,6 +188,12 @@ _DTYPES: dict[str, pl.DataType] = {
     "datetime": frames.NAIVE,
     "array": frames.JSON,
     "object": frames.JSON,
+    "list": frames.JSON,
+    "yearmonth": pl.String(),
+    "duration": pl.String(),
+    "geopoint": pl.String(),
+    "geojson": frames.JSON,
+    "any": pl.String(),
 }
 
 
@@ -163,7 +204,12 @@ def _on(column: pl.Series, expression: pl.Expr) -> pl.Series:
 
 def _without_missing(field: Field, cells: Cells) -> pl.Series:
     texts = cells.texts
-    missing = texts.is_in(["", *field.missing_values]) if field.missing_values else texts.str.len_bytes() == 0
+    if field.keeps_empty:
+        missing = texts.is_in(list(field.missing_values))
+    elif field.missing_values:
+        missing = texts.is_in(["", *field.missing_values])
+    else:
+        missing = texts.str.len_bytes() == 0
     return _on(cells.texts, pl.when(~missing).then(CELL)) if missing.any() else cells.texts
 
 

@@ -33,6 +33,15 @@ def diff_schemas(before: SchemaLike, after: SchemaLike) -> list[Change]:
             changes.append(Change(field.name, f"added, {'required' if required else 'optional'}", required))
     if set(old.primary_key) != set(new.primary_key):
         changes.append(Change(None, moved("primaryKey", old.primary_key, new.primary_key), True))
+    before_keys, after_keys = ({frozenset(key): key for key in each.unique_keys} for each in (old, new))
+    for key, names in (before_keys | after_keys).items():
+        if (key in before_keys) != (is_added := key in after_keys):
+            what = f"unique key {', '.join(names)} {'added' if is_added else 'removed'}"
+            changes.append(Change(None, what, is_added))
+    if old.fields_match != new.fields_match:
+        is_looser = old.fields_match == "exact" or new.fields_match == "partial"
+        is_looser |= old.fields_match == "equal" and new.fields_match != "exact"
+        changes.append(Change(None, moved("fieldsMatch", old.fields_match, new.fields_match), not is_looser))
     return sorted(changes, key=lambda change: not change.breaking)
 
 
@@ -96,6 +105,22 @@ def _field_changes(old: Field, new: Field) -> Iterator[tuple[str, bool]]:
             _grew(_bound(old, before.maximum), _bound(new, after.maximum), True),
         ),
         (
+            "exclusiveMinimum",
+            before.exclusive_minimum,
+            after.exclusive_minimum,
+            after.exclusive_minimum is None
+            or _grew(_bound(new, after.exclusive_minimum), _bound(old, before.exclusive_minimum), False),
+        ),
+        (
+            "exclusiveMaximum",
+            before.exclusive_maximum,
+            after.exclusive_maximum,
+            _grew(_bound(old, before.exclusive_maximum), _bound(new, after.exclusive_maximum), True),
+        ),
+        ("delimiter", old.delimiter, new.delimiter, False),
+        ("itemType", old.item_type, new.item_type, False),
+        ("an empty cell", _empty_cell(old), _empty_cell(new), False),
+        (
             "minLength",
             before.min_length,
             after.min_length,
@@ -113,6 +138,10 @@ def _field_changes(old: Field, new: Field) -> Iterator[tuple[str, bool]]:
     for name, was, now, safe in settings:
         if _as_set(was) != _as_set(now):
             yield moved(name, was, now), not safe
+
+
+def _empty_cell(field: Field) -> str:
+    return "text" if field.keeps_empty else "null"
 
 
 def _bound(field: Field, text: str | None) -> Any:

@@ -1,18 +1,35 @@
-"""Finds, for each column, the narrowest type that every one of its cells can be read as."""
+"""Finds, for each column, the narrowest type that reads every cell, and changes and merges no value."""
 
 import polars as pl
 from msgspec import structs
 
-from rowmill.core.schema.casts import MISSING_WORDS, Cells, cast
+from rowmill.core.reject import Fault
+from rowmill.core.schema.caster import Caster
+from rowmill.core.schema.casts import MISSING_WORDS, Cells, read_cell
 from rowmill.core.schema.model import Field
 from rowmill.core.schema.rules import Checker
+
+MAX_FRACTIONS = 100_000
+"""How many of a column's numbers are remembered, to find two that differ only in trailing zeros."""
 
 _DAY_ORDERS = [f"%{first}{gap}%{second}{gap}%Y" for gap in "/.-" for first, second in ("dm", "md")]
 _SAMPLE = 20
 
-# A zero or a plus sign in front makes it a code or a telephone number; 0 and 1 alone are more often numbers.
-_NOT_A_NUMBER = r"^\s*(?:-?0[0-9]|\+)|[0-9] [0-9]|(?i:nan|inf)|^[0-9]+(?:[eE][0-9]+|(?:\.[0-9]+){3})$"
-_NOT_A_BOOLEAN = r"^\s*[01yYnNtTfF]\s*$"
+_NOT_NUMBERS = {
+    r"^\s*-?0[0-9]": "a number would lose its leading zeros",
+    r"^\s*\+": "a number would lose its plus sign",
+    r"[0-9] [0-9]": "a number would lose the spaces between its digits",
+    r"^\s*\(|[0-9]-\s*$": "brackets, or a dash at the end, may not mean a negative number",
+    r"(?i:nan|inf)": "some cells are words, such as NaN",
+    r"^[0-9]+(?:\.[0-9]+){3}$": "some cells have four parts, as an address or a version has",
+}
+"""For each spelling that a code or a telephone number has, why it keeps a column from being numbers."""
+_ANY_NOT_NUMBER = "|".join(_NOT_NUMBERS)
+_CODE_WITH_AN_E = r"^(?:[0-9]{2,}E[0-9]+|[0-9]{4,}e[0-9]+|[0-9]+[eE][0-9]{3,})$"
+_NOT_A_BOOLEAN = r"^\s*[01yYnNtTfF]\s*$"  # 0 and 1 alone are more often numbers
+_ZONED = r"(?i):[0-9.]+ ?(?:z|utc|gmt|[+-][0-9])"
+_LIKE_A_DATE = r"^\s*[0-9]{1,4}(?:/[0-9]{1,2}/|\.[0-9]{1,2}\.|-[0-9]{1,2}-)[0-9]{2,4}(?:$|[ T])"
+_LIKE_A_NUMBER = r"^\s*[-+(]?[.,]?[0-9][0-9.,'\s]*(?:[eE][-+]?[0-9]+)?[-)]?\s*$"
 
 
 def _candidates(name: str) -> list[Field]:
@@ -38,76 +55,156 @@ def _candidates(name: str) -> list[Field]:
 
 
 class ColumnGuess:
+    """The type of one column, from the batches of cells that it is shown."""
+
     def __init__(self, name: str, semicolons: bool) -> None:
         """`semicolons` part the cells, as they do where a point may well group thousands."""
-        self._doubtful_marks = [{","}, {"."}] if semicolons else [{","}]
+        self._semicolons = semicolons
         self._name = name
-        self._left = _candidates(name)
-        self._filled = False
+        self._left: list[Field] | None = None
+        """The types that have read every cell so far. None before the first cell."""
+        self._caster = Caster()
         self._missing: set[str] = set()
         self._marks: set[str] = set()
+        self._fractions: pl.Series | None = None
         self._money = True
-        self._fraction = False
-        self._long_whole = False
+        self._has_fraction = self._has_long_whole = self._has_codes = self._has_typed_values = False
+        self._why_not_numbers: str | None = None
+        self._why_not_dates: str | None = None
+        self._cells = self._like_numbers = self._like_dates = 0
 
     def see(self, cells: Cells, strings_are_meant: bool) -> None:
-        native = (
-            cells.native
-            if isinstance(cells.native, pl.Series)
-            else pl.repeat(cells.native, len(cells.texts), eager=True)
-        )
-        seen = pl.DataFrame({"text": cells.texts, "native": native}).filter(
-            pl.col("text").str.strip_chars() != ""
-        )
-        is_missing = pl.col("text").is_in(MISSING_WORDS)
-        self._missing.update(seen.filter(is_missing)["text"].unique())
-        if not self._left or not (seen := seen.filter(~is_missing).unique()).height:
+        """`strings_are_meant` says that the format has types, so that "12" is a string on purpose."""
+        texts, typed = self._filled(cells)
+        if not len(texts):
             return
-        self._filled = True
-        texts, typed = seen["text"], seen["native"]
         written = texts.filter(~typed)
-        self._marks |= {mark for mark in ".," if written.str.contains(mark, literal=True).any()}
-        self._money &= texts.str.contains(r"[.,][0-9]{2}$").all()
-        self._fraction |= texts.str.contains(r"[.,]").any()
-        # In JSON, "12" was made a string on purpose; only dates and addresses have no type of their own.
+        # Only dates and addresses have no type of their own in such a format.
         quoted = strings_are_meant and len(written) > 0
-        barred = {"integer", "number"} if quoted or written.str.contains(_NOT_A_NUMBER).any() else set()
-        barred |= {"boolean"} if quoted or texts.str.contains(_NOT_A_BOOLEAN).any() else set()
-        barred |= {"array", "object"} if quoted else set()
+        self._has_typed_values |= strings_are_meant and typed.any()
+        self._cells += len(texts)
+        self._like_dates += int(texts.str.contains(_LIKE_A_DATE).sum())
+        self._like_numbers += 0 if quoted else int(texts.str.contains(_LIKE_A_NUMBER).sum())
+        left = _candidates(self._name) if self._left is None else self._left
+        barred = {"integer", "number", "boolean", "array", "object"} if quoted else set()
+        if not quoted and any(each.type == "number" for each in left):
+            self._see_numbers(texts, written)
+        barred |= {"integer", "number"} if self._why_not_numbers else set()
+        barred |= {"boolean"} if texts.str.contains(_NOT_A_BOOLEAN).any() else set()
         barred |= {"date", "datetime"} if texts.str.contains("^[0-9]+$").any() else set()
-        pieces = [Cells(texts[:_SAMPLE], typed[:_SAMPLE]), Cells(texts, typed)]
-        self._left = [
-            each
-            for each in self._left
-            if each.type not in barred and all(_reads(each, piece) for piece in pieces)
-        ]
-        self._long_whole |= texts.str.contains("^-?[0-9]{19,}$").any()
+        barred |= {"date"} if texts.str.contains(_ZONED).any() else set()
+        pieces = [Cells(texts[:_SAMPLE], typed[:_SAMPLE])] if len(texts) > _SAMPLE else []
+        pieces.append(Cells(texts, typed))
+        left = [each for each in left if each.type not in barred and _may_read(each, texts[0], typed[0])]
+        self._left = [each for each in left if all(self._reads(each, piece) for piece in pieces)]
 
     def field(self) -> Field:
-        left = [each for each in self._left if not (each.type == "integer" and self._fraction)]
-        if not self._filled or not left or (left[0].type == "number" and self._long_whole):
-            return Field(self._name, "string")
+        """The field for all that was seen. If numbers or dates stay text, its description says why."""
+        left = [each for each in self._left or () if not (each.type == "integer" and self._has_fraction)]
+        if not left:
+            return self._text(self._why_no_type())
         best = left[0]
         rivals = [each for each in left[1:] if each.type == best.type]
         if best.type == "number":
-            if (
-                any(each.decimal_char != best.decimal_char for each in rivals)
-                and self._marks in self._doubtful_marks
-            ):
-                return self._undecided("numbers: set type: number, and decimalChar or groupChar")
+            if why := self._why_no_number(best, rivals):
+                return self._text(why)
             plain = best.decimal_char == "." and "," not in self._marks
             best = Field(self._name, "number") if plain else best
             best = structs.replace(best, scale=2) if self._money else best
         elif rivals and best.format != "default":
-            return self._undecided(
-                f"dates: set type: {best.type}, and format: {best.format} or {rivals[0].format}"
+            advice = f"set type: {best.type}, and format: {best.format} or {rivals[0].format}"
+            return self._text(f"the dates could be read in two ways: {advice}")
+        return structs.replace(best, missing_values=tuple(sorted(self._missing)))
+
+    def _filled(self, cells: Cells) -> tuple[pl.Series, pl.Series]:
+        """The distinct texts that hold a value, and which of them were typed."""
+        is_missing = cells.texts.is_in(MISSING_WORDS)
+        if is_missing.any():
+            self._missing.update(cells.texts.filter(is_missing).unique())
+        filled = (cells.texts.str.strip_chars() != "") & ~is_missing
+        if isinstance(cells.native, pl.Series):
+            seen = pl.DataFrame({"text": cells.texts, "native": cells.native}).filter(filled).unique()
+            return seen["text"], seen["native"]
+        texts = cells.texts.filter(filled).unique(maintain_order=True)
+        return texts, pl.Series([cells.native]).new_from_index(0, len(texts))
+
+    def _see_numbers(self, texts: pl.Series, written: pl.Series) -> None:
+        self._money = self._money and texts.str.contains(r"[.,][0-9]{2}$").all()
+        self._has_fraction |= texts.str.contains(r"[.,]").any()
+        self._has_long_whole |= texts.str.contains("^-?[0-9]{19,}$").any()
+        if not len(written):
+            return
+        self._marks |= {mark for mark in ".," if written.str.contains(mark, literal=True).any()}
+        self._has_codes |= written.str.contains(_CODE_WITH_AN_E).any()
+        if written.str.contains(_ANY_NOT_NUMBER).any():
+            found = (why for spelling, why in _NOT_NUMBERS.items() if written.str.contains(spelling).any())
+            self._why_not_numbers = next(found)
+        elif self._marks and self._repeats_a_fraction(written):
+            self._why_not_numbers = "as numbers, cells such as 1.10 and 1.1 would become one value"
+
+    def _repeats_a_fraction(self, written: pl.Series) -> bool:
+        """Whether two cells differ only in the zeros that end their fractions, as versions may."""
+        fractions = written.filter(written.str.contains(r"[.,][0-9]+\s*$")).str.strip_chars()
+        if self._fractions is not None:
+            fractions = pl.concat([self._fractions, fractions])
+        fractions = fractions.unique(maintain_order=True)
+        self._fractions = fractions.head(MAX_FRACTIONS).rechunk()
+        return fractions.str.strip_chars_end("0").n_unique() < len(fractions)
+
+    def _reads(self, field: Field, cells: Cells) -> bool:
+        if field.type == "string":
+            return not Checker(field).read(cells)[1]
+        if len(cells.texts) <= _SAMPLE and field.type not in ("date", "datetime"):  # Python is quicker
+            assert isinstance(cells.native, pl.Series)
+            pairs = zip(cells.texts.to_list(), cells.native.to_list(), strict=True)
+            return not any(isinstance(read_cell(field, *pair), Fault) for pair in pairs)
+        faults = self._caster.cast(field, cells)[1].values()
+        if field.type == "datetime" and field.format == "default" and faults:
+            self._why_not_dates = f"a cell {_as_predicate(next(iter(faults)).reason)}"
+        return not faults
+
+    def _why_no_number(self, best: Field, rivals: list[Field]) -> str | None:
+        if self._has_long_whole:
+            return "some whole numbers are too long for an integer"
+        if self._has_codes and not self._has_fraction:
+            return "cells such as 12E3 may be codes"
+        is_doubtful = "," in self._marks or (self._semicolons and "." in self._marks)
+        if is_doubtful and any(each.decimal_char != best.decimal_char for each in rivals):
+            return "the numbers could be read in two ways: set type: number, and decimalChar or groupChar"
+        return None
+
+    def _why_no_type(self) -> str | None:
+        """None for a column of which most cells look like neither numbers nor dates."""
+        if not self._cells:
+            return None
+        if 2 * self._like_dates >= self._cells:
+            return self._why_not_dates or "some cells are not dates"
+        if 2 * self._like_numbers < self._cells:
+            return None
+        if self._like_numbers < self._cells:
+            return "some cells are not numbers"
+        if self._why_not_numbers:
+            return self._why_not_numbers
+        if len(self._marks) > 1:
+            return "no one decimal mark reads every cell"
+        return "some cells are too long for a number, or are not well formed"
+
+    def _text(self, why: str | None) -> Field:
+        if self._has_typed_values:  # as strings, 1 and "1" would be one value
+            return Field(
+                self._name, "any", description="Kept as it is, because no one type holds every value"
             )
-        missing = tuple(sorted(self._missing))
-        return structs.replace(best, missing_values=missing)
-
-    def _undecided(self, what: str) -> Field:
-        return Field(self._name, "string", description=f"These could be read in two ways as {what}")
+        return Field(self._name, "string", description=why and f"Kept as text, because {why}")
 
 
-def _reads(field: Field, cells: Cells) -> bool:
-    return not (Checker(field).read(cells) if field.type == "string" else cast(field, cells))[1]
+def _may_read(field: Field, text: str, native: bool) -> bool:
+    """A look at one cell rules out most types, for much less than a cast of the column costs."""
+    if field.type == "string":
+        return text.count(".") == 3
+    if field.type == "datetime" and field.format == "default":  # its fault says why dates stay text
+        return not text.isdigit()
+    return not isinstance(read_cell(field, text, native), Fault)
+
+
+def _as_predicate(reason: str) -> str:
+    return f"is {reason}" if reason.startswith(("not ", "too ")) else reason

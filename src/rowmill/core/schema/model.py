@@ -6,8 +6,25 @@ from typing import Literal
 from msgspec import Struct, structs
 
 Type = Literal[
-    "string", "integer", "number", "boolean", "date", "time", "datetime", "year", "array", "object"
+    "string",
+    "integer",
+    "number",
+    "boolean",
+    "date",
+    "time",
+    "datetime",
+    "year",
+    "array",
+    "object",
+    "list",
+    "yearmonth",
+    "duration",
+    "geopoint",
+    "geojson",
+    "any",
 ]
+ItemType = Literal["string", "integer", "number", "boolean", "date", "time", "datetime"]
+FieldsMatch = Literal["exact", "equal", "subset", "superset", "partial"]
 
 
 class Constraints(Struct, frozen=True, omit_defaults=True, rename="camel"):
@@ -21,6 +38,8 @@ class Constraints(Struct, frozen=True, omit_defaults=True, rename="camel"):
     max_length: int | None = None
     pattern: str | None = None
     enum: tuple[str, ...] | None = None
+    exclusive_minimum: str | None = None
+    exclusive_maximum: str | None = None
 
 
 class Field(Struct, frozen=True, omit_defaults=True, rename="camel"):
@@ -40,11 +59,23 @@ class Field(Struct, frozen=True, omit_defaults=True, rename="camel"):
     false_values: tuple[str, ...] | None = None
     missing_values: tuple[str, ...] = ()
     constraints: Constraints = Constraints()
+    delimiter: str = ","
+    item_type: ItemType = "string"
+    keeps_empty: bool = False
+    """Empty text is a value, because the schema leaves it out of `missingValues`."""
 
 
 class Schema(Struct, frozen=True, omit_defaults=True, rename="camel"):
     fields: tuple[Field, ...]
     primary_key: tuple[str, ...] = ()
+    unique_keys: tuple[tuple[str, ...], ...] = ()
+    fields_match: FieldsMatch = "subset"
+
+    @property
+    def keys(self) -> list[tuple[str, ...]]:
+        """Each set of fields whose values must not repeat. The primary key comes first."""
+        single = [(field.name,) for field in self.fields if field.constraints.unique]
+        return list(dict.fromkeys(filter(None, [self.primary_key, *single, *self.unique_keys])))
 
     @property
     def names(self) -> list[str]:

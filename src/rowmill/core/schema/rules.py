@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import polars as pl
 from msgspec import structs
@@ -11,13 +12,14 @@ from rowmill.core.errors import UsageError
 from rowmill.core.patterns import MatchTimeout, TimedPattern
 from rowmill.core.reject import Fault
 from rowmill.core.schema.caster import Caster, Note, no_note
-from rowmill.core.schema.casts import Cells, cast
+from rowmill.core.schema.casts import Cells, cast, dtype_of
 from rowmill.core.schema.model import Field
 
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
 _ATOM = r"""[^\s@<>()\[\],;:\\".]+"""
 _LABEL = r"[\p{L}\p{N}](?:[\p{L}\p{N}-]*[\p{L}\p{N}])?"
 _BASE64 = "[A-Za-z0-9+/]"
+_JSON_SPELLING = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?|true|false|\[.*\]")
 FORMATS = {
     "email": ("an e-mail address", rf"{_ATOM}(?:\.{_ATOM})*@(?:{_LABEL}\.)+{_LABEL}"),
     "uri": ("a URI", r"[A-Za-z][A-Za-z0-9+.-]*:\S+"),
@@ -36,10 +38,13 @@ class Checker:
     def __init__(self, field: Field) -> None:
         self.field = field
         self._caster = Caster()
+        self._no_values = pl.Series(dtype=dtype_of(field))
         self._rules = list(_rules(field))
 
     def read(self, cells: Cells, note: Note = no_note) -> tuple[pl.Series, dict[int, Fault]]:
         """The values of one batch, and the faults by index. `note` is as for `Caster.cast`."""
+        if cells.texts.null_count() == len(cells.texts) and not self.field.constraints.required:
+            return self._no_values.clear(len(cells.texts)), {}
         column, faults = self._caster.cast(self.field, cells, note)
         plain = frames.comparable(column) if self._rules else column
         for rule in self._rules:
@@ -52,9 +57,7 @@ class Checker:
 
 def constants(field: Field, what: str, texts: tuple[str, ...]) -> pl.Series:
     """Values that a schema names. They may be spelt as its cells are, or as JSON spells them."""
-    plain = [
-        re.fullmatch(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?|true|false", text) is not None for text in texts
-    ]
+    plain = [_JSON_SPELLING.fullmatch(text) is not None for text in texts]
     cells = Cells(pl.Series(texts, dtype=pl.String), pl.Series(plain, dtype=pl.Boolean))
     column, faults = cast(structs.replace(field, missing_values=()), cells)
     for fault in faults.values():
@@ -75,7 +78,16 @@ def _rules(field: Field) -> Iterator[Rule]:
     if limits.maximum is not None:
         most = constants(field, "maximum", (limits.maximum,))
         yield _marking(f"above the maximum of {limits.maximum}", lambda column: column > most)
-    length = _json_length if field.type in ("array", "object") else lambda column: column.str.len_chars()
+    if limits.exclusive_minimum is not None:
+        floor = constants(field, "exclusiveMinimum", (limits.exclusive_minimum,))
+        reason = f"not above the exclusive minimum of {limits.exclusive_minimum}"
+        yield _marking(reason, lambda column: _not_at_least(column, floor) | (column == floor))
+    if limits.exclusive_maximum is not None:
+        ceiling = constants(field, "exclusiveMaximum", (limits.exclusive_maximum,))
+        reason = f"not below the exclusive maximum of {limits.exclusive_maximum}"
+        yield _marking(reason, lambda column: column >= ceiling)
+    is_json = dtype_of(field) == frames.JSON
+    length = _json_length if is_json else lambda column: column.str.len_chars()
     if (shortest := limits.min_length) is not None:
         yield _marking(f"shorter than {shortest}", lambda column: length(column) < shortest)
     if (longest := limits.max_length) is not None:
@@ -83,9 +95,9 @@ def _rules(field: Field) -> Iterator[Rule]:
     if limits.pattern is not None:
         yield _pattern_rule(limits.pattern)
     if limits.enum is not None:
-        allowed = constants(field, "enum", limits.enum).implode()
+        allowed = constants(field, "enum", limits.enum)
         shown = ", ".join(limits.enum) if len(limits.enum) <= 8 else f"the {len(limits.enum)} allowed values"
-        yield _marking(f"not one of {shown}", lambda column: ~column.is_in(allowed))
+        yield _marking(f"not one of {shown}", partial(_json_not_among if is_json else _not_among, allowed))
 
 
 def _marking(reason: str, broken: Callable[[pl.Series], pl.Series]) -> Rule:
@@ -96,6 +108,17 @@ def _marking(reason: str, broken: Callable[[pl.Series], pl.Series]) -> Rule:
 def _not_at_least(column: pl.Series, least: pl.Series) -> pl.Series:
     """Polars sorts NaN above every number."""
     return (column < least) | column.is_nan() if column.dtype.is_float() else column < least
+
+
+def _not_among(allowed: pl.Series, column: pl.Series) -> pl.Series:
+    return ~column.is_in(allowed.implode())
+
+
+def _json_not_among(allowed: pl.Series, column: pl.Series) -> pl.Series:
+    """By value, since the order of an object's keys means nothing."""
+    choices = list(map(values.decode, allowed))
+    marks = [text is not None and values.decode(text) not in choices for text in column.to_list()]
+    return pl.Series(marks, dtype=pl.Boolean)
 
 
 def _json_length(column: pl.Series) -> pl.Series:
