@@ -24,6 +24,7 @@ from rowmill.formats.json_scan import (
 from rowmill.formats.jsonl import text_faults
 
 _KEY = re.compile(rb"(%s)\s*+(:?)" % STRING)
+_BEFORE_OBJECT = re.compile(rb"\s*+,\s*+(?=\{)")
 
 Content = Literal["records", "pages", "page", "other"]
 """What a container holds. A page is an object with its records under `--records-key`."""
@@ -140,7 +141,7 @@ class JsonValues:
 
     def _value(self, inner: _Container, mark: bytes, position: int) -> int | None:
         if inner.holds == "records":
-            return self._record(position)
+            return self._run_of_records(position)
         if inner.holds == "pages":
             return self._page(position) if mark == b"{" else self._without_array(position)
         if inner.holds == "page" and inner.key == self._records_key:
@@ -150,6 +151,16 @@ class JsonValues:
     def _record(self, position: int) -> int | None:
         if (end := end_of_value(self._data, position)) is not None:
             self._found.append((position, end))
+        return end
+
+    def _run_of_records(self, position: int) -> int | None:
+        """A record and the whole objects that follow it in its array. Most of an input is read here."""
+        data, end = self._data, self._record(position)
+        while end is not None and (comma := _BEFORE_OBJECT.match(data, end)):
+            if (after := end_of_value(data, comma.end())) is None:
+                break
+            self._found.append((comma.end(), after))
+            end = after
         return end
 
     def _page(self, position: int) -> int | None:

@@ -187,7 +187,7 @@ def _faults(rows: Rows, names: list[str], wanted: set[str], header: list[str] | 
             if isinstance(cell, _Problem) and name in wanted:
                 faults[index] = Fault(f"the cell {cell.reason}", name, str(cell))
                 break
-        if header and all(_text(cell) == name for cell, name in zip(cells, header, strict=True)):
+        if header and _text(cells[0]) == header[0] and list(map(_text, cells)) == header:
             faults[index] = Fault("repeats the header")
     return faults
 
