@@ -96,7 +96,8 @@ def _split(text: str) -> SplitResult:
     """The URL is never quoted in an error: what could not be parsed may be a password."""
     try:
         url = urlsplit(text)
-        hosts = url.netloc.rpartition("@")[2].split(",") if url.scheme == "kafka" else [url.netloc]
+        has_several = url.scheme in ("kafka", "postgresql", "postgres")
+        hosts = url.netloc.rpartition("@")[2].split(",") if has_several else [url.netloc]
         ports = [url._replace(netloc=host).port for host in hosts]
     except ValueError:
         raise UsageError(f"a URL has a host or port that cannot be read; {_ESCAPE_HINT}") from None
