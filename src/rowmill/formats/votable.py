@@ -18,7 +18,7 @@ from rowmill.core.interrupts import interruptible
 from rowmill.core.protocols import Context
 from rowmill.core.reject import Fault
 from rowmill.core.schema.model import Field, Schema
-from rowmill.core.spool import Spool
+from rowmill.core.spool import SealedSpool, Spool
 from rowmill.formats.base import NO_FIELDS, Writer
 
 Payload = tuple[pl.DataFrame, Schema | None]
@@ -49,7 +49,7 @@ class VoTableWriter(Writer):
         self._table = max(context.tables, key=lambda table: table.is_stored, default=None)
         self._schema: Schema | None = None
         self._columns: dict[str, _Column] = {}
-        self._spool = Spool()
+        self._spool = SealedSpool() if context.conceals else Spool()
         self._places: list[int] = []
 
     def write(self, payload: Payload) -> None:
