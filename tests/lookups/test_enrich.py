@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 import rowmill
+from rowmill.core.keys import generate_key, looks_encrypted
 from tests.support import running
 from tests.support.running import read_jsonl, write
 from tests.support.tables import loaded, refusal
@@ -192,3 +193,13 @@ def test_a_key_inside_the_body_is_not_missed_where_there_are_no_logs(content):
 def test_what_was_passed_over_in_the_joined_file_is_in_the_summary():
     step = rowmill.enrich(write("titled.csv", f"Hosts of May\n\n{HOSTS}"), on="host")
     assert "Hosts of May" in str(rowmill.load([{"host": "web"}], "out.jsonl", steps=[step]).notes)
+
+
+def test_a_joined_copy_of_an_encrypted_field_is_encrypted_too():
+    generate_key("k.key")
+    join = rowmill.enrich("hosts", on="name", columns=["host", "owner", "port"], prefix="h_")
+    rowmill.load(
+        [{"name": "web"}], "out.jsonl", steps=[join, rowmill.encrypt(["name", "owner"], key_file="k.key")]
+    )
+    (record,) = read_jsonl("out.jsonl")
+    assert [name for name, value in record.items() if not looks_encrypted(str(value))] == ["h_port"]

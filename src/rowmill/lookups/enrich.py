@@ -12,6 +12,7 @@ from rowmill.core.batch import Batch, Origin
 from rowmill.core.document import Setting
 from rowmill.core.errors import RowmillError, UsageError, suggestion
 from rowmill.core.location import absolute
+from rowmill.core.lineage import copies_of
 from rowmill.core.names import match_names
 from rowmill.core.options import Options, parse_options
 from rowmill.core.protocols import Public, Step
@@ -125,6 +126,8 @@ class Enrich(FieldStep):
             self._columns[chosen.prefix + name] = pl.concat([table[spelling], for_a_miss], rechunk=True)
         self._index = KeyIndex(self.label, table[shape.key], shape.types[shape.key], chosen.ignore_case)
         self._size = len(table[shape.key])
+        originals = {name: chosen.on if spelling == shape.key else name for name, spelling in found.items()}
+        self._lineage = copies_of({chosen.prefix + name: original for name, original in originals.items()})
 
     def process(self, batch: Batch) -> Batch:
         on, keys = self._keys(batch)
@@ -142,6 +145,7 @@ class Enrich(FieldStep):
                     "not in the lookup", on, None if keys[index] is None else quoted(keys[index])
                 )
         self._misses, self._records = self._misses + places.null_count(), self._records + len(places)
+        batch.lineage += self._lineage
         batch.reject(faults)
         self._last = batch.part(slice(0, 0))
         return batch
