@@ -2,7 +2,9 @@
 
 import json
 import os
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
@@ -91,3 +93,15 @@ def test_rejects_expire_after_30_days_and_stay_counted(collector, flags, discard
         1 if discarded else 2,
     )
     assert (b"discarded  100" in rowmill("shuttle", "published").stdout) == bool(discarded)
+
+
+def test_a_revision_published_before_a_redelivery_doubles_nothing(collector, monkeypatch):
+    collector.publish(to="sqlite:///logs.db?table=logs")
+    with monkeypatch.context() as patch:
+        patch.setattr(delivery, "_keep_rejects", None)
+        assert collector.deliver(client(), BAD).error
+    collector.publish(schema(revision=3), None)
+    state = collector.deliver()
+    assert (state.error, state.delivered, state.rejected, len(collector.rejects())) == (None, 1, 1, 1)
+    with closing(sqlite3.connect("logs.db")) as database:
+        assert database.execute("select count(*) from logs").fetchone() == (1,)
