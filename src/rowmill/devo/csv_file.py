@@ -19,7 +19,8 @@ from rowmill.core.protocols import Chunk, Context, Source, Step
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.csv import CsvReader
 from rowmill.formats.csv_dialect import Dialect
-from rowmill.formats.header import SAMPLE_ROWS, Row, matching_row
+from rowmill.formats.header import SAMPLE_ROWS, matching_row
+from rowmill.formats.row import Row
 
 
 class CsvFile(Source):

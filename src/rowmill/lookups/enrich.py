@@ -11,8 +11,8 @@ from rowmill.core import columns, frames
 from rowmill.core.batch import Batch, Origin
 from rowmill.core.document import Setting
 from rowmill.core.errors import RowmillError, UsageError, suggestion
-from rowmill.core.location import absolute
 from rowmill.core.lineage import copies_of
+from rowmill.core.location import absolute
 from rowmill.core.names import match_names
 from rowmill.core.options import Options, parse_options
 from rowmill.core.protocols import Public, Step
