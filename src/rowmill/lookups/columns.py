@@ -13,6 +13,8 @@ from rowmill.core.schema.rules import Checker
 from rowmill.core.values import quoted
 from rowmill.lookups.model import TYPES
 
+_DETECTED = {"integer": "int", "number": "float", "boolean": "bool"}
+
 
 def read_column(
     name: str, kind: str, column: pl.Series, note: Note = no_note
@@ -41,13 +43,17 @@ def type_of(column: pl.Series, field: Field | None) -> str:
 
 
 def detect_type(name: str, texts: pl.Series) -> str:
-    guess = ColumnGuess(name, semicolons=False)
+    return guess_type(name, texts, semicolons=False)[0]
+
+
+def guess_type(name: str, texts: pl.Series, *, semicolons: bool) -> tuple[str, str | None]:
+    """The type that changes no value and, if numbers or dates stay text, why. `semicolons` part the cells."""
+    guess = ColumnGuess(name, semicolons)
     guess.see(Cells(texts), strings_are_meant=False)
     field = guess.field()
-    kind = (
-        "ip4"
-        if field.format == "ip4"
-        else {"integer": "int", "number": "float", "boolean": "bool"}.get(field.type)
-    )
-    # A guess that needs settings, such as words for "missing", is no plain type.
-    return kind if kind and not field.group_char and not read_column(name, kind, texts)[1] else "str"
+    kind = "ip4" if field.format == "ip4" else _DETECTED.get(field.type)
+    if kind is None:
+        return "str", field.description
+    if field.group_char or read_column(name, kind, texts)[1]:
+        return "str", "Kept as text, because only a --schema can read its separators or its words for missing"
+    return kind, None

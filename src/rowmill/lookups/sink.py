@@ -19,7 +19,7 @@ from rowmill.core.reject import Fault
 from rowmill.core.schema.casts import dtype_of
 from rowmill.core.schema.model import Schema
 from rowmill.core.values import quoted
-from rowmill.lookups.columns import detect_type, leading_zeros, read_column, type_of
+from rowmill.lookups.columns import guess_type, leading_zeros, read_column, type_of
 from rowmill.lookups.model import TYPES, LoadOptions, Shape, checked_action, types_by_name
 
 MAX_CONFLICTS_SHOWN = 20
@@ -186,11 +186,13 @@ class LookupSink(Sink[TableRows]):
             for name in shape.types
         }
         deletes = pl.concat([piece[2] for piece in self._pieces])
+        semicolons = any(origin.layout.separator == ";" for _, origin, _ in self._places)
         for name in self._undecided:
             if shape.types[name] == "str":
-                shape.types[name] = detect_type(
-                    name, given[name] if name == shape.key else given[name].filter(~deletes)
-                )
+                texts = given[name] if name == shape.key else given[name].filter(~deletes)
+                shape.types[name], why_text = guess_type(name, texts, semicolons=semicolons)
+                if why_text:
+                    self.context.tell(f"{name}: {why_text}")
                 if name == shape.key and shape.types[name] == "float":  # 3.10 is not the key 3.1
                     shape.types[name] = "str"
                 values[name] = read_column(name, shape.types[name], given[name])[0]
