@@ -70,19 +70,24 @@ def test_a_schema_gives_the_types_even_with_no_records():
 
 
 @pytest.mark.parametrize(
-    ("cells", "expected", "mixed"),
+    ("cells", "expected"),
     [
-        (["2026-01-31T10:00:00+02:00"], [datetime(2026, 1, 31, 8, tzinfo=UTC)], False),
-        (
-            ["2026-01-31T10:00:00", "2026-01-31T10:00:00+02:00"],
-            [datetime(2026, 1, 31, 10), datetime(2026, 1, 31, 8)],
-            True,
-        ),
+        (["2026-01-31T10:00:00+02:00", "2026-01-31T11:00:00"], datetime(2026, 1, 31, 8, tzinfo=UTC)),
+        (["2026-01-31T10:00:00", "2026-01-31T11:00:00+02:00"], datetime(2026, 1, 31, 10)),
     ],
 )
-def test_a_time_with_a_zone_is_stored_as_utc_and_one_without_as_it_is(cells, expected, mixed):
+def test_a_column_has_times_with_a_zone_or_without_and_rejects_the_other_kind(cells, expected):
     report = rowmill.load([{"t": cell} for cell in cells], "out.parquet", schema=schema(t="datetime"))
-    assert pl.read_parquet("out.parquet")["t"].to_list() == expected and bool(report.notes) == mixed
+    assert pl.read_parquet("out.parquet")["t"].to_list() == [expected]
+    assert [(reason.field, reason.line) for reason in report.reasons] == [("t", 2)]
+
+
+def test_a_timestamp_column_that_begins_with_nulls_still_has_its_zone():
+    records = [{"t": None}] * 4500 + [{"t": "2026-01-31T10:00:00+02:00"}]
+    rowmill.load(records, "out.parquet", schema=schema(t="datetime", never="datetime"), allow_missing=True)
+    assert pl.read_parquet("out.parquet")["t"].to_list() == [None] * 4500 + [
+        datetime(2026, 1, 31, 8, tzinfo=UTC)
+    ]
 
 
 def test_a_cut_file_fails():

@@ -4,7 +4,8 @@ Two types are rowmill's own. JSON is a column of JSON text that stands for array
 column of times in which each keeps the zone that it was written with, or none.
 """
 
-from collections.abc import Collection, Sequence
+import zlib
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, timedelta, timezone
 from typing import Any
 
@@ -12,7 +13,7 @@ import polars as pl
 
 from rowmill.core import values
 from rowmill.core.batch import Batch
-from rowmill.core.reject import Fault
+from rowmill.core.reject import Fault, TypedRow
 from rowmill.core.values import Record
 
 JSON = pl.Struct({"rowmill json": pl.String})
@@ -41,8 +42,28 @@ def of_batch(batch: Batch) -> pl.DataFrame:
     return batch.frame
 
 
+def with_constants(frame: pl.DataFrame, constants: Mapping[str, tuple[Any, Any]]) -> pl.DataFrame:
+    """The frame with more columns, each given as its one value and its Python type."""
+    added = {
+        name: pl.Series([value], dtype=kind).new_from_index(0, frame.height)
+        for name, (value, kind) in constants.items()
+    }
+    return frame_of(columns_of(frame) | added)
+
+
 def without(frame: pl.DataFrame, indexes: Collection[int]) -> pl.DataFrame:
+    if not frame.width:  # nor has it the rows of its batch
+        return frame
     return frame.filter(pl.repeat(True, frame.height, eager=True).scatter(list(indexes), False))
+
+
+def leaf_values(column: pl.Series) -> list[pl.Series]:
+    """The values that a column holds at any depth, as one series for each leaf of its type."""
+    if isinstance(column.dtype, pl.Struct):
+        return [leaf for field in column.struct.unnest() for leaf in leaf_values(field)]
+    if isinstance(column.dtype, pl.Map):
+        return leaf_values(column.map.entries())
+    return leaf_values(column.explode()) if isinstance(column.dtype, pl.List | pl.Array) else [column]
 
 
 def as_json(texts: pl.Series) -> pl.Series:
@@ -151,8 +172,10 @@ def _text_or_repr(value: Any) -> str | None:
 class FrameTexts(Sequence[bytes]):
     """The raw text of records that were read as a frame: JSON, made only for those that are rejected."""
 
-    def __init__(self, frame: pl.DataFrame) -> None:
+    def __init__(self, frame: pl.DataFrame, *, typed: bool = False) -> None:
+        """With `typed`, each text is a `TypedRow`."""
         self._frame = frame
+        self._typed = typed
         self._records: list[Record] | None = None
 
     def __len__(self) -> int:
@@ -160,4 +183,16 @@ class FrameTexts(Sequence[bytes]):
 
     def __getitem__(self, row: int) -> bytes:  # type: ignore[override]
         self._records = self._records or to_records(self._frame)
-        return values.lenient_line(self._records[row])
+        text = values.lenient_line(self._records[row])
+        return TypedRow.of(text, pack_row(self._frame[row : row + 1])) if self._typed else text
+
+
+def pack_row(row: pl.DataFrame) -> bytes:
+    """A frame with its exact types and values, as an Arrow IPC stream in zlib."""
+    # In the newer layout, a nested string takes along the buffer that it shares with other rows.
+    stream = row.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest())
+    return zlib.compress(stream.getvalue(), 1)
+
+
+def unpack_row(packed: bytes) -> pl.DataFrame:
+    return pl.read_ipc_stream(zlib.decompress(packed))

@@ -41,6 +41,19 @@ class Layout(Struct, frozen=True):
         return self.format in ("jsonl", "json")
 
 
+class TypedRow(bytes):
+    """The raw text of a Parquet row, which is JSON, with the row itself, since JSON loses its types."""
+
+    arrow: bytes
+    """As `frames.pack_row` gives it."""
+
+    @classmethod
+    def of(cls, text: bytes, arrow: bytes) -> "TypedRow":
+        row = cls(text)
+        row.arrow = arrow
+        return row
+
+
 class Reject(Struct):
     source: str
     line: int

@@ -1,10 +1,13 @@
 """Parquet, read and written a piece at a time. A record's line is its row's number."""
 
+import io
 import queue
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from typing import BinaryIO
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import IO, BinaryIO
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -13,40 +16,73 @@ from rowmill.core import frames
 from rowmill.core.batch import Batch, Origin, first_rows
 from rowmill.core.errors import RowmillError
 from rowmill.core.protocols import Chunk, Context
-from rowmill.core.reject import Layout
-from rowmill.core.typed_table import TypedTable
+from rowmill.core.reject import Fault, Layout
+from rowmill.core.spool import SealedSpool, Spool
 from rowmill.formats.base import Decoded, Input, Reader, Writer
+from rowmill.formats.parquet_footer import DamagedFooter, Footer
+from rowmill.formats.parquet_timestamps import NoExactType, exact_scan
+from rowmill.formats.parquet_zones import Zones
 
 CELLS_A_BATCH = 400_000
 ROW_GROUP = 65_536
-_POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+MAX_CELLS_A_ROW_GROUP = 16_000_000
+"""A row group is held in memory until it is full, so a wide table gets shorter ones."""
+_USUAL_FOOTER = 64 << 10
+_NO_FIELDS = Fault("has no fields, and a Parquet file without columns holds no rows")
+_READ_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, DamagedFooter, NoExactType)
 
 
 class ParquetReader(Reader):
     def chunks(self, data: Input, rows: slice | None = None) -> Iterator[Chunk | None]:
-        with data.as_file() as file:
+        with data.as_file() as file, ExitStack() as copies:
             try:
-                scan = pl.scan_parquet(file)
-                if (width := len(scan.collect_schema())) > self.options.max_columns:
+                if (width := len(pl.scan_parquet(file).collect_schema())) > self.options.max_columns:
                     raise RowmillError(f"{data.name} has {width:,} columns, more than --max-columns allows")
+                footer = Footer(file)
+                readable: IO[bytes] = file
+                if not footer.stated_rows and footer.rows:  # Polars would believe the 0
+                    readable = copies.enter_context(self._scratch_file())
+                    footer.copy_with_true_count(readable)
                 first_line = rows.start + 1 if rows else 1
-                yield from frame_chunks(data.name, "parquet", scan[rows] if rows else scan, first_line)
-            except _POLARS_ERRORS as error:
+                yield from frame_chunks(data.name, "parquet", exact_scan(readable, footer, rows), first_line)
+            except _READ_ERRORS as error:
                 raise RowmillError(f"cannot read {data.name} as Parquet: {_first_line(error)}") from error
+
+    def _scratch_file(self) -> IO[bytes]:
+        return io.BytesIO() if self.context.conceals else tempfile.TemporaryFile(prefix="rowmill-")
 
 
 def rows_in(path: str) -> int | None:
-    """From its footer. None if that cannot be read."""
-    with suppress(*_POLARS_ERRORS), open(path, "rb") as file:
-        return int(pl.scan_parquet(file).select(pl.len()).collect().item())
+    """How many rows a file has. None if it cannot be read in ranges, as when its footer miscounts them."""
+    with suppress(*_READ_ERRORS), open(path, "rb") as file:
+        pl.scan_parquet(file).collect_schema()  # it fails for what is not Parquet
+        footer = Footer(file)
+        return footer.rows if footer.rows == footer.stated_rows else None
     return None
+
+
+def schema_in(name: str, size: int, open_at: Callable[[int], io.RawIOBase]) -> dict[str, pl.DataType]:
+    """The columns of a file, for which only its end is read."""
+
+    def tail(count: int) -> bytes:
+        with open_at(max(size - count, 0)) as file:
+            return file.readall()
+
+    try:
+        end = tail(_USUAL_FOOTER)
+        needed = int.from_bytes(end[-8:-4], "little") + 8
+        end = end if needed <= len(end) else tail(needed)
+        return dict(pl.read_parquet_schema(b"PAR1" + end[-needed:]))
+    except _READ_ERRORS as error:
+        raise RowmillError(f"cannot read {name} as Parquet: {_first_line(error)}") from error
 
 
 def frame_chunks(name: str, format: str, scan: pl.LazyFrame, first_line: int = 1) -> Iterator[Chunk]:
     """At least one, so that a table without rows still has its columns."""
 
     def chunk(frame: pl.DataFrame) -> Chunk:
-        origin = Origin(name, Layout(format), frames.FrameTexts(frame), frame.height, line)
+        texts = frames.FrameTexts(frame, typed=format == "parquet")
+        origin = Origin(name, Layout(format), texts, frame.height, line)
         return Decoded(Batch(origin, first_rows(frame.height), frame=frame), line)
 
     schema, line = scan.collect_schema(), first_line
@@ -60,20 +96,35 @@ def frame_chunks(name: str, format: str, scan: pl.LazyFrame, first_line: int = 1
 class ParquetWriter(Writer):
     """Polars streams Parquet only by pulling frames, so it does that on a thread, from a short queue."""
 
-    tabular = typed = True
+    tabular = typed = refuses = True
 
     def encoder(self) -> Callable[[Batch], pl.DataFrame]:
-        return frames.of_batch
+        return partial(_encode, Zones())
 
     def start(self, out: BinaryIO, context: Context) -> None:
         super().start(out, context)
-        self._table = TypedTable(context)
+        self._zones = Zones()
+        self._spool = SealedSpool() if context.conceals else Spool()
+        self._held: list[int] = []
+        """Frames that wait until each timestamp column has had a value, which decides its type."""
         self._frames: queue.Queue[pl.DataFrame | None] = queue.Queue(maxsize=1)
         self._thread: threading.Thread | None = None
         self._error: BaseException | None = None
 
     def write(self, payload: pl.DataFrame) -> None:
-        frame = self._table.fit(payload)
+        if self._zones.learn(payload):
+            self._write_held()
+            self._write(payload)
+        else:
+            self._held.append(self._spool.put(payload))
+
+    def _write_held(self) -> None:
+        for place in self._held:
+            self._write(self._spool.get(place))
+        self._held.clear()
+
+    def _write(self, payload: pl.DataFrame) -> None:
+        frame = self._zones.stored_frame(payload)
         if self._thread is None:
             self._thread = threading.Thread(target=self._sink, args=(frame.schema,), daemon=True)
             self._thread.start()
@@ -81,12 +132,14 @@ class ParquetWriter(Writer):
         self._check()
 
     def finish(self) -> None:
+        self._write_held()
         if self._thread is None:
-            self.write(pl.DataFrame())
+            self._write(pl.DataFrame())
         self.abort()
         self._check()
 
     def abort(self) -> None:
+        self._spool.close()
         if self._thread:
             self._put(None)
             self._thread.join()
@@ -110,9 +163,10 @@ class ParquetWriter(Writer):
             yield frame
 
     def _sink(self, schema: pl.Schema) -> None:
+        rows = max(min(ROW_GROUP, MAX_CELLS_A_ROW_GROUP // max(len(schema), 1)), 1)
         try:
             register_io_source(self._pulled, schema=schema).sink_parquet(
-                self.out, compression="snappy", row_group_size=ROW_GROUP
+                self.out, compression="snappy", row_group_size=rows
             )
         except BaseException as error:
             self._error = error
@@ -120,6 +174,14 @@ class ParquetWriter(Writer):
     def _check(self) -> None:
         if self._error:
             raise OSError(_first_line(self._error)) from self._error
+
+
+def _encode(zones: Zones, batch: Batch) -> pl.DataFrame:
+    """`zones` can keep state, since a tabular sink's records are encoded in one process, in order."""
+    zones.reject_mixed(batch)
+    if not frames.of_batch(batch).width:
+        batch.reject(dict.fromkeys(range(len(batch)), _NO_FIELDS))
+    return frames.of_batch(batch)
 
 
 def _first_line(error: BaseException) -> str:

@@ -1,0 +1,145 @@
+"""Parquet timestamps that Polars would read as other values.
+
+INT96, as Spark, Hive and Impala write it, is any day with nanoseconds, which no 64-bit type holds. Polars
+reads it as nanoseconds, which reach from 1677 to 2262, and gives its largest value for any other time. So
+each is read in the unit that its values need. Timestamps from before logical types get their zone, UTC.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+import polars as pl
+from msgspec import Struct
+
+from rowmill.core import frames
+from rowmill.formats.parquet_footer import Footer
+
+_OUT_OF_RANGE = 2**63 - 1
+_JULIAN_DAY_0 = -2_440_588 * 86_400_000_000
+"""The first time that INT96 holds, in microseconds from 1970."""
+
+
+class NoExactType(ValueError):
+    pass
+
+
+class _Leaf(Struct):
+    """One leaf of a column, and what its values need."""
+
+    is_int96: bool
+    is_legacy_utc: bool
+    has_nanoseconds: bool = False
+    has_far_dates: bool = False
+
+    def see(self, values: pl.Series) -> None:
+        if self.is_int96 and _is_nanoseconds(values.dtype):
+            numbers = values.to_physical()
+            is_far = numbers == _OUT_OF_RANGE
+            self.has_far_dates |= is_far.any()
+            self.has_nanoseconds |= (numbers.filter(~is_far) % 1000 != 0).any()
+
+
+_Columns = dict[int, list[_Leaf]]
+"""The leaves of some columns, by the column's number."""
+
+
+def exact_scan(file: IO[bytes], footer: Footer, rows: slice | None) -> pl.LazyFrame:
+    """Scan a file, or some rows of it, with no timestamp changed.
+
+    An INT96 leaf has microseconds, unless it needs nanoseconds. A column that needs both range and
+    nanoseconds is ISO 8601 text.
+    """
+    scan = _scan(file, rows)
+    schema = scan.collect_schema()
+    if not any(isinstance(dtype, pl.Datetime) for dtype in _leaf_types(pl.Struct(schema))):
+        return scan
+    found = {
+        number: [_Leaf(*leaf) for leaf in leaves]
+        for number, leaves in enumerate(footer.leaves())
+        if any(leaf.is_int96 or leaf.is_legacy_utc for leaf in leaves)
+    }
+    if not found:
+        return scan
+    for _, leaf, values in _values(scan, _having(found, lambda leaf: leaf.is_int96)):
+        leaf.see(values)
+    as_text = _having(found, lambda leaf: leaf.has_nanoseconds and leaf.has_far_dates)
+    read_as, final = dict(schema), dict(schema)
+    for number, (name, dtype) in enumerate(schema.items()):
+        if number in as_text and dtype.is_nested():
+            raise NoExactType(f"{name} nests times that have nanoseconds beside years outside 1677 to 2262")
+        if number in found:
+            read_as[name] = _retyped(dtype, iter(found[number]), for_reading=True)
+            final[name] = _retyped(dtype, iter(found[number]), for_reading=False)
+    exact = _scan(file, rows, read_as)
+    _refuse_overflows(exact, _having(found, lambda leaf: leaf.has_far_dates))
+    columns = [pl.nth(number).cast(dtype) for number, dtype in enumerate(final.values())]
+    for number in as_text:
+        fine = scan.select(pl.nth(number).alias(name := f"rowmill nanoseconds {number}"))
+        exact = pl.concat([exact, fine], how="horizontal")
+        columns[number] = _text(pl.nth(number), pl.col(name))
+    return exact.select(columns)
+
+
+def _scan(file: IO[bytes], rows: slice | None, schema: dict[str, Any] | None = None) -> pl.LazyFrame:
+    scan = pl.scan_parquet(file, schema=schema)
+    return scan[rows] if rows else scan
+
+
+def _having(columns: _Columns, test: Callable[[_Leaf], bool]) -> _Columns:
+    return {number: leaves for number, leaves in columns.items() if any(map(test, leaves))}
+
+
+def _values(scan: pl.LazyFrame, columns: _Columns) -> Iterator[tuple[str, _Leaf, pl.Series]]:
+    """Reads only these columns, and gives each leaf's values in batches, with its column's name."""
+    for frame in scan.select(map(pl.nth, columns)).collect_batches() if columns else ():
+        for leaves, (name, column) in zip(columns.values(), frames.columns_of(frame).items(), strict=True):
+            for leaf, values in zip(leaves, frames.leaf_values(column), strict=True):
+                yield name, leaf, values
+
+
+def _refuse_overflows(scan: pl.LazyFrame, columns: _Columns) -> None:
+    """Spark's arithmetic overflows near the year 290,000, and then writes a day before the first."""
+    for name, leaf, values in _values(scan, columns):
+        if leaf.has_far_dates and (values.to_physical() < _JULIAN_DAY_0).any():
+            raise NoExactType(f"{name} has an INT96 time whose day has overflowed, so its value is not known")
+
+
+def _text(coarse: pl.Expr, fine: pl.Expr) -> pl.Expr:
+    is_far = fine.to_physical() == _OUT_OF_RANGE
+    as_text = pl.when(is_far).then(coarse.dt.to_string(frames.ISO_DATETIME))
+    return as_text.otherwise(fine.dt.to_string(frames.ISO_DATETIME))
+
+
+def _is_nanoseconds(dtype: Any) -> bool:
+    return isinstance(dtype, pl.Datetime) and dtype.time_unit == "ns"
+
+
+def _leaf_types(dtype: Any) -> list[pl.DataType]:
+    if isinstance(dtype, pl.Struct):
+        return [leaf for field in dtype.fields for leaf in _leaf_types(field.dtype)]
+    if isinstance(dtype, pl.Map):
+        return _leaf_types(dtype.key) + _leaf_types(dtype.value)
+    return _leaf_types(dtype.inner) if isinstance(dtype, pl.List | pl.Array) else [dtype]
+
+
+def _retyped(dtype: Any, leaves: Iterator[_Leaf], *, for_reading: bool) -> Any:
+    """`dtype` as its leaves need it. A scan takes no other zone, and a map's units only from a list type."""
+
+    def retyped(inner: Any) -> Any:
+        return _retyped(inner, leaves, for_reading=for_reading)
+
+    if isinstance(dtype, pl.Struct):
+        return pl.Struct({field.name: retyped(field.dtype) for field in dtype.fields})
+    if isinstance(dtype, pl.Map):
+        key, value = retyped(dtype.key), retyped(dtype.value)
+        return pl.List(pl.Struct({"key": key, "value": value})) if for_reading else pl.Map(key, value)
+    if isinstance(dtype, pl.List):
+        return pl.List(retyped(dtype.inner))
+    if isinstance(dtype, pl.Array):
+        return pl.Array(retyped(dtype.inner), dtype.size)
+    leaf = next(leaves)
+    if leaf.is_int96 and _is_nanoseconds(dtype) and (leaf.has_far_dates or not leaf.has_nanoseconds):
+        return pl.Datetime("us", dtype.time_zone)
+    if leaf.is_legacy_utc and not for_reading and isinstance(dtype, pl.Datetime):
+        return pl.Datetime(dtype.time_unit, dtype.time_zone or "UTC")
+    return dtype
