@@ -121,3 +121,13 @@ def test_export_keeps_the_encoding_and_names_the_flags_to_leave_out():
         "load mend.csv without --skip-footer"
     ]
     assert Path("mend.csv").read_text("cp1252") == "id,name\nx,Müller\n"
+
+
+@pytest.mark.parametrize("name", ["kept.csv.gz", "kept.json", "-"])
+def test_the_blocks_of_a_pipe_are_exported_as_they_were(name):
+    entry = {"version": 1, "source": "stdin", "line": 1, "field": None, "reason": "kept", "format": "bytes"}
+    write(
+        "r.jsonl", [json.dumps(entry | raw).encode() for raw in ({"raw": "a,b\n1"}, {"raw_base64": "/w=="})]
+    )
+    result = running.rowmill("rejects", "export", "r.jsonl", name)
+    assert (result.stdout if name == "-" else Path(name).read_bytes()) == b"a,b\n1\xff"

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from rowmill.core.errors import os_errors
 from rowmill.core.files import DirectFile, is_special, sync_folder
 from rowmill.core.location import readable
-from rowmill.core.reject import Reject
+from rowmill.core.reject import Reject, TypedRow
 from rowmill.engine.secrecy import Secrecy
 from rowmill.formats.compression import plain_name
 
@@ -46,7 +46,10 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
     truncated: bool = False
     raw: str | None = None
     raw_base64: str | None = None
+    arrow: str | None = None
+    """Of a Parquet row: its `TypedRow.arrow`, in base64."""
     raw_encrypted: str | None = None
+    arrow_encrypted: str | None = None
     header_encrypted: str | None = None
     detail_encrypted: str | None = None
     raw_left_out: bool = False
@@ -191,13 +194,18 @@ def _entry(reject: Reject, output: str | None) -> Entry:
         entry.raw = reject.raw.decode()
     except UnicodeDecodeError:
         entry.raw_base64 = b64encode(reject.raw).decode()
+    if isinstance(reject.raw, TypedRow):
+        entry.arrow = b64encode(reject.raw.arrow).decode()
     return entry
 
 
 def _add_encrypted(entry: Entry, reject: Reject, keys: "KeyRing | None") -> None:
     entry.version, entry.raw, entry.raw_left_out = VERSION, None, keys is None
+    entry.arrow = None
     if keys:
         header, detail = reject.layout.header, reject.fault.detail
         entry.raw_encrypted = keys.encrypt_bytes(bytes(reject.raw))
+        if isinstance(reject.raw, TypedRow):
+            entry.arrow_encrypted = keys.encrypt_bytes(reject.raw.arrow)
         entry.header_encrypted = header and keys.encrypt(header)
         entry.detail_encrypted = detail and keys.encrypt(detail)

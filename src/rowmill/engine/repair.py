@@ -2,11 +2,12 @@
 
 import codecs
 import os
+import zlib
 from base64 import b64decode
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -17,12 +18,14 @@ from rowmill.core.files import DirectFile, WholeFile
 from rowmill.core.keys import KeyFile, KeyRing, Undecryptable
 from rowmill.core.location import readable
 from rowmill.core.protocols import Context
-from rowmill.core.reject import Fault, Layout, Reject
+from rowmill.core.reject import Fault, Layout, Reject, TypedRow
 from rowmill.engine.reject_file import VERSION, Entry
 from rowmill.formats.base import format_of
 from rowmill.formats.compression import by_ending, plain_name
 
-# Parquet cannot be mended by hand, so its records are JSON Lines.
+if TYPE_CHECKING:
+    import polars as pl
+
 _WRITTEN_AS = {
     "csv": ("csv", "tsv"),
     "jsonl": ("jsonl", "json"),
@@ -31,7 +34,7 @@ _WRITTEN_AS = {
 }
 _WRITTEN_AS["text"] = ("txt",)
 _WRITTEN_AS["logs"] = ("log",)
-_WRITTEN_AS["parquet"] = _WRITTEN_AS["jsonl"]
+_WRITTEN_AS["parquet"] = ("jsonl", "json")
 
 
 class Exported(msgspec.Struct):
@@ -44,13 +47,15 @@ def read_rejects(path: str, key_file: KeyFile | None = None) -> Iterator[tuple[R
     """A reject has no text where its entry has `raw_left_out`, or still has `raw_encrypted`."""
     keys = None if key_file is None else KeyRing.read(key_file)
     decode = msgspec.json.Decoder(Entry).decode
-    with os_errors(f"read {readable(path)}"), open(path, "rb") as file:
-        for number, line in enumerate(file, 1):
-            if not (line := line.removeprefix(b"\xef\xbb\xbf").strip()):
+    with os_errors(f"read {readable(path)}"), open(path, encoding="latin-1") as file:
+        # Text mode takes LF, CRLF and CR alike, and Latin-1 gives each byte back as it was.
+        for number, text in enumerate(file, 1):
+            if not (line := text.encode("latin-1").removeprefix(codecs.BOM_UTF8).strip()):
                 continue
             try:
                 entry = decode(line)
                 raw = b64decode(entry.raw_base64 or "") if entry.raw is None else entry.raw.encode()
+                arrow = b64decode(entry.arrow or "")
             except ValueError as error:
                 raise RowmillError(
                     f"{readable(path)}, line {number:,}: not a line of a reject file ({error}). "
@@ -61,10 +66,12 @@ def read_rejects(path: str, key_file: KeyFile | None = None) -> Iterator[tuple[R
             if keys and entry.raw_encrypted is not None:
                 try:
                     raw, entry.raw_encrypted = keys.decrypt_bytes(entry.raw_encrypted), None
+                    arrow = keys.decrypt_bytes(entry.arrow_encrypted) if entry.arrow_encrypted else b""
                     entry.header = entry.header_encrypted and keys.decrypt(entry.header_encrypted)
                     entry.detail = entry.detail_encrypted and keys.decrypt(entry.detail_encrypted)
                 except Undecryptable as error:
                     raise RowmillError(f"{readable(path)}, line {number:,}: the record {error}") from None
+            raw = TypedRow.of(raw, arrow) if arrow else raw
             fault = Fault(entry.reason, entry.field, entry.detail, entry.code)
             layout = Layout(entry.format, entry.header, entry.separator, entry.encoding, entry.spent_flags)
             reject = Reject(entry.source, entry.line, fault, raw, layout, entry.table, entry.parts)
@@ -85,7 +92,8 @@ def export_rejects(
         raise UsageError(f"{readable(path)} cannot be its own export")
     if key_file is not None and os.path.realpath(key_file) == os.path.realpath(output):
         raise UsageError(f"{readable(output)} is the key file: give the export another name")
-    files: dict[Layout, _File] = {}
+    files: dict[tuple[Layout, str | None], _File | _ParquetFile] = {}
+    as_text: dict[str, None] = {}
     repeats: Counter[tuple[str, int, bytes]] = Counter()
     whole: dict[tuple[str, int, bytes], int] = {}
     truncated, tables = [], dict[str, None]()
@@ -104,17 +112,31 @@ def export_rejects(
             if reject.truncated:
                 truncated.append(f"line {reject.line:,} of {reject.source}")
                 continue
-            if reject.layout not in files:
-                files[reject.layout] = _File(
-                    _name(output, reject.layout, len(files)), reject.layout, overwrite
+            row = _typed_row(reject)
+            as_parquet = row is not None and format_of(output) == "parquet"
+            if row is not None and not as_parquet:
+                _refuse_bytes_as_text(row, reject)
+                as_text |= dict.fromkeys(
+                    name for name, dtype in row.schema.items() if not _is_json_type(dtype)
                 )
-                cleanup.callback(files[reject.layout].discard)
-            files[reject.layout].add(reject.raw)
+            kind = reject.layout, str(row.schema) if row is not None and as_parquet else None
+            if kind not in files:
+                name = _name(output, reject.layout, len(files), as_parquet=as_parquet)
+                files[kind] = (_ParquetFile if as_parquet else _File)(name, reject.layout, overwrite)
+                cleanup.callback(files[kind].discard)
+            files[kind].add(row if as_parquet else reject.raw)
         for file in files.values():
             file.commit()
     warnings = [
-        f"load {file.name} without {each.spent_flags}" for each, file in files.items() if each.spent_flags
+        f"load {file.name} without {each.spent_flags}"
+        for (each, _), file in files.items()
+        if each.spent_flags
     ]
+    if as_text:
+        warnings.append(
+            f"JSON does not have the types of {', '.join(list(as_text)[:10])}: "
+            "export to a file that ends in .parquet to keep them"
+        )
     if partly := [f"line {key[1]:,} of {key[0]}" for key, count in whole.items() if count != repeats[key]]:
         warnings.append(
             f"part of {len(partly):,} of these records was already delivered, "
@@ -143,8 +165,41 @@ def _require_text(entry: Entry, path: str) -> None:
         )
 
 
-def _name(output: str, layout: Layout, number: int) -> str:
-    allowed = _WRITTEN_AS.get(layout.format, (layout.format,))
+def _typed_row(reject: Reject) -> "pl.DataFrame | None":
+    if not isinstance(reject.raw, TypedRow):
+        return None
+    import polars as pl
+
+    from rowmill.core.frames import unpack_row
+
+    try:
+        return unpack_row(reject.raw.arrow)
+    except (zlib.error, OSError, pl.exceptions.PolarsError) as error:
+        raise RowmillError(f"the reject of line {reject.line:,} of {reject.source} is damaged") from error
+
+
+def _is_json_type(dtype: "pl.DataType") -> bool:
+    return dtype.to_python() in (str, int, float, bool, type(None))
+
+
+def _refuse_bytes_as_text(row: "pl.DataFrame", reject: Reject) -> None:
+    """Base64 looks like any other text, so a load would store it in place of the bytes."""
+    import polars as pl
+
+    from rowmill.core.frames import columns_of, leaf_values
+
+    for name, column in columns_of(row).items():
+        if any(leaf.dtype == pl.Binary and leaf.count() for leaf in leaf_values(column)):
+            raise UsageError(
+                f"{name} in line {reject.line:,} of {reject.source} holds bytes, which JSON would turn into "
+                "text: name a file that ends in .parquet"
+            )
+
+
+def _name(output: str, layout: Layout, number: int, *, as_parquet: bool) -> str:
+    if layout.format == "bytes" and number == 0:
+        return "/dev/stdout" if output == "-" else output
+    allowed = ("parquet",) if as_parquet else _WRITTEN_AS.get(layout.format, (layout.format,))
     if output == "-" and number == 0:
         return "/dev/stdout"
     fits = layout.format == "logs" or (
@@ -164,20 +219,23 @@ class _File:
         file: Any = self._whole.file if self._whole else DirectFile(name)
         if layout.encoding:
             file = codecs.EncodedFile(file, "utf-8", layout.encoding)
-        is_array = layout.format not in ("csv", "text", "logs") and format_of(name) == "json"
+        is_bytes = layout.format == "bytes"  # blocks of a pipe, which may be compressed already
+        is_array = layout.format not in ("csv", "text", "logs", "bytes") and format_of(name) == "json"
         writer = registry.find(
             "writer", "xlsx" if layout.format == "xlsx" else "json" if is_array else "jsonl"
         )()
-        self._output = FileOutput(file, writer, by_ending(name), Context(print, lambda *_: None))
+        self._output = FileOutput(
+            file, writer, None if is_bytes else by_ending(name), Context(print, lambda *_: None)
+        )
         self._write: Callable[[bytes], None]
         if layout.format == "xlsx":
             self._write = lambda raw: writer.write_row(values.decode(raw))
         else:
-            self._write = writer.write if is_array else lambda raw: writer.write(raw + b"\n")
+            self._write = writer.write if is_array or is_bytes else lambda raw: writer.write(raw + b"\n")
         if layout.header is not None:
             self._write(layout.header.encode())
 
-    def add(self, raw: bytes) -> None:
+    def add(self, raw: Any) -> None:
         self._write(raw)
         self.count += 1
 
@@ -190,3 +248,25 @@ class _File:
         self._output.abort()
         if self._whole:
             self._whole.discard()
+
+
+class _ParquetFile:
+    """Rows of one schema, each given as a frame."""
+
+    def __init__(self, name: str, _layout: Layout, overwrite: bool) -> None:
+        self.name, self.count = name, 0
+        self._whole = WholeFile(name, overwrite, private=True)
+        writer = registry.find("writer", "parquet")()
+        self._output = FileOutput(self._whole.file, writer, None, Context(print, lambda *_: None))
+
+    def add(self, row: Any) -> None:
+        self._output.write(row)
+        self.count += 1
+
+    def commit(self) -> None:
+        self._output.finish()
+        self._whole.commit()
+
+    def discard(self) -> None:
+        self._output.abort()
+        self._whole.discard()
