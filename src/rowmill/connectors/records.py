@@ -28,7 +28,8 @@ class RecordSource(Source):
         if library == "pandas":
             if not given.columns.is_unique:
                 raise RowmillError("the data frame has two columns of one name: rename one")
-            given = given.reset_index() if any(given.index.names) else given
+            has_row_numbers = not any(given.index.names) and given.index.inferred_type in ("integer", "empty")
+            given = given if has_row_numbers else given.reset_index()
             return self._from_dicts(_from_pandas(given), [str(name) for name in given.columns])
         if library == "polars" or hasattr(given, "__arrow_c_stream__"):
             import polars as pl
