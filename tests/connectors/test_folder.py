@@ -1,9 +1,12 @@
+import pickle
 from pathlib import Path
 
 import polars as pl
 import pytest
 
 import rowmill
+from rowmill.core.spool import Spool
+from rowmill.formats.jsonl import JsonLinesWriter
 from tests.support import running
 from tests.support.running import files, write
 
@@ -66,3 +69,20 @@ def test_a_part_that_fails_leaves_the_folder_only_if_it_was_there(was_there):
     with pytest.raises(rowmill.RowmillError, match="no record has a field"):
         rowmill.load([{"a": 1}], "out/", part="x", partition_by="b")
     assert list(Path().glob("out/**")) == [Path("out")] * was_there
+
+
+def test_too_many_partitions_are_refused_before_any_is_encoded(monkeypatch):
+    encoded = []
+    monkeypatch.setattr(JsonLinesWriter, "encoder", lambda _: encoded.append)
+    write("in.csv", "k\n" + "".join(f"{number}\n" for number in range(100_000)))
+    with pytest.raises(rowmill.RowmillError, match="more than 10,000 partitions"):
+        rowmill.load("in.csv", "out/", partition_by="k")
+    assert encoded == []
+
+
+def test_a_folders_records_wait_encrypted_in_a_run_that_has_secrets(monkeypatch):
+    waiting, put = [], Spool.put
+    monkeypatch.setattr(Spool, "put", lambda spool, value: put(spool, waiting.append(value) or value))
+    running.rowmill("shuttle", "keygen", "k.key")
+    rowmill.load([{"a": "canary", "b": "x"}], "out/", steps=[rowmill.encrypt(["b"], key_file="k.key")])
+    assert waiting and b"canary" not in pickle.dumps(waiting)

@@ -135,7 +135,9 @@ def test_a_commit_that_fails_part_way_puts_the_old_files_back(monkeypatch):
         commit(self)
 
     monkeypatch.setattr(WholeFile, "commit", failing)
-    assert "disk trouble" in fails(Declaring([table(name) for name in "abc"]), "out", overwrite=True)
+    assert "disk trouble" in fails(
+        Declaring([table(name) for name in "abc"]), "out", overwrite=True, allow_shrink=True
+    )
     assert {path.name: path.read_text() for path in Path("out").iterdir()} == {
         "a.jsonl": "old a",
         "c.jsonl": "old c",

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from rowmill.cli import flags
+from rowmill.connectors.sql.options import SqlOptions
 from rowmill.formats.base import ReadOptions
 
 
@@ -42,6 +43,7 @@ from rowmill.formats.base import ReadOptions
 )
 @click.option("--save-index", metavar="FILE", help="Prepare the reference once, and keep that in this file.")
 @flags.output_format
+@flags.of(SqlOptions, "allow_shrink")
 @flags.delivering
 @flags.cluster
 @flags.running

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from rowmill.cli import flags
+from rowmill.connectors.sql.options import SqlOptions
 from rowmill.descriptors.options import DescriptorOptions
 
 _FILE = click.argument("file", metavar="FILE.rd")
@@ -40,6 +41,7 @@ def rd() -> None:
     help="The format of a folder's files: jsonl, csv, parquet or votable. Default: jsonl.",
 )
 @_SITE
+@flags.of(SqlOptions, "allow_shrink")
 @flags.delivering
 @flags.running
 def import_(file: str, data: tuple[str, ...], to: str, quiet: bool, debug: bool, **settings: Any) -> int:

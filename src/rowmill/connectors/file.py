@@ -13,8 +13,11 @@ from typing import Annotated, Any, BinaryIO, Literal, cast
 
 from msgspec import Meta, structs
 
+from rowmill.connectors.earlier_output import EarlierFile
 from rowmill.connectors.file_output import FileOutput
+from rowmill.connectors.hive import Partition, partitions_of, with_partition
 from rowmill.connectors.stream import SharedFile, Stream
+from rowmill.connectors.unchanged import Unchanged
 from rowmill.core import registry
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, UsageError, os_errors
@@ -27,6 +30,10 @@ from rowmill.formats.compression import BY_NAME, GZIP, HEAD, Compression, by_end
 
 MANIFEST = "_manifest"
 """In a folder that a cluster wrote, the list of its parts."""
+SUCCESS = "_SUCCESS"
+"""As Hadoop has it: an empty file that is there only while its folder is whole."""
+_ATTEMPTS = "/_temporary/"
+"""Where Hadoop and Spark keep the output of tasks that have not been committed."""
 REJECT_FILE = re.compile(r".*\.rejects(\.\d+)?\.jsonl", re.DOTALL)
 
 
@@ -35,11 +42,13 @@ class FileSource(Source):
 
     Options = ReadOptions
 
-    def __init__(self, location: Location, *, gzip: bool | None = None, **options: Any) -> None:
-        """`gzip` overrules the name as to whether a file must be gzip."""
+    def __init__(
+        self, location: Location, *, gzip: bool | None = None, hive: bool = True, **options: Any
+    ) -> None:
+        """`gzip` overrules the name as to whether a file must be gzip. `hive` adds partition columns."""
         self.name = str(location)
         self._pattern = _path_of(location)
-        self._gzip = gzip
+        self._gzip, self._hive = gzip, hive
         self._options = parse_options(ReadOptions, options, self.name)
         self.place = None if is_special(self._pattern) else os.path.realpath(self._pattern)
 
@@ -49,6 +58,10 @@ class FileSource(Source):
     def open(self, context: Context) -> None:
         self.paths = self._expand(context)
         self._context = structs.replace(context, one_input=context.one_input and len(self.paths) == 1)
+        self._files = [Unchanged.since_now(readable(path), path) for path in self.paths]
+        self._partitions: list[Partition] = [{} for _ in self.paths]
+        if self._hive:
+            self._partitions = partitions_of(self._pattern, self.paths, context)
         self._streams = [self._stream(path) for path in self.paths]
         for path in self.paths:
             if not is_special(path):
@@ -58,19 +71,24 @@ class FileSource(Source):
 
     def chunks(self) -> Iterator[Chunk | None]:
         before = 0
-        for path, stream in zip(self.paths, self._streams, strict=True):
-            for chunk in stream.chunks(path, self._options, self._context):
+        for number, (path, stream) in enumerate(zip(self.paths, self._streams, strict=True)):
+            chunks = self._files[number].chunks(stream.chunks(path, self._options, self._context))
+            for chunk in with_partition(chunks, self._partitions[number]):
                 self.consumed = before + stream.consumed
                 yield chunk
             before += stream.consumed
 
     def shared_files(self) -> list[SharedFile]:
         files = []
-        for path, stream in zip(self.paths, self._streams, strict=True):
+        for path, stream, partition in zip(self.paths, self._streams, self._partitions, strict=True):
             if not (version := version_of(real := os.path.realpath(path))):
                 raise UsageError(f"workers cannot read {stream.name}, which is not a regular file")
             open_at = partial(_open_version, real, version)
-            files.append(SharedFile(stream.name, path, version[0], self._options, open_at, stream.plain_file))
+            files.append(
+                SharedFile(
+                    stream.name, path, version[0], self._options, open_at, stream.plain_file, partition
+                )
+            )
         return files
 
     def _expand(self, context: Context) -> list[str]:
@@ -80,7 +98,10 @@ class FileSource(Source):
         if os.path.exists(self._pattern) or glob.escape(self._pattern) == self._pattern:
             return [self._pattern]
         paths = sorted(path for path in glob.glob(self._pattern, recursive=True) if not os.path.isdir(path))
-        paths = [path for path in paths if os.path.basename(path) != MANIFEST]
+        paths = [path for path in paths if os.path.basename(path) not in (MANIFEST, SUCCESS)]
+        if attempts := {path for path in paths if _ATTEMPTS in path and _ATTEMPTS not in self._pattern}:
+            context.notify(f"passing over {len(attempts):,} files that a Spark job has left in _temporary")
+            paths = [path for path in paths if path not in attempts]
         if reject_files := set(filter(REJECT_FILE.fullmatch, paths)):
             context.notify(f"passing over rowmill's own {readable(', '.join(sorted(reject_files)))}")
         if not (paths := [path for path in paths if path not in reject_files]):
@@ -106,6 +127,7 @@ class FileSinkOptions(Options, frozen=True):
     compression: Annotated[
         Literal["gzip", "zstd", "none"] | None, Meta(description="Default: as the name ends, .gz or .zst.")
     ] = None
+    allow_shrink: Annotated[bool, Meta(description="Let an empty input replace an output's records.")] = False
 
     def compression_of(self, name: str = "") -> Compression | None:
         return BY_NAME.get(self.compression) if self.compression else by_ending(name)
@@ -121,7 +143,7 @@ class OneFileSink(Sink[Any]):
         self.name = name
         self._wanted = part is None
         chosen = parse_options(FileSinkOptions, options, name)
-        format = self.format = chosen.format or format_of(path) or (None if self.atomic else "jsonl")
+        format = chosen.format or format_of(path) or (None if self.atomic else "jsonl")
         if format is None and path.lower().endswith((".db", ".sqlite", ".sqlite3")):
             raise UsageError(f"a database needs a URL with its table: 'sqlite:///{name}?table=NAME'")
         if format is None:
@@ -129,7 +151,9 @@ class OneFileSink(Sink[Any]):
             raise UsageError(
                 f"the name {name} does not tell the output's format: end it in {known}, or in / for a folder"
             )
+        self.format = format
         self._compression = chosen.compression_of(path)
+        self._allows_shrink = chosen.allow_shrink
         self._form = [format, self._compression and self._compression.name]
         writer = self._writer = writer_for(format, self._compression)
         self.tabular, self.typed, self.refuses = writer.tabular, writer.typed, writer.refuses
@@ -146,6 +170,9 @@ class OneFileSink(Sink[Any]):
         self._output.write(parcel.payload)
         return Receipt.for_all(parcel)
 
+    def would_erase_records(self) -> bool:
+        return self._wanted and not self._allows_shrink and self._replaces_records()
+
     def checkpoint(self) -> Any:
         if not (self._output and self.atomic and self._writer.appends):
             return None
@@ -161,6 +188,10 @@ class OneFileSink(Sink[Any]):
         self._writer.carry_on()
         self._begun = True
         return True
+
+    @abstractmethod
+    def _replaces_records(self) -> bool:
+        """Whether the file that the commit would replace has any record."""
 
     @abstractmethod
     def _sync(self) -> list[Any]:
@@ -197,6 +228,10 @@ class FileSink(OneFileSink):
             out = file.file if isinstance(file, WholeFile) else cast(BinaryIO, file)
             self.temporary = file.temporary if isinstance(file, WholeFile) else None
             self._output = FileOutput(out, self._writer, self._compression, context)
+
+    def _replaces_records(self) -> bool:
+        exists = self.atomic and os.path.isfile(self._path)
+        return exists and EarlierFile.local(self._path, self.format).has_records()
 
     def _sync(self) -> list[Any]:
         assert isinstance(self._file, WholeFile)

@@ -4,15 +4,20 @@ import glob
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, BinaryIO
 
+import polars as pl
 from msgspec import Meta
 
+from rowmill.connectors.earlier_output import EarlierFile
 from rowmill.connectors.file import MANIFEST, FileSinkOptions, writer_for
 from rowmill.connectors.file_output import FileOutput
+from rowmill.connectors.folder_columns import FolderColumns, columns_of_parts
+from rowmill.connectors.hive import NULL_PARTITION
 from rowmill.core import columns, frames, values
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, os_errors, suggestion
@@ -22,9 +27,9 @@ from rowmill.core.location import Location
 from rowmill.core.names import match_names, safe_name
 from rowmill.core.options import parse_options
 from rowmill.core.protocols import Context, Parcel, Receipt, Sink
-from rowmill.core.spool import Spool
+from rowmill.core.spool import SealedSpool, Spool
+from rowmill.formats.base import format_of
 
-NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 OWN_FILE = re.compile(rf"part-[0-9]+(-[0-9a-f]+)*\.[a-z0-9.]+|{MANIFEST}")
 
 Payload = tuple[dict[str, Any], set[str]]
@@ -36,7 +41,7 @@ class FolderOptions(FileSinkOptions, frozen=True):
     max_partitions: Annotated[int, Meta(ge=1, description="More are refused. Default: 10,000.")] = 10_000
 
 
-class PartitionedSink(Sink[Payload]):
+class PartitionedSink(Sink[Any]):
     """Records wait in a temporary file until `seal`, so that only one output is open at a time."""
 
     Options = FolderOptions
@@ -59,28 +64,84 @@ class PartitionedSink(Sink[Payload]):
         self._ending = (
             f"{writer.ending or self.format}{self._compression.ending if self._compression else ''}"
         )
-        self._encoder = partial(_partition, self._fields, writer.encoder())
+        self._encoder = partial(_partition, self.name, self._fields, chosen.max_partitions, writer.encoder())
+        self._shares_columns = self.format == "parquet" or (self.format in ("csv", "tsv") and bool(part))
+        self.refuses |= self._shares_columns
+        self._folder_columns: FolderColumns | None = None
         self._places: dict[str, list[int]] = {}
         self._seen: set[str] = set()
         self._spool = Spool()
 
-    def encoder(self) -> Callable[[Batch], Payload]:
-        return self._encoder
+    def encoder(self) -> Callable[[Batch], Payload | Batch]:
+        """Where the folder's columns decide, which `open` may find anew for each part, `write` encodes."""
+        return Batch.part if self._shares_columns else self._encoder
 
-    def write(self, parcel: Parcel[Payload]) -> Receipt:
-        pieces, seen = parcel.payload
+    def write(self, parcel: Parcel[Payload | Batch]) -> Receipt:
+        if not isinstance(batch := parcel.payload, Batch):
+            self._hold(batch, has_records=bool(parcel.rows))
+            return Receipt.for_all(parcel)
+        assert self._folder_columns is not None
+        with interruptible():
+            self._folder_columns.fit(batch)
+            payload = self._encoder(batch)
+        self._hold(payload, has_records=bool(batch.rows))
+        return Receipt(Counter({parcel.origin.table: len(batch)}), batch.rejects)
+
+    def would_erase_records(self) -> bool:
+        if self._part is not None or self._options.allow_shrink:
+            return False
+        return any(file.has_records() for file in self._earlier_parts())
+
+    def _use(self, context: Context) -> None:
+        """For `open`. A pickled frame has the unused bytes of its buffers, which may be clear secrets."""
+        self._context = context
+        self._spool = SealedSpool() if context.conceals else Spool()
+
+    def _hold(self, payload: Payload, *, has_records: bool) -> None:
+        pieces, seen = payload
         self._seen |= seen
-        for folder, piece in pieces.items() if parcel.rows or self._keeps_empty else ():
+        for folder, piece in pieces.items() if has_records or self._keeps_empty else ():
             self._places.setdefault(folder, []).append(self._spool.put(piece))
         self._check_partitions()
-        return Receipt.for_all(parcel)
+
+    def _earlier_parts(self) -> Iterator[EarlierFile]:
+        """The part files that the folder has now."""
+        return iter(())
+
+    def _format_of_part(self, name: str) -> str | None:
+        """None if a file of this name is no part."""
+        if not name.startswith("part-"):
+            return None
+        # Logs end in .tsv too, and have no header.
+        return self.format if name.endswith(f".{self._ending}") else format_of(name) or self.format
+
+    def _find_columns(self) -> None:
+        """For `open`: a part that joins others takes their columns."""
+        if self._shares_columns:
+            earlier = {} if self._part is None else self._earlier_columns()
+            self._folder_columns = FolderColumns(earlier, self._context, typed=self.typed)
+            self.casts = self.typed and bool(earlier)
+
+    def _earlier_columns(self) -> dict[str, pl.DataType]:
+        own = re.compile(rf"/part-{re.escape(str(self._part))}-[0-9]+\.[^/]*$")
+        parts = self._earlier_parts()
+        return columns_of_parts(
+            each for each in parts if each.format == self.format and not own.search(each.name)
+        )
+
+    def _check_new_columns(self) -> None:
+        """For `seal`: a run that began at the same time may have given them other types."""
+        mine = self._folder_columns
+        if not (mine and self.typed and self._part and self._places and mine.types != mine.earlier):
+            return
+        for name, dtype in self._earlier_columns().items():
+            if mine.types.get(name, dtype) != dtype:
+                raise RowmillError(
+                    f"another run has just given {name} another type in {self.name}. Run again"
+                )
 
     def _check_partitions(self) -> None:
-        if len(self._places) > self._options.max_partitions:
-            raise RowmillError(
-                f"{self.name} would have more than {self._options.max_partitions:,} partitions: "
-                "choose a field with fewer values, or raise --max-partitions"
-            )
+        _check_partition_count(self.name, len(self._places), self._options.max_partitions)
 
     def _check_fields(self) -> None:
         if self._places and (unseen := [name for name in self._fields if name not in self._seen]):
@@ -96,7 +157,9 @@ class PartitionedSink(Sink[Payload]):
         )
         try:
             for place in places:
-                output.write(self._spool.get(place))
+                piece = self._spool.get(place)
+                shared = self._folder_columns if self.typed else None
+                output.write(shared.settled(piece) if shared else piece)
             output.finish()
         except BaseException:
             output.abort()
@@ -110,7 +173,9 @@ class FolderSink(PartitionedSink):
         self._made_folder = False
 
     def open(self, context: Context) -> None:
-        self._context, self._real = context, os.path.realpath(str(self.path))
+        self._use(context)
+        self._real = os.path.realpath(str(self.path))
+        self._find_columns()
         if self._part is not None:
             self._open_part()
             return
@@ -125,6 +190,7 @@ class FolderSink(PartitionedSink):
 
     def seal(self) -> None:
         self._check_fields()
+        self._check_new_columns()
         with os_errors(f"write {self.name}"), interruptible():
             for folder, places in self._places.items():
                 self._write_file(os.path.join(str(self.temporary), folder), places)
@@ -162,6 +228,13 @@ class FolderSink(PartitionedSink):
             with suppress(OSError):  # another run has added its part
                 os.rmdir(self._real)
         return Receipt()
+
+    def _earlier_parts(self) -> Iterator[EarlierFile]:
+        for folder, inner, names in os.walk(self._real):
+            inner[:] = [name for name in inner if not name.startswith(".")]
+            for name in names:
+                if format := self._format_of_part(name):
+                    yield EarlierFile.local(os.path.join(folder, name), format)
 
     def _open_part(self) -> None:
         """Query engines pass over a hidden folder. Its name is fixed, so a repeat clears what a kill left."""
@@ -216,7 +289,19 @@ class FolderSink(PartitionedSink):
             raise RowmillError(f"{self.name} already exists: pass --overwrite to replace it")
 
 
-def _partition(fields: list[str], encode: Callable[[Batch], Any], batch: Batch) -> Payload:
+def _check_partition_count(name: str, count: int, limit: int) -> None:
+    if count > limit:
+        raise RowmillError(
+            f"{name} would have more than {limit:,} partitions: "
+            "choose a field with fewer values, or raise --max-partitions"
+        )
+
+
+def _partition(
+    name: str, fields: list[str], limit: int, encode: Callable[[Batch], Any], batch: Batch
+) -> Payload:
+    if batch.frame is not None and not batch.frame.width:  # there is nothing to split it by
+        return {"": encode(batch)}, set()
     if batch.dialect and not fields:
         keys, found = batch.dialect.partitions(batch), set[str]()
     else:
@@ -226,6 +311,7 @@ def _partition(fields: list[str], encode: Callable[[Batch], Any], batch: Batch) 
         zip(*([value or None for value in each] for each in keys.values()), strict=True)
     ):
         groups.setdefault(key, []).append(index)
+    _check_partition_count(name, len(groups), limit)
     parts = {"/".join(map(_folder_name, keys, key)): batch.part(indexes) for key, indexes in groups.items()}
     pieces = {folder: encode(part) for folder, part in parts.items()}
     batch.take_account_of(parts.values())

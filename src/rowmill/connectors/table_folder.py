@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
+from rowmill.connectors.earlier_output import EarlierFile
 from rowmill.connectors.file import FileSinkOptions, writer_for
 from rowmill.connectors.file_output import FileOutput
 from rowmill.core import spelling, values
@@ -37,6 +38,7 @@ class TableFolderSink(Sink[Any]):
             raise UsageError(f"write sqlite:///{location} for a database, or {self.name} for a folder")
         chosen = parse_options(FileSinkOptions, options, self.name)
         self._format, self._compression = chosen.format or "jsonl", chosen.compression_of()
+        self._allows_shrink = chosen.allow_shrink
         self._ending = f".{'vot' if self._format == 'votable' else self._format}"
         self._ending += self._compression.ending if self._compression else ""
         writer = self._writer = writer_for(self._format, self._compression)
@@ -73,6 +75,10 @@ class TableFolderSink(Sink[Any]):
             output.write(parcel.payload)
             file.write_back()
         return Receipt.for_all(parcel)
+
+    def would_erase_records(self) -> bool:
+        earlier = (EarlierFile.local(path, self._format) for path in self._files if os.path.isfile(path))
+        return not self._allows_shrink and any(file.has_records() for file in earlier)
 
     def seal(self) -> None:
         with os_errors(f"write {self.name}"):

@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from rowmill.connectors.unchanged import Unchanged
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError
 from rowmill.core.reject import Fault, Layout
@@ -82,7 +83,10 @@ class Feeder:
         self._line = 0
         try:
             yield from self._run_scripts("newSource", token)
-            if (yield from self._read(reading)):
+            # A token is a path, or any other thing that the descriptor lists.
+            with Unchanged.since_now(name, str(token)).reading():
+                was_read = yield from self._read(reading)
+            if was_read:
                 yield from self._run_scripts("sourceDone", token, self)
         except SkipThis as skip:
             where = f"{name} from line {self._line:,}" if self._line else name

@@ -230,12 +230,12 @@ def test_a_folder_is_replaced_as_a_whole_unless_it_holds_the_objects_of_others(b
         rowmill.load(ROWS, bucket.url("d2/"), overwrite=True)
 
 
-def test_a_folder_that_is_half_replaced_has_no_marker(bucket, monkeypatch):
+def test_a_folder_that_is_half_replaced_is_marked_so(bucket, monkeypatch):
     rowmill.load(ROWS, bucket.url("d/"))
     intercept(monkeypatch, "complete_multipart_upload", refuse)
     with pytest.raises(rowmill.RowmillError, match="as scripted"):
         rowmill.load(ROWS, bucket.url("d/"), overwrite=True)
-    assert list(bucket.all()) == ["d/part-0.jsonl"]
+    assert list(bucket.all()) == ["d/_REPLACING", "d/part-0.jsonl"]
 
 
 def test_a_part_whose_name_is_taken_in_one_partition_adds_to_no_other(bucket):

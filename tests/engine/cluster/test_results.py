@@ -275,3 +275,26 @@ def test_s3_to_s3_replaces_an_earlier_output_only_when_told(dask, bucket):
     bucket.put("new.jsonl.gz", gzip.compress(b'{"kind": "a"}\n'))
     move("new.jsonl.gz", overwrite=True, partition_by="kind")
     assert records() == b'{"kind": "a"}\n' and len(stored()) == 3 and bucket.uploads() == []
+
+
+@pytest.mark.parametrize("ending", ["jsonl", "parquet"])
+def test_hive_partitions_are_columns_in_every_unit(both, ending):
+    frame = pl.DataFrame({"id": range(3000), "noise": [os.urandom(12).hex() for _ in range(3000)]})
+    for year in ("2025", "__HIVE_DEFAULT_PARTITION__"):
+        os.makedirs(f"lake/year={year}")
+        (frame.write_ndjson if ending == "jsonl" else frame.write_parquet)(f"lake/year={year}/a.{ending}")
+    both(lambda out, **how: rowmill.load(f"lake/*/*.{ending}", out, output_format=ending, **how))
+    rowmill.load("spread/part-*", "all.jsonl")
+    assert [record["year"] for record in read_jsonl("all.jsonl")] == [2025] * 3000 + [None] * 3000
+    assert len(parts()) > 2
+
+
+@pytest.mark.parametrize("on_s3", [False, True])
+def test_an_empty_input_does_not_replace_a_folder_that_has_records(dask, bucket, on_s3):
+    folder = bucket.url("out/") if on_s3 else "out/"
+    rowmill.load(write("in.jsonl", '{"a":1}'), folder, cluster=dask.url)
+    with pytest.raises(rowmill.RowmillError, match="--allow-shrink"):
+        rowmill.load(write("in.jsonl", ""), folder, cluster=dask.url, overwrite=True)
+    assert rowmill.check(f"{folder}*.jsonl").read == 1
+    rowmill.load("in.jsonl", folder, cluster=dask.url, overwrite=True, allow_shrink=True)
+    assert rowmill.check(f"{folder}*.jsonl").read == 0

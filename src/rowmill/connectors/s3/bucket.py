@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
+from urllib.parse import urlsplit
 
 from botocore.exceptions import ClientError
 from msgspec import Struct
 
 from rowmill.connectors.aws import make_client, sdk_errors
+from rowmill.connectors.earlier_output import EarlierFile
 from rowmill.core.errors import RowmillError
 from rowmill.core.location import Location
 from rowmill.core.protocols import Context
@@ -22,13 +24,15 @@ WRITER = "rowmill-writer"
 """Metadata by which a write whose answer was lost knows its own object."""
 
 _PIECE = 64 << 10  # a read that breaks loses what it had
-_PASSING = {"RequestTimeout", "BadDigest", "IncompleteBody", "ConditionalRequestConflict", "OperationAborted"}
+_CONFLICT = "ConditionalRequestConflict"
+_PASSING = {"RequestTimeout", "BadDigest", "IncompleteBody", _CONFLICT, "OperationAborted"}
 _LOGIN = "Check AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
 _REGION = "Set AWS_DEFAULT_REGION to the bucket's region"
 _ADVICE = dict.fromkeys(["403", "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken"], _LOGIN)
 _ADVICE |= dict.fromkeys(["301", "PermanentRedirect", "AuthorizationHeaderMalformed"], _REGION)
 _ADVICE |= {"IllegalLocationConstraintException": _REGION, "400": f"{_REGION}. {_LOGIN}"}
 _ADVICE |= {"NoSuchBucket": "Create the bucket, or check its name and AWS_ENDPOINT_URL"}
+_ADVICE |= {_CONFLICT: "Another program wrote or deleted the object during the upload. Run again"}
 
 
 class Stored(Struct, frozen=True):
@@ -72,24 +76,54 @@ class Bucket:
             return None
         return Stored(key, reply["ContentLength"], reply["ETag"])
 
+    @property
+    def is_directory(self) -> bool:
+        """Whether it is a directory bucket, as S3 Express has, which lacks some of the API."""
+        return self.name.endswith("--x-s3")
+
     def under(self, prefix: str, *, deep: bool = True) -> Iterator[Stored]:
         """The objects whose keys begin so, without the markers that stand for folders."""
-        request = {"Prefix": prefix} | ({} if deep else {"Delimiter": "/"})
+        return (stored for stored, _ in self.dated_under(prefix, deep=deep))
+
+    def dated_under(self, prefix: str, *, deep: bool = True) -> Iterator[tuple[Stored, float]]:
+        """Like `under`, with the time at which each was written."""
+        # A directory bucket takes only a prefix that ends in the delimiter.
+        asked = prefix[: prefix.rfind("/") + 1] if self.is_directory else prefix
+        request = {"Prefix": asked} | ({} if deep else {"Delimiter": "/"})
         while True:
             page = self.call("list_objects_v2", **request)
             for each in page.get("Contents", ()):
-                if each["Size"] or not each["Key"].endswith(("/", "_$folder$")):
-                    yield Stored(each["Key"], each["Size"], each["ETag"])
+                is_marker = not each["Size"] and each["Key"].endswith(("/", "_$folder$"))
+                if each["Key"].startswith(prefix) and not is_marker:
+                    yield Stored(each["Key"], each["Size"], each["ETag"]), each["LastModified"].timestamp()
             if not page.get("IsTruncated"):
                 return
             request["ContinuationToken"] = page["NextContinuationToken"]
+
+    def earlier_file(self, stored: Stored, format: str, modified: float = 0) -> EarlierFile:
+        return EarlierFile(self.url(stored.key), format, stored.size, partial(self.open, stored), modified)
+
+    def checksum(self, file: io.BufferedReader | io.BytesIO) -> dict[str, str]:
+        """The parameter by which the store checks a body. Every store checks MD5, but a directory bucket.
+
+        Without one, botocore signs the body's SHA-256, which is checked too.
+        """
+        if self.is_directory:
+            return {}
+        md5 = hashlib.file_digest(file, partial(hashlib.md5, usedforsecurity=False))
+        return {"ContentMD5": b64encode(md5.digest()).decode()}
+
+    def needs_equal_parts(self) -> bool:
+        """Cloudflare R2 completes an upload only if all its parts but the last have one size."""
+        host = urlsplit(self._client().meta.endpoint_url).hostname or ""
+        return host.endswith(".r2.cloudflarestorage.com")
 
     def open(self, stored: Stored, offset: int = 0) -> "ObjectReader":
         return ObjectReader(self, stored, offset)
 
     def put(self, key: str, data: bytes, *, only_if_absent: bool = False) -> None:
         writer = os.urandom(16).hex()
-        request = {"Body": data, "ContentMD5": content_md5(io.BytesIO(data)), "Metadata": {WRITER: writer}}
+        request = {"Body": data, "Metadata": {WRITER: writer}, **self.checksum(io.BytesIO(data))}
         self.publish("put_object", key, writer, only_if_absent, **request)
 
     def delete(self, keys: Iterable[str]) -> None:
@@ -103,7 +137,23 @@ class Bucket:
         except Refused as refusal:
             if refusal.status in (404, 412) and self.is_written_by(key, writer):
                 return
-            raise Exists.at(self.url(key)) if refusal.status == 412 else refusal from None
+            if refusal.status == 412:
+                raise Exists.at(self.url(key)) from None
+            if not (only_if_absent and refusal.status == 501):
+                raise
+            self._require_absent(key)  # the store has no conditional writes
+            self.publish(method, key, writer, False, **request)
+
+    def _require_absent(self, key: str) -> None:
+        try:
+            exists = self.head(key) is not None
+        except Refused as refusal:
+            raise RowmillError(
+                f"{self.url(key)}: this store has no conditional writes, and the account may not see whether "
+                "the object exists. Allow it to read, or pass --overwrite"
+            ) from refusal
+        if exists:
+            raise Exists.at(self.url(key))
 
     def is_written_by(self, key: str, writer: str) -> bool:
         with suppress(Refused):
@@ -119,20 +169,26 @@ class Bucket:
     def attempt(self, method: str, **request: Any) -> Any:
         """One try, which may raise `Transient`."""
         name = self.url(_key_in(request))
-        client = _client(self.timeout, tuple(item for item in os.environ.items() if item[0][:4] == "AWS_"))
+        client = self._client()
         try:
             with sdk_errors(name):
                 return getattr(client, method)(Bucket=self.name, **request)
         except ClientError as error:
             code, text = (error.response.get("Error", {}).get(each) or "" for each in ("Code", "Message"))
             status = error.response["ResponseMetadata"].get("HTTPStatusCode", 0)
-            if (status >= 500 and status != 501) or status in (408, 429) or code in _PASSING:
+            # After a conflict, S3 wants a new upload: asking it to complete this one again cannot succeed.
+            needs_new_upload = (method, code) == ("complete_multipart_upload", _CONFLICT)
+            may_pass = (status >= 500 and status != 501) or status in (408, 429) or code in _PASSING
+            if may_pass and not needs_new_upload:
                 asked = error.response["ResponseMetadata"].get("HTTPHeaders", {}).get("retry-after")
                 raise Transient(f"S3 answered {code or status}", retry_after(asked)) from error
             told = f"{name}: S3 answered {code} ({text.rstrip('.')})"
             refusal = Refused(f"{told}. {_ADVICE[code]}" if code in _ADVICE else told)
             refusal.status = status
             raise refusal from error
+
+    def _client(self) -> Any:
+        return _client(self.timeout, tuple(item for item in os.environ.items() if item[0][:4] == "AWS_"))
 
 
 class ObjectReader(io.RawIOBase):
@@ -203,11 +259,6 @@ class ObjectReader(io.RawIOBase):
 
 def bucket_and_key(location: Location) -> tuple[str, str]:
     return location.host, location.path[1:]
-
-
-def content_md5(file: io.BufferedReader | io.BytesIO) -> str:
-    """The one checksum that every store checks."""
-    return b64encode(hashlib.file_digest(file, partial(hashlib.md5, usedforsecurity=False)).digest()).decode()
 
 
 def _key_in(request: dict[str, Any]) -> str:

@@ -1,20 +1,21 @@
 """A prefix in S3 as a folder. All its objects are uploaded first, and then appear one by one."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any, BinaryIO, cast
 
+from rowmill.connectors.earlier_output import EarlierFile
+from rowmill.connectors.file import SUCCESS
 from rowmill.connectors.folder import OWN_FILE, PartitionedSink
 from rowmill.connectors.s3.bucket import Bucket, Exists, bucket_and_key
+from rowmill.connectors.s3.listing import REPLACING
 from rowmill.connectors.s3.staging import LAST_CALLS, Staging
 from rowmill.connectors.s3.upload import Upload
 from rowmill.core.errors import RowmillError
 from rowmill.core.interrupts import interruptible
 from rowmill.core.location import Location
 from rowmill.core.protocols import Context, Receipt
-
-SUCCESS = "_SUCCESS"
-"""As Hadoop has it: an empty object that is there only while the folder is whole."""
 
 
 class S3FolderSink(PartitionedSink):
@@ -28,10 +29,12 @@ class S3FolderSink(PartitionedSink):
         """The keys that a commit which fails can take back."""
 
     def open(self, context: Context) -> None:
-        self._context, self._bucket = context, Bucket(self._bucket_name, context.timeout, context.notify)
+        self._use(context)
+        self._bucket = Bucket(self._bucket_name, context.timeout, context.notify)
         with interruptible():
             self._staging = Staging.new(self._bucket, self._prefix)
             self._old_keys()
+            self._find_columns()
         # Nothing is written until the end, so this is how to learn now whether it may be.
         Upload.begin(self._staging, self._prefix + SUCCESS).cancel()
 
@@ -39,6 +42,7 @@ class S3FolderSink(PartitionedSink):
         assert self._staging is not None
         self._check_fields()
         with interruptible():
+            self._check_new_columns()
             for folder, places in self._places.items():
                 key = f"{self._prefix}{folder and folder + '/'}{self._file_name(0)}"
                 self._uploads.append(upload := Upload.begin(self._staging, key))
@@ -49,14 +53,15 @@ class S3FolderSink(PartitionedSink):
     def commit(self) -> None:
         assert self._staging is not None
         old, marker = self._old_keys(), self._prefix + SUCCESS
-        self._bucket.delete(old & {marker})
+        self._begin_replacing(old)
         all_new = not self._context.overwrite or (not old and self._part is None)
         for upload in self._uploads:
             self._staging.send(partial(self._complete, upload, can_undo=all_new))
         self._staging.wait()
-        for key in old - {marker, *(upload.key for upload in self._uploads)}:
+        for key in old - {marker, self._prefix + REPLACING, *(upload.key for upload in self._uploads)}:
             self._staging.send(partial(self._bucket.delete, [key]))
         self._staging.wait()
+        self._end_replacing(old)
         if self._part is None:
             self._bucket.put(marker, b"", only_if_absent=not self._context.overwrite)
         self._staging.remove()
@@ -72,6 +77,21 @@ class S3FolderSink(PartitionedSink):
             Bucket(self._bucket_name, LAST_CALLS).delete(self._placed)
         return Receipt()
 
+    def _begin_replacing(self, old: set[str]) -> None:
+        """Tells readers that the folder is no longer whole."""
+        if old:
+            self._bucket.put(self._prefix + REPLACING, b"")
+        self._bucket.delete(old & {self._prefix + SUCCESS})
+
+    def _end_replacing(self, old: set[str]) -> None:
+        if old:
+            self._bucket.delete([self._prefix + REPLACING])
+
+    def _earlier_parts(self) -> Iterator[EarlierFile]:
+        for stored, modified in self._bucket.dated_under(self._prefix):
+            if format := self._format_of_part(stored.key.rpartition("/")[2]):
+                yield self._bucket.earlier_file(stored, format, modified)
+
     def _complete(self, upload: Upload, *, can_undo: bool) -> None:
         upload.complete(only_if_absent=not self._context.overwrite)
         if can_undo:
@@ -82,7 +102,10 @@ class S3FolderSink(PartitionedSink):
         keys = set()
         for stored in self._bucket.under(self._prefix) if self._part is None else ():
             name = stored.key.rpartition("/")[2]
-            if not OWN_FILE.fullmatch(name) and stored.key != self._prefix + SUCCESS:
+            if not OWN_FILE.fullmatch(name) and stored.key.removeprefix(self._prefix) not in (
+                SUCCESS,
+                REPLACING,
+            ):
                 raise RowmillError(
                     f"{self.name} holds objects that rowmill did not make, such as {name}: name another"
                 )

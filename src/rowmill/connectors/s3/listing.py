@@ -12,6 +12,8 @@ _MAGIC = re.compile(r"[*?\[]")
 # As Hive and Spark have it: _SUCCESS and _temporary/ hold no records, but the partition _id=1/ does.
 _BOOKKEEPING = re.compile(r"\.|_[^=]*$")
 MOST_NAMED = 5
+REPLACING = "_REPLACING"
+"""An empty object that is in a folder while a commit replaces its parts, one by one."""
 
 
 def find(bucket: Bucket, pattern: str, notify: Callable[[str], None] = lambda _: None) -> list[Stored]:
@@ -31,12 +33,21 @@ def find(bucket: Bucket, pattern: str, notify: Callable[[str], None] = lambda _:
             )
         raise RowmillError(f"cannot read {name}: there is no such object")
     parts, found, passed = pattern.split("/"), [], []
+    unfinished: list[str] = []
     for stored in bucket.under(prefix, deep="/" in pattern[len(prefix) :] or parts[-1] == "**"):
         names = stored.key.split("/")
+        if names[-1] == REPLACING:
+            unfinished.append(stored.key.removesuffix(REPLACING))
         if _matches(parts, names, hidden=False) and not REJECT_FILE.fullmatch(stored.key):
             found.append(stored)
         elif stored.size and _matches(parts, names, hidden=True):
             passed.append(stored.key)
+    for folder in unfinished:
+        if any(stored.key.startswith(folder) for stored in found):
+            raise RowmillError(
+                f"{bucket.url(folder)} has old and new parts, as a run has not finished replacing it: "
+                "wait for that run, or run it again"
+            )
     if passed:
         more = f" and {len(passed) - MOST_NAMED:,} more" * (len(passed) > MOST_NAMED)
         notify(f"passing over hidden and reject files: {', '.join(passed[:MOST_NAMED])}{more}")

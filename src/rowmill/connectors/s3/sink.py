@@ -72,6 +72,16 @@ class S3Sink(OneFileSink):
             self._upload.close()
         return Receipt()
 
+    def _replaces_records(self) -> bool:
+        assert self._staging is not None
+        bucket = self._staging.bucket
+        try:
+            with interruptible():
+                stored = bucket.head(self._key) if self._overwrite else None
+                return stored is not None and bucket.earlier_file(stored, self.format).has_records()
+        except Refused:  # the account may not read, so there is no telling
+            return True
+
     def _sync(self) -> list[Any]:
         assert self._upload and self._staging
         with interruptible():

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import structs
 
 from rowmill.connectors.file import require_format
+from rowmill.connectors.hive import Partition, partitions_of, with_partition
 from rowmill.connectors.s3.bucket import Bucket, Stored, bucket_and_key
 from rowmill.connectors.s3.listing import find
 from rowmill.connectors.stream import SharedFile, Stream
@@ -21,7 +22,9 @@ from rowmill.formats.base import ReadOptions
 class S3Source(Source):
     Options = ReadOptions
 
-    def __init__(self, location: Location, **options: Any) -> None:
+    def __init__(self, location: Location, *, hive: bool = True, **options: Any) -> None:
+        """`hive` adds partition columns."""
+        self._hive = hive
         self.name = self.place = str(location)
         self._bucket_name, self._pattern = bucket_and_key(location)
         self._options = parse_options(ReadOptions, options, self.name)
@@ -34,6 +37,9 @@ class S3Source(Source):
         for stored in self.objects:
             require_format(self.bucket.url(stored.key), self._options, context)
         self._context = structs.replace(context, one_input=context.one_input and len(self.objects) == 1)
+        self._partitions: list[Partition] = [{} for _ in self.objects]
+        if self._hive:
+            self._partitions = partitions_of(self._pattern, [each.key for each in self.objects], context)
         self.size = sum(stored.size for stored in self.objects)
 
     def version(self) -> object:
@@ -46,16 +52,18 @@ class S3Source(Source):
     def shared_files(self) -> list[SharedFile]:
         url, open_at = self.bucket.url, self.bucket.open
         return [
-            SharedFile(url(each.key), each.key, each.size, self._options, partial(open_at, each))
-            for each in self.objects
+            SharedFile(
+                url(each.key), each.key, each.size, self._options, partial(open_at, each), None, partition
+            )
+            for each, partition in zip(self.objects, self._partitions, strict=True)
         ]
 
     def chunks(self) -> Iterator[Chunk | None]:
         before = 0
-        for stored in self.objects:
+        for stored, partition in zip(self.objects, self._partitions, strict=True):
             name, must_be = self.bucket.url(stored.key), compression.by_ending(stored.key)
             stream = Stream(name, partial(self.bucket.open, stored), waits=True, must_be=must_be)
-            for chunk in stream.chunks(stored.key, self._options, self._context):
+            for chunk in with_partition(stream.chunks(stored.key, self._options, self._context), partition):
                 self.consumed = before + stream.consumed
                 yield chunk
             before += stored.size

@@ -10,19 +10,23 @@ from typing import Any, BinaryIO, cast
 
 from msgspec import Struct, structs
 
-from rowmill.connectors.s3.bucket import WRITER, Bucket, Refused, content_md5
+from rowmill.connectors.s3.bucket import WRITER, Bucket, Refused
 from rowmill.connectors.s3.staging import Staging
 from rowmill.core.errors import RowmillError, os_errors
 from rowmill.core.files import sync_folder
 from rowmill.formats.base import MIB
 
 FIRST_PART = 8 * MIB
+EQUAL_PART = 64 * MIB
 MOST_PARTS = 10_000
 
 
-def part_size(number: int) -> int:
-    """It doubles every thousand parts: to 4 GiB, where S3 allows 5, and to 8.5 TB in all."""
-    return FIRST_PART << (number - 1) // 1000
+def part_size(number: int, *, equal: bool = False) -> int:
+    """A part's size doubles every thousand parts: to 4 GiB, where S3 allows 5, and to 8.5 TB in all.
+
+    For a store that needs `equal` parts, it is enough for 670 GB.
+    """
+    return EQUAL_PART if equal else FIRST_PART << (number - 1) // 1000
 
 
 class Mark(Struct, frozen=True):
@@ -47,6 +51,7 @@ class Upload(io.RawIOBase):
         self._kept = [mark.part] if mark.digest else []
         """The parts whose files the last two checkpoints need: the later may never have been saved."""
         self._written = 0
+        self._equal_parts = self._bucket.needs_equal_parts()
         self._file = self._open_part(mark.size)
 
     @classmethod
@@ -73,6 +78,10 @@ class Upload(io.RawIOBase):
                 after = page["NextPartNumberMarker"]
                 page = staging.bucket.call("list_parts", Key=key, UploadId=mark.id, PartNumberMarker=after)
                 parts: Any = page.get("Parts", ())
+                if staging.bucket.needs_equal_parts() and any(
+                    each["Size"] != EQUAL_PART for each in parts if each["PartNumber"] < mark.part
+                ):
+                    return None
                 etags |= {
                     each["PartNumber"]: each["ETag"] for each in parts if each["PartNumber"] < mark.part
                 }
@@ -91,7 +100,7 @@ class Upload(io.RawIOBase):
         rest = view = memoryview(data).cast("B")
         with _local_errors(self._staging):
             while rest and not self._staging.stopped:
-                if not (room := part_size(self._number) - self._file.tell()):
+                if not (room := part_size(self._number, equal=self._equal_parts) - self._file.tell()):
                     self._next_part()
                 self._file.write(rest[:room])
                 rest = rest[room:]
@@ -157,7 +166,7 @@ class Upload(io.RawIOBase):
         with _local_errors(self._staging):
             with open(self._path(number), "rb") as file:
                 request = {"Key": self.key, "UploadId": self._mark.id, "PartNumber": number}
-                request["ContentMD5"] = content_md5(file)
+                request |= self._bucket.checksum(file)
                 self._etags[number] = self._bucket.patience(self.key).call(attempt)["ETag"]
             if number not in self._kept:
                 os.unlink(self._path(number))

@@ -14,6 +14,7 @@ from rowmill.core.location import Location
 from rowmill.core.protocols import Context
 from rowmill.core.schema.casts import dtype_of
 from rowmill.core.schema.model import Schema
+from rowmill.formats.parquet_zones import Zones
 
 Columns = dict[str, str]
 """Each one's type, in order."""
@@ -54,9 +55,11 @@ class Target(Struct):
 
 class PartWriter(PartitionedSink):
     def __init__(self, target: Target, unit: int, context: Context) -> None:
-        super().__init__(Location("part"), f"{unit:07}{target.mark}", target.options)
-        self.name, self._store, self._context = target.name, target.store, context
+        super().__init__(Location(target.name), f"{unit:07}{target.mark}", target.options)
+        self._store = target.store
+        self._use(context)
         self._columns: Columns | None = None
+        self._zones = Zones()
         self._keeps_empty = not unit  # so that an output without records still has its columns
 
     def encode(self, batch: Batch) -> Payload:
@@ -67,6 +70,8 @@ class PartWriter(PartitionedSink):
                 if len(batch):
                     raise RowmillError(unknown_columns(self.name, f"{batch.origin.source} does not fix them"))
                 return {}, set()
+            if self.format == "parquet":
+                self._settle_zones(batch)
             if len(batch) or batch.fixed:
                 found = {name: str(dtype) for name, dtype in batch.frame.schema.items()}
                 self._columns = same_columns(self.name, self._columns, found, batch.origin.source)
@@ -87,6 +92,11 @@ class PartWriter(PartitionedSink):
 
     def close(self) -> None:
         self._spool.close()
+
+    def _settle_zones(self, batch: Batch) -> None:
+        """Before it is partitioned, so that every part has the types that the driver is told of."""
+        self._zones.reject_mixed(batch)
+        batch.replace(self._zones.stored_frame(frames.of_batch(batch)))
 
     def _make_frame(self, batch: Batch, schema: Schema) -> None:
         """Verified logs stay dicts, though their schema gives the columns and their types."""

@@ -12,9 +12,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rowmill.connectors.stream import SharedFile, SharedSource
+from rowmill.connectors.unchanged import Unchanged
 from rowmill.core.errors import RowmillError
 from rowmill.core.interrupts import interruptible
-from rowmill.core.location import Location
+from rowmill.core.location import Location, readable
 from rowmill.core.protocols import Context
 from rowmill.core.spool import SealedSpool, Spool
 from rowmill.engine.cluster import kit, units, worker
@@ -63,6 +64,10 @@ class SpreadRun(Run):
         files = [
             file for each in self._sources if isinstance(each, SharedSource) for file in each.shared_files()
         ]
+        # A worker knows a file only by its size and time, which a program that changes it can keep.
+        paths = [path for source in self._sources for path in source.paths]
+        paths += [path for step in self._steps for path in step.paths]
+        local_files = [Unchanged.since_now(readable(path), path) for path in paths]
         self._total = sum(file.size for file in files)
         targets = [sink.target if isinstance(sink, PartsSink) else None for sink in self._sinks]
         most = limit.amount if limit and not limit.percent else math.inf
@@ -82,6 +87,8 @@ class SpreadRun(Run):
                 self._collect(*in_flight.popleft())
         while in_flight:
             self._collect(*in_flight.popleft())
+        for local in local_files:
+            local.check()
         for step in (step for step in self._steps if not step.parallel):
             for batch in step.finish():
                 for topic, items in batch.notes.items():

@@ -14,9 +14,10 @@ from typing import BinaryIO
 
 from msgspec import Struct
 
-from rowmill.connectors.file import MANIFEST
-from rowmill.connectors.s3.bucket import WRITER, Bucket, Exists, Refused, content_md5
-from rowmill.connectors.s3.folder import SUCCESS, S3FolderSink
+from rowmill.connectors.file import MANIFEST, SUCCESS
+from rowmill.connectors.s3.bucket import WRITER, Bucket, Exists, Refused
+from rowmill.connectors.s3.folder import S3FolderSink
+from rowmill.connectors.s3.listing import REPLACING
 from rowmill.connectors.s3.staging import LAST_CALLS
 from rowmill.connectors.s3.upload import part_size, writing
 from rowmill.core.errors import RowmillError
@@ -57,10 +58,13 @@ class Uploads(Struct):
             try:
                 self.check()
                 for number in count(1):
-                    if not (data := file.read(part_size(number))) and etags:
+                    if (
+                        not (data := file.read(part_size(number, equal=self.bucket.needs_equal_parts())))
+                        and etags
+                    ):
                         break
-                    md5 = content_md5(io.BytesIO(data))
-                    etags.append(call("upload_part", PartNumber=number, Body=data, ContentMD5=md5)["ETag"])
+                    checksum = self.bucket.checksum(io.BytesIO(data))
+                    etags.append(call("upload_part", PartNumber=number, Body=data, **checksum)["ETag"])
             except RowmillError:
                 with suppress(RowmillError):
                     call("abort_multipart_upload")
@@ -70,7 +74,7 @@ class Uploads(Struct):
 
 class S3Parts(PartsSink, S3FolderSink):
     _beacon: str | None = None
-    _can_undo = _was_whole = False
+    _can_undo = _was_whole = _marks_replacing = False
 
     def open(self, context: Context) -> None:
         super().open(context)
@@ -87,8 +91,9 @@ class S3Parts(PartsSink, S3FolderSink):
         """An earlier output stays whole until every new part is there."""
         assert self._staging is not None
         old, marker, manifest = self._old_keys(), self._prefix + SUCCESS, self._prefix + MANIFEST
-        self._bucket.delete(old & {marker})
         self._can_undo, self._was_whole = True, marker in old
+        self._marks_replacing = bool(old) and self._prefix + REPLACING not in old
+        self._begin_replacing(old)
         for part in self._parts():
             self._staging.send(partial(self._publish, part))
         self._staging.wait()
@@ -99,9 +104,10 @@ class S3Parts(PartsSink, S3FolderSink):
         except (Refused, Exists):
             self._can_undo = True
             raise
-        for key in old - {marker, manifest}:
+        for key in old - {marker, manifest, self._prefix + REPLACING}:
             self._staging.send(partial(self._bucket.delete, [key]))
         self._staging.wait()
+        self._end_replacing(old)
         self._bucket.put(marker, b"")
         self._staging.remove()
         self._clear()
@@ -130,6 +136,8 @@ class S3Parts(PartsSink, S3FolderSink):
                 self._abort_uploads(hasty)
             if self._can_undo:
                 hasty.delete(each.key for each in hasty.under(self._prefix) if self._run in each.key)
+                if self._marks_replacing:
+                    hasty.delete([self._prefix + REPLACING])
                 if self._was_whole:
                     hasty.put(self._prefix + SUCCESS, b"")
 
@@ -144,4 +152,6 @@ class S3Parts(PartsSink, S3FolderSink):
                         bucket.call("abort_multipart_upload", Key=each["Key"], UploadId=each["UploadId"])
             if not page.get("IsTruncated"):
                 return
-            request |= {"KeyMarker": page["NextKeyMarker"], "UploadIdMarker": page["NextUploadIdMarker"]}
+            request["KeyMarker"] = page["NextKeyMarker"]
+            if not bucket.is_directory:
+                request["UploadIdMarker"] = page["NextUploadIdMarker"]

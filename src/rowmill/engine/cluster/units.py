@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
+from rowmill.connectors.hive import with_partition
 from rowmill.connectors.stream import SharedFile, Stream
 from rowmill.core.errors import os_errors
 from rowmill.core.protocols import Chunk, Context
@@ -29,6 +30,10 @@ class Unit(Struct, frozen=True):
         return self.file.name
 
     def chunks(self, context: Context) -> Iterator[Chunk | None]:
+        return with_partition(self.stored_chunks(context), self.file.partition)
+
+    def stored_chunks(self, context: Context) -> Iterator[Chunk | None]:
+        """As the reader gives them."""
         return self._stream().chunks(self.file.path, self.file.options, context)
 
     def _stream(self) -> Stream:
@@ -52,7 +57,7 @@ class LinesBetween(Unit, frozen=True):
     def __str__(self) -> str:
         return f"bytes {self.start:,} to {self.end:,} of {self.file.name}"
 
-    def chunks(self, context: Context) -> Iterator[Chunk | None]:
+    def stored_chunks(self, context: Context) -> Iterator[Chunk | None]:
         position = max(self.start - 1, 0)
         with os_errors(f"read {self.file.name}"), io.BufferedReader(self.file.open_at(position)) as file:
             while self.start and position < self.end and (passed := file.readline(BLOCK)):
@@ -72,7 +77,7 @@ class RowsBetween(Unit, frozen=True):
     def __str__(self) -> str:
         return f"rows {self.start + 1:,} to {self.end:,} of {self.file.name}"
 
-    def chunks(self, context: Context) -> Iterator[Chunk | None]:
+    def stored_chunks(self, context: Context) -> Iterator[Chunk | None]:
         from rowmill.formats.parquet import ParquetReader
 
         return ParquetReader(self.file.options, context).chunks(self._stream(), slice(self.start, self.end))
@@ -91,7 +96,7 @@ def survey(file: SharedFile, context: Context) -> Decode | int | None:
         return rows_in(file.plain_file)
     if format in ("parquet", "csv", "xlsx", "xls", "ods") or file.options.encoding:
         return None
-    chunks: Any = Unit(file).chunks(structs.replace(context, notify=lambda _: None))
+    chunks: Any = Unit(file).stored_chunks(structs.replace(context, notify=lambda _: None))
     with closing(chunks):
         first = next(filter(None, chunks), None)
     if isinstance(first, Lines):
