@@ -39,8 +39,9 @@ def test_every_type_has_an_exact_text():
         '{"big":9223372036854775809,"single":0.1,"money":12345678901234567.80,"nanos":"1970-01-01T00:00:00.000000001",'
         '"zoned":"2026-01-01T01:00:00+01:00","list":[1,2],"struct":{"d":"2026-01-01"},"bytes":"/w==","kind":"a","span":"PT5S"}'
     )
+    FRAME.with_row_index().write_parquet("numbered.parquet")  # so that the row of nulls is not a blank row
     for output in ("out.csv", "out.xlsx"):
-        assert rowmill.load("in.parquet", output).delivered == 2
+        assert rowmill.load("numbered.parquet", output).delivered == 2
 
 
 def test_a_rejects_line_is_its_rows_number():
