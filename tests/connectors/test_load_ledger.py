@@ -97,6 +97,15 @@ def test_a_pipeline_file_takes_skip_loaded_and_is_known_wherever_its_steps_stand
     assert running.rowmill("run", "three.yaml", "--skip-loaded").returncode == 0 and ids(db) == [1, 2]
 
 
+def test_equal_files_in_two_partitions_are_different_records(db):
+    for number in "12":
+        os.makedirs(f"lake/id={number}")
+        write(f"lake/id={number}/part-0.csv", "name,size\na,5\n")
+    for _ in range(2):
+        rowmill.load("lake/*/*.csv", db.url, skip_loaded=True)
+    assert ids(db) == [1, 2]
+
+
 def test_files_that_have_only_a_header_raise_no_question(db):
     rowmill.load(write("a.csv", REGIONS), db.url)
     for day in "123":

@@ -221,3 +221,13 @@ def test_a_bug_in_a_part_still_gives_a_report_and_no_output():
         rowmill.load(write("in.jsonl", records(1)), "out.jsonl", steps=[Buggy()], report="r.json")
     assert isinstance(failure.value.__cause__, KeyError)
     assert "secret" not in read_json("r.json")["error"] and files() == ["in.jsonl", "r.json"]
+
+
+def test_a_change_to_a_file_that_a_step_reads_fails_the_run():
+    write("sites.csv", "id,site\n1,a\n")
+    steps = [
+        rowmill.enrich(Path("sites.csv"), on="id"),
+        rowmill.apply(lambda row: row | {"file": write("sites.csv", "id\n")}),
+    ]
+    with pytest.raises(rowmill.RowmillError, match=r"sites\.csv was changed"):
+        rowmill.load([{"id": "1"}], "out.jsonl", steps=steps)

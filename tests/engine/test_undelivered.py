@@ -75,6 +75,8 @@ def test_an_encrypting_run_keeps_it_encrypted():
     flags = ["--encrypt", "RECORD_ID", "--key-file", "shop.key", "--max-rejects", 0]
     result = rowmill("load", "-", "out.jsonl", *flags, input=GOOD + b"bad")
     assert b"DATA_SOURCE" not in kept(result.stderr).read_bytes()
+    export = rowmill("rejects", "export", kept(result.stderr), "again.jsonl", "--key-file", "shop.key")
+    assert export.returncode == 0 and Path("again.jsonl").read_bytes() == GOOD + b"bad"
 
 
 def test_nothing_is_kept_where_nothing_is_lost():

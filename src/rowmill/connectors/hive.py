@@ -65,6 +65,11 @@ def with_partition(chunks: Iterator[Chunk | None], partition: Partition) -> Iter
             yield _PartitionChunk(chunk, partition)
 
 
+def own_folders(path: str) -> dict[str, str | None]:
+    """The partition folders that lead straight to a file, which count however the file is named."""
+    return _texts_in(path, path)
+
+
 def _texts_in(pattern: str, path: str) -> dict[str, str | None]:
     """From the folders that wildcards matched, and the partition folders that lead straight to those."""
     folders = path.split("/")[:-1]

@@ -9,6 +9,7 @@ from typing import Any
 
 from rowmill.connectors.file import FileSink
 from rowmill.connectors.stream import Stream
+from rowmill.connectors.unchanged import Unchanged
 from rowmill.core import values
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, os_errors
@@ -31,6 +32,7 @@ class StdinSource(Source):
         self._context = context
         with os_errors("read stdin"):
             status = os.fstat(0)
+        self._file = Unchanged.since_now(self.name, "/dev/stdin")
         is_file = stat.S_ISREG(status.st_mode)
         self._stream = Stream(self.name, lambda: io.FileIO(0, closefd=False), waits=True, is_pipe=not is_file)
         if is_file:
@@ -39,7 +41,7 @@ class StdinSource(Source):
             context.notify("reading records from the terminal; end with Ctrl-D")
 
     def chunks(self) -> Iterator[Chunk | None]:
-        for chunk in self._stream.chunks("", self._options, self._context):
+        for chunk in self._file.chunks(self._stream.chunks("", self._options, self._context)):
             self.consumed = self._stream.consumed
             yield chunk
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
+from rowmill.connectors.unchanged import Unchanged
 from rowmill.core import leftovers
 from rowmill.core.batch import Batch, Origin
 from rowmill.core.errors import RowmillError, StdoutClosed, UsageError
@@ -29,6 +30,7 @@ from rowmill.engine.rounds import Rounds, new_label, renewed
 from rowmill.engine.sampling import Sampler
 from rowmill.engine.undelivered import PipeKeeper
 from rowmill.engine.watcher import Watcher
+from rowmill.engine.wide_schemas import cut_by_cells
 
 if TYPE_CHECKING:
     from rowmill.engine.pipeline import Pipeline
@@ -181,6 +183,9 @@ class Run:
 
     def _move_records(self) -> None:
         steps = self._steps
+        # Each worker reads a step's file for itself, so a change would mix two versions.
+        step_paths = [] if self._follows else [path for step in steps for path in step.paths]
+        step_files = [Unchanged.since_now(readable(path), path) for path in step_paths]
         early = list(takewhile(lambda step: step.parallel, steps))
         late = steps[len(early) :]
         encoders = None if late or self._delivery.needs_batches else self._delivery.encoders
@@ -212,12 +217,14 @@ class Run:
             self._deliver(self._sampler.release(late[number:]))
             self._finish_all(step.finish(), late[number + 1 :])
             step.account(self._report)
+        for file in step_files:
+            file.check()
         self._delivery.finish()
 
     def _wanted(self, chunks: Iterator[Chunk | None]) -> Iterator[Chunk | None]:
         """A source's chunks, without what earlier runs have delivered."""
         loaded = self._delivery.loaded
-        return self._cut(loaded.cut(chunks) if loaded else chunks)
+        return cut_by_cells(self._cut(loaded.cut(chunks) if loaded else chunks), self._steps)
 
     def _take(self, done: Done, late: Sequence[Step]) -> None:
         origin, keeper = done.result.origin, None if done.result.origin.replayed else self._keeper

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from msgspec import Struct, structs
 
+from rowmill.connectors import hive
 from rowmill.connectors.sql.database import Database, Forbidden
 from rowmill.connectors.sql.options import SqlOptions
 from rowmill.core.errors import RowmillError
@@ -142,7 +143,7 @@ class LoadLedger:
             raise RowmillError(f"{self._database.name}: {TABLE} was written by a newer rowmill: upgrade")
         others = []
         for entry in entries:
-            if _is_other_part(entry.part, content.part):
+            if _is_other_part(entry.part, content.part) or _is_other_partition(entry, new):
                 continue
             if entry.sha256 == (whole_digest if entry.version == 1 else content.sha256):
                 yield structs.replace(entry, bytes=content.size)
@@ -205,6 +206,12 @@ def _is_same_path(earlier: Entry, new: Entry) -> bool:
 def _is_other_part(one: str | None, other: str | None) -> bool:
     """Whether two parts surely differ. A sheet's name, its number and no sheet at all may mean the same."""
     return bool(one and other and one.isdecimal() == other.isdecimal() and folded(one) != folded(other))
+
+
+def _is_other_partition(one: Entry, other: Entry) -> bool:
+    """Whether partition folders give two files' records other values, even if their bytes are equal."""
+    first, second = (hive.own_folders(entry.source) for entry in (one, other))
+    return any(first[name] != second[name] for name in first.keys() & second.keys())
 
 
 def _has_records(content: Content, size: int) -> Iterator[bool]:
