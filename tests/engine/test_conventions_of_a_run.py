@@ -6,6 +6,9 @@ from contextlib import closing
 import pytest
 
 import rowmill
+from rowmill.core.batch import Batch, Origin
+from rowmill.core.reject import Layout
+from rowmill.core.table_frames import fitted
 from tests.engine.test_resume import MIDWAY, crash
 from tests.support import running
 from tests.support.running import files, read_jsonl, write
@@ -72,3 +75,9 @@ def test_a_converted_field_has_one_decimal_mark():
     steps = [rowmill.convert("a", unit="km", to="m")]
     assert rowmill.load([{"a": "2.500"}, {"a": "12,5"}], "out.jsonl", steps=steps).rejected == 1
     assert read_jsonl("out.jsonl") == [{"a": 12500}]
+
+
+def test_text_that_a_step_puts_in_a_declared_column_has_one_decimal_mark():
+    origin = Origin("in", Layout("jsonl"), [b"", b""], 2)
+    batch = Batch(origin, range(2), dicts=[{"a": "2.500"}, {"a": "12,5"}])
+    assert fitted(batch, {"a": "real"})["a"].to_list() == [12.5] and len(batch.rejects) == 1

@@ -56,7 +56,7 @@ def fitted(batch: Batch, sql_types: dict[str, str]) -> pl.DataFrame:
         present = frames.columns_of(batch.frame)
     typed, faults = {}, dict[int, Fault]()
     for name, dtype in dtypes.items():
-        typed[name], found = _fitted_column(name, present[name], dtype)
+        typed[name], found = _fitted_column(name, present[name], dtype, batch)
         faults = found | faults
     batch.replace(frames.frame_of(typed))
     batch.reject(faults)
@@ -79,7 +79,7 @@ def _is_scalar(dtype: pl.DataType) -> bool:
 
 
 def _fitted_column(
-    name: str, column: pl.Series | list[Any], dtype: pl.DataType
+    name: str, column: pl.Series | list[Any], dtype: pl.DataType, batch: Batch
 ) -> tuple[pl.Series, dict[int, Fault]]:
     if isinstance(column, pl.Series) and column.dtype in (dtype, pl.List if dtype == pl.List else dtype):
         return column, {}
@@ -92,12 +92,13 @@ def _fitted_column(
         return pl.Series(given, dtype=dtype, strict=False), dict.fromkeys(unfit, fault)
     if dtype == pl.Float64 and set(map(type, given)) <= {float, type(None)}:
         return pl.Series(given, dtype=dtype), {}
-    from rowmill.core.schema.casts import Cells, cast
+    from rowmill.core.schema.caster import Caster
+    from rowmill.core.schema.casts import Cells
 
     cells = Cells.of_values(given) if isinstance(column, list) else Cells.of_column(column)
     if dtype == pl.String:  # a cast would take empty text for a null
         return cells.texts, {}
-    typed, faults = cast(Field(name, _TYPES.get(dtype.base_type(), "integer")), cells)
+    typed, faults = Caster().cast(Field(name, _TYPES.get(dtype.base_type(), "integer")), cells, batch.note)
     return frames.comparable(typed), faults
 
 
