@@ -379,3 +379,15 @@ def test_a_pipeline_file_writes_the_same_tsv_as_convert(sink):
 def test_an_upload_that_repeats_its_data_key_loses_no_log():
     upload = b'{"data":[%b],"data":[%b]}' % (client({"word": "data"}), client({"word": "b"}))
     assert converted([upload])[:2] == ([server({"word": "data"}), server({"word": "b"})], [])
+
+
+def test_convert_takes_the_flags_that_its_sinks_ask_for():
+    def convert(name, *flags):
+        given = write(name, [client()])
+        return rowmill(
+            "shuttle", "convert", saved(schema()), given, "sqlite:///logs.db?table=t&mode=append", *flags
+        )
+
+    assert convert("a.log").returncode == 0
+    assert "--reload" in convert("b.log").stderr
+    assert convert("b.log", "--reload").returncode == 0

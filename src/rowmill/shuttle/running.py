@@ -18,6 +18,8 @@ from rowmill.shuttle.loading import load_log_schema
 from rowmill.shuttle.logs.step import Logs
 from rowmill.steps.encryption import Encrypt
 
+_FOR_SINKS = ("output_format", "max_partitions", "reload", "skip_loaded", "allow_shrink")
+
 
 def logs_pipeline(
     work: Literal["verify", "convert", "decrypt"],
@@ -38,7 +40,7 @@ def logs_pipeline(
             f"the schema marks {', '.join(loaded.encrypted)} for encryption: pass --key-file. "
             "rowmill shuttle keygen makes one"
         )
-    writing = {name: settings.pop(name) for name in ("output_format", "max_partitions") if name in settings}
+    writing = {name: settings.pop(name) for name in _FOR_SINKS if name in settings}
     outputs = output if isinstance(output, list | tuple) else [output]
     sinks = [DiscardSink()] if work == "verify" else [log_sink(each, **writing) for each in outputs]
     needs_records = steps or encrypts or str(settings.get("report")).lower().endswith(".html")

@@ -5,6 +5,7 @@ from typing import Any, Literal
 import click
 
 from rowmill.cli import flags
+from rowmill.connectors.sql.options import SqlOptions
 from rowmill.engine.follow_options import FollowOptions
 from rowmill.formats.base import ReadOptions
 
@@ -18,6 +19,7 @@ _WRITING = flags.all_of(
         ),
         flags.max_partitions,
         flags.part,
+        flags.of(SqlOptions, "reload", "skip_loaded", "allow_shrink"),
         flags.delivering,
         flags.of(FollowOptions),
     ]
