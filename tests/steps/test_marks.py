@@ -234,6 +234,7 @@ COPIES = {
     "lower": lambda row: row | {"a": row["email"].lower()},
     "in a sentence": lambda row: row | {"a": f"write to {row['email']}."},
     "nested": lambda row: row | {"a": {"to": [row["email"]]}},
+    "in place": lambda row: row.setdefault("a", []).append(row["email"]) or row,
     "moved": lambda row: row | {"a": row["email"], "email": None},
 }
 
@@ -242,7 +243,7 @@ COPIES = {
 @pytest.mark.parametrize("step", [rowmill.apply, lambda copy: rowmill.rowfilter(lambda row: [copy(row)])])
 def test_a_copy_that_python_makes_is_a_reject_until_the_pipeline_names_it(step, copy):
     def run(*later):
-        return through([{"email": EMAIL}], step(copy), *later)
+        return through([{"email": EMAIL, "a": []}], step(copy), *later)
 
     assert run(rowmill.rename({"a": "b"}), encrypt()) == [] and rejected() == [(1, "b")]
     assert "rm1." in json.dumps(run(encrypt(["email", "a"]))[0]["a"])

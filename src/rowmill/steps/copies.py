@@ -10,6 +10,7 @@ from rowmill.core import values
 from rowmill.core.batch import Batch
 from rowmill.core.lineage import Copy, Lineage
 from rowmill.core.protocols import FieldPath, Step
+from rowmill.core.values import Record
 from rowmill.steps.paths import LISTS
 
 MIN_TEXT_LENGTH = 4
@@ -22,6 +23,7 @@ Leaves = set[tuple[FieldPath, str]]
 """A record's single values, each as lower-case text with the keys that lead to it."""
 AnyStep = TypeVar("AnyStep", bound=Step)
 
+_MUTABLE = frozenset({dict, list, set})
 _NUMBER = re.compile(r"[-+\d.]+")
 
 
@@ -32,16 +34,57 @@ def noticing_copies(process: Callable[[AnyStep, Batch], Batch]) -> Callable[[Any
     def noticing(step: AnyStep, batch: Batch) -> Batch:
         if not step.among_secrets:
             return process(step, batch)
-        before: dict[int, Leaves] = {}
+        before: dict[int, list[Record]] = {}
         records = batch.dicts()
         for row, record in zip(batch.rows, records, strict=True):
-            before.setdefault(row, set()).update(leaves(record))
+            before.setdefault(row, []).append(_snapshot(record))
         batch = process(step, batch)
-        after = zip(batch.rows, batch.dicts(), strict=True)
-        batch.lineage += copies_in((row, before[row], leaves(record)) for row, record in after)
+        records = batch.dicts()
+        after = zip(batch.rows, records, strict=True)
+        batch.lineage += copies_in((row, *_leaves_that_matter(before[row], record)) for row, record in after)
         return batch
 
     return noticing
+
+
+def _snapshot(record: Record) -> Record:
+    """A copy that the step cannot change in place."""
+    if _MUTABLE.isdisjoint(map(type, record.values())):
+        return record.copy()
+    try:
+        return _deep_copy(record)  # type: ignore[no-any-return]
+    except RecursionError:  # such a record cannot be encrypted either
+        return record.copy()
+
+
+def _deep_copy(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _deep_copy(item) for key, item in value.items()}
+    return list(map(_deep_copy, value)) if type(value) in _MUTABLE else value
+
+
+def _leaves_that_matter(earlier: list[Record], new: Record) -> tuple[Leaves, Leaves]:
+    """The leaves before and after, without those of untouched text that no changed field can contain.
+
+    `earlier` has several records if a step before this one had made several of the row.
+    """
+    if len(earlier) > 1:
+        return set().union(*map(leaves, earlier)), leaves(new)
+    (old,) = earlier
+    changed = leaves({name: value for name, value in new.items() if value is not old.get(name)})
+    if not changed:
+        return changed, changed
+    texts = "\n".join([text for _, text in changed])
+    sources = {
+        name: value
+        for name, value in old.items()
+        if type(value) is not str
+        or value.strip().casefold() in texts
+        or "{" in value
+        or value is not new.get(name)
+    }
+    untouched = {name: value for name, value in sources.items() if value is new.get(name)}
+    return leaves(sources), changed | leaves(untouched)
 
 
 def copies_in(changes: Iterable[tuple[int, Leaves, Leaves]]) -> Lineage:
@@ -55,8 +98,11 @@ def copies_in(changes: Iterable[tuple[int, Leaves, Leaves]]) -> Lineage:
 
 def leaves(record: Mapping[str, Any]) -> Leaves:
     found: Leaves = set()
-    with suppress(RecursionError):  # such a record cannot be encrypted either
-        _collect(record, (), found)
+    try:
+        for name, value in record.items():
+            _collect(value, (str(name),), found)
+    except RecursionError:  # such a record cannot be encrypted either
+        return set()
     return found
 
 
