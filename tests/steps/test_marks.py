@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -35,6 +36,47 @@ def decrypt(fields=None):
 
 def rejected():
     return [(each["line"], each["field"]) for each in read_jsonl("out.rejects.jsonl")]
+
+
+def table(name, rows):
+    if name.endswith(".csv"):
+        return write(name, "".join(",".join(row) + "\n" for row in rows))
+    with xlsxwriter.Workbook(name) as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate(rows):
+            sheet.write_row(number, 0, row)
+    return name
+
+
+@pytest.mark.parametrize("name", ["in.csv", "in.xlsx"])
+def test_every_column_with_a_marked_header_is_encrypted_and_no_other(name, monkeypatch):
+    monkeypatch.setattr("rowmill.formats.workbook.ROWS_A_BATCH", 1)
+    header = ["email", "email_2", "email", "E-Mail", " email", "E-Mail"]
+    records = through(table(name, [header, list("abcdef"), list("abcdef")]), encrypt())
+    assert [list(each.values()) for each in records] == [[token("a"), "b", *map(token, "cdef")]] * 2
+
+
+def test_each_file_s_own_header_says_which_columns_are_marked():
+    first, second = write("a.csv", "email,email\na,b\n"), write("b.csv", "email,email_2\nc,d\n")
+    assert [each["email_2"] for each in through([first, second], encrypt())] == [token("b"), "d"]
+
+
+def test_a_repeated_header_stays_marked_through_other_steps():
+    steps = rowmill.rename({"email_2": "spare"}), rowmill.derive(loud="upper(spare)"), encrypt()
+    assert through(write("in.csv", "email,email\na,b\n"), *steps) == [
+        {"email": token("a"), "spare": token("b"), "loud": token("B")}
+    ]
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+def test_exported_rejects_keep_a_repeated_header_so_that_it_is_encrypted_when_they_are_loaded(ending):
+    ring = generate_key("k")
+    source = table(f"in.{ending}", [["id", "email", "email"], ["x", "a", "b"]])
+    through(source, rowmill.derive(n="CAST(id AS INT)"), rowmill.encrypt("email", key_file="k"))
+    result = running.rowmill("rejects", "export", "out.rejects.jsonl", f"fixed.{ending}", "--key-file", "k")
+    assert result.returncode == 0
+    (record,) = through(f"fixed.{ending}", rowmill.encrypt("email", key_file="k"))
+    assert record["email_2"] == ring.encrypt("b")
 
 
 SHAPES = {
