@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import pickle
 import sqlite3
 import tempfile
 import traceback
@@ -17,6 +18,7 @@ import rowmill
 from rowmill.core.keys import generate_key
 from rowmill.core.protocols import Step
 from rowmill.core.reject import Fault, Layout, Reject
+from rowmill.core.spool import Spool
 from rowmill.engine.reject_file import RejectFile
 from rowmill.engine.secrecy import Secrecy
 from tests.descriptors.support import lay_out, simple
@@ -266,3 +268,20 @@ def test_a_descriptors_keys_and_waiting_rows_are_not_kept_in_clear(monkeypatch, 
     report = rowmill.load(source, "out.jsonl", steps=[rowmill.encrypt("email", key_file="k")])
     assert (report.delivered, report.dropped) == (1, 1)
     assert databases and leaks(*(each.serialize() for each in databases)) == ["s/data/in.csv"]
+
+
+@pytest.mark.parametrize("output", ["out.vot", "out/"])
+def test_a_frame_that_waits_in_a_temporary_file_brings_no_replaced_text_along(output, monkeypatch):
+    spooled = []
+    put = Spool.put
+
+    def watched(spool, value):
+        spooled.append(pickle.dumps(value))
+        return put(spool, value)
+
+    monkeypatch.setattr(Spool, "put", watched)
+    cell = json.dumps({"email": SECRET}).replace('"', '""')
+    source = write("in.csv", f'id,data\n1,"{cell}"\n2,some other long text\n')
+    settings = {"output_format": "parquet"} if output == "out/" else {}
+    report = rowmill.load(source, output, steps=[rowmill.encrypt("email", key_file="k")], **settings)
+    assert report.delivered == 2 and spooled and not leaks(*spooled)

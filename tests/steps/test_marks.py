@@ -308,6 +308,22 @@ def test_python_that_copies_no_marked_value_rejects_nothing():
     )
 
 
+def test_enrich_s_copy_of_a_marked_key_or_name_is_encrypted():
+    write("known.csv", "address,phone,tier\na@b,555,gold\n")
+    step = rowmill.enrich(
+        "known.csv", on="email", key="address", columns=["address", "phone", "tier"], prefix="k_"
+    )
+    assert through([{"email": "a@b", "phone": ""}], step, encrypt(["email", "phone"])) == [
+        {
+            "email": token("a@b"),
+            "phone": "",
+            "k_address": token("a@b"),
+            "k_phone": token("555"),
+            "k_tier": "gold",
+        }
+    ]
+
+
 def test_what_match_adds_of_a_marked_field_is_encrypted():
     write("people.csv", "id,given_name,surname,email_address,tier\np1,Robert,Quill,quill@example.com,gold\n")
     contacts = write("in.csv", "first_name,last_name,email\nBob,Quill,quill@example.com\n")

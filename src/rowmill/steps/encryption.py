@@ -261,7 +261,11 @@ class Encrypt(_CipherStep):
                 batch.reject(dict.fromkeys(holding, Fault(reason, field[0])))
 
     def _paths_for(self, marked: list[FieldPath], batch: Batch) -> Paths:
-        return paths.of_marks(marks.followed(marked, batch.lineage, self._lifted))
+        made = marks.followed(marked, batch.lineage, self._lifted)
+        # A copy that is a column takes no other spelling: beside a true email_2, a second email is email_2_.
+        header = set(batch.columns or ())
+        made = [(paths.Exact(field[0]), *field[1:]) if field[0] in header else field for field in made]
+        return paths.of_marks([*marked, *made])
 
     def _changed_leaf(self, name: str, column: pl.Series, rest: Paths) -> Changed:
         change = partial(tokens.encrypted, self.keys)

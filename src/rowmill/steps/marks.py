@@ -19,9 +19,9 @@ def covers(marks: Iterable[FieldPath], field: FieldPath) -> bool:
 
 
 def followed(marks: Sequence[FieldPath], lineage: Lineage, lifted: Sequence[FieldPath]) -> list[FieldPath]:
-    """The marks, and one for each field that was made from a marked one, except the `lifted` fields."""
+    """A mark for each other field that was made from a marked one, except the `lifted` fields."""
     *_, last = _marks_by_stage(marks, lineage, lifted)
-    return _distinct([*marks, *last])
+    return [field for field in last if not covers(marks, field)]
 
 
 def noticed(
@@ -94,7 +94,7 @@ def _reads(source: FieldPath, marks: list[FieldPath]) -> bool:
 
 def _distinct(marks: list[FieldPath]) -> list[FieldPath]:
     """Marks that are equal as tuples may differ in how deep they reach."""
-    return list({paths.of_marks([mark]): mark for mark in marks}.values())
+    return list({(mark, paths.of_marks([mark])): mark for mark in marks}.values())
 
 
 def _left_at(marks: Iterable[FieldPath], field: FieldPath) -> paths.Paths:
