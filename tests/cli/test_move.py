@@ -230,3 +230,15 @@ def test_an_array_or_indented_json_is_named_with_the_way_to_convert_it(content):
     result = rowmill("move", "--input-url", write("in.jsonl", content))
     assert "an array or indented JSON; rowmill load INPUT OUTPUT.jsonl" in result.stderr
     assert {each["code"] for each in read_jsonl("in.rejects.jsonl")} == {3000}
+
+
+def test_a_line_gains_nothing_from_the_name_of_its_folder():
+    Path("day=1").mkdir()
+    result = rowmill("move", "--input-url", write("day=1/in.jsonl", [record(1)]))
+    assert result.stdout == record(1) + b"\n"
+
+
+def test_an_empty_input_replaces_records_only_if_that_is_allowed():
+    command = ["move", "--output-url", write("out.jsonl", [record(1)]), "--overwrite"]
+    assert "--allow-shrink" in rowmill(*command).stderr and Path("out.jsonl").read_bytes()
+    assert rowmill(*command, "--allow-shrink").returncode == 0 and not Path("out.jsonl").read_bytes()

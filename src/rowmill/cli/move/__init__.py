@@ -10,6 +10,7 @@ from click.core import ParameterSource
 from rowmill import __version__
 from rowmill.cli import flags
 from rowmill.cli.completion import completion
+from rowmill.connectors.sql.options import SqlOptions
 from rowmill.core.errors import cannot
 from rowmill.formats.base import ReadOptions
 
@@ -122,6 +123,7 @@ def _read_yaml(path: str) -> dict[Any, Any]:
     help="Accepted, and not used.",
 )
 @flags.delivering
+@flags.of(SqlOptions, "allow_shrink")
 @flags.running
 @flags.of(ReadOptions, "encoding", "max_record_bytes", "max_depth")
 @click.version_option(__version__, message=f"move: {PURPOSE} - version %(version)s")

@@ -62,6 +62,8 @@ def _source(settings: dict[str, Any]) -> Source:
         compression = _compression(location, given, "input")
         if location.scheme == "file" and compression != "zstd":
             options["gzip"] = compression == "gzip" and given != "JSONL"
+    if location.holds_files:
+        options["hive"] = False  # a line is moved as it stands, whatever its folder is called
     source: Source = part(location, format="jsonl", **options)
     first, last = max(settings["record_min"], 1), settings["record_max"]
     if source.acknowledges and (first > 1 or last > 0):
@@ -82,6 +84,7 @@ def _sink(settings: dict[str, Any], notify: Callable[[str], None]) -> Sink[Any]:
     if location.holds_files:
         file_type = "JSONL" if is_special(location.path) else settings["input_file_type"].upper()
         options = {"format": "jsonl", "compression": _compression(location, file_type, "output")}
+        options["allow_shrink"] = settings.get("allow_shrink", False)
     elif location.is_url:
         known = {name.replace("-", "_") for name in option_names(part.Options)}
         for name, value in location.query.items():
