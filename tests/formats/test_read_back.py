@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rowmill
-from tests.support.running import read_jsonl
+from tests.support.running import read_jsonl, write
 from tests.support.tables import loaded
 
 
@@ -31,6 +31,13 @@ def test_a_record_with_no_values_is_rejected_by_a_workbook(nothing):
     assert len(loaded(Path("t.xlsx")).records) == report.delivered == 2
 
 
+@pytest.mark.parametrize("ending", ["csv", "tsv", "xlsx", "vot"])
+def test_records_with_no_fields_are_rejected_by_a_table(ending):
+    report = rowmill.load(write("in.jsonl", "{}\n{}\n"), f"t.{ending}", max_rejects="100%")
+    assert report.delivered == 0
+    assert [(each["line"], each["raw"]) for each in read_jsonl(report.reject_file)] == [(1, "{}"), (2, "{}")]
+
+
 def test_a_lone_column_without_a_name_costs_no_record():
     records = [{"": "x"}, {"": "y"}]
     rowmill.load(records, "t.csv")
@@ -49,4 +56,4 @@ def test_every_delivered_record_is_read_again(data, width, ending):
     records = data.draw(st.lists(record, min_size=1, max_size=5))
     written = rowmill.load(records, f"t.{ending}", overwrite=True, max_rejects="100%")
     assert written.delivered + written.rejected == len(records)
-    assert loaded(Path(f"t.{ending}")).report.read == written.delivered
+    assert loaded(Path(f"t.{ending}"), allow_shrink=True).report.read == written.delivered
