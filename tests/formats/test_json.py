@@ -83,7 +83,8 @@ def test_any_array_is_read_at_any_block_size(records, indent, size):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(stream, "BLOCK", size)
         patch.setattr(json_format, "BLOCK", size)
-        assert loaded(json.dumps(records, indent=indent, ensure_ascii=False), "in.json").records == records
+        content = json.dumps(records, indent=indent, ensure_ascii=False)
+        assert loaded(content, "in.json", allow_shrink=True).records == records
 
 
 def pages(count, size, indent=None):
@@ -168,5 +169,5 @@ def test_any_pages_are_read_at_any_block_size(contents, indent, size):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(stream, "BLOCK", size)
         patch.setattr(json_format, "BLOCK", size)
-        result = loaded("\n".join(texts), "in.json", records_key="é")
+        result = loaded("\n".join(texts), "in.json", records_key="é", allow_shrink=True)
     assert (result.records, result.faults) == ([each for _, some, _ in contents for each in some], [])
