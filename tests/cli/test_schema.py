@@ -14,6 +14,7 @@ from tests.support.tables import loaded, schema
     [
         (["1", "-20", ""], {"type": "integer"}),
         (["1", "NA"], {"type": "integer", "missingValues": ["NA"]}),
+        (["12.5", "19.90"], {"type": "number"}),
         (["1", "20", "1e3"], {"type": "number"}),
         (["2.500", "1.25", "3.141", "3", "3.0"], {"type": "number"}),
         (["2026-01-31T00:00:00+05:00"], {"type": "datetime"}),
@@ -49,6 +50,7 @@ def test_infer_leaves_what_has_two_readings_to_the_user(cell):
     ("cells", "reason"),
     [
         (["1.10", "1.1"], "would become one value"),
+        (["1.9", "1.10", "2.0"], "versions"),
         (["1,10", "1,1"], "would become one value"),
         (["04/25/2024", "25/04/2024"], "unlike other dates of its column"),
         (["04/25/2024 10:00", "25/04/2024 10:00"], "unlike other dates of its column"),

@@ -101,6 +101,8 @@ def _doubted_numbers(cells: Cells, column: pl.Series, unusual: list[int], found:
     # A look at one byte spares most cells the regular expression.
     fourth_last = cells.texts.cast(pl.Binary).bin.get(-1 - numbers.GROUP_DIGITS, null_on_oob=True)
     suspects = (fourth_last == ord(".")).scatter(unusual, True) & column.is_not_null()
+    if suspects.any():  # not 0.125, nor 1234.567
+        suspects &= column.abs().is_between(1, 1000)
     ambiguous = _matching(_written(cells, suspects.arg_true()), _POINT_OR_THOUSANDS)
     if DECIMAL_COMMA in found:
         reason = "could be read in two ways, as the column has decimal commas: set decimalChar"

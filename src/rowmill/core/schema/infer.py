@@ -139,17 +139,17 @@ class ColumnGuess:
         if written.str.contains(_ANY_NOT_NUMBER).any():
             found = (why for spelling, why in _NOT_NUMBERS.items() if written.str.contains(spelling).any())
             self._why_not_numbers = next(found)
-        elif self._marks and self._repeats_a_fraction(written):
-            self._why_not_numbers = "as numbers, cells such as 1.10 and 1.1 would become one value"
+        elif self._marks:
+            self._why_not_numbers = _why_zeros_matter(self._with_earlier_fractions(written))
 
-    def _repeats_a_fraction(self, written: pl.Series) -> bool:
-        """Whether two cells differ only in the zeros that end their fractions, as versions may."""
+    def _with_earlier_fractions(self, written: pl.Series) -> pl.Series:
+        """The distinct cells that have a fraction, of this batch and of those that are remembered."""
         fractions = written.filter(written.str.contains(r"[.,][0-9]+\s*$")).str.strip_chars()
         if self._fractions is not None:
             fractions = pl.concat([self._fractions, fractions])
         fractions = fractions.unique(maintain_order=True)
         self._fractions = fractions.head(MAX_FRACTIONS).rechunk()
-        return fractions.str.strip_chars_end("0").n_unique() < len(fractions)
+        return fractions
 
     def _reads(self, field: Field, cells: Cells) -> bool:
         if field.type == "string":
@@ -195,6 +195,16 @@ class ColumnGuess:
                 self._name, "any", description="Kept as it is, because no one type holds every value"
             )
         return Field(self._name, "string", description=why and f"Kept as text, because {why}")
+
+
+def _why_zeros_matter(fractions: pl.Series) -> str | None:
+    """None unless the zeros that end some of these distinct fractions seem to be part of a version."""
+    if fractions.str.strip_chars_end("0").n_unique() < len(fractions):
+        return "cells such as 1.10 and 1.1 would become one value"
+    tens = fractions.str.extract(r"^([0-9]+)\.[1-9]0$").drop_nulls()
+    if len(tens) and fractions.str.extract(r"^([0-9]+)\.[0-9]$").is_in(tens.implode()).any():
+        return "cells such as 1.9 and 1.10 may be versions"
+    return None
 
 
 def _may_read(field: Field, text: str, native: bool) -> bool:
