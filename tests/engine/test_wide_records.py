@@ -9,7 +9,8 @@ import polars as pl
 import pytest
 
 import rowmill
-from rowmill.engine import two_pass
+from rowmill.engine import two_pass, wide_schemas
+from rowmill.steps.check import Check
 from tests.support import running
 from tests.support.running import read_jsonl, write
 
@@ -93,3 +94,18 @@ def test_a_followed_input_rejects_the_record_that_would_pass_the_limit():
 def test_a_report_on_thousands_of_keys_makes_no_cell_for_an_absent_one():
     name = written(sparse(4000, 4000))
     assert peak_of(lambda: rowmill.load(name, "out.jsonl", report="report.html")) < 4000 * 4000 * 8 / 2
+
+
+def test_a_check_against_very_many_fields_gets_small_batches_and_keeps_the_lines(monkeypatch):
+    monkeypatch.setattr(wide_schemas, "MAX_CELLS", 6000)
+    sizes, process = [], Check.process
+
+    def measuring(self, batch):
+        sizes.append(len(batch))
+        return process(self, batch)
+
+    monkeypatch.setattr(Check, "process", measuring)
+    fields = [{"name": f"k{number}", "type": "integer"} for number in range(600)]
+    records = [{f"k{number}": "x" if number == 25 else number} for number in range(35)]
+    report = rowmill.check(written(records), schema={"fields": fields})
+    assert sizes == [10, 10, 10, 5] and [each["line"] for each in read_jsonl(report.reject_file)] == [26]
