@@ -101,7 +101,7 @@ def test_a_file_made_by_another_program_during_the_run_is_not_replaced():
     write("out.jsonl", b"theirs")
     _, errors = process.communicate(joined(records(1)))
     assert process.returncode == 1 and b"already exists" in errors
-    assert (files(), Path("out.jsonl").read_bytes()) == (["out.jsonl"], b"theirs")
+    assert (files(), Path("out.jsonl").read_bytes()) == (["out.jsonl", "out.undelivered.jsonl"], b"theirs")
 
 
 @pytest.mark.parametrize("clash", [{"output": "in.json"}, {"report": "in.json"}, {"rejects": "out.jsonl"}])
