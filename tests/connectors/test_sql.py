@@ -114,7 +114,7 @@ def test_an_upsert_keeps_the_value_of_a_field_that_a_json_record_lacks(db, setti
     changes = write("in.jsonl", "\n".join(map(json.dumps, records)))
     report = rowmill.load(changes, f"{db.url}&mode=upsert", **settings)
     assert rows(db) == [(1, "XX", 1), (2, "Y", 20), (3, None, 3), (4, "w", 7)]
-    assert (report.delivered, [each.line for each in report.reasons]) == (6, [4])
+    assert (report.delivered, report.dropped, [each.line for each in report.reasons]) == (4, 2, [4])
 
 
 def filling_n(row):
@@ -205,7 +205,8 @@ def test_a_tables_own_conflict_rule_cannot_swallow_a_row():
 
 def test_upsert_uses_the_primary_key_and_the_last_record_wins(db):
     load("id,name\n1,a\n2,b\n", f"{db.url}&mode=upsert", schema=KEYED)
-    assert load("id,name\n2,c\n3,d\n2,e\n", f"{db.url}&mode=upsert").delivered == 3
+    report = load("id,name\n2,c\n3,d\n2,e\n", f"{db.url}&mode=upsert")
+    assert (report.delivered, report.dropped) == (2, 1)
     assert rows(db) == [(1, "a"), (2, "e"), (3, "d")]
     assert "lack id" in fails("name\nx\n", f"{db.url}&mode=upsert")
     assert "primaryKey" in fails("name\nx\n", f"{db.url}2&mode=upsert")
@@ -319,7 +320,8 @@ def test_mistakes_in_a_url_are_named(pg):
 def test_upsert_takes_many_repeated_keys_and_falls_back_on_a_refusal(db):
     db.sql("CREATE TABLE t (id integer PRIMARY KEY, name text CHECK (name <> 'v7'))")
     report = load("id,name\n" + "".join(f"{n // 2},v{n}\n" for n in range(40_000)), f"{db.url}&mode=upsert")
-    assert (report.delivered, len(rows(db)), rows(db)[2:4]) == (39_999, 20_000, [(2, "v5"), (3, "v6")])
+    assert (report.delivered, report.dropped, report.rejected) == (20_000, 19_999, 1)
+    assert (len(rows(db)), rows(db)[2:4]) == (20_000, [(2, "v5"), (3, "v6")])
 
 
 def test_mixed_json_is_cast_to_an_existing_tables_types(db):

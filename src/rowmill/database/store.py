@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, create_engine, event, inspect, make_url, text
+from sqlalchemy import URL, Connection, create_engine, event, inspect, text
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
@@ -35,7 +35,11 @@ class Store:
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
         self._one_writer: AbstractContextManager[Any] = nullcontext() if self.database else threading.Lock()
         self.engine = create_engine(
-            self._url(), pool_size=CONNECTIONS, pool_pre_ping=bool(given), hide_parameters=True
+            self._url(),
+            connect_args=self._login(),
+            pool_size=CONNECTIONS,
+            pool_pre_ping=bool(given),
+            hide_parameters=True,
         )
         if not self.database:
             event.listen(self.engine, "connect", _set_up_sqlite)
@@ -82,9 +86,18 @@ class Store:
             whole.commit()
         return path.read_bytes()
 
+    def _login(self) -> dict[str, Any]:
+        """The driver's own arguments. A prepared statement would not survive a pooler such as PgBouncer."""
+        if not self.database:
+            return {}
+        from rowmill.connectors.sql.postgres_connection import login_of
+
+        login, others = login_of(self.database)
+        return {**login, **others, "prepare_threshold": None}
+
     def _url(self) -> URL:
         if self.database:
-            return make_url(self.database.text).set(drivername="postgresql+psycopg")
+            return URL.create("postgresql+psycopg")
         return URL.create("sqlite", database=str(self.folder / "server.db"))
 
     def _refuse_another_database(self) -> None:

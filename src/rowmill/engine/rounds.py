@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol, Self, runtime_checkable
 
 from rowmill.core.errors import UsageError
 from rowmill.core.protocols import Sink, Source
@@ -59,6 +59,14 @@ class Rounds:
         return sum(source.consumed for source in self._sources)
 
 
+@runtime_checkable
+class Succeeding(Protocol):
+    """A sink that must know what the sink of the round before has learnt about the records."""
+
+    def succeed(self, previous: Self) -> None:
+        """Called before `open`."""
+
+
 def renewed(sink: Sink[Any], label: str) -> Sink[Any]:
     """The sink of one round."""
     if not sink.atomic:
@@ -71,6 +79,8 @@ def renewed(sink: Sink[Any], label: str) -> Sink[Any]:
         )
     new = sink.remake(part=label) if sink.rolls else sink.remake()
     new.remake = sink.remake
+    if isinstance(new, Succeeding) and isinstance(sink, Succeeding):
+        new.succeed(sink)
     return new
 
 

@@ -2,13 +2,13 @@
 
 import polars as pl
 
-from rowmill.core import frames
+from rowmill.core import frames, zones
 from rowmill.core.batch import Batch
 from rowmill.core.reject import Fault
 
 _UNLIKE = {
-    True: "has no time zone, and the column's other times have one",
-    False: "has a time zone, and the column's other times have none",
+    True: "has no time zone, and the column's other times have one: give the field a timezone in a schema",
+    False: "has a time zone, and the column's other times have none: give the field a timezone in a schema",
 }
 
 
@@ -22,8 +22,8 @@ class Zones:
         """Let a frame's first values decide. Says whether all its timestamp columns are decided now."""
         columns = _timestamp_columns(frame)
         for name, column in columns.items():
-            if name not in self.zoned and len(known := _has_zone(column).drop_nulls()):
-                self.zoned[name] = known[0]
+            if name not in self.zoned and (first := zones.first_has_zone(column)) is not None:
+                self.zoned[name] = first
         return columns.keys() <= self.zoned.keys()
 
     def reject_mixed(self, batch: Batch) -> None:
@@ -32,7 +32,7 @@ class Zones:
         faults: dict[int, Fault] = {}
         for name, column in _timestamp_columns(frame).items():
             if (zoned := self.zoned.get(name)) is not None:
-                unlike = (_has_zone(column) != zoned).arg_true()
+                unlike = (zones.has_zone(column) != zoned).arg_true()
                 faults = dict.fromkeys(unlike, Fault(_UNLIKE[zoned], name)) | faults
         batch.reject(faults)
 
@@ -52,10 +52,3 @@ def _timestamp_columns(frame: pl.DataFrame) -> dict[str, pl.Series]:
     """Those whose type leaves the zone open."""
     kinds = (frames.MOMENT, frames.NAIVE)
     return {name: column for name, column in frames.columns_of(frame).items() if column.dtype in kinds}
-
-
-def _has_zone(column: pl.Series) -> pl.Series:
-    """Null where the column is."""
-    clock = column.struct[0] if column.dtype == frames.MOMENT else column
-    has_zone = pl.lit(column.struct[1]).is_not_null() if column.dtype == frames.MOMENT else pl.lit(False)
-    return pl.select(pl.when(clock.is_not_null()).then(has_zone)).to_series()

@@ -1,8 +1,8 @@
 """What the database sinks need of one kind of database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, Literal
 
 import polars as pl
 from msgspec import Struct
@@ -12,6 +12,13 @@ from rowmill.core.protocols import Context
 from rowmill.core.reject import Fault
 from rowmill.core.schema.model import Field
 
+ZONE_ADVICE = "set timezone, such as timezone=UTC in the URL, to the zone of the times without one"
+
+Lacking = Sequence[frozenset[str]]
+"""For each row, the columns that its record lacked. Empty if no record lacked any."""
+TimeKind = Literal["zoned", "local", "utc"]
+"""What a timestamp column holds. `utc` has a zone, but takes a run's local times as UTC if all are local."""
+
 
 class Table(Struct):
     columns: dict[str, Field | None]
@@ -19,10 +26,21 @@ class Table(Struct):
     key: list[str]
     cascades_to: list[str]
     """Tables whose rows change when a row of this one is deleted."""
+    defaulted: frozenset[str]
+    """The columns that may be given something other than null when an insert leaves them out."""
+    numeric: frozenset[str]
+    """The columns in which the database reads text as a number."""
 
 
 class Forbidden(RowmillError):
     """The user lacks a privilege. The transaction can go on."""
+
+
+class PassedOver(RowmillError):
+    """The database stored fewer rows than it was given, and gave no reason."""
+
+
+PASSED_OVER = Fault("the database passed over it without a reason, as a trigger or rule can")
 
 
 class Connection(ABC):
@@ -60,6 +78,7 @@ class Database(Connection):
 
     table: str
     """The table's own name, as the list of loads has it."""
+    max_columns: int
 
     def create_shared(self, statement: str) -> None:
         """For a table that loads of other tables use too."""
@@ -81,11 +100,46 @@ class Database(Connection):
     def type_name(self, dtype: pl.DataType) -> str: ...
 
     @abstractmethod
-    def prepare(self, frame: pl.DataFrame, context: Context) -> pl.DataFrame:
-        """The frame with its times as the database can hold them."""
+    def check_names(self, names: Sequence[str]) -> None:
+        """Raises unless a new table can have these columns."""
+
+    def allows_name(self, name: str) -> bool:
+        """Whether a new table can have a column of this name."""
+        try:
+            self.check_names([name])
+            quote(name)
+        except RowmillError:
+            return False
+        return True
+
+    def column_identity(self, name: str) -> str:
+        """Equal for two names that the database takes for one column."""
+        return name
+
+    def note_created(self, dtypes: dict[str, pl.DataType]) -> None:
+        """Called once the table has been created for columns of these types."""
+
+    def is_known_empty(self) -> bool:
+        """Raises `Forbidden` for a user who may only insert."""
+        return not self.execute(f"SELECT 1 FROM {self.qualified(self.table)} LIMIT 1")
 
     @abstractmethod
-    def insert(self, frame: pl.DataFrame, upsert_key: list[str]) -> dict[int, Fault]:
+    def time_kind(self, column: str, first: TimeKind) -> TimeKind:
+        """What a timestamp column holds. One that is still open to either kind takes that of `first`."""
+
+    @abstractmethod
+    def fit(self, name: str, column: pl.Series) -> tuple[pl.Series, dict[int, Fault]]:
+        """Values as they are to be sent to this column, and the faults of those that it would change."""
+
+    @abstractmethod
+    def insert(self, frame: pl.DataFrame, unfit: Collection[int], lacking: Lacking) -> dict[int, Fault]:
+        """Stores the rows that are not `unfit`, in order, and gives the faults of those that were refused.
+
+        A column that a row lacks gets its default.
+        """
+
+    @abstractmethod
+    def upsert(self, frame: pl.DataFrame, key: list[str]) -> dict[int, Fault]:
         """Stores every row but those that it gives a fault for."""
 
 
@@ -107,5 +161,5 @@ def on_conflict(names: Sequence[str], key: list[str]) -> str:
     return f" ON CONFLICT ({listed(key)}) DO UPDATE SET {updates}"
 
 
-def unaccounted(name: str, count: int) -> RowmillError:
-    return RowmillError(f"{name} passed over {count:,} rows without a reason, as a trigger or rule can")
+def unaccounted(name: str, count: int) -> PassedOver:
+    return PassedOver(f"{name} passed over {count:,} rows without a reason, as a trigger or rule can")

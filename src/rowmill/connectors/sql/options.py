@@ -17,6 +17,9 @@ class SqlOptions(Options, frozen=True):
     allow_shrink: Annotated[
         bool, Meta(description="Let a table lose over half of its rows, or an empty input replace a file.")
     ] = False
+    timezone: Annotated[
+        str | None, Meta(description="The zone of times and columns that have none, such as Europe/Berlin.")
+    ] = None
 
     def __post_init__(self) -> None:
         if self.reload and self.skip_loaded:

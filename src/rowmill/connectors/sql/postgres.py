@@ -1,42 +1,38 @@
 """One table in PostgreSQL."""
 
-import re
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Collection, Sequence
+from contextlib import closing, suppress
 from typing import Any
 
 import polars as pl
 
 from rowmill.connectors.sql.database import (
     Database,
+    Lacking,
     Table,
+    TimeKind,
     listed,
     on_conflict,
     quote,
 )
 from rowmill.connectors.sql.options import SqlOptions
 from rowmill.connectors.sql.postgres_connection import Merge, PostgresConnection, check_length, login_of
+from rowmill.connectors.sql.postgres_types import TIMESTAMPTZ, TypeCatalog
+from rowmill.connectors.sql.postgres_values import ValueFitter
 from rowmill.connectors.sql.sink import SqlSink
 from rowmill.core import frames
+from rowmill.core.errors import RowmillError
 from rowmill.core.location import Location
 from rowmill.core.options import parse_options
 from rowmill.core.protocols import Context
 from rowmill.core.reject import Fault
-from rowmill.core.schema.model import Field, Type
-from rowmill.core.schema.numbers import DECIMAL_DIGITS
-from rowmill.core.typed_table import TypedTable
 
 STAGE = "pg_temp.rowmill_stage"
 
-_TYPES: dict[str, Type] = {
-    "smallint": "integer",
-    "integer": "integer",
-    "bigint": "integer",
-    "boolean": "boolean",
-}
-_TYPES |= {"real": "number", "double precision": "number", "date": "date", "time without time zone": "time"}
-_TYPES |= {"timestamp without time zone": "datetime", "timestamp with time zone": "datetime"}
-_TYPES |= {"text": "string", "character varying": "string", "character": "string"}
+# Comments on the timestamp columns that rowmill creates. Later runs read them, so they must not change.
+NO_TIMES_YET = "rowmill: its first value decides whether it has a time zone"
+ZONED_TIMES = "rowmill: its times were loaded with their zones"
+
 _NAMES = {
     pl.Boolean: "boolean",
     pl.Date: "date",
@@ -45,13 +41,26 @@ _NAMES = {
     pl.UInt64: "numeric(20)",
 }
 
+# An index's INCLUDE columns follow its key in indkey, which counts from 0.
 _COLUMNS = """
-    SELECT attname, format_type(coalesce(nullif(typbasetype, 0), atttypid), greatest(atttypmod, typtypmod)),
-           array_position(indkey::smallint[], attnum)
-    FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
+    SELECT attname, atttypid, atttypmod, array_position((indkey::smallint[])[0:indnkeyatts - 1], attnum),
+           atthasdef OR attidentity <> '' OR typdefault IS NOT NULL OR relkind = 'v'
+    FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid JOIN pg_class ON pg_class.oid = attrelid
     LEFT JOIN pg_index ON indrelid = attrelid AND indisprimary
-    WHERE attrelid = to_regclass(?) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+    WHERE attrelid = to_regclass(?) AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum
 """
+_REFUSES_COPY = "SELECT relkind = 'v' OR row_security_active(oid) FROM pg_class WHERE oid = to_regclass(?)"
+_HIDES_EVERY_ROW = """
+    SELECT row_security_active(oid) AND NOT EXISTS (
+        SELECT FROM pg_policy, unnest(polroles) AS role
+        WHERE polrelid = pg_class.oid AND polcmd IN ('r', '*') AND polpermissive AND polqual IS NOT NULL
+        AND CASE WHEN role = 0 THEN true ELSE pg_has_role(role, 'USAGE') END)
+    FROM pg_class WHERE oid = to_regclass(?)
+"""
+_COMMENT = (
+    "SELECT col_description(attrelid, attnum) FROM pg_attribute "
+    "WHERE attrelid = to_regclass(?) AND attname = ?"
+)
 # The columns that a constraint could refuse if an insert left them out, and what such an insert gives them.
 _CONSTRAINED = """
     SELECT attname, concat('(', coalesce(pg_get_expr(adbin, adrelid), typdefault, 'NULL'), ')::',
@@ -76,19 +85,22 @@ class PostgresSink(SqlSink):
     def __init__(self, location: Location, **options: Any) -> None:
         login, ours = login_of(location)
         chosen = parse_options(SqlOptions, ours | options, str(location))
-        super().__init__(Postgres(f"{location} (table {chosen.table})", login, chosen.table), chosen)
+        super().__init__(Postgres(f"{location} (table {chosen.table})", login, chosen), chosen)
 
 
 class Postgres(PostgresConnection, Database):
-    def __init__(self, name: str, login: dict[str, str], table: str) -> None:
+    max_columns = 1600
+
+    def __init__(self, name: str, login: dict[str, str], options: SqlOptions) -> None:
         super().__init__(name, login)
+        table, self._timezone = options.table, options.timezone
         self._schema, _, self.table = table.partition(".") if "." in table else ("", "", table)
-        self._times: TypedTable | None = None
         self._staged = False
 
     def begin(self, context: Context, defer_constraints: bool) -> None:
         super().begin(context, defer_constraints)
         self._context = context
+        self._catalog, self._fitter = TypeCatalog(self), ValueFitter(self, context, self._timezone)
         given = ".".join(quote(part) for part in (self._schema, self.table) if part)
         # An unquoted name in CREATE TABLE is stored in lower case.
         if home := self.execute(_HOME, (given,)) or self.execute(_HOME, (given.lower(),)):
@@ -115,41 +127,83 @@ class Postgres(PostgresConnection, Database):
     def describe(self, table: str) -> Table | None:
         if not (columns := self.execute(_COLUMNS, (self.qualified(table),))):
             return None
+        types = {name: self._catalog.resolve(oid, modifier) for name, oid, modifier, _, _ in columns}
         if table == self.table:
-            self._declared = {name: declared for name, declared, _ in columns}
-        key = [name for _, name in sorted((place, name) for name, _, place in columns if place is not None)]
-        children = [row[0] for row in self.execute(_CASCADES, (self.qualified(table),))]
-        return Table({name: _field(name, declared) for name, declared, _ in columns}, key, children)
+            self._types = types
+            self._refuses_copy = self.execute(_REFUSES_COPY, (self.qualified(table),))[0][0]
+        places = {name: place for name, _, _, place, _ in columns if place is not None}
+        return Table(
+            {name: kind.field(name) for name, kind in types.items()},
+            sorted(places, key=places.__getitem__),
+            [row[0] for row in self.execute(_CASCADES, (self.qualified(table),))],
+            frozenset(name for name, *_, has_default in columns if has_default),
+            frozenset(name for name, kind in types.items() if kind.name == "numeric"),
+        )
+
+    def is_known_empty(self) -> bool:
+        hides_every_row = self.execute(_HIDES_EVERY_ROW, (self.qualified(self.table),))[0][0]
+        return not hides_every_row and super().is_known_empty()
 
     def type_name(self, dtype: pl.DataType) -> str:
-        if isinstance(dtype, pl.Datetime):
-            return "timestamptz" if dtype.time_zone else "timestamp"
+        if dtype in (pl.Datetime, frames.MOMENT):
+            return "timestamptz" if _is_zoned(dtype) else "timestamp"
         if isinstance(dtype, pl.Decimal):
             return f"numeric({dtype.precision}, {dtype.scale})"
         other = "bigint" if dtype.is_integer() else "double precision" if dtype.is_float() else "text"
         return "jsonb" if dtype.is_nested() else _NAMES.get(dtype.base_type(), other)
 
-    def prepare(self, frame: pl.DataFrame, context: Context) -> pl.DataFrame:
-        check_length(frame.columns)
-        times = self._times = self._times or TypedTable(context)
-        columns = frames.columns_of(frame).items()
-        return frames.frame_of(
-            {
-                name: each if each.dtype == frames.JSON else times.fit_column(name, each)
-                for name, each in columns
-            }
-        )
+    def check_names(self, names: Sequence[str]) -> None:
+        check_length(names)
 
-    def insert(self, frame: pl.DataFrame, upsert_key: list[str]) -> dict[int, Fault]:
-        target, names = self.qualified(self.table), listed(frame.columns)
-        if upsert_key and not self._staged:
+    def note_created(self, dtypes: dict[str, pl.DataType]) -> None:
+        for name, dtype in dtypes.items():
+            if dtype in (pl.Datetime, frames.MOMENT):
+                self._comment(name, ZONED_TIMES if _is_zoned(dtype) else NO_TIMES_YET)
+
+    def time_kind(self, column: str, first: TimeKind) -> TimeKind:
+        target, name = self.qualified(self.table), quote(column)
+        ((comment,),) = self.execute(_COMMENT, (target, column))
+        if self._types[column].name == TIMESTAMPTZ:
+            return "zoned" if comment == ZONED_TIMES else "utc"
+        if comment != NO_TIMES_YET:
+            return "local"
+        with suppress(
+            RowmillError
+        ):  # only its owner can change a table, and not while a view uses the column
+            if first == "zoned" and not self.execute(
+                f"SELECT FROM {target} WHERE {name} IS NOT NULL LIMIT 1"
+            ):
+                self.execute(
+                    f"ALTER TABLE {target} ALTER {name} TYPE timestamptz; DROP TABLE IF EXISTS {STAGE}"
+                )
+                self._staged = False
+                self._comment(column, ZONED_TIMES)
+                self.describe(self.table)
+                return "zoned"
+            self._comment(column, None)
+        return "local"
+
+    def fit(self, name: str, column: pl.Series) -> tuple[pl.Series, dict[int, Fault]]:
+        return self._fitter.fit(name, column, self._types[name])
+
+    def insert(self, frame: pl.DataFrame, unfit: Collection[int], lacking: Lacking) -> dict[int, Fault]:
+        into = f"{self.qualified(self.table)} ({listed(frame.columns)})"
+        if self._refuses_copy or lacking:
+            return self.insert_rows(frame, f"INSERT INTO {into} OVERRIDING SYSTEM VALUE", unfit, lacking)
+        return self.copy_rows(frame, f"COPY {into} FROM STDIN (FORMAT csv)", unfit=unfit)
+
+    def upsert(self, frame: pl.DataFrame, key: list[str]) -> dict[int, Fault]:
+        target = self.qualified(self.table)
+        if not self._staged:
             self.execute(f"CREATE TEMP TABLE {STAGE} ON COMMIT DROP AS SELECT * FROM {target} LIMIT 0")
             self._constrained: dict[str, str] = dict(self.execute(_CONSTRAINED, (target,)))
             self._staged = True
-        copy = f"COPY {STAGE if upsert_key else target} ({names}) FROM STDIN (FORMAT csv)"
-        merge = Merge(STAGE, self._upsert(frame.columns, upsert_key)) if upsert_key else None
-        faults = self._rounded(frame)
-        return faults | self.copy_rows(frame, copy, merge, faults)
+        copy = f"COPY {STAGE} ({listed(frame.columns)}) FROM STDIN (FORMAT csv)"
+        return self.copy_rows(frame, copy, Merge(STAGE, self._upsert(frame.columns, key)))
+
+    def _comment(self, column: str, comment: str | None) -> None:
+        text = f"'{comment}'" if comment else "NULL"
+        self.execute(f"COMMENT ON COLUMN {self.qualified(self.table)}.{quote(column)} IS {text}")
 
     def _upsert(self, names: list[str], key: list[str]) -> str:
         """PostgreSQL checks the row to insert before it finds the key, so that row borrows stored values."""
@@ -166,27 +220,6 @@ class Postgres(PostgresConnection, Database):
             f"SELECT {values} FROM {STAGE} AS given{join}{on_conflict(names, key)}"
         )
 
-    def _rounded(self, frame: pl.DataFrame) -> dict[int, Fault]:
-        """The values that their columns would round."""
-        faults: dict[int, Fault] = {}
-        for name, column in frames.columns_of(frame).items():
-            declared = self._declared[name]
-            if declared == "real":
-                changed = column.cast(pl.Float32).cast(pl.String).cast(pl.Float64) != column
-            elif places := re.match(r"time(?:stamp)?\(([0-5])\)", declared):
-                changed = column.dt.microsecond() % 10 ** (6 - int(places[1])) != 0
-            else:
-                continue
-            faults |= dict.fromkeys(
-                changed.arg_true(), Fault(f"has more digits than its column, {declared}", name)
-            )
-        return faults
 
-
-def _field(name: str, declared: str) -> Field | None:
-    if (sized := re.fullmatch(r"numeric\(([0-9]+),([0-9]+)\)", declared)) and int(sized[1]) <= DECIMAL_DIGITS:
-        return Field(name, "number", scale=min(int(sized[2]), DECIMAL_DIGITS - 1))
-    if declared == "money":
-        return Field(name, "number", scale=2)
-    kind = _TYPES.get(re.sub(r"\(.*\)", "", declared))
-    return kind and Field(name, kind)
+def _is_zoned(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.Datetime) and dtype.time_zone is not None

@@ -2,20 +2,23 @@
 
 import io
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import pairwise
 from math import ceil
 from typing import Any, NamedTuple
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 import polars as pl
 import psycopg
 from psycopg import errors, pq
 
 from rowmill.connectors.sql.database import (
+    PASSED_OVER,
     Connection,
     Forbidden,
+    Lacking,
+    PassedOver,
     unaccounted,
 )
 from rowmill.core import frames
@@ -25,10 +28,11 @@ from rowmill.core.protocols import Context
 from rowmill.core.reject import Fault
 from rowmill.core.retry import Patience, Transient
 
-LONGEST_NAME = 63
+MAX_NAME_BYTES = 63
+MAX_INSERT_ROWS = 1000
 
-# SQLSTATE: a key upserted twice, bad data, a constraint, a check option, RAISE, a row too big.
-_ABOUT_A_ROW = ("21000", "22", "23", "44", "P0", "54000")
+# SQLSTATE: a key upserted twice, bad data, a constraint, a check option, RAISE, a row too big or deep.
+_ABOUT_A_ROW = ("21000", "22", "23", "44", "P0", "54000", "54001")
 _MAY_PASS = re.compile(
     "refused|timeout|timed out|starting up|shutting down|too many|resolve|closed the|recovery"
 )
@@ -45,9 +49,11 @@ def login_of(location: Location) -> tuple[dict[str, str], dict[str, str]]:
     """What goes to libpq, which also reads its variables, such as PGPASSWORD; and the other parameters."""
     known = {option.keyword.decode() for option in pq.Conninfo.get_defaults()}
     url, query = location.url, location.query
+    servers = [urlsplit(f"//{server}") for server in location.host.split(",")]
+    ports = [str(server.port or "") for server in servers]
     given = {
-        "host": url.hostname,
-        "port": url.port,
+        "host": ",".join(server.hostname or "" for server in servers),
+        "port": ",".join(ports) if any(ports) else None,
         "user": url.username,
         "password": url.password,
         "dbname": url.path[1:],
@@ -70,7 +76,7 @@ class PostgresConnection(Connection):
         return self._connection
 
     def begin(self, context: Context, defer_constraints: bool) -> None:
-        self._timeout = context.timeout
+        self._timeout, self._follows = context.timeout, context.follow
         self._connection = Patience(self.name, context).call(self._connect)
         # In UTC, a time without a zone is stored as it reads.
         self.execute(f"SET LOCAL TimeZone = 'UTC'; SET LOCAL lock_timeout = {ceil(context.timeout * 1000)}")
@@ -92,7 +98,8 @@ class PostgresConnection(Connection):
         defaults |= {"keepalives_idle": ceil(self._timeout), "keepalives_interval": 5, "keepalives_count": 3}
         settings: dict[str, Any] = defaults | self._login | {"client_encoding": "UTF8"}
         try:
-            return psycopg.connect(**settings)
+            # A prepared statement would outlive the transaction, in a connection that a pooler lends on.
+            return psycopg.connect(**settings, prepare_threshold=None)
         except psycopg.Error as error:
             text = scrub(str(error).strip().partition("\n")[0]).removeprefix("connection failed: ")
             if _MAY_PASS.search(text):
@@ -114,21 +121,55 @@ class PostgresConnection(Connection):
         rows = frames.frame_of(
             {name: _for_copy(column, self.has_arrays) for name, column in frames.columns_of(frame).items()}
         )
+        return self.in_spans(
+            frame.height, lambda start, stop: self._copy(rows[start:stop], copy, merge), unfit
+        )
+
+    def insert_rows(
+        self, frame: pl.DataFrame, insert: str, unfit: Collection[int], lacking: Lacking
+    ) -> dict[int, Fault]:
+        """Like `copy_rows`, by `insert` and VALUES, which is slower but can give one row a default."""
+        literals, faults = {}, dict[int, Fault]()
+        for name, column in frames.columns_of(frame).items():
+            texts = _for_copy(column, self.has_arrays).cast(pl.String)
+            with_nul = texts.str.contains("\0", literal=True).arg_true()
+            faults |= dict.fromkeys(with_nul, Fault("holds a NUL character, which PostgreSQL cannot", name))
+            literals[name] = ("E'" + texts.str.replace_all(r"['\\]", "$0$0") + "'").fill_null("NULL")
+            if lacks := [index for index, lacked in enumerate(lacking) if name in lacked]:
+                literals[name] = literals[name].scatter(lacks, "DEFAULT")
+        rows = [f"({','.join(row)})" for row in frames.frame_of(literals).iter_rows()]
+
+        def store(start: int, stop: int) -> None:
+            for first in range(start, stop, MAX_INSERT_ROWS):
+                some = rows[first : min(first + MAX_INSERT_ROWS, stop)]
+                if missing := len(some) - self.driver.execute(f"{insert} VALUES {','.join(some)}").rowcount:
+                    raise unaccounted(self.name, abs(missing))
+
+        return faults | self.in_spans(frame.height, store, {*unfit, *faults})
+
+    def in_spans(
+        self, count: int, attempt: Callable[[int, int], None], unfit: Collection[int] = ()
+    ) -> dict[int, Fault]:
+        """Calls `attempt(start, stop)` for the rows that are not `unfit`, and gives the refused rows' faults.
+
+        A span that the database refuses is undone and split, until the rows at fault are found.
+        """
         faults = {}
-        edges = [-1, *sorted(unfit), frame.height]
+        edges = [-1, *sorted(unfit), count]
         spans = [(first + 1, last) for first, last in pairwise(edges) if first + 1 < last][::-1]
         with self.explained():
             while spans:
                 start, stop = spans.pop()
                 try:
-                    self._copy(rows[start:stop], copy, merge)
-                except psycopg.Error as error:
-                    if not (error.sqlstate or "").startswith(_ABOUT_A_ROW):
+                    with self.savepoint():
+                        attempt(start, stop)
+                except (psycopg.Error, PassedOver) as error:
+                    if not (self._follows if isinstance(error, PassedOver) else _is_about_a_row(error)):
                         raise
-                    if stop - start == 1:
-                        faults[start] = _fault(error)
-                    else:
+                    if stop - start > 1:
                         spans += reversed(_split(start, stop, error))
+                    else:
+                        faults[start] = PASSED_OVER if isinstance(error, PassedOver) else _fault(error)
         return faults
 
     def _copy(self, rows: pl.DataFrame, copy: str, merge: Merge | None) -> None:
@@ -137,7 +178,7 @@ class PostgresConnection(Connection):
         rows.write_csv(
             data, include_header=False, quote_style="necessary" if rows.width > 1 else "non_numeric"
         )
-        with self.savepoint(), self.driver.cursor() as cursor:
+        with self.driver.cursor() as cursor:
             with cursor.copy(copy) as stream:
                 stream.write(data.getbuffer())
             if merge:
@@ -189,8 +230,8 @@ class PostgresConnection(Connection):
 
 def check_length(names: Sequence[str]) -> None:
     for name in names:
-        if len(name.encode()) > LONGEST_NAME:
-            raise RowmillError(f"PostgreSQL would cut the name {name} to {LONGEST_NAME} bytes: rename it")
+        if len(name.encode()) > MAX_NAME_BYTES:
+            raise RowmillError(f"PostgreSQL would cut the name {name} to {MAX_NAME_BYTES} bytes: rename it")
 
 
 def _for_copy(column: pl.Series, arrays: bool) -> pl.Series:
@@ -213,9 +254,16 @@ def _array_text(cell: pl.Expr, dtype: Any) -> pl.Expr:
     return text if dtype.is_numeric() else '"' + text.str.replace_all(r'["\\]', r"\$0") + '"'
 
 
-def _split(start: int, stop: int, error: psycopg.Error) -> list[tuple[int, int]]:
+def _is_about_a_row(error: psycopg.Error) -> bool:
+    # A row that a security policy refuses has the SQLSTATE of a missing privilege.
+    by_policy = error.diag.source_function == "ExecWithCheckOptions"
+    return by_policy or (error.sqlstate or "").startswith(_ABOUT_A_ROW)
+
+
+def _split(start: int, stop: int, error: psycopg.Error | PassedOver) -> list[tuple[int, int]]:
     """The error's line is only a hint: a cell can have line ends, and messages are translated."""
-    hint = re.search(r"COPY .*?, \w+ ([0-9]+)", error.diag.context or "")
+    context = None if isinstance(error, PassedOver) else error.diag.context
+    hint = re.search(r"COPY .*?, \w+ ([0-9]+)", context or "")
     row = start + int(hint[1]) - 1 if hint else stop
     cuts = (
         [start, row, row + 1, (row + 1 + stop) // 2, stop]

@@ -71,6 +71,7 @@ class PostgresSession(SqlSession):
             for key in self._waiting_keys.get(table.name, ()):
                 self._add_key(table, key)
         self._dependents.restore()
+        self.database.execute("DISCARD TEMP")  # a pooler lends the connection on, with its temporary tables
 
     def insert(self, table: Table, frame: pl.DataFrame, upsert: bool) -> dict[int, Fault]:
         names, target = _names(table, frame.columns), self.target(table)

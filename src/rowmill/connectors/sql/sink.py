@@ -2,27 +2,32 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
-from rowmill.connectors.sql.database import Database, Forbidden, Table, listed, quote
+from rowmill.connectors.sql import screening
+from rowmill.connectors.sql.database import Database, Forbidden, Lacking, Table, TimeKind, listed, quote
 from rowmill.connectors.sql.loads import LoadLedger
 from rowmill.connectors.sql.options import SqlOptions
 from rowmill.connectors.sql.table_rows import TableRows
-from rowmill.core import frames
+from rowmill.connectors.sql.time_columns import TimeColumns
+from rowmill.connectors.sql.upsert import Upserter
+from rowmill.core import frames, zones
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, suggestion
 from rowmill.core.interrupts import interruptible
 from rowmill.core.names import match_names
 from rowmill.core.protocols import Content, Context, Loaded, Parcel, Receipt, Sink
-from rowmill.core.reject import Fault
+from rowmill.core.reject import Fault, Reject
 from rowmill.core.schema.caster import Caster
 from rowmill.core.schema.casts import Cells, dtype_of
 from rowmill.core.schema.model import Field, Schema
+
+Columns = dict[str, pl.Series]
 
 
 class SqlSink(Sink[TableRows]):
@@ -38,8 +43,11 @@ class SqlSink(Sink[TableRows]):
         self.name, self.path = database.name, database.path
         self.replaces = options.mode == "replace"
         self.remembers_inputs = options.mode == "append"
-        self._names: dict[str, str] | None = None
-        """Each field's column."""
+        if options.timezone is not None:
+            zones.require_zone(options.timezone)
+        self._chosen_kinds: dict[str, TimeKind] = {}
+        self._table: Table | None = None
+        self._upserter: Upserter | None = None
         self._caster = Caster()
         self._storing: Future[Receipt] | None = None
         self._owed: Receipt | None = None
@@ -55,11 +63,12 @@ class SqlSink(Sink[TableRows]):
             self._target = database.qualified(database.table)
             self._table, self._before = database.describe(database.table), 0
             self._loads = LoadLedger(database, self._options, context)
+            self._times = TimeColumns(database, context, self._chosen_kinds)
             self.casts = self._table is not None
             if self._table and self.replaces:
                 self._empty(self._table)
             with suppress(Forbidden):  # as for a user who may only insert
-                if self._table is None or not database.execute(f"SELECT 1 FROM {self._target} LIMIT 1"):
+                if self._table is None or database.is_known_empty():
                     self._loads.forget()
             if self._table and self._options.mode == "upsert" and not self._table.key:
                 raise RowmillError(f"{self.name} has no primary key, which upsert needs")
@@ -70,29 +79,38 @@ class SqlSink(Sink[TableRows]):
         self._owed = self._settle()
         return self._loads.admit(content, steps)
 
+    def succeed(self, previous: Self) -> None:
+        self._caster, self._chosen_kinds = previous._caster, previous._chosen_kinds
+
+    def upsert_key(self) -> Sequence[str] | None:
+        return self._key if self._options.mode == "upsert" else None
+
     def encoder(self) -> Callable[[Batch], TableRows]:
         return TableRows.of
 
     def write(self, parcel: Parcel[TableRows]) -> Receipt:
-        given, frame = parcel.payload, parcel.payload.frame
-        if not frame.width and not parcel.rows:
+        given = parcel.payload
+        if not given.frame.width and not parcel.rows:
             return Receipt()
-        if self._names is None:
-            with interruptible():
-                self._names = self._begin_table(frame, given.schema)
+        columns, faults = frames.columns_of(given.frame), dict[int, Fault]()
+        lacking: Lacking | None = None
+        if self._context.follow and parcel.rows and (parcel.origin.ids or parcel.origin.layout.is_json):
+            columns, lacking, faults = self._screened(given, len(parcel.rows))
+            if not columns:
+                return Receipt(refused=_rejects(parcel, faults))
+        with interruptible():
+            names = self._column_names(columns, given.schema)
         # A column that the input lacks keeps its default, or on an upsert its value.
-        absent = {name for name in given.absent if self._names.get(name) not in self._key}
-        frame = frames.frame_of(
-            {
-                name: each
-                for name, each in frames.columns_of(frame).items()
-                if name not in absent or each.count()
-            }
-        )
-        fitted, faults = self._fit(frame, self._names)
+        absent = {name for name in given.absent if names.get(name) not in self._key}
+        columns = {name: each for name, each in columns.items() if name not in absent or each.count()}
+        lacking = self._lacked_columns(given, lacking, {name: names[name] for name in columns})
+        cast, unreadable = self._cast(columns, names)
         receipt = self._settle()
+        with interruptible():
+            fitted, unfit = self._fit(cast, names, given.schema)
         storing = self._storing = Future()
-        threading.Thread(target=self._store, args=(storing, parcel, fitted, faults), daemon=True).start()
+        arguments = (storing, parcel, fitted, unfit | unreadable | faults, lacking)
+        threading.Thread(target=self._store, args=arguments, daemon=True).start()
         return receipt
 
     def flush(self) -> Receipt:
@@ -152,76 +170,46 @@ class SqlSink(Sink[TableRows]):
         parcel: Parcel[TableRows],
         frame: pl.DataFrame,
         faults: dict[int, Fault],
+        lacking: Lacking,
     ) -> None:
-        assert self._table is not None
         try:
-            faults |= self._insert(frame, faults, parcel.payload.still_lacking() if self._key else [])
-            rejects = [parcel.origin.reject(parcel.rows[index], fault) for index, fault in faults.items()]
-            result.set_result(Receipt(Counter({parcel.origin.table: frame.height - len(faults)}), rejects))
+            stored = 0
+            if frame.height and self._key:
+                upserter = self._upserter or Upserter(
+                    self._database, self._key, conceals=self._context.conceals
+                )
+                self._upserter = upserter
+                stored, refused = upserter.upsert(frame, faults, lacking)
+                faults |= refused
+            elif frame.height:
+                faults |= self._database.insert(frame, faults, lacking)
+                stored = frame.height - len(faults)
+            # A record that a later one of its key has replaced counts as dropped.
+            table, replaced = parcel.origin.table, frame.height - len(faults) - stored
+            rejects = _rejects(parcel, faults)
+            result.set_result(Receipt(Counter({table: stored}), rejects, Counter({table: replaced})))
         except BaseException as error:
             result.set_exception(error)
 
-    def _insert(
-        self, frame: pl.DataFrame, unfit: Collection[int], lacking: list[frozenset[str]]
-    ) -> dict[int, Fault]:
-        """A statement cannot upsert a key twice: its last record goes and, if refused, the one before."""
-        key = self._key
-        if not key and not unfit:
-            return self._database.insert(frame, key) if frame.height else {}
-        columns = frames.columns_of(frame)
-        parts = [
-            frames.as_text(frames.comparable(columns[name])).to_list()
-            if name in columns
-            else [None] * frame.height
-            for name in key
-        ]
-        groups: dict[object, list[int]] = {}
-        faults: dict[int, Fault] = {}
-        for index, *value in zip(range(frame.height), *parts, strict=True):
-            if index in unfit:
-                continue
-            if None in value:  # SQLite would make a key up, which a later record could then overwrite
-                faults[index] = Fault("is empty, and an upsert needs the primary key", key[value.index(None)])
-            else:
-                groups.setdefault(tuple(value) if key else index, []).append(index)
-        if key and lacking:
-            return faults | self._upsert_in_turn(frame, groups.values(), lacking)
-        waiting = list(groups.values())
-        while waiting:
-            going = [group.pop() for group in waiting]
-            refused = self._database.insert(frame[going], key)
-            faults |= {going[place]: fault for place, fault in refused.items()}
-            waiting = [waiting[place] for place in refused if waiting[place]]
-        return faults
+    def _screened(self, given: TableRows, count: int) -> tuple[Columns, Lacking, dict[int, Fault]]:
+        """A schema's field without a column is no fault of one message, so it still fails the run."""
+        columns = frames.columns_of(given.frame)
+        lacking = given.still_lacking() or [frozenset()] * count
+        if self._table:
+            known = list(self._table.columns)
+        else:
+            known = screening.creatable(self._database, list(columns), lacking)
+        declared = [name for name in given.schema.names if name not in match_names([name], known)]
+        return screening.screened(columns, lacking, dict.fromkeys([*known, *declared]))
 
-    def _upsert_in_turn(
-        self, frame: pl.DataFrame, by_key: Iterable[list[int]], lacking: list[frozenset[str]]
-    ) -> dict[int, Fault]:
-        """A field that a record lacks keeps its value, so each record of a key counts, not only the last."""
-        turns: dict[int, dict[frozenset[str], list[int]]] = {}
-        for indexes in by_key:
-            for turn, index in enumerate(indexes):
-                turns.setdefault(turn, {}).setdefault(lacking[index], []).append(index)
-        faults: dict[int, Fault] = {}
-        for statements in turns.values():
-            refused: dict[int, Fault] = {}
-            for lacked, going in statements.items():
-                refused |= self._upsert_without(lacked, frame, going)
-            if len(statements) > 1:  # a record may have overtaken the one that its foreign key names
-                again, refused = sorted(refused), {}
-                for index in again:
-                    refused |= self._upsert_without(lacking[index], frame, [index])
-            faults |= refused
-        return faults
-
-    def _upsert_without(
-        self, lacked: frozenset[str], frame: pl.DataFrame, going: list[int]
-    ) -> dict[int, Fault]:
-        assert self._names is not None
-        left_out = {self._names[name] for name in lacked}
-        given = {name: each for name, each in frames.columns_of(frame[going]).items() if name not in left_out}
-        refused = self._database.insert(frames.frame_of(given), self._key)
-        return {going[place]: fault for place, fault in refused.items()}
+    def _lacked_columns(self, given: TableRows, screened: Lacking | None, names: dict[str, str]) -> Lacking:
+        """The columns that each record lacks, where that differs from giving them null."""
+        assert self._table is not None
+        if not self._key:
+            names = {name: column for name, column in names.items() if column in self._table.defaulted}
+        lacking = given.still_lacking(names) if screened is None else screened
+        renamed = {each: frozenset(names[name] for name in each if name in names) for each in set(lacking)}
+        return [renamed[lacked] for lacked in lacking] if any(renamed.values()) else []
 
     def _count(self) -> int:
         return int(self._database.execute(f"SELECT count(*) FROM {self._target}")[0][0])
@@ -237,13 +225,14 @@ class SqlSink(Sink[TableRows]):
         self._before = self._count()
         self._database.execute(f"DELETE FROM {self._target}")
 
-    def _begin_table(self, frame: pl.DataFrame, schema: Schema) -> dict[str, str]:
-        if not frame.width:
+    def _column_names(self, columns: Columns, schema: Schema) -> dict[str, str]:
+        """Each field's column. The table is created if need be."""
+        if not columns:
             raise RowmillError(f"{self.name}: the records have no fields")
         if self._table is None:
-            self._table = self._create(self._database.prepare(frame, self._context), schema)
-        names = match_names(frame.columns, self._table.columns)
-        for name in frame.columns:
+            self._table = self._create({name: each.dtype for name, each in columns.items()}, schema)
+        names = match_names(list(columns), self._table.columns)
+        for name in columns:
             if name not in names:
                 if column := match_names([name], names.values()).get(name):
                     other = next(field for field in names if names[field] == column)
@@ -251,7 +240,10 @@ class SqlSink(Sink[TableRows]):
                         f"{self.name}: the fields {other} and {name} are both its column {column}. "
                         "Spell them alike, or pass a --schema, which merges them"
                     )
-                hint = suggestion(name, set(self._table.columns) - set(names.values()))
+                unused = [column for column in self._table.columns if column not in names.values()]
+                hint = suggestion(name, unused)
+                if not hint.startswith("did you mean"):
+                    hint = f"its columns are {', '.join(list(self._table.columns)[:20])}"
                 raise RowmillError(
                     f"{self.name} has no column {name}: {hint.rstrip('?')}. Add it, or leave the field out"
                 )
@@ -262,14 +254,15 @@ class SqlSink(Sink[TableRows]):
             )
         return names
 
-    def _create(self, frame: pl.DataFrame, schema: Schema) -> Table:
-        key = list(schema.primary_key) if set(schema.primary_key) <= set(frame.columns) else []
+    def _create(self, dtypes: dict[str, pl.DataType], schema: Schema) -> Table:
+        self._database.check_names(list(dtypes))
+        key = list(schema.primary_key) if set(schema.primary_key) <= set(dtypes) else []
         if self._options.mode == "upsert" and not key:
             raise RowmillError(
                 f"{self.name} does not exist, and upsert needs a key: give the schema a primaryKey"
             )
         parts = []
-        for name, dtype in frame.schema.items():
+        for name, dtype in dtypes.items():
             rules = (schema.field(name) or Field(name, "string")).constraints
             unique = rules.unique and key != [name]
             parts.append(
@@ -278,18 +271,24 @@ class SqlSink(Sink[TableRows]):
             )
         parts += [f"PRIMARY KEY ({listed(key)})"] if key else []
         self._database.execute(f"CREATE TABLE {self._target} ({', '.join(parts)})")
+        self._database.note_created(dtypes)
         table = self._database.describe(self._database.table)
         assert table is not None
         return table
 
-    def _fit(self, frame: pl.DataFrame, names: dict[str, str]) -> tuple[pl.DataFrame, dict[int, Fault]]:
+    def _cast(self, columns: Columns, names: dict[str, str]) -> tuple[Columns, dict[int, Fault]]:
         """Casts to the table's types here, since a database would guess at 03/04/2024, and round 1.239."""
         assert self._table is not None
         fitted, faults = {}, dict[int, Fault]()
-        for name, column in frames.columns_of(frame).items():
+        for name, column in columns.items():
             target = self._table.columns[names[name]]
             if target is None:
                 column = column.replace("", None) if column.dtype == pl.String else column
+                if column.dtype == pl.String and names[name] in self._table.numeric:
+                    number = Field(names[name], "number", float_number=True)
+                    faults = (
+                        self._caster.doubted(number, Cells.of_column(column), self._context.note) | faults
+                    )
             elif target.type != "string" and column.dtype != dtype_of(target):
                 column = (
                     column.cast(pl.Int64)
@@ -298,5 +297,27 @@ class SqlSink(Sink[TableRows]):
                 )
                 column, found = self._caster.cast(target, Cells.of_column(column), self._context.note)
                 faults = found | faults
-            fitted[names[name]] = column
-        return self._database.prepare(frames.frame_of(fitted), self._context), faults
+            fitted[name] = column
+        return fitted, faults
+
+    def _fit(
+        self, columns: Columns, names: dict[str, str], schema: Schema
+    ) -> tuple[pl.DataFrame, dict[int, Fault]]:
+        """Finds the values that their columns would change. It may query, so no batch may be in flight."""
+        assert self._table is not None
+        fitted, faults = {}, dict[int, Fault]()
+        for name, column in columns.items():
+            target, field = self._table.columns[names[name]], schema.field(name)
+            if target and target.type == "datetime":
+                timezone = self._options.timezone or (field.timezone if field else None)
+                column, found = self._times.fit(
+                    target.name, column, timezone, is_key=target.name in self._key
+                )
+                faults = found | faults
+            fitted[names[name]], found = self._database.fit(names[name], column)
+            faults = found | faults
+        return frames.frame_of(fitted), faults
+
+
+def _rejects(parcel: Parcel[TableRows], faults: dict[int, Fault]) -> list[Reject]:
+    return [parcel.origin.reject(parcel.rows[index], fault) for index, fault in faults.items()]

@@ -1,14 +1,16 @@
 """SQLite: `sqlite:///relative.db?table=T`, or four slashes for an absolute path."""
 
 import re
+from collections.abc import Collection, Sequence
+from itertools import groupby
 from typing import Any
 
 import polars as pl
 
-from rowmill.connectors.sql.database import Database, Table, quote
+from rowmill.connectors.sql.database import Database, Lacking, Table, TimeKind, listed, quote
 from rowmill.connectors.sql.options import SqlOptions
 from rowmill.connectors.sql.sink import SqlSink
-from rowmill.connectors.sql.sqlite_connection import SqliteConnection, path_of
+from rowmill.connectors.sql.sqlite_connection import SqliteConnection, Watched, path_of
 from rowmill.core import frames
 from rowmill.core.errors import RowmillError
 from rowmill.core.location import Location, readable
@@ -16,6 +18,8 @@ from rowmill.core.options import parse_options
 from rowmill.core.protocols import Context
 from rowmill.core.reject import Fault
 from rowmill.core.schema.model import Field, Type
+from rowmill.core.schema.numbers import survives_a_float
+from rowmill.core.zones import faults_at
 
 # The first that a declared type matches, much as SQLite itself decides.
 _TYPES: list[tuple[str, Type]] = [
@@ -27,6 +31,9 @@ _TYPES: list[tuple[str, Type]] = [
     ("DATE", "date"),
     ("TIME", "time"),
 ]
+_NUMBER = r"^\s*[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?\s*$"
+_ENDS_IN_ZONE = re.compile(r":[0-9.]+ ?(?:Z|UTC|[+-][0-9]{2}(?::?[0-9]{2})?)$", re.IGNORECASE)
+_STRICT = re.compile(r"\)[^()]*\bSTRICT\b[^()]*$", re.IGNORECASE)
 
 
 class SqliteSink(SqlSink):
@@ -37,6 +44,8 @@ class SqliteSink(SqlSink):
 
 
 class Sqlite(SqliteConnection, Database):
+    max_columns = 2000
+
     def __init__(self, path: str, table: str) -> None:
         super().__init__(f"{readable(path)} (table {table})", path, foreign_keys=True)
         self.table = table
@@ -50,7 +59,8 @@ class Sqlite(SqliteConnection, Database):
         return quote(table)
 
     def describe(self, table: str) -> Table | None:
-        if not (columns := self.execute("SELECT name, upper(type), pk FROM pragma_table_info(?)", (table,))):
+        query = "SELECT name, upper(type), pk, dflt_value IS NOT NULL FROM pragma_table_info(?)"
+        if not (columns := self.execute(query, (table,))):
             return None
         children = self.execute(
             "SELECT DISTINCT child.name FROM sqlite_master AS child, "
@@ -61,16 +71,60 @@ class Sqlite(SqliteConnection, Database):
         )
         kinds = {
             name: next((kind for shape, kind in _TYPES if re.search(shape, declared)), None)
-            for name, declared, _ in columns
+            for name, declared, _, _ in columns
         }
         if table == self.table:
-            self._numeric = {name for name, kind in kinds.items() if kind is None}
-        key = [name for name, _, place in sorted(columns, key=lambda column: column[2]) if place]
+            self._study({name: declared for name, declared, _, _ in columns}, kinds)
+        key = [name for name, _, place, _ in sorted(columns, key=lambda column: column[2]) if place]
         return Table(
             {name: kind and Field(name, kind) for name, kind in kinds.items()},
             key,
             [row[0] for row in children],
+            frozenset(name for name, _, _, has_default in columns if has_default),
+            frozenset(name for name, kind in kinds.items() if kind is None),
         )
+
+    def _study(self, declared: dict[str, str], kinds: dict[str, Type | None]) -> None:
+        """Finds what the table does to the values and rows that it is given."""
+        query = "SELECT type, sql FROM sqlite_master WHERE tbl_name = ? COLLATE NOCASE"
+        objects = dict(self.execute(query, (self.table,)))
+        self._watched: Watched = "view" if "view" in objects else "table" if "trigger" in objects else None
+        if self._follows and "DEFERRED" in objects.get("table", "").upper():
+            self._check_foreign_keys_at_once()
+        # A type that SQLite does not know is numeric, and outside a strict table it does not know ANY.
+        is_strict = _STRICT.search(objects.get("table", ""))
+        self._numeric = {
+            name
+            for name, kind in kinds.items()
+            if kind is None or (declared[name] == "ANY" and not is_strict)
+        }
+        self._textual = {
+            name
+            for name, kind in kinds.items()
+            if kind == "string" and re.search("CHAR|CLOB|TEXT", declared[name])
+        }
+
+    def _check_foreign_keys_at_once(self) -> None:
+        """A deferred key fails the whole commit, and SQLite has no setting that makes it immediate."""
+        links: dict[int, list[tuple[str, str, str | None]]] = {}
+        for number, parent, column, target in self.execute(
+            "SELECT id, [table], [from], [to] FROM pragma_foreign_key_list(?) ORDER BY id, seq", (self.table,)
+        ):
+            links.setdefault(number, []).append((parent, column, target))
+        for number, pairs in links.items():
+            parent = pairs[0][0]
+            key = self.execute("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", (parent,))
+            targets = [target or key[place][0] for place, (_, _, target) in enumerate(pairs)]
+            given = [f"NEW.{quote(column)}" for _, column, _ in pairs]
+            is_orphan = (
+                f"{' AND '.join(f'{each} IS NOT NULL' for each in given)} AND NOT EXISTS "
+                f"(SELECT 1 FROM main.{quote(parent)} WHERE ({listed(targets)}) = ({', '.join(given)}))"
+            )
+            for event in ("INSERT", "UPDATE"):
+                self.execute(
+                    f"CREATE TEMP TRIGGER rowmill_{event}_{number} AFTER {event} ON main.{quote(self.table)} "
+                    f"WHEN {is_orphan} BEGIN SELECT RAISE(ABORT, 'FOREIGN KEY constraint failed'); END"
+                )
 
     def type_name(self, dtype: pl.DataType) -> str:
         if dtype.is_integer() or dtype.is_float():
@@ -85,34 +139,64 @@ class Sqlite(SqliteConnection, Database):
         # SQLite would turn a decimal into a float, so it is text.
         return "DATETIME" if dtype == frames.MOMENT else names.get(dtype.base_type(), "TEXT")
 
-    def prepare(self, frame: pl.DataFrame, context: Context) -> pl.DataFrame:
-        """Times are ISO 8601 text, each with its zone."""
-        lowered = [name.encode().lower() for name in frame.columns]
-        if len(set(lowered)) < len(lowered):
-            twice = next(name for name in frame.columns if lowered.count(name.encode().lower()) > 1)
-            raise RowmillError(
-                f"SQLite takes two fields for one column, {twice}, whatever their case: rename one"
-            )
-        return frame
+    def check_names(self, names: Sequence[str]) -> None:
+        seen: set[str] = set()
+        for name in names:
+            if (identity := self.column_identity(name)) in seen:
+                raise RowmillError(
+                    f"SQLite takes two fields for one column, {name}, whatever their case: rename one"
+                )
+            seen.add(identity)
 
-    def insert(self, frame: pl.DataFrame, upsert_key: list[str]) -> dict[int, Fault]:
-        columns = frames.columns_of(frame)
-        not_a_number = Fault("SQLite would store NaN as null")
-        faults = {
-            index: not_a_number
-            for each in columns.values()
-            if each.dtype.is_float()
-            for index in each.is_nan().arg_true()
-        }
-        for name in self._numeric.intersection(columns):  # a type that SQLite does not know is numeric
-            if columns[name].dtype == pl.String:
-                texts = columns[name]
-                number = texts.str.strip_chars().cast(pl.Float64, strict=False)
-                same = (number.cast(pl.String) == texts) | texts.str.contains("^(0|-?[1-9][0-9]{0,17})$")
-                fault = Fault("SQLite would store it as another number: declare the column TEXT", name)
-                faults |= dict.fromkeys((number.is_finite() & ~same).arg_true(), fault)
-        rows = list(zip(*map(_values, columns.values()), strict=True))
-        return faults | self.insert_rows(self.table, frame.columns, rows, upsert_key, faults)
+    def column_identity(self, name: str) -> str:
+        return name.encode().lower().decode()
+
+    def time_kind(self, column: str, first: TimeKind) -> TimeKind:
+        """Times are ISO 8601 text, so a stored one shows whether they have zones."""
+        name = quote(column)
+        stored = self.execute(f"SELECT {name} FROM {quote(self.table)} WHERE {name} GLOB '[0-9]*-*' LIMIT 1")
+        if not stored:
+            return first
+        return "zoned" if _ENDS_IN_ZONE.search(str(stored[0][0])) else "local"
+
+    def fit(self, name: str, column: pl.Series) -> tuple[pl.Series, dict[int, Fault]]:
+        if column.dtype.is_float() and name in self._textual:  # SQLite would write only 15 digits
+            return frames.as_text(column), {}
+        if column.dtype.is_float():
+            return column, dict.fromkeys(column.is_nan().arg_true(), Fault("SQLite would store NaN as null"))
+        if name not in self._numeric or column.dtype not in (pl.String, pl.Decimal, pl.Categorical, pl.Enum):
+            return column, {}
+        texts = frames.as_text(column)
+        if column.dtype == pl.Decimal:
+            same = pl.Series([text is None or survives_a_float(text) for text in texts], dtype=pl.Boolean)
+        else:
+            same = (texts.cast(pl.Float64, strict=False).cast(pl.String) == texts).fill_null(False)
+        same |= texts.str.contains("^(0|-?[1-9][0-9]{0,17})$")
+        reason = "SQLite would store it as another number: declare the column TEXT"
+        return column, faults_at(texts.str.contains(_NUMBER) & ~same, column, reason, name)
+
+    def insert(self, frame: pl.DataFrame, unfit: Collection[int], lacking: Lacking) -> dict[int, Fault]:
+        rows = _rows(frame)
+        if not lacking:
+            return self.insert_rows(self.table, frame.columns, rows, [], unfit, self._watched)
+        faults: dict[int, Fault] = {}
+        fit = (index for index in range(frame.height) if index not in unfit)
+        columns = frame.columns
+        for lacked, run in groupby(fit, lacking.__getitem__):
+            indexes = list(run)
+            places = [place for place, name in enumerate(columns) if name not in lacked]
+            some = [tuple(rows[index][place] for place in places) for index in indexes]
+            names = [columns[place] for place in places]
+            refused = self.insert_rows(self.table, names, some, [], (), self._watched)
+            faults |= {indexes[place]: fault for place, fault in refused.items()}
+        return faults
+
+    def upsert(self, frame: pl.DataFrame, key: list[str]) -> dict[int, Fault]:
+        return self.insert_rows(self.table, frame.columns, _rows(frame), key, (), self._watched)
+
+
+def _rows(frame: pl.DataFrame) -> list[tuple[Any, ...]]:
+    return list(zip(*map(_values, frames.columns_of(frame).values()), strict=True))
 
 
 def _values(column: pl.Series) -> list[Any]:

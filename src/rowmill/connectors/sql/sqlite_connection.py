@@ -4,10 +4,11 @@ import os
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import islice
 from operator import length_hint
-from typing import Any
+from typing import Any, Literal
 
-from rowmill.connectors.sql.database import Connection, listed, on_conflict, quote, unaccounted
+from rowmill.connectors.sql.database import PASSED_OVER, Connection, listed, on_conflict, quote, unaccounted
 from rowmill.core.errors import RowmillError, UsageError
 from rowmill.core.files import require_folder
 from rowmill.core.location import Location
@@ -17,6 +18,9 @@ from rowmill.core.retry import Patience, Transient
 
 _BEFORE_THE_KEY = (sqlite3.SQLITE_CONSTRAINT_NOTNULL, sqlite3.SQLITE_CONSTRAINT_CHECK)
 """SQLite tests these on the row to insert, before it finds that an upsert will keep a stored row's values."""
+
+Watched = Literal["view", "table"] | None
+"""What is inserted into, if its triggers may discard a row. Rows then go one at a time, to tell which."""
 
 
 def path_of(location: Location) -> str:
@@ -46,6 +50,7 @@ class SqliteConnection(Connection):
     def begin(self, context: Context, defer_constraints: bool) -> None:
         require_folder(self._path)
         self._patience = Patience(self.name, context)
+        self._follows = context.follow
         self._made = not os.path.exists(self._path)
         with self.explained():
             self._connection = sqlite3.connect(
@@ -71,19 +76,24 @@ class SqliteConnection(Connection):
         rows: list[tuple[Any, ...]],
         upsert_key: list[str],
         unfit: Collection[int] = (),
+        watched: Watched = None,
     ) -> dict[int, Fault]:
         """Gives the faults of the rows that were refused."""
         indexes, faults = [index for index in range(len(rows)) if index not in unfit], {}
         # OR ABORT overrules a table's own ON CONFLICT IGNORE or REPLACE, which would lose rows silently.
-        statement = f"INSERT OR ABORT INTO {quote(table)} ({listed(names)}) "
-        statement += f"VALUES ({', '.join('?' * len(names))}){on_conflict(names, upsert_key)}"
+        statement = f"INSERT OR ABORT INTO {quote(table)} "
+        statement += (
+            f"({listed(names)}) VALUES ({', '.join('?' * len(names))})" if names else "DEFAULT VALUES"
+        )
+        statement += on_conflict(names, upsert_key)
         rest, cursor = iter(indexes), self.driver.cursor()
         update = upsert_key and _update(table, names, upsert_key)
         with self.explained():
             while left := length_hint(rest):
+                count, before = 1 if watched else left, cursor.connection.total_changes
                 try:
                     try:
-                        cursor.executemany(statement, map(rows.__getitem__, rest))
+                        cursor.executemany(statement, map(rows.__getitem__, islice(rest, count)))
                     except sqlite3.IntegrityError as error:
                         row = rows[indexes[-1 - length_hint(rest)]]
                         is_early = error.sqlite_errorcode in _BEFORE_THE_KEY
@@ -95,8 +105,14 @@ class SqliteConnection(Connection):
                         raise
                     faults[indexes[-1 - length_hint(rest)]] = Fault(f"the database refused it: {error}")
                 else:
-                    if cursor.rowcount < left:
-                        raise unaccounted(self.name, left - cursor.rowcount)
+                    # What the triggers of a view store is not in the statement's own count.
+                    stored = (
+                        cursor.connection.total_changes - before if watched == "view" else cursor.rowcount
+                    )
+                    if stored < count and watched and self._follows:
+                        faults[indexes[-1 - length_hint(rest)]] = PASSED_OVER
+                    elif stored < count:
+                        raise unaccounted(self.name, count - stored)
         return faults
 
     def commit(self) -> None:

@@ -24,10 +24,12 @@ class TableRows(Struct):
     def of(cls, batch: Batch) -> Self:
         return cls(frames.of_batch(batch), batch.schema or Schema(()), batch.absent, batch.lacking)
 
-    def still_lacking(self) -> list[frozenset[str]]:
-        """Without the fields that a step has since filled, or taken away."""
+    def still_lacking(self, among: Collection[str] | None = None) -> list[frozenset[str]]:
+        """Without the fields that a step has since filled or taken away, and those not `among` these."""
         columns = frames.columns_of(self.frame)
-        named = frozenset[str]().union(*set(self.lacking)).intersection(columns)
+        named = frozenset[str]().union(*set(self.lacking)).intersection(columns if among is None else among)
+        if not named:
+            return []
         empty = {name: frames.comparable(columns[name]).is_null().to_list() for name in named}
         left = [
             frozenset(name for name in lacked & named if empty[name][index]) if lacked else lacked

@@ -71,6 +71,7 @@ def _field_changes(old: Field, new: Field) -> Iterator[tuple[str, bool]]:
         ("decimalChar", old.decimal_char, new.decimal_char, False),
         ("groupChar", old.group_char, new.group_char, False),
         ("bareNumber", old.bare_number, new.bare_number, old.bare_number),
+        ("timezone", old.timezone, new.timezone, False),
         ("floatNumber", old.float_number, new.float_number, new.float_number),
         (
             "trueValues",

@@ -59,6 +59,8 @@ class Field(Struct, frozen=True, omit_defaults=True, rename="camel"):
     false_values: tuple[str, ...] | None = None
     missing_values: tuple[str, ...] = ()
     constraints: Constraints = Constraints()
+    timezone: str | None = None
+    """The IANA zone of a datetime that is written without one."""
     delimiter: str = ","
     item_type: ItemType = "string"
     keeps_empty: bool = False

@@ -25,6 +25,7 @@ APPLIES_TO = {
     "decimalChar": NUMERIC,
     "groupChar": NUMERIC,
     "bareNumber": NUMERIC,
+    "timezone": {"datetime"},
     "trueValues": {"boolean"},
     "falseValues": {"boolean"},
     "delimiter": {"list"},

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, get_args
 import msgspec
 import yaml
 
+from rowmill.core import zones
 from rowmill.core.document import Document, Path
 from rowmill.core.errors import UsageError, suggestion
 from rowmill.core.options import explain
@@ -206,6 +207,8 @@ def _check_settings(field: Field) -> None:
             len(mark) > 1 or mark.isalnum() or mark in "+-" or field.decimal_char == field.group_char
         ):
             raise refuse(setting, f"{setting} must be one mark, such as a point or a comma, with one use")
+    if field.timezone is not None:
+        zones.require_zone(field.timezone)
     if not field.delimiter:
         raise refuse("delimiter", "the delimiter cannot be empty")
     if both := set(field.true_values or ()) & set(field.false_values or ()):

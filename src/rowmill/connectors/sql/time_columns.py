@@ -1,0 +1,42 @@
+"""Keeps times with a zone and local times apart in a table's timestamp columns."""
+
+import polars as pl
+
+from rowmill.connectors.sql.database import ZONE_ADVICE, Database, TimeKind
+from rowmill.core import frames, zones
+from rowmill.core.protocols import Context, Public
+
+
+class TimeColumns:
+    """A column takes the kind of time that it has. If it has none yet, its first value decides."""
+
+    def __init__(self, database: Database, context: Context, chosen: dict[str, TimeKind]) -> None:
+        """`chosen` lasts for the run, over all commits. It gets what each column of the kind `utc` takes."""
+        self._database, self._context, self._chosen = database, context, chosen
+        self._kinds: dict[str, TimeKind] = {}
+
+    def fit(self, name: str, column: pl.Series, timezone: str | None, *, is_key: bool) -> zones.Fitted:
+        """It may query the database. `timezone` converts a time of the other kind, which is else a fault."""
+        if (first_has_zone := zones.first_has_zone(column)) is None:
+            return frames.comparable(column), {}
+        if name not in self._kinds:
+            kind = self._database.time_kind(name, "zoned" if first_has_zone else "local")
+            if kind == "utc":
+                kind = self._chosen.setdefault(
+                    name, "zoned" if timezone or frames.zoned_count(column) else kind
+                )
+            if kind == "utc":
+                topic = Public("has no time zone, so was stored as UTC (timezone= names another)")
+                self._context.note(topic, [name])
+            self._kinds[name] = kind
+        zoned = self._kinds[name] == "zoned"
+        fitted, faults = zones.of_one_kind(
+            column, zoned=zoned, timezone=timezone, field=name, advice=ZONE_ADVICE
+        )
+        if is_key and timezone and not zoned:
+            # Two instants have one local time when the clocks go back, and one would overwrite the other.
+            _, twice = zones.with_zone(fitted, timezone, name)
+            reason = f"comes twice in {timezone}, so it cannot be a key in a column without a zone"
+            doubtful = pl.repeat(False, len(column), eager=True).scatter(list(twice), True)
+            faults |= zones.faults_at(doubtful & zones.has_zone(column), column, reason, name)
+        return fitted, faults
