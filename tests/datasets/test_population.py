@@ -30,6 +30,14 @@ def test_an_incremental_load_changes_only_the_people_and_columns_that_it_has(lis
     assert stored(lists, "first_name") == {"p1": "Robert", "p3": "Wei", "p9": None}
 
 
+def test_in_an_incremental_load_the_last_record_of_an_id_wins(lists):
+    lists.people()
+    changes = ['{"id": "p1", "city": "Boise", "segment": "x"}', '{"id": "p1", "segment": "last"}']
+    result = rowmill("population", "load", write("changes.jsonl", "\n".join(changes)), "--action", "inc")
+    assert result.returncode == 0 and "dropped" in result.stderr
+    assert (stored(lists, "city")["p1"], stored(lists, "segment")["p1"]) == ("Boise", "last")
+
+
 def test_an_incremental_record_keeps_the_fields_that_it_lacks(lists):
     lists.people()
     write("changes.jsonl", '{"id": "p1", "city": "Boise"}\n{"id": "p3", "segment": null}\n')

@@ -25,7 +25,7 @@ def load(content, name="in.csv", **settings):
 
 
 def table():
-    rowmill.load("lookup:t", "table.jsonl", overwrite=True)
+    rowmill.load("lookup:t", "table.jsonl", overwrite=True, allow_shrink=True)
     return [tuple(row.values()) for row in read_jsonl("table.jsonl")]
 
 
@@ -63,6 +63,16 @@ def test_an_inc_load_adds_and_overwrites(hosts):
     assert table() == [("a", "www", 81), *ROWS[1:], ("d", "dns", 53)]
 
 
+@pytest.mark.parametrize("has_schema", [False, True])
+def test_in_an_inc_load_the_last_record_of_a_key_wins(hosts, has_schema):
+    fields = [{"name": name, "type": "string"} for name in ("id", "name", "do")]
+    checked = {"fields": [*fields, {"name": "port", "type": "integer"}], "primaryKey": "id"}
+    content = "id,name,port,do\na,www,81,add\nb,db,1,add\na,www,82,add\nb,,,delete\n"
+    steps = [rowmill.validate(checked)] if has_schema else []
+    report = load(content, steps=steps, action_field="do")
+    assert (table(), report.delivered, report.dropped) == ([("a", "www", 82), ROWS[2]], 2, 2)
+
+
 def test_an_action_field_is_read_in_any_case(hosts):
     load("id,name,port,do\na,,none, DELETE\nd,dns,53,Add\nz,,,delete\n", action_field="do")
     assert table() == [*ROWS[1:], ("d", "dns", 53)]
@@ -84,7 +94,6 @@ def test_a_deletion_needs_only_its_key(hosts):
             {"action_field": "do", "action": "full"},
             "reject",
         ),
-        ("id,name,port,do\na,web,80,add\na,web,80,delete\n", {"action_field": "do"}, "different values"),
         (HOSTS + "d,dns,many\n", {}, "reject"),
         (HOSTS + ",dns,53\n", {}, "reject"),
         (HOSTS + "d,dns,053\n", {"detect_types": True}, "reject"),

@@ -115,6 +115,8 @@ class Batch:
         """Fields of the schema, or of other inputs, that the header lacked."""
         self.lacking: list[frozenset[str]] = []
         """For each record, the fields that it lacked before it became a row. Empty where none lacked any."""
+        self.repeats: list[Fault | None] = []
+        """For each record, its fault for a sink that does not upsert. Empty where none repeats a key."""
         self.lineage: Lineage = ()
         """Which fields were copied or renamed from which. A reader or step that does so adds to it."""
         self.fixed = False
@@ -210,6 +212,7 @@ class Batch:
                 self.origin.parts[rows[index]] = self.origin.parts.get(rows[index], 1) + count - 1
         self.rows = array("I", sources if rows == first_rows(len(rows)) else map(rows.__getitem__, sources))
         self.lacking = self.lacking and _some(self.lacking, sources)
+        self.repeats = self.repeats and _some(self.repeats, sources)
         self.replace(records)
 
     def mark_lacking(self, names: frozenset[str], spellings: Mapping[str, str]) -> None:
@@ -259,6 +262,7 @@ class Batch:
             part._lines = self._lines and _some(self._lines, which)
             part._dicts = self._dicts and _some(self._dicts, which)
             part.lacking = self.lacking and _some(self.lacking, which)
+            part.repeats = self.repeats and _some(self.repeats, which)
             part.frame = None if self.frame is None else self.frame[which]
         part.rejects, part.notes, part.read, part.added, part.dropped = [], {}, len(part), 0, 0
         return part
@@ -286,6 +290,7 @@ class Batch:
             self._lines = self._lines and _without(self._lines, gone)
             self._dicts = self._dicts and _without(self._dicts, gone)
             self.lacking = self.lacking and _without(self.lacking, gone)
+            self.repeats = self.repeats and _without(self.repeats, gone)
             if self.frame is not None:
                 from rowmill.core import frames
 

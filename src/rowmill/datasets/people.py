@@ -1,5 +1,6 @@
 """Loading the population. It is one index, which a job maps and a load replaces."""
 
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 from rowmill.core import frames
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.protocols import Context
+from rowmill.core.protocols import Context, Parcel, Receipt
 from rowmill.core.reject import Fault
 from rowmill.database.store import Store
 from rowmill.datasets import places
@@ -36,6 +37,9 @@ class PeopleSink(LoadSink):
         self._wanted, self._delete, self._allow_shrink = id, delete, allow_shrink
         self._is_full = not (incremental or delete)
         self.expected_names = [id] if id else []
+        self._updates = incremental and not delete
+        """A later record of an id updates the earlier one, which counts as dropped."""
+        self._updated: set[str] = set()
         self._id = ""
         self._unique = UniqueKeys([("id",)])
 
@@ -59,9 +63,18 @@ class PeopleSink(LoadSink):
             )
         self._id, ids = name, trimmed(columns[name])
         faults = dict.fromkeys(ids.is_null().arg_true(), Fault("is empty", name))
-        repeats = self._unique.repeats(batch, {"id": ids}, faults)
+        repeats = {} if self._updates else self._unique.repeats(batch, {"id": ids}, faults)
         batch.reject(faults | {row: Fault(each.reason, name, each.detail) for row, each in repeats.items()})
         return columns | {name: ids}
+
+    def write(self, parcel: Parcel[Columns]) -> Receipt:
+        receipt = super().write(parcel)
+        if not (self._updates and parcel.rows):
+            return receipt
+        known = len(self._updated)
+        self._updated.update(parcel.payload[self._id].to_list())
+        table, new = parcel.origin.table, len(self._updated) - known
+        return Receipt(Counter({table: new}), dropped=Counter({table: len(parcel.rows) - new}))
 
     def apply(self, given: pl.DataFrame, path: Path) -> None:
         key, before = self._id, given.clear()
@@ -99,12 +112,23 @@ class PeopleSink(LoadSink):
         if self._delete:
             return before.filter(~before[key].is_in(given[key].implode()))
         ids = pl.concat([before[key], given[key]]).unique(maintain_order=True)
+        if given[key].n_unique() < given.height:
+            given = _last_of_each(given, key)
         old, new = _places(ids, before[key]), _places(ids, given[key])
         after = {name: column.gather(old) for name, column in frames.columns_of(before).items()}
         for name, column in frames.columns_of(given).items():
             cells = column.gather(new)
             after[name] = cells.zip_with(cells.is_not_null(), after[name]) if name in after else cells
         return frames.frame_of(after)
+
+
+def _last_of_each(given: pl.DataFrame, key: str) -> pl.DataFrame:
+    """One row for each id, with the last value that any of its records gives for each column."""
+    numbered = pl.DataFrame([column.alias(str(number)) for number, column in enumerate(given.get_columns())])
+    by_id = numbered.group_by(str(given.columns.index(key)), maintain_order=True)
+    merged = by_id.agg(pl.all().drop_nulls().last()).select(numbered.columns)
+    merged.columns = given.columns
+    return merged
 
 
 def _places(ids: pl.Series, among: pl.Series) -> pl.Series:

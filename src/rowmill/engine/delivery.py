@@ -24,6 +24,7 @@ from rowmill.engine.pace import Pace
 from rowmill.engine.reject_file import RejectFile, Written
 from rowmill.engine.resume.checkpoint import SinkMark
 from rowmill.engine.secrecy import Note
+from rowmill.engine.upserts import without_repeats
 from rowmill.engine.watcher import Watcher
 
 if TYPE_CHECKING:
@@ -226,6 +227,10 @@ class Delivery:
             self.ledger.skip(number, batch.origin.table, len(batch) - len(new))
             if not (batch := new):
                 return
+        if batch.repeats:
+            batch = without_repeats(batch, self._sinks[number])
+            self._set_aside(batch.rejects, number)
+            batch = batch.part()
         if self._sinks[number].tabular and not batch.fixed:
             from rowmill.engine.two_pass import TwoPass
 

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 Workers = int | Literal["auto"]
 Cut = Callable[[Iterator[Chunk | None]], Iterator[Chunk | None]]
+Pieces = tuple[Batch | Outcome, Iterator[Batch | Outcome]]
+"""The first piece of a result, and the others."""
 
 WORTH_A_POOL = 32 << 20
 """Bytes of input below which starting workers takes longer than it saves."""
@@ -31,6 +33,8 @@ class Done(Struct):
     source: Source
     position: object
     result: Batch | Outcome
+    rest: Iterator[Batch | Outcome]
+    """The result's further pieces, if a step has made many records. Take them all before the next chunk's."""
 
 
 class Dispatcher:
@@ -43,7 +47,7 @@ class Dispatcher:
         self._auto = workers == "auto"
         self._workers = min(_cores(), MOST_AUTO_WORKERS) if workers == "auto" else workers
         self._pool: Pool | None = None
-        self._in_flight: deque[tuple[Source, Chunk, Task | Batch | Outcome]] = deque()
+        self._in_flight: deque[tuple[Source, Chunk, Task | Pieces]] = deque()
         self._chunks = 0
         self._next_line = 1
 
@@ -59,7 +63,7 @@ class Dispatcher:
                         yield None
                     else:
                         pool = self._pool_for(source, chunk, size)
-                        work = (pool and pool.submit(chunk)) or self._job(chunk)
+                        work = (pool and pool.submit(chunk)) or _begun(self._job.pieces(chunk))
                         self._in_flight.append((source, chunk, work))
                         yield from self._collect(leave=2 * pool.capacity if pool else 0)
             yield from self._collect(leave=0)
@@ -84,19 +88,31 @@ class Dispatcher:
     def _collect(self, leave: int) -> Iterator[Done]:
         while self._in_flight:
             source, chunk, work = self._in_flight[0]
-            if not isinstance(work, Batch | Outcome):
+            if not isinstance(work, tuple):
                 assert self._pool is not None
                 if len(self._in_flight) <= leave and not self._pool.is_done(work):
                     return
-                work = self._pool.take(work)
+                work = _begun(self._pool.take(work))
             self._in_flight.popleft()
             yield self._done(source, chunk, work)
 
-    def _done(self, source: Source, chunk: Chunk, result: Batch | Outcome) -> Done:
+    def _done(self, source: Source, chunk: Chunk, pieces: Pieces) -> Done:
+        result, rest = pieces
         if chunk.continues:
             renumber(result, self._next_line)
+            rest = _renumbered(rest, self._next_line)
         self._next_line = result.origin.first_line + result.origin.span
-        return Done(source, chunk.position, result)
+        return Done(source, chunk.position, result, rest)
+
+
+def _begun(pieces: Iterator[Batch | Outcome]) -> Pieces:
+    return next(pieces), pieces
+
+
+def _renumbered(pieces: Iterator[Batch | Outcome], first_line: int) -> Iterator[Batch | Outcome]:
+    for piece in pieces:
+        renumber(piece, first_line)
+        yield piece
 
 
 def _cores() -> int:

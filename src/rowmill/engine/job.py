@@ -1,12 +1,13 @@
 """The work on one chunk. It is the same function inline and in a worker."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from rowmill.core.batch import Batch, Notes, Origin
 from rowmill.core.errors import RowmillError
+from rowmill.core.pieces import Expanding
 from rowmill.core.protocols import Chunk, Parcel, Step
 from rowmill.core.reject import Reject
 
@@ -50,9 +51,14 @@ class Job(Struct, frozen=True):
             step.prepare()
 
     def __call__(self, chunk: Chunk) -> Batch | Outcome:
-        batch = chunk.decode()
-        batch.origin.size = size_of(batch)
-        batch = apply_steps(self.steps, batch)
+        """The chunk's result in one piece, however many records the steps make."""
+        return self._result(apply_steps(self.steps, _decoded(chunk)))
+
+    def pieces(self, chunk: Chunk) -> Iterator[Batch | Outcome]:
+        """The chunk's result in one or more pieces of bounded size."""
+        return map(self._result, pieces_after(self.steps, _decoded(chunk)))
+
+    def _result(self, batch: Batch) -> Batch | Outcome:
         if self.encoders is None:
             return batch
         outcome = encode(batch, self.encoders)
@@ -65,6 +71,12 @@ def size_of(batch: Batch) -> int:
     return len(batch) + len(batch.rejects)
 
 
+def _decoded(chunk: Chunk) -> Batch:
+    batch = chunk.decode()
+    batch.origin.size = size_of(batch)
+    return batch
+
+
 def apply_steps(steps: Sequence[Step], batch: Batch) -> Batch:
     for step in steps:
         try:
@@ -72,9 +84,25 @@ def apply_steps(steps: Sequence[Step], batch: Batch) -> Batch:
         except RowmillError as error:
             error.header = batch.columns or ()
             raise
-        if missing := batch.read + batch.added - len(batch) - len(batch.rejects) - batch.dropped:
-            raise RowmillError(f"the step {type(step).__name__} lost count of {abs(missing):,} records")
+        _require_balance(step, batch)
     return batch
+
+
+def pieces_after(steps: Sequence[Step], batch: Batch) -> Iterator[Batch]:
+    """Like `apply_steps`, but a step that makes many records gives them in several batches."""
+    for number, step in enumerate(steps):
+        if isinstance(step, Expanding):
+            for piece in step.pieces(batch):
+                _require_balance(step, piece)
+                yield from pieces_after(steps[number + 1 :], piece)
+            return
+        batch = apply_steps([step], batch)
+    yield batch
+
+
+def _require_balance(step: Step, batch: Batch) -> None:
+    if missing := batch.read + batch.added - len(batch) - len(batch.rejects) - batch.dropped:
+        raise RowmillError(f"the step {type(step).__name__} lost count of {abs(missing):,} records")
 
 
 def encode(batch: Batch, encoders: Sequence[Encoder]) -> Outcome:

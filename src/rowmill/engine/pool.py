@@ -76,14 +76,17 @@ class Pool:
         with _worker_alive():
             return task.pipe.poll()
 
-    def take(self, task: Task) -> Batch | Outcome:
+    def take(self, task: Task) -> Iterator[Batch | Outcome]:
+        """The pieces of the task's result. Take them all before anything else is asked of the pool."""
         self._taken += 1
-        with _worker_alive():
-            overflow = task.pipe.recv()
-        result: Batch | Outcome | Exception = pickle.loads(overflow or _slot(self._memory, task.slot))
-        if isinstance(result, Exception):
-            raise result
-        return result
+        has_more = True
+        while has_more:
+            with _worker_alive():
+                overflow, has_more = task.pipe.recv()
+            result: Batch | Outcome | Exception = pickle.loads(overflow or _slot(self._memory, task.slot))
+            if isinstance(result, Exception):
+                raise result
+            yield result
 
     def close(self) -> None:
         """Workers hold nothing worth saving, and one may be stuck in a user's code."""
@@ -161,9 +164,14 @@ def _serve(pickled_job: bytes, shared: Any, pipe: Connection, inherited: list[Co
                 if job is None:
                     job = pickle.loads(pickled_job)
                     job.prepare()
-                overflow = _pack(job(pickle.loads(_slot(memory, slot))), memory, slot)
+                pieces = job.pieces(pickle.loads(_slot(memory, slot)))
+                last = next(pieces)
+                for piece in pieces:  # the pipe holds the worker back until the main process wants more
+                    pipe.send((pickle.dumps(last), True))
+                    last = piece
+                overflow = _pack(last, memory, slot)
             except Exception as error:
                 failure = error if isinstance(error, RowmillError) else RuntimeError(repr(error))
                 failure.add_note(f"In a worker process:\n{traceback.format_exc()}")
                 overflow = pickle.dumps(failure)
-            pipe.send(overflow)
+            pipe.send((overflow, False))

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, nullcontext
 from itertools import takewhile
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import structs
 
@@ -29,6 +29,7 @@ from rowmill.engine.resume.keeper import Keeper
 from rowmill.engine.rounds import Rounds, new_label, renewed
 from rowmill.engine.sampling import Sampler
 from rowmill.engine.undelivered import PipeKeeper
+from rowmill.engine.upserts import announce_upserts
 from rowmill.engine.watcher import Watcher
 from rowmill.engine.wide_schemas import cut_by_cells
 
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
     from rowmill.engine.pipeline import Pipeline
 
 MOST_NOTICES = 100
+
+Piece = TypeVar("Piece", bound=Batch | Outcome)
 
 
 class Run:
@@ -171,6 +174,7 @@ class Run:
             self._may_report = False  # the report may be one of the two
             raise UsageError(clash)
         self._open_sinks(context)
+        announce_upserts(self._steps, self._sinks)
         clashes.refuse_sharing_a_queue(self._sources, self._sinks)
         if self._follows:
             self._delivery.let_go()
@@ -234,6 +238,8 @@ class Run:
         if self._rounds:
             self._rounds.records += origin.size
         self._finish(done.result, late)
+        for piece in _interruptibly(done.rest):
+            self._finish(piece, late)
         self._positions[done.source] = done.position
         self._pipes.passed(origin)
         if self._confirms_are_final and not self._sampler.is_holding:
@@ -262,6 +268,7 @@ class Run:
         self._delivery.commit(only_atomic=True)
         self._acknowledge()
         rounds.end()
+        announce_upserts(self._steps, self._sinks)
 
     def _refuse_erasing(self) -> None:
         """An input that is empty, such as a queue that was drained before, must not cost the last output."""
@@ -307,11 +314,7 @@ class Run:
             self._delivery.deliver(result)
 
     def _deliver(self, batches: Iterator[Batch]) -> None:
-        while True:
-            with interruptible():
-                batch = next(batches, None)
-            if batch is None:
-                return
+        for batch in _interruptibly(batches):
             self._delivery.deliver(batch)
 
     def _close_ledger(self, failure: BaseException | None) -> None:
@@ -354,3 +357,13 @@ class Run:
         if None in sizes:
             return None
         return min(sum(source.consumed for source in self._sources) / max(sum(filter(None, sizes)), 1), 1)
+
+
+def _interruptibly(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """A signal may be raised while the next piece is being made, but not while one is being delivered."""
+    while True:
+        with interruptible():
+            piece = next(pieces, None)
+        if piece is None:
+            return
+        yield piece

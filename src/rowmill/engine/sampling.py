@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rowmill.core.batch import Batch
 from rowmill.core.protocols import Step
-from rowmill.engine.job import apply_steps
+from rowmill.engine.job import pieces_after
 
 MOST_REJECTS = 100_000
 """A sample ends early behind this many, so that they are not all held."""
@@ -25,17 +25,25 @@ class Sampler:
 
     def through(self, batch: Batch, steps: Sequence[Step]) -> Iterator[Batch]:
         """What comes out now."""
-        for number, step in enumerate(steps):
-            if step.sample_size and step not in self._studied:
-                batch.settle()
-                self._held.setdefault(step, []).append(batch)
-                records, rejects = self._counts.get(step, (0, 0))
-                records, rejects = self._counts[step] = records + len(batch), rejects + len(batch.rejects)
-                if step.ends_sample(batch) or records >= step.sample_size or rejects >= MOST_REJECTS:
-                    yield from self.release(steps[number:])
-                return
-            batch = apply_steps([step], batch)
-        yield batch
+        waits = (number for number, step in enumerate(steps) if self.wants_more([step]))
+        number = next(waits, len(steps))
+        for piece in pieces_after(steps[:number], batch):
+            if number == len(steps):
+                yield piece
+            elif self.wants_more([steps[number]]):
+                yield from self._hold(piece, steps[number:])
+            else:  # an earlier piece has completed the sample
+                yield from self.through(piece, steps[number:])
+
+    def _hold(self, batch: Batch, steps: Sequence[Step]) -> Iterator[Batch]:
+        """Adds to the sample of the first step."""
+        step = steps[0]
+        batch.settle()
+        self._held.setdefault(step, []).append(batch)
+        records, rejects = self._counts.get(step, (0, 0))
+        records, rejects = self._counts[step] = records + len(batch), rejects + len(batch.rejects)
+        if step.ends_sample(batch) or records >= step.sample_size or rejects >= MOST_REJECTS:
+            yield from self.release(steps)
 
     def release(self, steps: Sequence[Step]) -> Iterator[Batch]:
         """What waits for the first of them."""

@@ -25,6 +25,7 @@ from rowmill.lookups.local import snapshot, version_of_lookup
 from rowmill.lookups.model import NAME, LoadOptions, Shape, checked_name
 from rowmill.lookups.sink import LookupSink
 from rowmill.steps.fields import FieldStep
+from rowmill.steps.lacking import mark_derived
 
 
 class EnrichOptions(Options, frozen=True):
@@ -138,6 +139,9 @@ class Enrich(FieldStep):
         places = self._index.find(keys)
         rows = places.fill_null(self._size)
         added = {name: column.gather(rows) for name, column in self._columns.items()}
+        if "." not in on:
+            for name in added:
+                mark_derived(batch, name, [on])
         faults = self._add(batch, added) if added else {}
         if self._on_miss == "reject":
             for index in places.is_null().arg_true():

@@ -51,6 +51,7 @@ class LookupSink(Sink[TableRows]):
     def __init__(self, options: LoadOptions) -> None:
         self.options = options
         self.action = checked_action(options.action or ("inc" if options.action_field else "full"))
+        self.last_wins = self.last_wins or self.action == "INC"
         self.expected_names = list(filter(None, [options.key, options.action_field]))
         self.stored: Shape | None = None
         """Set by `open`, where the destination can tell."""
@@ -59,6 +60,7 @@ class LookupSink(Sink[TableRows]):
         self._places: list[tuple[int, Origin, Sequence[int]]] = []
         """For each piece: the index of its first row among all, its origin and its rows."""
         self._count = 0
+        self._keys: set[object] = set()
         self._undecided: list[str] = []
         self._inherited: set[str] = set()
         """The columns whose types only the stored table tells."""
@@ -73,6 +75,9 @@ class LookupSink(Sink[TableRows]):
 
     def open(self, context: Context) -> None:
         self.context = context
+
+    def upsert_key(self) -> Sequence[str] | None:
+        return list(filter(None, [self.options.key])) if self.action == "INC" else None
 
     def encoder(self) -> Callable[[Batch], TableRows]:
         return TableRows.of
@@ -118,7 +123,16 @@ class LookupSink(Sink[TableRows]):
         self._places.append((self._count, structs.replace(parcel.origin, texts=()), rows))
         self._count += len(rows)
         rejects = [parcel.origin.reject(parcel.rows[index], fault) for index, fault in faults.items()]
-        return Receipt(Counter({parcel.origin.table: len(rows)}), rejects)
+        table, replaced = parcel.origin.table, self._replaced_by(values[shape.key])
+        return Receipt(Counter({table: len(rows) - replaced}), rejects, Counter({table: replaced}))
+
+    def _replaced_by(self, keys: pl.Series) -> int:
+        """How many records of an inc load these replace. Those count as dropped."""
+        if self.action != "INC":
+            return 0
+        known = len(self._keys)
+        self._keys.update(keys.to_list())
+        return known + len(keys) - len(self._keys)
 
     def seal(self) -> None:
         with interruptible():

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Annotated, Any
 
 import polars as pl
-from msgspec import Meta
+from msgspec import Meta, structs
 
-from rowmill.core import columns, frames
+from rowmill.core import columns, frames, zones
 from rowmill.core.batch import Batch
 from rowmill.core.document import Setting
 from rowmill.core.errors import RowmillError, suggestion
@@ -18,8 +18,9 @@ from rowmill.core.schema import matching, untyped
 from rowmill.core.schema.casts import Cells
 from rowmill.core.schema.rules import Checker
 from rowmill.core.schema.table_schema import SchemaLike, load_schema, parse_schema
+from rowmill.core.upsert import Upsert
 from rowmill.steps.check_options import CheckOptions
-from rowmill.steps.unique import UniqueKeys
+from rowmill.steps.key_check import KeyCheck
 
 
 class CheckSettings(CheckOptions, frozen=True):
@@ -36,11 +37,13 @@ class Check(Step):
         self.schema = load_schema(schema)
         self.expected_names = self.schema.names
         self._options = parse_options(CheckOptions, options, "the check")
-        if self._options.extra_columns == "ignore":
+        if self._options.extra_columns in (None, "ignore"):
             self.expected_names = OnlyNames(self.schema.names)
         self._keys = self.schema.keys
         self.parallel = not self._keys
         self.resumes = "replayed" if self._keys else None
+        self._upsert: Upsert | None = None
+        self._key_check: KeyCheck | None = None
 
     @classmethod
     def from_file(cls, setting: Setting) -> "Check":
@@ -53,7 +56,18 @@ class Check(Step):
         return cls(schema, extra_columns=chosen.extra_columns, allow_missing=chosen.allow_missing)
 
     def definition(self) -> tuple[object, ...]:
-        return "check", self.schema, self._options
+        # Ledgers and checkpoints are kept for files, where `ignore` is the default.
+        is_default = self._options.extra_columns == "ignore"
+        return (
+            "check",
+            self.schema,
+            structs.replace(self._options, extra_columns=None) if is_default else self._options,
+        )
+
+    def expect_upsert(self, upsert: Upsert | None) -> None:
+        self._upsert = upsert
+        if self._key_check:
+            self._key_check.forget_updated_rows()
 
     def obstacle(self) -> str | None:
         if not self._keys:
@@ -63,7 +77,9 @@ class Check(Step):
 
     def prepare(self) -> None:
         self._checkers = [Checker(field) for field in self.schema.fields]
-        self._unique = UniqueKeys(self._keys, hashed=self.among_secrets) if self._keys else None
+        self._key_check = (
+            KeyCheck(self.schema, self._upsert, hashed=self.among_secrets) if self._keys else None
+        )
 
     def process(self, batch: Batch) -> Batch:
         if batch.frame is None:
@@ -76,16 +92,18 @@ class Check(Step):
             if batch.lacking:
                 batch.rename_missing({spelling: name for name, spelling in found.items()})
         matching.check_extras(self.schema, batch.origin.source, extras)
-        self._tell_of(batch, extras)
+        faults = self._deal_with(batch, extras)
         typed: dict[str, pl.Series] = {}
-        faults: dict[int, Fault] = {}
         absent = Cells(pl.Series(dtype=pl.String).clear(len(batch)))
         for checker in self._checkers:
             name = checker.field.name
             typed[name], found_faults = checker.read(cells.get(name, absent), batch.note)
             faults = found_faults | faults
-        if self._unique:
-            faults |= self._unique.repeats(batch, typed, faults)
+            if timezone := checker.field.timezone:
+                typed[name], found_faults = zones.with_zone(typed[name], timezone, name)
+                faults = found_faults | faults
+        if self._key_check:
+            faults |= self._key_check.faults(batch, typed, faults)
         self._put(batch, typed, extras if self._options.extra_columns == "keep" else [])
         untyped.restore(batch, self.schema, cells)
         batch.reject(faults)
@@ -147,8 +165,11 @@ class Check(Step):
             batch.note(Public("not in the header, so empty"), missing)
         return found
 
-    def _tell_of(self, batch: Batch, extras: list[str]) -> None:
+    def _deal_with(self, batch: Batch, extras: list[str]) -> dict[int, Fault]:
+        """Applies the policy for the fields outside the schema, and gives the faults that it finds."""
         policy = self._options.extra_columns
+        if extras and policy is None and batch.origin.ids:  # once acknowledged, the field would be nowhere
+            return self._with_extras(batch, extras)
         if extras and policy == "fail":
             raise RowmillError(
                 f"{batch.origin.source} has columns outside the schema: {', '.join(extras[:10])}. "
@@ -158,8 +179,25 @@ class Check(Step):
             Public(f"{'kept unchecked' if policy == 'keep' else 'left out'}, outside the schema"),
             extras,
         )
+        return {}
+
+    def _with_extras(self, batch: Batch, extras: list[str]) -> dict[int, Fault]:
+        """A fault for each record that has a field which would be left out."""
+        reason = "has a field outside the schema: add it, or pass --extra-columns ignore or keep"
+        records, suspects, faults = batch.dicts(), set(extras), {}
+        for index, record in enumerate(records):
+            if suspects.isdisjoint(record):
+                continue
+            lacked = batch.lacking[index] if batch.lacking else ()
+            names = [name for name in record if record[name] is not None or name not in lacked]
+            taken = set(
+                match_names(self.schema.names, filter(lambda name: isinstance(name, str), names)).values()
+            )
+            if left_out := [name for name in names if name not in taken]:
+                faults[index] = Fault(reason, detail=ascii(left_out[:10])[1:-1][:1000])
+        return faults
 
 
-def validate(schema: SchemaLike, *, extra_columns: str = "ignore", allow_missing: bool = False) -> Step:
+def validate(schema: SchemaLike, *, extra_columns: str | None = None, allow_missing: bool = False) -> Step:
     """The step that checks records against a Table Schema: a file, or a dict."""
     return Check(schema, extra_columns=extra_columns, allow_missing=allow_missing)

@@ -9,7 +9,7 @@ from rowmill.core.options import Options
 
 class CheckOptions(Options, frozen=True, kw_only=True):
     extra_columns: Annotated[
-        Literal["ignore", "keep", "fail"],
-        Meta(description="For columns outside the schema. Default: ignore."),
-    ] = "ignore"
+        Literal["ignore", "keep", "fail"] | None,
+        Meta(description="For columns outside the schema. Default: ignore; from a queue, reject."),
+    ] = None
     allow_missing: Annotated[bool, Meta(description="Take a field that the header lacks as empty.")] = False

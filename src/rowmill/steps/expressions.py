@@ -18,6 +18,7 @@ from rowmill.core.schema.numbers import survives_a_float
 from rowmill.core.values import SpeltFloat
 from rowmill.steps.copies import copies_in, leaves
 from rowmill.steps.fields import FieldStep, put_column
+from rowmill.steps.lacking import mark_derived
 from rowmill.steps.paths import may_hold_fields
 from rowmill.steps.sql_expression import SqlExpression, Unfit
 
@@ -154,6 +155,7 @@ class Derive(_ExpressionStep):
             batch.lineage += (Copy((name,), expression.fields),)
             if self.among_secrets:
                 batch.lineage += self._cut_from_objects(batch, name, expression, result)
+            mark_derived(batch, name, self.find(batch, expression.names).values())
             put_column(batch, name, result)
             batch.reject(faults)
         batch.schema = batch.schema and batch.schema.unchecked(list(self._fields))

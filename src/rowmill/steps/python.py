@@ -1,9 +1,11 @@
 """Users' Python as steps: `rowfilter` yields any number of rows, and `apply` changes one."""
 
+import sys
 import traceback
-from bisect import bisect_left
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
 from functools import partial
+from itertools import islice
 from typing import Annotated, Any, Self
 
 from msgspec import Meta
@@ -13,13 +15,20 @@ from rowmill.core.document import Setting
 from rowmill.core.errors import RowmillError, UsageError
 from rowmill.core.location import scrub
 from rowmill.core.options import Options, parse_options
+from rowmill.core.pieces import Cutter
 from rowmill.core.protocols import Step
 from rowmill.core.reject import Fault
+from rowmill.core.upsert import Upsert
 from rowmill.core.values import Record
-from rowmill.steps.copies import noticing_copies
+from rowmill.steps.copies import Leaves, copies_in, leaves, noticing_copies
+from rowmill.steps.row_spill import RowSpill
 from rowmill.steps.user_code import InlineCode, ModuleFunction, Snippet, check_call, user_traceback
+from rowmill.steps.watched_row import NullInDoubt, TracedRow, WatchedRow, keep_traces, watched_rows
 
 Function = Callable[..., Any]
+
+MAX_ADDED_ROWS = 20_000
+"""How many more rows than it was given a rowfilter holds, before it passes them on."""
 
 
 class PythonOptions(Options, frozen=True):
@@ -39,6 +48,7 @@ class PythonStep(Step):
         """`load` runs any set-up, and gives the function."""
         self._load = load
         self.parallel = self.heavy = parallel
+        self._is_upserted = False
 
     @classmethod
     def from_file(cls, setting: Setting) -> Self:
@@ -68,8 +78,18 @@ class PythonStep(Step):
         except (Exception, SystemExit) as error:
             raise RowmillError(f"{self.label}: its set-up failed", user_traceback(error)) from error
 
+    def expect_upsert(self, upsert: Upsert | None) -> None:
+        self._is_upserted = upsert is not None
+
+    def _watches(self, batch: Batch) -> bool:
+        """Whether it must follow the fields that records lack through the code."""
+        return self._is_upserted and bool(batch.lacking or batch.absent)
+
     def _fault(self, error: Exception) -> Fault:
         """It points at the deepest line that is in the same file as the user's function."""
+        if isinstance(error, NullInDoubt):
+            reason = "is None, perhaps only as the record lacked a field, so the upsert can neither keep nor "
+            return Fault(f"{reason}erase it: put the {self.label} before the check", str(error))
         frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)][
             1:
         ]
@@ -89,14 +109,19 @@ class Apply(PythonStep):
 
     @noticing_copies
     def process(self, batch: Batch) -> Batch:
-        function, records, faults = self._function, list(batch.dicts()), {}
+        function, watches, faults = self._function, self._watches(batch), {}
+        records = watched_rows(batch, function) if watches else list(batch.dicts())
         for index, record in enumerate(records):
             try:
                 if (result := function(record)) is not None and result is not record:
                     records[index] = _record(result, "returned")
+                if watches and isinstance(record, WatchedRow):
+                    records[index] = record.traced(records[index])
             except Exception as error:
                 faults[index] = self._fault(error)
         batch.replace(records)
+        if watches:
+            keep_traces(batch)
         batch.reject(faults)
         return batch
 
@@ -107,23 +132,93 @@ class RowFilter(PythonStep):
     label = "rowfilter"
     yields = True
 
-    @noticing_copies
     def process(self, batch: Batch) -> Batch:
-        function, faults = self._function, dict[int, Fault]()
+        (whole,) = self._pieces(batch, sys.maxsize)
+        return whole
+
+    def pieces(self, batch: Batch) -> Iterator[Batch]:
+        return self._pieces(batch, len(batch) + MAX_ADDED_ROWS)
+
+    def _pieces(self, batch: Batch, max_rows: int) -> Iterator[Batch]:
+        function, watches = self._function, self._watches(batch)
+        records = watched_rows(batch, function) if watches else batch.dicts()
+        before = _leaves_by_row(batch) if self.among_secrets else None
+        cutter, start = Cutter(batch), 0
         made: list[Record] = []
         sources: list[int] = []
-        for index, record in enumerate(batch.dicts()):
+        faults: dict[int, Fault] = {}
+
+        def finished(piece: Batch) -> Batch:
+            if watches:
+                keep_traces(piece)
+            if before is not None:
+                after = zip(piece.rows, piece.dicts(), strict=True)
+                piece.lineage += copies_in((row, before[row], leaves(record)) for row, record in after)
+            return piece
+
+        for index, record in enumerate(records):
+            kept, rest = len(made), None
             try:
-                for row in function(record):
+                rows = iter(function(record))
+                if watches and isinstance(record, WatchedRow):
+                    rows = map(record.traced, map(_copied, rows))
+                for row in rows:
                     # A copy, because a row is often changed and yielded again.
-                    made.append(row.copy() if type(row) is dict else _record(row, "yielded"))
-                    sources.append(index)
+                    made.append(row.copy() if type(row) is dict else _copied(row))
+                    sources.append(index - start)
+                    if len(made) > max_rows:
+                        rest = rows
+                        break
             except Exception as error:
-                first = bisect_left(sources, index)
-                del made[first:], sources[first:]
-                faults[index] = self._fault(error)
-        batch.expand(made, sources, faults)
-        return batch
+                faults[index - start] = self._fault(error)
+                del made[kept:], sources[kept:]
+            if rest is None:
+                continue
+            with closing(RowSpill(sealed=self.among_secrets)) as spill:
+                if fault := self._spill(rest, spill):
+                    faults[index - start] = fault
+                    del made[kept:], sources[kept:]
+                    continue
+                piece = cutter.up_to(index + 1)
+                piece.expand(made, sources, faults)
+                parts, last_row = batch.origin.parts, batch.rows[index]
+                parts[last_row] = parts.get(last_row, 1) + spill.count
+                start, made, sources, faults = index + 1, [], [], {}
+                yield finished(piece)
+                for block in spill:
+                    piece = cutter.last_again()
+                    parts[last_row] -= len(block) - 1  # they are counted already
+                    piece.expand(block, [0] * len(block), {})
+                    yield finished(piece)
+        if start == 0 or start < len(records):
+            piece = cutter.up_to(len(records)) if start else batch
+            piece.expand(made, sources, faults)
+            yield finished(piece)
+
+    def _spill(self, rows: Iterator[Any], spill: RowSpill) -> Fault | None:
+        """Takes the rest of a record's rows. None of them may go on yet, as the record may still fail."""
+        while True:
+            block = []
+            try:
+                for row in islice(rows, MAX_ADDED_ROWS):
+                    block.append(_copied(row))
+            except Exception as error:
+                return self._fault(error)
+            if not block:
+                return None
+            spill.add(block)
+
+
+def _leaves_by_row(batch: Batch) -> dict[int, Leaves]:
+    by_row: dict[int, Leaves] = {}
+    records = batch.dicts()
+    for row, record in zip(batch.rows, records, strict=True):
+        by_row.setdefault(row, set()).update(leaves(record))
+    return by_row
+
+
+def _copied(row: object) -> Record:
+    return row if isinstance(row, TracedRow) else _record(row, "yielded")
 
 
 def _record(value: object, verb: str) -> Record:

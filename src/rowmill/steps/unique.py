@@ -7,7 +7,7 @@ from hashlib import blake2b
 
 import polars as pl
 
-from rowmill.core import frames
+from rowmill.core import frames, zones
 from rowmill.core.batch import Batch
 from rowmill.core.errors import RowmillError
 from rowmill.core.reject import Fault
@@ -19,9 +19,12 @@ CACHE_KIB = 32_000
 class UniqueKeys:
     """The first record with a key keeps it. A record that is rejected for anything claims none."""
 
-    def __init__(self, keys: list[tuple[str, ...]], *, hashed: bool = False) -> None:
-        """`hashed` stores a digest in place of each value, under a key that is never written anywhere."""
-        self._keys = keys
+    def __init__(self, keys: list[tuple[str, ...]], *, hashed: bool = False, updates: bool = False) -> None:
+        """`hashed` stores a digest in place of each value, under a key that is never written anywhere.
+
+        With `updates` the first of `keys` may repeat, and the later record takes the earlier one's place.
+        """
+        self._keys, self._updates = keys, updates
         self._secret = os.urandom(32) if hashed else None
         self._sources: dict[str, int] = {}
         self._database = sqlite3.connect("", check_same_thread=False)
@@ -31,6 +34,9 @@ class UniqueKeys:
         unique = ", ".join(f"UNIQUE ({', '.join(names)})" for names in self._names)
         self._database.execute(f"CREATE TABLE seen (source, line, {', '.join(every)}, {unique})")
         self._insert = f"INSERT INTO seen VALUES (?, ?{', ?' * len(every)})"
+        if updates:
+            changes = ", ".join(f"{name} = excluded.{name}" for name in ["source", "line", *every])
+            self._insert += f" ON CONFLICT ({', '.join(self._names[0])}) DO UPDATE SET {changes}"
 
     def repeats(
         self, batch: Batch, typed: Mapping[str, pl.Series], rejected: Container[int]
@@ -68,10 +74,13 @@ class UniqueKeys:
         return blake2b(str(value).encode(), key=self._secret, digest_size=16).digest()
 
     def _fault(self, rest: list[object], source: int) -> Fault:
+        own = list(map(self._stored, rest[: len(self._keys[0])])) if self._updates else []
+        is_own = " AND ".join(f"{name} = ?" for name in self._names[0]) if own else "false"
         for key, names in zip(self._keys, self._names, strict=True):
             value, rest = rest[: len(key)], rest[len(key) :]
             query = f"SELECT source, line FROM seen WHERE {' AND '.join(f'{name} = ?' for name in names)}"
-            if first := self._database.execute(query, list(map(self._stored, value))).fetchone():
+            query += f" AND ({is_own}) IS NOT true"
+            if first := self._database.execute(query, [*map(self._stored, value), *own]).fetchone():
                 where = "" if first[0] == source else f" of {list(self._sources)[first[0]]}"
                 detail = (
                     f"{', '.join(quoted(str(part)) for part in value)} is also at line {first[1]:,}{where}"
@@ -83,6 +92,9 @@ class UniqueKeys:
 def _keys_of(column: pl.Series) -> list[object]:
     """Equal values give equal keys, however they were spelt."""
     plain = frames.comparable(column)
+    if column.dtype == frames.MOMENT:  # an instant is equal to no local time
+        texts = frames.as_text(plain)
+        return (texts + "Z").zip_with(zones.has_zone(column).fill_null(False), texts).to_list()
     if plain.dtype.is_float():
         plain = plain + 0.0  # -0.0 is 0.0
     return (plain if plain.dtype == pl.Int64 else frames.as_text(plain)).to_list()

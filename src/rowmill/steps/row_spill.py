@@ -1,0 +1,29 @@
+"""The rows that one record has made, kept out of memory until it is known that the record has no fault."""
+
+import pickle
+from collections.abc import Iterator
+
+from rowmill.core.spool import SealedSpool, Spool
+from rowmill.core.values import Record
+
+
+class RowSpill:
+    def __init__(self, *, sealed: bool) -> None:
+        """`sealed` encrypts the temporary file."""
+        self._spool = SealedSpool() if sealed else Spool()
+        self._blocks: list[int | list[Record]] = []
+        self.count = 0
+
+    def add(self, rows: list[Record]) -> None:
+        self.count += len(rows)
+        try:
+            self._blocks.append(self._spool.put(rows))
+        except (pickle.PicklingError, TypeError, AttributeError):  # a user's object, meant for a later step
+            self._blocks.append(rows)
+
+    def __iter__(self) -> Iterator[list[Record]]:
+        for block in self._blocks:
+            yield self._spool.get(block) if isinstance(block, int) else block
+
+    def close(self) -> None:
+        self._spool.close()
