@@ -70,7 +70,7 @@ def test_a_signal_to_the_whole_group_ends_the_run_cleanly(busy, number):
     errors = busy.stderr.read().decode()
     assert "error: stopped by" in errors and "Traceback" not in errors and "Warning" not in errors
     assert ["delivered", "0"] in [line.split() for line in errors.splitlines()]
-    assert set(files()) <= {"out.rejects.jsonl"} and all(map(ended, busy.workers))
+    assert set(files()) <= {"out.rejects.jsonl", "out.undelivered.jsonl"} and all(map(ended, busy.workers))
 
 
 def test_a_worker_that_dies_fails_the_run(busy):
