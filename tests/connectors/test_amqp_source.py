@@ -6,24 +6,8 @@ import pytest
 import rowmill
 from rowmill.connectors.amqp.consumer import Tags
 from rowmill.core.protocols import Step
-from tests.support.queues import Rabbit, Sqs
+from tests.support.queues import Rabbit, Sqs, once, without_spaces
 from tests.support.running import joined, record, records
-
-
-def once(action):
-    """A step that does this at its first record."""
-    waiting = [action]
-
-    def step(row):
-        while waiting:
-            waiting.pop()()
-        return row
-
-    return rowmill.apply(step)
-
-
-def without_spaces(name):
-    return Path(name).read_bytes().replace(b" ", b"")
 
 
 @pytest.mark.parametrize("kind", ["classic", "quorum"])
@@ -98,12 +82,14 @@ def test_what_was_taken_from_a_queue_that_vanishes_is_committed_before_the_run_f
     assert [len(path.read_bytes().splitlines()) for path in Path().glob("out-*")] == [5]
 
 
-def test_an_auto_delete_queue_is_not_looked_at(broker, queue):
-    source = Rabbit(broker, queue, auto_delete=True)
-    source.put(records(2))
-    with pytest.raises(rowmill.RowmillError, match="auto-delete"):
-        rowmill.check(source.url)
-    assert source.waiting() == 2
+def test_an_auto_delete_queue_outlasts_a_check_and_a_failed_run(broker, queue):
+    source = Rabbit(broker, queue, auto_delete=True, arguments={"x-message-ttl": 600_000})
+    source.put([*records(20), b"not JSON"])
+    assert rowmill.check(source.url).delivered == 20
+    with pytest.raises(rowmill.RowmillError, match="max-rejects"):
+        rowmill.load(source.url, "out.jsonl", max_rejects=0)
+    assert rowmill.load(source.url, "out.jsonl").rejected == 1
+    assert Path("out.jsonl").read_bytes() == joined(records(20)) and source.left() == []
 
 
 def test_equal_messages_without_ids_all_reach_a_fifo_queue_over_tls(broker, moto, queue):

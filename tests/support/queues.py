@@ -1,6 +1,26 @@
 """A queue to read from, the same to a test whoever serves it. Messages have the ids m1, m2 and so on."""
 
+from pathlib import Path
+
 import pika
+
+import rowmill
+
+
+def once(action):
+    """A step that does this at its first record."""
+    waiting = [action]
+
+    def step(row):
+        while waiting:
+            waiting.pop()()
+        return row
+
+    return rowmill.apply(step)
+
+
+def without_spaces(name):
+    return Path(name).read_bytes().replace(b" ", b"")
 
 
 class Rabbit:

@@ -91,6 +91,12 @@ class RabbitMQ:
             command, env=self._environment, check=True, capture_output=True, text=True
         ).stdout
 
+    def add_reader(self, name):
+        """A user who may read every queue, but neither declare nor publish. Gives the URL."""
+        self.control("add_user", name, "secret")
+        self.control("set_permissions", name, "^$", "^$", ".*")
+        return self.url.replace("guest:guest", f"{name}:secret")
+
     @contextmanager
     def channel(self):
         with pika.BlockingConnection(pika.URLParameters(self.url)) as connection:

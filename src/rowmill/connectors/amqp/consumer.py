@@ -1,34 +1,21 @@
-"""The thread that takes messages from RabbitMQ, and keeps the connection alive while the run is busy."""
+"""Takes messages from a queue that removes them when they are acknowledged."""
 
 import hashlib
-import threading
 import time
 from array import array
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable
-from contextlib import closing
 from typing import Any, cast
 
 import pika
-from pika.adapters.select_connection import IOLoop
 
-from rowmill.connectors.amqp.link import NOT_FOUND, Link, Refused, Stopped
-from rowmill.core.errors import RowmillError
-from rowmill.core.interrupts import interruptible
+from rowmill.connectors.amqp.link import Link
+from rowmill.connectors.amqp.receiver import MAX_BYTES, MAX_MESSAGES, QUIET, Receiver
 from rowmill.core.protocols import Context
-from rowmill.core.retry import Patience, Transient
+from rowmill.core.retry import Transient
 
-FIRST_GRANT, MOST_GRANT = 8, 2000
-"""Messages that the broker may send at once. A quorum queue allows no more than the second."""
-MOST_BYTES = 4 << 20
-"""Of one grant, as the last messages' sizes suggest; and of bodies that wait for the run."""
-QUIET = 0.1
-"""Seconds without a message after which the broker is asked whether it has more."""
-
-
-class Vanished(RowmillError):
-    """The run has the only copy of what it took, so it is told only once that is durable."""
+FIRST_GRANT = 8
+"""Messages that the broker may send before their sizes are known."""
 
 
 class Tags:
@@ -80,7 +67,7 @@ class Tags:
         self.acked = 0
 
 
-class Consumer:
+class Consumer(Receiver):
     """The prefetch limit is per consumer, and one that is cancelled leaves its messages with the channel.
 
     So each consumer is a grant: when it is used up and the run wants more, another takes its place. That
@@ -90,151 +77,25 @@ class Consumer:
     def __init__(
         self, name: str, parameters: pika.ConnectionParameters, queue: str, context: Context
     ) -> None:
-        self.left = 0
-        """Messages that the broker had, and would not give, when `take` ended."""
-        self._name, self._parameters, self._queue, self._context = name, parameters, queue, context
-        self._patience = Patience(name, context, self._pause)
-        self._loop = IOLoop()
-        self._thread = threading.Thread(target=self._serve, name="rowmill-amqp", daemon=True)
-        self._changed = threading.Condition()
-        self._error: Exception | None = None
-        self._ready = self._wanted = self._drained = self._stopping = False
-        self._bodies: list[bytes] = []
-        self._ids: list[str] = []
-        self._bytes = self._largest = 0
+        super().__init__(name, parameters, queue, context)
+        self._largest = 0
         self._tags = Tags()
-        self._kept = self._durable = self._settled = 0
-        """How many messages are taken, made durable by the run, and acknowledged."""
+        self._settled = 0
+        """How many messages are acknowledged."""
         self._consumer, self._grant, self._granted_at = "", 0, 0
         """The tag of the present consumer, its prefetch limit, and the last delivery tag before it."""
 
-    def start(self) -> None:
-        """Returns once the queue is known to be there. Nothing is received until `take`."""
-        self._thread.start()
-        while not self._wait_for(lambda: self._ready, 0.1):
-            with interruptible():
-                pass
-
-    def take(self, seconds: float) -> tuple[list[bytes], list[str]] | None:
-        """The bodies and ids that have come, which may be none. None once the queue is drained."""
-        self._wanted = True
-        self._wake()
-        # A moment's wait makes one batch of a burst.
-        self._wait_for(lambda: self._drained, 0.02)
-        self._wait_for(lambda: bool(self._bodies) or self._drained, seconds)
-        with self._changed:
-            taken, self._bodies, self._ids, self._bytes = (self._bodies, self._ids), [], [], 0
-            if not taken[0] and (self._drained or self._has_last_copy()):
-                return None
-        self._wake()
-        return taken
-
     def ack(self, durable: int) -> None:
-        """Returns once the broker has the acknowledgement of the first `durable` messages."""
         self._durable = durable
         self._wake()
         self._wait_for(lambda: self._settled >= durable, None)
-
-    def stop(self) -> None:
-        """The broker takes back what the connection held."""
-        self._stopping = True
-        if self._thread.is_alive():
-            self._wake()
-            self._thread.join(3)
-        if not self._thread.is_alive():
-            self._loop.close()
-
-    def _wait_for(self, condition: Callable[[], bool], seconds: float | None) -> bool:
-        with self._changed:
-            met = self._changed.wait_for(lambda: bool(self._error) or condition(), seconds)
-        if self._error and not self._has_last_copy():
-            raise self._error
-        return met
-
-    def _has_last_copy(self) -> bool:
-        return (
-            isinstance(self._error, Vanished) and self._durable < self._kept and not self._context.only_looks
-        )
-
-    def _wake(self) -> None:
-        self._loop.add_callback_threadsafe(lambda: None)
-
-    def _tell(self) -> None:
-        with self._changed:
-            self._changed.notify_all()
-
-    def _pause(self, seconds: float) -> None:
-        until = time.monotonic() + seconds
-        while time.monotonic() < until:
-            if self._stopping:
-                raise Stopped
-            time.sleep(0.02)
-
-    def _serve(self) -> None:
-        try:
-            self._loop.activate_poller()
-            self._patience.call(self._use_one_connection)
-        except Stopped:
-            pass
-        except Refused as refusal:
-            self._error = refusal.as_error(self._name)
-        except Exception as error:
-            self._error = error
-        finally:
-            self._loop.deactivate_poller()
-            self._tell()
-
-    def _use_one_connection(self) -> None:
-        with closing(Link(self._name, self._loop, self._context.timeout, lambda: self._stopping)) as link:
-            try:
-                link.connect(self._parameters)
-                self._depth(link)
-                if not self._ready:
-                    self._mind_auto_delete(link)
-                    self._ready = True
-                    self._tell()
-                self._consume(link)
-            except Refused as refusal:
-                if "acknowledgement" in str(refusal) and "timed out" in str(refusal):
-                    raise Transient("messages were held past the broker's consumer_timeout") from None
-                raise
-
-    def _depth(self, link: Link) -> int:
-        try:
-            return int(link.call("queue_declare", self._queue, passive=True).method.message_count)
-        except Refused as refusal:
-            if refusal.code != NOT_FOUND:
-                raise
-            if "no queue" not in str(refusal):  # it exists, but its node has not come up yet
-                raise Transient(f"the broker said {refusal}") from None
-            if self._ready:
-                raise Vanished(f"{self._name}: the queue has vanished, with any unread messages") from None
-            raise RowmillError(
-                f"{self._name}: there is no such queue. Create it, or check its name and the vhost"
-            ) from None
-
-    def _mind_auto_delete(self, link: Link) -> None:
-        """AMQP can tell only by refusing to declare the queue again without that; nothing changes."""
-        for durable in (True, False):
-            try:
-                link.call("queue_declare", self._queue, durable=durable)
-            except Refused as refusal:
-                if "arg 'auto_delete'" in str(refusal):
-                    problem = f"{self._name} is auto-delete, so the broker removes it when this run ends"
-                    if self._context.only_looks:
-                        raise RowmillError(f"{problem}: its messages cannot be looked at and left") from None
-                    self._context.notify(f"{problem}, with any messages that are not delivered")
-                if "arg 'durable'" in str(refusal):
-                    continue
-            return
 
     def _consume(self, link: Link) -> None:
         tags = self._tags
         tags.lose_channel()
         self._consumer, self._grant, self._granted_at = "", 0, 0
-        self._is_cancelled, self._heard, self._empties = False, time.monotonic(), 0
-        channel = link.channel()  # a tag means nothing on any other
-        channel.add_on_cancel_callback(lambda _: setattr(self, "_is_cancelled", True))
+        self._heard, self._empties = time.monotonic(), 0
+        channel = self._watched_channel(link)  # a tag means nothing on any other
         while True:
             durable = self._durable
             if self._is_cancelled:
@@ -248,14 +109,18 @@ class Consumer:
             elif self._can_grant():
                 self._renew(link)
             else:
-                seen, asks_at = tags.last, time.monotonic() + QUIET
-                link.wait(lambda at=asks_at: self._has_work() or time.monotonic() > at, for_broker=False)  # type: ignore[misc]
-                if tags.last != seen or not self._credit():
-                    self._heard, self._empties = time.monotonic(), 0
-                elif not self._has_work() and (tags.lost or not (self._context.follow or self._drained)):
-                    self._look_for_the_end(link)
+                self._wait_for_messages(link)
             if not tags.lost:
                 self._patience.progress()
+
+    def _wait_for_messages(self, link: Link) -> None:
+        tags = self._tags
+        seen = tags.last
+        link.pause(QUIET, unless=self._has_work)
+        if tags.last != seen or not self._credit():
+            self._heard, self._empties = time.monotonic(), 0
+        elif not self._has_work() and (tags.lost or not (self._context.follow or self._drained)):
+            self._look_for_the_end(link)
 
     def _has_work(self) -> bool:
         return (
@@ -278,13 +143,13 @@ class Consumer:
             return False
         if self._drained:
             return bool(self._tags.lost)
-        return self._wanted and len(self._bodies) <= MOST_GRANT and self._bytes < MOST_BYTES
+        return self._has_room()
 
     def _renew(self, link: Link) -> None:
         """The old consumer goes last, or an auto-delete queue would go with it."""
         old = self._consumer
         self._grant = max(
-            min(8 * self._grant or FIRST_GRANT, MOST_GRANT, MOST_BYTES // (self._largest + 1)), 1
+            min(8 * self._grant or FIRST_GRANT, MAX_MESSAGES, MAX_BYTES // (self._largest + 1)), 1
         )
         self._granted_at, self._largest = self._tags.last, 0
         link.call("basic_qos", prefetch_count=self._grant)
@@ -316,14 +181,39 @@ class Consumer:
     def _on_message(self, _channel: object, method: Any, properties: Any, body: bytes) -> None:
         name = properties.message_id or f"sha256:{hashlib.sha256(body).hexdigest()}"
         self._largest = max(self._largest, len(body))
-        if self._tags.add(hash((name, body)), method.redelivered):
-            with self._changed:
-                if not self._drained:  # it is never acknowledged, and so goes back
-                    self._bodies.append(body)
-                    self._ids.append(
-                        name if isinstance(name, str) else name.decode(errors="backslashreplace")
-                    )
-                    self._bytes += len(body)
-                    self._kept += 1
-                    if len(self._bodies) == 1:
-                        self._changed.notify_all()
+        is_new = self._tags.add(hash((name, body)), method.redelivered)
+        if is_new and not self._drained:  # a later one is never acknowledged, and so goes back
+            self._keep(body, name)
+
+
+class Poller(Consumer):
+    """Fetches one message at a time, for an auto-delete queue.
+
+    The broker deletes such a queue, with all its messages, when its last consumer leaves. A client that
+    only uses `basic.get` is not a consumer.
+    """
+
+    _is_empty = False
+
+    def _consume(self, link: Link) -> None:
+        self._is_empty = False
+        link.channel().add_callback(self._on_empty, [pika.spec.Basic.GetEmpty], one_shot=False)
+        super()._consume(link)
+
+    def _credit(self) -> int:
+        """An empty queue is like a grant that is not used up."""
+        return int(self._is_empty)
+
+    def _renew(self, link: Link) -> None:
+        seen = self._tags.last
+        link.channel().basic_get(self._queue, self._on_message)
+        link.wait(lambda: self._is_empty or self._tags.last != seen)
+        if not self._is_empty:
+            self._heard, self._empties = time.monotonic(), 0
+
+    def _wait_for_messages(self, link: Link) -> None:
+        super()._wait_for_messages(link)
+        self._is_empty = False
+
+    def _on_empty(self, _frame: object) -> None:
+        self._is_empty = True

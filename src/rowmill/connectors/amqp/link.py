@@ -1,5 +1,6 @@
 """One AMQP connection, with pika's callbacks turned into calls that wait."""
 
+import re
 import ssl
 import time
 from collections.abc import Callable
@@ -61,19 +62,36 @@ class Link:
         connection.add_on_connection_blocked_callback(lambda _, frame: self._block(str(frame.method.reason)))
         connection.add_on_connection_unblocked_callback(lambda _, frame: self._block(None))
 
+    def rabbitmq_version(self) -> tuple[int, ...]:
+        """The broker's major and minor version. Empty if it is not RabbitMQ."""
+        assert self._connection is not None
+        about = self._connection.server_properties or {}
+        if "RabbitMQ" not in str(about.get("product")):
+            return ()
+        return tuple(map(int, re.findall("[0-9]+", str(about.get("version")))[:2]))
+
+    def outlast_stop(self) -> None:
+        """Lets the link's methods wait again after `Stopped`, for work that must precede the close."""
+        self._stopped = lambda: False
+
     def channel(self) -> Channel:
         """The open channel; a new one after the broker has closed the last."""
+        if self._channel is None or not self._channel.is_open:
+            self._channel = self.new_channel()
+        return self._channel
+
+    def new_channel(self) -> Channel:
+        """A further channel, which `call` does not use."""
 
         def closed(_channel: Channel, error: BaseException) -> None:
             if isinstance(error, exceptions.ChannelClosedByBroker):
                 self._ended = error
 
-        if self._channel is None or not self._channel.is_open:
-            assert self._connection is not None
-            channel = self._channel = self._connection.channel()
-            channel.add_on_close_callback(closed)
-            self.wait(lambda: channel.is_open)
-        return self._channel
+        assert self._connection is not None
+        channel: Channel = self._connection.channel()
+        channel.add_on_close_callback(closed)
+        self.wait(lambda: channel.is_open)
+        return channel
 
     def call(self, method: str, *arguments: Any, **named: Any) -> Any:
         """Call a channel's method, and wait for the broker's reply."""
@@ -98,6 +116,11 @@ class Link:
             elif time.monotonic() > deadline + 0.5:
                 raise Transient(f"the broker did not answer for {self._timeout:g} s")
             self._turn()
+
+    def pause(self, seconds: float, unless: Callable[[], bool] = lambda: False) -> None:
+        """Serves the socket for so long, or until `unless` holds."""
+        until = time.monotonic() + seconds
+        self.wait(lambda: unless() or time.monotonic() > until, for_broker=False)
 
     def close(self) -> None:
         if (connection := self._connection) is None:

@@ -17,7 +17,7 @@ class AmqpSink(QueueSink[list[bytes]]):
 
     def __init__(self, location: Location, **options: Any) -> None:
         super().__init__()
-        chosen = self._options = options_of(location, location.query | options)
+        chosen = self._options = options_of(AmqpOptions, location, location.query | options)
         if not chosen.queue_name and not chosen.exchange:
             raise UsageError(f"{location} names no queue: add ?queue-name=NAME")
         key = chosen.routing_key if chosen.exchange and chosen.routing_key else chosen.queue_name

@@ -3,44 +3,64 @@
 from collections.abc import Iterator
 from typing import Any
 
-from rowmill.connectors.amqp.consumer import Consumer
-from rowmill.connectors.amqp.url import AmqpOptions, address_of, name_of, options_of, parameters_of
+import pika
+
+from rowmill.connectors.amqp.consumer import Consumer, Poller
+from rowmill.connectors.amqp.declaration import declaration_of
+from rowmill.connectors.amqp.quorum import QuorumConsumer, limit_to_assume
+from rowmill.connectors.amqp.receiver import Receiver
+from rowmill.connectors.amqp.stream import StreamReader
+from rowmill.connectors.amqp.url import AmqpSourceOptions, address_of, name_of, options_of, parameters_of
 from rowmill.connectors.queue_source import PAUSE, QueueSource, split_options
+from rowmill.connectors.read_options import refuse_unused_options
 from rowmill.core.errors import UsageError
 from rowmill.core.location import Location
 from rowmill.core.protocols import Chunk, Context
 
 
 class AmqpSource(QueueSource):
-    Options = AmqpOptions
+    Options = AmqpSourceOptions
 
     def __init__(self, location: Location, **options: Any) -> None:
+        refuse_unused_options([location.text], location.query)
         reading, own = split_options(location.query | options, str(location))
-        self._location, self._options = location, options_of(location, own)
+        self._location, self._options = location, options_of(AmqpSourceOptions, location, own)
         if not self._options.queue_name:
             raise UsageError(f"{location} names no queue: add ?queue-name=NAME")
         super().__init__(name_of(location, self._options), reading)
-        self._consumer: Consumer | None = None
+        self._receiver: Receiver | None = None
 
     def open(self, context: Context) -> None:
         super().open(context)
-        queue, parameters = self._options.queue_name, parameters_of(self._location, self._options, context)
-        self._consumer = Consumer(self.name, parameters, queue, context)
-        self._consumer.start()
-        self.address = address_of(parameters, queue)
+        parameters = parameters_of(self._location, self._options, context)
+        self._receiver = self._receiver_for(parameters, context)
+        self.address = address_of(parameters, self._options.queue_name)
 
     def chunks(self) -> Iterator[Chunk | None]:
-        assert self._consumer is not None
-        while (taken := self._consumer.take(PAUSE)) is not None:
+        assert self._receiver is not None
+        self._receiver.start()  # only now, so that a run whose sinks do not open takes no message
+        while (taken := self._receiver.take(PAUSE)) is not None:
             bodies, ids = taken
             yield self.chunk(bodies, ids, self.count + len(bodies)) if bodies else None
-        if self._consumer.left:
-            self.cannot_hold_more(self.count, self._consumer.left)
+        if self._receiver.left:
+            self.cannot_hold_more(self.count, self._receiver.left)
 
     def ack(self, position: object) -> None:
-        assert self._consumer is not None and isinstance(position, int)
-        self._consumer.ack(position)
+        assert self._receiver is not None and isinstance(position, int)
+        self._receiver.ack(position)
 
     def close(self) -> None:
-        if self._consumer:
-            self._consumer.stop()
+        if self._receiver:
+            self._receiver.stop()
+
+    def _receiver_for(self, parameters: pika.ConnectionParameters, context: Context) -> Receiver:
+        name, options, queue = self.name, self._options, self._options.queue_name
+        declared = declaration_of(name, parameters, queue, context)
+        if declared.type == "stream":
+            return StreamReader(name, parameters, options, context)
+        if declared.type == "quorum":
+            limit = limit_to_assume(name, options.delivery_limit, declared.delivery_limit, context.only_looks)
+            if limit is not None:
+                return QuorumConsumer(name, parameters, queue, context, limit)
+        kind = Poller if declared.auto_delete else Consumer
+        return kind(name, parameters, queue, context)

@@ -4,7 +4,7 @@ import os
 import socket
 import ssl
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import unquote
 
 import pika
@@ -37,10 +37,24 @@ class AmqpOptions(Options, frozen=True):
     ] = None
 
 
-def options_of(location: Location, given: dict[str, Any]) -> AmqpOptions:
+class AmqpSourceOptions(AmqpOptions, frozen=True):
+    delivery_limit: Annotated[
+        Annotated[int, Meta(ge=-1)] | None,
+        Meta(description="The delivery limit that a quorum queue is known to have; -1 for none."),
+    ] = None
+    group: Annotated[str, Meta(description="The name under which a stream's offset is kept.")] = "default"
+    skip_deleted: Annotated[
+        bool, Meta(description="Go on past messages that a stream deleted before the group read them.")
+    ] = False
+
+
+Chosen = TypeVar("Chosen", bound=AmqpOptions)
+
+
+def options_of(kind: type[Chosen], location: Location, given: dict[str, Any]) -> Chosen:
     if isinstance(mechanism := given.get("auth_mechanism"), str):
         given = given | {"auth_mechanism": mechanism.lower()}
-    chosen = parse_options(AmqpOptions, given, str(location))
+    chosen = parse_options(kind, given, str(location))
     if (
         max(len(name.encode()) for name in (chosen.exchange, chosen.queue_name, chosen.routing_key or ""))
         > 255
