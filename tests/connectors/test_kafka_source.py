@@ -8,10 +8,12 @@ import pytest
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 
 import rowmill as library
+from rowmill.core.keys import KeyRing
 from rowmill.core.protocols import Context
 from rowmill.engine.pipeline import make_source
 from tests.support import logs
-from tests.support.kafka import FETCH, OFFSET_COMMIT
+from tests.support.kafka import FETCH, OFFSET_COMMIT, Kafka
+from tests.support.kafka_gate import gate
 from tests.support.loopback import wait_until
 from tests.support.running import balances, joined, read_jsonl, records, start, write
 
@@ -47,6 +49,25 @@ def test_a_new_group_reads_from_the_start_and_the_next_run_reads_only_what_is_ne
     kafka.send("t", records(2), partition=1)
     library.load(url, "b.jsonl")
     assert Path("b.jsonl").read_bytes() == joined(records(2))
+
+
+@pytest.mark.parametrize(
+    ("query", "encrypts", "keys"),
+    [("", False, [b"k1", None]), ("?key=n", False, [b"1", b"2"]), ("", True, [None, None])],
+)
+def test_from_topic_to_topic_a_message_keeps_its_key_unless_the_run_encrypts(
+    kafka, url, query, encrypts, keys
+):
+    producer = Producer(kafka.settings())
+    for number, key in enumerate([b"k0", b"k1", None]):
+        producer.produce("t", b'{"n": %d}' % number, key, partition=0)
+    producer.flush(30)
+    steps = [
+        library.filter("n > 0"),
+        *([library.encrypt("n", key_file=KeyRing([bytes(64)]))] if encrypts else []),
+    ]
+    library.load(url, kafka.create("out") + query, steps=steps)
+    assert [message.key() for message in kafka.messages("out")] == keys
 
 
 def test_an_empty_topic_is_drained(url):
@@ -125,6 +146,17 @@ def test_an_offset_that_the_partition_no_longer_has_is_told(kafka, url, offset, 
     report = library.load(f"{url}&skip-deleted=true", "out.jsonl")
     assert told in report.notices[0] and report.delivered == 2
     assert kafka.committed("t", "g") == [5, 0]
+
+
+def test_an_open_transaction_behind_the_groups_offset_does_not_rewind_the_group():
+    with Kafka(brokers=1) as kafka:
+        kafka.create("t")
+        kafka.send("t", records(5))
+        place_group(kafka, 5)
+        with gate(kafka, stable=2) as host:
+            assert library.check(f"kafka://{host}/t?group=new").delivered == 2
+            report = library.load(f"kafka://{host}/t?{GROUP}", "out.jsonl")
+        assert (report.delivered, report.notices, kafka.committed("t", "g")) == (0, [], [5])
 
 
 def test_retention_that_overtakes_a_run_fails_it_once_what_it_took_is_durable(kafka, url):

@@ -11,13 +11,16 @@ import threading
 from base64 import b64decode, b64encode
 from contextlib import contextmanager, suppress
 
-PRODUCE, HANDSHAKE, API_VERSIONS, AUTHENTICATE = 0, 17, 18, 36
+PRODUCE, LIST_OFFSETS, HANDSHAKE, API_VERSIONS, AUTHENTICATE = 0, 2, 17, 18, 36
 TOO_LARGE, LOGIN_FAILED = 10, 58
 
 
 @contextmanager
-def gate(cluster, *, tls=None, login=None, largest=None):
-    """For a cluster of one broker; gives its HOST:PORT. `largest` is the most bytes of a produce request."""
+def gate(cluster, *, tls=None, login=None, largest=None, stable=None):
+    """For a cluster of one broker; gives its HOST:PORT. `largest` is the most bytes of a produce request.
+
+    `stable` is the last stable offset of a topic of one partition, as while a transaction is open there.
+    """
 
     class Handler(socketserver.BaseRequestHandler):
         def handle(self):
@@ -28,6 +31,7 @@ def gate(cluster, *, tls=None, login=None, largest=None):
                         relay(client, broker)
 
     def relay(client, broker):
+        committed_only = set()
         while True:
             waiting = isinstance(client, ssl.SSLSocket) and client.pending()
             for side in [client] if waiting else select.select([client, broker], [], [])[0]:
@@ -35,6 +39,10 @@ def gate(cluster, *, tls=None, login=None, largest=None):
                 is_produce = side is client and frame[:2] == struct.pack(">h", PRODUCE)
                 if is_produce and largest:
                     cluster.fail(PRODUCE, TOO_LARGE if len(frame) > largest else 0)
+                if side is client and stable is not None and _lists_committed_offsets(frame):
+                    committed_only.add(frame[4:8])
+                elif side is broker and frame[:4] in committed_only:
+                    frame = _with_offset_at_most(frame, stable)
                 _write(broker if side is client else client, frame)
 
     host, port = cluster.servers.split(":")
@@ -47,6 +55,19 @@ def gate(cluster, *, tls=None, login=None, largest=None):
         finally:
             cluster.control("broker_set_host_port", 1, host, int(port))
             server.shutdown()
+
+
+def _lists_committed_offsets(request):
+    """The isolation level follows the header's tags, which versions from 6 have, and the replica's id."""
+    kind, version, _, name_size = struct.unpack_from(">hhih", request)
+    assert kind != LIST_OFFSETS or version >= 6
+    return kind == LIST_OFFSETS and request[10 + name_size + 1 + 4] == 1
+
+
+def _with_offset_at_most(answer, limit):
+    """An answer for one partition ends with the offset, the leader's epoch and three empty lists of tags."""
+    offset = min(int.from_bytes(answer[-15:-7], signed=True), limit)
+    return answer[:-15] + offset.to_bytes(8, signed=True) + answer[-7:]
 
 
 def _log_in(client, broker, user, password):

@@ -1,7 +1,7 @@
 """Kafka as a sink: one message for each record, delivered once every in-sync replica has it."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import repeat
@@ -72,7 +72,10 @@ class KafkaSink(QueueSink[Records]):
 
     def write(self, parcel: Parcel[Records]) -> Receipt:
         messages = self._messages(Parcel(parcel.payload.bodies, parcel.origin, parcel.rows))
-        self._send(zip(messages, parcel.payload.keys or repeat(None), strict=False))
+        keys: Sequence[bytes | None] | None = parcel.payload.keys
+        if keys is None and (kept := parcel.origin.keys):
+            keys = [kept[row] for row in parcel.rows]
+        self._send(zip(messages, keys or repeat(None), strict=False))
         self._poll(0)
         return self.flush() if self._too_large else self._take_receipt()
 

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Annotated, Any, TypeVar
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
@@ -73,6 +73,7 @@ class _Taken(Struct):
 
     bodies: list[bytes] = []
     ids: list[str] = []
+    keys: list[bytes | None] = []
     partitions: list[int] = []
     offsets: list[int] = []
     size: int = 0
@@ -83,6 +84,7 @@ class _Placed(Struct, frozen=True):
     """Its records have their partition as their source, and their offset as their line."""
 
     bodies: Chunk
+    keys: list[bytes | None] | None
     partitions: list[int]
     offsets: list[int]
     tombstones: int
@@ -98,6 +100,7 @@ class _Placed(Struct, frozen=True):
             row = reject.line - origin.first_line
             reject.source, reject.line = sources[row], self.offsets[row]
         origin.sources, origin.lines, origin.first_line = sources, self.offsets, 0
+        origin.keys = self.keys
         if self.tombstones:
             batch.read += self.tombstones
             batch.dropped += self.tombstones
@@ -135,7 +138,8 @@ class KafkaSource(QueueSource):
     def open(self, context: Context) -> None:
         super().open(context)
         own = {"group.id": self._group, "socket.timeout.ms": int(min(max(context.timeout, 2), 300) * 1000)}
-        self._consumer = self._cluster.client(Consumer, SETTINGS | own)
+        self._settings = SETTINGS | own
+        self._consumer = self._cluster.client(Consumer, self._settings)
         self._is_open = True
         self._partitions = self._cluster.partitions(self._consumer, context, self._poll)
         self.address = self._cluster.address
@@ -154,7 +158,9 @@ class KafkaSource(QueueSource):
             if taken.bodies or taken.tombstones:
                 bodies = self.chunk(taken.bodies, taken.ids, None)
                 self._unacked = dict(self._next)
-                yield _Placed(bodies, taken.partitions, taken.offsets, taken.tombstones, self._unacked)
+                # A key is often the very value that the run encrypts.
+                keys = None if self.context.conceals else taken.keys
+                yield _Placed(bodies, keys, taken.partitions, taken.offsets, taken.tombstones, self._unacked)
             elif not self._is_drained():
                 yield None
             if self._is_drained() and not self._taken.bodies:
@@ -260,6 +266,7 @@ class KafkaSource(QueueSource):
             else f"{self._cluster.topic}-{partition}@{offset}"
         )
         taken.bodies.append(body)
+        taken.keys.append(message.key())
         taken.partitions.append(partition)
         taken.offsets.append(offset)
         taken.size += len(body)
@@ -291,10 +298,16 @@ class KafkaSource(QueueSource):
         floors = ask(consumer.committed, OFFSET_END)
         firsts = ask(consumer.offsets_for_times, OFFSET_BEGINNING)
         ends = ask(consumer.offsets_for_times, OFFSET_END)
+        starts = {number: max(floors[number], self._next.get(number, -1)) for number in numbers}
+        # `ends` are the last stable offsets. An open transaction can hold them behind a valid start.
+        log_ends = ends
+        if any(starts[number] > ends[number] for number in numbers):
+            uncommitted = self._settings | {"isolation.level": "read_uncommitted"}
+            with closing(self._cluster.client(Consumer, uncommitted)) as observer:
+                log_ends = ask(observer.offsets_for_times, OFFSET_END)
         for number in numbers:
-            start = max(floors[number], self._next.get(number, -1))
-            self._next[number] = self._start(number, start, firsts[number], ends[number])
-            if start > ends[number]:
+            self._next[number] = self._start(number, starts[number], firsts[number], log_ends[number])
+            if starts[number] > log_ends[number]:
                 floors[number] = -1
             self._ends[number] = min(self._ends.get(number, ends[number]), ends[number])
         consumer.assign([] if self._losses else [self._at(number, self._next[number]) for number in numbers])
