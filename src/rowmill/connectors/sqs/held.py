@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from functools import partial
 from itertools import takewhile
 from typing import Any
@@ -14,6 +14,7 @@ from rowmill.connectors.sqs.queue import CALLS, MOST_ENTRIES, SqsQueue
 from rowmill.core.errors import RowmillError
 from rowmill.core.protocols import Context
 from rowmill.core.retry import Patience, Transient
+from rowmill.core.threads import ThreadPool
 
 LONGEST_EXTENSION = 900
 LAST_CALLS = 5.0
@@ -26,6 +27,7 @@ class _Hold(Struct, gc=False):
     handle: str
     since: float
     renew_at: float
+    receives: int
 
 
 class Held:
@@ -38,7 +40,7 @@ class Held:
         self._lock = threading.Lock()
         self._closing = threading.Event()
         # Apart, so that a long deletion cannot keep an extension waiting.
-        self._extenders, self._deleters = (ThreadPoolExecutor(CALLS, "rowmill-sqs") for _ in range(2))
+        self._extenders, self._deleters = (ThreadPool(CALLS, "rowmill-sqs") for _ in range(2))
         self._keeper = threading.Thread(target=self._keep_hidden, name="rowmill-sqs", daemon=True)
         self._keeper.start()
 
@@ -48,13 +50,19 @@ class Held:
     def add(self, message: dict[str, Any]) -> bool:
         """False for one that is held already. Only the latest handle is sure to delete it."""
         name, handle, now = message["MessageId"], message["ReceiptHandle"], time.monotonic()
+        receives = int(message.get("Attributes", {}).get("ApproximateReceiveCount", 1))
         with self._lock:
             if hold := self._holds.get(name):
-                hold.handle, hold.renew_at = handle, now + self._visibility / 3
+                hold.handle, hold.renew_at, hold.receives = handle, now + self._visibility / 3, receives
                 return False
             self._count += 1
-            self._holds[name] = _Hold(name, self._count, handle, now, now + self._visibility / 3)
+            self._holds[name] = _Hold(name, self._count, handle, now, now + self._visibility / 3, receives)
             return True
+
+    def received(self, times: int) -> int:
+        """How many of the held messages SQS has handed out at least so many times."""
+        with self._lock:
+            return sum(hold.receives >= times for hold in self._holds.values())
 
     def delete(self, last: int) -> None:
         with self._lock:
@@ -74,7 +82,7 @@ class Held:
         self._keeper.join(1)
         with self._lock:
             holds = list(self._holds.values())
-        pool = ThreadPoolExecutor(CALLS, "rowmill-sqs")
+        pool = ThreadPool(CALLS, "rowmill-sqs")
         wait(_in_tens(pool, partial(self._change, seconds=0), holds), LAST_CALLS)
         pool.shutdown(wait=False, cancel_futures=True)
 
@@ -133,7 +141,5 @@ def _is_final(failure: dict[str, Any]) -> bool:
     return bool(failure.get("SenderFault")) and "Throttl" not in failure.get("Code", "")
 
 
-def _in_tens(
-    pool: ThreadPoolExecutor, work: Callable[[list[_Hold]], Any], holds: list[_Hold]
-) -> list[Future[Any]]:
+def _in_tens(pool: ThreadPool, work: Callable[[list[_Hold]], Any], holds: list[_Hold]) -> list[Future[Any]]:
     return [pool.submit(work, holds[at : at + MOST_ENTRIES]) for at in range(0, len(holds), MOST_ENTRIES)]

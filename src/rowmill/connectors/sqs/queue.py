@@ -1,15 +1,17 @@
 """One SQS queue: where it is, and calls to it whose failures are put into words."""
 
 import re
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
+import msgspec
 from botocore import exceptions
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from rowmill.connectors.aws import make_client, sdk_errors
-from rowmill.connectors.sqs.url import AWS_HOST
+from rowmill.connectors.sqs.url import endpoint_of, is_on_aws, region_of
 from rowmill.core.errors import RowmillError, UsageError
 from rowmill.core.location import Location
 from rowmill.core.options import Options
@@ -29,6 +31,14 @@ class SqsOptions(Options, frozen=True):
     message_group_id: Annotated[str, Meta(pattern=r"^[!-~]{1,128}$", description="For a FIFO queue.")] = (
         "rowmill"
     )
+
+
+class RedrivePolicy(Struct, frozen=True, rename="camel"):
+    """SQS moves a message to the dead-letter queue once it has been received too often."""
+
+    dead_letter_target_arn: str = ""
+    """Empty if the queue has no such policy."""
+    max_receive_count: int = 10
 
 
 class Refused(RowmillError):
@@ -62,20 +72,23 @@ class SqsQueue:
 
     @property
     def address(self) -> str:
-        return f"{self._client.meta.endpoint_url.rstrip('/')}{urlsplit(self.url).path.rstrip('/')}"
+        """On AWS, a queue is the same through each endpoint of its region."""
+        meta = self._client.meta
+        place = meta.region_name if is_on_aws(meta.endpoint_url) else meta.endpoint_url.rstrip("/")
+        return f"{place}{urlsplit(self.url).path.rstrip('/')}"
 
     def close(self) -> None:
         self._client.close()
 
     def attributes(self, *names: str) -> dict[str, int]:
         """Empty without permission to ask, which neither sending nor receiving needs."""
-        try:
-            reply = self.call("get_queue_attributes", QueueUrl=self.url, AttributeNames=names)
-        except Refused as refusal:
-            if "AccessDenied" not in refusal.code:
-                raise
-            return {}
-        return {name: int(value) for name, value in reply.get("Attributes", {}).items() if name in names}
+        return {name: int(value) for name, value in (self._ask(names) or {}).items() if name in names}
+
+    def redrive_policy(self) -> RedrivePolicy | None:
+        """None without permission to ask."""
+        if (found := self._ask(["RedrivePolicy"])) is None:
+            return None
+        return msgspec.json.decode(found.get("RedrivePolicy") or "{}", type=RedrivePolicy, strict=False)
 
     def call(self, method: str, **arguments: Any) -> Any:
         try:
@@ -95,13 +108,16 @@ class SqsQueue:
             refusal.code, refusal.text = code, text
             raise refusal from error
 
+    def _ask(self, names: Sequence[str]) -> dict[str, str] | None:
+        try:
+            reply = self.call("get_queue_attributes", QueueUrl=self.url, AttributeNames=names)
+        except Refused as refusal:
+            if "AccessDenied" not in refusal.code:
+                raise
+            return None
+        return dict(reply.get("Attributes", {}))
+
     def _connect(self, longest_poll: float) -> Any:
-        host = self._location.url.hostname or ""
-        region = aws[1] if (aws := AWS_HOST.fullmatch(host)) else None
-        # A queue URL of an emulator or another vendor must not send records to Amazon.
-        foreign = self._location.scheme != "sqs" and not aws and not host.endswith(".amazonaws.com")
-        own_endpoint = foreign and host != "lookup"
-        endpoint = f"{self._location.scheme}://{self._location.host}" if own_endpoint else None
-        config: dict[str, Any] = {"region_name": region, "max_pool_connections": 2 * CALLS}
+        config: dict[str, Any] = {"region_name": region_of(self._location), "max_pool_connections": 2 * CALLS}
         config["read_timeout"] = self._context.timeout + longest_poll
-        return make_client("sqs", self.name, self._context.timeout, endpoint, **config)
+        return make_client("sqs", self.name, self._context.timeout, endpoint_of(self._location), **config)

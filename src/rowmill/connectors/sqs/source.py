@@ -2,20 +2,23 @@
 
 import time
 from collections.abc import Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from functools import partial
 from typing import Annotated, Any
 
 from msgspec import Meta
 
 from rowmill.connectors.queue_source import PAUSE, QueueSource, split_options
+from rowmill.connectors.read_options import refuse_unused_options
 from rowmill.connectors.sqs.held import Held
-from rowmill.connectors.sqs.queue import CALLS, MOST_ENTRIES, Refused, SqsOptions, SqsQueue
+from rowmill.connectors.sqs.queue import CALLS, MOST_ENTRIES, RedrivePolicy, Refused, SqsOptions, SqsQueue
+from rowmill.core.errors import RowmillError
 from rowmill.core.interrupts import interruptible
 from rowmill.core.location import Location
 from rowmill.core.options import parse_options
 from rowmill.core.protocols import Chunk, Context
 from rowmill.core.retry import Patience
+from rowmill.core.threads import ThreadPool
 
 POLL = 1
 """Seconds. A longer poll that outlived the run would take messages, and hide them."""
@@ -23,6 +26,8 @@ EMPTY_POLLS = 2
 """In a row, before SQS's counts are believed; twice as many where they may not be asked for."""
 MOST_HELD = 100_000
 """SQS allows about 120,000 in flight, and past that a long poll is empty and says nothing."""
+COUNT_TIMEOUTS = 4
+"""How many times `--timeout` a count may take to settle. AWS says that it takes at least a minute."""
 
 _WAITING, _IN_FLIGHT, _DELAYED = _COUNTS = [
     f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "Delayed")
@@ -33,26 +38,34 @@ class SqsSourceOptions(SqsOptions, frozen=True):
     visibility_timeout: Annotated[
         int, Meta(ge=1, le=43_200, description="Seconds for which a message is hidden at a time.")
     ] = 30
+    allow_redrive: Annotated[
+        bool, Meta(description="Let a run that only looks count towards the queue's maxReceiveCount.")
+    ] = False
 
 
 class SqsSource(QueueSource):
     Options = SqsSourceOptions
 
     def __init__(self, location: Location, **options: Any) -> None:
+        refuse_unused_options([location.text], location.query)
         reading, own = split_options(location.query | options, str(location))
         self._options = parse_options(SqsSourceOptions, own, str(location))
         self._queue = SqsQueue(location, self._options.queue_name)
         super().__init__(self._queue.name, reading)
         self._held: Held | None = None
-        self._receivers = ThreadPoolExecutor(CALLS, "rowmill-sqs")
+        self._receivers = ThreadPool(CALLS, "rowmill-sqs")
         self._calls: list[Future[list[dict[str, Any]]]] = []
         self._is_over_limit = False
+        self._redrive: RedrivePolicy | None = None
 
     def open(self, context: Context) -> None:
         super().open(context)
         with interruptible():
             self._queue.open(context, POLL)
             waiting = self._counts().get(_WAITING, 0)  # fails if there is no such queue
+            self._redrive = Patience(self.name, context).call(self._queue.redrive_policy)
+        if context.only_looks and not self._options.allow_redrive:
+            self._refuse_redrive()
         if waiting > MOST_HELD and not (context.acks_as_it_goes or context.only_looks):
             context.notify(f"{self.name} has about {waiting:,} messages: over 120,000 will need --follow")
         self.address = self._queue.address
@@ -95,6 +108,30 @@ class SqsSource(QueueSource):
                         self._held.add(message)
             self._held.give_back()
             self._queue.close()
+            self._tell_of_redrive(self._held)
+
+    def _refuse_redrive(self) -> None:
+        """A look is a receive like any other, and SQS moves a message that has had too many."""
+        if self._redrive is None:
+            problem = "may have a dead-letter queue (telling needs sqs:GetQueueAttributes)"
+        elif self._redrive.dead_letter_target_arn:
+            problem = (
+                f"moves a message to a dead-letter queue after {self._redrive.max_receive_count} receives"
+            )
+        else:
+            return
+        raise RowmillError(
+            f"{self.name} {problem}, and each look at a message counts towards that. Load the queue into "
+            "a file and look at that, or add allow-redrive=true to the URL's parameters"
+        )
+
+    def _tell_of_redrive(self, held: Held) -> None:
+        policy = self._redrive
+        if policy and policy.dead_letter_target_arn and (count := held.received(policy.max_receive_count)):
+            self.context.notify(
+                f"{self.name}: {count:,} undelivered messages have reached the queue's maxReceiveCount, "
+                f"so SQS will move them to {policy.dead_letter_target_arn}. Load them from there"
+            )
 
     def _receive(self, seconds: int, calls: int) -> Generator[None, None, list[dict[str, Any]]]:
         """The messages that are new. One call at a time keeps a FIFO queue in order."""
@@ -124,6 +161,7 @@ class SqsSource(QueueSource):
                 WaitTimeSeconds=seconds,
                 VisibilityTimeout=self._options.visibility_timeout,
                 MessageAttributeNames=["MessageID"],
+                AttributeNames=["ApproximateReceiveCount"],
             ).get("Messages", [])
         except Refused as refusal:
             if not refusal.code.endswith("OverLimit"):
@@ -150,13 +188,21 @@ class SqsSource(QueueSource):
                 self.context.notify(f"{self.name} may have more: telling needs sqs:GetQueueAttributes")
             return polls >= 2 * EMPTY_POLLS
         waiting = counts.get(_WAITING, 0)
-        if waiting and time.monotonic() - quiet_since < self.context.timeout:
+        held, is_stuck = len(self._held), self._is_stuck()
+        in_flight = counts.get(_IN_FLIGHT, held)
+        # Counts that lag still show some of the held messages as waiting, or not at all.
+        uncounted = max(held - in_flight, 0)
+        if is_stuck:  # only the counts can tell a blocked queue from an empty one
+            is_unsure, patience = bool(waiting or uncounted), COUNT_TIMEOUTS * self.context.timeout
+        else:
+            is_unsure, patience = bool(waiting), self.context.timeout
+        if is_unsure and time.monotonic() - quiet_since < patience:
             return False
-        if waiting and self._is_stuck():
-            self.cannot_hold_more(len(self._held), waiting)
-        elif waiting:
-            self.context.notify(f"{self.name} counts about {waiting:,} more messages, but gives none")
-        hidden = max(counts.get(_IN_FLIGHT, 0) - len(self._held), 0) + counts.get(_DELAYED, 0)
+        if (unread := waiting - uncounted) > 0 and is_stuck:
+            self.cannot_hold_more(held, unread)
+        elif unread > 0:
+            self.context.notify(f"{self.name} counts about {unread:,} more messages, but gives none")
+        hidden = max(in_flight - held, 0) + counts.get(_DELAYED, 0)
         if hidden:
             self.context.notify(
                 f"{self.name} counts about {hidden:,} messages that are delayed, or hidden by another "
