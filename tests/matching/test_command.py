@@ -204,6 +204,16 @@ def test_an_index_keeps_its_records_whole_and_is_prepared_again_under_other_rule
     assert found.reason.startswith("same email" if change == "fields" else "same first name")
 
 
+def test_an_index_is_refused_once_the_content_of_its_reference_has_changed():
+    library.index_reference("people.csv", "people.index")
+    people = Path("people.csv").read_bytes()
+    os.utime("people.csv", (0, 0))
+    assert library.match("contacts.csv", "same.csv", reference="people.index").delivered == 4
+    write("people.csv", people.replace(b"1", b"2"))
+    with pytest.raises(library.RowmillError, match=r"people\.csv has changed.*--save-index"):
+        library.match("contacts.csv", "stale.csv", reference="people.index")
+
+
 def test_an_index_of_version_1_still_opens():
     assert match(reference=Path(__file__).parents[1] / "stored/0.1.0/people.index").returncode == 0
     assert [row["match_status"] for row in rows()] == STATUSES

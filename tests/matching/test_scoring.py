@@ -8,6 +8,16 @@ NAME = {"first_name": "Robert", "last_name": "Lindqvist"}
 REACHED = {"email": "lindqvists@example.com", "phone": "202-555-0143"}
 
 
+@pytest.mark.parametrize("others", [0, 55])
+@pytest.mark.parametrize("filler", [{}, {"first_name": "N/A", "city": "Fairview"}])
+def test_blank_contacts_change_no_answer(others, filler):
+    people, blank = [ROBERT, *strangers(100)], dict.fromkeys(BOB, "")
+    contacts = [blank | {"street": HOME["street"], "zip": HOME["zip"]}, *map(without, people[1 : 1 + others])]
+    alone = matched(contacts, people)
+    assert alone[0].id == "robert"
+    assert matched([*contacts, *[blank | filler] * 60], people)[: len(contacts)] == alone
+
+
 def test_one_contact_and_one_person_are_enough():
     [found] = matched(BOB, [ROBERT])
     assert (found.status, found.id, found.confidence >= 0.9) == ("matched", "robert", True)

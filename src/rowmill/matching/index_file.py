@@ -25,6 +25,7 @@ from rowmill.core.location import readable
 from rowmill.core.names import match_names
 from rowmill.matching import keys
 from rowmill.matching.aspects import PLAIN
+from rowmill.matching.fingerprint import Fingerprint, fingerprints
 from rowmill.matching.mapping import Columns, Corrections, recognised
 from rowmill.matching.people import KINDS, Items, People
 from rowmill.matching.reference import Reference
@@ -32,7 +33,7 @@ from rowmill.matching.values import Array, Arrays, Values, hashed, packed, unpac
 
 FIRST_LINE = b"rowmill index\n"
 VERSION = 1
-DERIVATION = 2
+DERIVATION = 3
 """Raise it with any change to how values are cleaned, or keys are made."""
 _ALIGNMENT = 64
 
@@ -50,6 +51,7 @@ class _Header(_Version):
     """For each, its NumPy type, its offset after the header, and its length. A name is a path, with NULs."""
     derivation: str
     columns: msgspec.Raw
+    made_from: list[Fingerprint] = []
 
 
 def is_index(given: Any) -> bool:
@@ -75,6 +77,7 @@ def write_index(reference: Reference, whole: WholeFile) -> None:
         places,
         _derivation(),
         msgspec.Raw(msgspec.json.encode(reference.people.columns)),
+        fingerprints(reference.paths),
     )
     head = FIRST_LINE + msgspec.json.encode(header) + b"\n"
     with os_errors("write the index"):
@@ -122,6 +125,7 @@ class StoredReference(Reference):
         header, tree = self._read(path)
         self.size, self.fields, self.id_column = header.size, header.fields, header.id_column
         self.corrections, self._stored = header.corrections, tree["records"]
+        self._made_from, self.paths = header.made_from, [each.path for each in header.made_from]
         self._typed: dict[int, pl.Series] = {}
         self.is_current = header.derivation == _derivation()
         if self.is_current:
@@ -172,7 +176,12 @@ class StoredReference(Reference):
         pass
 
     def under(self, id_column: str | None, corrections: Corrections) -> Reference:
-        """Itself; or its records prepared again, if it was made by other rules."""
+        """Itself; or its records prepared again, if it was made by other rules. Fails if it is stale."""
+        if changed := next((each.path for each in self._made_from if each.is_outdated()), None):
+            raise RowmillError(
+                f"{readable(changed)} has changed since the index {self.name} was made from it. Give the "
+                "file as --reference, with --save-index and --overwrite to make the index again"
+            )
         if id_column and not match_names([id_column], filter(None, [self.id_column])):
             raise UsageError(f"the ids of {self.name} were settled when it was made", "reference-id")
         every = {**self.corrections, **corrections}
@@ -181,4 +190,6 @@ class StoredReference(Reference):
             if recognised(names, every).headings == recognised(names, self.corrections).headings:
                 return self
         rows = np.arange(self.size)
-        return Reference(self.name, frame_of(self.records(rows)), self.ids(rows), self.id_column, every)
+        prepared = Reference(self.name, frame_of(self.records(rows)), self.ids(rows), self.id_column, every)
+        prepared.paths = self.paths
+        return prepared

@@ -77,8 +77,25 @@ class Matcher:
                 f"{_found(self.reference.people.columns)}. --field KIND=COLUMN says what a column holds"
             )
         if size >= learning.ENOUGH and self.logic == "OPPORTUNISTIC":
-            self.weights = learning.learnt(self._evidence(contacts)[0], self.reference.living_together())
+            self._fit(texts, contacts, kinds)
         self.reference.settle()
+
+    def _fit(self, texts: Texts, contacts: People, kinds: dict[str, str]) -> None:
+        """Leaves out contacts with nothing to be found by. They would count as people who are not listed."""
+        findable = np.zeros(contacts.size, bool)
+        for ours, theirs in kinds.items():
+            if (items := contacts[ours]) and self._is_telling(contacts, ours, theirs):
+                counts = np.diff(items.starts)
+                if ours == "address":  # a town or country alone finds nobody
+                    owner = np.repeat(np.arange(contacts.size), counts)
+                    counts = np.bincount(owner, items.values["street"].codes, contacts.size)
+                findable |= counts > 0
+        if (size := int(findable.sum())) < learning.ENOUGH:
+            return
+        if size < contacts.size:
+            kept = {name: column.filter(findable) for name, column in texts.items()}
+            contacts = People(kept, contacts.columns, size)
+        self.weights = learning.learnt(self._evidence(contacts)[0], self.reference.living_together())
 
     def scores(self, texts: Texts, size: int) -> Iterator[Scored]:
         sample, contacts = self._sample

@@ -50,6 +50,8 @@ _FEMININE = word_set("a e le la ne na ia ina ine ette etta ana")
 def first_name(text: str) -> Name:
     tokens, suffix = _tokens(text)
     tokens = _without_titles(tokens)
+    if " ".join(tokens) in PLACEHOLDERS:  # N/A is not two initials
+        return None, None, None, suffix
     middle = None
     if len(tokens) > 1 and len(tokens[-1]) == 1:
         middle = tokens.pop()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,9 @@ from rowmill.matching.values import Array, mixed
 
 class Reference:
     """What a match needs of it is worked out when it is first asked for."""
+
+    paths: Sequence[str] = ()
+    """The local files that it was read from."""
 
     def __init__(
         self,
@@ -129,7 +132,8 @@ def read_reference(
     """It takes every record or none, since a person who was left out would change the answers for others."""
     sink = _Collector()
     try:
-        name = run_quietly(Pipeline(given, sink, rejects=os.devnull, **options)).sources[0]
+        pipeline = Pipeline(given, sink, rejects=os.devnull, **options)
+        name = run_quietly(pipeline).sources[0]
     except RowmillError as error:
         hint = ". For the reference, a flag is written --reference-option NAME=VALUE" * (" --" in str(error))
         raise type(error)(f"the reference: {error}{hint}") from error
@@ -144,7 +148,9 @@ def read_reference(
         )
     ids = frames.as_text(frames.columns_of(records)[column]) if column else pl.Series(lines).cast(pl.String)
     _check_ids(ids, lines, name, column)
-    return Reference(name, records, ids, column, corrections)
+    reference = Reference(name, records, ids, column, corrections)
+    reference.paths = [os.path.abspath(path) for source in pipeline.sources for path in source.paths]
+    return reference
 
 
 def _check_ids(ids: pl.Series, lines: Array, name: str, column: str | None) -> None:
