@@ -6,6 +6,7 @@ import rowmill
 from tests.conftest import missing
 from tests.support import pgbouncer
 from tests.support.bursts import rejected_lines
+from tests.support.declared import Declaring, table
 from tests.support.loopback import free_port
 from tests.support.running import write
 from tests.support.tables import in_sqlite, schema
@@ -73,6 +74,13 @@ def test_every_mode_works_through_pgbouncer_in_transaction_mode(pg, pooler):
     assert rows(pg) == [(0, "b"), (1, "b"), (2, "b")]
     load("7,c\n8,c\n", f"{url}&mode=replace")
     assert rows(pg) == [(7, "c"), (8, "c")]
+
+
+def test_declared_tables_leave_no_temporary_table_in_a_pooled_connection(pg, pooler, queue):
+    for columns in ({"id": "integer", "a": "text"}, {"id": "integer", "b": "text"}):
+        declared = table("t", columns, key=["id"], namespace=queue, on_repeat="replace")
+        assert rowmill.load(Declaring([declared], ("t", [(1, "x")])), pooler.url).delivered == 1
+    assert pg.sql(f"SELECT id, b FROM {queue}.t") == [(1, "x")]
 
 
 def test_a_url_may_name_several_hosts(pg):

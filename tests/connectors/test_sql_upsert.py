@@ -184,3 +184,11 @@ def test_an_appended_record_gets_the_default_of_a_field_that_it_lacks(db, checke
     report = rowmill.load(jsonl(*records), db.url, schema=checked)
     assert [row[1:] for row in rows(db)] == [("it's \\ 50%", "new"), ("b", None), ("c", "new"), (None, "old")]
     assert rejected_lines(report) == [5]
+
+
+def test_fields_that_enrich_adds_by_a_lacking_key_keep_their_values():
+    in_sqlite("CREATE TABLE t (id integer PRIMARY KEY, code text, city text)")
+    in_sqlite("INSERT INTO t VALUES (1, 'a', 'Oslo'), (2, 'a', 'Oslo')")
+    step = rowmill.enrich(write("cities.csv", "code,city\na,Oslo\n"), key="code", on="code")
+    rowmill.load(jsonl({"id": 1}, {"id": 2, "code": None}), SQLITE, steps=[step])
+    assert in_sqlite("SELECT * FROM t") == [(1, "a", "Oslo"), (2, None, None)]

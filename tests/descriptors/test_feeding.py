@@ -41,6 +41,22 @@ def test_a_filter_that_fails_part_way_rejects_the_whole_record():
     assert [(each["line"], each["raw"]) for each in result.rejects] == [(3, "3|x")]
 
 
+def test_the_rows_of_one_record_go_on_in_blocks_and_only_if_it_has_no_fault(monkeypatch):
+    monkeypatch.setattr(feeding, "MAX_HELD_ROWS", 4)
+    held, offer = [], feeding.Feeder._offer
+
+    def noting(feeder, record, row, lanes):
+        offer(feeder, record, row, lanes)
+        held.append(len(lanes[0].target.waiting))
+
+    monkeypatch.setattr(feeding.Feeder, "_offer", noting)
+    code = "for n in range(abs(int(@a))): yield {'a': n}\nassert int(@a) > 0"
+    result = imported(simple("a", grammar=rowfilter(code)), "a\n2\n-30\n30\n8\n1\n")
+    assert values(result) == [str(number) for count in (2, 30, 8, 1) for number in range(count)]
+    assert counts(result) == (5, 37, 41, 1, 0) and [each["line"] for each in result.rejects] == [3]
+    assert max(held) <= 2 + 4
+
+
 def test_ignore_this_row_in_a_filter_drops_only_that_row():
     filters = rowfilter("for a in @a: yield {'a': a}")
     filters += rowfilter("if @a == 'x': raise IgnoreThisRow('no')\nyield row")

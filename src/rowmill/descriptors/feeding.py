@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from itertools import chain
 from typing import Any
 
@@ -19,8 +20,9 @@ from rowmill.descriptors.grammars.embedded import CodeGrammar
 from rowmill.descriptors.library.signals import IgnoreThisRow, SkipThis
 from rowmill.descriptors.rowmaker import Rowmaker
 from rowmill.descriptors.site import Unsupported
-from rowmill.descriptors.targets import Block, Target
+from rowmill.descriptors.targets import Block, Detached, Target
 from rowmill.descriptors.triggers import Bailed, Record
+from rowmill.steps.row_spill import RowSpill
 
 Filter = Callable[[Record, Any], Iterable[Record]]
 Batches = Iterator[Batch | None]
@@ -28,6 +30,8 @@ Batches = Iterator[Batch | None]
 
 FIRST_BLOCK, LARGEST_BLOCK = 64, 8192
 BLOCK_BYTES = 4 << 20
+MAX_HELD_ROWS = 8192
+"""Of the rows that rowfilters make of one record, how many wait in memory."""
 
 
 class _Lane(Struct, eq=False):
@@ -41,8 +45,11 @@ class _Lane(Struct, eq=False):
 class Feeder:
     """A sourceDone script has it as `feeder`."""
 
-    def __init__(self, data: Data, targets: dict[str, Target], block: Block, note: Note) -> None:
+    def __init__(
+        self, data: Data, targets: dict[str, Target], block: Block, note: Note, *, conceals: bool
+    ) -> None:
         assert data.parsing
+        self._conceals = conceals
         self._data, self._parsing, self._grammar = data, data.parsing, data.parsing.grammar
         self._targets, self._block, self._note = targets, block, note
         self._size, self._keys = FIRST_BLOCK, data.use.keys()
@@ -187,7 +194,7 @@ class Feeder:
                     fault = placed("no make has its role", None, repr(role), self._data.node.place)
                     self._reject(row, fault, self._lanes[:1])
                     continue
-            before = count
+            before, spill = count, None
             try:
                 for made in filtered(record, parser) if filtered else (record,):
                     if ignores and ignores(made):
@@ -200,13 +207,36 @@ class Feeder:
                         self._look_at(made, reading.source_name)
                         looks = dispatches
                     offer(made, row, lanes)
+                    if filtered and (count - before) % MAX_HELD_ROWS == 0:  # the record may yet fail
+                        spill = spill or RowSpill[Detached](sealed=self._conceals)
+                        spill.add(self._detach(row))
             except Exception as error:
                 if not isinstance(error, IgnoreThisRow):
+                    if spill and isinstance(error, SkipThis):
+                        yield from self._release(spill, row)
+                    elif spill:
+                        spill.close()
                     self._filter_failed(error, row, lanes, count > before, reading)
                     continue
+            if spill:
+                yield from self._release(spill, row)
             if count == before:
                 for target in {lane.target: None for lane in lanes}:
                     target.dropped.append(row)
+
+    def _detach(self, row: int) -> list[Detached]:
+        return [target.detach(row) for target in self._targets.values()]
+
+    def _release(self, spill: RowSpill[Detached], row: int) -> Batches:
+        """Passes on, block by block, the rows of a record that has come through its rowfilters."""
+        raw, last = self._block.raws[row], self._detach(row)
+        with closing(spill):
+            for number, block in enumerate(chain(spill, [last])):
+                if number:  # the record has been counted as read
+                    row = self._block.add(raw, self._line, made=True)
+                for target, own in zip(self._targets.values(), block, strict=True):
+                    target.attach(row, own)
+                yield from self.flush()
 
     def _look_at(self, record: Record, source: str) -> None:
         self._seen.update(record)

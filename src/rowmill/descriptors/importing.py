@@ -102,7 +102,7 @@ class _DataImport:
             if new[make.table.id]:
                 self._run_scripts([make], "preImport")
         if data.sources is not None:
-            feeder = Feeder(data, self._targets, self._block, self._note)
+            feeder = Feeder(data, self._targets, self._block, self._note, conceals=self._whole.conceals)
             for token in without_stored(list(tokens), data.sources, data.rd, self._note, data.updating):
                 yield from self._admitted(feeder.read(token, data.rd.site.shown(token)))
                 self._whole.done += 1

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, time
 from numbers import Number
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import structs
 
@@ -105,6 +105,14 @@ class _Raws(Sequence[bytes]):
         return list, ([self[row] for row in range(len(self))],)
 
 
+class Detached(NamedTuple):
+    """What one record has given a table so far."""
+
+    waiting: list[tuple[Any, ...]]
+    faults: list[Fault]
+    dropped: int
+
+
 class Target:
     """One table, as one data element fills it. Users' code has it as `targetTable` and `table`."""
 
@@ -130,6 +138,27 @@ class Target:
             del self.faults[-1]
         while self.dropped and self.dropped[-1] == row:
             del self.dropped[-1]
+
+    def detach(self, row: int) -> Detached:
+        """Takes out all that was made of one record of the block."""
+        pairs = list(zip(self.rows, self.waiting, strict=True))
+        own = Detached(
+            [cells for each, cells in pairs if each == row],
+            [fault for each, fault in self.faults if each == row],
+            self.dropped.count(row),
+        )
+        self.waiting[:] = [cells for each, cells in pairs if each != row]
+        self.rows[:] = [each for each in self.rows if each != row]
+        self.faults[:] = [pair for pair in self.faults if pair[0] != row]
+        self.dropped[:] = [each for each in self.dropped if each != row]
+        return own
+
+    def attach(self, row: int, own: Detached) -> None:
+        """Puts back what `detach` took, as made of this record of the block."""
+        self.waiting += own.waiting
+        self.rows += [row] * len(own.waiting)
+        self.faults += [(row, fault) for fault in own.faults]
+        self.dropped += [row] * own.dropped
 
     def batch(self, origin: Origin, made: set[int]) -> Batch | None:
         offered = [*self.rows, *self.dropped, *(row for row, _ in self.faults)]

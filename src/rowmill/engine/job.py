@@ -50,10 +50,6 @@ class Job(Struct, frozen=True):
         for step in self.steps:
             step.prepare()
 
-    def __call__(self, chunk: Chunk) -> Batch | Outcome:
-        """The chunk's result in one piece, however many records the steps make."""
-        return self._result(apply_steps(self.steps, _decoded(chunk)))
-
     def pieces(self, chunk: Chunk) -> Iterator[Batch | Outcome]:
         """The chunk's result in one or more pieces of bounded size."""
         return map(self._result, pieces_after(self.steps, _decoded(chunk)))

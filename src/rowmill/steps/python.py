@@ -174,7 +174,7 @@ class RowFilter(PythonStep):
                 del made[kept:], sources[kept:]
             if rest is None:
                 continue
-            with closing(RowSpill(sealed=self.among_secrets)) as spill:
+            with closing(RowSpill[Record](sealed=self.among_secrets)) as spill:
                 if fault := self._spill(rest, spill):
                     faults[index - start] = fault
                     del made[kept:], sources[kept:]
@@ -195,7 +195,7 @@ class RowFilter(PythonStep):
             piece.expand(made, sources, faults)
             yield finished(piece)
 
-    def _spill(self, rows: Iterator[Any], spill: RowSpill) -> Fault | None:
+    def _spill(self, rows: Iterator[Any], spill: RowSpill[Record]) -> Fault | None:
         """Takes the rest of a record's rows. None of them may go on yet, as the record may still fail."""
         while True:
             block = []

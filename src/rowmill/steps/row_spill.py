@@ -2,26 +2,28 @@
 
 import pickle
 from collections.abc import Iterator
+from typing import Generic, TypeVar
 
 from rowmill.core.spool import SealedSpool, Spool
-from rowmill.core.values import Record
+
+Row = TypeVar("Row")
 
 
-class RowSpill:
+class RowSpill(Generic[Row]):
     def __init__(self, *, sealed: bool) -> None:
         """`sealed` encrypts the temporary file."""
         self._spool = SealedSpool() if sealed else Spool()
-        self._blocks: list[int | list[Record]] = []
+        self._blocks: list[int | list[Row]] = []
         self.count = 0
 
-    def add(self, rows: list[Record]) -> None:
+    def add(self, rows: list[Row]) -> None:
         self.count += len(rows)
         try:
             self._blocks.append(self._spool.put(rows))
         except (pickle.PicklingError, TypeError, AttributeError):  # a user's object, meant for a later step
             self._blocks.append(rows)
 
-    def __iter__(self) -> Iterator[list[Record]]:
+    def __iter__(self) -> Iterator[list[Row]]:
         for block in self._blocks:
             yield self._spool.get(block) if isinstance(block, int) else block
 

@@ -298,3 +298,13 @@ def test_an_empty_input_does_not_replace_a_folder_that_has_records(dask, bucket,
     assert rowmill.check(f"{folder}*.jsonl").read == 1
     rowmill.load("in.jsonl", folder, cluster=dask.url, overwrite=True, allow_shrink=True)
     assert rowmill.check(f"{folder}*.jsonl").read == 0
+
+
+def test_a_rowfilter_may_give_several_batches_for_one(both):
+    def multiplying(row):
+        for number in range(30_000 if row["id"] == 900 else 1):
+            yield {"id": row["id"], "n": number}
+
+    write("in.jsonl", lines())
+    steps = [rowmill.rowfilter(multiplying, parallel=True)]
+    assert both(lambda out, **more: rowmill.load("in.jsonl", out, steps=steps, **more)).added == 29_999

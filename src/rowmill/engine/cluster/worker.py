@@ -158,16 +158,16 @@ def move(run: str, number: int, unit: units.Unit, lessons: Sequence[Any], kit: b
         rejected = 0
         try:
             for chunk in _chunks(unit, _context(context, account, for_sinks=False), is_first=not number):
-                if bench.is_closed:
-                    raise RowmillError("the run has ended")
-                outcome = bench.call(job, chunk)
-                assert isinstance(outcome, Outcome)
-                for writer, encoded in zip(writers, outcome.encoded, strict=True):
-                    if writer:
-                        writer.write(encoded.parcel)
-                _add(bench, account, pickle.dumps((chunk.continues, _without_records(outcome))))
-                if (rejected := rejected + len(outcome.rejects)) > bench.kit.most_rejects:
-                    raise RowmillError("more records were rejected than --max-rejects allows")
+                for outcome, is_last in _outcomes(bench, job, chunk):
+                    for writer, encoded in zip(writers, outcome.encoded, strict=True):
+                        if writer:
+                            writer.write(encoded.parcel)
+                    entry = _without_records(outcome)
+                    if not is_last:  # the chunk's lines are counted once
+                        entry.origin.span = 0
+                    _add(bench, account, pickle.dumps((chunk.continues, entry)))
+                    if (rejected := rejected + len(outcome.rejects)) > bench.kit.most_rejects:
+                        raise RowmillError("more records were rejected than --max-rejects allows")
             account.staged = [writer.stage(account.attempt) if writer else None for writer in writers]
             account.tallies = [step.tally() for step in steps]
         except (Exception, SystemExit) as error:  # the rejects before it still count
@@ -217,6 +217,18 @@ def _chunks(unit: units.Unit, context: Context, *, is_first: bool) -> Iterator[C
     unit.file.open_at(0).close()
     if is_first:  # a schema still gives an empty output its columns
         yield Decoded(Batch(Origin(unit.file.name, Layout("jsonl"), [], 0), [], dicts=[]))
+
+
+def _outcomes(bench: Bench, job: Job, chunk: Chunk) -> Iterator[tuple[Outcome, bool]]:
+    """The pieces of a chunk's outcome, each with whether it is the last."""
+    pieces = bench.call(job.pieces, chunk)
+    outcome: object = bench.call(next, pieces)
+    while isinstance(outcome, Outcome):
+        if bench.is_closed:
+            raise RowmillError("the run has ended")
+        following: object = bench.call(next, pieces, None)
+        yield outcome, following is None
+        outcome = following
 
 
 def _without_records(outcome: Outcome) -> Outcome:
