@@ -77,8 +77,23 @@ class TestTypes:
 
 
 def test_sqlite_stores_nan_as_null_and_says_so(lite):
-    report = load(lite, [table("t", {"x": "real"}, required=["x"])], ("t", [(nan,), (inf,)]))
+    report = load(lite, [table("t", {"x": "real"})], ("t", [(nan,), (inf,)]))
     assert rows(lite) == [(None,), (inf,)] and report.notes == ["has NaN, which SQLite stores as NULL: t.x"]
+
+
+def test_sqlite_rejects_nan_in_a_required_column(lite):
+    report = load(lite, [table("t", {"x": "real"}, required=["x"])], ("t", [(nan,), (inf,)]))
+    assert (rows(lite), report.rejected) == ([(inf,)], 1)
+
+
+def test_an_empty_input_does_not_empty_a_table_unless_that_is_allowed(db):
+    tables = [table("t", {"x": "real"})]
+    load(db, tables, ("t", [(1.0,)]))
+    with pytest.raises(rowmill.RowmillError, match="--allow-shrink"):
+        load(db, tables)
+    assert rows(db) == [(1.0,)]
+    load(db, tables, allow_shrink=True)
+    assert rows(db) == []
 
 
 def test_postgresql_has_names_in_lower_case_unless_they_are_exact(pg):

@@ -7,6 +7,12 @@ from msgspec import Meta
 from rowmill.core.options import Options
 
 
+class TablesOptions(Options, frozen=True):
+    allow_shrink: Annotated[bool, Meta(description="Let an empty input replace tables that have rows.")] = (
+        False
+    )
+
+
 class SqlOptions(Options, frozen=True):
     table: Annotated[str, Meta(min_length=1, description="The table; in PostgreSQL, also SCHEMA.NAME.")]
     mode: Annotated[Literal["append", "upsert", "replace"], Meta(description="Default: append.")] = "append"

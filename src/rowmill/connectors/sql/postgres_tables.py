@@ -12,6 +12,7 @@ from psycopg import sql
 
 from rowmill.connectors.sql import statements
 from rowmill.connectors.sql.database import listed, on_conflict, quote
+from rowmill.connectors.sql.options import TablesOptions
 from rowmill.connectors.sql.postgres_connection import Merge, PostgresConnection, check_length, login_of
 from rowmill.connectors.sql.postgres_dependents import Dependents
 from rowmill.connectors.sql.session import Result, SqlSession, required
@@ -19,7 +20,7 @@ from rowmill.connectors.sql.tables_sink import TablesSink
 from rowmill.core import frames, values
 from rowmill.core.errors import RowmillError
 from rowmill.core.location import Location
-from rowmill.core.options import Options, parse_options
+from rowmill.core.options import parse_options
 from rowmill.core.protocols import Context
 from rowmill.core.reject import Fault
 from rowmill.core.tables import ForeignKey, Table
@@ -32,8 +33,8 @@ _PLACE = "rowmill place"
 class PostgresTablesSink(TablesSink):
     def __init__(self, location: Location, **options: Any) -> None:
         login, ours = login_of(location)
-        parse_options(Options, ours | options, str(location))
-        super().__init__(PostgresSession(PostgresConnection(str(location), login, has_arrays=True)))
+        chosen = parse_options(TablesOptions, ours | options, str(location))
+        super().__init__(PostgresSession(PostgresConnection(str(location), login, has_arrays=True)), chosen)
 
 
 class PostgresSession(SqlSession):

@@ -11,13 +11,14 @@ import polars as pl
 
 from rowmill.connectors.sql import sqlite_copy, statements
 from rowmill.connectors.sql.database import listed, quote
+from rowmill.connectors.sql.options import TablesOptions
 from rowmill.connectors.sql.session import Result, SqlSession, required
 from rowmill.connectors.sql.sqlite_connection import SqliteConnection, path_of
 from rowmill.connectors.sql.tables_sink import TablesSink
 from rowmill.core import frames, spelling, values
 from rowmill.core.errors import RowmillError
 from rowmill.core.location import Location, readable
-from rowmill.core.options import Options, parse_options
+from rowmill.core.options import parse_options
 from rowmill.core.protocols import Context
 from rowmill.core.reject import Fault
 from rowmill.core.table_frames import dtype_of_sql
@@ -41,9 +42,9 @@ _CHILDREN = """
 class SqliteTablesSink(TablesSink):
     def __init__(self, location: Location, **options: Any) -> None:
         path = path_of(location)
-        parse_options(Options, location.query | options, readable(path))
+        chosen = parse_options(TablesOptions, location.query | options, readable(path))
         # With foreign keys on, dropping a table would delete other tables' rows. `seal` checks them.
-        super().__init__(SqliteSession(SqliteConnection(readable(path), path, foreign_keys=False)))
+        super().__init__(SqliteSession(SqliteConnection(readable(path), path, foreign_keys=False)), chosen)
 
 
 class SqliteSession(SqlSession):
@@ -86,17 +87,20 @@ class SqliteSession(SqlSession):
                 raise RowmillError(f"{error}, so the view {view} would not work")
 
     def insert(self, table: Table, frame: pl.DataFrame, upsert: bool) -> dict[int, Fault]:
-        columns = frames.columns_of(frame).items()
-        self.context.note(
-            "has NaN, which SQLite stores as NULL",
-            [
-                f"{table.name}.{name}"
-                for name, each in columns
-                if each.dtype.is_float() and each.is_nan().any()
-            ],
-        )
+        """SQLite has no NaN. It is stored as a missing number, and so a required column refuses it."""
+        faults: dict[int, Fault] = {}
+        needed = required(table)
+        for name, column in frames.columns_of(frame).items():
+            if not (column.dtype.is_float() and len(indexes := column.is_nan().arg_true())):
+                continue
+            if name in needed:
+                faults |= dict.fromkeys(
+                    indexes, Fault("is required, and SQLite would store NaN as null", name)
+                )
+            else:
+                self.context.note("has NaN, which SQLite stores as NULL", [f"{table.name}.{name}"])
         key = list(table.schema.primary_key) if upsert else []
-        return self.database.insert_rows(table.name, frame.columns, _rows(frame), key)
+        return faults | self.database.insert_rows(table.name, frame.columns, _rows(frame), key, faults)
 
     def repeats(self, table: Table, frame: pl.DataFrame) -> dict[int, bool]:
         marks = {name: f"?{number}" for number, name in enumerate(frame.columns, 1)}
@@ -125,7 +129,7 @@ class SqliteSession(SqlSession):
             # A lone INTEGER key would be the row's number, which SQLite makes up in place of a null.
             whole = "INT" if key == (name,) else "INTEGER"
             kind = _TYPES.get(dtype_of_sql(table.sql_types[name]).base_type(), whole)
-            not_null = name in key or (name in needed and kind != "REAL")  # NaN is stored as NULL
+            not_null = name in key or name in needed
             parts.append(f"{quote(name)} {kind}{' NOT NULL' * not_null}")
         parts += [f"PRIMARY KEY ({listed(key)})"] if key else []
         parts += [

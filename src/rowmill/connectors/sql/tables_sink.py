@@ -6,11 +6,11 @@ from functools import partial
 
 import polars as pl
 
+from rowmill.connectors.sql.options import TablesOptions
 from rowmill.connectors.sql.session import SqlSession
 from rowmill.core import frames, table_frames
 from rowmill.core.batch import Batch
 from rowmill.core.interrupts import interruptible
-from rowmill.core.options import Options
 from rowmill.core.protocols import Context, Parcel, Receipt, Sink
 from rowmill.core.reject import Fault
 from rowmill.core.tables import Table
@@ -19,11 +19,12 @@ from rowmill.core.tables import Table
 class TablesSink(Sink[pl.DataFrame]):
     """It stores a batch before `write` returns, so the session is free whenever the source runs."""
 
-    Options = Options
+    Options = TablesOptions
     atomic = refuses = many_tables = temporary_tables = True
     gains_from_workers = False
 
-    def __init__(self, session: SqlSession) -> None:
+    def __init__(self, session: SqlSession, options: TablesOptions) -> None:
+        self._allows_shrink = options.allow_shrink
         self._session, self._database = session, session.database
         self.name, self.path = self._database.name, self._database.path
         self.replaced_tables = session.replaced
@@ -46,6 +47,12 @@ class TablesSink(Sink[pl.DataFrame]):
         refused = [parcel.origin.reject(parcel.rows[index], fault) for index, fault in left.items() if fault]
         stored, dropped = len(parcel.rows) - len(left), len(left) - len(refused)
         return Receipt(Counter({name: stored}), refused, Counter({name: dropped}))
+
+    def would_erase_records(self) -> bool:
+        """A script may have filled a rebuilt table, though no record was read."""
+        tables = [self._session.target(self._tables[name]) for name in self._session.replaced]
+        is_empty = (not self._database.execute(f"SELECT 1 FROM {table} LIMIT 1") for table in tables)
+        return not self._allows_shrink and any(is_empty)
 
     def seal(self) -> None:
         with interruptible():
