@@ -83,6 +83,22 @@ def test_equal_content_under_another_path_stops_the_run_until_skip_loaded_settle
     assert running.rowmill("load", "monday.csv", db.url, "--skip-loaded", "--reload").returncode == 2
 
 
+@pytest.mark.parametrize(("name", "pack"), [("old.csv", bytes), ("old.csv.gz", gzip.compress)])
+def test_a_file_that_grew_and_was_then_rotated_is_not_appended_twice(db, name, pack):
+    rowmill.load(write("live.csv", REGIONS), db.url)
+    write(name, pack(f"{REGIONS}3,EU\n".encode()))
+    write("live.csv", "id,name\n4,US\n")
+    assert "live.csv" in stops("*.csv*", db.url) and ids(db) == [1, 2]
+    assert rowmill.load("*.csv*", db.url, skip_loaded=True).delivered == 2
+    assert rowmill.load("*.csv*", db.url).read == 0 and ids(db) == [1, 2, 3, 4]
+
+
+def test_a_file_that_only_begins_with_another_files_header_is_new(db):
+    rowmill.load([write("a.csv", REGIONS), write("b.csv", "id,name\n")], db.url)
+    report = rowmill.load(write("c.csv", "id,name\n3,EU\n"), db.url, skip_loaded=True)
+    assert (report.notes, ids(db)) == ([], [1, 2, 3])
+
+
 def test_a_pipeline_file_takes_skip_loaded_and_is_known_wherever_its_steps_stand(db):
     steps = "steps:\n  - apply: row['name'] += '!'\n"
     write("a.csv", REGIONS)

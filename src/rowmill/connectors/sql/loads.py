@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from functools import cached_property
 
 from msgspec import Struct, structs
 
@@ -110,9 +111,12 @@ class LoadLedger:
 
     def _earlier_load(self, new: Entry, content: Content) -> Entry | None:
         """The entry that covers the most of the input, with its `bytes`."""
-        covering = sorted(self._covering(new, content), key=lambda entry: (entry.bytes, entry.loaded_at))
+        covering = list(self._covering(new, content))
+        if content.size and all(entry.bytes != content.size for entry in covering):
+            covering += self._beginnings_elsewhere(new, content)
         if not covering:
             return None
+        covering.sort(key=lambda entry: (entry.bytes, entry.loaded_at))
         longest = covering[-1]
         if own := next((each for each in reversed(covering) if _is_same_load(each, new)), None):
             # Other settings that were told to skip what this load had have since loaded in its place.
@@ -133,17 +137,11 @@ class LoadLedger:
         if not self._exists:
             return
         whole_digest = _first_version_digest(content) if content.part else content.sha256
-        rows = self._database.execute(
-            f"SELECT {', '.join(Entry.__struct_fields__)} FROM {self._table} "
-            "WHERE table_name = ? AND (sha256 IN (?, ?) OR path = ? OR (version = 1 AND source = ?))",
-            (new.table_name, content.sha256, whole_digest, content.path, content.name),
-        )
-        entries = [Entry(*row) for row in rows]
-        if any(entry.version > VERSION for entry in entries):
-            raise RowmillError(f"{self._database.name}: {TABLE} was written by a newer rowmill: upgrade")
+        condition = "sha256 IN (?, ?) OR path = ? OR (version = 1 AND source = ?)"
+        entries = self._entries(condition, content.sha256, whole_digest, content.path, content.name)
         others = []
         for entry in entries:
-            if _is_other_part(entry.part, content.part) or _is_other_partition(entry, new):
+            if _has_other_records(entry, new):
                 continue
             if entry.sha256 == (whole_digest if entry.version == 1 else content.sha256):
                 yield structs.replace(entry, bytes=content.size)
@@ -159,6 +157,37 @@ class LoadLedger:
             by_digest.setdefault(entry.sha256, []).append(entry)
         for size, digest in _digests_at(content.blocks(), sizes):
             yield from (structs.replace(entry, bytes=size) for entry in by_digest.get(digest, ()))
+
+    def _beginnings_elsewhere(self, new: Entry, content: Content) -> Iterator[Entry]:
+        """The entries of other paths with whose records the input begins, as a rotated log does."""
+        sizes = sorted(size for size in self._digests_before_run if size < content.size)
+        for size, digest in _digests_at(content.blocks(), sizes):
+            if digest not in self._digests_before_run[size] or not any(_has_records(content, size)):
+                continue
+            for entry in self._entries("sha256 = ?", digest):
+                if not (_is_same_path(entry, new) or _has_other_records(entry, new)):
+                    yield entry
+
+    @cached_property
+    def _digests_before_run(self) -> dict[int, set[str]]:
+        """The digests of the table's inputs, by their length. It is read once, however many inputs follow."""
+        digests: dict[int, set[str]] = {}
+        query = f"SELECT bytes, sha256 FROM {self._table} WHERE table_name = ? AND bytes > 0"
+        for size, digest in self._database.execute(query, (self._database.table,)) if self._exists else ():
+            digests.setdefault(size, set()).add(digest)
+        return digests
+
+    def _entries(self, condition: str, *parameters: str) -> list[Entry]:
+        """The table's entries that meet an SQL condition."""
+        rows = self._database.execute(
+            f"SELECT {', '.join(Entry.__struct_fields__)} FROM {self._table} "
+            f"WHERE table_name = ? AND ({condition})",
+            (self._database.table, *parameters),
+        )
+        entries = [Entry(*row) for row in rows]
+        if any(entry.version > VERSION for entry in entries):
+            raise RowmillError(f"{self._database.name}: {TABLE} was written by a newer rowmill: upgrade")
+        return entries
 
     def _question(self, earlier: Entry, new: Entry) -> str:
         if not _is_same_path(earlier, new):
@@ -201,6 +230,11 @@ def _is_same_path(earlier: Entry, new: Entry) -> bool:
     # Version 1 has the name as it was typed, and not the folder that it was typed in.
     typed, path = os.path.normpath(earlier.source), new.path or ""
     return earlier.source == new.source or path == os.path.realpath(typed) or path.endswith(os.sep + typed)
+
+
+def _has_other_records(one: Entry, other: Entry) -> bool:
+    """Whether two inputs give different records even where their bytes are equal."""
+    return _is_other_part(one.part, other.part) or _is_other_partition(one, other)
 
 
 def _is_other_part(one: str | None, other: str | None) -> bool:
