@@ -255,7 +255,10 @@ def _encode(separator: str, batch: Batch) -> tuple[bytes, bytes]:
     marks = separator if len(columns) > 1 else ",;\t|"
     numbers = {name for name, each in columns.items() if each.dtype.is_integer() and len(columns) > 1}
     as_text = spelling.as_text if batch.spells_nan else frames.as_text
-    texts = {name: as_text(each) for name, each in columns.items() if name not in numbers}
+    # Records with thousands of different keys leave most columns of a batch without a value.
+    unused = {name for name, each in columns.items() if each.null_count() == len(each)}
+    columns |= dict.fromkeys(unused, pl.Series(dtype=pl.String).clear(len(batch)))
+    texts = {name: as_text(columns[name]) for name in columns if name not in numbers and name not in unused}
     # All columns in one query, which Polars spreads over the cores.
     needs = pl.select(
         pl.lit(each).str.contains(_needing_quotes(marks)).any().alias(str(number))
@@ -274,12 +277,14 @@ def _encode(separator: str, batch: Batch) -> tuple[bytes, bytes]:
 
 def _with_empty_records_marked(cells: dict[str, pl.Series]) -> dict[str, pl.Series]:
     """A record with no values gets `""` in its first cell, since a blank row would be skipped when read."""
-    is_empty = pl.Series([True])
+    name, first = next(iter(cells.items()))
+    is_empty = pl.repeat(True, len(first), eager=True)
     for column in cells.values():
+        if column.null_count() == len(column):
+            continue
         is_empty = is_empty & (column.fill_null("") == "" if column.dtype == pl.String else column.is_null())
         if not is_empty.any():
             return cells
-    name, first = next(iter(cells.items()))
     return cells | {name: first.cast(pl.String).set(is_empty, '""')}
 
 
