@@ -32,6 +32,12 @@ def test_a_glob_passes_over_reject_files():
     assert (report.read, report.notices) == (2, ["passing over rowmill's own in.rejects.jsonl"])
 
 
+def test_a_glob_takes_what_was_kept_of_a_pipe_only_if_it_asks_for_that():
+    for name in ("out.jsonl", "out.undelivered.jsonl", "out.undelivered.2.jsonl"):
+        write(name, [record(1)])
+    assert (rowmill.check("*.jsonl").read, rowmill.check("*.undelivered*").read) == (1, 2)
+
+
 @pytest.mark.parametrize("name", ["a[1].jsonl", "100% é #?.JSONL", os.fsdecode(b"\xff.ndjson")])
 def test_any_file_name_works_as_a_path_and_as_a_url(name):
     write(name, [record(1), b"bad"])

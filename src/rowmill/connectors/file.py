@@ -35,6 +35,7 @@ SUCCESS = "_SUCCESS"
 _ATTEMPTS = "/_temporary/"
 """Where Hadoop and Spark keep the output of tasks that have not been committed."""
 REJECT_FILE = re.compile(r".*\.rejects(\.\d+)?\.jsonl", re.DOTALL)
+_UNDELIVERED_FILE = re.compile(r".*\.undelivered(\.\d+)?(\.\w+)?", re.DOTALL)
 
 
 class FileSource(Source):
@@ -102,9 +103,12 @@ class FileSource(Source):
         if attempts := {path for path in paths if _ATTEMPTS in path and _ATTEMPTS not in self._pattern}:
             context.notify(f"passing over {len(attempts):,} files that a Spark job has left in _temporary")
             paths = [path for path in paths if path not in attempts]
-        if reject_files := set(filter(REJECT_FILE.fullmatch, paths)):
-            context.notify(f"passing over rowmill's own {readable(', '.join(sorted(reject_files)))}")
-        if not (paths := [path for path in paths if path not in reject_files]):
+        own_files = set(filter(REJECT_FILE.fullmatch, paths))
+        if "undelivered" not in os.path.basename(self._pattern):
+            own_files.update(filter(_UNDELIVERED_FILE.fullmatch, paths))
+        if own_files:
+            context.notify(f"passing over rowmill's own {readable(', '.join(sorted(own_files)))}")
+        if not (paths := [path for path in paths if path not in own_files]):
             raise RowmillError(f"no file matches {self.name}: check the pattern and its folder")
         return paths
 
