@@ -12,6 +12,7 @@ import pytest
 
 import rowmill
 from tests.support import running
+from tests.support.loopback import wait_until
 from tests.support.running import read_jsonl, write
 from tests.support.tables import schema
 
@@ -136,3 +137,28 @@ def test_the_rounds_of_a_followed_pipe_agree():
             time.sleep(0.05)
         process.communicate(b'{"v":10.5}\n{"v":2}\n')
     assert process.returncode == 3 and duckdb.sql("from 'out/*.parquet'").fetchall() == [(1,), (2,)]
+
+
+def test_a_series_of_parquet_files_agrees_in_type():
+    rowmill.load([{"a": 1}], "out.parquet", part="1")
+    records = [{"b": NOON, "a": 2.0}, {"b": NOON, "a": 10.5}]
+    report = rowmill.load(records, "out.parquet", part="2")
+    assert (report.delivered, report.rejected) == (1, 1)
+    assert duckdb.sql("SELECT a FROM 'out-*.parquet'").fetchall() == [(1,), (2,)]
+    assert pq.read_table("out-2.parquet").to_pylist() == [{"b": NOON, "a": 2}]
+
+
+def test_a_file_of_a_series_does_not_follow_the_one_that_it_replaces():
+    rowmill.load([{"a": 1}], "out.parquet", part="1")
+    rowmill.load([{"a": 10.5}], "out.parquet", part="1", overwrite=True)
+    assert pq.read_table("out-1.parquet").to_pylist() == [{"a": 10.5}]
+
+
+def test_the_files_that_follow_rolls_agree_in_type():
+    with running.start("load", "-", "out.parquet", "--follow", "--roll-seconds", 1) as process:
+        process.stdin.write(b'{"a":1}\n')
+        process.stdin.flush()
+        wait_until(lambda: list(Path().glob("out-*.parquet")))
+        process.communicate(b'{"a":10.5}\n{"a":2}\n')
+    assert duckdb.sql("SELECT a FROM 'out-*.parquet' ORDER BY a").fetchall() == [(1,), (2,)]
+    assert [reject["raw"] for reject in read_jsonl("out.rejects.jsonl")] == ['{"a":10.5}']

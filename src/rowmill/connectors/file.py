@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Annotated, Any, BinaryIO, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal, cast
 
 from msgspec import Meta, structs
 
@@ -27,6 +27,9 @@ from rowmill.core.options import Options, parse_options
 from rowmill.core.protocols import Chunk, Context, Parcel, Receipt, Sink, Source
 from rowmill.formats.base import ReadOptions, Writer, format_of
 from rowmill.formats.compression import BY_NAME, GZIP, HEAD, Compression, by_ending, by_head, plain_name
+
+if TYPE_CHECKING:
+    from rowmill.connectors.folder_columns import FolderColumns
 
 MANIFEST = "_manifest"
 """In a folder that a cluster wrote, the list of its parts."""
@@ -145,7 +148,7 @@ class OneFileSink(Sink[Any]):
     def __init__(self, name: str, path: str, part: str | None, options: dict[str, Any]) -> None:
         """A `part` is one of a series: `out.csv` becomes `out-PART.csv`, made only if it has records."""
         self.name = name
-        self._wanted = part is None
+        self._part, self._wanted = part, part is None
         chosen = parse_options(FileSinkOptions, options, name)
         format = chosen.format or format_of(path) or (None if self.atomic else "jsonl")
         if format is None and path.lower().endswith((".db", ".sqlite", ".sqlite3")):
@@ -164,12 +167,19 @@ class OneFileSink(Sink[Any]):
         self.holds_params = writer.holds_params
         self._begun = False
         self._output: FileOutput | None = None
+        self._series_columns: FolderColumns | None = None
 
     def encoder(self) -> Callable[[Batch], Any]:
-        return self._writer.encoder()
+        """In a series, whose types `open` finds anew for each file, `write` encodes."""
+        return Batch.part if self._series_columns else self._writer.encoder()
 
     def write(self, parcel: Parcel[Any]) -> Receipt:
         assert self._output is not None
+        if self._series_columns and isinstance(batch := parcel.payload, Batch):
+            self._series_columns.fit_types(batch)
+            self._output.write(self._encode(batch))
+            self._wanted |= bool(batch.rows)
+            return Receipt(Counter({parcel.origin.table: len(batch)}), batch.rejects)
         self._wanted |= bool(parcel.rows)
         self._output.write(parcel.payload)
         return Receipt.for_all(parcel)
@@ -193,6 +203,19 @@ class OneFileSink(Sink[Any]):
         self._begun = True
         return True
 
+    def _join_series(self, context: Context) -> None:
+        """For `open`: a Parquet file that joins a series takes the types of those before it."""
+        if self.format == "parquet" and self.atomic and (self._part is not None or context.follow):
+            from rowmill.connectors.folder_columns import FolderColumns, columns_of_parts
+
+            earlier = {} if self._part is None else columns_of_parts(self._others_in_series())
+            self._series_columns = FolderColumns(earlier, context, typed=True)
+            self._encode, self.casts = self._writer.encoder(), bool(earlier)
+
+    @abstractmethod
+    def _others_in_series(self) -> Iterator[EarlierFile]:
+        """The files that differ from this one only in their part."""
+
     @abstractmethod
     def _replaces_records(self) -> bool:
         """Whether the file that the commit would replace has any record."""
@@ -210,7 +233,8 @@ class FileSink(OneFileSink):
     """A file that appears whole, under its name, only when the run succeeds."""
 
     def __init__(self, location: Location, *, part: str | None = None, **options: Any) -> None:
-        self._path = with_part(_path_of(location), part)
+        self._series = _path_of(location)
+        self._path = with_part(self._series, part)
         self.atomic = not is_special(self._path)
         self.rolls, self.transient = self.atomic, not self.atomic
         self.path = self._path if self.atomic else None
@@ -220,7 +244,14 @@ class FileSink(OneFileSink):
         self._file: WholeFile | DirectFile | None = None
 
     def open(self, context: Context) -> None:
+        self._join_series(context)
         self._open(context, None)
+
+    def _others_in_series(self) -> Iterator[EarlierFile]:
+        start, end = around_part(self._series)
+        for path in glob.iglob(f"{glob.escape(start)}*{glob.escape(end)}"):
+            if os.path.basename(path) != os.path.basename(self._path) and os.path.isfile(path):
+                yield EarlierFile.local(path, self.format)
 
     def _open(self, context: Context, begun: tuple[str, int] | None) -> None:
         with os_errors(f"write {self.name}"):
@@ -323,8 +354,13 @@ def _path_of(location: Location) -> str:
 
 
 def with_part(path: str, part: str | None) -> str:
+    return path if part is None else part.join(around_part(path))
+
+
+def around_part(path: str) -> tuple[str, str]:
+    """What stands before and after the part in the names of a series: `out-` and `.csv` for `out.csv`."""
     stem = os.path.splitext(plain_name(path))[0]
-    return path if part is None else f"{stem}-{part}{path[len(stem) :]}"
+    return f"{stem}-", path[len(stem) :]
 
 
 def _glob_inside(folder: str) -> str:

@@ -66,6 +66,18 @@ class FolderColumns:
         batch.replace(frames.frame_of({name: table[name] for name in self.types}))
         batch.reject(faults)
 
+    def fit_types(self, batch: Batch) -> None:
+        """Like `fit`, for a Parquet file of a series, which keeps its own columns and their order."""
+        self._respell(batch)
+        self._zones.reject_mixed(batch)
+        table, faults = frames.columns_of(frames.of_batch(batch)), dict[int, Fault]()
+        if shared := [name for name in table if name in self.earlier]:
+            for name in shared:
+                table[name], found = self._fitted(name, table[name])
+                faults = found | faults
+            batch.replace(frames.frame_of(table))
+            batch.reject(faults)
+
     def settled(self, frame: pl.DataFrame) -> pl.DataFrame:
         """A fitted frame in the final types: a timestamp column learns of its zone with its first value."""
         columns = frames.columns_of(frame)
@@ -88,7 +100,7 @@ class FolderColumns:
             column = given  # a time keeps its own zone in text
         fitted = _exactly(column, dtype)
         unfit = (frames.comparable(column).is_not_null() & fitted.is_null()).arg_true()
-        reason = f"does not fit the type that the folder's earlier parts have, {dtype}"
+        reason = f"does not fit the type that the earlier parts have, {dtype}"
         texts = frames.as_text(column.gather(unfit))
         return fitted, {
             index: Fault(reason, name, values.quoted(text)) for index, text in zip(unfit, texts, strict=True)

@@ -265,3 +265,10 @@ def test_logs_are_tsv_lines_in_hourly_partitions_and_a_repeated_segment_adds_not
         rowmill.convert_logs(logs.schema(), "in.log", sink_for(bucket.url("logs/"), None, "7"))
     (hour,) = (path.parent.relative_to("local") for path in Path("local").rglob("part-*"))
     assert bucket.all() == {"one": joined(lines), f"logs/{hour}/part-7-0.tsv": joined(lines)}
+
+
+def test_a_series_of_parquet_objects_agrees_in_type(bucket):
+    rowmill.load([{"a": 1}], bucket.url("out.parquet"), part="1")
+    report = rowmill.load([{"a": 2.0}, {"a": 10.5}], bucket.url("out.parquet"), part="2")
+    frame = pl.read_parquet(bucket.get("out-2.parquet"))
+    assert (report.rejected, frame.schema["a"], frame["a"].to_list()) == (1, pl.Int64, [2])

@@ -1,11 +1,13 @@
 """S3 as a sink: one object, sent in parts while the run goes on, which appears at the commit."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, BinaryIO, cast
 
 import msgspec
 
-from rowmill.connectors.file import OneFileSink, with_part
+from rowmill.connectors.earlier_output import EarlierFile
+from rowmill.connectors.file import OneFileSink, around_part, with_part
 from rowmill.connectors.file_output import FileOutput
 from rowmill.connectors.s3.bucket import Bucket, Exists, Refused, bucket_and_key
 from rowmill.connectors.s3.staging import Staging
@@ -28,6 +30,7 @@ class S3Sink(OneFileSink):
     def open(self, context: Context) -> None:
         with interruptible():
             self._staging = Staging.new(self._check(context), self._series)
+            self._join_series(context)
         self._start(Upload.begin(self._staging, self._key), context)
 
     def write(self, parcel: Parcel[Any]) -> Receipt:
@@ -71,6 +74,13 @@ class S3Sink(OneFileSink):
         if self._upload:
             self._upload.close()
         return Receipt()
+
+    def _others_in_series(self) -> Iterator[EarlierFile]:
+        assert self._staging is not None
+        bucket, (start, end) = self._staging.bucket, around_part(self._series)
+        for stored, modified in bucket.dated_under(start, deep=False):
+            if stored.key != self._key and stored.key.endswith(end):
+                yield bucket.earlier_file(stored, self.format, modified)
 
     def _replaces_records(self) -> bool:
         assert self._staging is not None
