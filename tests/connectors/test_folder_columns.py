@@ -161,4 +161,4 @@ def test_the_files_that_follow_rolls_agree_in_type():
         wait_until(lambda: list(Path().glob("out-*.parquet")))
         process.communicate(b'{"a":10.5}\n{"a":2}\n')
     assert duckdb.sql("SELECT a FROM 'out-*.parquet' ORDER BY a").fetchall() == [(1,), (2,)]
-    assert [reject["raw"] for reject in read_jsonl("out.rejects.jsonl")] == ['{"a":10.5}']
+    assert [reject["raw"] for reject in read_jsonl(*Path().glob("*.rejects.jsonl"))] == ['{"a":10.5}']
