@@ -68,6 +68,17 @@ def test_a_drain_that_rejects_everything_leaves_it_in_the_queue(broker, queue):
     assert source.acks == [] and source.is_closed
 
 
+def test_a_drain_whose_filter_has_a_misspelt_name_leaves_everything_in_the_queue():
+    with pytest.raises(library.RowmillError, match="no record has a field di"):
+        library.load(source := Queue([burst(1), burst(2)]), "-", steps=[library.filter("di > 0")])
+    assert source.acks == []
+
+
+def test_a_drain_that_rightly_drops_everything_is_acknowledged_at_its_end():
+    library.load(source := Queue([burst(1), burst(2)]), "-", steps=[library.filter("id > 5")])
+    assert [position for position, _ in source.acks] == [2]
+
+
 def test_a_followed_run_of_only_rejects_ends_with_rejects_as_the_queue_has_let_them_go():
     report = library.load(source := Queue([[b"a"], [b"b"]]), "sqlite:///out.db?table=t", follow=True)
     assert (report.exit_code, source.acks[-1][0], len(read_jsonl(report.reject_file))) == (3, 2, 2)

@@ -33,6 +33,22 @@ def test_a_run_that_fails_keeps_all_that_it_was_sent(output, pack):
     assert kept(result.stderr).stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.parametrize("output", ["out.jsonl", "-"])
+def test_a_run_whose_filter_has_a_misspelt_name_keeps_what_it_dropped(output):
+    write("p.yaml", f"source: '-'\nsteps:\n  - filter: misspelt > 1\nsink: '{output}'\n")
+    result = rowmill("run", "p.yaml", input=GOOD)
+    assert result.returncode == 1 and kept(result.stderr).read_bytes() == GOOD
+
+
+@pytest.mark.parametrize("output", ["out.jsonl", "-"])
+def test_a_run_that_lacks_the_field_to_encrypt_keeps_what_it_held_back(output):
+    rowmill("shuttle", "keygen", "a.key")
+    result = rowmill("load", "-", output, "--encrypt", "misspelt", "--key-file", "a.key", input=GOOD)
+    assert result.returncode == 1
+    rowmill("rejects", "export", kept(result.stderr), "back.jsonl", "--key-file", "a.key")
+    assert Path("back.jsonl").read_bytes() == GOOD
+
+
 def test_a_signal_keeps_the_records_of_a_pipe_that_is_still_open():
     write("out.undelivered.jsonl", "an earlier run's")
     with start("load", "-", "out.jsonl") as process:

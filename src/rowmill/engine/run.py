@@ -245,7 +245,7 @@ class Run:
         if self._confirms_are_final and not self._sampler.is_holding:
             if self._pipes.is_due:
                 self._delivery.flush()
-            if self._ledger.is_settled:
+            if self._ledger.is_settled and not self._has_only_dropped:
                 self._pipes.release()
         if keeper:
             keeper.passed(origin.size, all_delivered=not self._sampler.is_holding)
@@ -261,8 +261,8 @@ class Run:
                 self._deliver(self._sampler.release(late[number:]))
         elif self._sampler.is_holding or self._delivery.is_holding:
             return
-        elif not (self._report.delivered or self._report.dropped):
-            return  # a run that rejects every record fails, and leaves them in the queue
+        elif not self._report.delivered:
+            return  # it may yet fail for rejecting every record or for a misspelt name, and must leave them
         self._delivery.finish()
         self._ledger.check_end(is_last=False) if self._follows else self._ledger.check_count()
         self._delivery.commit(only_atomic=True)
@@ -281,10 +281,15 @@ class Run:
                     "To empty it, pass --allow-shrink"
                 )
 
+    @property
+    def _has_only_dropped(self) -> bool:
+        """Whether records were dropped and none delivered, as by a filter whose name proves misspelt."""
+        return bool(self._report.dropped and not self._report.delivered)
+
     def _keep_undelivered(self) -> None:
         """After the sinks have given their last receipts."""
         is_final = self._confirms_are_final or not self._report.delivered
-        if is_final and self._ledger.is_settled and not self._sampler.is_holding:
+        if is_final and self._ledger.is_settled and not (self._sampler.is_holding or self._has_only_dropped):
             if self._has_read_all:
                 return
             self._pipes.release()

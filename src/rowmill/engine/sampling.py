@@ -47,7 +47,7 @@ class Sampler:
 
     def release(self, steps: Sequence[Step]) -> Iterator[Batch]:
         """What waits for the first of them."""
-        if not (held := self._held.pop(steps[0], None)):
+        if not (held := self._held.get(steps[0])):
             return
         sample, left = [], steps[0].sample_size
         for batch in held:
@@ -57,3 +57,4 @@ class Sampler:
         self._studied.add(steps[0])
         for batch in held:
             yield from self.through(batch, steps)
+        del self._held[steps[0]]  # only now, so that a run which fails above still counts them as held
