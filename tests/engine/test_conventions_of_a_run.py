@@ -81,3 +81,23 @@ def test_text_that_a_step_puts_in_a_declared_column_has_one_decimal_mark():
     origin = Origin("in", Layout("jsonl"), [b"", b""], 2)
     batch = Batch(origin, range(2), dicts=[{"a": "2.500"}, {"a": "12,5"}])
     assert fitted(batch, {"a": "real"})["a"].to_list() == [12.5] and len(batch.rejects) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "more"),
+    [("in.csv", "a;b\n1,5;x\n", "2.500;y\n"), ("in.jsonl", '{"a":"1,5"}\n', '{"a":"2.500"}\n')],
+)
+def test_the_loaded_part_of_a_grown_file_still_shows_its_decimal_comma(name, first, more):
+    url = "sqlite:///out.db?table=t"
+    rowmill.load(write(name, first), url, schema=NUMBER)
+    with pytest.raises(rowmill.RowmillError, match="set decimalChar"):
+        rowmill.load(write(name, first + more), url, schema=NUMBER)
+    with closing(sqlite3.connect("out.db")) as database:
+        assert database.execute("SELECT a FROM t").fetchall() == [(1.5,)]
+
+
+def test_a_number_that_was_rejected_in_the_loaded_part_does_not_stop_a_grown_file():
+    url, first = "sqlite:///out.db?table=t", "a;b\n1,5;x\n2.500;y\n"
+    assert rowmill.load(write("in.csv", first), url, schema=NUMBER).rejected == 1
+    report = rowmill.load(write("in.csv", f"{first}3,5;z\n"), url, schema=NUMBER)
+    assert (report.delivered, report.rejected) == (1, 0)

@@ -1,13 +1,14 @@
 """Leaves out the records that a sink has from an earlier load of the same input, which may have grown."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from rowmill.core.batch import Batch
+from rowmill.core.batch import Batch, Notes
 from rowmill.core.errors import RowmillError
-from rowmill.core.protocols import Chunk, Content, Loaded
+from rowmill.core.protocols import Chunk, Content, Loaded, Step
 from rowmill.core.reject import Fault
 from rowmill.engine.job import renumber
 from rowmill.formats.base import Decoded
@@ -22,6 +23,14 @@ class _Boundary(Struct, frozen=True):
     line: int
     texts: list[bytes]
     rejects_cut_record: bool
+
+
+@runtime_checkable
+class Casting(Protocol):
+    """A step whose reading of a cell depends on the earlier cells of its column."""
+
+    def conventions_in(self, loaded: Batch) -> Notes:
+        """The notes of `conventions` for records that the step will not be given."""
 
 
 class LoadedInputs:
@@ -59,8 +68,8 @@ class LoadedInputs:
             return batch
         return batch.part([index for index, row in enumerate(batch.rows) if origin.line(row) > lines[sink]])
 
-    def cut(self, chunks: Iterable[Chunk | None]) -> Iterator[Chunk | None]:
-        """Without the records that every sink has. They do not count as read."""
+    def cut(self, chunks: Iterable[Chunk | None], steps: Sequence[Step]) -> Iterator[Chunk | None]:
+        """Without the records that every sink has. They do not count as read, but their conventions hold."""
         next_line = 1
         for chunk in chunks:
             if chunk is None or not self._boundaries:
@@ -68,7 +77,11 @@ class LoadedInputs:
                 continue
             batch = _numbered(chunk, next_line)
             next_line = batch.origin.first_line + batch.origin.span
-            yield Decoded(self._without_loaded(batch), chunk.position)
+            new = self._without_loaded(batch)
+            if steps and isinstance(steps[0], Casting) and len(new) < len(batch):
+                loaded = batch.part(slice(len(batch) - len(new)))
+                new.notes = new.notes | steps[0].conventions_in(loaded)
+            yield Decoded(new, chunk.position)
         self._require_boundaries_reached()
 
     def _without_loaded(self, batch: Batch) -> Batch:

@@ -228,7 +228,7 @@ class Run:
     def _wanted(self, chunks: Iterator[Chunk | None]) -> Iterator[Chunk | None]:
         """A source's chunks, without what earlier runs have delivered."""
         loaded = self._delivery.loaded
-        return cut_by_cells(self._cut(loaded.cut(chunks) if loaded else chunks), self._steps)
+        return cut_by_cells(self._cut(loaded.cut(chunks, self._steps) if loaded else chunks), self._steps)
 
     def _take(self, done: Done, late: Sequence[Step]) -> None:
         origin, keeper = done.result.origin, None if done.result.origin.replayed else self._keeper

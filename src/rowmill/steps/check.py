@@ -7,14 +7,15 @@ import polars as pl
 from msgspec import Meta, structs
 
 from rowmill.core import columns, frames, zones
-from rowmill.core.batch import Batch
+from rowmill.core.batch import Batch, Notes
 from rowmill.core.document import Setting
 from rowmill.core.errors import RowmillError, suggestion
 from rowmill.core.names import OnlyNames, match_names
 from rowmill.core.options import parse_options
 from rowmill.core.protocols import Public, Step
 from rowmill.core.reject import Fault
-from rowmill.core.schema import matching, untyped
+from rowmill.core.schema import conventions, matching, untyped
+from rowmill.core.schema.caster import Caster
 from rowmill.core.schema.casts import Cells
 from rowmill.core.schema.rules import Checker
 from rowmill.core.schema.table_schema import SchemaLike, load_schema, parse_schema
@@ -44,6 +45,7 @@ class Check(Step):
         self.resumes = "replayed" if self._keys else None
         self._upsert: Upsert | None = None
         self._key_check: KeyCheck | None = None
+        self._loaded_caster = Caster()
 
     @classmethod
     def from_file(cls, setting: Setting) -> "Check":
@@ -108,6 +110,19 @@ class Check(Step):
         untyped.restore(batch, self.schema, cells)
         batch.reject(faults)
         return batch
+
+    def conventions_in(self, loaded: Batch) -> Notes:
+        """The decimal marks and date orders of records that an earlier run delivered. It uses them up."""
+        if loaded.frame is None:
+            cells, _ = self._from_dicts(loaded)
+        else:
+            present = frames.columns_of(loaded.frame)
+            found = self._pair(loaded, present)
+            cells = {name: Cells.of_column(present[spelling]) for name, spelling in found.items()}
+        for field in self.schema.fields:
+            if field.name in cells and field.type in ("number", "date", "datetime"):
+                self._loaded_caster.doubted(field, cells[field.name], loaded.note)
+        return {topic: names for topic, names in loaded.notes.items() if topic in conventions.TOPICS}
 
     def _put(self, batch: Batch, typed: dict[str, pl.Series], kept: list[str]) -> None:
         if kept and batch.frame is None:
