@@ -1,0 +1,132 @@
+"""Every input format, written without rowmill."""
+
+import csv
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import openpyxl
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tests.parity.kinds import KINDS, ODD_KEY, to_json, to_text
+
+_ARROW_TYPES = {"huge": pa.decimal128(38, 0), "decimal": pa.decimal128(38, 2)}
+_TIMES = frozenset({"date", "time", "timestamp", "instant"})
+
+
+@dataclass(frozen=True)
+class Input:
+    make: Callable
+    """Takes records and a path without an extension, and returns what `rowmill.load` is to read."""
+    cannot_hold: frozenset = frozenset()
+    holds_as_text: frozenset = frozenset()
+    has_absent_keys: bool = False
+    has_empty_text: bool = True
+    """Whether the format tells empty text from null."""
+    header_lines: int = 0
+
+    @property
+    def fields(self):
+        return [field for field in KINDS if field not in self.cannot_hold]
+
+    def held(self, records):
+        """The records as this format holds them: in a table, an absent key is a null."""
+        if self.has_absent_keys:
+            return records
+        names = columns(records)
+        rows = [{name: record.get(name) for name in names} for record in records]
+        if self.has_empty_text:
+            return rows
+        return [{name: None if value == "" else value for name, value in row.items()} for row in rows]
+
+
+def columns(records):
+    return list(dict.fromkeys(name for record in records for name in record))
+
+
+def _write_text(path, text):
+    Path(path).write_bytes(text.encode())
+    return path
+
+
+def _jsonl(records, stem):
+    return _write_text(f"{stem}.jsonl", "".join(to_json(record) + "\n" for record in records))
+
+
+def _json(records, stem):
+    return _write_text(f"{stem}.json", "[" + ",\n".join(map(to_json, records)) + "]")
+
+
+def _arrow(records, stem=None):
+    arrays = {
+        name: pa.array([record.get(name) for record in records], _ARROW_TYPES.get(name))
+        for name in columns(records)
+    }
+    return pa.table(arrays)
+
+
+def _parquet(records, stem):
+    pq.write_table(_arrow(records), f"{stem}.parquet")
+    return f"{stem}.parquet"
+
+
+def _csv(records, stem):
+    names = columns(records)
+    with open(f"{stem}.csv", "w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+        writer.writerow(names)
+        writer.writerows([to_text(record.get(name)) for name in names] for record in records)
+    return f"{stem}.csv"
+
+
+def _xlsx(records, stem):
+    names = columns(records)
+    book = openpyxl.Workbook()
+    book.active.append(names)
+    for record in records:
+        book.active.append([record.get(name) for name in names])
+    for row in book.active.iter_rows():
+        for cell in row:
+            if cell.data_type == "f":  # openpyxl takes text that begins with = for a formula
+                cell.data_type = "s"
+    book.save(f"{stem}.xlsx")
+    return f"{stem}.xlsx"
+
+
+def _dicts(records, stem):
+    return [dict(record) for record in records]
+
+
+def _polars(records, stem):
+    return pl.from_arrow(_arrow(records))
+
+
+def _pandas(records, stem):
+    return _arrow(records).to_pandas(integer_object_nulls=True)
+
+
+_MIXED = frozenset({"mixed"})
+INPUTS = {
+    "jsonl": Input(_jsonl, holds_as_text=_TIMES, has_absent_keys=True),
+    "json": Input(_json, holds_as_text=_TIMES, has_absent_keys=True),
+    "dicts": Input(_dicts, has_absent_keys=True),
+    "parquet": Input(_parquet, cannot_hold=_MIXED),
+    "arrow": Input(_arrow, cannot_hold=_MIXED),
+    "polars": Input(_polars, cannot_hold=_MIXED),
+    "pandas": Input(_pandas, cannot_hold=_MIXED),
+    "csv": Input(
+        _csv,
+        cannot_hold=frozenset({"list", "object", "mixed"}),
+        holds_as_text=frozenset({"id", *KINDS}) - {"text", "code", ODD_KEY},
+        has_empty_text=False,
+        header_lines=1,
+    ),
+    "xlsx": Input(
+        _xlsx,
+        cannot_hold=frozenset({"long", "huge", "decimal", "instant", "list", "object", "mixed"}),
+        has_empty_text=False,
+        header_lines=1,
+    ),
+}

@@ -1,0 +1,90 @@
+"""The same records go from every input format to every sink, and keep their values and types."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.parity.inputs import INPUTS
+from tests.parity.kinds import quick, records
+from tests.parity.model import assert_same_values, assert_types, load_from, not_yet
+from tests.parity.outputs import OUTPUTS
+
+NESTED_AS_TEXT = "lists and objects from JSON, dicts and pandas are stored in Parquet as JSON text"
+WRONG_TYPES = {
+    (source, "parquet", field): NESTED_AS_TEXT
+    for source in ["jsonl", "json", "dicts", "pandas"]
+    for field in ["list", "object"]
+}
+"""Each source, sink and field whose values arrive, but not yet with the right type."""
+
+
+@pytest.mark.parametrize("sink", OUTPUTS)
+@pytest.mark.parametrize("source", INPUTS)
+@quick
+@given(data=st.data())
+def test_values_and_types_arrive_unchanged(source, sink, server, data):
+    given_as = INPUTS[source]
+    table = given_as.held(data.draw(records(given_as.fields)))
+
+    result = load_from(source, table, sink, server)
+
+    assert result.rejects == []
+    assert_same_values(result.rows, table, source, sink)
+    typed = [field for field in ["id", *given_as.fields] if field not in given_as.holds_as_text]
+    assert_types(result.rows, [field for field in typed if (source, sink, field) not in WRONG_TYPES], sink)
+
+
+@pytest.mark.parametrize(
+    ("source", "sink", "field"),
+    [pytest.param(*case, marks=not_yet(reason)) for case, reason in WRONG_TYPES.items()],
+)
+@quick
+@given(data=st.data())
+def test_a_field_gets_the_sinks_own_type(source, sink, field, server, data):
+    result = load_from(source, data.draw(records([field])), sink, server)
+    assert_types(result.rows, [field], sink)
+
+
+@not_yet("text from CSV is not given detected types")
+@pytest.mark.parametrize("sink", ["parquet", "xlsx", "sqlite", "postgresql"])
+@quick
+@given(data=st.data())
+def test_csv_gets_detected_types_in_a_typed_sink(sink, server, data):
+    fields = ["text", "code", "integer", "boolean", "date", "timestamp"]
+    table = INPUTS["csv"].held(data.draw(records(fields)))
+
+    result = load_from("csv", table, sink, server)
+
+    assert_same_values(result.rows, table, "csv", sink)
+    assert_types(result.rows, ["id", *fields], sink)
+
+
+@pytest.mark.parametrize("sink", ["jsonl", "json", "folder", "csv"])
+@pytest.mark.parametrize("source", [name for name in INPUTS if "decimal" in INPUTS[name].fields])
+@quick
+@given(table=records(["decimal"]))
+def test_exact_decimals_keep_their_digits_in_text_formats(source, sink, table):
+    rows = load_from(source, table, sink).rows
+    expected = [str(record["decimal"]) for record in table if record.get("decimal") is not None]
+    assert [str(row["decimal"]) for row in rows if row.get("decimal") not in (None, "")] == expected
+
+
+@pytest.mark.parametrize(
+    ("sink", "value", "fitting"),
+    [
+        ("jsonl", float("inf"), 1.5),
+        ("json", float("-inf"), 1.5),
+        ("folder", float("inf"), 1.5),
+        ("xlsx", "x" * 32_768, "x"),
+        ("postgresql", "a\0b", "x"),
+    ],
+    ids=lambda argument: str(argument)[:10].replace("\0", ""),
+)
+@pytest.mark.parametrize("source", ["dicts", "parquet", "arrow", "polars", "pandas"])
+def test_a_value_that_the_sink_cannot_hold_is_one_reject(source, sink, value, fitting, server):
+    table = [{"id": 1, "v": fitting}, {"id": 2, "v": value}, {"id": 3, "v": fitting}]
+
+    result = load_from(source, table, sink, server)
+
+    assert_same_values(result.rows, [table[0], table[2]], source, sink)
+    assert [reject["line"] for reject in result.rejects] == [2]
