@@ -1,0 +1,103 @@
+"""The table of loads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from benchmarks import orders
+from benchmarks.loads import inputs, jobs
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    source: inputs.Input
+    job: Callable
+    rows: int = 1_000_000
+
+
+PARQUET, CSV, JSONL = jobs.to_file("parquet"), jobs.to_file("csv"), jobs.to_file("jsonl")
+RULES = jobs.to_file(
+    "parquet",
+    "FROM {} WHERE quantity BETWEEN 1 AND 495 AND regexp_full_match(postcode, '[0-9]{{5}}')"
+    f" AND city IN {tuple(orders.CITIES)}",
+)
+ONE_OF_KEY = jobs.to_file("parquet", "SELECT DISTINCT ON (id) * FROM {}", primaryKey="id")
+_FILTER = {"filter": "quantity > 100"}
+FILTER = jobs.with_steps("jsonl", [_FILTER], "FROM {} WHERE quantity > 100")
+DERIVE = jobs.with_steps(
+    "parquet",
+    [_FILTER, {"derive": {"total": "quantity * price"}}],
+    "SELECT *, quantity * price AS total FROM {} WHERE quantity > 100",
+)
+RESHAPE = jobs.with_steps(
+    "csv",
+    [{"rename": {"city": "town"}}, {"select": ["id", "town", "price"]}],
+    "SELECT id, city AS town, price FROM {}",
+)
+
+CASES = [
+    Case("csv-parquet", inputs.CSV, PARQUET),
+    Case("csv-parquet-no-schema", inputs.UNTYPED_CSV, PARQUET),
+    Case("csv-100-rows", inputs.CSV, PARQUET, rows=100),
+    Case("csv-10m-rows", inputs.CSV, PARQUET, rows=10_000_000),
+    Case("csv-3-columns", inputs.NARROW_CSV, PARQUET, rows=3_000_000),
+    Case("csv-1000-columns", inputs.WIDE_CSV, PARQUET, rows=10_000),
+    Case("csv-2000-files", inputs.SMALL_FILES, PARQUET, rows=200_000),
+    Case("csv-quoted", inputs.QUOTED_CSV, PARQUET),
+    Case("csv-inner-quotes", inputs.INNER_QUOTES_CSV, PARQUET),
+    Case("csv-multiline", inputs.MULTILINE_CSV, PARQUET),
+    Case("csv-crlf", inputs.CRLF_CSV, PARQUET),
+    Case("csv-tabs", inputs.TSV, PARQUET),
+    Case("csv-gzip", inputs.GZIP_CSV, PARQUET),
+    Case("csv-cp1252", inputs.CP1252_CSV, PARQUET),
+    Case("csv-long-text", inputs.LONG_TEXT_CSV, PARQUET, rows=100_000),
+    Case("csv-non-ascii", inputs.NON_ASCII_CSV, PARQUET),
+    Case("csv-am-pm", inputs.csv_with_format("placed", "%m/%d/%Y %I:%M:%S %p"), PARQUET),
+    Case("csv-day-first", inputs.csv_with_format("due", "%d.%m.%Y"), PARQUET),
+    Case("csv-month-names", inputs.csv_with_format("due", "%d %b %Y"), PARQUET),
+    Case("csv-time-zones", inputs.ZONED_CSV, PARQUET),
+    Case("csv-decimal-comma", inputs.DECIMAL_COMMA_CSV, PARQUET),
+    Case("csv-grouped-digits", inputs.GROUPED_CSV, PARQUET),
+    Case("csv-exact-decimals", inputs.MONEY_CSV, PARQUET),
+    Case("csv-rules", inputs.RULED_CSV, RULES),
+    Case("csv-fifth-bad", inputs.BAD_CSV, jobs.with_rejects),
+    Case("csv-primary-key", inputs.REPEATED_KEYS_CSV, ONE_OF_KEY),
+    Case("csv-499-partitions", inputs.CSV, jobs.to_partitions),
+    Case("csv-jsonl", inputs.CSV, JSONL),
+    Case("csv-csv-gzip", inputs.CSV, jobs.to_file("csv.gz")),
+    Case("csv-filter-derive", inputs.CSV, DERIVE),
+    Case("csv-apply", inputs.CSV, jobs.with_python),
+    Case("csv-enrich", inputs.CSV, jobs.with_join),
+    Case("csv-sqlite", inputs.CSV, jobs.to_sqlite("append")),
+    Case("csv-sqlite-upsert", inputs.CSV, jobs.to_sqlite("upsert")),
+    Case("csv-postgresql", inputs.CSV, jobs.to_postgresql("append")),
+    Case("csv-postgresql-upsert", inputs.CSV, jobs.to_postgresql("upsert")),
+    Case("csv-schema-infer", inputs.UNTYPED_CSV, jobs.infer_schema),
+    Case("csv-lookup", inputs.UNTYPED_CSV, jobs.load_lookup()),
+    Case("csv-lookup-detect-types", inputs.UNTYPED_CSV, jobs.load_lookup("--detect-types"), rows=100_000),
+    Case("jsonl-parquet", inputs.JSONL, PARQUET),
+    Case("jsonl-parquet-no-schema", inputs.UNTYPED_JSONL, PARQUET),
+    Case("jsonl-100-rows", inputs.UNTYPED_JSONL, PARQUET, rows=100),
+    Case("jsonl-150-keys", inputs.WIDE_JSONL, PARQUET, rows=60_000),
+    Case("jsonl-spaced", inputs.SPACED_JSONL, PARQUET),
+    Case("jsonl-escapes", inputs.ESCAPED_JSONL, PARQUET),
+    Case("jsonl-shuffled-keys", inputs.SHUFFLED_JSONL, PARQUET),
+    Case("jsonl-sparse", inputs.SPARSE_JSONL.but(has_schema=True), PARQUET),
+    Case("jsonl-sparse-no-schema", inputs.SPARSE_JSONL, PARQUET),
+    Case("jsonl-nested", inputs.NESTED_JSONL, PARQUET),
+    Case("jsonl-gzip", inputs.GZIP_JSONL, PARQUET),
+    Case("jsonl-csv", inputs.JSONL, CSV),
+    Case("jsonl-csv-no-schema", inputs.UNTYPED_JSONL, CSV),
+    Case("jsonl-filter", inputs.UNTYPED_JSONL, FILTER),
+    Case("jsonl-filter-derive", inputs.UNTYPED_JSONL, DERIVE),
+    Case("jsonl-rename-select", inputs.UNTYPED_JSONL, RESHAPE),
+    Case("jsonl-enrich", inputs.UNTYPED_JSONL, jobs.with_join),
+    Case("jsonl-postgresql", inputs.UNTYPED_JSONL, jobs.to_postgresql("append")),
+    Case("json-array-jsonl", inputs.JSON_ARRAY, JSONL),
+    Case("parquet-csv", inputs.PARQUET, CSV),
+    Case("parquet-jsonl", inputs.PARQUET, JSONL),
+    Case("parquet-nested-jsonl", inputs.NESTED_PARQUET, JSONL),
+    Case("parquet-filter-derive", inputs.PARQUET, DERIVE),
+    Case("xlsx-parquet", inputs.WORKBOOK, jobs.from_workbook, rows=100_000),
+    Case("dicts-parquet", inputs.PARQUET, jobs.from_dicts),
+]
