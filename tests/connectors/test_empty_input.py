@@ -47,6 +47,14 @@ def test_an_empty_pipe_keeps_the_output_unless_the_command_or_pipeline_file_allo
     assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.parametrize("name", ["none.csv", "none.parquet"])
+def test_a_table_without_rows_is_an_answer_and_replaces(name):
+    rowmill.load([], name, schema=schema(a="string"))
+    rowmill.load([{"a": 1}], "out.jsonl")
+    rowmill.load(name, "out.jsonl", overwrite=True)
+    assert Path("out.jsonl").read_bytes() == b""
+
+
 def test_a_filter_that_drops_everything_still_replaces():
     rowmill.load([{"a": 1}], "out.jsonl")
     rowmill.load([{"a": 2}], "out.jsonl", overwrite=True, steps=[rowmill.rowfilter(lambda row: [])])

@@ -81,7 +81,7 @@ class Run:
         )
         self._pipes = PipeKeeper(wanted, secrecy, self._follows)
         self._keeps_pipes = not (self._only_looks or is_special(wanted))
-        self._has_read_all = False
+        self._has_read_all = self._has_read_a_table = False
         self._may_report = False
         self._positions: dict[Source, object] = {}
 
@@ -241,6 +241,7 @@ class Run:
         for piece in _interruptibly(done.rest):
             self._finish(piece, late)
         self._positions[done.source] = done.position
+        self._has_read_a_table |= origin.table is None and origin.layout.has_columns
         self._pipes.passed(origin)
         if self._confirms_are_final and not self._sampler.is_holding:
             if self._pipes.is_due:
@@ -272,7 +273,7 @@ class Run:
 
     def _refuse_erasing(self) -> None:
         """An input that is empty, such as a queue that was drained before, must not cost the last output."""
-        if self._report.read or self._follows:
+        if self._report.read or self._has_read_a_table or self._follows:
             return
         for sink in self._delivery.open_sinks:
             if isinstance(sink, Replacing) and sink.would_erase_records():
