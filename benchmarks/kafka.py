@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks import senzing_records
 from benchmarks.measure import ROWMILL, agree, describe_machine, ratio, run, side_by_side
-from rowmill.connectors.kafka.sink import SETTINGS
+from rowmill.connectors.queues.kafka.sink import SETTINGS
 from tests.support.kafka import Kafka
 
 COUNT = 1_000_000

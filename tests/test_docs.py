@@ -11,8 +11,8 @@ import click
 import pytest
 
 from rowmill.cli.app import rowmill as root
-from rowmill.core import registry
-from rowmill.core.options import option_names
+from rowmill.config import registry
+from rowmill.config.options import option_names
 from tests.support.manual import Reader, blocks
 from tests.support.running import rowmill
 

@@ -6,9 +6,6 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from rowmill.core.errors import RowmillError as RowmillError
-    from rowmill.core.errors import UsageError as UsageError
-    from rowmill.core.report import Report as Report
     from rowmill.descriptors.source import descriptor as descriptor
     from rowmill.engine.infer import infer_schema as infer_schema
     from rowmill.engine.pipeline import Pipeline as Pipeline
@@ -22,6 +19,9 @@ if TYPE_CHECKING:
     from rowmill.matching.running import index_reference as index_reference
     from rowmill.matching.running import match as match
     from rowmill.matching.step import match_step as match_step
+    from rowmill.model.errors import RowmillError as RowmillError
+    from rowmill.model.errors import UsageError as UsageError
+    from rowmill.model.report import Report as Report
     from rowmill.shuttle.diff import diff_schemas as diff_schemas
     from rowmill.shuttle.generation import generate_shuttle as generate_shuttle
     from rowmill.shuttle.logs.step import log_step as log_step
@@ -43,9 +43,9 @@ if TYPE_CHECKING:
 # Imported on first use, so that the command starts quickly.
 _HOMES = {
     "Pipeline": "engine.pipeline",
-    "Report": "core.report",
-    "RowmillError": "core.errors",
-    "UsageError": "core.errors",
+    "Report": "model.report",
+    "RowmillError": "model.errors",
+    "UsageError": "model.errors",
     "apply": "steps.python",
     "check": "engine.pipeline",
     "convert": "steps.units",
@@ -83,8 +83,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'rowmill' has no attribute {name!r}")
-        import_module("rowmill.core.threads").import_standard_executor()
-        return import_module("rowmill.core.registry").import_part(_HOMES[name], name, f"rowmill.{name}")
+        import_module("rowmill.support.threads").import_standard_executor()
+        return import_module("rowmill.config.registry").import_part(_HOMES[name], name, f"rowmill.{name}")
 
     def __dir__() -> list[str]:
         return [*_HOMES, "__version__"]

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from rowmill.cli import console
-from rowmill.core.report import Report
+from rowmill.model.report import Report
 from tests.support.running import files, joined, read_json, record, records, rowmill, start, write
 
 

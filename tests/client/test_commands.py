@@ -12,7 +12,7 @@ import pytest
 
 from rowmill.client import MatchingClient
 from rowmill.client.matching_client import DEFAULT_URL
-from rowmill.core.errors import RowmillError
+from rowmill.model.errors import RowmillError
 from tests.support.running import COMMAND, rowmill, write
 from tests.support.web import http_server
 

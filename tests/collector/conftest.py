@@ -1,7 +1,7 @@
 import pytest
 
-from rowmill.core.keys import generate_key
 from rowmill.database.store import Store
+from rowmill.support.keys import generate_key
 from tests.support.collector import Collector
 
 

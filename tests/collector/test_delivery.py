@@ -14,7 +14,7 @@ import pytest
 
 from rowmill.collector import delivery, spool
 from rowmill.collector.intake import Verdict
-from rowmill.core.keys import KeyRing
+from rowmill.support.keys import KeyRing
 from tests.support.collector import batch, rows
 from tests.support.logs import client, envelope, log, schema
 from tests.support.running import rowmill

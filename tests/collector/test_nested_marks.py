@@ -1,6 +1,6 @@
 import json
 
-from rowmill.core.keys import KeyRing
+from rowmill.support.keys import KeyRing
 from tests.support.collector import rows
 from tests.support.logs import client, schema
 

@@ -7,9 +7,9 @@ import yaml
 from rowmill.collector.intake import Verdict
 from rowmill.collector.outputs import anchored
 from rowmill.collector.published import published, schema_in
-from rowmill.core.errors import RowmillError
-from rowmill.core.keys import generate_key
+from rowmill.model.errors import RowmillError
 from rowmill.shuttle.loading import load_log_schema
+from rowmill.support.keys import generate_key
 from tests.support.collector import batch, rows
 from tests.support.logs import client, schema
 from tests.support.running import rowmill, write

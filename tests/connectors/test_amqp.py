@@ -8,7 +8,7 @@ import pika
 import pytest
 
 import rowmill
-from rowmill.connectors.amqp.publisher import WINDOW
+from rowmill.connectors.queues.amqp.publisher import WINDOW
 from tests.support.loopback import free_port, wait_until
 from tests.support.running import joined, read_json, read_jsonl, record, records, start, write
 from tests.support.web import relay

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 import rowmill
-from rowmill.connectors.amqp.consumer import Tags
-from rowmill.core.protocols import Step
+from rowmill.connectors.queues.amqp.consumer import Tags
+from rowmill.model.protocols import Step
 from tests.support.queues import Rabbit, Sqs, once, without_spaces
 from tests.support.running import joined, record, records
 

@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 
 import rowmill
-from rowmill.connectors.file import FileSource
-from rowmill.core.location import Location
-from rowmill.core.protocols import Context
+from rowmill.connectors.files.file import FileSource
+from rowmill.model.protocols import Context
+from rowmill.support.location import Location
 from tests.descriptors.support import lay_out, simple
 from tests.support.running import files, write
 
@@ -57,7 +57,7 @@ def test_a_file_that_is_rewritten_with_the_same_size_fails_the_run(ending):
 def test_a_range_that_a_worker_reads_after_the_last_was_handed_out_is_checked():
     source = FileSource(Location(write("in.jsonl", content("jsonl", "old"))))
     source.open(Context(print, print))
-    *_, last = source.chunks()
+    *_, last = source.splits()
     assert last.decode().dicts()[0]["word"] == "old"
     rewrite_in_place("in.jsonl", content("jsonl", "new"))
     with pytest.raises(rowmill.RowmillError, match="was changed"):

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import rowmill
-from rowmill.core.spool import Spool
 from rowmill.formats.jsonl import JsonLinesWriter
+from rowmill.support.spool import Spool
 from tests.support import running
 from tests.support.running import files, write
 

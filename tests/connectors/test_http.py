@@ -8,8 +8,8 @@ import pytest
 import trustme
 
 import rowmill
-from rowmill.core.protocols import Context
-from rowmill.core.retry import Patience, Transient, retry_after
+from rowmill.model.protocols import Context
+from rowmill.support.retry import RetryPolicy, Transient, retry_after
 from tests.support.loopback import free_port
 from tests.support.running import files, joined, records
 from tests.support.web import http_server
@@ -171,7 +171,7 @@ def test_a_retry_waits_for_as_long_as_the_server_asks(as_date):
         if not pauses:
             raise Transient("busy", retry_after(header))
 
-    Patience("a server", Context(print, print, timeout=30), pauses.append).call(work)
+    RetryPolicy("a server", Context(print, print, timeout=30), pauses.append).call(work)
     assert pauses == [pytest.approx(20, abs=10)]
 
 

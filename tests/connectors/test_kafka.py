@@ -8,7 +8,7 @@ import trustme
 from confluent_kafka import KafkaError
 
 import rowmill as library
-from rowmill.connectors.kafka.sink import KafkaSink
+from rowmill.connectors.queues.kafka.sink import KafkaSink
 from rowmill.database.store import Store
 from rowmill.engine.pipeline import make_sink
 from tests.support import logs

@@ -8,9 +8,9 @@ import pytest
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 
 import rowmill as library
-from rowmill.core.keys import KeyRing
-from rowmill.core.protocols import Context
 from rowmill.engine.pipeline import make_source
+from rowmill.model.protocols import Context
+from rowmill.support.keys import KeyRing
 from tests.support import logs
 from tests.support.kafka import FETCH, OFFSET_COMMIT, Kafka
 from tests.support.kafka_gate import gate
@@ -32,13 +32,13 @@ def following(url):
     return closing(source)
 
 
-def take(chunks, count):
+def take(splits, count):
     """The next records, and the position after them."""
     found = []
     while len(found) < count:
-        if chunk := next(chunks):
-            found += chunk.decode().json_lines()
-    return found, chunk.position
+        if split := next(splits):
+            found += split.decode().json_lines()
+    return found, split.position
 
 
 def test_a_new_group_reads_from_the_start_and_the_next_run_reads_only_what_is_new(kafka, url):
@@ -162,13 +162,13 @@ def test_an_open_transaction_behind_the_groups_offset_does_not_rewind_the_group(
 def test_retention_that_overtakes_a_run_fails_it_once_what_it_took_is_durable(kafka, url):
     kafka.send("t", records(1))
     with following(url) as source:
-        chunks = source.chunks()
-        _, position = take(chunks, 1)
+        splits = source.splits()
+        _, position = take(splits, 1)
         kafka.fail(FETCH, *[KafkaError.NOT_LEADER_FOR_PARTITION] * 6)  # so that fetching falls behind
-        wait_until(lambda: next(chunks) is None)
+        wait_until(lambda: next(splits) is None)
         kafka.send("t", records(4)[1:])
         kafka.expire("t", 0, 3)
-        assert not any(chunks)
+        assert not any(splits)
         with pytest.raises(library.RowmillError, match="offsets 1 to 2 were deleted"):
             source.ack(position)
     assert kafka.committed("t", "g") == [1, 0]
@@ -184,24 +184,24 @@ def test_a_commit_that_is_refused_in_a_rebalance_is_made_after_it(kafka, url):
 def test_a_member_that_was_too_slow_rejoins_and_neither_loses_nor_repeats(kafka, url):
     kafka.send("t", records(3))
     with following(f"{url}&max.poll.interval.ms=1500") as source:
-        chunks = source.chunks()
-        first, position = take(chunks, 3)
+        splits = source.splits()
+        first, position = take(splits, 3)
         kafka.send("t", records(5)[3:])
         time.sleep(2.2)
         assert kafka.committed("t", "g") == [0, 0]
         source.ack(position)
         assert kafka.committed("t", "g") == [3, 0]
-        assert first + take(chunks, 2)[0] == records(5)
+        assert first + take(splits, 2)[0] == records(5)
 
 
 def test_a_member_that_joins_gets_what_the_first_had_not_acknowledged(kafka, url):
     for partition in (0, 1):
         kafka.send("t", records(3), partition)
     with following(url) as source, ThreadPoolExecutor() as pool:
-        chunks = source.chunks()
-        take(chunks, 6)
+        splits = source.splits()
+        take(splits, 6)
         second = pool.submit(library.load, url, "out.jsonl")
-        wait_until(lambda: next(chunks) is None and second.done())
+        wait_until(lambda: next(splits) is None and second.done())
         assert second.result().delivered == 3 and sorted(kafka.committed("t", "g")) == [0, 3]
 
 
@@ -210,10 +210,10 @@ def test_a_followed_cluster_that_stays_away_fails_the_run(kafka, url):
     source = make_source(url)
     with closing(source), pytest.raises(library.RowmillError, match="gave up after 1 s"):
         source.open(Context(notify=print, note=print, follow=True, timeout=1))
-        chunks = source.chunks()
-        take(chunks, 1)
+        splits = source.splits()
+        take(splits, 1)
         kafka.down()
-        take(chunks, 1)
+        take(splits, 1)
 
 
 def test_a_run_that_is_killed_before_its_commit_loses_nothing(kafka, url):

@@ -13,7 +13,7 @@ import openpyxl
 import pytest
 
 import rowmill
-from rowmill.core.keys import generate_key
+from rowmill.support.keys import generate_key
 from tests.support import running
 from tests.support.running import read_jsonl, write
 from tests.support.web import http_server

@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 
 import rowmill as library
-from rowmill.connectors.messages import Messages
-from rowmill.connectors.queue_source import Bodies
-from rowmill.core.location import Location
-from rowmill.core.protocols import Parcel
+from rowmill.connectors.queues.messages import Messages
+from rowmill.connectors.queues.source import Bodies
 from rowmill.engine.pipeline import source_class
 from rowmill.formats.base import ReadOptions
+from rowmill.model.protocols import EncodedBatch
 from rowmill.shuttle.logs.reader import unbatched
+from rowmill.support.location import Location
 from tests.support.loopback import wait_until
 from tests.support.queues import Rabbit, Sqs
 from tests.support.running import files, read_jsonl, record, records, rowmill, start, write
@@ -22,9 +22,9 @@ from tests.support.running import files, read_jsonl, record, records, rowmill, s
 def source(request, queue, monkeypatch):
     if request.param == "rabbitmq":
         return Rabbit(request.getfixturevalue("broker"), queue)
-    monkeypatch.setattr("rowmill.connectors.sqs.source.EMPTY_POLLS", 0)
+    monkeypatch.setattr("rowmill.connectors.queues.sqs.source.EMPTY_POLLS", 0)
     for module in ("sqs.source", "sqs.held"):  # moto's queues are not thread-safe
-        monkeypatch.setattr(f"rowmill.connectors.{module}.CALLS", 1)
+        monkeypatch.setattr(f"rowmill.connectors.queues.{module}.CALLS", 1)
     return Sqs(request.getfixturevalue("moto"), queue)
 
 
@@ -73,7 +73,7 @@ def test_a_message_that_is_no_record_is_a_reject_with_all_of_its_body(body, reas
 
 def test_each_log_of_a_message_has_its_id():
     batch = unbatched(Bodies("q", [b"[{}, {}]", b"{}"], ["a", "b"], 1, 2, ReadOptions(), True).decode())
-    made = Messages()(Parcel(batch.raw_lines(), batch.origin, batch.rows))
+    made = Messages()(EncodedBatch(batch.raw_lines(), batch.origin, batch.rows))
     assert [message.id for message in made] == ["a", "a.2", "b"]
 
 

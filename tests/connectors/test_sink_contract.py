@@ -21,13 +21,13 @@ import pytest
 from astropy.io import votable
 
 import rowmill
-from rowmill.core import registry
-from rowmill.core.protocols import Context
+from rowmill.config import registry
 from rowmill.engine.job import encode
 from rowmill.engine.pipeline import make_sink
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.jsonl import decode_lines
 from rowmill.lookups.devo import api_sink
+from rowmill.model.protocols import Context
 from tests.support import logs
 from tests.support.compressed import zstd
 from tests.support.declared import BAD, Declaring, table
@@ -247,7 +247,7 @@ def batch_of(lines):
 
 
 def parcel_for(sink, lines):
-    return encode(batch_of(lines), [sink.encoder()]).encoded[0].parcel
+    return encode(batch_of(lines), [sink.encoder()]).encoded[0].encoded
 
 
 def confirmed(receipts):
@@ -297,7 +297,7 @@ def test_flush_leaves_no_record_unanswered(target):
     for lines in (LINES[:1], [], LINES[1:]):
         assert confirmed([sink.write(parcel_for(sink, lines)), sink.flush()]) == len(lines)
     assert confirmed([sink.flush()]) == 0
-    sink.seal()
+    sink.prepare_commit()
     sink.commit()
     assert len(target.read()) == len(LINES)
 
@@ -319,8 +319,8 @@ def test_the_encoder_works_the_same_in_another_process(target):
     batch = batch_of(LINES)
     outcome = encode(batch, [pickle.loads(pickle.dumps(sink.encoder()))])
     assert batch.dicts() == RECORDS
-    assert confirmed([sink.write(pickle.loads(pickle.dumps(outcome.encoded[0].parcel))), sink.flush()]) == 45
-    sink.seal()
+    assert confirmed([sink.write(pickle.loads(pickle.dumps(outcome.encoded[0].encoded))), sink.flush()]) == 45
+    sink.prepare_commit()
     sink.commit()
     assert sorted(target.read(), key=RECORDS.index) == RECORDS
 

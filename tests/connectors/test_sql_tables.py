@@ -9,7 +9,7 @@ import pytest
 
 import rowmill
 from rowmill.connectors.sql.statements import split
-from rowmill.core.tables import ForeignKey
+from rowmill.model.tables import ForeignKey
 from tests.support.declared import BAD, Declaring, table
 from tests.support.running import balances, files, read_jsonl
 

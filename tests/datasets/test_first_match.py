@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 import rowmill
-from rowmill.core.errors import RowmillError
 from rowmill.datasets import first_match
 from rowmill.datasets.failures import fail, will_pass
 from rowmill.datasets.frame_file import FrameSink
+from rowmill.model.errors import RowmillError
 from tests.support.lists import BOB, HEADER, PEOPLE, WEI, as_csv, on_both_databases, rows_of
 from tests.support.running import write
 

@@ -4,11 +4,11 @@ from datetime import timedelta
 
 import pytest
 
-from rowmill.core.errors import UsageError
 from rowmill.database.base import now
 from rowmill.database.datasets import DatasetFile
 from rowmill.datasets import nightly, places
 from rowmill.formats import csv
+from rowmill.model.errors import UsageError
 from tests.support.lists import BOB, HEADER, PEOPLE, WEI, as_csv, day, on_both_databases
 from tests.support.loopback import wait_until
 from tests.support.running import rowmill

@@ -4,12 +4,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rowmill.core.errors import RowmillError
 from rowmill.datasets import events, places
 from rowmill.datasets.people import PeopleSink
 from rowmill.datasets.status import status
 from rowmill.matching import index_file
 from rowmill.matching.index_file import StoredReference
+from rowmill.model.errors import RowmillError
 from tests.support.lists import PEOPLE
 from tests.support.running import read_jsonl, rowmill, write
 

@@ -2,11 +2,11 @@
 
 from types import SimpleNamespace
 
-from rowmill.core.reject import Fault
 from rowmill.descriptors.descriptor import Descriptor, Shelf
 from rowmill.descriptors.document import parse_xml
 from rowmill.descriptors.grammars.base import Keys, Reading, Tally
 from rowmill.descriptors.site import Site
+from rowmill.model.reject import Fault
 
 
 class Notes(dict):

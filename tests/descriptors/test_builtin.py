@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 import rowmill
-from rowmill.core.errors import RowmillError
 from rowmill.descriptors.library import wcs
+from rowmill.model.errors import RowmillError
 from tests.descriptors.support import columns, imported, lay_out, simple
 
 DEFINE = '<rowfilter procDef="//products#define"><bind key="table">"s.t"</bind></rowfilter>'

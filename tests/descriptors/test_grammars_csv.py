@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rowmill.core.errors import RowmillError
 from rowmill.descriptors.grammars import text
 from rowmill.descriptors.grammars.csv import CsvGrammar
+from rowmill.model.errors import RowmillError
 from tests.descriptors.reading import opened, read
 
 ROWS = [{"a": "1", "b": "é"}, {"a": "2", "b": "y"}]

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from astropy.io import fits
 
-from rowmill.core.errors import RowmillError
 from rowmill.descriptors.grammars.fits import FitsProdGrammar, FitsTableGrammar
+from rowmill.model.errors import RowmillError
 from tests.descriptors.reading import opened, read
 from tests.descriptors.support import imported
 

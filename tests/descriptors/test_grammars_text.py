@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rowmill.core.errors import RowmillError
 from rowmill.descriptors.grammars import scanning, text
 from rowmill.descriptors.grammars.columns import ColumnGrammar
 from rowmill.descriptors.grammars.key_value import KeyValueGrammar
 from rowmill.descriptors.grammars.patterns import FreeReGrammar, ReGrammar
+from rowmill.model.errors import RowmillError
 from tests.descriptors.reading import read
 
 DIGIT = r'parseRE="(?P&lt;a>\d)(?P&lt;b>x)?"'

@@ -8,8 +8,8 @@ from astropy.table import Table
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rowmill.core.errors import RowmillError
 from rowmill.descriptors.grammars.votable import VoTableGrammar
+from rowmill.model.errors import RowmillError
 from tests.descriptors.reading import read
 
 INT = '<FIELD name="n" datatype="int"/>'
@@ -96,6 +96,6 @@ def test_unreadable_document_fails_with_its_cause(tmp_path, data, message):
 )
 def test_what_astropy_writes_is_read_back(tmp_path_factory, rows, form):
     from_table(Table(rows=rows, names=list("ifs"))).to_xml(out := io.BytesIO(), tabledata_format=form)
-    with patch("rowmill.connectors.stream.BLOCK", 7):
+    with patch("rowmill.connectors.files.stream.BLOCK", 7):
         result = read(tmp_path_factory.getbasetemp(), VoTableGrammar, out.getvalue())
     assert [tuple(row.values()) for row in result.rows] == rows

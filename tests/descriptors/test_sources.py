@@ -3,9 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from rowmill.core.errors import RowmillError
 from rowmill.descriptors.document import DescriptorError, parse_xml
 from rowmill.descriptors.sources import check_sources, find_sources, without_stored
+from rowmill.model.errors import RowmillError
 from tests.descriptors.reading import Notes, descriptor_in
 
 STORED = r'<sources pattern="d/*.t"><ignoreSources %s="select path from \schema.t"/></sources>'

@@ -97,7 +97,7 @@ def test_a_mistake_in_a_table_is_told_with_its_line(text, message):
 
 
 def test_templates_that_multiply_without_end_are_refused(monkeypatch):
-    monkeypatch.setattr(templates, "MOST_ELEMENTS", 2000)
+    monkeypatch.setattr(templates, "MAX_ELEMENTS", 2000)
     feeds = "".join(f'<STREAM id="s{n + 1}">{f"""<FEED source="s{n}"/>""" * 9}</STREAM>' for n in range(30))
     with pytest.raises(rowmill.UsageError, match="more than 2,000 elements"):
         names(f'<STREAM id="s0"><column name="a"/></STREAM>{feeds}<table id="t"><FEED source="s30"/></table>')

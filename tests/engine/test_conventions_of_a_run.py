@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 
 import rowmill
-from rowmill.core.batch import Batch, Origin
-from rowmill.core.reject import Layout
-from rowmill.core.table_frames import fitted
+from rowmill.model.batch import Batch, Origin
+from rowmill.model.reject import Layout
+from rowmill.schema.table_frames import fitted
 from tests.engine.test_resume import MIDWAY, crash
 from tests.support import running
 from tests.support.running import files, read_jsonl, write

@@ -11,11 +11,11 @@ import pytest
 
 import rowmill
 from rowmill.cli.summary import summary
-from rowmill.connectors.messages import Messages
-from rowmill.core.batch import Origin
-from rowmill.core.files import WholeFile
-from rowmill.core.protocols import Parcel
-from rowmill.core.reject import Fault, Layout
+from rowmill.connectors.queues.messages import Messages
+from rowmill.model.batch import Origin
+from rowmill.model.protocols import EncodedBatch
+from rowmill.model.reject import Fault, Layout
+from rowmill.support.files import AtomicFile
 from tests.support import running
 from tests.support.declared import BAD, Declaring, table
 from tests.support.running import balances, files, read_json, read_jsonl, write
@@ -126,7 +126,7 @@ def test_the_folder_may_hold_the_inputs_but_a_table_cannot_replace_one():
 def test_a_commit_that_fails_part_way_puts_the_old_files_back(monkeypatch):
     os.mkdir("out")
     write("out/a.jsonl", "old a"), write("out/c.jsonl", "old c")
-    commit, calls = WholeFile.commit, []
+    commit, calls = AtomicFile.commit, []
 
     def failing(self):
         calls.append(self)
@@ -134,7 +134,7 @@ def test_a_commit_that_fails_part_way_puts_the_old_files_back(monkeypatch):
             raise OSError("disk trouble")
         commit(self)
 
-    monkeypatch.setattr(WholeFile, "commit", failing)
+    monkeypatch.setattr(AtomicFile, "commit", failing)
     assert "disk trouble" in fails(
         Declaring([table(name) for name in "abc"]), "out", overwrite=True, allow_shrink=True
     )
@@ -203,7 +203,7 @@ def test_sqs_messages_name_their_table(moto, queue):
 
 def test_message_ids_follow_each_rows_file_and_stay_unique_where_lines_go_back():
     origin = Origin("a", Layout("text"), [], 0, 0, "t", [1, 0, 2, 0, 1], sources="aaaab")
-    made = Messages()(Parcel([b""] * 5, origin, range(5)))
+    made = Messages()(EncodedBatch([b""] * 5, origin, range(5)))
     assert [each.id for each in made] == ["t:a-1", "t:a-1.2", "t:a-2", "t:a-2.2", "t:b-1"]
 
 

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rowmill
-from rowmill.core.batch import Batch, Origin
-from rowmill.core.protocols import Receipt, Sink, Source, Step
-from rowmill.core.reject import Fault, Layout
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.jsonl import decode_lines
+from rowmill.model.batch import Batch, Origin
+from rowmill.model.protocols import Sink, Source, Step, WriteResult
+from rowmill.model.reject import Fault, Layout
 from tests.support.running import balances, files, joined, read_json, read_jsonl, record, records, write
 
 
@@ -37,7 +37,7 @@ class MemorySource(Source):
     def __init__(self, pieces, tables=(None,)):
         self.pieces, self.tables, self.acknowledged = pieces, tables, None
 
-    def chunks(self):
+    def splits(self):
         for number, lines in enumerate(self.pieces):
             yield Piece(lines, self.tables[number % len(self.tables)], number, number > 0)
 
@@ -54,18 +54,18 @@ class MemorySink(Sink):
     def encoder(self):
         return Batch.json_lines
 
-    def write(self, parcel):
+    def write(self, encoded):
         if len(self.times) == self.fails_at:
             raise rowmill.RowmillError("the sink broke")
         self.times.append(time.monotonic())
-        receipt = Receipt()
-        for row, line in zip(parcel.rows, parcel.payload, strict=True):
+        write_result = WriteResult()
+        for row, line in zip(encoded.rows, encoded.payload, strict=True):
             if b"refuse" in line:
-                receipt.refused.append(parcel.origin.reject(row, Fault("refused")))
+                write_result.refused.append(encoded.origin.reject(row, Fault("refused")))
             else:
                 self.kept.append(line)
-                receipt.confirmed[parcel.origin.table] += 1
-        return receipt
+                write_result.confirmed[encoded.origin.table] += 1
+        return write_result
 
     def commit(self):
         if self.fails_at == "commit":
@@ -73,7 +73,7 @@ class MemorySink(Sink):
 
     def abort(self):
         self.kept = [] if self.atomic else self.kept
-        return Receipt()
+        return WriteResult()
 
 
 class DropMarked(Step):
@@ -147,7 +147,7 @@ def test_a_step_that_loses_records_fails_the_run():
 
 def test_a_sink_that_does_not_confirm_fails_the_run():
     sink = MemorySink()
-    sink.write = lambda parcel: Receipt()
+    sink.write = lambda encoded: WriteResult()
     with pytest.raises(rowmill.RowmillError, match="memory did not account for 3 records"):
         rowmill.load(write("in.jsonl", records(3)), sink)
 

@@ -21,12 +21,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rowmill as library
-from rowmill.core.batch import Batch, Origin
-from rowmill.core.digest import digest_of
-from rowmill.core.reject import Fault, Layout
+from rowmill.engine.checkpoint.skipping import ResumeSkipper
 from rowmill.engine.pipeline import make_sink
-from rowmill.engine.resume.cutting import Cutter
 from rowmill.formats.base import Decoded
+from rowmill.model.batch import Batch, Origin
+from rowmill.model.reject import Fault, Layout
+from rowmill.support.digest import digest_of
 from tests.support.compressed import zstd
 from tests.support.loopback import wait_until
 from tests.support.running import files, read_json, read_jsonl, rowmill, start, write
@@ -36,14 +36,14 @@ from tests.support.web import http_server
 CRASHING = """
 import os, sys
 from importlib import import_module
-import rowmill.engine.pool, rowmill.formats.base
+import rowmill.engine.executors.pool, rowmill.formats.base
 rowmill.formats.base.BLOCK = 4096
 import rowmill.formats.csv
 rowmill.formats.csv.BLOCK = 4096
 from rowmill.cli import main
-from rowmill.engine.resume import keeper
-keeper.FIRST = keeper.EVERY = 0
-keeper.MOST_SHARE = 1e9
+from rowmill.engine.checkpoint import coordinator
+coordinator.FIRST = coordinator.EVERY = 0
+coordinator.MAX_SHARE = 1e9
 module, kind, method, calls = sys.argv.pop(1).split(":")
 owner = getattr(import_module(f"rowmill.{module}"), kind)
 real, left = getattr(owner, method), iter(range(int(calls) - 1))
@@ -54,7 +54,7 @@ def dying(*arguments, **named):
 setattr(owner, method, dying)
 main()
 """
-MIDWAY = "engine.resume.keeper:Keeper:passed:4"
+MIDWAY = "engine.checkpoint.coordinator:CheckpointCoordinator:passed:4"
 COUNT = 3000
 ROWS = [
     {"id": "bad" if number % 70 == 0 else number % 2900, "name": f"name {number}"} for number in range(COUNT)
@@ -134,9 +134,9 @@ def same_after_crashes(command, outputs, *crashes):
 )
 def test_a_file_carries_on_through_two_crashes(name, output):
     command = ["load", *lay_out(name), output, "--schema", "schema.json", "--rate", "2000"]
-    second = "engine.resume.keeper:Keeper:passed:1"
+    second = "engine.checkpoint.coordinator:CheckpointCoordinator:passed:1"
     assert "resuming after" in same_after_crashes(
-        command, [output], "engine.resume.keeper:Keeper:passed:2", second
+        command, [output], "engine.checkpoint.coordinator:CheckpointCoordinator:passed:2", second
     )
 
 
@@ -169,17 +169,19 @@ def test_a_match_learns_from_the_same_sample_again():
     write("people.csv", "\n".join(["id,first_name,last_name,email", *people[::2]]))
     write("in.csv", "\n".join(["row,first_name,last_name,email", *people, "a,b,c,d,e"]))
     command = ["match", "in.csv", "out.csv", "--reference", "people.csv"]
-    assert "resuming" in same_after_crashes(command, ["out.csv"], "engine.resume.keeper:Keeper:passed:65")
+    assert "resuming" in same_after_crashes(
+        command, ["out.csv"], "engine.checkpoint.coordinator:CheckpointCoordinator:passed:65"
+    )
 
 
 @pytest.mark.parametrize(
     "where",
     [
         MIDWAY,
-        "connectors.file:FileSink:commit:1",
-        "engine.resume.keeper:Keeper:committing:2",
+        "connectors.files.file:FileSink:commit:1",
+        "engine.checkpoint.coordinator:CheckpointCoordinator:committing:2",
         "connectors.sql.sink:SqlSink:commit:1",
-        "engine.resume.keeper:Keeper:finish:1",
+        "engine.checkpoint.coordinator:CheckpointCoordinator:finish:1",
     ],
 )
 def test_a_table_starts_again_beside_a_file_that_carries_on(where):
@@ -198,7 +200,8 @@ def test_a_table_starts_again_beside_a_file_that_carries_on(where):
     "sinks", [["sqlite:///out.db?table=t&reload=true"], ["sqlite:///out.db?table=t", "out.csv"]]
 )
 @pytest.mark.parametrize(
-    "where", ["connectors.sql.sink:SqlSink:commit:1", "engine.resume.keeper:Keeper:finish:1"]
+    "where",
+    ["connectors.sql.sink:SqlSink:commit:1", "engine.checkpoint.coordinator:CheckpointCoordinator:finish:1"],
 )
 def test_a_table_is_appended_to_once_whichever_side_of_its_commit_the_crash_falls(sinks, where):
     lay_out()
@@ -210,7 +213,7 @@ def test_a_table_is_appended_to_once_whichever_side_of_its_commit_the_crash_fall
 
 def test_a_crash_in_the_commit_is_no_leave_to_replace_another_programs_file():
     command = ["load", *lay_out(), "out.jsonl", "--resume"]
-    crash("connectors.file:FileSink:commit:1", *command)
+    crash("connectors.files.file:FileSink:commit:1", *command)
     write("out.jsonl", "theirs")
     assert "already exists" in rowmill(*command).stderr and content("out.jsonl") == b"theirs"
 
@@ -228,7 +231,7 @@ def test_a_report_that_cannot_be_written_does_not_make_the_next_run_repeat_the_l
 def test_the_next_run_removes_what_a_kill_left_before_any_checkpoint():
     lay_out()
     before = files()
-    crash("engine.resume.keeper:Keeper:_save:1", "load", "in.jsonl", "out.jsonl")
+    crash("engine.checkpoint.coordinator:CheckpointCoordinator:_save:1", "load", "in.jsonl", "out.jsonl")
     assert files() != before
     rowmill("load", "in.jsonl", "-", "--rejects", os.devnull)
     assert files() == before
@@ -251,13 +254,13 @@ def test_a_queue_loses_nothing_and_repeats_a_little_under_the_same_ids(broker, q
     command = ["load", *lay_out(name), f"{broker.url}?queue-name={queue}", "--rate", "4000"]
     rowmill(*command)
     whole = [(properties.message_id, body) for properties, body in broker.drain(queue)]
-    crash("engine.resume.keeper:Keeper:passed:2", *command)
+    crash("engine.checkpoint.coordinator:CheckpointCoordinator:passed:2", *command)
     refused = rowmill(*command)
     assert refused.returncode == 1 and "--resume" in refused.stderr and "--restart" in refused.stderr
     assert "resuming after" in rowmill(*command, "--resume").stderr
     got = Counter((properties.message_id, body) for properties, body in broker.drain(queue))
     assert set(got) == set(whole) and got.total() - len(whole) <= 2000
-    crash("engine.resume.keeper:Keeper:passed:2", *command)
+    crash("engine.checkpoint.coordinator:CheckpointCoordinator:passed:2", *command)
     broker.drain(queue)
     assert rowmill(*command, "--restart").returncode in (0, 3) and len(broker.drain(queue)) == len(whole)
 
@@ -266,7 +269,7 @@ def test_a_queue_loses_nothing_and_repeats_a_little_under_the_same_ids(broker, q
 def test_a_kill_just_before_the_exit_makes_resume_send_nothing_again(broker, queue, code):
     lay_out()
     command = pipeline(code, sinks=[f"{broker.url}?queue-name={queue}"])
-    crash("engine.resume.checkpoint:CheckpointFile:unlock:1", *command)
+    crash("engine.checkpoint.file:CheckpointFile:unlock:1", *command)
     sent = len(broker.drain(queue))
     for _ in range(2):
         result = rowmill(*command, "--resume")
@@ -369,7 +372,10 @@ def test_a_download_carries_on_only_under_the_same_etag(tags, message):
     with http_server(answer) as server:
         command = ["load", f"{server.url}/in.jsonl", "out.jsonl", "--rate", "4000"]
         crash(
-            "engine.resume.keeper:Keeper:passed:2" if message != "no telling" else MIDWAY[:-1] + "1", *command
+            "engine.checkpoint.coordinator:CheckpointCoordinator:passed:2"
+            if message != "no telling"
+            else MIDWAY[:-1] + "1",
+            *command,
         )
         assert message in rowmill(*command, "--resume").stderr
     assert message == "has changed" or len(read_jsonl("out.jsonl")) == COUNT - 1
@@ -418,7 +424,7 @@ def test_a_digest_sees_settings_and_code():
 
 @given(st.lists(st.booleans(), max_size=30), st.data())
 def test_a_position_means_the_same_however_the_input_is_chunked(is_bad, data):
-    def chunks():
+    def splits():
         ends = sorted(data.draw(st.sets(st.integers(0, len(is_bad)))) | {0, len(is_bad)})
         for first, last in itertools.pairwise(ends):
             texts = [b"%d" % number for number in range(first, last)]
@@ -429,7 +435,7 @@ def test_a_position_means_the_same_however_the_input_is_chunked(is_bad, data):
             yield Decoded(batch)
 
     behind, largest = data.draw(st.integers(0, len(is_bad))), data.draw(st.integers(1, 9))
-    batches = [chunk.decode() for chunk in Cutter(behind, largest, lambda: False)(chunks())]
+    batches = [split.decode() for split in ResumeSkipper(behind, largest, lambda: False)(splits())]
     pieces = [sorted(map(int, batch.raw_lines() + [each.raw for each in batch.rejects])) for batch in batches]
     assert functools.reduce(operator.iadd, pieces, []) == list(range(behind, len(is_bad))) and all(
         len(each) <= largest for each in pieces

@@ -8,11 +8,11 @@ import polars as pl
 import pytest
 
 import rowmill as library
-from rowmill.core.batch import Batch, Origin
-from rowmill.core.protocols import Source, Step
-from rowmill.core.reject import Layout
-from rowmill.engine.pace import Pace
+from rowmill.engine.rate_limiter import RateLimiter
 from rowmill.formats.base import Decoded
+from rowmill.model.batch import Batch, Origin
+from rowmill.model.protocols import Source, Step
+from rowmill.model.reject import Layout
 from tests.support.loopback import wait_until
 from tests.support.running import balances, files, read_json, read_jsonl, rowmill, start
 
@@ -25,7 +25,7 @@ class Queue(Source):
     def __init__(self, bursts, look=files):
         self.bursts, self.look, self.acks, self.is_closed = bursts, look, [], False
 
-    def chunks(self):
+    def splits(self):
         line = 1
         for burst in self.bursts:
             if isinstance(burst, Exception):
@@ -106,10 +106,10 @@ def test_a_followed_upsert_rejects_a_lone_record_without_its_key_and_goes_on():
 
 def test_under_a_rate_a_round_takes_no_more_of_a_backlog_than_it_can_write_in_its_time(monkeypatch):
     class Backlog(Queue):
-        def chunks(self):
-            return filter(None, super().chunks())
+        def splits(self):
+            return filter(None, super().splits())
 
-    monkeypatch.setattr(Pace, "wait", lambda *_: None)
+    monkeypatch.setattr(RateLimiter, "wait", lambda *_: None)
     library.load(
         queue := Backlog([burst(1, 2), burst(3, 4)], rows), "sqlite:///out.db?table=t", follow=True, rate=2
     )

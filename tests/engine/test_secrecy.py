@@ -15,12 +15,12 @@ import pytest
 import xlsxwriter
 
 import rowmill
-from rowmill.core.keys import generate_key
-from rowmill.core.protocols import Step
-from rowmill.core.reject import Fault, Layout, Reject
-from rowmill.core.spool import Spool
+from rowmill.engine.redaction import Redactor
 from rowmill.engine.reject_file import RejectFile
-from rowmill.engine.secrecy import Secrecy
+from rowmill.model.protocols import Step
+from rowmill.model.reject import Fault, Layout, Reject
+from rowmill.support.keys import generate_key
+from rowmill.support.spool import Spool
 from tests.descriptors.support import lay_out, simple
 from tests.support import running
 from tests.support.running import read_jsonl, write
@@ -141,7 +141,7 @@ class Careless(Step):
         value = batch.dicts()[0]["email"]
         if self.error:
             raise self.error(f"bad {value!r}") from KeyError(value)
-        batch.note("seen", [value])
+        batch.warn("seen", [value])
         batch.reject({0: Fault(f"{value!r} is not 'web'", "email", value)})
         return batch
 
@@ -216,7 +216,7 @@ def test_a_workbook_s_rejects_are_encrypted_with_their_header():
 @pytest.mark.parametrize("name", ["mend.tsv", "mend.json", "mend", "mend.log.gz"])
 def test_logs_are_exported_as_they_are_to_any_ending(name):
     lines = [b'{"a": 1}', b"a\tb\t{}"]
-    rejects = RejectFile("r.jsonl", Secrecy([rowmill.decrypt(key_file="k")], ()))
+    rejects = RejectFile("r.jsonl", Redactor([rowmill.decrypt(key_file="k")], ()))
     rejects.write([Reject("in", 1, Fault("bad"), line, Layout("logs")) for line in lines])
     rejects.close()
     rowmill.export_rejects("r.jsonl", name, key_file="k")

@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rowmill as library
-from rowmill.connectors import pipe_copy
-from rowmill.connectors.pipe_copy import PipeCopy
-from rowmill.core.keys import generate_key
+from rowmill.connectors.files import pipe_copy
+from rowmill.connectors.files.pipe_copy import PipeCopy
+from rowmill.support.keys import generate_key
 from tests.support.loopback import wait_until
 from tests.support.running import files, joined, read_jsonl, records, rowmill, start, write
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import rowmill
-from rowmill.connectors.stream import Stream
+from rowmill.connectors.files.stream import Stream
 from rowmill.engine.pipeline import make_sink
 from tests.support.compressed import zstd
 from tests.support.running import files, joined, records, write

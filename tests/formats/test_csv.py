@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rowmill
-from rowmill.connectors import stream
+from rowmill.connectors.files import stream
 from rowmill.formats import csv as csv_format
 from tests.support import running
 from tests.support.running import start, write

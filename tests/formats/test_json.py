@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rowmill
-from rowmill.connectors import stream
+from rowmill.connectors.files import stream
 from rowmill.formats import json as json_format
 from tests.support.running import write
 from tests.support.tables import loaded, refusal

@@ -60,8 +60,8 @@ def test_any_block_size_gives_the_lines_of_a_plain_reader(data, size, from_file)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(jsonl, "BLOCK", size)
         source = InBlocks(data, size, write("in", data) if from_file else None)
-        for chunk in jsonl.JsonLinesReader(ReadOptions(max_record_bytes=45), None).chunks(source):
-            batch = chunk.decode()
+        for split in jsonl.JsonLinesReader(ReadOptions(max_record_bytes=45), None).splits(source):
+            batch = split.decode()
             good += batch.json_lines()
             bad += [first_line + reject.line - 1 for reject in batch.rejects]
             first_line += batch.origin.span

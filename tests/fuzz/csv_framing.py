@@ -5,13 +5,13 @@ import io
 from pathlib import Path
 from unittest.mock import patch
 
-from rowmill.connectors import stream
-from rowmill.connectors.file import FileSource
-from rowmill.core.errors import RowmillError
-from rowmill.core.location import Location
-from rowmill.core.protocols import Context
+from rowmill.connectors.files import stream
+from rowmill.connectors.files.file import FileSource
 from rowmill.engine.job import renumber
 from rowmill.formats import csv as csv_format
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Context
+from rowmill.support.location import Location
 
 TOP = b"a,b\n" + b"p,q\n" * 400
 OPTIONS = [{}, {"multiline": True}, {"escape": "\\"}, {"quote": "'"}]
@@ -77,9 +77,9 @@ def read(content, **options):
     source = FileSource(Location("in.csv"), **options)
     source.open(Context(lambda text: None, lambda topic, items: None))
     records, rejects, next_line = [], [], 1
-    for chunk in filter(None, source.chunks()):
-        batch = chunk.decode()
-        if chunk.continues:
+    for split in filter(None, source.splits()):
+        batch = split.decode()
+        if split.continues:
             renumber(batch, next_line)
         next_line = batch.origin.first_line + batch.origin.span
         records += zip(

@@ -4,8 +4,8 @@ import re
 import warnings
 from pathlib import Path
 
-from rowmill.core.errors import RowmillError
 from rowmill.descriptors.survey import survey
+from rowmill.model.errors import RowmillError
 
 SEEDS = [path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("descriptors/cases/*/*.rd"))]
 _TEXT = b"".join(SEEDS)

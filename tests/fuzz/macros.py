@@ -4,9 +4,9 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from rowmill.core.errors import RowmillError
 from rowmill.descriptors.descriptor import load
 from rowmill.descriptors.document import Node, Place
+from rowmill.model.errors import RowmillError
 
 DESCRIPTOR = r"""<resource schema="s" resdir=".">
 <meta name="title">A \upper{title}</meta><meta name="loop">\metaString{loop}</meta>

@@ -2,8 +2,8 @@
 
 import gzip
 
-from rowmill.core.errors import RowmillError
 from rowmill.lookups.devo.framing import Framer
+from rowmill.model.errors import RowmillError
 
 EVENT = b"<14>Jan  1 00:00:00 host my.lookup.data.t: 1,a"
 WORDS = [b"\n", b"\x1f\x8b", b"5 <", b"<14>", b"99999999 <", gzip.compress(b"a\nb\n", mtime=0)]

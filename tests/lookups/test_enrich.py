@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import rowmill
-from rowmill.core.keys import generate_key, looks_encrypted
+from rowmill.support.keys import generate_key, looks_encrypted
 from tests.support import running
 from tests.support.running import read_jsonl, write
 from tests.support.tables import loaded, refusal

@@ -20,12 +20,12 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from devo.sender import Lookup, Sender, SenderConfigSSL, SenderConfigTCP
 
 import rowmill
-from rowmill.core.errors import RowmillError
 from rowmill.lookups.devo import receiver as receiving
-from rowmill.lookups.devo.framing import LONGEST_EVENT, Framer
+from rowmill.lookups.devo.framing import MAX_EVENT_LENGTH, Framer
 from rowmill.lookups.loading import get_lookup
 from rowmill.lookups.local import snapshot
 from rowmill.lookups.store import lookups
+from rowmill.model.errors import RowmillError
 from tests.support import running
 from tests.support.loopback import wait_until
 from tests.support.running import read_jsonl, write
@@ -264,7 +264,7 @@ def test_framing_does_not_depend_on_where_the_stream_is_cut():
     ("make", "reason"),
     [
         (lambda: b"99999999999 <14>", "an event is larger"),
-        (lambda: b"<" * (LONGEST_EVENT + 1), "a line is larger"),
+        (lambda: b"<" * (MAX_EVENT_LENGTH + 1), "a line is larger"),
         (lambda: gzip.compress(bytes(65 << 20), 1), "a gzip member is larger"),
         (lambda: b"\x1f\x8bnot gzip at all", "damaged gzip"),
     ],

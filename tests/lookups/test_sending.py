@@ -11,10 +11,10 @@ from contextlib import contextmanager, suppress
 import pytest
 import trustme
 
-from rowmill.core.errors import RowmillError, UsageError
 from rowmill.lookups.devo import api_sink, upload
 from rowmill.lookups.loading import load_lookup
 from rowmill.lookups.store import lookups
+from rowmill.model.errors import RowmillError, UsageError
 from tests.support.loopback import free_port, wait_until
 from tests.support.running import rowmill, write
 from tests.support.web import Request, http_server

@@ -4,10 +4,10 @@ from contextlib import nullcontext
 
 import pytest
 
-from rowmill.core.errors import RowmillError
 from rowmill.engine.pipeline import Pipeline
 from rowmill.matching import contact_rules
 from rowmill.matching.contact_rules import ContactRules, Faults
+from rowmill.model.errors import RowmillError
 from tests.support.running import read_jsonl, write
 
 NUMBERED = [
@@ -93,6 +93,6 @@ def test_the_first_faults_are_listed_and_all_are_counted():
 
 @pytest.mark.parametrize("rows", [3, 4])
 def test_a_list_past_the_limit_is_refused(monkeypatch, rows):
-    monkeypatch.setattr(contact_rules, "MOST_ROWS", 3)
+    monkeypatch.setattr(contact_rules, "MAX_ROWS", 3)
     with pytest.raises(RowmillError, match="at most 3 rows") if rows > 3 else nullcontext():
         assert message("EMAIL", "email\n" + "a@example.com\n\n" * rows) is None

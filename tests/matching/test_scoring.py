@@ -288,7 +288,7 @@ def test_comparing_in_pieces_changes_no_answer(monkeypatch):
     ]
     contacts = list(map(without, people))
     whole = matched(contacts, people)
-    monkeypatch.setattr("rowmill.matching.evidence.MOST_PAIRS", 5)
+    monkeypatch.setattr("rowmill.matching.evidence.MAX_PAIRS", 5)
     assert matched(contacts, people) == whole
 
 

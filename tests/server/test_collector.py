@@ -15,8 +15,8 @@ from rowmill import generate_shuttle
 from rowmill.collector.published import published
 from rowmill.collector.publishing import publish
 from rowmill.collector.spool import LogSpool, read_segment
-from rowmill.core.keys import KeyRing, generate_key
-from rowmill.server.collector import LARGEST_BODY, MOST_REQUESTS
+from rowmill.server.collector import LARGEST_BODY, MAX_REQUESTS
+from rowmill.support.keys import KeyRing, generate_key
 from tests.support.collector import batch, rows
 from tests.support.logs import log, schema
 from tests.support.loopback import wait_until
@@ -115,7 +115,7 @@ def test_an_output_that_is_down_fills_only_its_own_spool_and_loses_nothing(serve
 def test_too_many_requests_in_flight_get_503_while_the_api_answers(server, web, api, new_schema):
     url = f"/putlog/client/{new_schema().token}"
     with ExitStack() as slow_senders:
-        for _ in range(MOST_REQUESTS):
+        for _ in range(MAX_REQUESTS):
             sender = slow_senders.enter_context(socket.create_connection(("127.0.0.1", server.port)))
             sender.sendall(f"POST /log{url} HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n[".encode())
         wait_until(lambda: web.post(url).status_code == 503)

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import rowmill as library
-from rowmill.core.keys import generate_key
+from rowmill.support.keys import generate_key
 from tests.support.logs import HEADER, client, converted, envelope, log, schema, server
 from tests.support.running import read_json, read_jsonl, rowmill, write
 

@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rowmill
-from rowmill.core.keys import KeyRing, generate_key
-from rowmill.core.protocols import Step
+from rowmill.model.protocols import Step
 from rowmill.steps import encryption
+from rowmill.support.keys import KeyRing, generate_key
 from tests.support import running
 from tests.support.running import files, read_jsonl, write
 

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rowmill
-from rowmill.core.keys import KeyRing, generate_key
+from rowmill.support.keys import KeyRing, generate_key
 from tests.support import running
 from tests.support.running import read_jsonl, write
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import rowmill
 from rowmill import apply, rowfilter, validate
-from rowmill.core import values
+from rowmill.model import values
 from tests.support.running import balances, write
 from tests.support.tables import loaded, refusal, schema
 

@@ -11,7 +11,7 @@ import pytest
 
 from rowmill.collector.published import published, schema_in
 from rowmill.database.store import Store
-from rowmill.engine.resume.checkpoint import CheckpointFile
+from rowmill.engine.checkpoint.file import CheckpointFile
 from tests.support.collector import Collector, rows
 from tests.support.running import rowmill, write
 from tests.support.server import EMAIL, PASSWORD, Server

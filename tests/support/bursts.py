@@ -2,9 +2,9 @@
 
 import json
 
-from rowmill.connectors.queue_source import Bodies
-from rowmill.core.protocols import Source
+from rowmill.connectors.queues.source import Bodies
 from rowmill.formats.base import ReadOptions
+from rowmill.model.protocols import Source
 
 
 class Bursts(Source):
@@ -15,7 +15,7 @@ class Bursts(Source):
     def __init__(self, *bursts):
         self._bursts, self.acknowledged = bursts, 0
 
-    def chunks(self):
+    def splits(self):
         count = 0
         for burst in self._bursts:
             bodies = [each if isinstance(each, bytes) else json.dumps(each).encode() for each in burst]

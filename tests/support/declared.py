@@ -2,14 +2,14 @@
 
 import polars as pl
 
-from rowmill.core import frames
-from rowmill.core.batch import Batch, Origin
-from rowmill.core.protocols import Source
-from rowmill.core.reject import Fault, Layout
-from rowmill.core.schema.model import Constraints, Field, Schema
-from rowmill.core.table_frames import empty_frame
-from rowmill.core.tables import Table
 from rowmill.formats.base import Decoded
+from rowmill.model import frames
+from rowmill.model.batch import Batch, Origin
+from rowmill.model.protocols import Source
+from rowmill.model.reject import Fault, Layout
+from rowmill.model.schema import Constraints, Field, Schema
+from rowmill.model.tables import Table
+from rowmill.schema.table_frames import empty_frame
 
 BAD = object()
 """A row that the source rejects."""
@@ -50,7 +50,7 @@ class Declaring(Source):
     def open(self, context):
         self.tables, self._sessions = self._declared, context.sessions
 
-    def chunks(self):
+    def splits(self):
         made = []
         for session in self._sessions:
             for each in reversed(self.tables):

@@ -14,9 +14,9 @@ import click
 
 from rowmill.cli import flags
 from rowmill.cli.prefixes import PrefixGroup
-from rowmill.core.errors import RowmillError
 from rowmill.formats.base import ReadOptions
 from rowmill.matching.options import Logic
+from rowmill.model.errors import RowmillError
 
 if TYPE_CHECKING:
     from rowmill.client.matching_client import MatchingClient, Nightly

@@ -11,7 +11,7 @@ import click
 from rowmill import __version__
 from rowmill.cli.completion import VARIABLE, offer_files
 from rowmill.cli.repeats import repeated_flags
-from rowmill.core.location import scrub
+from rowmill.support.location import scrub
 
 _NAMES = "load run schema rejects lookup rd shuttle match serve user population completion"
 _DROP_INS = ("move", "devo-sender", "aidentified")

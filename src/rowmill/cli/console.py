@@ -10,11 +10,11 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 from rowmill.cli.summary import summary
-from rowmill.core.errors import Interrupted, RowmillError, StdoutClosed, UsageError
-from rowmill.core.interrupts import Stop, handling_signals, interruptible
-from rowmill.core.report import Report
 from rowmill.engine import report_file
 from rowmill.engine.watcher import Watcher
+from rowmill.model.errors import Interrupted, RowmillError, StdoutClosed, UsageError
+from rowmill.model.report import Report
+from rowmill.support.interrupts import Stop, handling_signals, interruptible
 
 if TYPE_CHECKING:
     from rowmill.engine.pipeline import Pipeline

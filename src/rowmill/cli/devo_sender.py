@@ -82,8 +82,8 @@ def devo_sender() -> None:
 @flags.of(ReadOptions, *_READING)
 def lookup(**given: Any) -> None:
     """Send a CSV file as a lookup. All of it is checked first."""
-    from rowmill.core.errors import RowmillError
     from rowmill.devo import Lookup
+    from rowmill.model.errors import RowmillError
 
     with _sending(given, "lookup") as (chosen, sender):
         if missing := [f"--{name}" for name in ("name", "file", "lkey") if not chosen.get(name)]:
@@ -115,7 +115,7 @@ def lookup(**given: Any) -> None:
 @click.option("--compression_level", type=int, help="From -1 to 9.")
 def data(**given: Any) -> None:
     """Send a line, or a file's lines, as events."""
-    from rowmill.core.errors import os_errors
+    from rowmill.model.errors import os_errors
 
     with _sending(given, "data") as (chosen, sender):
         sender.buffer_size(chosen.get("buffer", 19500))
@@ -149,7 +149,7 @@ def _convert(chosen: dict[str, Any]) -> None:
     """A file's values have not been through the checks that flags have."""
     import msgspec
 
-    from rowmill.core.errors import RowmillError
+    from rowmill.model.errors import RowmillError
 
     for name in _KINDS.keys() & chosen.keys():
         try:
@@ -161,9 +161,9 @@ def _convert(chosen: dict[str, Any]) -> None:
 @contextmanager
 def _sending(given: dict[str, Any], section: str) -> Iterator[tuple[dict[str, Any], Any]]:
     from rowmill.cli.console import answering
-    from rowmill.core.errors import RowmillError
-    from rowmill.core.interrupts import Stop, handling_signals
     from rowmill.devo import Configuration, Sender
+    from rowmill.model.errors import RowmillError
+    from rowmill.support.interrupts import Stop, handling_signals
 
     with answering(bool(given["debug"])), handling_signals():
         layers = [Configuration().load_default_config().get("sender") or {}] if given["default"] else []

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import click
 
-from rowmill.core.options import Options
+from rowmill.config.options import Options
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from rowmill.cli import flags
+from rowmill.config import registry
 from rowmill.connectors.sql.options import SqlOptions
-from rowmill.core import registry
 from rowmill.engine.follow_options import FollowOptions
 from rowmill.formats.base import ReadOptions
 from rowmill.steps.check_options import CheckOptions

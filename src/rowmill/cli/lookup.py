@@ -66,10 +66,10 @@ def get(name: str, key: str, ignore_case: bool) -> None:
     Exit: 0 found; 1 absent.
     """
     from rowmill.cli.console import answering
-    from rowmill.core import values
-    from rowmill.core.errors import RowmillError
-    from rowmill.core.location import readable
     from rowmill.lookups.store import Store
+    from rowmill.model import values
+    from rowmill.model.errors import RowmillError
+    from rowmill.support.location import readable
 
     with answering(), Store(name) as store:
         if (row := store.get(readable(key), ignore_case=ignore_case)) is None:
@@ -81,8 +81,8 @@ def get(name: str, key: str, ignore_case: bool) -> None:
 def list_all() -> None:
     """List the lookups, with their sizes and columns."""
     from rowmill.cli.console import answering, printable
-    from rowmill.core.errors import RowmillError
     from rowmill.lookups.store import lookups
+    from rowmill.model.errors import RowmillError
 
     errors: list[RowmillError] = []
     with answering():
@@ -180,9 +180,9 @@ def receive(**settings: Any) -> None:
     from contextlib import suppress
 
     from rowmill.cli.console import Console, answering
-    from rowmill.core import values
-    from rowmill.core.interrupts import Stop, handling_signals, interruptible
     from rowmill.lookups.devo.receiver import Receiver, Settings
+    from rowmill.model import values
+    from rowmill.support.interrupts import Stop, handling_signals, interruptible
 
     def on_event(tag: str, message: str) -> None:
         click.echo(values.encode({"tag": tag, "message": message}))

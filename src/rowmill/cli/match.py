@@ -67,9 +67,9 @@ def match(
     # A reference stays in memory, so what preparing it frees should go back to the system.
     os.environ["_RJEM_MALLOC_CONF"] = "dirty_decay_ms:100,muzzy_decay_ms:0"
     from rowmill.cli.console import Console, answering, printable, until_stopped
+    from rowmill.config.registry import import_part
     from rowmill.connectors.discard import DiscardSink
-    from rowmill.core.errors import RowmillError
-    from rowmill.core.registry import import_part
+    from rowmill.model.errors import RowmillError
 
     if not (output or (contacts and explain is not None) or (save_index and not contacts)):
         raise click.UsageError(f"Missing argument '{'OUTPUT' if contacts else 'CONTACTS'}'.")

@@ -117,6 +117,6 @@ def _store(database: str | None) -> Any:
 
 
 def _part(module: str, name: str) -> Any:
-    from rowmill.core.registry import import_part
+    from rowmill.config.registry import import_part
 
     return import_part(module, name, "rowmill population")

@@ -114,10 +114,10 @@ def schedule(file: str, to: str | None, debug: bool, **site: Any) -> int:
     from datetime import UTC, datetime
 
     from rowmill.cli.console import Console, answering
-    from rowmill.core.errors import RowmillError
-    from rowmill.core.interrupts import handling_signals
-    from rowmill.core.registry import import_part
+    from rowmill.config.registry import import_part
     from rowmill.descriptors.descriptor import load
+    from rowmill.model.errors import RowmillError
+    from rowmill.support.interrupts import handling_signals
 
     console = Console(quiet=False, debug=debug)
 

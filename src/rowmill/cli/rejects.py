@@ -4,7 +4,7 @@ import click
 
 from rowmill.cli import flags
 
-LONGEST_SHOWN = 120
+MAX_SHOWN_LENGTH = 120
 
 _KEY_FILE = click.option("--key-file", metavar="FILE", help="The keys, if the records are encrypted.")
 
@@ -30,8 +30,8 @@ def rejects() -> None:
 def show(file: str, samples: int, key_file: str | None) -> None:
     """Group the rejects by reason, commonest first."""
     from rowmill.cli.console import answering, printable
-    from rowmill.core.report import ReasonCounter
     from rowmill.engine.repair import read_rejects
+    from rowmill.model.report import ReasonCounter
 
     counter, sources, remarks = ReasonCounter(samples), set(), set()
     with answering():
@@ -57,7 +57,7 @@ def show(file: str, samples: int, key_file: str | None) -> None:
             raw = reject.raw.decode(errors="backslashreplace")
             lines.append(f"{'':9}{place}{f' ({reject.fault.detail})' if reject.fault.detail else ''}")
             if raw:
-                lines.append(f"{'':11}{raw[:LONGEST_SHOWN]}{'...' * (len(raw) > LONGEST_SHOWN)}")
+                lines.append(f"{'':11}{raw[:MAX_SHOWN_LENGTH]}{'...' * (len(raw) > MAX_SHOWN_LENGTH)}")
     click.echo("\n".join(map(printable, lines)))
 
 

@@ -26,8 +26,8 @@ def infer(inputs: tuple[str, ...], output: str | None, overwrite: bool, debug: b
     """
     from rowmill.cli.console import Console, answering
     from rowmill.cli.text_output import text_output
-    from rowmill.core.schema.table_schema import dump_schema
     from rowmill.engine.infer import Inference
+    from rowmill.schema.table_schema import dump_schema
 
     with answering(debug), text_output(output, overwrite) as write:
         inference = Inference(inputs, **flags.given(reading))

@@ -18,8 +18,8 @@ from rowmill.server.options import ServerOptions
 def serve(database: str | None, debug: bool, **settings: Any) -> None:
     """Serve until stopped. The data is kept under ROWMILL_HOME; rowmill user add makes an account."""
     from rowmill.cli.console import answering
-    from rowmill.core.options import parse_options
-    from rowmill.core.registry import import_part
+    from rowmill.config.options import parse_options
+    from rowmill.config.registry import import_part
 
     with answering(debug):
         options = parse_options(ServerOptions, flags.given(settings), "serve")

@@ -2,11 +2,11 @@
 
 import os
 
-from rowmill.core.report import Output, Reason, Report
+from rowmill.model.report import Output, Reason, Report
 
-MOST_REASONS = 5
-LONGEST_DETAIL = 80
-LONGEST_NOTE = 2000
+MAX_REASONS = 5
+MAX_DETAIL_LENGTH = 80
+MAX_NOTE_LENGTH = 2000
 
 
 def summary(report: Report, *, checking: bool = False) -> list[str]:
@@ -36,8 +36,8 @@ def summary(report: Report, *, checking: bool = False) -> list[str]:
         *(f"  {label:{labels}}  {count:{digits},}   {rest}".rstrip() for label, count, rest in rows),
     ]
     several = len(report.sources) > 1 or any(reason.source != report.sources[0] for reason in report.reasons)
-    lines += [f"  {reason.count:6,}  {_reason(reason, several)}" for reason in report.reasons[:MOST_REASONS]]
-    if others := report.reasons[MOST_REASONS:]:
+    lines += [f"  {reason.count:6,}  {_reason(reason, several)}" for reason in report.reasons[:MAX_REASONS]]
+    if others := report.reasons[MAX_REASONS:]:
         rest = f"{len(others):,} other reasons" if len(others) > 1 else "1 other reason"
         lines.append(f"  {sum(reason.count for reason in others):6,}  for {rest}")
     lines += [f"  {note}" for note in (*report.findings, *map(_shortened, report.notes))]
@@ -47,7 +47,7 @@ def summary(report: Report, *, checking: bool = False) -> list[str]:
 
 
 def _shortened(note: str) -> str:
-    return note if len(note) <= LONGEST_NOTE else f"{note[:LONGEST_NOTE]}... (--report has more)"
+    return note if len(note) <= MAX_NOTE_LENGTH else f"{note[:MAX_NOTE_LENGTH]}... (--report has more)"
 
 
 def _some(names: list[str]) -> str:
@@ -64,6 +64,6 @@ def _where(output: Output, several_sinks: bool, several_tables: bool) -> str:
 def _reason(reason: Reason, several_sources: bool) -> str:
     place = f"line {reason.line:,}" + (f" of {reason.source}" if several_sources else "")
     detail = reason.detail or ""
-    if len(detail) > LONGEST_DETAIL:
-        detail = f"{detail[: LONGEST_DETAIL - 33]}...{detail[-30:]}"  # its end may say where the rule is
+    if len(detail) > MAX_DETAIL_LENGTH:
+        detail = f"{detail[: MAX_DETAIL_LENGTH - 33]}...{detail[-30:]}"  # its end may say where the rule is
     return f"{reason.kind} (first at {place}{detail and ': '}{detail})"

@@ -5,14 +5,14 @@ from contextlib import contextmanager
 
 import click
 
-from rowmill.core.errors import os_errors
-from rowmill.core.files import WholeFile
+from rowmill.model.errors import os_errors
+from rowmill.support.files import AtomicFile
 
 
 @contextmanager
 def text_output(path: str | None = None, overwrite: bool = False) -> Iterator[Callable[[bytes], None]]:
     """Gives a function to call once with the text. A file that cannot be written is refused beforehand."""
-    whole = WholeFile(path, overwrite) if path and path != "-" else None
+    whole = AtomicFile(path, overwrite) if path and path != "-" else None
 
     def write(text: bytes) -> None:
         with os_errors(f"write {path if whole else 'stdout'}"):

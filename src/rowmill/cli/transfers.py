@@ -4,7 +4,7 @@ import logging
 import time
 
 from rowmill.cli.console import LINE_EVERY, Console
-from rowmill.core.errors import RowmillError
+from rowmill.model.errors import RowmillError
 
 
 class Transfers(Console):

@@ -68,7 +68,7 @@ def list_(database: str | None) -> None:
 @contextmanager
 def _accounts(database: str | None) -> Iterator[Accounts]:
     from rowmill.cli.console import answering
-    from rowmill.core.registry import import_part
+    from rowmill.config.registry import import_part
 
     with answering():
         store = import_part("database.store", "Store", "rowmill user")(database)

@@ -13,9 +13,9 @@ from msgspec import structs
 
 from rowmill.client.tokens import TokenCache
 from rowmill.client.transport import Refused, Transport
-from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.protocols import Context
-from rowmill.core.retry import Transient
+from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.protocols import Context
+from rowmill.support.retry import Transient
 
 Answer = dict[str, Any]
 """A server's object, whole."""
@@ -78,7 +78,7 @@ class Api:
                     return answer
                 raise
 
-        return self.transport.patience(_CALL_FAILED).call(attempt)
+        return self.transport.retry_policy(_CALL_FAILED).call(attempt)
 
     def results(self, path: str, **filters: str) -> Iterator[Answer]:
         """Of all pages. Only the query of a page's `next` is used."""
@@ -110,7 +110,7 @@ class Api:
 
     def _log_in(self, cache: TokenCache) -> str:
         given = {"email": self._email, "password": self._password}
-        answer = self.transport.patience(_LOGIN_FAILED).call(
+        answer = self.transport.retry_policy(_LOGIN_FAILED).call(
             lambda: self._request(_LOGIN_FAILED, "POST", "/login", given)
         )
         token: str = field(answer, "bearer_token")

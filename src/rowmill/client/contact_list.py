@@ -6,17 +6,17 @@ from typing import Any, BinaryIO, get_args
 
 from rowmill.client.progress import Progress
 from rowmill.client.translation import LineForLine, Translation
-from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError
-from rowmill.core.options import parse_options
-from rowmill.core.protocols import Step
-from rowmill.core.reject import Reject
-from rowmill.core.report import Report
+from rowmill.config.options import parse_options
 from rowmill.engine.pipeline import Pipeline
 from rowmill.engine.watcher import Watcher
 from rowmill.formats.base import ReadOptions, format_of
 from rowmill.matching.contact_rules import ContactRules, Faults, UnusableList, cells_of, missing_values
 from rowmill.matching.options import Logic
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Step
+from rowmill.model.reject import Reject
+from rowmill.model.report import Report
 
 LOGICS: tuple[Logic, ...] = get_args(Logic)
 

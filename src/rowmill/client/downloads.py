@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
 from rowmill.client.progress import Progress
-from rowmill.connectors.http.download import Download
-from rowmill.connectors.stream import Stream
-from rowmill.core.errors import RowmillError, UsageError, os_errors
-from rowmill.core.files import DirectFile, WholeFile, is_special
-from rowmill.core.location import Location, readable
-from rowmill.core.protocols import Context
+from rowmill.connectors.files.stream import Stream
 from rowmill.formats.base import MIB
+from rowmill.model.errors import RowmillError, UsageError, os_errors
+from rowmill.model.protocols import Context
+from rowmill.storage.http.download import Download
+from rowmill.support.files import AtomicFile, DirectFile, is_special
+from rowmill.support.location import Location, readable
 
 
 def save(find_url: Callable[[], str], path: str, context: Context, progress: Progress) -> None:
@@ -35,7 +35,7 @@ def _writing(path: str) -> Iterator[Callable[[bytes], object]]:
             yield direct.write
         return
     try:
-        whole = WholeFile(path, overwrite=True)
+        whole = AtomicFile(path, overwrite=True)
     except RowmillError as error:
         raise UsageError(str(error)) from error
     try:

@@ -12,12 +12,12 @@ from rowmill.client.api import Answer, Api, field, link
 from rowmill.client.parts import Parts
 from rowmill.client.progress import Progress, Silence
 from rowmill.client.transport import Refused
-from rowmill.core.errors import RowmillError, UsageError, os_errors
-from rowmill.core.interrupts import Stop
-from rowmill.core.protocols import Context
-from rowmill.core.retry import LONGEST_PAUSE
 from rowmill.formats.base import MIB
 from rowmill.matching.options import Logic
+from rowmill.model.errors import RowmillError, UsageError, os_errors
+from rowmill.model.protocols import Context
+from rowmill.support.interrupts import Stop
+from rowmill.support.retry import MAX_PAUSE
 
 DEFAULT_URL = "http://127.0.0.1:8400"
 SMALLEST_PART_MIB = 5
@@ -137,7 +137,7 @@ class MatchingClient:
         path, pause = _path(self.file(dataset, name)), 0.05
         while (status := field(file := self._api.call("GET", path), "status")).endswith("_IN_PROGRESS"):
             self._progress.advance(status, None)
-            time.sleep(pause := min(1.5 * pause, LONGEST_PAUSE))
+            time.sleep(pause := min(1.5 * pause, MAX_PAUSE))
         if status != "MATCHING_FINISHED":
             raise RowmillError(_state(file))
         self._show_notes(file)

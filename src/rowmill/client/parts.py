@@ -12,8 +12,8 @@ from typing import BinaryIO
 
 from rowmill.client.api import Api, field, link, log
 from rowmill.client.progress import Progress
-from rowmill.core.errors import RowmillError
 from rowmill.formats.base import BLOCK, MIB
+from rowmill.model.errors import RowmillError
 
 
 class Parts:
@@ -54,7 +54,7 @@ class Parts:
             {"Content-MD5": md5, "Content-Length": str(size)},
         )
         log.info("put part %d", number)
-        response = transport.patience(failure).call(
+        response = transport.retry_policy(failure).call(
             lambda: transport.send(failure, "PUT", url, headers, self._counted(number))
         )
         if not (etag := response.headers.get("ETag")):

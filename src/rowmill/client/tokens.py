@@ -10,9 +10,9 @@ from pathlib import Path
 
 from cryptography.fernet import Fernet, InvalidToken
 
-from rowmill.core.errors import RowmillError
-from rowmill.core.files import WholeFile
-from rowmill.core.home import state_folder
+from rowmill.model.errors import RowmillError
+from rowmill.support.files import AtomicFile
+from rowmill.support.home import state_folder
 
 _SALT_BYTES = 16
 
@@ -40,7 +40,7 @@ class TokenCache:
         sealed = self._cipher(salt).encrypt(json.dumps([token, time.time() + seconds]).encode())
         with suppress(OSError, RowmillError):
             self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            whole = WholeFile(str(self._path), overwrite=True, private=True)
+            whole = AtomicFile(str(self._path), overwrite=True, private=True)
             try:
                 whole.file.write(salt + sealed)
                 whole.commit()

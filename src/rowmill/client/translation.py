@@ -8,15 +8,15 @@ from typing import BinaryIO
 
 from msgspec import Struct
 
-from rowmill.core import frames
-from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError, os_errors
-from rowmill.core.protocols import Parcel, Receipt, Sink
-from rowmill.core.reject import Reject
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.csv import CsvWriter
 from rowmill.formats.csv_dialect import Dialect
 from rowmill.formats.jsonl import encoding_fault
+from rowmill.model import frames
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError, os_errors
+from rowmill.model.protocols import EncodedBatch, Sink, WriteResult
+from rowmill.model.reject import Reject
 
 READING = {"separator": ",", "header_row": 1, "skip_footer": 0, "multiline": True}
 """The server's options for a translated list. Its layout is settled, and must not be judged again."""
@@ -45,23 +45,23 @@ class Translation(Sink[Rows]):
     def encoder(self) -> Callable[[Batch], Rows]:
         return partial(_encode, CsvWriter().encoder())
 
-    def write(self, parcel: Parcel[Rows]) -> Receipt:
-        header = parcel.payload.header
+    def write(self, encoded: EncodedBatch[Rows]) -> WriteResult:
+        header = encoded.payload.header
         with os_errors("write to the temporary folder"):
             if header and not self._header:
                 self._header = header
                 self._out.write(header[:-1] + b"\r\n")
-            if parcel.rows and header != self._header:
+            if encoded.rows and header != self._header:
                 raise RowmillError(
-                    f"{parcel.origin.source} has values in a column without a name: give it one"
+                    f"{encoded.origin.source} has values in a column without a name: give it one"
                 )
-            self._out.writelines(self._text(parcel))
+            self._out.writelines(self._text(encoded))
             self._out.flush()
-        return Receipt.for_all(parcel)
+        return WriteResult.for_all(encoded)
 
-    def _text(self, parcel: Parcel[Rows]) -> Iterable[bytes]:
-        text = parcel.payload.text
-        is_plain = text.count(b"\n") == len(parcel.rows)
+    def _text(self, encoded: EncodedBatch[Rows]) -> Iterable[bytes]:
+        text = encoded.payload.text
+        is_plain = text.count(b"\n") == len(encoded.rows)
         return [text.replace(b"\n", b"\r\n") if is_plain else _RECORD.sub(rb"\1\r\n", text)]
 
 
@@ -83,10 +83,10 @@ class LineForLine(Translation):
         self._rejects += [reject for reject in rejects if reject.layout.separator]
         self._refuse([reject for reject in rejects if not reject.layout.separator])
 
-    def _text(self, parcel: Parcel[Rows]) -> Iterable[bytes]:
-        rows = parcel.payload
+    def _text(self, encoded: EncodedBatch[Rows]) -> Iterable[bytes]:
+        rows = encoded.payload
         self._lines = self._lines or len(rows.header.splitlines())
-        records = zip(map(parcel.origin.line, parcel.rows), _RECORD.findall(rows.text), strict=True)
+        records = zip(map(encoded.origin.line, encoded.rows), _RECORD.findall(rows.text), strict=True)
         for line, record in sorted([*records, *self._misfits(rows.width)], key=itemgetter(0)):
             text = b"\r\n" * (line - 1 - self._lines) + record + b"\r\n"
             self._lines += len(text.splitlines())

@@ -10,11 +10,11 @@ import urllib3
 from urllib3 import exceptions
 
 from rowmill import __version__
-from rowmill.connectors.http.connection import TRUST_ADVICE, cause_of, passing, pool_for
-from rowmill.core.errors import RowmillError
-from rowmill.core.location import scrub
-from rowmill.core.protocols import Context
-from rowmill.core.retry import Patience, Transient, retry_after
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Context
+from rowmill.storage.http.connection import TRUST_ADVICE, cause_of, passing, pool_for
+from rowmill.support.location import scrub
+from rowmill.support.retry import RetryPolicy, Transient, retry_after
 
 
 class Refused(RowmillError):
@@ -30,8 +30,8 @@ class Transport:
         self.context = context
         self._has_answered = False
 
-    def patience(self, failure: str, sleep: Callable[[float], None] = time.sleep) -> Patience:
-        return Patience(failure, self.context, sleep)
+    def retry_policy(self, failure: str, sleep: Callable[[float], None] = time.sleep) -> RetryPolicy:
+        return RetryPolicy(failure, self.context, sleep)
 
     def send(
         self,

@@ -10,12 +10,12 @@ from rowmill.collector.published import keys_of, schema_in
 from rowmill.collector.reject_folder import RejectFolder
 from rowmill.collector.revisions import Revisions
 from rowmill.collector.segment import SegmentSource
-from rowmill.core.files import sync_folder
-from rowmill.core.protocols import Step
 from rowmill.database.logs import Publication
 from rowmill.database.store import Store
 from rowmill.engine.pipeline import Pipeline
+from rowmill.model.protocols import Step
 from rowmill.steps.encryption import Encrypt
+from rowmill.support.files import sync_folder
 
 
 def deliver(store: Store, publication: Publication, segment: Path) -> None:

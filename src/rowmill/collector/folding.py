@@ -7,9 +7,9 @@ import re
 
 from msgspec import Struct, structs
 
-from rowmill.core.batch import Batch
-from rowmill.core.protocols import Step
-from rowmill.core.reject import Fault, Reject
+from rowmill.model.batch import Batch
+from rowmill.model.protocols import Step
+from rowmill.model.reject import Fault, Reject
 
 MAX_UNFOLDED = 5
 """How many rejects of a dense request keep an entry of their own."""

@@ -16,10 +16,10 @@ from rowmill.collector import rake
 from rowmill.collector.marks import has_unpublished_marks, mentions_marks
 from rowmill.collector.published import keys_of, published, schema_in, told
 from rowmill.collector.spool import Arrival, LogSpool
-from rowmill.core.errors import RowmillError
 from rowmill.database.logs import Publication
 from rowmill.database.store import Store
 from rowmill.formats.base import MIB
+from rowmill.model.errors import RowmillError
 
 UNPUBLISHED_MARKS = (
     "a batch has fields that a newer revision marks for encryption, and would be stored in clear: "

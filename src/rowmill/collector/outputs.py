@@ -6,11 +6,11 @@ import sys
 from typing import Any
 from urllib.parse import quote, unquote
 
-from rowmill.core.errors import UsageError
-from rowmill.core.files import is_special
-from rowmill.core.location import Location
-from rowmill.core.protocols import Context, Sink
+from rowmill.model.errors import UsageError
+from rowmill.model.protocols import Context, Sink
 from rowmill.shuttle.running import log_sink
+from rowmill.support.files import is_special
+from rowmill.support.location import Location
 
 TIMEOUT = 10
 """Seconds for which one attempt waits for a destination."""

@@ -5,12 +5,12 @@ from functools import lru_cache
 import yaml
 from sqlalchemy import select
 
-from rowmill.core.errors import RowmillError
-from rowmill.core.keys import KeyRing
 from rowmill.database.logs import Publication, Revision
 from rowmill.database.store import Store
+from rowmill.model.errors import RowmillError
 from rowmill.shuttle.loading import load_log_schema
 from rowmill.shuttle.model import LogSchema
+from rowmill.support.keys import KeyRing
 
 
 def published(store: Store) -> list[Publication]:

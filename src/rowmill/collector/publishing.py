@@ -8,15 +8,15 @@ from contextlib import suppress
 from rowmill.collector import outputs
 from rowmill.collector.published import keys_of, published, schema_in
 from rowmill.collector.spool import LogSpool
-from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.keys import KeyRing
 from rowmill.database.logs import Publication, Revision
 from rowmill.database.store import Store
+from rowmill.model.errors import RowmillError, UsageError
 from rowmill.shuttle.diff import diff_log_schemas
 from rowmill.shuttle.loading import LogSchemaLike, load_log_schema
 from rowmill.shuttle.model import LogSchema
 from rowmill.shuttle.schemas.writing import dump_log_schema
 from rowmill.shuttle.versions import is_older
+from rowmill.support.keys import KeyRing
 
 LARGEST_REVISION = 10**18 - 1
 

@@ -8,12 +8,12 @@ from typing import Any
 from urllib.parse import parse_qs
 
 from rowmill.collector.spool import Arrival
-from rowmill.core import values
 from rowmill.formats.json_scan import arrays_under
+from rowmill.model import values
 from rowmill.shuttle.logs import forms
 
 TOKEN = "token"
-MOST_LOGS = 100_000
+MAX_LOGS = 100_000
 """Of a batch. Each may become a reject, which is far longer than the shortest JSON value."""
 
 # A client that does not escape the form sends a plus as a space.
@@ -37,7 +37,7 @@ def logs_in(body: bytes) -> list[Any] | None:
     except (ValueError, RecursionError):
         return None
     logs = found if isinstance(found, list) else [found]
-    return logs if len(logs) <= MOST_LOGS else None
+    return logs if len(logs) <= MAX_LOGS else None
 
 
 def is_upload(found: Any) -> bool:

@@ -9,9 +9,9 @@ from sqlalchemy import update
 
 from rowmill.collector.folding import logs_in_reject
 from rowmill.collector.spool import LogSpool
-from rowmill.core.files import sync_folder
 from rowmill.database.logs import Publication
 from rowmill.database.store import Store
+from rowmill.support.files import sync_folder
 
 DAY = 24 * 3600
 _DAILY_FILES = "????-??-??.jsonl"

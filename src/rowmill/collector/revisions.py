@@ -5,13 +5,13 @@ from array import array
 from collections.abc import Sequence
 from contextlib import suppress
 
-from rowmill.core.batch import Batch
-from rowmill.core.keys import KeyRing
-from rowmill.core.protocols import Step
+from rowmill.model.batch import Batch
+from rowmill.model.protocols import Step
 from rowmill.shuttle.logs import forms
 from rowmill.shuttle.logs.marks import marked_paths
 from rowmill.shuttle.logs.step import Logs
 from rowmill.shuttle.model import LogSchema
+from rowmill.support.keys import KeyRing
 
 _REVISION = re.compile(r"[^:]*:[^:]*:([0-9]{1,18})")
 

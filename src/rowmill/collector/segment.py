@@ -9,19 +9,19 @@ from msgspec import Struct
 from rowmill.collector import rake
 from rowmill.collector.folding import DenseRequest, Foldable, is_dense
 from rowmill.collector.spool import Arrival, read_segment
-from rowmill.core.batch import Batch, Origin
-from rowmill.core.json_check import syntax_fault
-from rowmill.core.keys import KeyRing
-from rowmill.core.protocols import Chunk, Content, Context, Source
-from rowmill.core.reject import Fault
 from rowmill.formats.base import BLOCK, Decoded, ReadOptions
 from rowmill.formats.jsonl import size_faults
+from rowmill.model.batch import Batch, Origin
+from rowmill.model.json_check import syntax_fault
+from rowmill.model.protocols import Content, Context, Source, Split
+from rowmill.model.reject import Fault
 from rowmill.shuttle.model import LogSchema
+from rowmill.support.keys import KeyRing
 
 DAMAGED = Fault("a batch that is cut or damaged in the spool; one that a crash cut was never acknowledged")
 NOT_A_LOG = Fault("not a log, but another JSON value")
 TOO_DEEP = Fault("a log of this batch is nested too deeply to be checked")
-UNREADABLE = f"the request's body is not JSON, or has more than {rake.MOST_LOGS:,} logs"
+UNREADABLE = f"the request's body is not JSON, or has more than {rake.MAX_LOGS:,} logs"
 LOGS_A_BATCH = 5000
 
 _LIMITS = ReadOptions()
@@ -43,7 +43,7 @@ class SegmentSource(Source):
         self.rejects = path.with_suffix(".rejects")
         """Where a run should put them. If the output has had the segment, those of that run stay there."""
         self.count = 0
-        """Of its logs, once `chunks` has ended, whether or not they were wanted."""
+        """Of its logs, once `splits` has ended, whether or not they were wanted."""
         self.foldable: Foldable = {}
         """For `FoldRejects`: the logs of dense requests that are on their way to it."""
         self._path, self._keys = path, keys
@@ -52,7 +52,7 @@ class SegmentSource(Source):
     def open(self, context: Context) -> None:
         self._has_input = context.has_input
 
-    def chunks(self) -> Iterator[Chunk]:
+    def splits(self) -> Iterator[Split]:
         # A segment is known by its name: a revision may be published before it is delivered again.
         content = Content(
             name=self.name, path=self.name, size=0, sha256=sha256(self.name.encode()).hexdigest()

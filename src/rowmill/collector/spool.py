@@ -16,12 +16,12 @@ from zlib import crc32
 
 import msgspec
 
-from rowmill.core.errors import RowmillError, os_errors
-from rowmill.core.files import sync_folder
-from rowmill.core.keys import KeyRing, Undecryptable, looks_encrypted
-from rowmill.core.names import safe_name
 from rowmill.database.store import Store
 from rowmill.formats.base import MIB
+from rowmill.model.errors import RowmillError, os_errors
+from rowmill.model.names import safe_name
+from rowmill.support.files import sync_folder
+from rowmill.support.keys import KeyRing, Undecryptable, looks_encrypted
 
 VERSION = 1
 FULL_SEGMENT = 16 * MIB

@@ -17,7 +17,7 @@ from rowmill.database.logs import Publication
 from rowmill.database.store import Store
 
 LOOK_EVERY = 0.5
-LONGEST_PAUSE = 30
+MAX_PAUSE = 30
 EXPIRE_EVERY = 3600
 
 log = logging.getLogger("rowmill")
@@ -55,7 +55,7 @@ class Courier:
                 self._deliver(segment)
                 self._pause = 0
         except Exception as error:
-            self._pause = min(2 * self._pause or 1, LONGEST_PAUSE)
+            self._pause = min(2 * self._pause or 1, MAX_PAUSE)
             self._resting_until = time.monotonic() + self._pause
             self._record(told(error))
 

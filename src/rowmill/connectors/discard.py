@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from rowmill.core.batch import Batch
-from rowmill.core.protocols import Parcel, Receipt, Sink
+from rowmill.model.batch import Batch
+from rowmill.model.protocols import EncodedBatch, Sink, WriteResult
 
 
 class DiscardSink(Sink[int]):
@@ -16,5 +16,5 @@ class DiscardSink(Sink[int]):
     def encoder(self) -> Callable[[Batch], int]:
         return len
 
-    def write(self, parcel: Parcel[int]) -> Receipt:
-        return Receipt.for_all(parcel)
+    def write(self, encoded: EncodedBatch[int]) -> WriteResult:
+        return WriteResult.for_all(encoded)

@@ -5,12 +5,12 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from rowmill.connectors.sqs.url import is_queue_url
-from rowmill.core.errors import UsageError
-from rowmill.core.files import is_special
-from rowmill.core.location import Location
-from rowmill.core.options import parse_options
+from rowmill.config.options import parse_options
+from rowmill.connectors.queues.sqs.url import is_queue_url
 from rowmill.formats.base import ReadOptions, format_of, reader_format
+from rowmill.model.errors import UsageError
+from rowmill.support.files import is_special
+from rowmill.support.location import Location
 
 _TEXT = {"format", "encoding", "max_record_bytes"}
 _TABLE = {"format", "header_row", "skip_footer"}

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from rowmill.core import values
-from rowmill.core.batch import Batch, Origin
-from rowmill.core.errors import RowmillError
-from rowmill.core.protocols import Chunk, Source
-from rowmill.core.reject import Fault, Layout
 from rowmill.formats.base import Decoded
+from rowmill.model import values
+from rowmill.model.batch import Batch, Origin
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Source, Split
+from rowmill.model.reject import Fault, Layout
 
 RECORDS_A_BATCH = 2000
 
@@ -23,7 +23,7 @@ class RecordSource(Source):
     def __init__(self, records: Any) -> None:
         self._records = records
 
-    def chunks(self) -> Iterator[Chunk]:
+    def splits(self) -> Iterator[Split]:
         given, library = self._records, type(self._records).__module__.partition(".")[0]
         if library == "pandas":
             if not given.columns.is_unique:
@@ -34,14 +34,14 @@ class RecordSource(Source):
         if library == "polars" or hasattr(given, "__arrow_c_stream__"):
             import polars as pl
 
-            from rowmill.formats.parquet import frame_chunks
+            from rowmill.formats.parquet import frame_splits
 
-            return frame_chunks(
+            return frame_splits(
                 self.name, "jsonl", (given if library == "polars" else pl.DataFrame(given)).lazy()
             )
         return self._from_dicts(given, None)
 
-    def _from_dicts(self, records: Iterable[Any], columns: list[str] | None) -> Iterator[Chunk]:
+    def _from_dicts(self, records: Iterable[Any], columns: list[str] | None) -> Iterator[Split]:
         # Copied as they come, because a generator may change one dict and yield it again.
         rest = (dict(each) if isinstance(each, Mapping) else each for each in records)
         line = 1

@@ -1,6 +1,6 @@
 """Why the server will not do what it was asked. The text is for whoever asked."""
 
-from rowmill.core.errors import RowmillError
+from rowmill.model.errors import RowmillError
 
 
 class Refusal(RowmillError):

@@ -12,10 +12,10 @@ from sqlalchemy import URL, Connection, create_engine, event, inspect, text
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
-from rowmill.core.errors import RowmillError, UsageError, os_errors
-from rowmill.core.files import WholeFile
-from rowmill.core.home import state_folder
-from rowmill.core.location import Location, scrub
+from rowmill.model.errors import RowmillError, UsageError, os_errors
+from rowmill.support.files import AtomicFile
+from rowmill.support.home import state_folder
+from rowmill.support.location import Location, scrub
 
 DATABASE_VARIABLE = "ROWMILL_DATABASE"
 MIGRATIONS = Path(__file__).with_name("migrations")
@@ -81,7 +81,7 @@ class Store:
         """A small file's content, which is `first` unless it had some before."""
         path = self.folder / name
         if not path.exists():
-            whole = WholeFile(str(path), overwrite=True, private=True)
+            whole = AtomicFile(str(path), overwrite=True, private=True)
             whole.file.write(first)
             whole.commit()
         return path.read_bytes()

@@ -7,10 +7,6 @@ from typing import Any
 
 import polars as pl
 
-from rowmill.core import frames
-from rowmill.core.batch import Batch
-from rowmill.core.protocols import Sink, Step
-from rowmill.core.report import Report
 from rowmill.database.datasets import DatasetFile
 from rowmill.datasets.download import out_of_the_way
 from rowmill.datasets.frame_file import FrameSource, read_frames
@@ -19,6 +15,10 @@ from rowmill.matching.index_file import StoredReference
 from rowmill.matching.options import MatchOptions
 from rowmill.matching.step import Match
 from rowmill.matching.texts import texts_of
+from rowmill.model import frames
+from rowmill.model.batch import Batch
+from rowmill.model.protocols import Sink, Step
+from rowmill.model.report import Report
 
 ROW, STATUS, PERSON = "contact_row", "match_status", "match_id"
 ADDED = (ROW, STATUS, PERSON, "match_confidence", "match_reason")
@@ -73,7 +73,7 @@ class _StudiedMatch(Match):
             sample.append(frames.frame_of(texts))
             if not (left := left - sample[-1].height):
                 break
-        self.study([chunk.decode() for chunk in FrameSource(sample).chunks()])
+        self.study([split.decode() for split in FrameSource(sample).splits()])
 
 
 class _Numbering(Step):

@@ -13,9 +13,9 @@ from rowmill.database.refusals import Conflict, NotFound, Refusal, TooLarge
 from rowmill.database.store import Store
 from rowmill.datasets import places
 
-LONGEST_NAME = 255
-MOST_DATASETS = 10_000
-MOST_FILES = 10_000
+MAX_NAME_LENGTH = 255
+MAX_DATASETS = 10_000
+MAX_FILES = 10_000
 
 Row = TypeVar("Row")
 Page = tuple[int, Sequence[Row]]
@@ -58,8 +58,8 @@ class Catalog:
             self.lock(session)
             if session.scalar(self._datasets.where(Dataset.name == _checked(name))):
                 raise Conflict("there is already a dataset of this name")
-            if _count(session, self._datasets) >= MOST_DATASETS:
-                raise TooLarge(f"an account has at most {MOST_DATASETS:,} datasets: delete one")
+            if _count(session, self._datasets) >= MAX_DATASETS:
+                raise TooLarge(f"an account has at most {MAX_DATASETS:,} datasets: delete one")
             session.add(dataset := Dataset(account_id=self.account_id, name=name))
         return dataset
 
@@ -73,8 +73,8 @@ class Catalog:
                 self._files.where(Dataset.id == dataset_id, DatasetFile.name == _checked(name))
             ):
                 raise Conflict("the dataset already has a file of this name")
-            if _count(session, self._files) >= MOST_FILES:
-                raise TooLarge(f"an account has at most {MOST_FILES:,} dataset-files: delete one")
+            if _count(session, self._files) >= MAX_FILES:
+                raise TooLarge(f"an account has at most {MAX_FILES:,} dataset-files: delete one")
             file = DatasetFile(
                 dataset_id=dataset_id,
                 name=name,
@@ -129,11 +129,11 @@ def _named(query: Select[Row], column: Any, name: str | None) -> Select[Row]:
 
 def _is_name(text: str) -> bool:
     """PostgreSQL holds no NUL, and UTF-8 no half of a surrogate pair."""
-    unfit = any(each == "\0" or "\ud800" <= each <= "\udfff" for each in text[:LONGEST_NAME])
-    return bool(text.strip()) and len(text) <= LONGEST_NAME and not unfit
+    unfit = any(each == "\0" or "\ud800" <= each <= "\udfff" for each in text[:MAX_NAME_LENGTH])
+    return bool(text.strip()) and len(text) <= MAX_NAME_LENGTH and not unfit
 
 
 def _checked(name: str) -> str:
     if not _is_name(name):
-        raise Refusal(f"a name has 1 to {LONGEST_NAME} characters, and no NUL")
+        raise Refusal(f"a name has 1 to {MAX_NAME_LENGTH} characters, and no NUL")
     return name

@@ -7,11 +7,11 @@ from typing import Any
 
 import polars as pl
 
-from rowmill.connectors.file import FileSink
-from rowmill.core import frames
-from rowmill.core.batch import Batch
-from rowmill.core.location import Location
+from rowmill.connectors.files.file import FileSink
 from rowmill.datasets.formulas import guarded
+from rowmill.model import frames
+from rowmill.model.batch import Batch
+from rowmill.support.location import Location
 
 
 class DownloadSink(FileSink):

@@ -6,18 +6,18 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from rowmill.core import frames
-from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError, UsageError, os_errors
-from rowmill.core.files import WholeFile
-from rowmill.core.reject import Fault
-from rowmill.core.schema.caster import Caster, Note
-from rowmill.core.schema.casts import Cells
-from rowmill.core.schema.model import Field
 from rowmill.database.store import Store
 from rowmill.datasets import places
 from rowmill.datasets.loading import Columns, LoadSink, first_present, spelt_as, trimmed, without_empties
 from rowmill.matching.index_file import StoredReference
+from rowmill.model import frames
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError, UsageError, os_errors
+from rowmill.model.reject import Fault
+from rowmill.model.schema import Field
+from rowmill.schema.caster import Caster, Note
+from rowmill.schema.casts import Cells
+from rowmill.support.files import AtomicFile
 
 PERSON, TYPE, DATE = "person_id", "event_type", "event_date"
 _SPELLINGS = {PERSON: ("person_id", "match_id"), TYPE: ("type", TYPE, "event"), DATE: ("date", DATE)}
@@ -52,7 +52,7 @@ class EventSink(LoadSink):
                 )
             event[name] = trimmed(columns.pop(found))
             faults |= dict.fromkeys(event[name].is_null().arg_true(), Fault("is empty", found))
-        event[DATE], unread = self._dates(event[DATE], batch.note)
+        event[DATE], unread = self._dates(event[DATE], batch.warn)
         batch.reject(unread | faults)
         for name, column in columns.items():
             name = name if name.startswith("event_") else f"event_{name}"
@@ -78,7 +78,7 @@ class EventSink(LoadSink):
         if added:
             self._note_strangers(after[PERSON].tail(added))
             after.write_parquet(content := io.BytesIO())
-            whole = WholeFile(str(path), overwrite=True, private=True)
+            whole = AtomicFile(str(path), overwrite=True, private=True)
             with os_errors("write the events"):
                 whole.file.write(content.getbuffer())
             whole.commit()
@@ -87,6 +87,6 @@ class EventSink(LoadSink):
         if (people := places.people_path(self._store)).exists():
             stored = StoredReference(str(people))
             ids = ids.filter(~ids.is_in(stored.ids(np.arange(stored.size)).implode()))
-        self._context.note(
+        self._context.warn(
             "kept until the person is in the population", ids.unique(maintain_order=True).head(100)
         )

@@ -15,13 +15,13 @@ ERROR_STATES = {
     Status.VALIDATION_IN_PROGRESS: Status.VALIDATION_ERROR,
     Status.MATCHING_IN_PROGRESS: Status.MATCHING_ERROR,
 }
-LONGEST_MESSAGE = 10_000
+MAX_MESSAGE_LENGTH = 10_000
 
 
 def fail(store: Store, file_id: UUID, message: str) -> None:
     """The message is for the file's owner, who is not told where the server keeps things."""
     folders = "|".join(re.escape(str(each)) for each in (store.folder, store.folder.resolve()))
-    message = re.sub(rf"(?:{folders})[\w/.-]*", "the file", message)[:LONGEST_MESSAGE]
+    message = re.sub(rf"(?:{folders})[\w/.-]*", "the file", message)[:MAX_MESSAGE_LENGTH]
     storable = message.replace("\0", "\\0").encode(errors="backslashreplace").decode()
     with store.writing() as session:
         file = session.get(DatasetFile, file_id, with_for_update=True)

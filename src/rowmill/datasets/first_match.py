@@ -4,7 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 from uuid import UUID
 
-from rowmill.core.errors import RowmillError
 from rowmill.database.datasets import DatasetFile, Status
 from rowmill.database.population import Chain
 from rowmill.database.store import Store
@@ -13,8 +12,9 @@ from rowmill.datasets.download import DownloadSink
 from rowmill.datasets.failures import fail, is_about_the_records
 from rowmill.datasets.formulas import GUARD_VERSION
 from rowmill.datasets.frame_file import FrameSink
+from rowmill.datasets.scratch_dir import publish, scratch_dir, snapshot
 from rowmill.datasets.validation import validate
-from rowmill.datasets.workroom import publish, snapshot, workroom
+from rowmill.model.errors import RowmillError
 
 NO_POPULATION = (
     "the server has no population to match against. Its operator loads one with rowmill population load "
@@ -28,7 +28,7 @@ def advance(store: Store, file_id: UUID) -> None:
         Status.MATCHING_IN_PROGRESS: _match,
     }
     for status, stage in stages.items():
-        with workroom(store, file_id) as room:
+        with scratch_dir(store, file_id) as room:
             with store.reading() as session:
                 file = session.get_one(DatasetFile, file_id)
             try:

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import polars as pl
 
-from rowmill.core import frames
-from rowmill.core.batch import Batch, Origin, first_rows
-from rowmill.core.files import WholeFile
-from rowmill.core.protocols import Chunk, Context, Parcel, Receipt, Sink, Source
-from rowmill.core.reject import Layout
 from rowmill.formats.base import Decoded
+from rowmill.model import frames
+from rowmill.model.batch import Batch, Origin, first_rows
+from rowmill.model.protocols import Context, EncodedBatch, Sink, Source, Split, WriteResult
+from rowmill.model.reject import Layout
+from rowmill.support.files import AtomicFile
 
 _LENGTH_BYTES = 8
 
@@ -40,7 +40,7 @@ class FrameSource(Source):
     def __init__(self, given: Iterable[pl.DataFrame]) -> None:
         self._frames = given
 
-    def chunks(self) -> Iterator[Chunk]:
+    def splits(self) -> Iterator[Split]:
         line = 1
         for frame in self._frames:
             origin = Origin(self.name, Layout("jsonl"), frames.FrameTexts(frame), frame.height, line)
@@ -60,21 +60,21 @@ class FrameSink(Sink[pl.DataFrame]):
 
     def __init__(self, path: Path, most_rows: int | None = None) -> None:
         self._path, self._most_rows, self._empty = path, most_rows, pl.DataFrame()
-        self._whole: WholeFile | None = None
+        self._whole: AtomicFile | None = None
 
     def open(self, context: Context) -> None:
-        self._whole = WholeFile(str(self._path), overwrite=True)
+        self._whole = AtomicFile(str(self._path), overwrite=True)
 
     def encoder(self) -> Callable[[Batch], pl.DataFrame]:
         return frames.of_batch
 
-    def write(self, parcel: Parcel[pl.DataFrame]) -> Receipt:
+    def write(self, encoded: EncodedBatch[pl.DataFrame]) -> WriteResult:
         assert self._whole
-        if height := parcel.payload.height:
-            self._whole.file.writelines(map(packed, parcel.payload.iter_slices(self._most_rows or height)))
+        if height := encoded.payload.height:
+            self._whole.file.writelines(map(packed, encoded.payload.iter_slices(self._most_rows or height)))
         else:
-            self._empty = parcel.payload
-        return Receipt.for_all(parcel)
+            self._empty = encoded.payload
+        return WriteResult.for_all(encoded)
 
     def commit(self) -> None:
         assert self._whole
@@ -82,7 +82,7 @@ class FrameSink(Sink[pl.DataFrame]):
             self._whole.file.write(packed(self._empty))
         self._whole.commit()
 
-    def abort(self) -> Receipt:
+    def abort(self) -> WriteResult:
         if self._whole:
             self._whole.discard()
-        return Receipt()
+        return WriteResult()

@@ -9,16 +9,16 @@ from typing import Any
 
 import polars as pl
 
-from rowmill.core import frames
-from rowmill.core.batch import Batch
-from rowmill.core.columns import basic_columns
-from rowmill.core.errors import os_errors
-from rowmill.core.files import sync_folder
-from rowmill.core.names import match_names
-from rowmill.core.protocols import Context, Parcel, Receipt, Sink, Step
 from rowmill.database.store import Store
 from rowmill.engine.pipeline import Inputs, Pipeline
 from rowmill.matching.texts import flattened
+from rowmill.model import frames
+from rowmill.model.batch import Batch
+from rowmill.model.errors import os_errors
+from rowmill.model.names import match_names
+from rowmill.model.protocols import Context, EncodedBatch, Sink, Step, WriteResult
+from rowmill.schema.columns import basic_columns
+from rowmill.support.files import sync_folder
 
 Columns = dict[str, pl.Series]
 
@@ -60,11 +60,11 @@ class LoadSink(Sink[Columns]):
     def encoder(self) -> Callable[[Batch], Columns]:
         return self._encode
 
-    def write(self, parcel: Parcel[Columns]) -> Receipt:
-        self._frames.append(frames.frame_of(parcel.payload))
-        return Receipt.for_all(parcel)
+    def write(self, encoded: EncodedBatch[Columns]) -> WriteResult:
+        self._frames.append(frames.frame_of(encoded.payload))
+        return WriteResult.for_all(encoded)
 
-    def seal(self) -> None:
+    def prepare_commit(self) -> None:
         self.apply(pl.concat(self._frames, how="diagonal") if self._frames else pl.DataFrame(), self._next)
 
     def commit(self) -> None:
@@ -73,9 +73,9 @@ class LoadSink(Sink[Columns]):
                 self._next.replace(self._path)
                 sync_folder(str(self._path))
 
-    def abort(self) -> Receipt:
+    def abort(self) -> WriteResult:
         self._held.close()
-        return Receipt()
+        return WriteResult()
 
     def _encode(self, batch: Batch) -> Columns:
         rows = pl.Series(batch.rows, dtype=pl.UInt32)

@@ -9,8 +9,6 @@ from uuid import UUID
 
 import polars as pl
 
-from rowmill.core.errors import RowmillError
-from rowmill.core.files import WholeFile
 from rowmill.database.datasets import DatasetFile, NightlyFile
 from rowmill.database.population import Chain
 from rowmill.database.store import Store
@@ -19,8 +17,10 @@ from rowmill.datasets.answers import ADDED, PERSON, ROW, STATUS, halves
 from rowmill.datasets.download import DownloadSink, out_of_the_way
 from rowmill.datasets.formulas import GUARD_VERSION, guarded_only_by_version_1
 from rowmill.datasets.frame_file import FrameSink, FrameSource, packed, read_frames
-from rowmill.datasets.workroom import publish, snapshot, workroom
+from rowmill.datasets.scratch_dir import publish, scratch_dir, snapshot
 from rowmill.engine.pipeline import load
+from rowmill.model.errors import RowmillError
+from rowmill.support.files import AtomicFile
 
 _NOTHING_SENT = pl.DataFrame(schema={ROW: pl.Int64, PERSON: pl.String, "sent": pl.Int64})
 """For a contact and a person, how many events there were in all when the two were last a match."""
@@ -29,7 +29,7 @@ _TRIGGERS_A_BATCH = 10_000
 
 def make_night(store: Store, file_id: UUID, day: date) -> dict[str, int]:
     """Gives each kind's number of rows."""
-    with workroom(store, file_id) as room:
+    with scratch_dir(store, file_id) as room:
         with store.reading() as session:
             file, chain = session.get_one(DatasetFile, file_id), session.get_one(Chain, file_id)
         if chain.day and chain.day >= day:
@@ -99,7 +99,7 @@ def _changed(before: pl.DataFrame, after: pl.DataFrame, guard_version: int) -> p
 def _triggers(
     latest: Iterable[pl.DataFrame], sent: Iterable[pl.DataFrame], known: pl.DataFrame, now_sent: Path
 ) -> Iterator[pl.DataFrame]:
-    whole = WholeFile(str(now_sent), overwrite=True)
+    whole = AtomicFile(str(now_sent), overwrite=True)
     try:
         for frame, earlier in zip(latest, sent, strict=False):
             matched = frame.filter(frame[STATUS] == "matched")

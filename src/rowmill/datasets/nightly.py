@@ -9,14 +9,14 @@ from uuid import UUID
 import msgspec
 from sqlalchemy import func, or_, select
 
-from rowmill.core.errors import UsageError
 from rowmill.database.base import now
 from rowmill.database.datasets import DatasetFile
 from rowmill.database.population import Chain
 from rowmill.database.store import Store
 from rowmill.datasets import job
+from rowmill.model.errors import UsageError
 
-MOST_DAYS_AHEAD = 7
+MAX_DAYS_AHEAD = 7
 """Nights go forward only, so a mistyped year would stop them for good."""
 FILES_A_JOB = 500
 
@@ -42,9 +42,9 @@ class Night(msgspec.Struct):
 
 def run(store: Store, day: date, finished_by: datetime = datetime.max) -> Night:
     """Make the day's files for every finished dataset-file whose last night was before it."""
-    if day > now().date() + timedelta(MOST_DAYS_AHEAD):
+    if day > now().date() + timedelta(MAX_DAYS_AHEAD):
         raise UsageError(
-            f"{day} is more than {MOST_DAYS_AHEAD} days ahead, and no night could follow until then"
+            f"{day} is more than {MAX_DAYS_AHEAD} days ahead, and no night could follow until then"
         )
     count = select(func.count()).select_from(Chain)
     due = select(Chain.file_id).join(DatasetFile).order_by(DatasetFile.size)

@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from rowmill.core import frames
-from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.protocols import Context, Parcel, Receipt
-from rowmill.core.reject import Fault
 from rowmill.database.store import Store
 from rowmill.datasets import places
 from rowmill.datasets.loading import Columns, LoadSink, first_present, spelt_as, trimmed, without_empties
 from rowmill.matching.index_file import StoredReference
 from rowmill.matching.running import indexed
+from rowmill.model import frames
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.protocols import Context, EncodedBatch, WriteResult
+from rowmill.model.reject import Fault
 from rowmill.steps.unique import UniqueKeys
 
 ID_COLUMNS = ("id", "person_id")
@@ -67,14 +67,14 @@ class PeopleSink(LoadSink):
         batch.reject(faults | {row: Fault(each.reason, name, each.detail) for row, each in repeats.items()})
         return columns | {name: ids}
 
-    def write(self, parcel: Parcel[Columns]) -> Receipt:
-        receipt = super().write(parcel)
-        if not (self._updates and parcel.rows):
-            return receipt
+    def write(self, encoded: EncodedBatch[Columns]) -> WriteResult:
+        write_result = super().write(encoded)
+        if not (self._updates and encoded.rows):
+            return write_result
         known = len(self._updated)
-        self._updated.update(parcel.payload[self._id].to_list())
-        table, new = parcel.origin.table, len(self._updated) - known
-        return Receipt(Counter({table: new}), dropped=Counter({table: len(parcel.rows) - new}))
+        self._updated.update(encoded.payload[self._id].to_list())
+        table, new = encoded.origin.table, len(self._updated) - known
+        return WriteResult(Counter({table: new}), dropped=Counter({table: len(encoded.rows) - new}))
 
     def apply(self, given: pl.DataFrame, path: Path) -> None:
         key, before = self._id, given.clear()
@@ -91,7 +91,7 @@ class PeopleSink(LoadSink):
                 raise UsageError(f"ids are called {key}, and so is another column: rename it")
             given = spelt_as(before.columns, given.rename({self._id: key}))
             if self._delete and (unknown := ids.filter(~ids.is_in(before[key].implode()))).len():
-                self._context.note("not in the population", unknown.head(100))
+                self._context.warn("not in the population", unknown.head(100))
         after = without_empties(given if self._is_full else self._changed_by(given, before, key))
         if after.is_empty():
             raise RowmillError("that would leave nobody in the population, so it is as it was")
@@ -105,7 +105,7 @@ class PeopleSink(LoadSink):
         if added or changed or removed or set(after.columns) != set(before.columns):
             headings = indexed(after, path, reference_id=key).people.columns.headings
             if all(each.kind in ("other", "row_id", "ignore") for each in headings.values()):
-                self._context.notify("no column is known as a name, email, phone or address: few will match")
+                self._context.log("no column is known as a name, email, phone or address: few will match")
 
     def _changed_by(self, given: pl.DataFrame, before: pl.DataFrame, key: str) -> pl.DataFrame:
         """People keep their places, and the values that `given` says nothing of."""

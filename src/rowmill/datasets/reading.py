@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rowmill.core.errors import UsageError
-from rowmill.core.options import parse_options
+from rowmill.config.options import parse_options
 from rowmill.database.refusals import Refusal
 from rowmill.formats.base import ReadOptions
+from rowmill.model.errors import UsageError
 
 READING_OPTIONS = (
     "sheet",

@@ -14,15 +14,15 @@ from msgspec import Struct
 from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
-from rowmill.core.files import sync_folder
 from rowmill.database.base import now
 from rowmill.database.datasets import Dataset, DatasetFile, Part, Status
 from rowmill.database.refusals import Conflict, NotFound, Refusal, TooLarge
 from rowmill.database.store import Store
 from rowmill.datasets import places
 from rowmill.datasets.catalog import Catalog
+from rowmill.support.files import sync_folder
 
-MOST_PARTS = 10_000
+MAX_PARTS = 10_000
 IDLE_UPLOAD = timedelta(days=1)
 
 
@@ -85,7 +85,7 @@ class Uploads:
 
     def keep(self, arrival: "Arrival") -> Part:
         """Once this returns, the part is on disk."""
-        size = arrival.seal()
+        size = arrival.prepare_commit()
         with self._store.writing() as session:
             part = self._part(session, arrival.part.id)
             os.replace(arrival.path, path := places.part_path(self._store, part))
@@ -208,7 +208,7 @@ class Arrival:
         self._md5.update(data)
         self._file.write(data)
 
-    def seal(self) -> int:
+    def prepare_commit(self) -> int:
         if self._md5.hexdigest() != self.part.md5:
             raise Refusal("the bytes that arrived do not have the part's MD5: send them again")
         self._file.flush()

@@ -8,19 +8,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rowmill.connectors.stream import Stream
-from rowmill.core.errors import RowmillError
-from rowmill.core.options import parse_options
-from rowmill.core.protocols import Chunk, Context, Source
-from rowmill.core.report import Report
+from rowmill.config.options import parse_options
+from rowmill.connectors.files.stream import Stream
 from rowmill.database.datasets import DatasetFile
 from rowmill.datasets.frame_file import FrameSink
 from rowmill.engine.pipeline import Pipeline
 from rowmill.formats.base import BLOCK, ReadOptions
 from rowmill.matching.contact_rules import ContactRules, Faults
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Context, Source, Split
+from rowmill.model.report import Report
 
 ROWS_A_FRAME = 5000
-MOST_FAULTS = 1000
+MAX_FAULTS = 1000
 """Reading stops past this many."""
 MAX_NOTE_LENGTH = 2000
 _ABOUT_FLAGS = (
@@ -36,11 +36,11 @@ def validate(file: DatasetFile, parts: Sequence[Path], contacts: Path) -> list[s
     """Writes the upload's contacts, and returns the reader's notes. Raises unless every row can be used."""
     faults, rules = Faults(), ContactRules(file.match_logic)
     source, sink = _Upload(parts, file), FrameSink(contacts, ROWS_A_FRAME)
-    pipeline = Pipeline(source, sink, steps=[rules], rejects=os.devnull, max_rejects=MOST_FAULTS)
+    pipeline = Pipeline(source, sink, steps=[rules], rejects=os.devnull, max_rejects=MAX_FAULTS)
     try:
         notes = _notes_of(pipeline.run(faults))
     except RowmillError as error:
-        is_past_the_limit = error.report and error.report.rejected > MOST_FAULTS
+        is_past_the_limit = error.report and error.report.rejected > MAX_FAULTS
         ending = "The rest of the file was not read" if is_past_the_limit else str(error)
         raise _refusal(faults.message(), ending, *_notes_of(error.report or Report())) from error
     if message := faults.message():
@@ -72,8 +72,8 @@ class _Upload(Source):
     def open(self, context: Context) -> None:
         self._context = context
 
-    def chunks(self) -> Iterator[Chunk | None]:
-        return self._stream.chunks("", self._options, self._context)
+    def splits(self) -> Iterator[Split | None]:
+        return self._stream.splits("", self._options, self._context)
 
 
 class _Joined(io.RawIOBase):

@@ -11,11 +11,11 @@ from uuid import UUID
 
 from sqlalchemy import select
 
-from rowmill.core.location import scrub
 from rowmill.database.datasets import DatasetFile
 from rowmill.database.store import Store
-from rowmill.datasets import job, nightly, places, uploads, workroom
+from rowmill.datasets import job, nightly, places, scratch_dir, uploads
 from rowmill.datasets.failures import ERROR_STATES, fail
+from rowmill.support.location import scrub
 
 LOOK_EVERY = 0.1
 SWEEP_EVERY = 60
@@ -37,7 +37,7 @@ def work(store: Store, at: str, stopping: threading.Event) -> None:
             if time.monotonic() >= next_sweep:
                 next_sweep = time.monotonic() + SWEEP_EVERY
                 places.sweep(store)
-                workroom.sweep(store)
+                scratch_dir.sweep(store)
                 uploads.abort_idle(store)
             jobs.look()
             pause = LOOK_EVERY
@@ -93,4 +93,4 @@ class Jobs:
                 else "see its log"
             )
             fail(self._store, file_id, f"the server failed {TRIES} times on this file; {why}")
-            workroom.tidy(self._store, file_id)
+            scratch_dir.tidy(self._store, file_id)

@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from rowmill.core.table_frames import dtype_of_sql
 from rowmill.descriptors.column_types import ColumnType
 from rowmill.descriptors.last_cast import LARGEST_REAL
+from rowmill.schema.table_frames import dtype_of_sql
 
 _NATIVE: dict[str, type] = dict.fromkeys(["smallint", "integer", "bigint"], int)
 _NATIVE |= {"real": float, "double precision": float, "boolean": bool, "date": date}

@@ -4,8 +4,8 @@ import csv
 import os
 from functools import cache
 
-from rowmill.core.errors import suggestion
 from rowmill.descriptors.document import Node
+from rowmill.model.errors import suggestion
 
 BUILT_IN = os.path.join(os.path.dirname(__file__), "builtin")
 

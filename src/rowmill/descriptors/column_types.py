@@ -9,12 +9,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from rowmill.core.errors import suggestion
-from rowmill.core.schema.model import Type
 from rowmill.descriptors import last_cast
 from rowmill.descriptors.document import Node
 from rowmill.descriptors.last_cast import Cast
 from rowmill.descriptors.library.casts import cast_for
+from rowmill.model.errors import suggestion
+from rowmill.model.schema import Type
 
 _SHAPES = {"spoint": "point", "scircle": "circle", "spoly": "polygon", "sbox": ""}
 _TEXTS = "text unicode char varchar character raw file box int4range pql-string pql-float pql-int pql-date"

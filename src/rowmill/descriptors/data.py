@@ -6,7 +6,7 @@ import ast
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from rowmill.core import registry
+from rowmill.config import registry
 from rowmill.descriptors import scopes, vocabulary
 from rowmill.descriptors.document import Node
 from rowmill.descriptors.element import Element

@@ -6,7 +6,6 @@ import os
 import re
 from typing import TYPE_CHECKING, Any
 
-from rowmill.core.errors import UsageError, suggestion
 from rowmill.descriptors import scopes
 from rowmill.descriptors.column_lists import BUILT_IN
 from rowmill.descriptors.document import Node, Place, read_xml
@@ -16,6 +15,7 @@ from rowmill.descriptors.library.signals import NotFoundError, RDNotFound
 from rowmill.descriptors.resolution import Resolution, field_called
 from rowmill.descriptors.site import Site
 from rowmill.descriptors.tables import Column, TableDef
+from rowmill.model.errors import UsageError, suggestion
 
 if TYPE_CHECKING:
     from rowmill.descriptors.data import Data

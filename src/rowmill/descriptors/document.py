@@ -9,7 +9,7 @@ from xml.parsers import expat
 
 from msgspec import Struct, structs
 
-from rowmill.core.errors import UsageError, os_errors
+from rowmill.model.errors import UsageError, os_errors
 
 DEEPEST = 200
 NULL = "__NULL__"

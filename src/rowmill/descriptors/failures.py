@@ -3,13 +3,13 @@
 import re
 import traceback
 
-from rowmill.core.errors import RowmillError
-from rowmill.core.reject import Fault
 from rowmill.descriptors.document import Place
 from rowmill.descriptors.library.signals import ValidationError
+from rowmill.model.errors import RowmillError
+from rowmill.model.reject import Fault
 from rowmill.steps.user_code import user_traceback
 
-LONGEST_DETAIL = 300
+MAX_DETAIL_LENGTH = 300
 
 _OF_A_CAST = re.compile(r"((?:not|does not|too|longer|holds) [^:]{1,40}): (.*)", re.DOTALL)
 
@@ -32,7 +32,7 @@ def fault_of(error: Exception, place: Place, field: str | None = None) -> Fault:
 
 
 def placed(reason: str, field: str | None, detail: str, place: Place) -> Fault:
-    detail = detail if len(detail) <= LONGEST_DETAIL else f"{detail[:LONGEST_DETAIL]}..."
+    detail = detail if len(detail) <= MAX_DETAIL_LENGTH else f"{detail[:MAX_DETAIL_LENGTH]}..."
     return Fault(reason, field, f"{detail}; {place}" if detail else str(place))
 
 

@@ -9,10 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from rowmill.connectors.unchanged import Unchanged
-from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError
-from rowmill.core.reject import Fault, Layout
+from rowmill.connectors.files.unchanged import Unchanged
 from rowmill.descriptors.data import Data, Make
 from rowmill.descriptors.failures import failure, fault_of, placed
 from rowmill.descriptors.grammars.base import Item, Note, Reading, Tally
@@ -22,6 +19,9 @@ from rowmill.descriptors.rowmaker import Rowmaker
 from rowmill.descriptors.site import Unsupported
 from rowmill.descriptors.targets import Block, Detached, Target
 from rowmill.descriptors.triggers import Bailed, Record
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError
+from rowmill.model.reject import Fault, Layout
 from rowmill.steps.row_spill import RowSpill
 
 Filter = Callable[[Record, Any], Iterable[Record]]
@@ -46,10 +46,10 @@ class Feeder:
     """A sourceDone script has it as `feeder`."""
 
     def __init__(
-        self, data: Data, targets: dict[str, Target], block: Block, note: Note, *, conceals: bool
+        self, data: Data, targets: dict[str, Target], block: Block, note: Note, *, redacts: bool
     ) -> None:
         assert data.parsing
-        self._conceals = conceals
+        self._redacts = redacts
         self._data, self._parsing, self._grammar = data, data.parsing, data.parsing.grammar
         self._targets, self._block, self._note = targets, block, note
         self._size, self._keys = FIRST_BLOCK, data.use.keys()
@@ -208,7 +208,7 @@ class Feeder:
                         looks = dispatches
                     offer(made, row, lanes)
                     if filtered and (count - before) % MAX_HELD_ROWS == 0:  # the record may yet fail
-                        spill = spill or RowSpill[Detached](sealed=self._conceals)
+                        spill = spill or RowSpill[Detached](sealed=self._redacts)
                         spill.add(self._detach(row))
             except Exception as error:
                 if not isinstance(error, IgnoreThisRow):

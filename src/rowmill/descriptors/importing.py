@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError, UsageError, suggestion
-from rowmill.core.tables import Session, Table
 from rowmill.descriptors import vocabulary
 from rowmill.descriptors.data import Data, Make
 from rowmill.descriptors.descriptor import Descriptor
@@ -19,6 +16,9 @@ from rowmill.descriptors.scripts import NOT_RUN
 from rowmill.descriptors.sources import find_sources, without_stored
 from rowmill.descriptors.tables import TableDef
 from rowmill.descriptors.targets import Block, Target
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError, UsageError, suggestion
+from rowmill.model.tables import Session, Table
 
 
 def chosen(rd: Descriptor, ids: Sequence[str]) -> list[Data]:
@@ -48,8 +48,8 @@ def chosen(rd: Descriptor, ids: Sequence[str]) -> list[Data]:
 class Import:
     """Making one compiles all that it needs, and finds the sources."""
 
-    def __init__(self, plan: Sequence[Data], note: Note, conceals: bool) -> None:
-        self._plan, self.note, self.conceals = plan, note, conceals
+    def __init__(self, plan: Sequence[Data], note: Note, redacts: bool) -> None:
+        self._plan, self.note, self.redacts = plan, note, redacts
         self._definitions: dict[str, TableDef] = {}
         self.tables: dict[str, Table] = {}
         for data in plan:
@@ -102,7 +102,7 @@ class _DataImport:
             if new[make.table.id]:
                 self._run_scripts([make], "preImport")
         if data.sources is not None:
-            feeder = Feeder(data, self._targets, self._block, self._note, conceals=self._whole.conceals)
+            feeder = Feeder(data, self._targets, self._block, self._note, redacts=self._whole.redacts)
             for token in without_stored(list(tokens), data.sources, data.rd, self._note, data.updating):
                 yield from self._admitted(feeder.read(token, data.rd.site.shown(token)))
                 self._whole.done += 1
@@ -125,7 +125,7 @@ class _DataImport:
         for name, target in self._targets.items():
             if self._sessions or name not in self._later or name in self._replaced:
                 yield from self._kept(self._repeats[name].release())
-                self._repeats[name] = Repeats(target.declared, self._whole.conceals)
+                self._repeats[name] = Repeats(target.declared, self._whole.redacts)
 
     def _prepare(self, target: Target) -> bool:
         """True if the table is new."""
@@ -134,7 +134,7 @@ class _DataImport:
         exists = len(having) == len(self._sessions) if self._sessions else table.name in self._repeats
         keeps = self._data.updating
         if not (keeps and table.name in self._repeats):
-            self._repeats[table.name] = Repeats(table, self._whole.conceals)
+            self._repeats[table.name] = Repeats(table, self._whole.redacts)
         if keeps and exists:
             return False
         if having and not keeps:

@@ -9,15 +9,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from rowmill.core import registry
-from rowmill.core.errors import RowmillError, UsageError, os_errors, suggestion
-from rowmill.core.location import Location
-from rowmill.core.protocols import Context
+from rowmill.config import registry
 from rowmill.descriptors import vocabulary
 from rowmill.descriptors.document import DescriptorError, Node
 from rowmill.descriptors.element import Element
 from rowmill.descriptors.failures import failure
 from rowmill.descriptors.procedures import Procedure
+from rowmill.model.errors import RowmillError, UsageError, os_errors, suggestion
+from rowmill.model.protocols import Context
+from rowmill.support.location import Location
 
 if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor
@@ -124,7 +124,7 @@ def transaction(rd: Descriptor, database: str | None) -> Iterator[None]:
         sink.open(context)
         rd.site.sessions = context.sessions
         yield
-        sink.seal()
+        sink.prepare_commit()
         sink.commit()
     except BaseException:
         sink.abort()

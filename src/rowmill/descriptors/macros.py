@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator, Mapping
 
 from msgspec import structs
 
-from rowmill.core.errors import suggestion
 from rowmill.descriptors.document import Node, Place
+from rowmill.model.errors import suggestion
 
 Macro = str | Callable[..., str]
-LONGEST = 1 << 24
-TOO_LONG = f"macros make a text of more than {LONGEST:,} characters"
-LONGEST_ARGUMENT = 1 << 18
+MAX_LENGTH = 1 << 24
+TOO_LONG = f"macros make a text of more than {MAX_LENGTH:,} characters"
+MAX_ARGUMENT_LENGTH = 1 << 18
 """Each of hundreds of nested calls may go through the whole of it."""
 
 _CALL = r"\\(?:([\\+\n])|([A-Za-z_][A-Za-z_0-9]+))"
@@ -50,7 +50,7 @@ class Macros:
             lines += [node.line_of(index + (step + 1) * (piece is written)) for step in range(count)]
             index += written.count("\n")
             pieces.append(piece)
-            if (size := size + len(piece)) > LONGEST:
+            if (size := size + len(piece)) > MAX_LENGTH:
                 raise node.error(TOO_LONG)
         return structs.replace(node, text="".join(pieces), text_lines=node.text_lines and lines)
 
@@ -106,8 +106,8 @@ class Macros:
             if found[0] == "}":
                 return value, found.end()
             piece, position = self._call(found, place) if found.lastindex else (found[0][1], found.end())
-            if len(value := value + piece) > LONGEST_ARGUMENT:
-                raise place.error(f"macros make an argument of more than {LONGEST_ARGUMENT:,} characters")
+            if len(value := value + piece) > MAX_ARGUMENT_LENGTH:
+                raise place.error(f"macros make an argument of more than {MAX_ARGUMENT_LENGTH:,} characters")
         raise place.error("a macro's argument has no closing brace")
 
     def _find(self, name: str) -> Macro | None:

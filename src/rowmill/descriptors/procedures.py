@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from keyword import iskeyword
 from typing import TYPE_CHECKING, Any
 
-from rowmill.core.errors import suggestion
 from rowmill.descriptors import python, vocabulary
 from rowmill.descriptors.document import Node
 from rowmill.descriptors.failures import failure
 from rowmill.descriptors.key_use import KeyUse
 from rowmill.descriptors.macros import Macros
+from rowmill.model.errors import suggestion
 
 if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor

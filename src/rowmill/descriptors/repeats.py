@@ -6,23 +6,21 @@ from hashlib import blake2b
 
 import polars as pl
 
-from rowmill.core import frames
-from rowmill.core.batch import Batch
-from rowmill.core.spool import SealedSpool, Spool
-from rowmill.core.tables import Table
+from rowmill.model import frames
+from rowmill.model.batch import Batch
+from rowmill.model.tables import Table
 from rowmill.steps.unique import UniqueKeys
+from rowmill.support.spool import EncryptedSpool, Spool
 
 
 class Repeats:
     """Keys and waiting rows are kept in temporary files, so that memory does not grow."""
 
-    def __init__(self, table: Table, conceals: bool) -> None:
+    def __init__(self, table: Table, redacts: bool) -> None:
         self._policy, self._key = table.on_repeat, table.schema.primary_key
-        self._keys = UniqueKeys([self._key], hashed=conceals) if self._key else None
-        self._rows = (
-            UniqueKeys([("row",)], hashed=conceals) if self._key and self._policy == "check" else None
-        )
-        self._spool = SealedSpool() if conceals else Spool()
+        self._keys = UniqueKeys([self._key], hashed=redacts) if self._key else None
+        self._rows = UniqueKeys([("row",)], hashed=redacts) if self._key and self._policy == "check" else None
+        self._spool = EncryptedSpool() if redacts else Spool()
         self._waiting: list[int] = []
 
     def admit(self, batch: Batch) -> Iterator[Batch]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from rowmill.core.errors import suggestion
 from rowmill.descriptors import scopes, vocabulary
 from rowmill.descriptors.document import DescriptorError, Node
 from rowmill.descriptors.macros import Macros
 from rowmill.descriptors.templates import Templates, given
+from rowmill.model.errors import suggestion
 
 if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor

@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
-from rowmill.core.errors import suggestion
-from rowmill.core.reject import Fault
 from rowmill.descriptors import python, scopes, vocabulary
 from rowmill.descriptors.document import NULL, Node, Place
 from rowmill.descriptors.element import Element
@@ -21,6 +19,8 @@ from rowmill.descriptors.library.signals import IgnoreThisRow
 from rowmill.descriptors.procedures import Procedure, defined
 from rowmill.descriptors.tables import TableDef
 from rowmill.descriptors.triggers import Record, trigger
+from rowmill.model.errors import suggestion
+from rowmill.model.reject import Fault
 
 if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor

@@ -13,11 +13,11 @@ from apscheduler.triggers.combining import OrTrigger
 from apscheduler.triggers.cron import CronTrigger
 from apscheduler.triggers.interval import IntervalTrigger
 
-from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.interrupts import Stop, interruptible
 from rowmill.descriptors import jobs
 from rowmill.descriptors.descriptor import Descriptor
 from rowmill.descriptors.jobs import Job
+from rowmill.model.errors import RowmillError, UsageError
+from rowmill.support.interrupts import Stop, interruptible
 
 Tell = Callable[[str, RowmillError | None], None]
 

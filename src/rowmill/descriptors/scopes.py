@@ -12,7 +12,7 @@ from rowmill.descriptors.element import Element
 from rowmill.descriptors.library import paths
 from rowmill.descriptors.library.config import SERVER_URL, config
 from rowmill.descriptors.library.signals import NoConfigItem
-from rowmill.descriptors.macros import LONGEST, TOO_LONG, Macro, Macros
+from rowmill.descriptors.macros import MAX_LENGTH, TOO_LONG, Macro, Macros
 
 if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor
@@ -188,7 +188,7 @@ def _substituted(pattern: str, replacement: str, text: str) -> str:
 
     def replace(found: re.Match[str]) -> str:
         nonlocal size
-        if (size := size + len(piece := found.expand(replacement))) > LONGEST:
+        if (size := size + len(piece := found.expand(replacement))) > MAX_LENGTH:
             raise ValueError(TOO_LONG)
         return piece
 

@@ -6,7 +6,6 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
-from rowmill.core.errors import RowmillError, suggestion
 from rowmill.descriptors import python, vocabulary
 from rowmill.descriptors.document import Node
 from rowmill.descriptors.failures import failure
@@ -14,6 +13,7 @@ from rowmill.descriptors.grammars.base import Note
 from rowmill.descriptors.library.signals import SkipThis
 from rowmill.descriptors.procedures import defined
 from rowmill.descriptors.tables import TableDef
+from rowmill.model.errors import RowmillError, suggestion
 
 NOT_RUN = "SQL was not run, as no destination is a database"
 

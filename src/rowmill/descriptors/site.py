@@ -10,11 +10,11 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from rowmill.core.errors import RowmillError
-from rowmill.core.location import readable
+from rowmill.model.errors import RowmillError
+from rowmill.support.location import readable
 
 if TYPE_CHECKING:
-    from rowmill.core.tables import Session
+    from rowmill.model.tables import Session
 
 
 class Site:

@@ -9,9 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from rowmill.core.location import readable
-from rowmill.core.options import parse_options
-from rowmill.core.protocols import Chunk, Context, Source
+from rowmill.config.options import parse_options
 from rowmill.descriptors import jobs
 from rowmill.descriptors.descriptor import load
 from rowmill.descriptors.failures import failure
@@ -19,6 +17,8 @@ from rowmill.descriptors.importing import Import, chosen
 from rowmill.descriptors.options import DescriptorOptions
 from rowmill.descriptors.site import Unsupported
 from rowmill.formats.base import Decoded
+from rowmill.model.protocols import Context, Source, Split
+from rowmill.support.location import readable
 
 
 class DescriptorSource(Source):
@@ -35,14 +35,14 @@ class DescriptorSource(Source):
         self.place = f"{os.path.realpath(path)} {self._options.data}"
 
     def open(self, context: Context) -> None:
-        options, self._note = self._options, context.note
+        options, self._note = self._options, context.warn
         Unsupported.take()
         rd = load(self._path, options.inputs, options.authority)
         plan = chosen(
             rd, options.data.replace(",", " ").split() if isinstance(options.data, str) else options.data
         )
         rd.site.sessions = context.sessions
-        self._rd, self._import = rd, Import(plan, context.note, context.conceals)
+        self._rd, self._import = rd, Import(plan, context.warn, context.redacts)
         self._jobs = jobs.of_loading(rd)
         self.tables = list(self._import.tables.values())
         tokens = [token for found in self._import.sources for token in found]
@@ -52,7 +52,7 @@ class DescriptorSource(Source):
         ]
         self.size = len(tokens) if len(tokens) > 1 else None
 
-    def chunks(self) -> Iterator[Chunk | None]:
+    def splits(self) -> Iterator[Split | None]:
         with self._watched():
             for job in self._jobs:
                 job()

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
-from rowmill.core.errors import RowmillError, os_errors, suggestion
 from rowmill.descriptors.document import DescriptorError, Node
 from rowmill.descriptors.grammars.base import Note
+from rowmill.model.errors import RowmillError, os_errors, suggestion
 
 if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor

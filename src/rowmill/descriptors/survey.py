@@ -9,7 +9,6 @@ from contextlib import contextmanager
 
 from msgspec import Struct, structs
 
-from rowmill.core.errors import RowmillError
 from rowmill.descriptors import python, vocabulary
 from rowmill.descriptors.data import Data, Make
 from rowmill.descriptors.descriptor import Descriptor, load
@@ -18,6 +17,7 @@ from rowmill.descriptors.grammars.embedded import CustomGrammar
 from rowmill.descriptors.jobs import Job
 from rowmill.descriptors.macros import Macros
 from rowmill.descriptors.sources import find_sources
+from rowmill.model.errors import RowmillError
 
 _SKIPPED_ALONE = ("metaMaker", "dataFunction", "descriptorGenerator", "dataFormatter")
 

@@ -7,20 +7,20 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from rowmill.core.errors import suggestion
-from rowmill.core.schema.model import Constraints, Field, Schema
-from rowmill.core.tables import ForeignKey, Table
 from rowmill.descriptors import scopes, vocabulary
 from rowmill.descriptors.column_types import ColumnType
 from rowmill.descriptors.document import NULL, DescriptorError, Node
 from rowmill.descriptors.element import Element
 from rowmill.descriptors.library.signals import NotFoundError, StructureError
 from rowmill.descriptors.macros import Macros
+from rowmill.model.errors import suggestion
+from rowmill.model.schema import Constraints, Field, Schema
+from rowmill.model.tables import ForeignKey, Table
 
 if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor
 
-MOST_COLUMNS = 10_000
+MAX_COLUMNS = 10_000
 POLICIES = {"drop": "drop", "dropOld": "replace", "overwrite": "replace", "check": "check"}
 
 _NAME = re.compile(r"[^\W\d]\w*")
@@ -110,8 +110,8 @@ class TableDef(Element):
         )
         self.columns = Columns(self.named_columns, "column", self.id)
         self.params = Columns(self.named_params, "param", self.id)
-        if len(self.columns) > MOST_COLUMNS:
-            raise node.error(f"a table has at most {MOST_COLUMNS:,} columns")
+        if len(self.columns) > MAX_COLUMNS:
+            raise node.error(f"a table has at most {MAX_COLUMNS:,} columns")
         self.onDisk, self.temporary = node.flag("onDisk"), node.flag("temporary")
         self.viewStatement = node.one("viewStatement")
         self.mixin_pars = {name: text for each in node.all("mixin") for name, text in each.attrs.items()}

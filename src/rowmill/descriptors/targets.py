@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from rowmill.core import frames, values
-from rowmill.core.batch import Batch, Origin
-from rowmill.core.reject import Fault, Layout
-from rowmill.core.table_frames import empty_frame
-from rowmill.core.tables import Table
 from rowmill.descriptors import column_casts
 from rowmill.descriptors.document import Place
 from rowmill.descriptors.failures import fault_of, placed
 from rowmill.descriptors.rowmaker import Rowmaker
 from rowmill.descriptors.tables import TableDef
+from rowmill.model import frames, values
+from rowmill.model.batch import Batch, Origin
+from rowmill.model.reject import Fault, Layout
+from rowmill.model.tables import Table
+from rowmill.schema.table_frames import empty_frame
 
 _HANDLES = ("parser_", "header_")
 _OBJECT_BYTES = 16 << 10

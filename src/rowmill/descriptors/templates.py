@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor
 
 DEEPEST = 50
-MOST_ELEMENTS = 500_000
+MAX_ELEMENTS = 500_000
 
 _ITEMS = ("listItems", "csvItems", "codeItems")
 _OWN = ("id", "source", "events", "reexpand", "PRUNE", "EDIT", *_ITEMS)
@@ -65,8 +65,8 @@ class Templates:
         events = stream.all(*{*stream.attrs, *(each.tag for each in stream.children)}.difference(own))
         holder = Node("", stream.place, children=[each.copy() for each in events])
         self._made += sum(1 for _ in holder.walk())
-        if self._made > MOST_ELEMENTS:
-            raise changes.error(f"templates make more than {MOST_ELEMENTS:,} elements")
+        if self._made > MAX_ELEMENTS:
+            raise changes.error(f"templates make more than {MAX_ELEMENTS:,} elements")
         for prune in changes.all("PRUNE"):
             _prune(holder, prune)
         for edit in changes.all("EDIT"):

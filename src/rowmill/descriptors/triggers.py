@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from operator import contains
 from typing import Any
 
-from rowmill.core.errors import RowmillError
 from rowmill.descriptors import vocabulary
 from rowmill.descriptors.column_types import ColumnType
 from rowmill.descriptors.document import Node
 from rowmill.descriptors.key_use import KeyUse
+from rowmill.model.errors import RowmillError
 
 Record = dict[str, Any]
 Condition = Callable[[Record], bool]

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from rowmill.core.errors import suggestion
 from rowmill.descriptors.document import Node
+from rowmill.model.errors import suggestion
 
 PUBLICATION = {"service", "outputTable", "condDesc", "metaMaker", "regSuite", "coverage", "resRec"}
 PUBLICATION |= {"publish", "register", "stc", "dm", "group", "index"}

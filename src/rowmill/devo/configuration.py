@@ -8,9 +8,9 @@ from typing import Any
 
 import yaml
 
-from rowmill.core.errors import cannot
-from rowmill.core.files import WholeFile
 from rowmill.devo.errors import ConfigurationException
+from rowmill.model.errors import cannot
+from rowmill.support.files import AtomicFile
 
 Path = str | os.PathLike[str]
 
@@ -65,7 +65,7 @@ class Configuration(dict[str, Any]):
         if save_bak and os.path.exists(path):
             shutil.copy2(path, f"{path}.bak")
         text = yaml.safe_dump(dict(self)) if path.endswith((".yaml", ".yml")) else json.dumps(self, indent=2)
-        whole = WholeFile(path, overwrite=True, private=True)
+        whole = AtomicFile(path, overwrite=True, private=True)
         try:
             whole.file.write(text.encode())
             whole.commit()

@@ -11,16 +11,16 @@ from pathlib import Path
 
 from msgspec import structs
 
-from rowmill.connectors.stream import Stream
-from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError, os_errors
-from rowmill.core.names import match_names
-from rowmill.core.protocols import Chunk, Context, Source, Step
+from rowmill.connectors.files.stream import Stream
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.csv import CsvReader
 from rowmill.formats.csv_dialect import Dialect
 from rowmill.formats.header import SAMPLE_ROWS, matching_row
 from rowmill.formats.row import Row
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError, os_errors
+from rowmill.model.names import match_names
+from rowmill.model.protocols import Context, Source, Split, Step
 
 
 class CsvFile(Source):
@@ -38,7 +38,7 @@ class CsvFile(Source):
     def open(self, context: Context) -> None:
         self._context = context
 
-    def chunks(self) -> Iterator[Chunk | None]:
+    def splits(self) -> Iterator[Split | None]:
         with os_errors(f"read {self.name}"):
             content = Path(self.name).read_bytes()
         stream = Stream(self.name, partial(io.BytesIO, content), waits=False)  # type: ignore[arg-type]
@@ -47,7 +47,7 @@ class CsvFile(Source):
             self._refuse_another_delimiter(rows[0].cells)
             if (names := self._maybe_header) and not _has_header(rows, names):
                 options = structs.replace(options, header_row=0)
-        return stream.chunks("", options, self._context)
+        return stream.splits("", options, self._context)
 
     def _top_rows(self, stream: Stream) -> list[Row]:
         options = self._options

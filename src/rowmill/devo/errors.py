@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rowmill.core.errors import RowmillError
+from rowmill.model.errors import RowmillError
 
 
 class DevoSenderException(RowmillError):

@@ -8,9 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from rowmill.core.options import parse_options
-from rowmill.core.reject import Fault
-from rowmill.core.schema.casts import read_cell
+from rowmill.config.options import parse_options
 from rowmill.devo.csv_file import CsvFile, HeaderCheck
 from rowmill.devo.errors import DevoSenderException, as_sdk_errors
 from rowmill.devo.rows import RowText, Types
@@ -22,6 +20,8 @@ from rowmill.lookups.devo.upload import Upload
 from rowmill.lookups.devo.wire import Style, row_events
 from rowmill.lookups.model import TYPES, LoadOptions, Shape, address_of, checked_action, checked_name
 from rowmill.lookups.sink import LookupSink
+from rowmill.model.reject import Fault
+from rowmill.schema.casts import read_cell
 
 
 class _Checked(LookupSink):
@@ -115,7 +115,7 @@ class Lookup(RowText):
             check = HeaderCheck(names, read_options)
             check.expected_names = names if names and not has_header else sink.expected_names
             for note in run_quietly(Pipeline(source, sink, steps=[check], rejects=os.devnull)).notes:
-                self.con.context.notify(note)
+                self.con.context.log(note)
             contents = sink.contents
             if contents.action == "FULL" and not len(contents.deletes):
                 raise DevoSenderException(

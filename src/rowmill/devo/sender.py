@@ -9,12 +9,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from rowmill.core.protocols import Context
-from rowmill.core.retry import Patience, Transient
 from rowmill.devo.errors import DevoSenderException, as_sdk_errors
 from rowmill.devo.sender_config import SenderConfigTCP, config_from
 from rowmill.lookups.devo.connection import Connection
 from rowmill.lookups.devo.events import event_head
+from rowmill.model.protocols import Context
+from rowmill.support.retry import RetryPolicy, Transient
 
 _SEVERITIES = [(logging.CRITICAL, 2), (logging.ERROR, 3), (logging.WARNING, 4), (logging.INFO, 6), (0, 7)]
 _HEAD_OPTIONS = ("facility", "severity", "hostname", "date", "log_format")
@@ -117,7 +117,7 @@ class Sender(logging.Handler):
         with self._guard, as_sdk_errors():
             self.renew_if_idle()
             framed = b"%d %s" % (len(data), data) if multiline and not zip else data
-            Patience(self.connection.name, self.context).call(partial(self.connection.send, framed))
+            RetryPolicy(self.connection.name, self.context).call(partial(self.connection.send, framed))
         return 1
 
     def renew_if_idle(self) -> None:

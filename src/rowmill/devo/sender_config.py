@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from rowmill.core.errors import os_errors
 from rowmill.devo.errors import DevoSenderException
 from rowmill.lookups.devo.connection import client_tls
+from rowmill.model.errors import os_errors
 
 
 @dataclass

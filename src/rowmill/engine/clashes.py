@@ -6,14 +6,14 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from rowmill.core.errors import UsageError
-from rowmill.core.files import is_special
-from rowmill.core.location import readable
-from rowmill.core.protocols import Sink, Source, Step
+from rowmill.model.errors import UsageError
+from rowmill.model.protocols import Sink, Source, Step
+from rowmill.support.files import is_special
+from rowmill.support.location import readable
 
 if TYPE_CHECKING:
-    from rowmill.core.tables import Table
     from rowmill.engine.pipeline import Pipeline
+    from rowmill.model.tables import Table
 
 
 def refuse_replacing_an_input(sources: Sequence[Source], sinks: Sequence[Sink[Any]]) -> None:

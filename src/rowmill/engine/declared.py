@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rowmill.core.batch import Batch, Origin
-from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.protocols import Sink
-from rowmill.core.reject import Layout
+from rowmill.model.batch import Batch, Origin
+from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.protocols import Sink
+from rowmill.model.reject import Layout
 
 if TYPE_CHECKING:
-    from rowmill.core.tables import Table
+    from rowmill.model.tables import Table
 
 
 class DeclaredTables:
@@ -45,7 +45,7 @@ class DeclaredTables:
 
     def missing_batches(self, source: str) -> Iterator[Batch]:
         """An empty one for each table that has had none, so that its output still has its columns."""
-        from rowmill.core.table_frames import empty_frame
+        from rowmill.schema.table_frames import empty_frame
 
         for table in list(self._unseen.values()):
             origin = Origin(source, Layout("jsonl"), [], 0, table=table.name)

@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError
-from rowmill.core.interrupts import Stop, interruptible
-from rowmill.core.protocols import Content, Context, Loaded, Receipt, Sink
-from rowmill.core.reject import Reject
+from rowmill.engine.checkpoint.file import SinkMark
 from rowmill.engine.declared import DeclaredTables
 from rowmill.engine.job import Encoded, Outcome, encode
 from rowmill.engine.ledger import Counts, Ledger
 from rowmill.engine.loaded import LoadedInputs
-from rowmill.engine.pace import Pace
+from rowmill.engine.rate_limiter import RateLimiter
+from rowmill.engine.redaction import Note
 from rowmill.engine.reject_file import RejectFile, Written
-from rowmill.engine.resume.checkpoint import SinkMark
-from rowmill.engine.secrecy import Note
 from rowmill.engine.upserts import without_repeats
 from rowmill.engine.watcher import Watcher
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Content, Context, Loaded, Sink, WriteResult
+from rowmill.model.reject import Reject
+from rowmill.support.interrupts import Stop, interruptible
 
 if TYPE_CHECKING:
     from rowmill.engine.first_columns import FirstColumns
@@ -51,7 +51,7 @@ class Delivery:
         self.ledger = ledger
         self.rejects = rejects
         self._watcher = watcher
-        self._paces = [Pace(rate) for _ in sinks] if rate else None
+        self._paces = [RateLimiter(rate) for _ in sinks] if rate else None
         self._open: list[int] = []
         """Neither committed nor aborted."""
         self._starting: list[int] = []
@@ -179,7 +179,7 @@ class Delivery:
             waiting.close()
         self._waiting.clear()
         for sink in self._sinks:
-            self._context.note(
+            self._context.warn(
                 f"params left out, as {sink.name} has no place for them", self.tables.params_left_out(sink)
             )
         self.flush()
@@ -192,7 +192,7 @@ class Delivery:
             self.rejects.sync()
         numbers = [number for number in self._open if self._sinks[number].atomic or not only_atomic]
         for number in numbers:
-            self._sinks[number].seal()
+            self._sinks[number].prepare_commit()
         for number in numbers:
             if before_each:
                 before_each([each not in self._open for each in range(len(self._sinks))])
@@ -209,7 +209,7 @@ class Delivery:
     def abort(self, keep_files: bool = False) -> None:
         for number in self._open:
             sink = self._sinks[number]
-            # A second signal gives up on this sink's last receipt. A reject that cannot be written stays
+            # A second signal gives up on this sink's last result. A reject that cannot be written stays
             # counted as undelivered, and the first error is the one to tell.
             with suppress(Stop, RowmillError):
                 self._take(
@@ -262,14 +262,14 @@ class Delivery:
 
     def _write(self, number: int, encoded: Encoded) -> None:
         self._set_aside(encoded.rejects, number)
-        self.has_sent |= bool(encoded.parcel.rows) and not self._sinks[number].atomic
+        self.has_sent |= bool(encoded.encoded.rows) and not self._sinks[number].atomic
         if number == 0:
-            self._watcher.handing_over(encoded.parcel)
-        self._take(number, self._sinks[number].write(encoded.parcel))
+            self._watcher.handing_over(encoded.encoded)
+        self._take(number, self._sinks[number].write(encoded.encoded))
 
-    def _take(self, number: int, receipt: Receipt) -> None:
-        self.ledger.confirm(number, receipt)
-        self._set_aside(receipt.refused, number)
+    def _take(self, number: int, write_result: WriteResult) -> None:
+        self.ledger.confirm(number, write_result)
+        self._set_aside(write_result.refused, number)
 
     def _set_aside(self, rejects: list[Reject], number: int | None) -> None:
         if not rejects:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from rowmill.connectors.discard import DiscardSink
-from rowmill.core import values
-from rowmill.core.batch import Batch
-from rowmill.core.protocols import Chunk, Context, Source, Step
 from rowmill.engine.pipeline import Pipeline
-from rowmill.engine.secrecy import HIDDEN, Secrecy, handles_secrets
+from rowmill.engine.redaction import HIDDEN, Redactor, handles_secrets
 from rowmill.formats.base import Decoded
+from rowmill.model import values
+from rowmill.model.batch import Batch
+from rowmill.model.protocols import Context, Source, Split, Step
 
 READ, SHOWN = 100, 5
 
@@ -21,9 +21,9 @@ class Peek(Step):
 
     parallel = False
 
-    def __init__(self, step: Step | None, secrecy: Secrecy | None = None, hidden: bool = False) -> None:
+    def __init__(self, step: Step | None, redactor: Redactor | None = None, hidden: bool = False) -> None:
         """`hidden` says that its records may have secrets in clear."""
-        self._secrecy, self._hidden, self.conceals = secrecy, hidden, secrecy is not None
+        self._redactor, self._hidden, self.redacts = redactor, hidden, redactor is not None
         self.marked = step.marked if step else ()
         self._step = step
         self.label = step.label if step else "source"
@@ -39,7 +39,7 @@ class Peek(Step):
         before = len(batch.rejects) if self._step else 0
         batch = self._step.process(batch) if self._step else batch
         if not self.text_format:
-            batch.settle()
+            batch.validate_json()
         table = batch.origin.table
         first = batch.part(slice(0, max(SHOWN - self._shown[table], 0)))
         # Text of a step's own format need not be JSON.
@@ -50,7 +50,7 @@ class Peek(Step):
         elif not self.lines:
             self.lines.append(HIDDEN)
         for reject in batch.rejects[before:][:SHOWN]:
-            shown = self._secrecy.reject(reject) if self._secrecy else reject
+            shown = self._redactor.reject(reject) if self._redactor else reject
             self.lines.append(f"rejected, line {shown.line:,}: {shown.fault}")
         self.count += len(batch)
         return batch
@@ -68,18 +68,18 @@ class _Beginning(Source):
     def close(self) -> None:
         self._source.close()
 
-    def chunks(self) -> Iterator[Chunk]:
+    def splits(self) -> Iterator[Split]:
         waiting: set[str | None] = {table.name for table in self.tables if not table.is_view} or {None}
-        with closing(iter(self._source.chunks())) as chunks:  # type: ignore[type-var]
-            for chunk in filter(None, chunks):
-                batch = chunk.decode()
+        with closing(iter(self._source.splits())) as splits:  # type: ignore[type-var]
+            for split in filter(None, splits):
+                batch = split.decode()
                 if batch.origin.table not in waiting:
                     continue
                 first = batch.part(slice(0, READ))
                 last = batch.origin.line(first.rows[-1]) if len(batch) > READ else None
                 first.rejects = [each for each in batch.rejects if last is None or each.line < last][:READ]
                 first.read += len(first.rejects)
-                yield Decoded(first, None, chunk.continues)
+                yield Decoded(first, None, split.continues)
                 if first.read:
                     waiting.remove(batch.origin.table)
                 if not waiting:
@@ -88,10 +88,10 @@ class _Beginning(Source):
 
 def dry_run(pipeline: Pipeline) -> tuple[Pipeline, list[Peek]]:
     """A pipeline to run in its place, and what will hold the results."""
-    steps, secrecy = [None, *pipeline.steps], pipeline.secrecy
+    steps, redactor = [None, *pipeline.steps], pipeline.redactor
     last = max((place for place, step in enumerate(steps) if step and handles_secrets(step)), default=0)
-    last = len(steps) if secrecy and secrecy.left_clear else last
-    peeks = [Peek(step, secrecy, hidden=place < last) for place, step in enumerate(steps)]
+    last = len(steps) if redactor and redactor.left_clear else last
+    peeks = [Peek(step, redactor, hidden=place < last) for place, step in enumerate(steps)]
     for first in pipeline.steps[:1]:
         peeks[0].expected_names, peeks[0].text_format = first.expected_names, first.text_format
     sources = [_Beginning(source) for source in pipeline.sources]

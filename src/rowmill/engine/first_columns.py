@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from rowmill.core import frames
-from rowmill.core.batch import Batch
-from rowmill.core.reject import Fault
+from rowmill.model import frames
+from rowmill.model.batch import Batch
+from rowmill.model.reject import Fault
 
 _NO_COLUMN = "is not in the header that has been written: give the output a schema that has it"
 

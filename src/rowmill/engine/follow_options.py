@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from rowmill.core.options import Options
+from rowmill.config.options import Options
 
 
 class FollowOptions(Options, frozen=True):

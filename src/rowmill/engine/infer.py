@@ -6,15 +6,16 @@ from typing import Any
 import msgspec
 
 from rowmill.connectors.discard import DiscardSink
-from rowmill.core import columns, frames
-from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError
-from rowmill.core.names import match_names
-from rowmill.core.protocols import Step
-from rowmill.core.schema.casts import Cells
-from rowmill.core.schema.infer import ColumnGuess
-from rowmill.core.schema.model import Schema
 from rowmill.engine.pipeline import Inputs, Pipeline
+from rowmill.model import frames
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError
+from rowmill.model.names import match_names
+from rowmill.model.protocols import Step
+from rowmill.model.schema import Schema
+from rowmill.schema import columns
+from rowmill.schema.casts import Cells
+from rowmill.schema.infer import ColumnGuess
 
 
 class Inference(Step):

@@ -1,15 +1,15 @@
-"""The work on one chunk. It is the same function inline and in a worker."""
+"""The work on one split. It is the same function inline and in a worker."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
 
-from rowmill.core.batch import Batch, Notes, Origin
-from rowmill.core.errors import RowmillError
-from rowmill.core.pieces import Expanding
-from rowmill.core.protocols import Chunk, Parcel, Step
-from rowmill.core.reject import Reject
+from rowmill.model.batch import Batch, Notes, Origin
+from rowmill.model.errors import RowmillError
+from rowmill.model.pieces import Expanding
+from rowmill.model.protocols import EncodedBatch, Split, Step
+from rowmill.model.reject import Reject
 
 Encoder = Callable[[Batch], Any]
 
@@ -17,7 +17,7 @@ Encoder = Callable[[Batch], Any]
 class Encoded(Struct):
     """What one sink's encoder made of a batch."""
 
-    parcel: Parcel[Any]
+    encoded: EncodedBatch[Any]
     rejects: list[Reject]
 
 
@@ -34,7 +34,7 @@ class Outcome(Struct):
 
 
 class Job(Struct, frozen=True):
-    """What is done to each chunk away from the run loop.
+    """What is done to each split away from the run loop.
 
     Without `encoders` the result is still a batch, because the main process has more to do to it.
     """
@@ -44,15 +44,15 @@ class Job(Struct, frozen=True):
     keep_texts: bool
 
     def prepare(self) -> None:
-        # glibc gives freed memory back to the system after every chunk, and faults it in again for the
+        # glibc gives freed memory back to the system after every split, and faults it in again for the
         # next, until it has once freed a block this large. The block's pages are never touched.
         bytes(24 << 20)
         for step in self.steps:
             step.prepare()
 
-    def pieces(self, chunk: Chunk) -> Iterator[Batch | Outcome]:
-        """The chunk's result in one or more pieces of bounded size."""
-        return map(self._result, pieces_after(self.steps, _decoded(chunk)))
+    def pieces(self, split: Split) -> Iterator[Batch | Outcome]:
+        """The split's result in one or more pieces of bounded size."""
+        return map(self._result, pieces_after(self.steps, _decoded(split)))
 
     def _result(self, batch: Batch) -> Batch | Outcome:
         if self.encoders is None:
@@ -67,8 +67,8 @@ def size_of(batch: Batch) -> int:
     return len(batch) + len(batch.rejects)
 
 
-def _decoded(chunk: Chunk) -> Batch:
-    batch = chunk.decode()
+def _decoded(split: Split) -> Batch:
+    batch = split.decode()
     batch.origin.size = size_of(batch)
     return batch
 
@@ -102,17 +102,17 @@ def _require_balance(step: Step, batch: Batch) -> None:
 
 
 def encode(batch: Batch, encoders: Sequence[Encoder]) -> Outcome:
-    batch.settle()
+    batch.validate_json()
     encoded = []
     for encoder in encoders:
         own = batch.part()
         payload = encoder(own)
-        encoded.append(Encoded(Parcel(payload, batch.origin, own.rows), own.rejects))
+        encoded.append(Encoded(EncodedBatch(payload, batch.origin, own.rows), own.rejects))
     return Outcome(batch.origin, batch.read, batch.added, batch.dropped, batch.rejects, batch.notes, encoded)
 
 
 def renumber(result: Batch | Outcome, first_line: int) -> None:
-    """Give true lines to a chunk that could only count from its own start."""
+    """Give true lines to a split that could only count from its own start."""
     shift = first_line - result.origin.first_line
     result.origin.first_line = first_line
     for group in [result, *(result.encoded if isinstance(result, Outcome) else ())]:

@@ -8,14 +8,14 @@ from typing import Any
 
 from msgspec import Struct
 
-from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.protocols import Receipt, Sink
-from rowmill.core.reject import Reject
-from rowmill.core.report import Output, ReasonCounter, Report
-from rowmill.core.schema import conventions
 from rowmill.engine.job import Outcome
+from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.protocols import Sink, WriteResult
+from rowmill.model.reject import Reject
+from rowmill.model.report import Output, ReasonCounter, Report
+from rowmill.schema import conventions
 
-MOST_ITEMS = 200
+MAX_ITEMS = 200
 """Under one topic of the notes."""
 
 
@@ -120,12 +120,12 @@ class Ledger:
             output.rejected += count
             output.undelivered -= count
 
-    def confirm(self, sink: int, receipt: Receipt) -> None:
-        for table, count in receipt.confirmed.items():
+    def confirm(self, sink: int, write_result: WriteResult) -> None:
+        for table, count in write_result.confirmed.items():
             output = self._output(sink, table)
             output.delivered += count
             output.undelivered -= count
-        for table, count in receipt.dropped.items():
+        for table, count in write_result.dropped.items():
             self.skip(sink, table, count)
         self._total()
 
@@ -140,7 +140,7 @@ class Ledger:
             self._conventions.add(topic, items)
             return
         for item in items:
-            if len(known := self._notes.setdefault(topic, {})) < MOST_ITEMS:
+            if len(known := self._notes.setdefault(topic, {})) < MAX_ITEMS:
                 known[item] = None
             elif item not in known:
                 known["and more"] = None

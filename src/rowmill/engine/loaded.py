@@ -6,12 +6,12 @@ from typing import Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from rowmill.core.batch import Batch, Notes
-from rowmill.core.errors import RowmillError
-from rowmill.core.protocols import Chunk, Content, Loaded, Step
-from rowmill.core.reject import Fault
 from rowmill.engine.job import renumber
 from rowmill.formats.base import Decoded
+from rowmill.model.batch import Batch, Notes
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Content, Loaded, Split, Step
+from rowmill.model.reject import Fault
 
 _WHOLE_INPUT = sys.maxsize
 _CUT = Fault("an earlier load ended inside this record, so the table may have its beginning")
@@ -34,7 +34,7 @@ class Casting(Protocol):
 
 
 class LoadedInputs:
-    """Sources call `has_input` before each input's first chunk, and all chunks then pass through `cut`."""
+    """Sources call `has_input` before each input's first split, and all splits then pass through `cut`."""
 
     def __init__(self, ask_sinks: Callable[[Content], list[Loaded | None]]) -> None:
         """`ask_sinks` gives each sink's answer; None from one that has nothing of the input."""
@@ -54,7 +54,7 @@ class LoadedInputs:
             if loaded is None or loaded.size == content.size:
                 lines.append(0 if loaded is None else _WHOLE_INPUT)
                 continue
-            line, texts = _last_records(content.chunks(loaded.size))
+            line, texts = _last_records(content.splits(loaded.size))
             self._boundaries += [_Boundary(line, texts, loaded.rejects_cut_record)] if texts else []
             lines.append(line)
         self._common_line = min(lines)
@@ -68,20 +68,20 @@ class LoadedInputs:
             return batch
         return batch.part([index for index, row in enumerate(batch.rows) if origin.line(row) > lines[sink]])
 
-    def cut(self, chunks: Iterable[Chunk | None], steps: Sequence[Step]) -> Iterator[Chunk | None]:
+    def cut(self, splits: Iterable[Split | None], steps: Sequence[Step]) -> Iterator[Split | None]:
         """Without the records that every sink has. They do not count as read, but their conventions hold."""
         next_line = 1
-        for chunk in chunks:
-            if chunk is None or not self._boundaries:
-                yield chunk
+        for split in splits:
+            if split is None or not self._boundaries:
+                yield split
                 continue
-            batch = _numbered(chunk, next_line)
+            batch = _numbered(split, next_line)
             next_line = batch.origin.first_line + batch.origin.span
             new = self._without_loaded(batch)
             if steps and isinstance(steps[0], Casting) and len(new) < len(batch):
                 loaded = batch.part(slice(len(batch) - len(new)))
                 new.notes = new.notes | steps[0].conventions_in(loaded)
-            yield Decoded(new, chunk.position)
+            yield Decoded(new, split.position)
         self._require_boundaries_reached()
 
     def _without_loaded(self, batch: Batch) -> Batch:
@@ -115,9 +115,9 @@ class LoadedInputs:
         )
 
 
-def _numbered(chunk: Chunk, next_line: int) -> Batch:
-    batch = chunk.decode()
-    if chunk.continues:
+def _numbered(split: Split, next_line: int) -> Batch:
+    batch = split.decode()
+    if split.continues:
         renumber(batch, next_line)
     return batch
 
@@ -135,11 +135,11 @@ def _texts_at(batch: Batch, line: int) -> list[bytes]:
     return [bytes(text).strip() for text in texts]
 
 
-def _last_records(chunks: Iterable[Chunk | None]) -> tuple[int, list[bytes]]:
+def _last_records(splits: Iterable[Split | None]) -> tuple[int, list[bytes]]:
     """The last line on which records begin, and their text. Line 0 if there are none."""
     next_line, last = 1, None
-    for chunk in filter(None, chunks):
-        batch = _numbered(chunk, next_line)
+    for split in filter(None, splits):
+        batch = _numbered(split, next_line)
         next_line = batch.origin.first_line + batch.origin.span
         last = batch if len(batch) or batch.rejects else last
     return (0, []) if last is None else (_last_line(last), _texts_at(last, _last_line(last)))

@@ -8,29 +8,29 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from rowmill.config import registry
+from rowmill.config.options import parse_options
 from rowmill.connectors.discard import DiscardSink
-from rowmill.connectors.file import with_part
+from rowmill.connectors.files.file import with_part
 from rowmill.connectors.read_options import refuse_unused_options
-from rowmill.core import registry
-from rowmill.core.digest import digest_of
-from rowmill.core.errors import RowmillError, UsageError, suggestion
-from rowmill.core.files import is_special
-from rowmill.core.location import Location
-from rowmill.core.options import parse_options
-from rowmill.core.protocols import Sink, Source, Step
-from rowmill.core.report import Report
 from rowmill.engine import report_file
-from rowmill.engine.dispatch import Workers
+from rowmill.engine.commit import new_label, renewed
+from rowmill.engine.executors.local import Workers
 from rowmill.engine.follow_options import FollowOptions
 from rowmill.engine.ledger import RejectLimit
-from rowmill.engine.rounds import new_label, renewed
+from rowmill.engine.redaction import Redactor
 from rowmill.engine.run import Run
-from rowmill.engine.secrecy import Secrecy
 from rowmill.engine.watcher import Watcher
 from rowmill.formats.base import ReadOptions, format_of
+from rowmill.model.errors import RowmillError, UsageError, suggestion
+from rowmill.model.protocols import Sink, Source, Step
+from rowmill.model.report import Report
+from rowmill.support.digest import digest_of
+from rowmill.support.files import is_special
+from rowmill.support.location import Location
 
 if TYPE_CHECKING:
-    from rowmill.core.schema.table_schema import SchemaLike
+    from rowmill.schema.table_schema import SchemaLike
 
 Place: TypeAlias = str | os.PathLike[str]
 Inputs: TypeAlias = Place | Source | Sequence[Place | Source] | Iterable[Mapping[str, Any]] | Any
@@ -111,14 +111,18 @@ class Pipeline:
         self._check_settings()
         if part is not None:
             self._write_as_part(part)
-        self.secrecy = Secrecy.of(self.steps, self.sinks)
+        self.redactor = Redactor.of(self.steps, self.sinks)
 
     def run(self, watcher: Watcher | None = None) -> Report:
         """Run it, once. A failure raises `RowmillError`, whose `report` says what was delivered."""
         if self._used:
             raise UsageError("a pipeline runs once: make a new one")
         self._used = True
-        kind = registry.import_part("engine.cluster.run", "SpreadRun", "--cluster") if self.cluster else Run
+        kind = (
+            registry.import_part("engine.executors.dask.executor", "SpreadRun", "--cluster")
+            if self.cluster
+            else Run
+        )
         return kind(self, watcher or Watcher()).execute()
 
     def steps_digest(self) -> str:
@@ -217,7 +221,7 @@ def make_source(given: Any, **options: Any) -> Source:
 
 def source_class(location: Location) -> Any:
     if location.scheme in ("http", "https"):
-        from rowmill.connectors.sqs.url import is_queue_url
+        from rowmill.connectors.queues.sqs.url import is_queue_url
 
         if is_queue_url(location):
             return registry.find("source", "sqs")

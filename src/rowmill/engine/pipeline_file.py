@@ -8,16 +8,16 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
+from rowmill.config import registry
+from rowmill.config.document import Document, Setting
+from rowmill.config.options import option_names, parse_options
 from rowmill.connectors.read_options import refuse_unused_options
-from rowmill.core import registry
-from rowmill.core.document import Document, Setting
-from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.location import Location
-from rowmill.core.options import option_names, parse_options
-from rowmill.core.protocols import Step
 from rowmill.engine.follow_options import FollowOptions
 from rowmill.engine.pipeline import Pipeline, is_descriptor, make_sink, make_source
 from rowmill.formats.base import ReadOptions
+from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.protocols import Step
+from rowmill.support.location import Location
 
 _PLACE_KEYS = ("path", "url")
 

@@ -6,15 +6,16 @@ from typing import Any
 
 import polars as pl
 
-from rowmill.core import columns, frames
-from rowmill.core.batch import Batch
-from rowmill.core.protocols import Step
-from rowmill.core.values import text_of
+from rowmill.model import frames
+from rowmill.model.batch import Batch
+from rowmill.model.protocols import Step
+from rowmill.model.values import text_of
+from rowmill.schema import columns
 
-MOST_COLUMNS = 500
-MOST_VALUES = 1000
+MAX_COLUMNS = 500
+MAX_VALUES = 1000
 """Different values that are counted in a column."""
-_LONGEST_VALUE = 200
+_MAX_VALUE_LENGTH = 200
 
 
 class ColumnProfile:
@@ -35,9 +36,9 @@ class ColumnProfile:
         if not (plain.dtype.is_nested() or column.dtype == frames.JSON or plain.dtype == pl.Binary):
             self._bounds = [*self.bounds, plain.min(), plain.max()]
         if self.counts is not None:
-            texts = frames.as_text(column).drop_nulls().str.head(_LONGEST_VALUE).alias("value")
-            self.counts.update(dict(texts.value_counts().head(MOST_VALUES + 1).iter_rows()))
-            self.counts = self.counts if len(self.counts) <= MOST_VALUES else None
+            texts = frames.as_text(column).drop_nulls().str.head(_MAX_VALUE_LENGTH).alias("value")
+            self.counts.update(dict(texts.value_counts().head(MAX_VALUES + 1).iter_rows()))
+            self.counts = self.counts if len(self.counts) <= MAX_VALUES else None
 
     def merge(self, other: "ColumnProfile") -> None:
         self.filled += other.filled
@@ -45,7 +46,7 @@ class ColumnProfile:
         self._bounds = [*self._bounds, *other.bounds]
         self._bounds = self.bounds
         counts = None if self.counts is None or other.counts is None else self.counts + other.counts
-        self.counts = counts if counts is not None and len(counts) <= MOST_VALUES else None
+        self.counts = counts if counts is not None and len(counts) <= MAX_VALUES else None
 
     def commonest(self, count: int) -> list[tuple[str, int]]:
         """Ties go by value, so that they do not depend on how the input was cut."""
@@ -59,7 +60,7 @@ class ColumnProfile:
 
     @property
     def shown_bounds(self) -> list[str]:
-        return [str(text_of(value))[:_LONGEST_VALUE] for value in self.bounds]
+        return [str(text_of(value))[:_MAX_VALUE_LENGTH] for value in self.bounds]
 
 
 class Profile(Step):
@@ -73,7 +74,7 @@ class Profile(Step):
         self.shows_values = shows_values
         self.reset()
 
-    def obstacle(self) -> None:
+    def unsupported_reason(self) -> None:
         return None
 
     def reset(self) -> None:
@@ -86,11 +87,11 @@ class Profile(Step):
     def merge(self, tally: Any) -> None:
         self.records += tally[0]
         for name, column in tally[1].items():
-            if name in self.columns or len(self.columns) < MOST_COLUMNS:
+            if name in self.columns or len(self.columns) < MAX_COLUMNS:
                 self.columns.setdefault(name, ColumnProfile()).merge(column)
 
     def process(self, batch: Batch) -> Batch:
-        batch.settle()
+        batch.validate_json()
         self.records += len(batch)
         if batch.frame is None:
             present = columns.sparse_columns(batch.part())
@@ -104,7 +105,7 @@ class Profile(Step):
     def _shown(self, names: Collection[str]) -> list[str]:
         """Those of `names` that the page has already, or still has room for."""
         new = [name for name in names if name not in self.columns]
-        return [name for name in names if name in self.columns] + new[: MOST_COLUMNS - len(self.columns)]
+        return [name for name in names if name in self.columns] + new[: MAX_COLUMNS - len(self.columns)]
 
 
 def _series(column: list[Any]) -> pl.Series:

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, BinaryIO, cast
 import msgspec
 from msgspec.structs import replace
 
-from rowmill.core.errors import os_errors
-from rowmill.core.files import DirectFile, is_special, sync_folder
-from rowmill.core.location import readable
-from rowmill.core.reject import Reject, TypedRow
-from rowmill.engine.secrecy import Secrecy
-from rowmill.formats.compression import plain_name
+from rowmill.engine.redaction import Redactor
+from rowmill.model.errors import os_errors
+from rowmill.model.reject import Reject, TypedRow
+from rowmill.storage.compression import plain_name
+from rowmill.support.files import DirectFile, is_special, sync_folder
+from rowmill.support.location import readable
 
 if TYPE_CHECKING:
-    from rowmill.core.keys import KeyRing
+    from rowmill.support.keys import KeyRing
 
 VERSION = 2
 """Of a concealed entry, which a reader of version 1 would take for an empty record. Others are of 1."""
@@ -76,8 +76,8 @@ class Written(msgspec.Struct):
 class RejectFile:
     """Made at the first reject, readable by its owner alone, and never over another file."""
 
-    def __init__(self, wanted: str, secrecy: Secrecy | None = None) -> None:
-        self._secrecy = secrecy
+    def __init__(self, wanted: str, redactor: Redactor | None = None) -> None:
+        self._redactor = redactor
         self.path: str | None = None
         self._wanted = wanted
         self._file: BinaryIO | None = None
@@ -87,11 +87,11 @@ class RejectFile:
 
     def write(self, rejects: list[Reject], output: str | None = None) -> list[Reject]:
         """Gives them back as they may be shown."""
-        shown = list(map(self._secrecy.reject, rejects)) if self._secrecy else rejects
+        shown = list(map(self._redactor.reject, rejects)) if self._redactor else rejects
         entries = [_entry(reject, output) for reject in shown]
-        if self._secrecy:
+        if self._redactor:
             for entry, reject in zip(entries, rejects, strict=True):
-                _add_encrypted(entry, reject, self._secrecy.keys)
+                _add_encrypted(entry, reject, self._redactor.keys)
         lines = msgspec.json.Encoder().encode_lines(entries)
         with os_errors(f"write the reject file {readable(self.path or self._wanted)}"):
             if not self._file:

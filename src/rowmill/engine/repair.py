@@ -11,17 +11,18 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from rowmill.connectors.file_output import FileOutput
-from rowmill.core import registry, values
-from rowmill.core.errors import RowmillError, UsageError, os_errors
-from rowmill.core.files import DirectFile, WholeFile
-from rowmill.core.keys import KeyFile, KeyRing, Undecryptable
-from rowmill.core.location import readable
-from rowmill.core.protocols import Context
-from rowmill.core.reject import Fault, Layout, Reject, TypedRow
+from rowmill.config import registry
+from rowmill.connectors.files.file_output import FileOutput
 from rowmill.engine.reject_file import VERSION, Entry
 from rowmill.formats.base import format_of
-from rowmill.formats.compression import by_ending, plain_name
+from rowmill.model import values
+from rowmill.model.errors import RowmillError, UsageError, os_errors
+from rowmill.model.protocols import Context
+from rowmill.model.reject import Fault, Layout, Reject, TypedRow
+from rowmill.storage.compression import by_ending, plain_name
+from rowmill.support.files import AtomicFile, DirectFile
+from rowmill.support.keys import KeyFile, KeyRing, Undecryptable
+from rowmill.support.location import readable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -170,7 +171,7 @@ def _typed_row(reject: Reject) -> "pl.DataFrame | None":
         return None
     import polars as pl
 
-    from rowmill.core.frames import unpack_row
+    from rowmill.model.frames import unpack_row
 
     try:
         return unpack_row(reject.raw.arrow)
@@ -186,7 +187,7 @@ def _refuse_bytes_as_text(row: "pl.DataFrame", reject: Reject) -> None:
     """Base64 looks like any other text, so a load would store it in place of the bytes."""
     import polars as pl
 
-    from rowmill.core.frames import columns_of, leaf_values
+    from rowmill.model.frames import columns_of, leaf_values
 
     for name, column in columns_of(row).items():
         if any(leaf.dtype == pl.Binary and leaf.count() for leaf in leaf_values(column)):
@@ -215,7 +216,7 @@ def _name(output: str, layout: Layout, number: int, *, as_parquet: bool) -> str:
 class _File:
     def __init__(self, name: str, layout: Layout, overwrite: bool) -> None:
         self.name, self.count = name, 0
-        self._whole = None if name == "/dev/stdout" else WholeFile(name, overwrite, private=True)
+        self._whole = None if name == "/dev/stdout" else AtomicFile(name, overwrite, private=True)
         file: Any = self._whole.file if self._whole else DirectFile(name)
         if layout.encoding:
             file = codecs.EncodedFile(file, "utf-8", layout.encoding)
@@ -255,7 +256,7 @@ class _ParquetFile:
 
     def __init__(self, name: str, _layout: Layout, overwrite: bool) -> None:
         self.name, self.count = name, 0
-        self._whole = WholeFile(name, overwrite, private=True)
+        self._whole = AtomicFile(name, overwrite, private=True)
         writer = registry.find("writer", "parquet")()
         self._output = FileOutput(self._whole.file, writer, None, Context(print, lambda *_: None))
 

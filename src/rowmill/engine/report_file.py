@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from rowmill.core.errors import UsageError, os_errors
-from rowmill.core.files import WholeFile
-from rowmill.core.location import readable
-from rowmill.core.reject import Reject
-from rowmill.core.report import Report
+from rowmill.model.errors import UsageError, os_errors
+from rowmill.model.reject import Reject
+from rowmill.model.report import Report
+from rowmill.support.files import AtomicFile
+from rowmill.support.location import readable
 
 if TYPE_CHECKING:
     from rowmill.engine.profile import Profile
@@ -47,7 +47,9 @@ def write(report: Report, path: str, samples: Sequence[Reject] = (), profile: Pr
         if is_page
         else msgspec.json.format(msgspec.json.encode(report)) + b"\n"
     )
-    whole = WholeFile(path, overwrite=True, private=is_page)  # a page quotes records, as the reject file does
+    whole = AtomicFile(
+        path, overwrite=True, private=is_page
+    )  # a page quotes records, as the reject file does
     try:
         with os_errors(f"write the report {readable(path)}"):
             whole.file.write(content)

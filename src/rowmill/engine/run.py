@@ -1,4 +1,4 @@
-"""The run loop: chunks in, receipts out, and a report whatever happens."""
+"""The run loop: splits in, receipts out, and a report whatever happens."""
 
 from __future__ import annotations
 
@@ -10,33 +10,33 @@ from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import structs
 
-from rowmill.connectors.unchanged import Unchanged
-from rowmill.core import leftovers
-from rowmill.core.batch import Batch, Origin
-from rowmill.core.errors import RowmillError, StdoutClosed, UsageError
-from rowmill.core.files import is_special, require_folder
-from rowmill.core.interrupts import Stop, interruptible, patiently, stop_request
-from rowmill.core.location import readable, scrub
-from rowmill.core.protocols import Chunk, Context, Replacing, Source, Step
-from rowmill.core.reject import Layout
-from rowmill.core.report import Report
+from rowmill.connectors.files.unchanged import Unchanged
 from rowmill.engine import clashes, reject_file, report_file
+from rowmill.engine.checkpoint.coordinator import CheckpointCoordinator
+from rowmill.engine.commit import CommitPolicy, new_label, renewed
 from rowmill.engine.delivery import Delivery
-from rowmill.engine.dispatch import Cut, Dispatcher, Done, Workers
+from rowmill.engine.executors.local import Cut, Dispatcher, Done, Workers
 from rowmill.engine.job import Job, Outcome
 from rowmill.engine.ledger import Ledger
-from rowmill.engine.resume.keeper import Keeper
-from rowmill.engine.rounds import Rounds, new_label, renewed
 from rowmill.engine.sampling import Sampler
 from rowmill.engine.undelivered import PipeKeeper
 from rowmill.engine.upserts import announce_upserts
 from rowmill.engine.watcher import Watcher
 from rowmill.engine.wide_schemas import cut_by_cells
+from rowmill.model.batch import Batch, Origin
+from rowmill.model.errors import RowmillError, StdoutClosed, UsageError
+from rowmill.model.protocols import Context, Replacing, Source, Split, Step
+from rowmill.model.reject import Layout
+from rowmill.model.report import Report
+from rowmill.support import temp_files
+from rowmill.support.files import is_special, require_folder
+from rowmill.support.interrupts import Stop, interruptible, patiently, stop_request
+from rowmill.support.location import readable, scrub
 
 if TYPE_CHECKING:
     from rowmill.engine.pipeline import Pipeline
 
-MOST_NOTICES = 100
+MAX_NOTICES = 100
 
 Piece = TypeVar("Piece", bound=Batch | Outcome)
 
@@ -50,9 +50,9 @@ class Run:
         self._ledger = Ledger(self._report, self._sinks, pipeline.max_rejects)
         beside = next((sink.path for sink in self._sinks if sink.path), None)
         wanted = pipeline.rejects or reject_file.default_path(beside, self._sources[0].name)
-        self._secrecy = secrecy = pipeline.secrecy
-        self._note = secrecy.noting(self._ledger.note) if secrecy else self._ledger.note
-        self._rejects = reject_file.RejectFile(wanted, secrecy)
+        self._redactor = redactor = pipeline.redactor
+        self._note = redactor.noting(self._ledger.note) if redactor else self._ledger.note
+        self._rejects = reject_file.RejectFile(wanted, redactor)
         self._delivery = Delivery(
             self._sinks,
             self._ledger,
@@ -62,25 +62,25 @@ class Run:
             self._note,
             lambda: watcher.progress(self._report, self._fraction),
         )
-        self._profile = report_file.profile_for(pipeline.report, shows_values=not secrecy)
+        self._profile = report_file.profile_for(pipeline.report, shows_values=not redactor)
         self._steps = [*pipeline.steps, *filter(None, [self._profile])]
         self._sampler = Sampler()
-        self._keeper: Keeper | None = None
+        self._coordinator: CheckpointCoordinator | None = None
         self._cut: Cut = iter
         self._follows = pipeline.following.follow
-        self._only_looks = not any(sink.delivers for sink in self._sinks)
+        self._dry_run = not any(sink.delivers for sink in self._sinks)
         # Until the end, a file or a table could still give back what a queue has let go of, and a stream
         # of Parquet or xlsx cannot be read.
         self._confirms_are_final = not any(sink.atomic or sink.typed for sink in self._sinks)
         is_queue = all(source.acknowledges for source in self._sources)
-        can_ack = is_queue and self._confirms_are_final and not self._only_looks
+        can_ack = is_queue and self._confirms_are_final and not self._dry_run
         self._rounds = (
-            Rounds(pipeline.following, self._sources, self._sinks, pipeline.rate)
+            CommitPolicy(pipeline.following, self._sources, self._sinks, pipeline.rate)
             if self._follows or can_ack
             else None
         )
-        self._pipes = PipeKeeper(wanted, secrecy, self._follows)
-        self._keeps_pipes = not (self._only_looks or is_special(wanted))
+        self._pipes = PipeKeeper(wanted, redactor, self._follows)
+        self._keeps_pipes = not (self._dry_run or is_special(wanted))
         self._has_read_all = self._has_read_a_table = False
         self._may_report = False
         self._positions: dict[Source, object] = {}
@@ -88,7 +88,7 @@ class Run:
     def execute(self) -> Report:
         with ExitStack() as self._cleanup:
             if self._pipeline.resume is not None or self._pipeline.restart:
-                self._cleanup.enter_context(leftovers.listing())
+                self._cleanup.enter_context(temp_files.listing())
             self._cleanup.callback(self._pipes.close)
             return self._execute()
 
@@ -102,18 +102,18 @@ class Run:
                 self._has_read_all = not self._follows
                 self._ledger.check_end(is_last=not self._follows)
                 self._refuse_erasing()
-                self._delivery.commit(before_each=self._keeper.committing if self._keeper else None)
+                self._delivery.commit(before_each=self._coordinator.committing if self._coordinator else None)
                 self._acknowledge()
             if self._follows and (stop := stop_request()) and not self._sources[0].acknowledges:
                 raise stop  # the pipe may have had more
         except BaseException as error:
             failure = error.as_error() if isinstance(error, Stop) else error
-            failure = self._secrecy.failure(failure) if self._secrecy else failure
+            failure = self._redactor.failure(failure) if self._redactor else failure
             if isinstance(failure, StdoutClosed) and len(self._sinks) > 1:
                 failure = RowmillError(str(failure))  # the other outputs are not complete
-            keep_files = bool(self._keeper and self._keeper.keeps_files(failure))
+            keep_files = bool(self._coordinator and self._coordinator.keeps_files(failure))
             self._delivery.abort(keep_files)
-            if self._keeper and self._keeper.fail(keep_files):
+            if self._coordinator and self._coordinator.fail(keep_files):
                 self._ledger.note("to carry on", ["run the same command with --resume"])
             if not isinstance(failure, StdoutClosed):
                 self._keep_undelivered()
@@ -123,8 +123,8 @@ class Run:
         self._close_ledger(failure)
         # Without its report the run has failed, and its checkpoint keeps the next from sending it all again.
         if (failure := self._write_report(failure)) is None:
-            if self._keeper:
-                self._keeper.finish()
+            if self._coordinator:
+                self._coordinator.finish()
             return self._report
         if isinstance(failure, KeyboardInterrupt):
             raise failure
@@ -151,24 +151,24 @@ class Run:
             any(step.small_batches for step in pipeline.steps)
             or any(sink.small_batches for sink in self._sinks),
             text_format=pipeline.steps[0].text_format if pipeline.steps else None,
-            conceals=bool(self._secrecy),
+            redacts=bool(self._redactor),
             follow=self._follows,
-            acks_as_it_goes=self._rounds is not None and not self._only_looks,
-            only_looks=self._only_looks,
-            tell=self._report.findings.append,
+            acks_as_it_goes=self._rounds is not None and not self._dry_run,
+            dry_run=self._dry_run,
+            add_finding=self._report.findings.append,
             watch_pipe=self._pipes.watch if self._keeps_pipes else None,
         )
         for path in filter(None, (pipeline.report, pipeline.rejects)):
             require_folder(path)
-        if keeper := Keeper.of(pipeline, self._steps, self._delivery, self._notify):
-            self._cleanup.callback(keeper.close)
-        self._keeper, self._may_report = keeper, True
+        if coordinator := CheckpointCoordinator.of(pipeline, self._steps, self._delivery, self._notify):
+            self._cleanup.callback(coordinator.close)
+        self._coordinator, self._may_report = coordinator, True
         for source in self._sources:
             self._cleanup.callback(source.close)
             source.open(context)
         tables = [table for source in self._sources if source.declares_tables for table in source.tables]
-        note = self._secrecy.noting(self._ledger.note, for_sinks=True) if self._secrecy else self._note
-        context = structs.replace(context, tables=tables, note=note)
+        note = self._redactor.noting(self._ledger.note, for_sinks=True) if self._redactor else self._note
+        context = structs.replace(context, tables=tables, warn=note)
         clashes.refuse_replacing_an_input(self._sources, self._sinks)
         if clash := clashes.among_files(pipeline, tables):
             self._may_report = False  # the report may be one of the two
@@ -180,8 +180,8 @@ class Run:
             self._delivery.let_go()
 
     def _open_sinks(self, context: Context) -> None:
-        if self._keeper:
-            self._cut = self._keeper.open(context, lambda: self._sampler.wants_more(self._steps))
+        if self._coordinator:
+            self._cut = self._coordinator.open(context, lambda: self._sampler.wants_more(self._steps))
         else:
             self._delivery.open(context)
 
@@ -211,8 +211,8 @@ class Run:
                     self._take(done, late)
                 if self._rounds and self._rounds.is_over(waiting=done is None):
                     self._end_round(self._rounds, late)
-        if self._keeper:
-            self._keeper.check_end()
+        if self._coordinator:
+            self._coordinator.check_end()
         if self._sources[0].declares_tables:
             self._finish_all(self._delivery.tables.missing_batches(self._sources[0].name), steps)
         elif not has_read:  # a schema still gives an empty output its columns
@@ -225,15 +225,15 @@ class Run:
             file.check()
         self._delivery.finish()
 
-    def _wanted(self, chunks: Iterator[Chunk | None]) -> Iterator[Chunk | None]:
-        """A source's chunks, without what earlier runs have delivered."""
+    def _wanted(self, splits: Iterator[Split | None]) -> Iterator[Split | None]:
+        """A source's splits, without what earlier runs have delivered."""
         loaded = self._delivery.loaded
-        return cut_by_cells(self._cut(loaded.cut(chunks, self._steps) if loaded else chunks), self._steps)
+        return cut_by_cells(self._cut(loaded.cut(splits, self._steps) if loaded else splits), self._steps)
 
     def _take(self, done: Done, late: Sequence[Step]) -> None:
-        origin, keeper = done.result.origin, None if done.result.origin.replayed else self._keeper
-        if keeper:
-            keeper.catch_up()
+        origin, coordinator = done.result.origin, None if done.result.origin.replayed else self._coordinator
+        if coordinator:
+            coordinator.catch_up()
         self._begin_round()
         if self._rounds:
             self._rounds.records += origin.size
@@ -248,15 +248,15 @@ class Run:
                 self._delivery.flush()
             if self._ledger.is_settled and not self._has_only_dropped:
                 self._pipes.release()
-        if keeper:
-            keeper.passed(origin.size, all_delivered=not self._sampler.is_holding)
+        if coordinator:
+            coordinator.passed(origin.size, all_delivered=not self._sampler.is_holding)
 
     def _begin_round(self) -> None:
         if self._rounds and self._rounds.begin():
             label = new_label()
             self._delivery.renew(lambda sink: renewed(sink, label))
 
-    def _end_round(self, rounds: Rounds, late: Sequence[Step]) -> None:
+    def _end_round(self, rounds: CommitPolicy, late: Sequence[Step]) -> None:
         if self._follows or rounds.is_forced():  # the queue may never fill a sample
             for number in range(len(late)):
                 self._deliver(self._sampler.release(late[number:]))
@@ -298,7 +298,7 @@ class Run:
 
     def _acknowledge(self) -> None:
         self._pipes.release()
-        while self._positions and not self._only_looks:
+        while self._positions and not self._dry_run:
             source, position = self._positions.popitem()
             source.ack(position)
 
@@ -324,8 +324,8 @@ class Run:
             self._delivery.deliver(batch)
 
     def _close_ledger(self, failure: BaseException | None) -> None:
-        if self._secrecy:
-            self._report.findings = list(map(self._secrecy.text, self._report.findings))
+        if self._redactor:
+            self._report.findings = list(map(self._redactor.text, self._report.findings))
         self._ledger.close(self._describe(failure) if failure else None)
         usual = 2 if isinstance(failure, UsageError) else self._report.exit_code
         is_closed = isinstance(failure, StdoutClosed)
@@ -353,8 +353,8 @@ class Run:
         return failure
 
     def _notify(self, text: str) -> None:
-        text = self._secrecy.text(text) if self._secrecy else text
-        if text not in self._report.notices and len(self._report.notices) < MOST_NOTICES:
+        text = self._redactor.text(text) if self._redactor else text
+        if text not in self._report.notices and len(self._report.notices) < MAX_NOTICES:
             self._report.notices.append(text)
             self._watcher.notice(text)
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from rowmill.core.batch import Batch
-from rowmill.core.protocols import Step
 from rowmill.engine.job import pieces_after
+from rowmill.model.batch import Batch
+from rowmill.model.protocols import Step
 
-MOST_REJECTS = 100_000
+MAX_REJECTS = 100_000
 """A sample ends early behind this many, so that they are not all held."""
 
 
@@ -38,11 +38,11 @@ class Sampler:
     def _hold(self, batch: Batch, steps: Sequence[Step]) -> Iterator[Batch]:
         """Adds to the sample of the first step."""
         step = steps[0]
-        batch.settle()
+        batch.validate_json()
         self._held.setdefault(step, []).append(batch)
         records, rejects = self._counts.get(step, (0, 0))
         records, rejects = self._counts[step] = records + len(batch), rejects + len(batch.rejects)
-        if step.ends_sample(batch) or records >= step.sample_size or rejects >= MOST_REJECTS:
+        if step.ends_sample(batch) or records >= step.sample_size or rejects >= MAX_REJECTS:
             yield from self.release(steps)
 
     def release(self, steps: Sequence[Step]) -> Iterator[Batch]:

@@ -10,15 +10,16 @@ from typing import Any
 import polars as pl
 from msgspec import structs
 
-from rowmill.core import columns, frames, values
-from rowmill.core.batch import Batch
-from rowmill.core.names import match_names
-from rowmill.core.protocols import Context, Sink
-from rowmill.core.reject import Fault
-from rowmill.core.schema.casts import dtype_of
-from rowmill.core.schema.model import Schema
-from rowmill.core.spelling import with_cells_spelt
-from rowmill.core.spool import SealedSpool, Spool
+from rowmill.model import frames, values
+from rowmill.model.batch import Batch
+from rowmill.model.names import match_names
+from rowmill.model.protocols import Context, Sink
+from rowmill.model.reject import Fault
+from rowmill.model.schema import Schema
+from rowmill.model.spelling import with_cells_spelt
+from rowmill.schema import columns
+from rowmill.schema.casts import dtype_of
+from rowmill.support.spool import EncryptedSpool, Spool
 
 MAX_CELLS = 8_000_000
 """A batch whose records have many different keys is released in pieces of at most this many cells."""
@@ -30,7 +31,7 @@ class TwoPass:
     def __init__(self, sink: Sink[Any], context: Context) -> None:
         self._sink = sink
         self._context = context
-        self._spool = SealedSpool() if context.conceals else Spool()
+        self._spool = EncryptedSpool() if context.redacts else Spool()
         self._held: list[int] = []
         self._values: dict[str, columns.Column] = {}
         """Every column, in order, with what was seen of it in dicts."""
@@ -155,9 +156,9 @@ class TwoPass:
         if seen.kinds == {"number"} and not (self._sink.typed or (self._spells_nan and dtype)):
             return pl.String()
         if dtype is None and seen.kinds == {"number"}:
-            self._context.note("has numbers that no one type holds exactly, so it is text", [name])
+            self._context.warn("has numbers that no one type holds exactly, so it is text", [name])
         elif dtype is None and (self._from_json or self._sink.typed) and not self._sink.casts:
-            self._context.note(
+            self._context.warn(
                 f"has mixed types, so it is {'JSON text' if self._from_json else 'text'}", [name]
             )
         return dtype or pl.String()

@@ -5,14 +5,14 @@ import time
 from collections.abc import Iterable, Iterator
 from itertools import chain, count
 
-from rowmill.connectors.pipe_copy import PipeCopy
-from rowmill.core.batch import Origin
-from rowmill.core.errors import RowmillError, os_errors
-from rowmill.core.files import WholeFile
-from rowmill.core.location import readable
-from rowmill.core.reject import Fault, Layout, Reject
+from rowmill.connectors.files.pipe_copy import PipeCopy
+from rowmill.engine.redaction import Redactor
 from rowmill.engine.reject_file import RejectFile
-from rowmill.engine.secrecy import Secrecy
+from rowmill.model.batch import Origin
+from rowmill.model.errors import RowmillError, os_errors
+from rowmill.model.reject import Fault, Layout, Reject
+from rowmill.support.files import AtomicFile
+from rowmill.support.location import readable
 
 RELEASE_EVERY = 1.0
 """Seconds after which a run waits for a queue's confirms, so that the copy need not grow."""
@@ -23,10 +23,10 @@ _UNDELIVERED = Fault("a block of the input that the failed run did not deliver")
 class PipeKeeper:
     """Watches the run's pipes: `passed` for each batch, `release` when all are durable, `keep` on failure."""
 
-    def __init__(self, reject_path: str, secrecy: Secrecy | None, follows: bool) -> None:
+    def __init__(self, reject_path: str, redactor: Redactor | None, follows: bool) -> None:
         """The file is named after `reject_path`, the reject file's, and put beside it."""
         self._stem = os.path.splitext(reject_path)[0].removesuffix(".rejects")
-        self._secrecy, self._follows = secrecy, follows
+        self._redactor, self._follows = redactor, follows
         self._copies: dict[str, PipeCopy] = {}
         self._passed: dict[str, tuple[int, Layout]] = {}
         """For each pipe, the first line that the sinks have not been given."""
@@ -75,7 +75,7 @@ class PipeKeeper:
             except RowmillError as error:
                 told.append(f"{what} is lost: {error}")
                 continue
-            how = "; rowmill rejects export --key-file decrypts it" if self._secrecy else ""
+            how = "; rowmill rejects export --key-file decrypts it" if self._redactor else ""
             told.append(f"{what} is kept in {readable(path)}{how}")
         return told
 
@@ -87,10 +87,10 @@ class PipeKeeper:
         blocks: Iterable[bytes] = copy.unreleased()
         if copy.first_line > 1 and (layout := self._passed[copy.name][1]).header is not None:
             blocks = chain([f"{layout.header}\n".encode(layout.encoding or "utf-8")], blocks)
-        if self._secrecy:
+        if self._redactor:
             return self._write_encrypted(copy, blocks, f"{stem}.undelivered.jsonl")
         path = next(each for each in _names(f"{stem}.undelivered", copy.ending) if not os.path.lexists(each))
-        whole = WholeFile(path, overwrite=False, private=True)
+        whole = AtomicFile(path, overwrite=False, private=True)
         try:
             with os_errors(f"write {readable(path)}"):
                 whole.file.writelines(blocks)
@@ -100,7 +100,7 @@ class PipeKeeper:
         return path
 
     def _write_encrypted(self, copy: PipeCopy, blocks: Iterable[bytes], wanted: str) -> str:
-        file = RejectFile(wanted, self._secrecy)
+        file = RejectFile(wanted, self._redactor)
         try:
             for block in blocks:
                 file.write([Reject(copy.name, copy.first_line, _UNDELIVERED, block, Layout("bytes"))])

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rowmill.core.batch import Batch
-from rowmill.core.protocols import Sink, Step
-from rowmill.core.upsert import BeforeUpsert, Upsert, Upserting
+from rowmill.model.batch import Batch
+from rowmill.model.protocols import Sink, Step
+from rowmill.model.upsert import BeforeUpsert, Upsert, Upserting
 
 
 def upsert_key(sink: Sink[Any]) -> Sequence[str] | None:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from rowmill.core.protocols import Parcel
-from rowmill.core.reject import Reject
-from rowmill.core.report import Report
+from rowmill.model.protocols import EncodedBatch
+from rowmill.model.reject import Reject
+from rowmill.model.report import Report
 
 
 class Watcher:
@@ -17,7 +17,7 @@ class Watcher:
     def rejected(self, rejects: list[Reject]) -> None:
         """They are in the reject file."""
 
-    def handing_over(self, parcel: Parcel[Any]) -> None:
+    def handing_over(self, encoded: EncodedBatch[Any]) -> None:
         """The first sink is about to be given these records."""
 
     def exit_code(self, usual: int) -> int:

@@ -8,16 +8,16 @@ from typing import Annotated, Any, BinaryIO, Protocol
 
 from msgspec import Meta, Struct
 
-from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError
-from rowmill.core.options import Options
-from rowmill.core.protocols import Chunk, Context
-from rowmill.core.reject import Fault, Layout
-from rowmill.formats.compression import plain_name
+from rowmill.config.options import Options
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Context, Split
+from rowmill.model.reject import Fault, Layout
+from rowmill.storage.compression import plain_name
 
 MIB = 1 << 20
 BLOCK = MIB
-"""Bytes of input in a chunk."""
+"""Bytes of input in a split."""
 
 NO_FIELDS = Fault("has no fields, and a table needs at least one column")
 
@@ -95,7 +95,7 @@ class Input(Protocol):
 
 
 class Decoded(Struct, frozen=True):
-    """A chunk of a format in which only decoding can tell where a record ends."""
+    """A split of a format in which only decoding can tell where a record ends."""
 
     batch: Batch
     position: object = None
@@ -111,7 +111,7 @@ class Reader(ABC):
         self.context = context
 
     @abstractmethod
-    def chunks(self, data: Input) -> Iterator[Chunk | None]: ...
+    def splits(self, data: Input) -> Iterator[Split | None]: ...
 
     def text_blocks(self, data: Input) -> Iterator[bytes]:
         """The input as UTF-8."""

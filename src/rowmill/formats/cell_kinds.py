@@ -17,8 +17,8 @@ _KINDS: dict[Kind, re.Pattern[str]] = {
 }
 _YEAR = re.compile(r"(19|20)\d\d")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_LONGEST_VALUE = 300
-_LONGEST_WORD = 11
+_MAX_VALUE_LENGTH = 300
+_MAX_WORD_LENGTH = 11
 
 _WORDS_BY_KIND: dict[Kind | None, str] = {
     "number": "age amount balance cost count height lat latitude lon longitude price qty quantity salary "
@@ -38,7 +38,7 @@ _COMPOUNDS = {"datetime", "totalamount", "totalprice", "unitcost", "unitprice"}
 
 
 def kind_of(cell: str) -> Kind:
-    if len(cell) > _LONGEST_VALUE:
+    if len(cell) > _MAX_VALUE_LENGTH:
         return "text"
     return next((kind for kind, pattern in _KINDS.items() if pattern.fullmatch(cell)), "text")
 
@@ -56,7 +56,7 @@ def shape_of(cell: str) -> str:
     """What the cells of one column tend to share: `-1.5e3` and `2.25` have one shape, `7` another."""
     if (kind := kind_of(cell)) in ("email", "url", "uuid", "boolean"):
         return kind
-    if re.fullmatch(_DECIMAL, cell[:_LONGEST_VALUE]):
+    if re.fullmatch(_DECIMAL, cell[:_MAX_VALUE_LENGTH]):
         return "0.0"
     return re.sub(r"\d+", "0", cell.lstrip("+-"))
 
@@ -81,11 +81,11 @@ def looks_joined(name: str) -> bool:
         is_compound = first != "id" and second in _COMPOUND_ENDS
         if second in _COLUMN_WORDS and not is_compound:
             return True
-    return any(len(word) > _LONGEST_WORD and not is_common_name(word) for word in _WORD.findall(name))
+    return any(len(word) > _MAX_WORD_LENGTH and not is_common_name(word) for word in _WORD.findall(name))
 
 
 def _last_word(cell: str) -> str:
     """In the singular. Text of more than three words is no name."""
-    words = _WORD.findall(cell[:_LONGEST_VALUE])
+    words = _WORD.findall(cell[:_MAX_VALUE_LENGTH])
     word: str = words[-1].lower() if 0 < len(words) <= 3 else ""
     return word if word in _COLUMN_WORDS else word.removesuffix("s")

@@ -9,11 +9,6 @@ from itertools import islice
 
 import polars as pl
 
-from rowmill.core import frames, spelling
-from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError
-from rowmill.core.protocols import Chunk, Public
-from rowmill.core.threads import ThreadPool
 from rowmill.formats.base import MIB, NO_FIELDS, Decoded, Input, Reader, Writer
 from rowmill.formats.csv_dialect import LINE, Dialect, find_separator
 from rowmill.formats.csv_rows import RowReader, Shape
@@ -28,6 +23,11 @@ from rowmill.formats.header import (
 )
 from rowmill.formats.jsonl import encoding_fault
 from rowmill.formats.row import Row
+from rowmill.model import frames, spelling
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Public, Split
+from rowmill.support.threads import ThreadPool
 
 BLOCK = 10 * MIB
 """Each block has a fixed cost in Polars; a larger one takes more memory."""
@@ -68,7 +68,7 @@ class _Buffer:
 class CsvReader(Reader):
     separator: str | None = None
 
-    def chunks(self, data: Input) -> Iterator[Chunk | None]:
+    def splits(self, data: Input) -> Iterator[Split | None]:
         buffer = _Buffer(self.text_blocks(data), min(MIB, BLOCK) if self.context.small_batches else BLOCK)
         while not self._has_sample(buffer, waiting=not buffer.grow()):
             self._refuse_endless_line(data.name, buffer, 1)
@@ -79,7 +79,7 @@ class CsvReader(Reader):
 
     def _body(
         self, name: str, buffer: _Buffer, rows: RowReader, dialect: Dialect, line: int
-    ) -> Iterator[Chunk | None]:
+    ) -> Iterator[Split | None]:
         """It may run on another thread, so its notes go with its batches."""
         fixed = None
         while True:
@@ -159,7 +159,7 @@ class CsvReader(Reader):
             ):
                 raise RowmillError(f"{name}: the header, at line {header.line:,}, has a stray quote")
             shape, text = Shape.of(header, sample[index + 1 :]), raw.decode()
-            self.context.note(Public("passed over above the header"), describe(sample[:index], name))
+            self.context.warn(Public("passed over above the header"), describe(sample[:index], name))
         columns = Columns(name, None if index is None else header.cells, shape.columns, options, self.context)
         rows = RowReader(
             name, dialect, shape, columns, options.layout("csv", text, dialect.separator), options
@@ -197,7 +197,7 @@ class CsvReader(Reader):
         ]
         batch.read += len(rows)
         batch.dropped += len(rows)
-        batch.note(Public("dropped as the footer"), describe(rows, batch.origin.source))
+        batch.warn(Public("dropped as the footer"), describe(rows, batch.origin.source))
 
 
 class TsvReader(CsvReader):
@@ -235,13 +235,13 @@ def _blank_rows(footer: bytes, dialect: Dialect) -> int:
     return sum(map(dialect.is_blank_row, footer.splitlines()))
 
 
-def _one_ahead(chunks: Iterator[Chunk | None]) -> Iterator[Chunk | None]:
+def _one_ahead(splits: Iterator[Split | None]) -> Iterator[Split | None]:
     """Polars lets go of the GIL, so a thread can read the next block while the run works on this one."""
     with ThreadPool(1, "rowmill-csv") as thread:
-        coming = thread.submit(next, chunks, False)
-        while not isinstance(chunk := coming.result(), bool):
-            coming = thread.submit(next, chunks, False)
-            yield chunk
+        coming = thread.submit(next, splits, False)
+        while not isinstance(split := coming.result(), bool):
+            coming = thread.submit(next, splits, False)
+            yield split
 
 
 def _encode(separator: str, batch: Batch) -> tuple[bytes, bytes]:

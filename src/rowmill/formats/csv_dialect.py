@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.names import match_names
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.header import SAMPLE_ROWS, first_wide_row, matching_row
 from rowmill.formats.row import Row
+from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.names import match_names
 
 SEPARATORS = ",;\t|"
 LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|\Z)")

@@ -13,15 +13,15 @@ from uuid import uuid4
 import polars as pl
 from msgspec import Struct
 
-from rowmill.core import frames
-from rowmill.core.batch import Batch, Origin, rows_without
-from rowmill.core.reject import Fault, Layout
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.csv_dialect import LINE, Dialect, Null
 from rowmill.formats.csv_lines import PlainLines
 from rowmill.formats.header import Columns
 from rowmill.formats.jsonl import encoding_fault, too_long
 from rowmill.formats.row import Row
+from rowmill.model import frames
+from rowmill.model.batch import Batch, Origin, rows_without
+from rowmill.model.reject import Fault, Layout
 
 _END_OF_FILE = b"\x1a"
 _STRAY = Fault("has a stray quote")

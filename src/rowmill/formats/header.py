@@ -4,17 +4,17 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError
-from rowmill.core.lineage import copies_of
-from rowmill.core.names import match_names
-from rowmill.core.protocols import Context, Public
-from rowmill.core.reject import Fault
-from rowmill.core.values import quoted
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.cell_kinds import is_value
 from rowmill.formats.header_doubts import header_doubt, records_above_doubt, shift_doubt, title_doubt
 from rowmill.formats.row import Row
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError
+from rowmill.model.lineage import copies_of
+from rowmill.model.names import match_names
+from rowmill.model.protocols import Context, Public
+from rowmill.model.reject import Fault
+from rowmill.model.values import quoted
 
 SAMPLE_ROWS = 200
 """How many rows from the top are looked at."""
@@ -127,7 +127,7 @@ class Columns:
 
     def note_on(self, batch: Batch) -> None:
         made_up = [name for index, name in self._made_up.items() if index not in self.unused]
-        batch.note("named for an empty or repeated header", made_up)
+        batch.warn("named for an empty or repeated header", made_up)
 
 
 def totals_fault(last: Sequence[str | None]) -> Fault | None:
@@ -141,7 +141,7 @@ def totals_fault(last: Sequence[str | None]) -> Fault | None:
 def note_blank_rows(batch: Batch, count: int) -> None:
     """Tells the summary how many blank rows stood below the header of the batch's input."""
     if count:
-        batch.note(Public("blank rows skipped"), [f"{count:,} in {batch.origin.source}"])
+        batch.warn(Public("blank rows skipped"), [f"{count:,} in {batch.origin.source}"])
 
 
 def describe(rows: Sequence[Row], source: str) -> list[str]:

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from itertools import pairwise
 
-from rowmill.core.values import quoted
 from rowmill.formats.cell_kinds import (
     is_common_name,
     is_value,
@@ -15,6 +14,7 @@ from rowmill.formats.cell_kinds import (
     shape_of,
 )
 from rowmill.formats.row import Row
+from rowmill.model.values import quoted
 
 NEAR_ROWS = 20
 """How many rows below a candidate are compared with it, cell by cell."""

@@ -5,20 +5,20 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from itertools import chain
 
-from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError
-from rowmill.core.json_check import syntax_fault
-from rowmill.core.protocols import Chunk
 from rowmill.formats.base import BLOCK, Input, Reader, Writer, format_of
 from rowmill.formats.json_scan import arrays_inside
 from rowmill.formats.json_values import JsonValues
 from rowmill.formats.jsonl import JsonLinesReader
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError
+from rowmill.model.json_check import syntax_fault
+from rowmill.model.protocols import Split
 
 
 class JsonReader(Reader):
     """Goes by the first bytes, since files named .json and .jsonl hold any of the three layouts."""
 
-    def chunks(self, data: Input) -> Iterator[Chunk | None]:
+    def splits(self, data: Input) -> Iterator[Split | None]:
         blocks, head = self.text_blocks(data), b""
         for block in blocks:
             head += block
@@ -31,9 +31,9 @@ class JsonReader(Reader):
         if self.options.records_key is None and format_of(data.name) == "json":
             _refuse_wrapper(data.name, start)
         if self.options.records_key is None and not _spans_lines(start):
-            yield from JsonLinesReader(self.options, self.context).chunks(data, chain([head], blocks))
+            yield from JsonLinesReader(self.options, self.context).splits(data, chain([head], blocks))
         else:
-            yield from JsonValues(data.name, self, chain([head.removeprefix(BOM_UTF8)], blocks)).chunks()
+            yield from JsonValues(data.name, self, chain([head.removeprefix(BOM_UTF8)], blocks)).splits()
 
 
 def _begins_json_lines(head: bytes) -> bool:

@@ -6,11 +6,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-from rowmill.core.batch import Batch, Origin, first_rows
-from rowmill.core.errors import RowmillError
-from rowmill.core.json_check import syntax_fault
-from rowmill.core.protocols import Chunk
-from rowmill.core.reject import Fault
 from rowmill.formats.base import Decoded, Reader
 from rowmill.formats.json_scan import (
     SPACE,
@@ -22,6 +17,11 @@ from rowmill.formats.json_scan import (
     on_one_line,
 )
 from rowmill.formats.jsonl import text_faults
+from rowmill.model.batch import Batch, Origin, first_rows
+from rowmill.model.errors import RowmillError
+from rowmill.model.json_check import syntax_fault
+from rowmill.model.protocols import Split
+from rowmill.model.reject import Fault
 
 _KEY = re.compile(rb"(%s)\s*+(:?)" % STRING)
 _BEFORE_OBJECT = re.compile(rb"\s*+,\s*+(?=\{)")
@@ -57,7 +57,7 @@ class JsonValues:
         """The start and end in `_data` of each record of the next batch."""
         self._faults: dict[int, Fault] = {}
 
-    def chunks(self) -> Iterator[Chunk | None]:
+    def splits(self) -> Iterator[Split | None]:
         for block in self._blocks:
             self._data += block
             yield self._take() if block else None
@@ -69,7 +69,7 @@ class JsonValues:
         if self._records_key is not None and not self._saw_page:
             raise RowmillError(f"{self._name} has no array under the key {self._records_key}")
 
-    def _take(self) -> Chunk:
+    def _take(self) -> Split:
         """The records that are whole in `_data`. What is not whole stays there."""
         data, position = self._data, 0
         self._found, self._faults = [], {}

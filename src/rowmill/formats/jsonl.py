@@ -12,11 +12,11 @@ from operator import itemgetter
 
 from msgspec import Struct
 
-from rowmill.core.batch import Batch, Origin, first_rows
-from rowmill.core.errors import RowmillError, os_errors
-from rowmill.core.protocols import Chunk, Context
-from rowmill.core.reject import Fault, Reject
 from rowmill.formats.base import BLOCK, Input, Reader, ReadOptions, Writer
+from rowmill.model.batch import Batch, Origin, first_rows
+from rowmill.model.errors import RowmillError, os_errors
+from rowmill.model.protocols import Context, Split
+from rowmill.model.reject import Fault, Reject
 
 KEPT_OF_OVERSIZE = 64 << 10
 """Bytes of a line past the size limit that its reject keeps."""
@@ -104,17 +104,17 @@ class JsonLinesReader(Reader):
         super().__init__(options, context)
         self._decode = decode or decode_lines
 
-    def chunks(self, data: Input, blocks: Iterable[bytes] | None = None) -> Iterator[Chunk | None]:
+    def splits(self, data: Input, blocks: Iterable[bytes] | None = None) -> Iterator[Split | None]:
         """`blocks` are the input's, from a caller that has already looked at their start."""
         if data.plain_file is None or self.options.encoding:
             return self._from_stream(data.name, blocks or self.text_blocks(data))
         return self._from_file(data, data.plain_file)
 
-    def between(self, name: str, blocks: Iterable[bytes], position: int) -> Iterator[Chunk | None]:
+    def between(self, name: str, blocks: Iterable[bytes], position: int) -> Iterator[Split | None]:
         """`blocks` are some whole lines of a plain file, which begin at the offset `position`."""
         return self._from_stream(name, blocks, position)
 
-    def _from_file(self, data: Input, path: str) -> Iterator[Chunk | None]:
+    def _from_file(self, data: Input, path: str) -> Iterator[Split | None]:
         with os_errors(f"read {data.name}"), open(path, "rb") as file:
             if _ends_lines_with_cr(file.read(BLOCK)):
                 yield from self._from_stream(data.name, data.blocks())
@@ -122,7 +122,7 @@ class JsonLinesReader(Reader):
             status = os.fstat(file.fileno())
             start = 0
             while start < status.st_size:
-                # The last line that begins in this block ends the chunk, unless it is too long to hold.
+                # The last line that begins in this block ends the split, unless it is too long to hold.
                 file.seek(min(start + BLOCK, status.st_size) - 1)
                 tail = file.readline(self.options.max_record_bytes + 3)
                 end = file.tell()
@@ -135,7 +135,7 @@ class JsonLinesReader(Reader):
                     yield from self._from_stream(data.name, _read_range(file, start, end), start)
                 data.consumed = start = end
 
-    def _from_stream(self, name: str, blocks: Iterable[bytes], position: int = 0) -> Iterator[Chunk | None]:
+    def _from_stream(self, name: str, blocks: Iterable[bytes], position: int = 0) -> Iterator[Split | None]:
         """`position` is the offset of the first byte of `held`: the line whose end has not come yet."""
         held: list[bytes] = []
         size = 0

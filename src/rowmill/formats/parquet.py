@@ -12,16 +12,16 @@ from typing import IO, BinaryIO
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from rowmill.core import frames
-from rowmill.core.batch import Batch, Origin, first_rows
-from rowmill.core.errors import RowmillError
-from rowmill.core.protocols import Chunk, Context
-from rowmill.core.reject import Fault, Layout
-from rowmill.core.spool import SealedSpool, Spool
 from rowmill.formats.base import Decoded, Input, Reader, Writer
 from rowmill.formats.parquet_footer import DamagedFooter, Footer
 from rowmill.formats.parquet_timestamps import NoExactType, exact_scan
 from rowmill.formats.parquet_zones import Zones
+from rowmill.model import frames
+from rowmill.model.batch import Batch, Origin, first_rows
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Context, Split
+from rowmill.model.reject import Fault, Layout
+from rowmill.support.spool import EncryptedSpool, Spool
 
 CELLS_A_BATCH = 400_000
 ROW_GROUP = 65_536
@@ -33,7 +33,7 @@ _READ_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError
 
 
 class ParquetReader(Reader):
-    def chunks(self, data: Input, rows: slice | None = None) -> Iterator[Chunk | None]:
+    def splits(self, data: Input, rows: slice | None = None) -> Iterator[Split | None]:
         with data.as_file() as file, ExitStack() as copies:
             try:
                 if (width := len(pl.scan_parquet(file).collect_schema())) > self.options.max_columns:
@@ -44,12 +44,12 @@ class ParquetReader(Reader):
                     readable = copies.enter_context(self._scratch_file())
                     footer.copy_with_true_count(readable)
                 first_line = rows.start + 1 if rows else 1
-                yield from frame_chunks(data.name, "parquet", exact_scan(readable, footer, rows), first_line)
+                yield from frame_splits(data.name, "parquet", exact_scan(readable, footer, rows), first_line)
             except _READ_ERRORS as error:
                 raise RowmillError(f"cannot read {data.name} as Parquet: {_first_line(error)}") from error
 
     def _scratch_file(self) -> IO[bytes]:
-        return io.BytesIO() if self.context.conceals else tempfile.TemporaryFile(prefix="rowmill-")
+        return io.BytesIO() if self.context.redacts else tempfile.TemporaryFile(prefix="rowmill-")
 
 
 def rows_in(path: str) -> int | None:
@@ -77,20 +77,20 @@ def schema_in(name: str, size: int, open_at: Callable[[int], io.RawIOBase]) -> d
         raise RowmillError(f"cannot read {name} as Parquet: {_first_line(error)}") from error
 
 
-def frame_chunks(name: str, format: str, scan: pl.LazyFrame, first_line: int = 1) -> Iterator[Chunk]:
+def frame_splits(name: str, format: str, scan: pl.LazyFrame, first_line: int = 1) -> Iterator[Split]:
     """At least one, so that a table without rows still has its columns."""
 
-    def chunk(frame: pl.DataFrame) -> Chunk:
+    def split(frame: pl.DataFrame) -> Split:
         texts = frames.FrameTexts(frame, typed=format == "parquet")
         origin = Origin(name, Layout(format), texts, frame.height, line)
         return Decoded(Batch(origin, first_rows(frame.height), frame=frame), line)
 
     schema, line = scan.collect_schema(), first_line
     for frame in scan.collect_batches(chunk_size=max(CELLS_A_BATCH // max(len(schema), 8), 1)):
-        yield chunk(frame)
+        yield split(frame)
         line += frame.height
     if line == first_line:
-        yield chunk(pl.DataFrame(schema=schema))
+        yield split(pl.DataFrame(schema=schema))
 
 
 class ParquetWriter(Writer):
@@ -104,7 +104,7 @@ class ParquetWriter(Writer):
     def start(self, out: BinaryIO, context: Context) -> None:
         super().start(out, context)
         self._zones = Zones()
-        self._spool = SealedSpool() if context.conceals else Spool()
+        self._spool = EncryptedSpool() if context.redacts else Spool()
         self._held: list[int] = []
         """Frames that wait until each timestamp column has had a value, which decides its type."""
         self._frames: queue.Queue[pl.DataFrame | None] = queue.Queue(maxsize=1)

@@ -11,8 +11,8 @@ from typing import IO, Any
 import polars as pl
 from msgspec import Struct
 
-from rowmill.core import frames
 from rowmill.formats.parquet_footer import Footer
+from rowmill.model import frames
 
 _OUT_OF_RANGE = 2**63 - 1
 _JULIAN_DAY_0 = -2_440_588 * 86_400_000_000

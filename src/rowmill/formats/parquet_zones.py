@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from rowmill.core import frames, zones
-from rowmill.core.batch import Batch
-from rowmill.core.reject import Fault
+from rowmill.model import frames, zones
+from rowmill.model.batch import Batch
+from rowmill.model.reject import Fault
 
 _UNLIKE = {
     True: "has no time zone, and the column's other times have one: give the field a timezone in a schema",

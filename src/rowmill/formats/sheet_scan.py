@@ -8,9 +8,9 @@ from itertools import product
 from typing import BinaryIO
 from xml.etree import ElementTree
 
-from rowmill.core.errors import RowmillError
+from rowmill.model.errors import RowmillError
 
-MOST_CELLS = 100_000_000
+MAX_CELLS = 100_000_000
 """Of the rectangle from A1 to a sheet's last cell, all of which calamine holds in memory."""
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
@@ -51,9 +51,9 @@ def _uncalculated(name: str, file: BinaryIO, title: str) -> dict[tuple[int, int]
     sheet = _sheet_xml(file, title)
     last = _PLACE.search(sheet, max(sheet.rfind(b"<c ", 0, max(sheet.rfind(b"</c>"), 0)), 0))
     widest = max(map(_column, set(_FAR_COLUMN.findall(sheet))), default=0)
-    if last and int(last[2]) * widest > MOST_CELLS:
+    if last and int(last[2]) * widest > MAX_CELLS:
         raise RowmillError(
-            f"sheet {title} of {name} spans more than {MOST_CELLS:,} cells: delete its stray cells"
+            f"sheet {title} of {name} spans more than {MAX_CELLS:,} cells: delete its stray cells"
         )
     return {
         (int(place[2]) - 1, _column(place[1]) - 1): "=" + html.unescape(formula.decode(errors="replace"))

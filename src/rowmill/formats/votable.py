@@ -11,15 +11,16 @@ from xml.sax.saxutils import escape, quoteattr
 
 import polars as pl
 
-from rowmill.core import columns, frames, spelling, values
-from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError
-from rowmill.core.interrupts import interruptible
-from rowmill.core.protocols import Context
-from rowmill.core.reject import Fault
-from rowmill.core.schema.model import Field, Schema
-from rowmill.core.spool import SealedSpool, Spool
 from rowmill.formats.base import NO_FIELDS, Writer
+from rowmill.model import frames, spelling, values
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Context
+from rowmill.model.reject import Fault
+from rowmill.model.schema import Field, Schema
+from rowmill.schema import columns
+from rowmill.support.interrupts import interruptible
+from rowmill.support.spool import EncryptedSpool, Spool
 
 Payload = tuple[pl.DataFrame, Schema | None]
 
@@ -49,7 +50,7 @@ class VoTableWriter(Writer):
         self._table = max(context.tables, key=lambda table: table.is_stored, default=None)
         self._schema: Schema | None = None
         self._columns: dict[str, _Column] = {}
-        self._spool = SealedSpool() if context.conceals else Spool()
+        self._spool = EncryptedSpool() if context.redacts else Spool()
         self._places: list[int] = []
 
     def write(self, payload: Payload) -> None:
@@ -91,7 +92,7 @@ class VoTableWriter(Writer):
             lines.append(param.element(name, None, annotations.get(name, {}), param.texts(given)[0] or ""))
         for name, column in self._columns.items():
             lines.append(column.element(name, fields.get(name), annotations.get(name, {})))
-        self.context.note(
+        self.context.warn(
             "has arrays that VOTable cannot hold, so it is JSON text",
             [name for name, column in self._columns.items() if column.dtype == pl.List and column.is_text],
         )

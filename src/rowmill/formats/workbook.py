@@ -13,12 +13,6 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from rowmill.core import values
-from rowmill.core.batch import Batch, Origin
-from rowmill.core.errors import RowmillError, suggestion
-from rowmill.core.names import OnlyNames, match_names
-from rowmill.core.protocols import Chunk, Public
-from rowmill.core.reject import Fault, Layout
 from rowmill.formats.base import Decoded, Input, Reader
 from rowmill.formats.header import (
     LAST_ROWS,
@@ -32,6 +26,12 @@ from rowmill.formats.header import (
 )
 from rowmill.formats.row import Row
 from rowmill.formats.sheet_scan import unread_cells
+from rowmill.model import values
+from rowmill.model.batch import Batch, Origin
+from rowmill.model.errors import RowmillError, suggestion
+from rowmill.model.names import OnlyNames, match_names
+from rowmill.model.protocols import Public, Split
+from rowmill.model.reject import Fault, Layout
 
 ROWS_A_BATCH = 5000
 
@@ -50,7 +50,7 @@ class _Uncalculated(_Problem):
 
 
 class WorkbookReader(Reader):
-    def chunks(self, data: Input) -> Iterator[Chunk | None]:
+    def splits(self, data: Input) -> Iterator[Split | None]:
         rows = all_rows = self._read(data)
         if not rows and self.context.expected_names:
             raise RowmillError(f"{data.name} is empty: it has not even a header")
@@ -65,8 +65,8 @@ class WorkbookReader(Reader):
         index = find_header(data.name, sample, self.options, self.context.expected_names)
         header = None if index is None else sample[index].cells
         rows = rows if index is None else rows[index + 1 :]
-        self.context.note(Public("passed over above the header"), describe(sample[: index or 0], data.name))
-        self.context.note(Public("dropped as the footer"), describe(_as_text(footer), data.name))
+        self.context.warn(Public("passed over above the header"), describe(sample[: index or 0], data.name))
+        self.context.warn(Public("dropped as the footer"), describe(_as_text(footer), data.name))
         columns = Columns(data.name, header, len(sample[0].cells), self.options, self.context)
         used = columns.in_use([n for n in columns.unused if any(cells[n] is not None for _, cells in rows)])
         names = [columns.names[n] for n in used]
@@ -127,7 +127,7 @@ class WorkbookReader(Reader):
             if rank == (3 if self.context.expected_names else 2):
                 break
         if others := [title for title in titles if title != best[1] and best[2]]:
-            self.context.note(f"read sheet {best[1]} of {name}; --sheet can name another", others)
+            self.context.warn(f"read sheet {best[1]} of {name}; --sheet can name another", others)
         return best[2]
 
 

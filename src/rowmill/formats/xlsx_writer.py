@@ -11,15 +11,16 @@ from typing import Any, BinaryIO
 import polars as pl
 import xlsxwriter
 
-from rowmill.core import frames, leftovers, spelling, values
-from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError
-from rowmill.core.protocols import Context
-from rowmill.core.reject import Fault
-from rowmill.core.schema.numbers import FLOAT_DIGITS
 from rowmill.formats.base import Writer
+from rowmill.model import frames, spelling, values
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Context
+from rowmill.model.reject import Fault
+from rowmill.schema.numbers import FLOAT_DIGITS
+from rowmill.support import temp_files
 
-MOST_ROWS, MOST_COLUMNS, LONGEST_TEXT = 1_048_576, 16_384, 32_767
+MAX_ROWS, MAX_COLUMNS, MAX_TEXT_LENGTH = 1_048_576, 16_384, 32_767
 _FIRST_DAY = date(1900, 3, 1)  # before it, spreadsheets count a leap day that never was
 _FORMATS = {date: "yyyy-mm-dd", time: "hh:mm:ss", datetime: "yyyy-mm-dd hh:mm:ss"}
 _BLANK = Fault("has no values, so in a sheet it would be a blank row and not a record")
@@ -41,7 +42,7 @@ class XlsxWriter(Writer):
     def start(self, out: BinaryIO, context: Context) -> None:
         super().start(out, context)
         self._folder = tempfile.TemporaryDirectory(prefix="rowmill-")
-        leftovers.announce(self._folder.name)
+        temp_files.announce(self._folder.name)
         self._book = xlsxwriter.Workbook(
             out, {"constant_memory": True, "tmpdir": self._folder.name, "use_zip64": True}
         )
@@ -66,9 +67,9 @@ class XlsxWriter(Writer):
 
     def write_row(self, cells: Iterable[Any]) -> None:
         for column, value in enumerate(cells):
-            if self._row >= MOST_ROWS or column >= MOST_COLUMNS:
+            if self._row >= MAX_ROWS or column >= MAX_COLUMNS:
                 raise RowmillError(
-                    f"a sheet holds {MOST_ROWS:,} rows of {MOST_COLUMNS:,} columns: write CSV or Parquet"
+                    f"a sheet holds {MAX_ROWS:,} rows of {MAX_COLUMNS:,} columns: write CSV or Parquet"
                 )
             if value is not None and value != "":
                 self._write_cell(column, value)
@@ -120,9 +121,9 @@ def _fitting(batch: Batch) -> pl.DataFrame:
     faults: dict[int, Fault] = {}
     for name, column in frames.columns_of(frames.of_batch(batch)).items():
         if column.dtype == pl.String or column.dtype.is_nested() or column.dtype == pl.Binary:
-            too_long = (frames.as_text(column).str.len_chars() > LONGEST_TEXT).arg_true()
+            too_long = (frames.as_text(column).str.len_chars() > MAX_TEXT_LENGTH).arg_true()
             faults |= dict.fromkeys(
-                too_long, Fault(f"longer than the {LONGEST_TEXT:,} characters of a cell", name)
+                too_long, Fault(f"longer than the {MAX_TEXT_LENGTH:,} characters of a cell", name)
             )
     batch.reject(faults | dict.fromkeys(_blank_rows(batch), _BLANK))
     return frames.of_batch(batch)

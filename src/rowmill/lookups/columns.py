@@ -3,15 +3,15 @@
 import polars as pl
 from msgspec import structs
 
-from rowmill.core import frames
-from rowmill.core.reject import Fault
-from rowmill.core.schema.caster import Note, no_note
-from rowmill.core.schema.casts import Cells
-from rowmill.core.schema.infer import ColumnGuess
-from rowmill.core.schema.model import Field
-from rowmill.core.schema.rules import Checker
-from rowmill.core.values import quoted
 from rowmill.lookups.model import TYPES
+from rowmill.model import frames
+from rowmill.model.reject import Fault
+from rowmill.model.schema import Field
+from rowmill.model.values import quoted
+from rowmill.schema.caster import Note, no_note
+from rowmill.schema.casts import Cells
+from rowmill.schema.infer import ColumnGuess
+from rowmill.schema.rules import Checker
 
 _DETECTED = {"integer": "int", "number": "float", "boolean": "bool"}
 

@@ -7,25 +7,26 @@ from typing import Annotated, Any, Literal, Self
 import polars as pl
 from msgspec import Meta, structs
 
-from rowmill.core import columns, frames
-from rowmill.core.batch import Batch, Origin
-from rowmill.core.document import Setting
-from rowmill.core.errors import RowmillError, UsageError, suggestion
-from rowmill.core.lineage import copies_of
-from rowmill.core.location import absolute
-from rowmill.core.names import match_names
-from rowmill.core.options import Options, parse_options
-from rowmill.core.protocols import Public, Step
-from rowmill.core.reject import Fault, Layout
-from rowmill.core.values import quoted, text_of
+from rowmill.config.document import Setting
+from rowmill.config.options import Options, parse_options
 from rowmill.engine.pipeline import Pipeline, run_quietly
 from rowmill.lookups.columns import read_column
 from rowmill.lookups.index import KeyIndex
 from rowmill.lookups.local import snapshot, version_of_lookup
 from rowmill.lookups.model import NAME, LoadOptions, Shape, checked_name
 from rowmill.lookups.sink import LookupSink
+from rowmill.model import frames
+from rowmill.model.batch import Batch, Origin
+from rowmill.model.errors import RowmillError, UsageError, suggestion
+from rowmill.model.lineage import copies_of
+from rowmill.model.names import match_names
+from rowmill.model.protocols import Public, Step
+from rowmill.model.reject import Fault, Layout
+from rowmill.model.values import quoted, text_of
+from rowmill.schema import columns
 from rowmill.steps.fields import FieldStep
 from rowmill.steps.lacking import mark_derived
+from rowmill.support.location import absolute
 
 
 class EnrichOptions(Options, frozen=True):
@@ -159,9 +160,9 @@ class Enrich(FieldStep):
         if self._last is None:
             return
         name = self._options.lookup or self._options.file
-        self._last.note(f"in {name}, which enrich read", self._file_notes)
+        self._last.warn(f"in {name}, which enrich read", self._file_notes)
         if self._misses and self._on_miss != "reject":
-            self._last.note(
+            self._last.warn(
                 Public(f"not found in {name}"), [f"{self._misses:,} of {self._records:,} records"]
             )
         if self._last.notes:

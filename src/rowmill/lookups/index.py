@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from rowmill.core import frames
-from rowmill.core.errors import RowmillError
 from rowmill.lookups.columns import read_column
 from rowmill.lookups.local import MAYBE_NETWORK
 from rowmill.lookups.model import address_of, network_code, network_of
+from rowmill.model import frames
+from rowmill.model.errors import RowmillError
 
 _RESPELT = r"^\s|\s$|(?i:ffff:)"
 

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from rowmill.core.errors import UsageError
-from rowmill.core.location import Location
-from rowmill.core.protocols import Sink
-from rowmill.core.report import Report
 from rowmill.engine.pipeline import Inputs, Pipeline, make_sink
 from rowmill.lookups.model import LoadOptions, checked_name
 from rowmill.lookups.store import Store
+from rowmill.model.errors import UsageError
+from rowmill.model.protocols import Sink
+from rowmill.model.report import Report
+from rowmill.support.location import Location
 
 
 def lookup_sink(name: str, to: str | None, settings: dict[str, Any]) -> Sink[Any]:

@@ -7,18 +7,18 @@ from typing import Any
 
 import polars as pl
 
-from rowmill.core import frames
-from rowmill.core.errors import RowmillError
-from rowmill.core.files import WholeFile
-from rowmill.core.interrupts import interruptible
-from rowmill.core.location import Location
-from rowmill.core.options import Options, parse_options
-from rowmill.core.protocols import Chunk, Context, Receipt, Source
-from rowmill.core.schema.casts import dtype_of
-from rowmill.formats.parquet import frame_chunks
+from rowmill.config.options import Options, parse_options
+from rowmill.formats.parquet import frame_splits
 from rowmill.lookups.model import TYPES, LoadOptions, Shape, checked_name, network_of
 from rowmill.lookups.sink import Contents, LookupSink
 from rowmill.lookups.store import Load, Row, Store
+from rowmill.model import frames
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Context, Source, Split, WriteResult
+from rowmill.schema.casts import dtype_of
+from rowmill.support.files import AtomicFile
+from rowmill.support.interrupts import interruptible
+from rowmill.support.location import Location
 
 ROWS_AT_ONCE = 50_000
 MAYBE_NETWORK = (
@@ -61,7 +61,7 @@ class LocalSink(LookupSink):
             )
         self.samples = store.samples
         if before is None and contents.action == "INC":
-            self.context.note("did not exist before this inc load", [self.name])
+            self.context.warn("did not exist before this inc load", [self.name])
         if (
             before
             and contents.action == "FULL"
@@ -83,12 +83,12 @@ class LocalSink(LookupSink):
         counts = (
             f"{load.added:,} added, {load.changed:,} changed, {load.deleted:,} deleted; {load.rows:,} rows"
         )
-        self.context.tell(f"{'would be' if self._dry_run else f'version {load.version}'}: {counts}")
+        self.context.add_finding(f"{'would be' if self._dry_run else f'version {load.version}'}: {counts}")
 
-    def abort(self) -> Receipt:
+    def abort(self) -> WriteResult:
         if self._store:
             self._store.close()
-        return Receipt()
+        return WriteResult()
 
 
 def _rows(contents: Contents, shape: Shape) -> Iterator[Row]:
@@ -132,7 +132,7 @@ def snapshot(name: str) -> tuple[Shape, pl.DataFrame]:
 def _keep(frame: pl.DataFrame, path: str) -> None:
     """A copy that cannot be written costs only time."""
     with suppress(RowmillError, OSError, pl.exceptions.PolarsError):
-        whole = WholeFile(path, overwrite=True)
+        whole = AtomicFile(path, overwrite=True)
         try:
             frame.write_parquet(whole.file, compression="lz4")
             whole.commit()
@@ -156,5 +156,5 @@ class LocalSource(Source):
     def open(self, context: Context) -> None:
         _, self._frame = snapshot(self._lookup)
 
-    def chunks(self) -> Iterator[Chunk]:
-        return frame_chunks(self.name, "jsonl", self._frame.lazy())
+    def splits(self) -> Iterator[Split]:
+        return frame_splits(self.name, "jsonl", self._frame.lazy())

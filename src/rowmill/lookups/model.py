@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from rowmill.core.errors import UsageError, suggestion
-from rowmill.core.names import match_names
-from rowmill.core.options import Options
-from rowmill.core.schema.model import Constraints, Field
+from rowmill.config.options import Options
+from rowmill.model.errors import UsageError, suggestion
+from rowmill.model.names import match_names
+from rowmill.model.schema import Constraints, Field
 
 NAME = re.compile(r"[A-Za-z0-9_]{1,200}")
 

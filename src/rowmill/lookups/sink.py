@@ -9,18 +9,18 @@ import polars as pl
 from msgspec import Struct, structs
 
 from rowmill.connectors.sql.table_rows import TableRows
-from rowmill.core import frames
-from rowmill.core.batch import Batch, Origin
-from rowmill.core.errors import RowmillError, UsageError, suggestion
-from rowmill.core.interrupts import interruptible
-from rowmill.core.names import match_names
-from rowmill.core.protocols import Context, Parcel, Receipt, Sink
-from rowmill.core.reject import Fault
-from rowmill.core.schema.casts import dtype_of
-from rowmill.core.schema.model import Schema
-from rowmill.core.values import quoted
 from rowmill.lookups.columns import guess_type, leading_zeros, read_column, type_of
 from rowmill.lookups.model import TYPES, LoadOptions, Shape, checked_action, types_by_name
+from rowmill.model import frames
+from rowmill.model.batch import Batch, Origin
+from rowmill.model.errors import RowmillError, UsageError, suggestion
+from rowmill.model.names import match_names
+from rowmill.model.protocols import Context, EncodedBatch, Sink, WriteResult
+from rowmill.model.reject import Fault
+from rowmill.model.schema import Schema
+from rowmill.model.values import quoted
+from rowmill.schema.casts import dtype_of
+from rowmill.support.interrupts import interruptible
 
 MAX_CONFLICTS_SHOWN = 20
 
@@ -66,7 +66,7 @@ class LookupSink(Sink[TableRows]):
         """The columns whose types only the stored table tells."""
 
     def deliver(self, contents: Contents) -> None:
-        """Called by `seal`."""
+        """Called by `prepare_commit`."""
         self.contents = contents
 
     def unfit(self, given: dict[str, pl.Series]) -> dict[int, Fault]:
@@ -82,15 +82,15 @@ class LookupSink(Sink[TableRows]):
     def encoder(self) -> Callable[[Batch], TableRows]:
         return TableRows.of
 
-    def write(self, parcel: Parcel[TableRows]) -> Receipt:
-        frame, absent = parcel.payload.frame, parcel.payload.absent
-        if not frame.width and not parcel.rows:
-            return Receipt()
+    def write(self, encoded: EncodedBatch[TableRows]) -> WriteResult:
+        frame, absent = encoded.payload.frame, encoded.payload.absent
+        if not frame.width and not encoded.rows:
+            return WriteResult()
         given = frames.columns_of(frame)
         if self.strips:
             given = {name: frames.as_text(each).str.strip_chars() for name, each in given.items()}
         deletes, faults = self._deletes(given, frame.height)
-        shape = self._shape = self._shape or self._settle_shape(given, parcel.payload.schema, deletes)
+        shape = self._shape = self._shape or self._settle_shape(given, encoded.payload.schema, deletes)
         found = match_names(list(shape.types), given)
         present = [name for name in found.values() if self.action == "FULL" or name not in absent]
         if len(present) < len(shape.types) and not deletes.all():
@@ -99,7 +99,7 @@ class LookupSink(Sink[TableRows]):
         given = {name: given[found[name]] if name in found else nothing for name in shape.types}
         values = {}
         for name, kind in shape.types.items():
-            values[name], wrong = read_column(name, kind, given[name], self.context.note)
+            values[name], wrong = read_column(name, kind, given[name], self.context.warn)
             if name in self._inherited and kind.startswith(("int", "float")):
                 wrong |= leading_zeros(name, kind, given[name])
             # Of a deletion, only the key matters.
@@ -108,11 +108,11 @@ class LookupSink(Sink[TableRows]):
             }
         if self.action == "INC":
             others = {name for column, name in found.items() if column != shape.key}
-            faults |= _incomplete(parcel.payload.still_lacking(), others, deletes)
+            faults |= _incomplete(encoded.payload.still_lacking(), others, deletes)
         keys = frames.as_text(values[shape.key])
         empty = (keys.is_null() | (keys.str.strip_chars() == "")).arg_true()
         faults = dict.fromkeys(empty, Fault("the key is empty", shape.key)) | self.unfit(given) | faults
-        rows = parcel.rows
+        rows = encoded.rows
         if faults:
             kept = [index for index in range(frame.height) if index not in faults]
             values, given = (
@@ -120,11 +120,11 @@ class LookupSink(Sink[TableRows]):
             )
             deletes, rows = deletes.gather(kept), [rows[index] for index in kept]
         self._pieces.append((values, given, deletes))
-        self._places.append((self._count, structs.replace(parcel.origin, texts=()), rows))
+        self._places.append((self._count, structs.replace(encoded.origin, texts=()), rows))
         self._count += len(rows)
-        rejects = [parcel.origin.reject(parcel.rows[index], fault) for index, fault in faults.items()]
-        table, replaced = parcel.origin.table, self._replaced_by(values[shape.key])
-        return Receipt(Counter({table: len(rows) - replaced}), rejects, Counter({table: replaced}))
+        rejects = [encoded.origin.reject(encoded.rows[index], fault) for index, fault in faults.items()]
+        table, replaced = encoded.origin.table, self._replaced_by(values[shape.key])
+        return WriteResult(Counter({table: len(rows) - replaced}), rejects, Counter({table: replaced}))
 
     def _replaced_by(self, keys: pl.Series) -> int:
         """How many records of an inc load these replace. Those count as dropped."""
@@ -134,7 +134,7 @@ class LookupSink(Sink[TableRows]):
         self._keys.update(keys.to_list())
         return known + len(keys) - len(self._keys)
 
-    def seal(self) -> None:
+    def prepare_commit(self) -> None:
         with interruptible():
             contents = self._contents()
         self.deliver(contents)
@@ -183,7 +183,7 @@ class LookupSink(Sink[TableRows]):
                 raise RowmillError(f"{self.name} has {stored}; an inc load cannot change that to {shape}")
             return stored
         if stored:
-            self.context.note(
+            self.context.warn(
                 "no longer in the lookup", [name for name in stored.types if name not in shape.types]
             )
         return shape
@@ -206,12 +206,12 @@ class LookupSink(Sink[TableRows]):
                 texts = given[name] if name == shape.key else given[name].filter(~deletes)
                 shape.types[name], why_text = guess_type(name, texts, semicolons=semicolons)
                 if why_text:
-                    self.context.tell(f"{name}: {why_text}")
+                    self.context.add_finding(f"{name}: {why_text}")
                 if name == shape.key and shape.types[name] == "float":  # 3.10 is not the key 3.1
                     shape.types[name] = "str"
                 values[name] = read_column(name, shape.types[name], given[name])[0]
         if self._undecided:
-            self.context.tell(
+            self.context.add_finding(
                 f"detected: {', '.join(f'{name} {shape.types[name]}' for name in self._undecided)}"
             )
         if values[shape.key].n_unique() < self._count:
@@ -235,14 +235,14 @@ class LookupSink(Sink[TableRows]):
                 f"and {self._place(second)}{more}"
             )
         kept = keys.is_last_distinct()
-        self.context.note(
+        self.context.warn(
             "keys that came again with other values, of which the last is taken",
             [
                 f"{quoted(str(keys[index]))} at {self._place(index)}"
                 for index in conflicts.head(MAX_CONFLICTS_SHOWN)
             ],
         )
-        self.context.note("rows that repeat a key, which is taken once", [f"{len(kept) - kept.sum():,}"])
+        self.context.warn("rows that repeat a key, which is taken once", [f"{len(kept) - kept.sum():,}"])
         return kept
 
     def _place(self, index: int) -> str:

@@ -14,12 +14,12 @@ from typing import Any, Self
 
 import msgspec
 
-from rowmill.core.errors import RowmillError, os_errors, suggestion
-from rowmill.core.home import state_folder
-from rowmill.core.interrupts import sleep
-from rowmill.core.schema import numbers
-from rowmill.core.schema.model import Unreadable
 from rowmill.lookups.model import NAME, TYPES, Shape, address_of, checked_name, network_code
+from rowmill.model.errors import RowmillError, os_errors, suggestion
+from rowmill.model.schema import Unreadable
+from rowmill.schema import numbers
+from rowmill.support.home import state_folder
+from rowmill.support.interrupts import sleep
 
 FORMAT = 1
 UNDO_DEPTH = 10

@@ -7,21 +7,21 @@ from collections.abc import Iterable, Sequence
 import msgspec
 import polars as pl
 
-from rowmill.core import frames
-from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError
-from rowmill.core.names import match_names
-from rowmill.core.protocols import Step
-from rowmill.core.reject import Fault, Reject
-from rowmill.core.values import quoted
 from rowmill.engine.watcher import Watcher
 from rowmill.matching.headings import KINDS
 from rowmill.matching.mapping import NAME_PARTS, recognised
 from rowmill.matching.options import Logic
 from rowmill.matching.texts import texts_of_batch
+from rowmill.model import frames
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError
+from rowmill.model.names import match_names
+from rowmill.model.protocols import Step
+from rowmill.model.reject import Fault, Reject
+from rowmill.model.values import quoted
 from rowmill.steps.unique import CACHE_KIB
 
-MOST_ROWS = 10_000_000
+MAX_ROWS = 10_000_000
 SHOWN = 20
 
 _USUAL = {
@@ -57,8 +57,8 @@ class ContactRules(Step):
 
     def process(self, batch: Batch) -> Batch:
         self._rows += batch.read - batch.dropped
-        if self._rows > MOST_ROWS:
-            raise RowmillError(f"a list has at most {MOST_ROWS:,} rows: split this one")
+        if self._rows > MAX_ROWS:
+            raise RowmillError(f"a list has at most {MAX_ROWS:,} rows: split this one")
         cells = cells_of(batch)
         self._names |= dict.fromkeys(cells)
         faults = missing_values(batch, cells, self._logic) if self._logic else {}

@@ -13,7 +13,7 @@ from rowmill.matching.people import Items
 from rowmill.matching.values import Array
 from rowmill.matching.weights import DEFAULTS, Weights
 
-MOST_PAIRS = 200_000
+MAX_PAIRS = 200_000
 """Of values, compared together: two people with ten names each make a hundred."""
 
 
@@ -94,7 +94,7 @@ def compared(
     our_start, their_start = ours.starts[contact].astype(np.int64), theirs.starts[person].astype(np.int64)
     width = theirs.starts[person + 1] - their_start
     counts = (ours.starts[contact + 1] - our_start) * width
-    if len(contact) > 1 and counts.sum() > MOST_PAIRS:
+    if len(contact) > 1 and counts.sum() > MAX_PAIRS:
         (one, *these), (other, *those) = (
             compared(kind, ours, contact[half], theirs, person[half])
             for half in (slice(len(contact) // 2), slice(len(contact) // 2, None))

@@ -9,13 +9,13 @@ from rowmill.matching.aspects import aspect_of
 from rowmill.matching.matcher import STATUSES, Scored
 from rowmill.matching.reference import Reference
 
-MOST_CANDIDATES = 10
+MAX_CANDIDATES = 10
 
 
 def explanation(title: str, scored: Scored, row: int, reference: Reference) -> list[str]:
     evidence, found = scored.evidence, scored.verdict
     pairs = np.flatnonzero(evidence.contact == row)
-    ranked = pairs[np.argsort(-found.same[pairs].astype(np.float32), kind="stable")][:MOST_CANDIDATES]
+    ranked = pairs[np.argsort(-found.same[pairs].astype(np.float32), kind="stable")][:MAX_CANDIDATES]
     lines = [f"{title}: {STATUSES[scored.status[row]]} ({reasons.reasons(scored, reference)[row]})"]
     records = reference.records(evidence.person[ranked])
     for place, (pair, name) in enumerate(

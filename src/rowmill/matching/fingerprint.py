@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from rowmill.core.errors import os_errors
-from rowmill.core.files import version_of
+from rowmill.model.errors import os_errors
+from rowmill.support.files import version_of
 
 
 class Fingerprint(Struct, frozen=True):

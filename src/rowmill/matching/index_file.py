@@ -18,11 +18,6 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from rowmill.core.errors import RowmillError, UsageError, os_errors
-from rowmill.core.files import WholeFile
-from rowmill.core.frames import frame_of
-from rowmill.core.location import readable
-from rowmill.core.names import match_names
 from rowmill.matching import keys
 from rowmill.matching.aspects import PLAIN
 from rowmill.matching.fingerprint import Fingerprint, fingerprints
@@ -30,6 +25,11 @@ from rowmill.matching.mapping import Columns, Corrections, recognised
 from rowmill.matching.people import KINDS, Items, People
 from rowmill.matching.reference import Reference
 from rowmill.matching.values import Array, Arrays, Values, hashed, packed, unpacked
+from rowmill.model.errors import RowmillError, UsageError, os_errors
+from rowmill.model.frames import frame_of
+from rowmill.model.names import match_names
+from rowmill.support.files import AtomicFile
+from rowmill.support.location import readable
 
 FIRST_LINE = b"rowmill index\n"
 VERSION = 1
@@ -62,7 +62,7 @@ def is_index(given: Any) -> bool:
     return False
 
 
-def write_index(reference: Reference, whole: WholeFile) -> None:
+def write_index(reference: Reference, whole: AtomicFile) -> None:
     arrays = {"\0".join(path): np.ascontiguousarray(array) for path, array in _arrays_of(reference)}
     places, offset = {}, 0
     for name, array in arrays.items():

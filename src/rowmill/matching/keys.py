@@ -10,10 +10,10 @@ import polars as pl
 
 from rowmill.matching import names
 from rowmill.matching.aspects import PLAIN
-from rowmill.matching.people import MOST_ITEMS, Items, People
+from rowmill.matching.people import MAX_ITEMS, Items, People
 from rowmill.matching.values import Array, hashed, mixed, unpacked
 
-MOST_HOLDERS = 30
+MAX_HOLDERS = 30
 """A key that more people have finds nobody, so that `info@` or a tower's address costs nothing."""
 
 # For each piece of a key, its kind and its arrays. A `word` is either name, and a `place` either line of an
@@ -105,7 +105,7 @@ def _by_row(items: Items, hashes: Array) -> Iterator[Array]:
     if len(hashes) == len(counts) and counts.all():
         yield hashes
         return
-    for place in range(min(int(counts.max()), MOST_ITEMS)):
+    for place in range(min(int(counts.max()), MAX_ITEMS)):
         layer, rows = np.zeros(len(counts), np.uint64), np.flatnonzero(counts > place)
         layer[rows] = hashes[items.starts[rows] + place]
         yield layer
@@ -131,7 +131,7 @@ def table_of(rows: Array, hashes: Array, size: int) -> Array:
     table = table[np.diff(table, prepend=~table[:1]) != 0]
     starts = np.flatnonzero(np.diff(table & ~mask, prepend=~table[:1]))
     counts = np.diff(starts, append=len(table))
-    kept, crowded = np.repeat(counts <= MOST_HOLDERS, counts), starts[counts > MOST_HOLDERS]
+    kept, crowded = np.repeat(counts <= MAX_HOLDERS, counts), starts[counts > MAX_HOLDERS]
     table[crowded] |= mask
     kept[crowded] = True
     return table[kept]

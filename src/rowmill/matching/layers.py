@@ -10,11 +10,7 @@ from operator import or_
 import polars as pl
 
 from rowmill.matching import addresses, names
-from rowmill.matching.values import (
-    each_parsed,
-    each_value,
-    nulls,
-)
+from rowmill.matching.values import each_parsed, each_value, nulls
 
 Texts = Mapping[str, pl.Series]
 Layer = dict[str, pl.Series]

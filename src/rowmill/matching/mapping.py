@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct, structs
 
-from rowmill.core.errors import UsageError, suggestion
-from rowmill.core.names import folded
 from rowmill.matching.headings import KINDS, Heading, heading
+from rowmill.model.errors import UsageError, suggestion
+from rowmill.model.names import folded
 
 NAME_PARTS = ("full_name", "first_name", "middle_name", "last_name", "suffix", "nickname", "maiden_name")
 ADDRESS_PARTS = ("address", "street", "street_number", "unit", "city", "state", "postal_code", "country")

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec import Struct
 
-from rowmill.core.errors import RowmillError
-from rowmill.core.names import match_names
 from rowmill.matching import addresses, keys, learning
 from rowmill.matching.aspects import PLAIN, Level
 from rowmill.matching.evidence import Evidence, Verdict, compared, prefer_exact_names, verdict, without_echoes
@@ -20,6 +18,8 @@ from rowmill.matching.people import KINDS, People
 from rowmill.matching.reference import Reference
 from rowmill.matching.values import Array
 from rowmill.matching.weights import Weights
+from rowmill.model.errors import RowmillError
+from rowmill.model.names import match_names
 
 STATUSES = ("matched", "ambiguous", "possible", "none", "household")
 MATCHED, AMBIGUOUS, POSSIBLE, NONE, HOUSEHOLD = range(len(STATUSES))

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from rowmill.core.options import Options
+from rowmill.config.options import Options
 
 Logic = Literal["OPPORTUNISTIC", "EMAIL", "ADDRESS"]
 

@@ -32,7 +32,7 @@ from rowmill.matching.values import (
     repeats,
 )
 
-MOST_ITEMS = 12
+MAX_ITEMS = 12
 """Of one kind, for one person."""
 KINDS = ["id_number", "email", "linkedin", "phone", "name", "birth", "gender", "address"]
 KINDS += ["company", "domain", "title", "school"]
@@ -62,7 +62,7 @@ class Items:
             return None
         if len(frames) > 1 or ("row" in layers[0] and frame["row"].n_unique() < frame.height):
             frame = frame.sort("row", maintain_order=True).unique(maintain_order=True, keep="first")
-            frame = frame.filter(pl.int_range(pl.len()).over("row") < MOST_ITEMS)
+            frame = frame.filter(pl.int_range(pl.len()).over("row") < MAX_ITEMS)
         starts = np.zeros(size + 1, np.uint32)
         np.cumsum(np.bincount(frame["row"].to_numpy(), minlength=size), out=starts[1:])
         fields = [each for each in frame.drop("row").get_columns() if each.null_count() < len(each)]

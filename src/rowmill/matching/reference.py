@@ -9,12 +9,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rowmill.core import frames
-from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError, UsageError, suggestion
-from rowmill.core.names import match_names
-from rowmill.core.protocols import Parcel, Receipt, Sink
-from rowmill.core.values import quoted
 from rowmill.engine.pipeline import Pipeline, run_quietly
 from rowmill.matching import keys
 from rowmill.matching.headings import Heading
@@ -22,6 +16,12 @@ from rowmill.matching.mapping import Corrections, recognised
 from rowmill.matching.people import People
 from rowmill.matching.texts import texts_of
 from rowmill.matching.values import Array, mixed
+from rowmill.model import frames
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError, UsageError, suggestion
+from rowmill.model.names import match_names
+from rowmill.model.protocols import EncodedBatch, Sink, WriteResult
+from rowmill.model.values import quoted
 
 
 class Reference:
@@ -117,13 +117,13 @@ class _Collector(Sink[pl.DataFrame]):
     def encoder(self) -> Callable[[Batch], pl.DataFrame]:
         return frames.of_batch
 
-    def write(self, parcel: Parcel[pl.DataFrame]) -> Receipt:
-        origin, rows = parcel.origin, np.asarray(parcel.rows, np.int64)
-        self.frames.append(parcel.payload)
+    def write(self, encoded: EncodedBatch[pl.DataFrame]) -> WriteResult:
+        origin, rows = encoded.origin, np.asarray(encoded.rows, np.int64)
+        self.frames.append(encoded.payload)
         self.lines.append(
             origin.first_line + (rows if origin.lines is None else np.asarray(origin.lines)[rows])
         )
-        return Receipt.for_all(parcel)
+        return WriteResult.for_all(encoded)
 
 
 def read_reference(

@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from rowmill.core.errors import UsageError
-from rowmill.core.files import WholeFile
-from rowmill.core.options import parse_options
-from rowmill.core.report import Report
+from rowmill.config.options import parse_options
 from rowmill.engine.pipeline import Inputs, Outputs, Pipeline, Place
 from rowmill.matching.index_file import write_index
 from rowmill.matching.options import MatchOptions
 from rowmill.matching.reference import Reference
 from rowmill.matching.step import Match, match_step, reference_of
+from rowmill.model.errors import UsageError
+from rowmill.model.report import Report
+from rowmill.support.files import AtomicFile
 
 
 def match_pipeline(
@@ -39,7 +39,7 @@ def indexed(reference: Inputs, path: Place, *, overwrite: bool = False, **settin
     options = parse_options(MatchOptions, {"reference": reference, **settings}, "an index")
     if isinstance(reference, str | os.PathLike) and os.path.realpath(reference) == os.path.realpath(path):
         raise UsageError(f"{os.fspath(path)} is both the reference and the index: give one another name")
-    whole = WholeFile(os.fspath(path), overwrite, private=True)
+    whole = AtomicFile(os.fspath(path), overwrite, private=True)
     try:
         write_index(prepared := reference_of(options), whole)
     finally:

@@ -12,15 +12,7 @@ import numpy as np
 import polars as pl
 from msgspec import structs
 
-from rowmill.core import columns, frames
-from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError, UsageError, suggestion
-from rowmill.core.lineage import Copy, Lineage
-from rowmill.core.location import Location, absolute
-from rowmill.core.names import folded
-from rowmill.core.options import parse_options
-from rowmill.core.protocols import Step
-from rowmill.core.report import Report
+from rowmill.config.options import parse_options
 from rowmill.matching.explanation import explanation
 from rowmill.matching.headings import heading
 from rowmill.matching.index_file import StoredReference, is_index
@@ -31,9 +23,18 @@ from rowmill.matching.reasons import reasons
 from rowmill.matching.reference import Reference, read_reference
 from rowmill.matching.texts import texts_of_batch
 from rowmill.matching.values import Array, nulls
+from rowmill.model import frames
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError, UsageError, suggestion
+from rowmill.model.lineage import Copy, Lineage
+from rowmill.model.names import folded
+from rowmill.model.protocols import Step
+from rowmill.model.report import Report
+from rowmill.schema import columns
+from rowmill.support.location import Location, absolute
 
 if TYPE_CHECKING:
-    from rowmill.core.document import Setting
+    from rowmill.config.document import Setting
 
 _BANDS = (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99, 1)
 _ADDED = ("match_status", "match_id", "match_confidence", "match_reason")
@@ -80,7 +81,7 @@ class Match(Step):
         self._has_learnt = False
         self.reset()
 
-    def obstacle(self) -> str | None:
+    def unsupported_reason(self) -> str | None:
         if self._explain is not None:
             return "cannot bring --explain back from the workers: ask for that in a run of its own"
         if self.paths and Location(self.paths[0]).scheme in ("stdio", "lookup"):
@@ -138,7 +139,7 @@ class Match(Step):
         self._has_learnt = True
 
     def process(self, batch: Batch) -> Batch:
-        batch.settle()
+        batch.validate_json()
         if not self._has_learnt:
             self.study([batch.part()])
         texts, added = texts_of_batch(batch), [*_ADDED, *(f"ref_{name}" for name in self._attributes)]

@@ -6,12 +6,13 @@ from typing import Any
 
 import polars as pl
 
-from rowmill.core import columns, frames, values
-from rowmill.core.batch import Batch
+from rowmill.model import frames, values
+from rowmill.model.batch import Batch
+from rowmill.schema import columns
 
 DEEPEST = 3
-MOST_COLUMNS = 500
-LONGEST = 1_000
+MAX_COLUMNS = 500
+MAX_LENGTH = 1_000
 """Only this much of a cell is compared, since edit distances take the square of the length."""
 
 
@@ -36,7 +37,7 @@ def texts_of_batch(batch: Batch) -> dict[str, pl.Series]:
 
 def _cut(texts: dict[str, pl.Series]) -> dict[str, pl.Series]:
     return {
-        name: each.str.head(LONGEST) if (each.str.len_bytes() > LONGEST).any() else each
+        name: each.str.head(MAX_LENGTH) if (each.str.len_bytes() > MAX_LENGTH).any() else each
         for name, each in texts.items()
     }
 
@@ -50,7 +51,7 @@ def flattened(name: str, cells: list[Any]) -> dict[str, pl.Series]:
         for path, text in _leaves(name, cell, DEEPEST):
             seen[path] += 1
             numbered = path if seen[path] == 1 else f"{seen[path]} {path}"
-            if numbered not in found and len(found) < MOST_COLUMNS:
+            if numbered not in found and len(found) < MAX_COLUMNS:
                 found[numbered] = [None] * len(cells)
             if numbered in found:
                 found[numbered][row] = text

@@ -13,7 +13,6 @@ from sqlalchemy.exc import TimeoutError as NoConnection
 from starlette.requests import ClientDisconnect
 
 from rowmill import __version__
-from rowmill.core.location import scrub
 from rowmill.database.refusals import Refusal
 from rowmill.server import collector
 from rowmill.server.api import datasets, login, transfers, uploads
@@ -22,6 +21,7 @@ from rowmill.server.guard import Guard
 from rowmill.server.pages import routes as pages
 from rowmill.server.site import Site, TheSite
 from rowmill.server.throttle import WINDOW
+from rowmill.support.location import scrub
 
 log = logging.getLogger("rowmill")
 

@@ -13,8 +13,8 @@ from rowmill.database.refusals import TooLarge
 from rowmill.formats.base import MIB
 
 LARGEST_BODY = 16 * MIB
-MOST_REQUESTS = 500
-MOST_BYTES = 64 * MIB
+MAX_REQUESTS = 500
+MAX_BYTES = 64 * MIB
 """Of the requests in flight, which are held in memory."""
 SLOWEST_BODY = 60
 """Seconds."""
@@ -28,7 +28,7 @@ class Door:
         self._requests = self._bytes = 0
 
     async def take(self, request: Request, token: str | None, is_form: bool) -> Verdict:
-        if self._requests >= MOST_REQUESTS:
+        if self._requests >= MAX_REQUESTS:
             return Verdict.LATER
         body = bytearray()
         self._requests += 1
@@ -39,7 +39,7 @@ class Door:
                     self._bytes += len(piece)
                     if len(body) > LARGEST_BODY:
                         raise TooLarge(f"a batch of logs has at most {LARGEST_BODY:,} bytes")
-                    if self._bytes > MOST_BYTES:
+                    if self._bytes > MAX_BYTES:
                         return Verdict.LATER
             ip = request.client.host if request.client else ""
             return await asyncio.wrap_future(self._intake.take(bytes(body), ip, token, is_form))

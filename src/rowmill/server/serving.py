@@ -7,8 +7,8 @@ from contextlib import suppress
 
 import uvicorn
 
-from rowmill.core.errors import os_errors
 from rowmill.database.store import Store
+from rowmill.model.errors import os_errors
 from rowmill.server.app import make_app
 from rowmill.server.background import start_logging
 from rowmill.server.options import ServerOptions

@@ -7,9 +7,9 @@ from rowmill.database.refusals import Refusal
 
 WINDOW = 300
 """Seconds for which a failed login counts."""
-MOST_FOR_ONE_ACCOUNT_FROM_ONE_ADDRESS = 10
-MOST_FROM_ONE_ADDRESS = 50
-MOST_FOR_ONE_ACCOUNT = 100
+MAX_FOR_ONE_ACCOUNT_FROM_ONE_ADDRESS = 10
+MAX_FROM_ONE_ADDRESS = 50
+MAX_FOR_ONE_ACCOUNT = 100
 """More than one address is allowed, so that a single stranger cannot lock the owner out."""
 
 
@@ -29,9 +29,9 @@ class Throttle:
         alike = [(each == email, place == address) for _, each, place in self._failures]
         both = alike.count((True, True))
         if (
-            both >= MOST_FOR_ONE_ACCOUNT_FROM_ONE_ADDRESS
-            or both + alike.count((False, True)) >= MOST_FROM_ONE_ADDRESS
-            or both + alike.count((True, False)) >= MOST_FOR_ONE_ACCOUNT
+            both >= MAX_FOR_ONE_ACCOUNT_FROM_ONE_ADDRESS
+            or both + alike.count((False, True)) >= MAX_FROM_ONE_ADDRESS
+            or both + alike.count((True, False)) >= MAX_FOR_ONE_ACCOUNT
         ):
             raise Throttled(f"too many failed logins: wait {WINDOW // 60} minutes")
 

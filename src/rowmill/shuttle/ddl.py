@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 from unicodedata import combining, normalize
 
-from rowmill.core.errors import UsageError
+from rowmill.model.errors import UsageError
 from rowmill.shuttle.loading import LogSchemaLike, load_log_schema
 from rowmill.shuttle.model import BODY, LogSchema
 
-LONGEST_COMMENT = 256
+MAX_COMMENT_LENGTH = 256
 """What Hive's metastore holds for a column."""
 
 _TYPES = {"string": "STRING", "long": "BIGINT", "double": "DOUBLE"}
@@ -93,7 +93,7 @@ def _identifier(name: str) -> str:
 
 
 def _comment(description: str) -> str:
-    text = " ".join(description.split())[:LONGEST_COMMENT]
+    text = " ".join(description.split())[:MAX_COMMENT_LENGTH]
     return text and f" COMMENT {_literal(text)}"
 
 

@@ -7,10 +7,10 @@ longer fits them, or if a value that was encrypted may now be stored in clear.
 from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
-from rowmill.core.errors import UsageError
-from rowmill.core.schema import diff as tables
-from rowmill.core.schema.diff import Change
-from rowmill.core.schema.table_schema import SchemaLike
+from rowmill.model.errors import UsageError
+from rowmill.schema import diff as tables
+from rowmill.schema.diff import Change
+from rowmill.schema.table_schema import SchemaLike
 from rowmill.shuttle.loading import LogSchemaLike, is_log_schema, load_log_schema
 from rowmill.shuttle.model import Event, LogField, LogSchema
 from rowmill.shuttle.schemas.loosening import length_is_looser, rule_is_looser

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import yaml
 
-from rowmill.core.document import Document, Path
+from rowmill.config.document import Document, Path
 from rowmill.shuttle.model import LogSchema
 from rowmill.shuttle.schemas.mistakes import Mistakes
 from rowmill.shuttle.schemas.parsing import parse_log_schema

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from rowmill.connectors.discard import DiscardSink
-from rowmill.core.errors import UsageError
-from rowmill.core.keys import KeyFile, KeyRing
-from rowmill.core.location import Location
-from rowmill.core.protocols import Sink, Step
-from rowmill.core.report import Report
 from rowmill.engine.pipeline import Inputs, Outputs, Pipeline, make_sink
 from rowmill.formats.base import format_of
+from rowmill.model.errors import UsageError
+from rowmill.model.protocols import Sink, Step
+from rowmill.model.report import Report
 from rowmill.shuttle.loading import load_log_schema
 from rowmill.shuttle.logs.step import Logs
 from rowmill.steps.encryption import Encrypt
+from rowmill.support.keys import KeyFile, KeyRing
+from rowmill.support.location import Location
 
 _FOR_SINKS = ("output_format", "max_partitions", "reload", "skip_loaded", "allow_shrink")
 
@@ -50,7 +50,7 @@ def logs_pipeline(
     logs = Logs(loaded, keys, as_lines=as_lines)
     logs.paths = [*(keys.paths if keys else ()), *([os.fspath(schema)] if _is_place(schema) else ())]
     if work == "decrypt":
-        logs.marked, logs.conceals = (), True
+        logs.marked, logs.redacts = (), True
     all_steps = [logs, *steps, *([Encrypt(key_file=keys)] if encrypts and keys else [])]
     return Pipeline(inputs, sinks, steps=all_steps, **settings)
 

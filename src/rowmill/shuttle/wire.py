@@ -10,9 +10,9 @@ from typing import Any
 
 from msgspec import Raw
 
-from rowmill.core import values
-from rowmill.core.values import SpeltFloat
-from rowmill.core.values import double_text as double_text
+from rowmill.model import values
+from rowmill.model.values import RawNumber
+from rowmill.model.values import double_text as double_text
 
 _SHORT = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
 _ESCAPED = [*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029, 0xFEFF]
@@ -60,7 +60,7 @@ def json_text(value: Any) -> str:
 
 def _spelt(value: Any) -> Any:
     if isinstance(value, float):
-        if isinstance(value, SpeltFloat) and _is_no_double(value):
+        if isinstance(value, RawNumber) and _is_no_double(value):
             return value
         return Raw(double_text(float(value))) if isfinite(value) else None
     if isinstance(value, dict):
@@ -68,7 +68,7 @@ def _spelt(value: Any) -> Any:
     return list(map(_spelt, value)) if isinstance(value, list) else value
 
 
-def _is_no_double(number: SpeltFloat) -> bool:
+def _is_no_double(number: RawNumber) -> bool:
     """No library writes a double with more than 17 digits, so such a number keeps them all."""
     digits = number.text.lower().partition("e")[0].replace(".", "").strip("-0")
     return len(digits) > 17 or (bool(digits) and not 0 < abs(number) < inf)

@@ -6,20 +6,20 @@ from typing import Annotated, Any
 import polars as pl
 from msgspec import Meta, structs
 
-from rowmill.core import columns, frames, zones
-from rowmill.core.batch import Batch, Notes
-from rowmill.core.document import Setting
-from rowmill.core.errors import RowmillError, suggestion
-from rowmill.core.names import OnlyNames, match_names
-from rowmill.core.options import parse_options
-from rowmill.core.protocols import Public, Step
-from rowmill.core.reject import Fault
-from rowmill.core.schema import conventions, matching, untyped
-from rowmill.core.schema.caster import Caster
-from rowmill.core.schema.casts import Cells
-from rowmill.core.schema.rules import Checker
-from rowmill.core.schema.table_schema import SchemaLike, load_schema, parse_schema
-from rowmill.core.upsert import Upsert
+from rowmill.config.document import Setting
+from rowmill.config.options import parse_options
+from rowmill.model import frames, zones
+from rowmill.model.batch import Batch, Notes
+from rowmill.model.errors import RowmillError, suggestion
+from rowmill.model.names import OnlyNames, match_names
+from rowmill.model.protocols import Public, Step
+from rowmill.model.reject import Fault
+from rowmill.model.upsert import Upsert
+from rowmill.schema import columns, conventions, matching, untyped
+from rowmill.schema.caster import Caster
+from rowmill.schema.casts import Cells
+from rowmill.schema.rules import Checker
+from rowmill.schema.table_schema import SchemaLike, load_schema, parse_schema
 from rowmill.steps.check_options import CheckOptions
 from rowmill.steps.key_check import KeyCheck
 
@@ -71,7 +71,7 @@ class Check(Step):
         if self._key_check:
             self._key_check.forget_updated_rows()
 
-    def obstacle(self) -> str | None:
+    def unsupported_reason(self) -> str | None:
         if not self._keys:
             return None
         names = ", ".join(dict.fromkeys(name for key in self._keys for name in key))
@@ -99,7 +99,7 @@ class Check(Step):
         absent = Cells(pl.Series(dtype=pl.String).clear(len(batch)))
         for checker in self._checkers:
             name = checker.field.name
-            typed[name], found_faults = checker.read(cells.get(name, absent), batch.note)
+            typed[name], found_faults = checker.read(cells.get(name, absent), batch.warn)
             faults = found_faults | faults
             if timezone := checker.field.timezone:
                 typed[name], found_faults = zones.with_zone(typed[name], timezone, name)
@@ -177,7 +177,7 @@ class Check(Step):
                     f"{batch.origin.source} has no column {', '.join(missing[:10])}{hint}. {advice}"
                 )
             batch.absent = missing
-            batch.note(Public("not in the header, so empty"), missing)
+            batch.warn(Public("not in the header, so empty"), missing)
         return found
 
     def _deal_with(self, batch: Batch, extras: list[str]) -> dict[int, Fault]:
@@ -190,7 +190,7 @@ class Check(Step):
                 f"{batch.origin.source} has columns outside the schema: {', '.join(extras[:10])}. "
                 "Add them to it, or pass --extra-columns ignore or keep"
             )
-        batch.note(
+        batch.warn(
             Public(f"{'kept unchecked' if policy == 'keep' else 'left out'}, outside the schema"),
             extras,
         )

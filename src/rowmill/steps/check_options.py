@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from rowmill.core.options import Options
+from rowmill.config.options import Options
 
 
 class CheckOptions(Options, frozen=True, kw_only=True):

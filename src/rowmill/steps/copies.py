@@ -6,11 +6,11 @@ from contextlib import suppress
 from functools import wraps
 from typing import Any, TypeVar
 
-from rowmill.core import values
-from rowmill.core.batch import Batch
-from rowmill.core.lineage import Copy, Lineage
-from rowmill.core.protocols import FieldPath, Step
-from rowmill.core.values import Record
+from rowmill.model import values
+from rowmill.model.batch import Batch
+from rowmill.model.lineage import Copy, Lineage
+from rowmill.model.protocols import FieldPath, Step
+from rowmill.model.values import Record
 from rowmill.steps.paths import LISTS
 
 MIN_TEXT_LENGTH = 4

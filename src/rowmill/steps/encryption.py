@@ -9,18 +9,18 @@ from typing import Annotated, Any, Self
 import polars as pl
 from msgspec import Meta
 
-from rowmill.core import frames, values
-from rowmill.core.batch import Batch
-from rowmill.core.document import Setting
-from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.keys import TOKEN_MARK, KeyFile, KeyRing
-from rowmill.core.options import Options, parse_options
-from rowmill.core.protocols import FieldPath, Step
-from rowmill.core.reject import Fault
-from rowmill.core.schema.model import Constraints, Field, Schema
+from rowmill.config.document import Setting
+from rowmill.config.options import Options, parse_options
+from rowmill.model import frames, values
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.protocols import FieldPath, Step
+from rowmill.model.reject import Fault
+from rowmill.model.schema import Constraints, Field, Schema
 from rowmill.steps import marks, paths, tokens
 from rowmill.steps.nested_columns import Changed, changed_cells, changed_column, searched_cells
 from rowmill.steps.paths import Change, Paths
+from rowmill.support.keys import TOKEN_MARK, KeyFile, KeyRing
 
 Fields = str | Sequence[str | FieldPath] | None
 
@@ -92,7 +92,7 @@ class _CipherStep(Step):
     def recall(self, memory: Any) -> None:
         self._unseen = {source: list(map(tuple, unseen)) for source, unseen in memory.items()}
 
-    def obstacle(self) -> None:
+    def unsupported_reason(self) -> None:
         return None
 
     def adopt(self, lesson: Any) -> None:
@@ -281,7 +281,7 @@ class Decrypt(_CipherStep):
     """Decrypts these fields, or every token. The values come back as text."""
 
     label = "decrypt"
-    conceals = True
+    redacts = True
 
     def __init__(
         self, fields: Fields = None, *, key_file: KeyFile | KeyRing, allow_missing: bool = False

@@ -7,15 +7,16 @@ from typing import Any
 
 import polars as pl
 
-from rowmill.core import columns, frames
-from rowmill.core.batch import Batch
-from rowmill.core.document import Setting
-from rowmill.core.errors import RowmillError
-from rowmill.core.lineage import Copy, Lineage
-from rowmill.core.protocols import Step
-from rowmill.core.reject import Fault
-from rowmill.core.schema.numbers import survives_a_float
-from rowmill.core.values import SpeltFloat
+from rowmill.config.document import Setting
+from rowmill.model import frames
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError
+from rowmill.model.lineage import Copy, Lineage
+from rowmill.model.protocols import Step
+from rowmill.model.reject import Fault
+from rowmill.model.values import RawNumber
+from rowmill.schema import columns
+from rowmill.schema.numbers import survives_a_float
 from rowmill.steps.copies import copies_in, leaves
 from rowmill.steps.fields import FieldStep, put_column
 from rowmill.steps.lacking import mark_derived
@@ -73,14 +74,14 @@ def _on_values(
 
 def _exact(value: Any) -> Any:
     """A JSON number that no float holds is worked on as a decimal."""
-    if type(value) is SpeltFloat and "e" not in value.text.lower() and not survives_a_float(value.text):
+    if type(value) is RawNumber and "e" not in value.text.lower() and not survives_a_float(value.text):
         return Decimal(value.text)
     return value
 
 
 def _kind(value: Any) -> type:
     kind = type(value)
-    return object if kind is int and not -(2**63) <= value < 2**63 else float if kind is SpeltFloat else kind
+    return object if kind is int and not -(2**63) <= value < 2**63 else float if kind is RawNumber else kind
 
 
 def _series(same_kind: list[Any]) -> pl.Series:

@@ -5,14 +5,15 @@ from typing import Any
 
 import polars as pl
 
-from rowmill.core import columns, frames
-from rowmill.core.batch import Batch
-from rowmill.core.document import Setting
-from rowmill.core.errors import RowmillError, UsageError, suggestion
-from rowmill.core.lineage import Renaming
-from rowmill.core.names import folded, match_names
-from rowmill.core.protocols import FieldPath, Step
-from rowmill.core.reject import Fault
+from rowmill.config.document import Setting
+from rowmill.model import frames
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError, UsageError, suggestion
+from rowmill.model.lineage import Renaming
+from rowmill.model.names import folded, match_names
+from rowmill.model.protocols import FieldPath, Step
+from rowmill.model.reject import Fault
+from rowmill.schema import columns
 
 
 class FieldStep(Step):
@@ -32,7 +33,7 @@ class FieldStep(Step):
     def prepare(self) -> None:
         self.reset()
 
-    def obstacle(self) -> None:
+    def unsupported_reason(self) -> None:
         return None
 
     def reset(self) -> None:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from rowmill.core import values
+from rowmill.model import values
 
 Place = TypeVar("Place")
 

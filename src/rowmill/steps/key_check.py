@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from rowmill.core.batch import Batch
-from rowmill.core.names import match_names
-from rowmill.core.reject import Fault
-from rowmill.core.schema.model import Schema
-from rowmill.core.upsert import Upsert
+from rowmill.model.batch import Batch
+from rowmill.model.names import match_names
+from rowmill.model.reject import Fault
+from rowmill.model.schema import Schema
+from rowmill.model.upsert import Upsert
 from rowmill.steps.unique import UniqueKeys
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from rowmill.core import frames
-from rowmill.core.batch import Batch
-from rowmill.core.names import match_names
+from rowmill.model import frames
+from rowmill.model.batch import Batch
+from rowmill.model.names import match_names
 
 
 def mark_derived(batch: Batch, name: str, inputs: Iterable[str]) -> None:

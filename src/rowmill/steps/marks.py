@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from rowmill.core.lineage import Copy, Lineage, Renaming
-from rowmill.core.names import folded
-from rowmill.core.protocols import FieldPath
+from rowmill.model.lineage import Copy, Lineage, Renaming
+from rowmill.model.names import folded
+from rowmill.model.protocols import FieldPath
 from rowmill.steps import paths
 
 

@@ -5,7 +5,8 @@ from functools import partial
 
 import polars as pl
 
-from rowmill.core import columns, frames
+from rowmill.model import frames
+from rowmill.schema import columns
 from rowmill.steps import paths
 from rowmill.steps.paths import Change, Paths, Unchangeable
 

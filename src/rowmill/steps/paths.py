@@ -11,8 +11,8 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from rowmill.core import values
-from rowmill.core.names import folded
+from rowmill.model import values
+from rowmill.model.names import folded
 from rowmill.steps import json_text
 
 Paths = tuple[str, ...]
@@ -22,7 +22,7 @@ Change = Callable[[Any], Any]
 WHOLE: Paths = ("",)
 LISTS = (list, tuple, set, frozenset)
 _SEARCH = "> "  # folding leaves no such name. The keys that it spares follow it, then a dot and its name
-_SINGLE_TYPES = frozenset({type(None), bool, int, float, values.SpeltFloat, Decimal, date, datetime})
+_SINGLE_TYPES = frozenset({type(None), bool, int, float, values.RawNumber, Decimal, date, datetime})
 
 
 class Exact(str):

@@ -10,20 +10,20 @@ from typing import Annotated, Any, Self
 
 from msgspec import Meta
 
-from rowmill.core.batch import Batch
-from rowmill.core.document import Setting
-from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.location import scrub
-from rowmill.core.options import Options, parse_options
-from rowmill.core.pieces import Cutter
-from rowmill.core.protocols import Step
-from rowmill.core.reject import Fault
-from rowmill.core.upsert import Upsert
-from rowmill.core.values import Record
+from rowmill.config.document import Setting
+from rowmill.config.options import Options, parse_options
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.pieces import Cutter
+from rowmill.model.protocols import Step
+from rowmill.model.reject import Fault
+from rowmill.model.upsert import Upsert
+from rowmill.model.values import Record
 from rowmill.steps.copies import Leaves, copies_in, leaves, noticing_copies
 from rowmill.steps.row_spill import RowSpill
 from rowmill.steps.user_code import InlineCode, ModuleFunction, Snippet, check_call, user_traceback
 from rowmill.steps.watched_row import NullInDoubt, TracedRow, WatchedRow, keep_traces, watched_rows
+from rowmill.support.location import scrub
 
 Function = Callable[..., Any]
 

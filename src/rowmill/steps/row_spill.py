@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Iterator
 from typing import Generic, TypeVar
 
-from rowmill.core.spool import SealedSpool, Spool
+from rowmill.support.spool import EncryptedSpool, Spool
 
 Row = TypeVar("Row")
 
@@ -12,7 +12,7 @@ Row = TypeVar("Row")
 class RowSpill(Generic[Row]):
     def __init__(self, *, sealed: bool) -> None:
         """`sealed` encrypts the temporary file."""
-        self._spool = SealedSpool() if sealed else Spool()
+        self._spool = EncryptedSpool() if sealed else Spool()
         self._blocks: list[int | list[Row]] = []
         self.count = 0
 

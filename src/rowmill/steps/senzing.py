@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 
-from rowmill.core.batch import Batch
-from rowmill.core.errors import UsageError
-from rowmill.core.json_check import JsonCheck, begins_document, kind_of, syntax_fault
-from rowmill.core.protocols import Step
-from rowmill.core.reject import Fault
+from rowmill.model.batch import Batch
+from rowmill.model.errors import UsageError
+from rowmill.model.json_check import JsonCheck, begins_document, kind_of, syntax_fault
+from rowmill.model.protocols import Step
+from rowmill.model.reject import Fault
 
 if TYPE_CHECKING:
-    from rowmill.core.document import Setting
+    from rowmill.config.document import Setting
 
 MALFORMED = 3000
 _REQUIRED = {"DATA_SOURCE": 3001, "RECORD_ID": 3002}
-_MOST_KNOWN_KEYS = 300
+_MAX_KNOWN_KEYS = 300
 _NOT_JSON_LINES = "it begins an array or indented JSON; rowmill load INPUT OUTPUT.jsonl makes lines of those"
 
 _Filled = Annotated[str, msgspec.Meta(min_length=1)]
@@ -68,7 +68,7 @@ class _Check(JsonCheck):
     def __init__(self) -> None:
         self._spellings = {name: name for name in _REQUIRED}
         self._others: dict[str, Any] = {}
-        self._changes_left = 2 * _MOST_KNOWN_KEYS
+        self._changes_left = 2 * _MAX_KNOWN_KEYS
         self._build()
 
     def fault(self, line: bytes) -> Fault | None:
@@ -101,13 +101,13 @@ class _Check(JsonCheck):
         if not self._changes_left:
             return
         before = (dict(self._spellings), dict(self._others))
-        for key, value in pairs[:_MOST_KNOWN_KEYS]:
+        for key, value in pairs[:_MAX_KNOWN_KEYS]:
             if (name := _role(key)) in _REQUIRED:
                 self._spellings[name] = key
             elif key.isprintable() and '"' not in key and "\\" not in key:  # msgspec allows no other
                 is_short = isinstance(value, str) and len(value) < 100 and value.isascii()
                 is_text = name or (is_short and self._others.get(key, str) is str)
-                if key in self._others or len(self._others) < _MOST_KNOWN_KEYS:
+                if key in self._others or len(self._others) < _MAX_KNOWN_KEYS:
                     self._others[key] = str if is_text else msgspec.Raw
         if before != (self._spellings, self._others):
             self._changes_left -= 1

@@ -12,11 +12,11 @@ from typing import Any
 
 import polars as pl
 
-from rowmill.core import frames
-from rowmill.core.errors import UsageError
-from rowmill.core.reject import Fault
-from rowmill.core.schema.casts import Cells, cast
-from rowmill.core.schema.model import Field, Type
+from rowmill.model import frames
+from rowmill.model.errors import UsageError
+from rowmill.model.reject import Fault
+from rowmill.model.schema import Field, Type
+from rowmill.schema.casts import Cells, cast
 
 Node = Any
 """A piece of the tree, as Polars serialises it."""

@@ -6,11 +6,11 @@ from functools import partial
 from math import isfinite, isnan
 from typing import Any
 
-from rowmill.core import values
-from rowmill.core.keys import TOKEN_MARK, KeyRing, Undecryptable, looks_encrypted
-from rowmill.core.schema.numbers import survives_a_float
+from rowmill.model import values
+from rowmill.schema.numbers import survives_a_float
 from rowmill.steps import json_text, paths
 from rowmill.steps.paths import Change, Unchangeable
+from rowmill.support.keys import TOKEN_MARK, KeyRing, Undecryptable, looks_encrypted
 
 
 def encrypted(keys: KeyRing, value: Any) -> Any:
@@ -68,14 +68,14 @@ def _text_of(value: Any) -> str:
     """Equal numbers have one text, however they were spelt."""
     if not isinstance(value, float):
         return str(values.text_of(value))
-    if isinstance(value, values.SpeltFloat) and not _is_exact(value):
+    if isinstance(value, values.RawNumber) and not _is_exact(value):
         return value.text
     if isfinite(value):
         return values.double_text(float(value))
     return "NaN" if isnan(value) else "Infinity" if value > 0 else "-Infinity"
 
 
-def _is_exact(number: values.SpeltFloat) -> bool:
+def _is_exact(number: values.RawNumber) -> bool:
     try:
         return isfinite(number) and survives_a_float(number.text)
     except ArithmeticError:  # an exponent beyond even Decimal

@@ -7,11 +7,11 @@ from hashlib import blake2b
 
 import polars as pl
 
-from rowmill.core import frames, zones
-from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError
-from rowmill.core.reject import Fault
-from rowmill.core.values import quoted
+from rowmill.model import frames, zones
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError
+from rowmill.model.reject import Fault
+from rowmill.model.values import quoted
 
 CACHE_KIB = 32_000
 

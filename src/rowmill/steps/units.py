@@ -8,17 +8,18 @@ import polars as pl
 from astropy import units
 from msgspec import Meta, field
 
-from rowmill.core import columns, frames
-from rowmill.core.batch import Batch
-from rowmill.core.document import Setting
-from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.options import Options, parse_options
-from rowmill.core.protocols import Step
-from rowmill.core.reject import Fault
-from rowmill.core.schema.caster import Caster
-from rowmill.core.schema.casts import Cells
-from rowmill.core.schema.model import Constraints, Field, Schema
-from rowmill.core.schema.numbers import FLOAT_DIGITS
+from rowmill.config.document import Setting
+from rowmill.config.options import Options, parse_options
+from rowmill.model import frames
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.protocols import Step
+from rowmill.model.reject import Fault
+from rowmill.model.schema import Constraints, Field, Schema
+from rowmill.schema import columns
+from rowmill.schema.caster import Caster
+from rowmill.schema.casts import Cells
+from rowmill.schema.numbers import FLOAT_DIGITS
 from rowmill.steps.fields import FieldStep, put_column
 
 _EVERYDAY = {"degC": "deg_C", "°C": "deg_C", "celsius": "deg_C", "degF": "deg_F", "°F": "deg_F"}
@@ -64,7 +65,7 @@ class Convert(FieldStep):
             cells = Cells.of_values(columns.basic_columns(batch, [name])[name])
         else:
             cells = Cells.of_column(frames.columns_of(batch.frame)[name])
-        numbers, faults = self._caster.cast(Field(name, "number", float_number=True), cells, batch.note)
+        numbers, faults = self._caster.cast(Field(name, "number", float_number=True), cells, batch.warn)
         scale, offset = _conversion(unit, self._to)
         # The factors are inexact in their last digit: unrounded, 212 °F would be 100.00000000000006 °C.
         result = ((numbers * scale + offset).round(10) if offset else numbers * scale).round_sig_figs(

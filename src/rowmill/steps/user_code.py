@@ -14,8 +14,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from rowmill.core.document import Setting
-from rowmill.core.errors import UsageError, suggestion
+from rowmill.config.document import Setting
+from rowmill.model.errors import UsageError, suggestion
 
 _OWN_FOLDER = os.path.dirname(os.path.dirname(__file__))
 

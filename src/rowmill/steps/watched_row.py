@@ -10,8 +10,8 @@ from functools import lru_cache, partial
 from types import CodeType
 from typing import Any
 
-from rowmill.core.batch import Batch
-from rowmill.core.values import Record
+from rowmill.model.batch import Batch
+from rowmill.model.values import Record
 
 Lacked = bool | None
 """Of a null: True if it stands for a field that the record lacked, False if explicit, None if in doubt."""

@@ -6,8 +6,8 @@ import pytest
 from botocore.exceptions import ClientError
 
 import rowmill
-from rowmill.connectors.s3 import upload
-from rowmill.connectors.s3.bucket import Bucket
+from rowmill.storage.s3 import upload
+from rowmill.storage.s3.bucket import Bucket
 from tests.support.running import write
 
 ROWS = [{"a": 1}]

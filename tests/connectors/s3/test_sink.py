@@ -13,11 +13,11 @@ import pytest
 
 import rowmill
 from rowmill.collector.outputs import sink_for, try_out
-from rowmill.connectors.s3 import upload
-from rowmill.connectors.s3.bucket import Bucket
-from rowmill.core.protocols import Context
-from rowmill.core.retry import Transient
 from rowmill.engine.pipeline import make_sink
+from rowmill.model.protocols import Context
+from rowmill.storage.s3 import upload
+from rowmill.storage.s3.bucket import Bucket
+from rowmill.support.retry import Transient
 from tests.engine.test_resume import crash
 from tests.support import logs
 from tests.support.compressed import zstd
@@ -98,7 +98,7 @@ def test_parts_are_sent_before_the_end_and_sent_again_after_a_failure(bucket, mo
 
 
 def test_part_sizes_reach_5_tib_within_the_limits_of_s3():
-    sizes = [upload.part_size(number) for number in range(1, upload.MOST_PARTS + 1)]
+    sizes = [upload.part_size(number) for number in range(1, upload.MAX_PARTS + 1)]
     assert min(sizes) >= 5 << 20 and max(sizes) <= 5 << 30 and sum(sizes) >= 5 << 40
 
 
@@ -181,7 +181,7 @@ def test_an_output_cannot_be_an_input(bucket, output):
 def test_the_upload_of_a_killed_run_is_carried_on_with_or_cleared(bucket, key, size, flag, told):
     lines = records(12, size)
     arguments = ["load", write("in.jsonl", lines), bucket.url(key)]
-    crash("engine.resume.keeper:Keeper:passed:11", *arguments)
+    crash("engine.checkpoint.coordinator:CheckpointCoordinator:passed:11", *arguments)
     assert (bucket.uploads(), bucket.all()) == ([key], {})
     result = command(*arguments, flag)
     assert result.returncode == 0 and told in result.stderr and "from the top" not in result.stderr
@@ -190,7 +190,7 @@ def test_the_upload_of_a_killed_run_is_carried_on_with_or_cleared(bucket, key, s
 
 def test_a_run_killed_just_after_its_commit_is_not_repeated(bucket):
     arguments = ["load", write("in.jsonl", records(3)), bucket.url("out.jsonl")]
-    crash("connectors.s3.staging:Staging:remove:1", *arguments)
+    crash("storage.s3.staging:Staging:remove:1", *arguments)
     before = bucket.client.head_object(Bucket=bucket.name, Key="out.jsonl")["Metadata"]
     assert command(*arguments, "--resume").returncode == 0
     assert bucket.client.head_object(Bucket=bucket.name, Key="out.jsonl")["Metadata"] == before
@@ -198,7 +198,7 @@ def test_a_run_killed_just_after_its_commit_is_not_repeated(bucket):
 
 def test_a_run_killed_just_before_its_commit_does_not_replace_a_later_object(bucket):
     arguments = ["load", write("in.jsonl", records(3)), bucket.url("out.jsonl")]
-    crash("connectors.s3.sink:S3Sink:commit:1", *arguments)
+    crash("connectors.files.s3_sink:S3Sink:commit:1", *arguments)
     bucket.put("out.jsonl", b"theirs")
     assert "already exists" in command(*arguments, "--resume").stderr
     assert bucket.all() == {"out.jsonl": b"theirs"}

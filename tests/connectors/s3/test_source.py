@@ -9,10 +9,10 @@ import polars as pl
 import pytest
 
 import rowmill
-from rowmill.connectors.s3.bucket import Bucket
-from rowmill.connectors.s3.listing import find
-from rowmill.core.protocols import Context
+from rowmill.connectors.files.s3_listing import find
 from rowmill.engine.pipeline import make_source
+from rowmill.model.protocols import Context
+from rowmill.storage.s3.bucket import Bucket
 from tests.support.compressed import zstd
 from tests.support.running import files, joined, read_jsonl, records
 from tests.support.web import http_server, relay

@@ -1,6 +1,6 @@
 import pytest
 
-from rowmill.engine.cluster import units
+from rowmill.engine.executors.dask import shards
 from tests.support.dask import Dask
 
 
@@ -12,4 +12,4 @@ def dask(tmp_path_factory, _moto):
 
 @pytest.fixture(autouse=True)
 def _in_small_units(monkeypatch):
-    monkeypatch.setattr(units, "SMALLEST", 20_000)
+    monkeypatch.setattr(shards, "SMALLEST", 20_000)

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 import rowmill
-from rowmill.connectors.s3.upload import Upload
-from rowmill.engine.cluster.parts import LocalParts
-from rowmill.engine.cluster.run import SpreadRun
-from rowmill.engine.cluster.s3_parts import S3Parts
-from rowmill.engine.cluster.scheduler import Scheduler
+from rowmill.engine.executors.dask.executor import SpreadRun
+from rowmill.engine.executors.dask.parts import LocalParts
+from rowmill.engine.executors.dask.s3_parts import S3Parts
+from rowmill.engine.executors.dask.scheduler import Scheduler
+from rowmill.storage.s3.upload import Upload
 from tests.support.dask import Dask
 from tests.support.loopback import free_port, wait_until
 from tests.support.running import files, joined, read_jsonl, records, start, write

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from rowmill.cli.shuttle.generate import LANGUAGES as OFFERED
-from rowmill.core.errors import RowmillError, UsageError
+from rowmill.model.errors import RowmillError, UsageError
 from rowmill.shuttle.generation import LANGUAGES, generate_shuttle, render
 from tests.shuttle.generation.edges import EDGES, SUITES
 from tests.support.running import files, rowmill, write

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from rowmill.core.errors import UsageError
+from rowmill.model.errors import UsageError
 from rowmill.shuttle.generation import generate_shuttle, render
 from rowmill.shuttle.model import Event, LogField
 from tests.shuttle.generation.drivers import java

@@ -11,8 +11,8 @@ from rowmill import __version__
 from rowmill.cli import flags
 from rowmill.cli.completion import completion
 from rowmill.connectors.sql.options import SqlOptions
-from rowmill.core.errors import cannot
 from rowmill.formats.base import ReadOptions
+from rowmill.model.errors import cannot
 
 PURPOSE = "Move records from one location to another."
 LEVELS = ["TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL", "PANIC"]

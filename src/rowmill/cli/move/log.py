@@ -11,11 +11,11 @@ import msgspec
 
 from rowmill.cli.console import Console
 from rowmill.cli.move import LEVELS
-from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.location import Location, readable
-from rowmill.core.protocols import Parcel
-from rowmill.core.reject import Reject
-from rowmill.core.report import Report
+from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.protocols import EncodedBatch
+from rowmill.model.reject import Reject
+from rowmill.model.report import Report
+from rowmill.support.location import Location, readable
 
 FAREWELL, SENT, STATISTICS, BAD_LINE = 2000, 2001, 2002, 3010
 # Messages that the original does not have.
@@ -70,14 +70,14 @@ class MoveLog(Console):
         if self._shows(BAD_LINE):
             self.print(*map(self._bad_line, rejects))
 
-    def handing_over(self, parcel: Parcel[Any]) -> None:
-        every, origin = self._settings["record_monitor"], parcel.origin
+    def handing_over(self, encoded: EncodedBatch[Any]) -> None:
+        every, origin = self._settings["record_monitor"], encoded.origin
         if every > 0 and self._shows(SENT):
-            for line in self._multiples(every, parcel):
+            for line in self._multiples(every, encoded):
                 self._marks.append(
-                    (line, self._handed_over + bisect_right(parcel.rows, line - origin.first_line))
+                    (line, self._handed_over + bisect_right(encoded.rows, line - origin.first_line))
                 )
-        self._handed_over += len(parcel.rows)
+        self._handed_over += len(encoded.rows)
 
     def progress(self, report: Report, fraction: Callable[[], float | None]) -> None:
         if time.monotonic() >= self._next_statistics:
@@ -104,14 +104,14 @@ class MoveLog(Console):
         """At every level: a failure is never silent."""
         self.print(self._format(FAILURE, str(error) if self._json else f"error: {error}", None))
 
-    def _multiples(self, every: int, parcel: Parcel[Any]) -> range:
-        """Those that this parcel reaches. With --rate, several parcels share one origin."""
-        origin = parcel.origin
+    def _multiples(self, every: int, encoded: EncodedBatch[Any]) -> range:
+        """Those that this encoded batch reaches. With --rate, several encoded batches share one origin."""
+        origin = encoded.origin
         done = self._reached[1] if self._reached[0] is origin else origin.first_line - 1
         done = max(done, self._settings["record_min"] - 1)
         last = origin.first_line + origin.span - 1
-        if self._settings.get("rate") and parcel.rows:
-            last = origin.first_line + parcel.rows[-1]
+        if self._settings.get("rate") and encoded.rows:
+            last = origin.first_line + encoded.rows[-1]
         if self._settings["record_max"] > 0:
             last = min(last, self._settings["record_max"])
         self._reached = (origin, last)

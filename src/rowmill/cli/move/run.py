@@ -4,16 +4,17 @@ from collections.abc import Callable
 from typing import Any
 
 from rowmill.cli.move.log import MoveLog
-from rowmill.connectors.file import OneFileSink
-from rowmill.connectors.line_range import LineRange
-from rowmill.core import interrupts, registry
-from rowmill.core.errors import UsageError
-from rowmill.core.files import is_special
-from rowmill.core.location import Location
-from rowmill.core.options import option_names
-from rowmill.core.protocols import Sink, Source
+from rowmill.config import registry
+from rowmill.config.options import option_names
+from rowmill.connectors.files.file import OneFileSink
+from rowmill.connectors.files.line_range import LineRange
 from rowmill.engine.pipeline import Pipeline, source_class
+from rowmill.model.errors import UsageError
+from rowmill.model.protocols import Sink, Source
 from rowmill.steps.senzing import SenzingRule
+from rowmill.support import interrupts
+from rowmill.support.files import is_special
+from rowmill.support.location import Location
 
 _SENZING_ROUTE = {
     "exchange": "senzing-rabbitmq-exchange",

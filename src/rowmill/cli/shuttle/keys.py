@@ -11,7 +11,7 @@ import click
 def keygen(file: str, rotate: bool) -> None:
     """Write a new key to FILE, which only its owner can read. No key is ever replaced."""
     from rowmill.cli.console import answering, printable
-    from rowmill.core.keys import generate_key
+    from rowmill.support.keys import generate_key
 
     with answering():
         *older, newest = generate_key(file, rotate=rotate).ids

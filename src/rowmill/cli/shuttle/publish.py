@@ -57,7 +57,7 @@ def publish(schema: str, database: str | None, **settings: Any) -> None:
     A breaking revision is refused. The token, and whatever is not given again, stays as it was.
     """
     from rowmill.cli.console import answering
-    from rowmill.core.registry import import_part
+    from rowmill.config.registry import import_part
 
     with answering():
         store = import_part("database.store", "Store", "rowmill shuttle publish")(database)
@@ -73,7 +73,7 @@ def publish(schema: str, database: str | None, **settings: Any) -> None:
 def published(database: str | None) -> None:
     """Print each published schema, with what is waiting, delivered and rejected, and why any logs wait."""
     from rowmill.cli.console import answering, printable
-    from rowmill.core.registry import import_part
+    from rowmill.config.registry import import_part
 
     with answering():
         store = import_part("database.store", "Store", "rowmill shuttle published")(database)
@@ -85,7 +85,7 @@ def published(database: str | None) -> None:
 
 def _title(publication: Publication) -> str:
     from rowmill.cli.console import printable
-    from rowmill.core.location import Location
+    from rowmill.support.location import Location
 
     numbers = sorted(each.number for each in publication.revisions)
     revisions = f"revision{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"

@@ -29,7 +29,7 @@ def import_(
 
     from rowmill.cli.console import answering, printable
     from rowmill.cli.text_output import text_output
-    from rowmill.core.errors import UsageError
+    from rowmill.model.errors import UsageError
     from rowmill.shuttle.loading import is_workbook
     from rowmill.shuttle.schemas.workbook import read_workbook
     from rowmill.shuttle.schemas.writing import dump_log_schema

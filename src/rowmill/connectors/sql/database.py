@@ -7,10 +7,10 @@ from typing import Any, Literal
 import polars as pl
 from msgspec import Struct
 
-from rowmill.core.errors import RowmillError
-from rowmill.core.protocols import Context
-from rowmill.core.reject import Fault
-from rowmill.core.schema.model import Field
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Context
+from rowmill.model.reject import Fault
+from rowmill.model.schema import Field
 
 ZONE_ADVICE = "set timezone, such as timezone=UTC in the URL, to the zone of the times without one"
 

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import IO, TYPE_CHECKING, Any, NamedTuple, Self
 
 from rowmill.connectors.sql.statements import Parameters
-from rowmill.core.errors import RowmillError
+from rowmill.model.errors import RowmillError
 
 if TYPE_CHECKING:
     from rowmill.connectors.sql.session import SqlSession

@@ -9,12 +9,12 @@ from functools import cached_property
 
 from msgspec import Struct, structs
 
-from rowmill.connectors import hive
+from rowmill.connectors.files import hive
 from rowmill.connectors.sql.database import Database, Forbidden
 from rowmill.connectors.sql.options import SqlOptions
-from rowmill.core.errors import RowmillError
-from rowmill.core.names import folded
-from rowmill.core.protocols import Content, Context, Loaded, Public
+from rowmill.model.errors import RowmillError
+from rowmill.model.names import folded
+from rowmill.model.protocols import Content, Context, Loaded, Public
 
 TABLE = "_rowmill_loads"
 VERSION = 2
@@ -85,10 +85,10 @@ class LoadLedger:
             earlier = None if self._options.reload else self._earlier_load(new, content)
             if earlier and earlier.bytes == content.size:
                 topic = "skipped, as already loaded (--reload appends again)"
-                self._context.note(Public(topic), [f"{content.name} at {earlier.loaded_at}"])
+                self._context.warn(Public(topic), [f"{content.name} at {earlier.loaded_at}"])
             elif earlier:
                 topic = "has grown, so only its new records are appended"
-                self._context.note(Public(topic), [f"{content.name} since {earlier.loaded_at}"])
+                self._context.warn(Public(topic), [f"{content.name} since {earlier.loaded_at}"])
             if not (earlier and earlier.bytes == content.size and _is_same_load(earlier, new)):
                 self._add(new)
         except Forbidden as error:
@@ -249,8 +249,8 @@ def _is_other_partition(one: Entry, other: Entry) -> bool:
 
 
 def _has_records(content: Content, size: int) -> Iterator[bool]:
-    for chunk in filter(None, content.chunks(size)):
-        batch = chunk.decode()
+    for split in filter(None, content.splits(size)):
+        batch = split.decode()
         yield bool(len(batch) or batch.rejects)
 
 

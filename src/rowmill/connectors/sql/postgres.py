@@ -6,26 +6,18 @@ from typing import Any
 
 import polars as pl
 
-from rowmill.connectors.sql.database import (
-    Database,
-    Lacking,
-    Table,
-    TimeKind,
-    listed,
-    on_conflict,
-    quote,
-)
+from rowmill.config.options import parse_options
+from rowmill.connectors.sql.database import Database, Lacking, Table, TimeKind, listed, on_conflict, quote
 from rowmill.connectors.sql.options import SqlOptions
 from rowmill.connectors.sql.postgres_connection import Merge, PostgresConnection, check_length, login_of
 from rowmill.connectors.sql.postgres_types import TIMESTAMPTZ, TypeCatalog
 from rowmill.connectors.sql.postgres_values import ValueFitter
 from rowmill.connectors.sql.sink import SqlSink
-from rowmill.core import frames
-from rowmill.core.errors import RowmillError
-from rowmill.core.location import Location
-from rowmill.core.options import parse_options
-from rowmill.core.protocols import Context
-from rowmill.core.reject import Fault
+from rowmill.model import frames
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Context
+from rowmill.model.reject import Fault
+from rowmill.support.location import Location
 
 STAGE = "pg_temp.rowmill_stage"
 

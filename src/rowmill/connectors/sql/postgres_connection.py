@@ -21,12 +21,12 @@ from rowmill.connectors.sql.database import (
     PassedOver,
     unaccounted,
 )
-from rowmill.core import frames
-from rowmill.core.errors import RowmillError
-from rowmill.core.location import Location, scrub
-from rowmill.core.protocols import Context
-from rowmill.core.reject import Fault
-from rowmill.core.retry import Patience, Transient
+from rowmill.model import frames
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Context
+from rowmill.model.reject import Fault
+from rowmill.support.location import Location, scrub
+from rowmill.support.retry import RetryPolicy, Transient
 
 MAX_NAME_BYTES = 63
 MAX_INSERT_ROWS = 1000
@@ -77,7 +77,7 @@ class PostgresConnection(Connection):
 
     def begin(self, context: Context, defer_constraints: bool) -> None:
         self._timeout, self._follows = context.timeout, context.follow
-        self._connection = Patience(self.name, context).call(self._connect)
+        self._connection = RetryPolicy(self.name, context).call(self._connect)
         # In UTC, a time without a zone is stored as it reads.
         self.execute(f"SET LOCAL TimeZone = 'UTC'; SET LOCAL lock_timeout = {ceil(context.timeout * 1000)}")
         self.execute(

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from rowmill.connectors.sql.postgres_connection import PostgresConnection
-from rowmill.core.errors import RowmillError
+from rowmill.model.errors import RowmillError
 
 _RELATION = """
     SELECT c.oid, quote_ident(nspname) || '.' || quote_ident(relname),

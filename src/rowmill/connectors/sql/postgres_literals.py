@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from rowmill.core import values
+from rowmill.model import values
 
 Container = Literal["array", "range", "composite"]
 

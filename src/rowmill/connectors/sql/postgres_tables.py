@@ -10,6 +10,7 @@ from typing import IO, Any
 import polars as pl
 from psycopg import sql
 
+from rowmill.config.options import parse_options
 from rowmill.connectors.sql import statements
 from rowmill.connectors.sql.database import listed, on_conflict, quote
 from rowmill.connectors.sql.options import TablesOptions
@@ -17,13 +18,12 @@ from rowmill.connectors.sql.postgres_connection import Merge, PostgresConnection
 from rowmill.connectors.sql.postgres_dependents import Dependents
 from rowmill.connectors.sql.session import Result, SqlSession, required
 from rowmill.connectors.sql.tables_sink import TablesSink
-from rowmill.core import frames, values
-from rowmill.core.errors import RowmillError
-from rowmill.core.location import Location
-from rowmill.core.options import parse_options
-from rowmill.core.protocols import Context
-from rowmill.core.reject import Fault
-from rowmill.core.tables import ForeignKey, Table
+from rowmill.model import frames, values
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Context
+from rowmill.model.reject import Fault
+from rowmill.model.tables import ForeignKey, Table
+from rowmill.support.location import Location
 
 _TYPE = re.compile(r"\w[\w ]*(\([0-9, ]+\))?[\w ]*(\[[0-9]*\])*")
 _ABOUT_SAVEPOINTS = re.compile(r"(SAVEPOINT|RELEASE|ROLLBACK)\b", re.IGNORECASE)
@@ -66,7 +66,7 @@ class PostgresSession(SqlSession):
             else:
                 self._waiting_keys[table.name].append(key)
 
-    def seal(self) -> None:
+    def prepare_commit(self) -> None:
         self.database.check_constraints()
         for table in self.context.tables:
             for key in self._waiting_keys.get(table.name, ()):

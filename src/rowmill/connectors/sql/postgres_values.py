@@ -9,11 +9,11 @@ from rowmill.connectors.sql.database import ZONE_ADVICE
 from rowmill.connectors.sql.postgres_connection import MAX_NAME_BYTES, PostgresConnection
 from rowmill.connectors.sql.postgres_literals import Item
 from rowmill.connectors.sql.postgres_types import TEXTS, TIMESTAMP, TIMESTAMPTZ, ColumnType
-from rowmill.core import frames, zones
-from rowmill.core.protocols import Context, Public
-from rowmill.core.reject import Fault
-from rowmill.core.schema.casts import Cells, cast
-from rowmill.core.zones import Fitted, faults_at
+from rowmill.model import frames, zones
+from rowmill.model.protocols import Context, Public
+from rowmill.model.reject import Fault
+from rowmill.model.zones import Fitted, faults_at
+from rowmill.schema.casts import Cells, cast
 
 MAX_SECOND_PLACES = 6
 _MAX_BYTES = {"name": MAX_NAME_BYTES, '"char"': 1}
@@ -51,7 +51,7 @@ class ValueFitter:
         if kind.name in TEXTS and kind.sizes:
             lengths = frames.as_text(column).str.len_chars()
             if kind.name == "character" and (lengths < kind.sizes[0]).any():
-                self._context.note(Public("padded with spaces, as its type is char(n)"), [name])
+                self._context.warn(Public("padded with spaces, as its type is char(n)"), [name])
             return lengths > kind.sizes[0]
         places = kind.sizes[0] if kind.sizes else MAX_SECOND_PLACES
         if kind.name in (TIMESTAMP, TIMESTAMPTZ, "time without time zone"):

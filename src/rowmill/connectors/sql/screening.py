@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterable, Sequence
 import polars as pl
 
 from rowmill.connectors.sql.database import Database, Lacking
-from rowmill.core import frames
-from rowmill.core.names import folded
-from rowmill.core.reject import Fault
+from rowmill.model import frames
+from rowmill.model.names import folded
+from rowmill.model.reject import Fault
 
 Columns = dict[str, pl.Series]
 

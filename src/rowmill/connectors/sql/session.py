@@ -12,10 +12,10 @@ from rowmill.connectors.sql import statements
 from rowmill.connectors.sql.database import Connection
 from rowmill.connectors.sql.dbapi import UserConnection
 from rowmill.connectors.sql.statements import Parameters
-from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.protocols import Context
-from rowmill.core.reject import Fault
-from rowmill.core.tables import Session, StatementFailed, Table
+from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.protocols import Context
+from rowmill.model.reject import Fault
+from rowmill.model.tables import Session, StatementFailed, Table
 
 _BEGINS_OR_COMMITS = re.compile(r"(BEGIN|START|COMMIT|END)\b", re.IGNORECASE)
 _GIVES_UP = re.compile(r"(ROLLBACK|ABORT|PREPARE\s+TRANSACTION)\b(?!.*\bTO\b)", re.IGNORECASE | re.DOTALL)
@@ -65,7 +65,7 @@ class SqlSession(Session):
             except RowmillError:
                 if not forgiving:
                     raise
-                self.context.note("SQL that failed, where that is allowed", [statements.excerpt(statement)])
+                self.context.warn("SQL that failed, where that is allowed", [statements.excerpt(statement)])
 
     def query(self, statement: str, parameters: Parameters = None) -> tuple[list[str], list[tuple[Any, ...]]]:
         result = self.run(statement, parameters)
@@ -112,7 +112,7 @@ class SqlSession(Session):
         """A user's COPY, from or to `file`. Gives the number of rows."""
 
     @abstractmethod
-    def seal(self) -> None:
+    def prepare_commit(self) -> None:
         """Fails if the run would leave a view or foreign key broken."""
 
     @abstractmethod

@@ -16,16 +16,16 @@ from rowmill.connectors.sql.options import SqlOptions
 from rowmill.connectors.sql.table_rows import TableRows
 from rowmill.connectors.sql.time_columns import TimeColumns
 from rowmill.connectors.sql.upsert import Upserter
-from rowmill.core import frames, zones
-from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError, suggestion
-from rowmill.core.interrupts import interruptible
-from rowmill.core.names import match_names
-from rowmill.core.protocols import Content, Context, Loaded, Parcel, Receipt, Sink
-from rowmill.core.reject import Fault, Reject
-from rowmill.core.schema.caster import Caster
-from rowmill.core.schema.casts import Cells, dtype_of
-from rowmill.core.schema.model import Field, Schema
+from rowmill.model import frames, zones
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError, suggestion
+from rowmill.model.names import match_names
+from rowmill.model.protocols import Content, Context, EncodedBatch, Loaded, Sink, WriteResult
+from rowmill.model.reject import Fault, Reject
+from rowmill.model.schema import Field, Schema
+from rowmill.schema.caster import Caster
+from rowmill.schema.casts import Cells, dtype_of
+from rowmill.support.interrupts import interruptible
 
 Columns = dict[str, pl.Series]
 
@@ -49,8 +49,8 @@ class SqlSink(Sink[TableRows]):
         self._table: Table | None = None
         self._upserter: Upserter | None = None
         self._caster = Caster()
-        self._storing: Future[Receipt] | None = None
-        self._owed: Receipt | None = None
+        self._storing: Future[WriteResult] | None = None
+        self._owed: WriteResult | None = None
         self._is_asked = False
         """`has_committed` has opened it."""
 
@@ -88,16 +88,16 @@ class SqlSink(Sink[TableRows]):
     def encoder(self) -> Callable[[Batch], TableRows]:
         return TableRows.of
 
-    def write(self, parcel: Parcel[TableRows]) -> Receipt:
-        given = parcel.payload
-        if not given.frame.width and not parcel.rows:
-            return Receipt()
+    def write(self, encoded: EncodedBatch[TableRows]) -> WriteResult:
+        given = encoded.payload
+        if not given.frame.width and not encoded.rows:
+            return WriteResult()
         columns, faults = frames.columns_of(given.frame), dict[int, Fault]()
         lacking: Lacking | None = None
-        if self._context.follow and parcel.rows and (parcel.origin.ids or parcel.origin.layout.is_json):
-            columns, lacking, faults = self._screened(given, len(parcel.rows))
+        if self._context.follow and encoded.rows and (encoded.origin.ids or encoded.origin.layout.is_json):
+            columns, lacking, faults = self._screened(given, len(encoded.rows))
             if not columns:
-                return Receipt(refused=_rejects(parcel, faults))
+                return WriteResult(refused=_rejects(encoded, faults))
         with interruptible():
             names = self._column_names(columns, given.schema)
         # A column that the input lacks keeps its default, or on an upsert its value.
@@ -105,18 +105,18 @@ class SqlSink(Sink[TableRows]):
         columns = {name: each for name, each in columns.items() if name not in absent or each.count()}
         lacking = self._lacked_columns(given, lacking, {name: names[name] for name in columns})
         cast, unreadable = self._cast(columns, names)
-        receipt = self._settle()
+        write_result = self._settle()
         with interruptible():
             fitted, unfit = self._fit(cast, names, given.schema)
         storing = self._storing = Future()
-        arguments = (storing, parcel, fitted, unfit | unreadable | faults, lacking)
+        arguments = (storing, encoded, fitted, unfit | unreadable | faults, lacking)
         threading.Thread(target=self._store, args=arguments, daemon=True).start()
-        return receipt
+        return write_result
 
-    def flush(self) -> Receipt:
+    def flush(self) -> WriteResult:
         return self._settle()
 
-    def seal(self) -> None:
+    def prepare_commit(self) -> None:
         with interruptible():
             self._database.check_constraints()
         if self.replaces and self._before and not self._options.allow_shrink:
@@ -143,31 +143,31 @@ class SqlSink(Sink[TableRows]):
         self._database.commit()
         self._database.close()
 
-    def abort(self) -> Receipt:
+    def abort(self) -> WriteResult:
         self._database.cancel()
         if self._storing:
             with suppress(TimeoutError):
                 self._storing.exception(timeout=2)
         self._database.close()
-        return self._owed or Receipt()
+        return self._owed or WriteResult()
 
     @property
     def _key(self) -> list[str]:
         """The columns by which an upsert finds a row."""
         return self._table.key if self._table and self._options.mode == "upsert" else []
 
-    def _settle(self) -> Receipt:
-        receipt = self._owed or Receipt()
+    def _settle(self) -> WriteResult:
+        write_result = self._owed or WriteResult()
         if self._storing:
             with interruptible():
-                receipt = self._storing.result()
+                write_result = self._storing.result()
         self._storing = self._owed = None
-        return receipt
+        return write_result
 
     def _store(
         self,
-        result: Future[Receipt],
-        parcel: Parcel[TableRows],
+        result: Future[WriteResult],
+        encoded: EncodedBatch[TableRows],
         frame: pl.DataFrame,
         faults: dict[int, Fault],
         lacking: Lacking,
@@ -176,7 +176,7 @@ class SqlSink(Sink[TableRows]):
             stored = 0
             if frame.height and self._key:
                 upserter = self._upserter or Upserter(
-                    self._database, self._key, conceals=self._context.conceals
+                    self._database, self._key, redacts=self._context.redacts
                 )
                 self._upserter = upserter
                 stored, refused = upserter.upsert(frame, faults, lacking)
@@ -185,9 +185,9 @@ class SqlSink(Sink[TableRows]):
                 faults |= self._database.insert(frame, faults, lacking)
                 stored = frame.height - len(faults)
             # A record that a later one of its key has replaced counts as dropped.
-            table, replaced = parcel.origin.table, frame.height - len(faults) - stored
-            rejects = _rejects(parcel, faults)
-            result.set_result(Receipt(Counter({table: stored}), rejects, Counter({table: replaced})))
+            table, replaced = encoded.origin.table, frame.height - len(faults) - stored
+            rejects = _rejects(encoded, faults)
+            result.set_result(WriteResult(Counter({table: stored}), rejects, Counter({table: replaced})))
         except BaseException as error:
             result.set_exception(error)
 
@@ -287,7 +287,7 @@ class SqlSink(Sink[TableRows]):
                 if column.dtype == pl.String and names[name] in self._table.numeric:
                     number = Field(names[name], "number", float_number=True)
                     faults = (
-                        self._caster.doubted(number, Cells.of_column(column), self._context.note) | faults
+                        self._caster.doubted(number, Cells.of_column(column), self._context.warn) | faults
                     )
             elif target.type != "string" and column.dtype != dtype_of(target):
                 column = (
@@ -295,7 +295,7 @@ class SqlSink(Sink[TableRows]):
                     if column.dtype == pl.Boolean and target.type != "boolean"
                     else column
                 )
-                column, found = self._caster.cast(target, Cells.of_column(column), self._context.note)
+                column, found = self._caster.cast(target, Cells.of_column(column), self._context.warn)
                 faults = found | faults
             fitted[name] = column
         return fitted, faults
@@ -319,5 +319,5 @@ class SqlSink(Sink[TableRows]):
         return frames.frame_of(fitted), faults
 
 
-def _rejects(parcel: Parcel[TableRows], faults: dict[int, Fault]) -> list[Reject]:
-    return [parcel.origin.reject(parcel.rows[index], fault) for index, fault in faults.items()]
+def _rejects(encoded: EncodedBatch[TableRows], faults: dict[int, Fault]) -> list[Reject]:
+    return [encoded.origin.reject(encoded.rows[index], fault) for index, fault in faults.items()]

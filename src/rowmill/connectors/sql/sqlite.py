@@ -7,19 +7,19 @@ from typing import Any
 
 import polars as pl
 
+from rowmill.config.options import parse_options
 from rowmill.connectors.sql.database import Database, Lacking, Table, TimeKind, listed, quote
 from rowmill.connectors.sql.options import SqlOptions
 from rowmill.connectors.sql.sink import SqlSink
 from rowmill.connectors.sql.sqlite_connection import SqliteConnection, Watched, path_of
-from rowmill.core import frames
-from rowmill.core.errors import RowmillError
-from rowmill.core.location import Location, readable
-from rowmill.core.options import parse_options
-from rowmill.core.protocols import Context
-from rowmill.core.reject import Fault
-from rowmill.core.schema.model import Field, Type
-from rowmill.core.schema.numbers import survives_a_float
-from rowmill.core.zones import faults_at
+from rowmill.model import frames
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Context
+from rowmill.model.reject import Fault
+from rowmill.model.schema import Field, Type
+from rowmill.model.zones import faults_at
+from rowmill.schema.numbers import survives_a_float
+from rowmill.support.location import Location, readable
 
 # The first that a declared type matches, much as SQLite itself decides.
 _TYPES: list[tuple[str, Type]] = [

@@ -9,12 +9,12 @@ from operator import length_hint
 from typing import Any, Literal
 
 from rowmill.connectors.sql.database import PASSED_OVER, Connection, listed, on_conflict, quote, unaccounted
-from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.files import require_folder
-from rowmill.core.location import Location
-from rowmill.core.protocols import Context
-from rowmill.core.reject import Fault
-from rowmill.core.retry import Patience, Transient
+from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.protocols import Context
+from rowmill.model.reject import Fault
+from rowmill.support.files import require_folder
+from rowmill.support.location import Location
+from rowmill.support.retry import RetryPolicy, Transient
 
 _BEFORE_THE_KEY = (sqlite3.SQLITE_CONSTRAINT_NOTNULL, sqlite3.SQLITE_CONSTRAINT_CHECK)
 """SQLite tests these on the row to insert, before it finds that an upsert will keep a stored row's values."""
@@ -49,7 +49,7 @@ class SqliteConnection(Connection):
 
     def begin(self, context: Context, defer_constraints: bool) -> None:
         require_folder(self._path)
-        self._patience = Patience(self.name, context)
+        self._retry_policy = RetryPolicy(self.name, context)
         self._follows = context.follow
         self._made = not os.path.exists(self._path)
         with self.explained():
@@ -66,8 +66,8 @@ class SqliteConnection(Connection):
             with self.explained():
                 return self.driver.execute(statement, parameters).fetchall()
 
-        self._patience.progress()
-        return self._patience.call(once)
+        self._retry_policy.progress()
+        return self._retry_policy.call(once)
 
     def insert_rows(
         self,

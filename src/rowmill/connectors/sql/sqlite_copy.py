@@ -9,8 +9,8 @@ from typing import Any
 from rowmill.connectors.sql.database import listed, quote
 from rowmill.connectors.sql.sqlite_connection import SqliteConnection
 from rowmill.connectors.sql.statements import NAME, excerpt, unquoted
-from rowmill.core import spelling, values
-from rowmill.core.errors import RowmillError
+from rowmill.model import spelling, values
+from rowmill.model.errors import RowmillError
 
 _COPY = re.compile(rf"\s*COPY\s+({NAME})\s*(?:\((.*?)\))?\s*FROM\s+STDIN\b(.*)", re.IGNORECASE | re.DOTALL)
 _OPTION = re.compile(

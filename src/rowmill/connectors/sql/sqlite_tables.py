@@ -9,20 +9,20 @@ from urllib import parse
 
 import polars as pl
 
+from rowmill.config.options import parse_options
 from rowmill.connectors.sql import sqlite_copy, statements
 from rowmill.connectors.sql.database import listed, quote
 from rowmill.connectors.sql.options import TablesOptions
 from rowmill.connectors.sql.session import Result, SqlSession, required
 from rowmill.connectors.sql.sqlite_connection import SqliteConnection, path_of
 from rowmill.connectors.sql.tables_sink import TablesSink
-from rowmill.core import frames, spelling, values
-from rowmill.core.errors import RowmillError
-from rowmill.core.location import Location, readable
-from rowmill.core.options import parse_options
-from rowmill.core.protocols import Context
-from rowmill.core.reject import Fault
-from rowmill.core.table_frames import dtype_of_sql
-from rowmill.core.tables import Table
+from rowmill.model import frames, spelling, values
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Context
+from rowmill.model.reject import Fault
+from rowmill.model.tables import Table
+from rowmill.schema.table_frames import dtype_of_sql
+from rowmill.support.location import Location, readable
 
 _TYPES = {pl.Float64: "REAL", pl.Boolean: "BOOLEAN", pl.Binary: "BLOB", pl.List: "JSON TEXT"}
 _TYPES |= {pl.Date: "DATE", pl.Time: "TIME", pl.Datetime: "DATETIME", pl.String: "TEXT"}
@@ -43,7 +43,7 @@ class SqliteTablesSink(TablesSink):
     def __init__(self, location: Location, **options: Any) -> None:
         path = path_of(location)
         chosen = parse_options(TablesOptions, location.query | options, readable(path))
-        # With foreign keys on, dropping a table would delete other tables' rows. `seal` checks them.
+        # With foreign keys on, dropping a table would delete other tables' rows. They are checked at the end.
         super().__init__(SqliteSession(SqliteConnection(readable(path), path, foreign_keys=False)), chosen)
 
 
@@ -74,7 +74,7 @@ class SqliteSession(SqlSession):
     def finish(self, table: Table) -> None:
         """SQLite has a table's foreign keys from its creation on."""
 
-    def seal(self) -> None:
+    def prepare_commit(self) -> None:
         execute = self.database.execute
         for child in {child for name in self._declared for (child,) in execute(_CHILDREN, (name,))}:
             count, parent = execute("SELECT count(*), parent FROM pragma_foreign_key_check(?)", (child,))[0]
@@ -98,7 +98,7 @@ class SqliteSession(SqlSession):
                     indexes, Fault("is required, and SQLite would store NaN as null", name)
                 )
             else:
-                self.context.note("has NaN, which SQLite stores as NULL", [f"{table.name}.{name}"])
+                self.context.warn("has NaN, which SQLite stores as NULL", [f"{table.name}.{name}"])
         key = list(table.schema.primary_key) if upsert else []
         return faults | self.database.insert_rows(table.name, frame.columns, _rows(frame), key, faults)
 

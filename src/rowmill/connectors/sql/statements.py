@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from rowmill.core.errors import RowmillError
+from rowmill.model.errors import RowmillError
 
 Parameters = Mapping[str, Any] | Sequence[Any] | None
 

@@ -6,9 +6,9 @@ from typing import Self
 import polars as pl
 from msgspec import Struct
 
-from rowmill.core import frames
-from rowmill.core.batch import Batch
-from rowmill.core.schema.model import Schema
+from rowmill.model import frames
+from rowmill.model.batch import Batch
+from rowmill.model.schema import Schema
 
 
 class TableRows(Struct):

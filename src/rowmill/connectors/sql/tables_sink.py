@@ -8,12 +8,13 @@ import polars as pl
 
 from rowmill.connectors.sql.options import TablesOptions
 from rowmill.connectors.sql.session import SqlSession
-from rowmill.core import frames, table_frames
-from rowmill.core.batch import Batch
-from rowmill.core.interrupts import interruptible
-from rowmill.core.protocols import Context, Parcel, Receipt, Sink
-from rowmill.core.reject import Fault
-from rowmill.core.tables import Table
+from rowmill.model import frames
+from rowmill.model.batch import Batch
+from rowmill.model.protocols import Context, EncodedBatch, Sink, WriteResult
+from rowmill.model.reject import Fault
+from rowmill.model.tables import Table
+from rowmill.schema import table_frames
+from rowmill.support.interrupts import interruptible
 
 
 class TablesSink(Sink[pl.DataFrame]):
@@ -38,15 +39,17 @@ class TablesSink(Sink[pl.DataFrame]):
     def encoder(self) -> Callable[[Batch], pl.DataFrame]:
         return partial(_fitted, {name: table.sql_types for name, table in self._tables.items()})
 
-    def write(self, parcel: Parcel[pl.DataFrame]) -> Receipt:
-        if not parcel.rows:
-            return Receipt()
-        name = parcel.origin.table
+    def write(self, encoded: EncodedBatch[pl.DataFrame]) -> WriteResult:
+        if not encoded.rows:
+            return WriteResult()
+        name = encoded.origin.table
         with interruptible():
-            left = self._store(self._tables[name], parcel.payload)
-        refused = [parcel.origin.reject(parcel.rows[index], fault) for index, fault in left.items() if fault]
-        stored, dropped = len(parcel.rows) - len(left), len(left) - len(refused)
-        return Receipt(Counter({name: stored}), refused, Counter({name: dropped}))
+            left = self._store(self._tables[name], encoded.payload)
+        refused = [
+            encoded.origin.reject(encoded.rows[index], fault) for index, fault in left.items() if fault
+        ]
+        stored, dropped = len(encoded.rows) - len(left), len(left) - len(refused)
+        return WriteResult(Counter({name: stored}), refused, Counter({name: dropped}))
 
     def would_erase_records(self) -> bool:
         """A script may have filled a rebuilt table, though no record was read."""
@@ -54,18 +57,18 @@ class TablesSink(Sink[pl.DataFrame]):
         is_empty = (not self._database.execute(f"SELECT 1 FROM {table} LIMIT 1") for table in tables)
         return not self._allows_shrink and any(is_empty)
 
-    def seal(self) -> None:
+    def prepare_commit(self) -> None:
         with interruptible():
-            self._session.seal()
+            self._session.prepare_commit()
 
     def commit(self) -> None:
         self._database.commit()
         self._database.close()
 
-    def abort(self) -> Receipt:
+    def abort(self) -> WriteResult:
         self._database.cancel()
         self._database.close()
-        return Receipt()
+        return WriteResult()
 
     def _store(self, table: Table, frame: pl.DataFrame) -> dict[int, Fault | None]:
         """The rows that were not stored: each with its fault, or None if it was dropped."""

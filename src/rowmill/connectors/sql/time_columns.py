@@ -3,8 +3,8 @@
 import polars as pl
 
 from rowmill.connectors.sql.database import ZONE_ADVICE, Database, TimeKind
-from rowmill.core import frames, zones
-from rowmill.core.protocols import Context, Public
+from rowmill.model import frames, zones
+from rowmill.model.protocols import Context, Public
 
 
 class TimeColumns:
@@ -27,7 +27,7 @@ class TimeColumns:
                 )
             if kind == "utc":
                 topic = Public("has no time zone, so was stored as UTC (timezone= names another)")
-                self._context.note(topic, [name])
+                self._context.warn(topic, [name])
             self._kinds[name] = kind
         zoned = self._kinds[name] == "zoned"
         fitted, faults = zones.of_one_kind(

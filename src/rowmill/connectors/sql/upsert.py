@@ -9,9 +9,9 @@ import msgspec
 import polars as pl
 
 from rowmill.connectors.sql.database import Database, Lacking
-from rowmill.core import frames
-from rowmill.core.errors import RowmillError
-from rowmill.core.reject import Fault
+from rowmill.model import frames
+from rowmill.model.errors import RowmillError
+from rowmill.model.reject import Fault
 
 CACHE_KIB = 32_000
 
@@ -44,9 +44,9 @@ class StoredKeys:
 class Upserter:
     """The upserts of one transaction."""
 
-    def __init__(self, database: Database, key: list[str], *, conceals: bool) -> None:
+    def __init__(self, database: Database, key: list[str], *, redacts: bool) -> None:
         self._database, self._key = database, key
-        self._stored = StoredKeys(hashed=conceals)
+        self._stored = StoredKeys(hashed=redacts)
 
     def upsert(
         self, frame: pl.DataFrame, unfit: Collection[int], lacking: Lacking

@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
-from rowmill.core.errors import suggestion
 from rowmill.descriptors.document import NULL
 from rowmill.descriptors.library.angles import DEG
 from rowmill.descriptors.library.shapes import SCircle, SPoint
 from rowmill.descriptors.library.times import toMJD
+from rowmill.model.errors import suggestion
 
 if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor

@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from rowmill.core.reject import Layout
 from rowmill.descriptors.document import Place
 from rowmill.descriptors.element import Element
+from rowmill.model.reject import Layout
 
 Note = Callable[[str, Iterable[str]], None]
 Item = tuple[int, Any, Any]

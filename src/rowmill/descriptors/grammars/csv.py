@@ -10,10 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
 
-from rowmill.core.errors import RowmillError
-from rowmill.core.names import folded
-from rowmill.core.reject import Fault
-from rowmill.core.values import quoted
 from rowmill.descriptors.document import Node
 from rowmill.descriptors.grammars.base import Item, Reading
 from rowmill.descriptors.grammars.csv_records import Record, Splitter
@@ -22,6 +18,10 @@ from rowmill.descriptors.grammars.text import FILE_ATTRIBUTES, TextGrammar, all_
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.csv_dialect import SEPARATORS
 from rowmill.formats.header import SAMPLE_ROWS
+from rowmill.model.errors import RowmillError
+from rowmill.model.names import folded
+from rowmill.model.reject import Fault
+from rowmill.model.values import quoted
 
 if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor

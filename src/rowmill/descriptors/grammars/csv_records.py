@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from rowmill.descriptors.grammars.base import Reading
-from rowmill.descriptors.grammars.text import LONGEST, too_long
+from rowmill.descriptors.grammars.text import MAX_LENGTH, too_long
 
 Record = tuple[int, str, list[str] | None]
 """A line, the raw text, and the cells: none for an empty line, and None where a quote is not closed."""
@@ -20,7 +20,7 @@ _FURTHEST = 100
 
 class Splitter:
     def __init__(self, delimiter: str, strip: bool) -> None:
-        csv.field_size_limit(max(csv.field_size_limit(), 4 * LONGEST))  # there is only this global setting
+        csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LENGTH))  # there is only this global setting
         self.delimiter = delimiter
         self._reader = partial(csv.reader, delimiter=delimiter, skipinitialspace=strip)
 
@@ -49,7 +49,9 @@ class Splitter:
                 continue
             start = first - len(held)
             held += lines
-            if len(held) < 2 * tried and sum(map(len, held)) <= LONGEST:  # or a long cell takes square time
+            if (
+                len(held) < 2 * tried and sum(map(len, held)) <= MAX_LENGTH
+            ):  # or a long cell takes square time
                 continue
             records, used = self._split(held, start, width, reading, final=False)
             start, held, tried = start + used, held[used:], len(held) - used
@@ -75,7 +77,7 @@ class Splitter:
                 is_open = "end of data" in str(error)
                 reach = at + reader.line_num + _FURTHEST
                 waits = not final and reach > len(lines)
-                if waits and sum(map(len, lines[at:])) <= LONGEST:
+                if waits and sum(map(len, lines[at:])) <= MAX_LENGTH:
                     break
                 next_is_row = self._is_row(next(filter(str.strip, lines[at + 1 : reach]), ""), width)
                 if is_open and waits and not next_is_row:
@@ -86,7 +88,7 @@ class Splitter:
                     return records, len(lines)
                 cells, size = self.first(lines[at : at + 1 if next_is_row else reach])
             raw = "".join(lines[at : at + size]).rstrip("\r\n")
-            if len(raw) > LONGEST:
+            if len(raw) > MAX_LENGTH:
                 raise too_long(reading, first + at)
             if size > 1 < width and all(self._is_row(line, width) for line in lines[at : at + size]):
                 reading.count("records whose lines look like rows of their own", first + at)

@@ -6,13 +6,13 @@ import os
 from collections.abc import Iterable, Iterator, MutableMapping
 from typing import TYPE_CHECKING, Any
 
-from rowmill.core.reject import Fault, Layout
 from rowmill.descriptors.document import Node, Place
 from rowmill.descriptors.failures import failure, last_line
 from rowmill.descriptors.grammars.base import Grammar, Item, Reading
 from rowmill.descriptors.library.signals import FLUSH
 from rowmill.descriptors.macros import Macros
 from rowmill.descriptors.procedures import Procedure
+from rowmill.model.reject import Fault, Layout
 
 if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor

@@ -12,16 +12,16 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from rowmill.connectors.stream import Stream
-from rowmill.core.errors import RowmillError
-from rowmill.core.registry import import_part
-from rowmill.core.reject import Fault, Layout
+from rowmill.config.registry import import_part
+from rowmill.connectors.files.stream import Stream
 from rowmill.descriptors.document import Node
 from rowmill.descriptors.grammars.base import Grammar, Item, Reading
 from rowmill.descriptors.grammars.keys import KeyMap
-from rowmill.descriptors.grammars.text import LONGEST, all_decoded, spelled_out
+from rowmill.descriptors.grammars.text import MAX_LENGTH, all_decoded, spelled_out
 from rowmill.formats.base import BLOCK
-from rowmill.formats.compression import GZIP
+from rowmill.model.errors import RowmillError
+from rowmill.model.reject import Fault, Layout
+from rowmill.storage.compression import GZIP
 
 if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor
@@ -178,7 +178,7 @@ def _primary(fits: Any, path: str, reading: Reading) -> Any:
         if blocks[0][8:9] != b"=":
             raise ValueError("it does not begin with a header")
         while not (end := _END.match(blocks[-1])):
-            if not blocks[-1] or len(blocks) * _FITS_BLOCK > LONGEST:
+            if not blocks[-1] or len(blocks) * _FITS_BLOCK > MAX_LENGTH:
                 raise ValueError("its header has no END")
             blocks.append(file.read(_FITS_BLOCK))
     text, replaced = _NOT_ASCII.subn(b"?", b"".join([*blocks[:-1], end[0]]))

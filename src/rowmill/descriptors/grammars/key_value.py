@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from rowmill.core.reject import Fault
-from rowmill.core.values import quoted
 from rowmill.descriptors.document import Node
 from rowmill.descriptors.grammars.base import Item, Reading
 from rowmill.descriptors.grammars.keys import KeyMap
 from rowmill.descriptors.grammars.scanning import Scanner
-from rowmill.descriptors.grammars.text import LONGEST, TextGrammar, spelled_out, too_long, where
+from rowmill.descriptors.grammars.text import MAX_LENGTH, TextGrammar, spelled_out, too_long, where
+from rowmill.model.reject import Fault
+from rowmill.model.values import quoted
 
 if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor
@@ -47,7 +47,7 @@ class KeyValueGrammar(TextGrammar):
         lines: list[str] = []
         for _, more in blocks:
             lines += more
-            if sum(map(len, lines)) > LONGEST:
+            if sum(map(len, lines)) > MAX_LENGTH:
                 raise too_long(reading, 1)
         raw, record = self.raw_text("".join(lines).rstrip("\r\n")), dict[str, str]()
         for line, _, pair in self._pairs([(1, lines)] if lines else [], reading):

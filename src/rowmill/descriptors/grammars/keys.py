@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from rowmill.core.errors import RowmillError
-from rowmill.core.names import folded
 from rowmill.descriptors.document import Node
 from rowmill.descriptors.grammars.base import Reading
+from rowmill.model.errors import RowmillError
+from rowmill.model.names import folded
 
 
 class KeyMap:

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
-from rowmill.core.patterns import MatchTimeout
-from rowmill.core.reject import Fault
 from rowmill.descriptors.document import Node
 from rowmill.descriptors.grammars.base import Item, Reading
 from rowmill.descriptors.grammars.scanning import Scanner
 from rowmill.descriptors.grammars.text import FILE_ATTRIBUTES, TextGrammar
+from rowmill.model.reject import Fault
+from rowmill.support.patterns import MatchTimeout
 
 if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor

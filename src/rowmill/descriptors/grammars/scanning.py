@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from rowmill.core.errors import RowmillError
-from rowmill.core.patterns import MatchTimeout, TimedPattern
 from rowmill.descriptors.grammars.base import Reading
-from rowmill.descriptors.grammars.text import LONGEST, too_long, where
+from rowmill.descriptors.grammars.text import MAX_LENGTH, too_long, where
+from rowmill.model.errors import RowmillError
+from rowmill.support.patterns import MatchTimeout, TimedPattern
 
 Pattern = re.Pattern[str] | TimedPattern
 """A descriptor's own pattern has a time limit. A default needs none."""
@@ -46,7 +46,7 @@ class Scanner:
         for before, found in self._pieces(pattern, self._source):
             if found is None:
                 held.append(before)
-                if sum(map(len, held)) > LONGEST:
+                if sum(map(len, held)) > MAX_LENGTH:
                     raise too_long(self._reading, self._line)
             else:
                 yield "".join([*held, before]) if held else before, found
@@ -99,7 +99,7 @@ class Scanner:
                 yield window[at:start], found[0]
                 at = end
             yield window[at:settled], None
-            if len(window) - settled > LONGEST + AHEAD:
+            if len(window) - settled > MAX_LENGTH + AHEAD:
                 raise too_long(self._reading, self._line)
             at = min(settled, _BEHIND)
             window = window[settled - at :]

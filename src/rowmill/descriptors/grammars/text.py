@@ -11,18 +11,18 @@ from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING
 
-from rowmill.connectors.stream import Stream
-from rowmill.core.errors import RowmillError, os_errors
-from rowmill.core.patterns import TimedPattern
-from rowmill.core.reject import Fault, Layout
+from rowmill.connectors.files.stream import Stream
 from rowmill.descriptors.document import Node
 from rowmill.descriptors.grammars.base import Grammar, Item, Reading
 from rowmill.formats.base import BLOCK, ReadOptions
+from rowmill.model.errors import RowmillError, os_errors
+from rowmill.model.reject import Fault, Layout
+from rowmill.support.patterns import TimedPattern
 
 if TYPE_CHECKING:
     from rowmill.descriptors.descriptor import Descriptor
 
-LONGEST = ReadOptions().max_record_bytes
+MAX_LENGTH = ReadOptions().max_record_bytes
 FILE_ATTRIBUTES = frozenset({"topIgnoredLines", "preFilter", "gunzip"})
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -103,11 +103,11 @@ class TextGrammar(Grammar):
         with io.TextIOWrapper(open_blocks(data), encoding, "surrogateescape", newline="") as file:
             try:
                 while text := file.read(BLOCK // 4):
-                    lines = io.StringIO(text + file.readline(LONGEST + 2), newline="").readlines()
+                    lines = io.StringIO(text + file.readline(MAX_LENGTH + 2), newline="").readlines()
                     if not count and "\0" in text[:4]:
                         raise RowmillError(f'{name} is not text. If it is Unicode text, give enc="utf-16"')
                     count += len(lines)
-                    if len(lines[-1].rstrip("\r\n")) > LONGEST:
+                    if len(lines[-1].rstrip("\r\n")) > MAX_LENGTH:
                         raise too_long(reading, count)
                     yield lines
             except UnicodeError as error:
@@ -116,7 +116,9 @@ class TextGrammar(Grammar):
 
 
 def too_long(reading: Reading, line: int) -> RowmillError:
-    return RowmillError(f"{where(reading, line)}: a record is longer than the limit of {LONGEST >> 20} MiB")
+    return RowmillError(
+        f"{where(reading, line)}: a record is longer than the limit of {MAX_LENGTH >> 20} MiB"
+    )
 
 
 def where(reading: Reading, line: int) -> str:

@@ -12,15 +12,15 @@ from functools import partial
 from typing import Any
 from xml.parsers import expat
 
-from rowmill.connectors.stream import Stream
-from rowmill.core.errors import RowmillError
-from rowmill.core.names import folded
-from rowmill.core.reject import Fault, Layout
-from rowmill.core.values import quoted
+from rowmill.connectors.files.stream import Stream
 from rowmill.descriptors.grammars.base import Grammar, Item, Reading
 from rowmill.descriptors.grammars.keys import KeyMap
-from rowmill.descriptors.grammars.text import LONGEST, too_long, where
+from rowmill.descriptors.grammars.text import MAX_LENGTH, too_long, where
 from rowmill.descriptors.grammars.votable_fields import Field
+from rowmill.model.errors import RowmillError
+from rowmill.model.names import folded
+from rowmill.model.reject import Fault, Layout
+from rowmill.model.values import quoted
 
 
 class VoTableGrammar(Grammar):
@@ -116,7 +116,7 @@ class _Table:
             while self._take_binary_row():
                 pass
             self._size = len(self._binary)
-        if self._size > LONGEST:
+        if self._size > MAX_LENGTH:
             raise too_long(self._reading, self._parser.CurrentLineNumber)
 
     def _end(self, _name: str) -> None:

@@ -7,10 +7,10 @@ from datetime import date, datetime, time, timedelta
 from quopri import decodestring
 from typing import Any
 
-from rowmill.core.tables import Session
 from rowmill.descriptors.library.signals import ValidationError
 from rowmill.descriptors.library.times import parseISODT
 from rowmill.descriptors.site import Site
+from rowmill.model.tables import Session
 
 
 def read_spellings(site: Site, name: str) -> dict[str, str]:

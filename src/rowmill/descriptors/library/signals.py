@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rowmill.core.tables import StatementFailed
+from rowmill.model.tables import StatementFailed
 
 
 class ExecutiveAction(Exception):

@@ -12,16 +12,16 @@ from urllib.parse import quote
 import urllib3
 from msgspec import Meta
 
-from rowmill.core import frames
-from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.interrupts import interruptible, sleep
-from rowmill.core.location import Location, scrub
-from rowmill.core.options import parse_options
-from rowmill.core.protocols import Context
-from rowmill.core.retry import Patience, Transient, retry_after
+from rowmill.config.options import parse_options
 from rowmill.lookups.devo.connection import client_tls
 from rowmill.lookups.devo.syslog_sink import DevoOptions, DevoSink
 from rowmill.lookups.model import address_of
+from rowmill.model import frames
+from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.protocols import Context
+from rowmill.support.interrupts import interruptible, sleep
+from rowmill.support.location import Location, scrub
+from rowmill.support.retry import RetryPolicy, Transient, retry_after
 
 TOKEN = "ROWMILL_DEVO_TOKEN"
 POLL = 1.0
@@ -80,7 +80,7 @@ class ApiSink(DevoSink):
             self._deploy(
                 "PUT" if exists else "POST", deletions=False, append=exists and contents.action == "INC"
             )
-            self.context.note("done at Devo", ["the additions"] if contents.deletes.any() else [])
+            self.context.warn("done at Devo", ["the additions"] if contents.deletes.any() else [])
         if contents.deletes.any():
             self._deploy("PUT", deletions=True, append=True)
 
@@ -120,7 +120,7 @@ class ApiSink(DevoSink):
                         f"{self.name}: job {job} failed: {status['code']} {status.get('msg', '')}"
                     )
             if statuses and str(statuses[-1].get("code")).endswith(".ok") and unchanged >= SETTLED_POLLS:
-                self.context.tell(f"Devo's job {job} ended in {statuses[-1]['code']}")
+                self.context.add_finding(f"Devo's job {job} ended in {statuses[-1]['code']}")
                 return
             sleep(POLL)
         last = seen[-1].get("code") if seen else "none"
@@ -130,7 +130,7 @@ class ApiSink(DevoSink):
         )
 
     def _call(self, method: str, path: str, may_be_absent: bool = False, **request: Any) -> Any:
-        return Patience(self.name, self.context).call(
+        return RetryPolicy(self.name, self.context).call(
             partial(self._request, method, path, may_be_absent, request)
         )
 

@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from rowmill.core.errors import RowmillError, os_errors
-from rowmill.core.interrupts import interruptible, sleep
-from rowmill.core.retry import Transient
+from rowmill.model.errors import RowmillError, os_errors
+from rowmill.support.interrupts import interruptible, sleep
+from rowmill.support.retry import Transient
 
 _PIECE = 1 << 18
 

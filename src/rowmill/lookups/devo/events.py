@@ -4,8 +4,8 @@ import json
 import re
 import socket
 
-from rowmill.core.errors import RowmillError, UsageError
 from rowmill.lookups.model import Shape, checked_type
+from rowmill.model.errors import RowmillError, UsageError
 
 CONTROL, DATA = "my.lookup.control", "my.lookup.data"
 HEAD = "<%d>%s %s %s: "

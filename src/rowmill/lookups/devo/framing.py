@@ -5,9 +5,9 @@ import re
 import zlib
 from collections.abc import Iterator
 
-from rowmill.core.errors import RowmillError
+from rowmill.model.errors import RowmillError
 
-LONGEST_EVENT = 16 << 20
+MAX_EVENT_LENGTH = 16 << 20
 LARGEST_MEMBER = 64 << 20
 """Inflated."""
 
@@ -37,13 +37,13 @@ class Framer:
             elif _MAYBE_COUNT.match(self._data):
                 return
             elif not self.in_value and (count := _COUNT.match(self._data)):
-                start, end = count.end(), count.end() + _within(int(count[1]), LONGEST_EVENT, "an event")
+                start, end = count.end(), count.end() + _within(int(count[1]), MAX_EVENT_LENGTH, "an event")
                 if end > len(self._data):
                     return
                 yield self._take(start, end)
             else:
                 end = self._data.find(b"\n", self._searched) + 1
-                self._searched = _within(end or len(self._data), LONGEST_EVENT, "a line")
+                self._searched = _within(end or len(self._data), MAX_EVENT_LENGTH, "a line")
                 if not end:
                     return
                 yield self._take(0, end)

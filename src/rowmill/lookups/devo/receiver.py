@@ -12,16 +12,16 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from rowmill.core.errors import RowmillError, UsageError, os_errors
 from rowmill.lookups.devo.events import CONTROL, DATA
-from rowmill.lookups.devo.framing import LONGEST_EVENT, Framer
+from rowmill.lookups.devo.framing import MAX_EVENT_LENGTH, Framer
 from rowmill.lookups.devo.staging import Staged
 from rowmill.lookups.local import version_of_lookup
 from rowmill.lookups.model import address_of, checked_action, checked_name
+from rowmill.model.errors import RowmillError, UsageError, os_errors
 
 IDLE = 900
 """Seconds after which a silent connection is closed, and an unfinished upload given up."""
-MOST_CONNECTIONS = MOST_UPLOADS = 200
+MAX_CONNECTIONS = MAX_UPLOADS = 200
 _HANDSHAKE = 10
 
 _EVENT = re.compile(rb"<[0-9]{1,3}>(?:[^\n]{0,600}? )??([^ \n]{1,600}): (.*)", re.DOTALL)
@@ -52,7 +52,7 @@ class Receiver(socketserver.ThreadingTCPServer):
         self.applying = threading.Lock()
         self._applied: dict[str, tuple[bytes, object]] = {}
         """By lookup: the digest of the last upload that was applied, and the version that it made."""
-        self.places = threading.BoundedSemaphore(MOST_CONNECTIONS)
+        self.places = threading.BoundedSemaphore(MAX_CONNECTIONS)
         self.address_family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
         with os_errors(f"listen on {settings.host}:{settings.port}"):
             super().__init__((settings.host, settings.port), _Connection)
@@ -122,7 +122,7 @@ class _Connection(socketserver.BaseRequestHandler):
 
     def handle(self) -> None:
         if not self.server.places.acquire(blocking=False):
-            self.server.log(f"{self._sender}: refused, as {MOST_CONNECTIONS} connections are open")
+            self.server.log(f"{self._sender}: refused, as {MAX_CONNECTIONS} connections are open")
             return
         try:
             if self._shake_hands():
@@ -191,7 +191,7 @@ class _Connection(socketserver.BaseRequestHandler):
         with self.server.lock:
             upload = self.server.uploads.get((self._identity, upload_id))
             if upload is None or upload.lookup != name:
-                if upload_id not in self._orphans and len(self._orphans) < MOST_UPLOADS:
+                if upload_id not in self._orphans and len(self._orphans) < MAX_UPLOADS:
                     self._orphans.add(upload_id)
                     self.server.log(f"lookup {name}: refused rows from {self._sender} that had no START")
                 return
@@ -209,8 +209,8 @@ class _Connection(socketserver.BaseRequestHandler):
         """Without escape_newline, the SDK sends a value's line ends as they are."""
         assert self._open_row is not None
         self._open_row[1].extend(b"\n" + line)
-        if len(self._open_row[1]) > LONGEST_EVENT:
-            raise RowmillError(f"a row is larger than {LONGEST_EVENT:,} bytes")
+        if len(self._open_row[1]) > MAX_EVENT_LENGTH:
+            raise RowmillError(f"a row is larger than {MAX_EVENT_LENGTH:,} bytes")
         if line.count(b'"') % 2:
             self._close_row()
 
@@ -236,8 +236,8 @@ class _Connection(socketserver.BaseRequestHandler):
             with server.lock:
                 if earlier := server.uploads.pop(key, None):
                     earlier.fail("it was started again")
-                if len(server.uploads) >= MOST_UPLOADS:
-                    raise RowmillError(f"{MOST_UPLOADS} uploads are unfinished")
+                if len(server.uploads) >= MAX_UPLOADS:
+                    raise RowmillError(f"{MAX_UPLOADS} uploads are unfinished")
                 upload = server.uploads[key] = Staged(
                     name, action, headers, self._sender, server.settings.max_upload_bytes
                 )

@@ -10,19 +10,19 @@ from typing import Any
 
 import polars as pl
 
-from rowmill.core import frames
-from rowmill.core.batch import Batch, Origin, first_rows
-from rowmill.core.errors import RowmillError
-from rowmill.core.location import Location
-from rowmill.core.protocols import Chunk, Source
-from rowmill.core.reject import Fault, Layout
-from rowmill.core.report import Report
-from rowmill.core.spool import Spool
 from rowmill.engine.pipeline import Pipeline, run_quietly
 from rowmill.formats.base import Decoded
 from rowmill.formats.jsonl import encoding_fault
 from rowmill.lookups.devo.events import shape_of
 from rowmill.lookups.local import LocalSink
+from rowmill.model import frames
+from rowmill.model.batch import Batch, Origin, first_rows
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Source, Split
+from rowmill.model.reject import Fault, Layout
+from rowmill.model.report import Report
+from rowmill.support.location import Location
+from rowmill.support.spool import Spool
 
 ROWS_A_PIECE = 10_000
 
@@ -89,7 +89,7 @@ class Staged(Source):
         finally:
             self._spool.close()
 
-    def chunks(self) -> Iterator[Chunk]:
+    def splits(self) -> Iterator[Split]:
         line = 1
         for place in [*self._places, None]:
             rows = self._recent if place is None else self._spool.get(place)

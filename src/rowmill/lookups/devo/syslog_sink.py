@@ -6,17 +6,17 @@ from typing import Annotated, Any
 import polars as pl
 from msgspec import Meta
 
-from rowmill.core.errors import RowmillError, UsageError
-from rowmill.core.location import Location
-from rowmill.core.options import parse_options
-from rowmill.core.protocols import Context, Receipt
-from rowmill.core.reject import Fault
+from rowmill.config.options import parse_options
 from rowmill.lookups.devo.connection import Connection, client_tls
 from rowmill.lookups.devo.events import headers_of
 from rowmill.lookups.devo.upload import Upload
 from rowmill.lookups.devo.wire import Style, row_events
 from rowmill.lookups.model import LoadOptions, checked_name
 from rowmill.lookups.sink import Contents, LookupSink
+from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.protocols import Context, WriteResult
+from rowmill.model.reject import Fault
+from rowmill.support.location import Location
 
 
 class DevoOptions(LoadOptions, frozen=True, kw_only=True):
@@ -49,7 +49,7 @@ class DevoSink(LookupSink):
         super().deliver(contents)
         deletions = int(contents.deletes.sum())
         counts = f"{len(contents.deletes) - deletions:,} to add or overwrite, {deletions:,} to delete"
-        self.context.tell(f"{contents.action}: {counts}; columns {contents.shape}")
+        self.context.add_finding(f"{contents.action}: {counts}; columns {contents.shape}")
 
 
 def require_rows(contents: Contents, allow_shrink: bool) -> None:
@@ -104,7 +104,7 @@ class SyslogSink(DevoSink):
                 upload.add(events)
             upload.end(close=True)
 
-    def abort(self) -> Receipt:
+    def abort(self) -> WriteResult:
         if self._connection:
             self._connection.drop()
-        return Receipt()
+        return WriteResult()

@@ -1,10 +1,10 @@
 """One upload over syslog. END has no count or checksum, so it is sent only after every row, unbroken."""
 
-from rowmill.core.interrupts import sleep
-from rowmill.core.protocols import Context
-from rowmill.core.retry import Patience, Transient
 from rowmill.lookups.devo.connection import Connection
 from rowmill.lookups.devo.events import control_event
+from rowmill.model.protocols import Context
+from rowmill.support.interrupts import sleep
+from rowmill.support.retry import RetryPolicy, Transient
 
 
 class Upload:
@@ -25,14 +25,14 @@ class Upload:
             control_event(name, upload, action, event, headers) for event in ("START", "END")
         )
         self._pause = pause
-        self._patience = Patience(connection.name, context)
+        self._retry_policy = RetryPolicy(connection.name, context)
         self._events: list[bytes] = []
         self._whole_at: int | None = None
         """The connection's count of breaks, for as long as it has had all of this upload."""
 
     def start(self) -> None:
-        self._patience.call(self._begin)
-        self._patience.progress()
+        self._retry_policy.call(self._begin)
+        self._retry_policy.progress()
 
     def add(self, events: bytes) -> None:
         self._events.append(events)
@@ -55,7 +55,7 @@ class Upload:
             if close:
                 self._connection.finish()
 
-        self._patience.call(attempt)
+        self._retry_policy.call(attempt)
 
     def _begin(self) -> None:
         self._connection.send(self._start)

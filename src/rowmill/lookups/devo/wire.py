@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import polars as pl
 from msgspec import Struct
 
-from rowmill.core import frames
-from rowmill.core.reject import Fault
 from rowmill.lookups.devo.events import DATA, NUMBER, event_head
 from rowmill.lookups.sink import Contents
+from rowmill.model import frames
+from rowmill.model.reject import Fault
 
 ROWS_A_WRITE = 20_000
 

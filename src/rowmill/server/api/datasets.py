@@ -9,14 +9,14 @@ from pydantic import BaseModel, Field
 
 from rowmill.database import datasets as rows
 from rowmill.database.refusals import NotFound
-from rowmill.datasets.catalog import LONGEST_NAME, Catalog
+from rowmill.datasets.catalog import MAX_NAME_LENGTH, Catalog
 from rowmill.server.api.login import Own
 from rowmill.server.api.paging import Page, Paging
 from rowmill.server.site import TheSite
 
 router = APIRouter(prefix="/v1", tags=["datasets"])
 
-Name = Annotated[str, Field(min_length=1, max_length=LONGEST_NAME)]
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
 
 
 class NewDataset(BaseModel):

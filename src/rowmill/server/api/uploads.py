@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Request
 from pydantic import BaseModel, Field
 
 from rowmill.datasets.reading import READING_OPTIONS, checked_reading
-from rowmill.datasets.uploads import MOST_PARTS, Uploads
+from rowmill.datasets.uploads import MAX_PARTS, Uploads
 from rowmill.server.api.datasets import DatasetFile, Views
 from rowmill.server.api.login import Own
 from rowmill.server.site import TheSite
@@ -28,7 +28,7 @@ class NewUpload(BaseModel):
 
 class NewPart(BaseModel):
     dataset_file_id: UUID
-    part_number: Annotated[int, Field(ge=1, le=MOST_PARTS)]
+    part_number: Annotated[int, Field(ge=1, le=MAX_PARTS)]
     md5: Annotated[
         str, Field(pattern=r"^[A-Za-z0-9+/]{22}==$", description="Of the part's bytes, in base64.")
     ]
@@ -39,7 +39,7 @@ class Part(NewPart):
     upload_url: str
 
 
-class Receipt(BaseModel):
+class WriteResult(BaseModel):
     etag: str
 
 
@@ -66,8 +66,8 @@ def announce_part(new: NewPart, uploads: OwnUploads, request: Request, site: The
 
 
 @router.patch("/dataset-file-upload-part/{part_id}/")
-def confirm_part(part_id: UUID, receipt: Receipt, uploads: OwnUploads) -> Receipt:
-    return Receipt(etag=f'"{uploads.confirm(part_id, receipt.etag).md5}"')
+def confirm_part(part_id: UUID, write_result: WriteResult, uploads: OwnUploads) -> WriteResult:
+    return WriteResult(etag=f'"{uploads.confirm(part_id, write_result.etag).md5}"')
 
 
 @router.post("/dataset-file/{file_id}/complete-upload/")

@@ -14,10 +14,10 @@ from sqlalchemy.exc import TimeoutError as NoConnection
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from rowmill.core.errors import RowmillError
-from rowmill.core.location import scrub
 from rowmill.database.refusals import Refusal
+from rowmill.model.errors import RowmillError
 from rowmill.server.pages.rendering import redirect, render
+from rowmill.support.location import scrub
 
 log = logging.getLogger("rowmill")
 

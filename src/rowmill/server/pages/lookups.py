@@ -5,10 +5,10 @@ from itertools import chain, islice
 
 from fastapi import Request, Response
 
-from rowmill.core.errors import RowmillError
 from rowmill.database.refusals import NotFound
 from rowmill.lookups.model import NAME, Shape
 from rowmill.lookups.store import Store, lookups
+from rowmill.model.errors import RowmillError
 from rowmill.server.pages import paging
 from rowmill.server.pages.failures import page_router
 from rowmill.server.pages.rendering import render

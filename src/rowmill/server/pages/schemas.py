@@ -8,10 +8,10 @@ from uuid import UUID
 from fastapi import Request, Response
 
 from rowmill.collector.published import published, schema_in
-from rowmill.core.errors import RowmillError
 from rowmill.database.logs import Revision
 from rowmill.database.refusals import Conflict, NotFound
 from rowmill.database.store import Store
+from rowmill.model.errors import RowmillError
 from rowmill.server.pages.failures import page_router
 from rowmill.server.pages.rendering import render
 from rowmill.server.pages.visitors import LoggedIn

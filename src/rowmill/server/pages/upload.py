@@ -13,11 +13,11 @@ from uuid import UUID, uuid4
 from fastapi import FastAPI, HTTPException, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from rowmill.core import registry
+from rowmill.config import registry
 from rowmill.database.datasets import Dataset, DatasetFile, MatchLogic
 from rowmill.database.refusals import Conflict, Refusal
 from rowmill.database.store import Store
-from rowmill.datasets.catalog import LONGEST_NAME, Catalog
+from rowmill.datasets.catalog import MAX_NAME_LENGTH, Catalog
 from rowmill.datasets.reading import READING_OPTIONS, checked_reading
 from rowmill.datasets.uploads import Uploads
 from rowmill.formats.base import format_of
@@ -119,5 +119,5 @@ def _free_name(own: Catalog, dataset: Dataset, name: str) -> str:
     numbers = count(2)
     while own.files(slice(0, 0), dataset.name, name)[0]:
         tail = f" ({next(numbers)}){ending[:20]}"
-        name = stem[: LONGEST_NAME - len(tail)] + tail
+        name = stem[: MAX_NAME_LENGTH - len(tail)] + tail
     return name

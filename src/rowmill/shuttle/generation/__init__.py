@@ -4,11 +4,11 @@ from os import PathLike
 from pathlib import Path
 from pkgutil import resolve_name
 
-from rowmill.core.errors import RowmillError, UsageError, os_errors, suggestion
-from rowmill.core.files import WholeFile
-from rowmill.core.location import readable
+from rowmill.model.errors import RowmillError, UsageError, os_errors, suggestion
 from rowmill.shuttle.generation.templating import MARK
 from rowmill.shuttle.loading import LogSchemaLike, load_log_schema
+from rowmill.support.files import AtomicFile
+from rowmill.support.location import readable
 
 LANGUAGES = {
     "python": "python:files",
@@ -48,12 +48,12 @@ def generate_shuttle(
             raise RowmillError(
                 f"rowmill did not generate {readable(str(path))}: pass --overwrite to replace it"
             )
-    wholes: list[WholeFile] = []
+    wholes: list[AtomicFile] = []
     try:
         for path, text in texts.items():
             with os_errors(f"write {readable(str(path))}"):
                 path.parent.mkdir(parents=True, exist_ok=True)
-                wholes.append(WholeFile(str(path), overwrite=True))
+                wholes.append(AtomicFile(str(path), overwrite=True))
                 wholes[-1].file.write(text.encode())
         for whole in wholes:
             whole.commit()

@@ -3,7 +3,7 @@
 import html
 import json
 
-from rowmill.core.errors import UsageError
+from rowmill.model.errors import UsageError
 from rowmill.shuttle.generation.naming import class_name, event_methods, field_names
 from rowmill.shuttle.generation.templating import fill
 from rowmill.shuttle.model import LogField, LogSchema
@@ -11,8 +11,8 @@ from rowmill.shuttle.model import LogField, LogSchema
 DEFAULT_PACKAGE = "com.skplanet.pdp.sentinel.shuttle"
 
 # A method has 255 parameters with `this`; a class has 65,535 constants, and as many bytes to initialise them.
-_MOST_PARAMETERS = 254
-_MOST_METHODS = 7000
+_MAX_PARAMETERS = 254
+_MAX_METHODS = 7000
 
 _KEYWORDS = """
     _ abstract assert boolean break byte case catch char class const continue default do double else enum
@@ -33,9 +33,9 @@ def files(schema: LogSchema, package: str = DEFAULT_PACKAGE, *, android: bool = 
     if not all(folder.isidentifier() and folder not in _KEYWORDS.split() for folder in folders):
         raise UsageError(f"{package!r} is not a Java package: give one like com.example.logs")
     listed = len(schema.encrypted) + sum(field.shape in ("list", "map") for field in schema.body)
-    if len(schema.fields) + max(len(schema.events), listed) > _MOST_METHODS:
+    if len(schema.fields) + max(len(schema.events), listed) > _MAX_METHODS:
         raise UsageError(
-            f"{schema.id} is too large for a Java class, which has room for about {_MOST_METHODS:,} fields "
+            f"{schema.id} is too large for a Java class, which has room for about {_MAX_METHODS:,} fields "
             "and events: split the schema"
         )
     name = class_name(schema, ascii_only=True)  # javac finds no other file name in the C locale
@@ -48,7 +48,7 @@ def files(schema: LogSchema, package: str = DEFAULT_PACKAGE, *, android: bool = 
         class_name=name,
         names=setters(schema),
         methods=event_methods(schema),
-        most_parameters=_MOST_PARAMETERS,
+        most_parameters=_MAX_PARAMETERS,
     )
     return {"/".join([*folders, f"{name}.java"]): text}
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from rowmill.core import values
-from rowmill.core.json_check import JsonCheck, syntax_fault
-from rowmill.core.reject import Fault
+from rowmill.model import values
+from rowmill.model.json_check import JsonCheck, syntax_fault
+from rowmill.model.reject import Fault
 from rowmill.shuttle import wire
 from rowmill.shuttle.model import BODY, WIRE_BODY, LogSchema
 

@@ -1,6 +1,6 @@
 """Which keys of a log its schema's encryption marks take."""
 
-from rowmill.core.protocols import FieldPath
+from rowmill.model.protocols import FieldPath
 from rowmill.shuttle.model import BODY, LogSchema
 from rowmill.steps.paths import Deep, Exact, path_of
 

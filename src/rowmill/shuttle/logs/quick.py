@@ -11,16 +11,16 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Raw
 
-from rowmill.core import values
-from rowmill.core.patterns import MatchTimeout
+from rowmill.model import values
 from rowmill.shuttle import wire
 from rowmill.shuttle.logs import forms
 from rowmill.shuttle.logs.demands import Demand, Demands, Key
 from rowmill.shuttle.logs.types import LARGEST_LONG, SMALLEST_LONG
 from rowmill.shuttle.logs.verifier import holds_token
 from rowmill.shuttle.model import BODY, WIRE_BODY, LogField, LogSchema
+from rowmill.support.patterns import MatchTimeout
 
-MOST_METAS = 100
+MAX_METAS = 100
 """Spellings of a log's own metadata that are remembered as right."""
 
 _SCALARS: dict[str, Any] = {
@@ -133,7 +133,7 @@ class Quick:
         marks = said.get("_$encryptionFields")
         if isinstance(marks, list) and any(name not in self._schema.encrypted for name in marks):
             raise ValueError  # the log may be of a newer revision, which marks more
-        if len(self._metas) < MOST_METAS:
+        if len(self._metas) < MAX_METAS:
             self._metas.add(meta)
 
     def _learn(self, key: Key) -> Callable[[Any], Any]:

@@ -9,13 +9,13 @@ from operator import itemgetter
 import msgspec
 from msgspec import Raw, Struct, structs
 
-from rowmill.core.batch import Batch, Origin, first_rows
-from rowmill.core.json_check import syntax_fault
-from rowmill.core.protocols import Chunk
 from rowmill.formats.base import BLOCK, Input, Reader, ReadOptions
 from rowmill.formats.json_scan import arrays_under
 from rowmill.formats.json_values import JsonValues
 from rowmill.formats.jsonl import JsonLinesReader, encoding_fault, size_faults
+from rowmill.model.batch import Batch, Origin, first_rows
+from rowmill.model.json_check import syntax_fault
+from rowmill.model.protocols import Split
 
 
 class _Upload(Struct, forbid_unknown_fields=True):
@@ -30,7 +30,7 @@ _UPLOAD_STARTS = (b'{"compress"', b'{"data"', b"{ ", b"[", b" ")
 
 
 class LogReader(Reader):
-    def chunks(self, data: Input) -> Iterator[Chunk | None]:
+    def splits(self, data: Input) -> Iterator[Split | None]:
         blocks, head = self.text_blocks(data), b""
         longest = max(self.options.max_record_bytes, BLOCK)
         for block in blocks:
@@ -40,10 +40,10 @@ class LogReader(Reader):
             if len(head) > longest or head.lstrip().count(b"\n") >= (2 if block else 1):
                 break
         if _is_document(text := head.removeprefix(BOM_UTF8), self.options.max_record_bytes):
-            yield from JsonValues(data.name, self, chain([text], blocks)).chunks()
+            yield from JsonValues(data.name, self, chain([text], blocks)).splits()
         else:
             lines = JsonLinesReader(self.options, self.context, _decode_lines)
-            yield from lines.chunks(data, chain([head], blocks))
+            yield from lines.splits(data, chain([head], blocks))
 
 
 def unbatched(batch: Batch) -> Batch:

@@ -5,14 +5,13 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from rowmill.core.batch import Batch
-from rowmill.core.document import Setting
-from rowmill.core.keys import TOKEN_MARK, KeyRing
-from rowmill.core.options import Options, parse_options
-from rowmill.core.protocols import Step
-from rowmill.core.reject import Fault
-from rowmill.core.schema.model import Field, Schema, Type
-from rowmill.core.values import Record
+from rowmill.config.document import Setting
+from rowmill.config.options import Options, parse_options
+from rowmill.model.batch import Batch
+from rowmill.model.protocols import Step
+from rowmill.model.reject import Fault
+from rowmill.model.schema import Field, Schema, Type
+from rowmill.model.values import Record
 from rowmill.shuttle import wire
 from rowmill.shuttle.loading import load_log_schema
 from rowmill.shuttle.logs.demands import Demands
@@ -23,6 +22,7 @@ from rowmill.shuttle.logs.reader import unbatched
 from rowmill.shuttle.logs.verifier import Verifier
 from rowmill.shuttle.logs.writing import LogDialect
 from rowmill.shuttle.model import BODY, LogSchema
+from rowmill.support.keys import TOKEN_MARK, KeyRing
 
 _TYPES: dict[str, Type] = {"string": "string", "long": "integer", "double": "number"}
 _TOKEN = TOKEN_MARK.encode()
@@ -109,7 +109,7 @@ class Logs(Step):
             batch.replace(results, self._table.names)
         batch.reject(faults)
         for topic, name in notes:
-            batch.note(topic, [name])
+            batch.warn(topic, [name])
         if self.marked and self.schema.escaping == "sentinel" and not self._as_lines:
             for record in batch.dicts():
                 self._escape_marked(record)

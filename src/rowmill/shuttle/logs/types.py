@@ -6,7 +6,7 @@ from decimal import Decimal
 from math import inf, isfinite
 from typing import Any
 
-from rowmill.core.values import SpeltFloat, read_float
+from rowmill.model.values import RawNumber, read_float
 from rowmill.shuttle.logs.forms import BadLog
 from rowmill.shuttle.model import LogField
 from rowmill.shuttle.rules.children import Step, steps_of
@@ -38,7 +38,7 @@ def typed(field: LogField, value: Any, *, numbers_as_text: bool, not_finite: Cal
         elif scalar == "double":
             return number
         else:
-            exact = Decimal(value.text if isinstance(value, SpeltFloat) else value)
+            exact = Decimal(value.text if isinstance(value, RawNumber) else value)
         if not SMALLEST_LONG <= exact <= LARGEST_LONG:
             raise BadLog("does not fit in 64 bits", field.name)
         if exact != int(exact):

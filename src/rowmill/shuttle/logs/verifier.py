@@ -3,10 +3,8 @@
 from functools import partial
 from typing import Any
 
-from rowmill.core.keys import TOKEN_MARK, KeyRing, Undecryptable, looks_encrypted
-from rowmill.core.patterns import MatchTimeout
-from rowmill.core.protocols import Public
-from rowmill.core.values import Record, quoted
+from rowmill.model.protocols import Public
+from rowmill.model.values import Record, quoted
 from rowmill.shuttle import wire
 from rowmill.shuttle.logs import forms
 from rowmill.shuttle.logs.demands import Demand, Demands
@@ -16,6 +14,8 @@ from rowmill.shuttle.logs.types import finite, typed, with_numbers
 from rowmill.shuttle.model import BODY, LogField, LogSchema
 from rowmill.shuttle.versions import is_older
 from rowmill.steps import paths
+from rowmill.support.keys import TOKEN_MARK, KeyRing, Undecryptable, looks_encrypted
+from rowmill.support.patterns import MatchTimeout
 
 NOT_FINITE = Public("NaN or infinity, counted as null")
 UNKNOWN_KEYS = Public("body keys outside the schema, kept unchecked")

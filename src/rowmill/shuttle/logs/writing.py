@@ -5,12 +5,12 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from rowmill.core import values
-from rowmill.core.batch import Batch
-from rowmill.core.errors import RowmillError
-from rowmill.core.reject import Fault
-from rowmill.core.values import Record
 from rowmill.formats.base import Writer
+from rowmill.model import values
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError
+from rowmill.model.reject import Fault
+from rowmill.model.values import Record
 from rowmill.shuttle import wire
 from rowmill.shuttle.logs import forms
 from rowmill.shuttle.logs.forms import BadLog

@@ -4,13 +4,13 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from rowmill.core.patterns import TimedPattern
 from rowmill.shuttle.rules import RuleError
 from rowmill.shuttle.rules import character_sets as sets
 from rowmill.shuttle.rules.character_sets import Characters
 from rowmill.shuttle.rules.scanner import Scanner
+from rowmill.support.patterns import TimedPattern
 
-LONGEST_TRANSLATION = 2_000_000
+MAX_TRANSLATION_LENGTH = 2_000_000
 """A Unicode class is spelt out as thousands of characters, which `re` is slow to compile."""
 
 _CONTROLS = {"t": 9, "n": 10, "f": 12, "r": 13, "a": 7, "e": 27}
@@ -31,7 +31,7 @@ def read_regex(text: str, start: int) -> tuple[TimedPattern, int]:
     """The expression that begins at `start`, and the place of the `)` or the end of text that stops it."""
     reader = _Reader(text, start)
     translated = reader.alternatives().text
-    if len(translated) > LONGEST_TRANSLATION:
+    if len(translated) > MAX_TRANSLATION_LENGTH:
         raise RuleError(r"this regex has too many Unicode classes and \b: use fewer", start)
     try:
         re.compile(translated, re.ASCII)  # it refuses look-behinds that Java would match in its own way

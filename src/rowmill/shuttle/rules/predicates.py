@@ -11,7 +11,7 @@ from functools import partial
 from math import isfinite
 from typing import Any
 
-from rowmill.core.errors import suggestion
+from rowmill.model.errors import suggestion
 from rowmill.shuttle.model import LogField, LogSchema
 from rowmill.shuttle.rules import RuleError
 from rowmill.shuttle.rules.syntax import (

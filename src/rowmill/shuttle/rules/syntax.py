@@ -6,14 +6,14 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from rowmill.core.errors import suggestion
-from rowmill.core.patterns import TimedPattern
+from rowmill.model.errors import suggestion
 from rowmill.shuttle.rules import RuleError
 from rowmill.shuttle.rules.date_format import DateFormat
 from rowmill.shuttle.rules.java_regex import read_regex
 from rowmill.shuttle.rules.lengths import Length, parse_length
 from rowmill.shuttle.rules.macros import MACROS
 from rowmill.shuttle.rules.scanner import Scanner
+from rowmill.support.patterns import TimedPattern
 
 MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "=", "<>": "<>"}
 """Each operator with its sides changed over."""

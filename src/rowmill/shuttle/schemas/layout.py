@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from rowmill.core.errors import suggestion
+from rowmill.model.errors import suggestion
 from rowmill.shuttle.schemas.parsing import ARROW
 from rowmill.shuttle.schemas.tabs import Block, Cell
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from rowmill.core.document import Path
-from rowmill.core.errors import UsageError
+from rowmill.config.document import Path
+from rowmill.model.errors import UsageError
 
 
 class Mistakes:

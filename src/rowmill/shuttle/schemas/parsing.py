@@ -6,7 +6,7 @@ from typing import Any, cast, get_args
 
 from msgspec.structs import replace
 
-from rowmill.core.errors import suggestion
+from rowmill.model.errors import suggestion
 from rowmill.shuttle.model import Event, LogField, LogSchema, Type
 from rowmill.shuttle.schemas.mistakes import Mistakes
 from rowmill.shuttle.schemas.settings import Settings

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from rowmill.core.document import Path
-from rowmill.core.errors import suggestion
-from rowmill.core.values import text_of
+from rowmill.config.document import Path
+from rowmill.model.errors import suggestion
+from rowmill.model.values import text_of
 from rowmill.shuttle.schemas.mistakes import Mistakes
 
 _FLAGS = dict.fromkeys(["true", "yes", "y"], True) | dict.fromkeys(["false", "no", "n", ""], False)

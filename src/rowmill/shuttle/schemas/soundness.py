@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from rowmill.core.document import Path
-from rowmill.core.errors import suggestion
+from rowmill.config.document import Path
+from rowmill.model.errors import suggestion
 from rowmill.shuttle.model import BODY, WIRE_BODY, Event, LogField, LogSchema
 from rowmill.shuttle.rules import RuleError, children
 from rowmill.shuttle.rules.checks import mistakes_in

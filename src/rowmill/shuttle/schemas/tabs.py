@@ -11,12 +11,12 @@ from msgspec import Struct
 from python_calamine import CalamineError, CalamineWorkbook, CellError, MergedCellsNotSupported, PasswordError
 from xlsxwriter.utility import xl_rowcol_to_cell
 
-from rowmill.core.errors import UsageError, cannot
-from rowmill.core.location import readable
-from rowmill.core.names import folded
 from rowmill.formats.sheet_scan import unread_cells
+from rowmill.model.errors import UsageError, cannot
+from rowmill.model.names import folded
 from rowmill.shuttle.schemas.mistakes import Mistakes
 from rowmill.shuttle.schemas.settings import plain
+from rowmill.support.location import readable
 
 TAG = re.compile(r"#([A-Za-z][A-Za-z0-9_]*)")
 _TABS = ("define", "infra", "dictionary", "layout", "code", "maplist")

@@ -5,15 +5,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from rowmill.core.errors import suggestion
-from rowmill.core.location import readable
-from rowmill.core.names import folded
+from rowmill.model.errors import suggestion
+from rowmill.model.names import folded
 from rowmill.shuttle.model import LogSchema
 from rowmill.shuttle.rules import RuleError, groovy
 from rowmill.shuttle.schemas.layout import ANYTHING, EMPTY, Layout, read_layout, read_old_layout
 from rowmill.shuttle.schemas.mistakes import Mistakes
 from rowmill.shuttle.schemas.parsing import parse_log_schema
 from rowmill.shuttle.schemas.tabs import TAG, Block, Cell, Tab, find_block, read_tabs
+from rowmill.support.location import readable
 
 Entry = dict[str, Any]
 """A field's settings."""

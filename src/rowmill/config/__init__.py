@@ -1,0 +1,1 @@
+"""How a run is described: YAML documents, options, and the registry of parts."""

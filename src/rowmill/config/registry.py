@@ -1,0 +1,141 @@
+"""Finds a part by URL scheme, format name or step name, and imports it only then.
+
+Other packages add parts with entry points in the groups `rowmill.sources`, `rowmill.sinks`,
+`rowmill.readers`, `rowmill.writers` and `rowmill.steps`.
+"""
+
+from importlib import import_module
+from typing import Any, Literal
+
+from rowmill.model.errors import RowmillError, UsageError, suggestion
+
+Kind = Literal["source", "sink", "table_sink", "reader", "writer", "step"]
+
+_PARTS: dict[Kind, dict[str, str]] = {
+    "source": {
+        "file": "connectors.files.file:FileSource",
+        "stdio": "connectors.files.stdio:StdinSource",
+        "http": "connectors.files.http_source:HttpSource",
+        "https": "connectors.files.http_source:HttpSource",
+        "s3": "connectors.files.s3_source:S3Source",
+        "amqp": "connectors.queues.amqp.source:AmqpSource",
+        "amqps": "connectors.queues.amqp.source:AmqpSource",
+        "sqs": "connectors.queues.sqs.source:SqsSource",
+        "sqs+http": "connectors.queues.sqs.source:SqsSource",
+        "sqs+https": "connectors.queues.sqs.source:SqsSource",
+        "kafka": "connectors.queues.kafka.source:KafkaSource",
+        "lookup": "lookups.local:LocalSource",
+        "descriptor": "descriptors.source:DescriptorSource",
+    },
+    "sink": {
+        "file": "connectors.files.file:FileSink",
+        "folder": "connectors.files.folder:FolderSink",
+        "s3": "connectors.files.s3_sink:S3Sink",
+        "s3 folder": "connectors.files.s3_folder:S3FolderSink",
+        "stdio": "connectors.files.stdio:StdoutSink",
+        "sqlite": "connectors.sql.sqlite:SqliteSink",
+        "postgresql": "connectors.sql.postgres:PostgresSink",
+        "postgres": "connectors.sql.postgres:PostgresSink",
+        "amqp": "connectors.queues.amqp.sink:AmqpSink",
+        "amqps": "connectors.queues.amqp.sink:AmqpSink",
+        "kafka": "connectors.queues.kafka.sink:KafkaSink",
+        "lookup": "lookups.local:LocalSink",
+        "devo": "lookups.devo.syslog_sink:SyslogSink",
+        "devo+tcp": "lookups.devo.syslog_sink:SyslogSink",
+        "devo+https": "lookups.devo.api_sink:ApiSink",
+        "devo+http": "lookups.devo.api_sink:ApiSink",
+        "sqs": "connectors.queues.sqs.sink:SqsSink",
+        "http": "connectors.queues.sqs.sink:SqsSink",
+        "https": "connectors.queues.sqs.sink:SqsSink",
+    },
+    # The form that a destination takes for a source of declared tables, where it has one.
+    "table_sink": {
+        "folder": "connectors.files.table_folder:TableFolderSink",
+        "stdio": "connectors.files.stdio:TableLinesSink",
+        "sqlite": "connectors.sql.sqlite_tables:SqliteTablesSink",
+        "postgresql": "connectors.sql.postgres_tables:PostgresTablesSink",
+        "postgres": "connectors.sql.postgres_tables:PostgresTablesSink",
+    },
+    "reader": {
+        "csv": "formats.csv:CsvReader",
+        "tsv": "formats.csv:TsvReader",
+        "jsonl": "formats.jsonl:JsonLinesReader",
+        "json": "formats.json:JsonReader",
+        "parquet": "formats.parquet:ParquetReader",
+        "xlsx": "formats.workbook:WorkbookReader",
+        "xls": "formats.workbook:WorkbookReader",
+        "ods": "formats.workbook:WorkbookReader",
+        "logs": "shuttle.logs.reader:LogReader",
+    },
+    "writer": {
+        "csv": "formats.csv:CsvWriter",
+        "tsv": "formats.csv:TsvWriter",
+        "jsonl": "formats.jsonl:JsonLinesWriter",
+        "json": "formats.json:JsonWriter",
+        "parquet": "formats.parquet:ParquetWriter",
+        "xlsx": "formats.xlsx_writer:XlsxWriter",
+        "votable": "formats.votable:VoTableWriter",
+        "logs": "shuttle.logs.writing:LogWriter",
+    },
+    "step": {
+        "apply": "steps.python:Apply",
+        "check": "steps.check:Check",
+        "convert": "steps.units:Convert",
+        "decrypt": "steps.encryption:Decrypt",
+        "derive": "steps.expressions:Derive",
+        "encrypt": "steps.encryption:Encrypt",
+        "enrich": "lookups.enrich:Enrich",
+        "filter": "steps.expressions:Filter",
+        "logs": "shuttle.logs.step:Logs",
+        "match": "matching.step:Match",
+        "rename": "steps.fields:Rename",
+        "rowfilter": "steps.python:RowFilter",
+        "select": "steps.fields:Select",
+        "senzing": "steps.senzing:SenzingRule",
+    },
+}
+
+_EXTRAS = {
+    "boto3": "aws",
+    "botocore": "aws",
+    "psycopg": "postgres",
+    "confluent_kafka": "kafka",
+    "cloudpickle": "cluster",
+    "dask": "cluster",
+    "distributed": "cluster",
+    "astropy": "astro",
+    "apscheduler": "astro",
+}
+_EXTRAS |= dict.fromkeys(["nicknames", "numpy", "rapidfuzz"], "match")
+_EXTRAS |= dict.fromkeys(["alembic", "argon2", "fastapi", "sqlalchemy", "uvicorn"], "server")
+
+
+def find(kind: Kind, name: str) -> Any:
+    if name not in _PARTS[kind]:
+        return _find_installed(kind, name)
+    module, _, attribute = _PARTS[kind][name].partition(":")
+    return import_part(module, attribute, f"the {name} {kind}")
+
+
+def import_part(module: str, attribute: str, what: str) -> Any:
+    try:
+        return getattr(import_module(f"rowmill.{module}"), attribute)
+    except ModuleNotFoundError as error:
+        if extra := _EXTRAS.get(error.name or ""):
+            raise RowmillError(f"{what} needs an extra: install rowmill[{extra}]") from None
+        raise
+
+
+def built_in(kind: Kind) -> list[str]:
+    return list(_PARTS[kind])
+
+
+def _find_installed(kind: Kind, name: str) -> Any:
+    from importlib.metadata import entry_points
+
+    installed = entry_points(group=f"rowmill.{kind}s")
+    if name in installed.names:
+        return installed[name].load()
+    known = {*_PARTS[kind], *installed.names} - {"stdio", "folder", "s3 folder", "descriptor"}
+    what = {"reader": "input format", "writer": "output format"}.get(kind, kind)
+    raise UsageError(f"there is no {what} called {name}: {suggestion(name, known)}")

@@ -1,0 +1,115 @@
+"""A prefix in S3 as a folder. All its objects are uploaded first, and then appear one by one."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any, BinaryIO, cast
+
+from rowmill.connectors.files.earlier_output import EarlierFile
+from rowmill.connectors.files.file import SUCCESS
+from rowmill.connectors.files.folder import OWN_FILE, PartitionedSink
+from rowmill.connectors.files.s3_listing import REPLACING
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Context, WriteResult
+from rowmill.storage.s3.bucket import Bucket, Exists, bucket_and_key
+from rowmill.storage.s3.staging import LAST_CALLS, Staging
+from rowmill.storage.s3.upload import Upload
+from rowmill.support.interrupts import interruptible
+from rowmill.support.location import Location
+
+
+class S3FolderSink(PartitionedSink):
+    def __init__(self, location: Location, *, part: str | None = None, **options: Any) -> None:
+        super().__init__(location, part, options)
+        self._bucket_name, key = bucket_and_key(location)
+        self._prefix = key.rstrip("/") and f"{key.rstrip('/')}/"
+        self._staging: Staging | None = None
+        self._uploads: list[Upload] = []
+        self._placed: list[str] = []
+        """The keys that a commit which fails can take back."""
+
+    def open(self, context: Context) -> None:
+        self._use(context)
+        self._bucket = Bucket(self._bucket_name, context.timeout, context.log)
+        with interruptible():
+            self._staging = Staging.new(self._bucket, self._prefix)
+            self._old_keys()
+            self._find_columns()
+        # Nothing is written until the end, so this is how to learn now whether it may be.
+        Upload.begin(self._staging, self._prefix + SUCCESS).cancel()
+
+    def prepare_commit(self) -> None:
+        assert self._staging is not None
+        self._check_fields()
+        with interruptible():
+            self._check_new_columns()
+            for folder, places in self._places.items():
+                key = f"{self._prefix}{folder and folder + '/'}{self._file_name(0)}"
+                self._uploads.append(upload := Upload.begin(self._staging, key))
+                self._write_pieces(cast(BinaryIO, upload), places)
+                upload.prepare_commit()
+            self._staging.wait()
+
+    def commit(self) -> None:
+        assert self._staging is not None
+        old, marker = self._old_keys(), self._prefix + SUCCESS
+        self._begin_replacing(old)
+        all_new = not self._context.overwrite or (not old and self._part is None)
+        for upload in self._uploads:
+            self._staging.send(partial(self._complete, upload, can_undo=all_new))
+        self._staging.wait()
+        for key in old - {marker, self._prefix + REPLACING, *(upload.key for upload in self._uploads)}:
+            self._staging.send(partial(self._bucket.delete, [key]))
+        self._staging.wait()
+        self._end_replacing(old)
+        if self._part is None:
+            self._bucket.put(marker, b"", only_if_absent=not self._context.overwrite)
+        self._staging.remove()
+        self._spool.close()
+
+    def abort(self) -> WriteResult:
+        self._spool.close()
+        if self._staging:
+            self._staging.abort()
+        for upload in self._uploads:
+            upload.close()
+        with suppress(RowmillError):
+            Bucket(self._bucket_name, LAST_CALLS).delete(self._placed)
+        return WriteResult()
+
+    def _begin_replacing(self, old: set[str]) -> None:
+        """Tells readers that the folder is no longer whole."""
+        if old:
+            self._bucket.put(self._prefix + REPLACING, b"")
+        self._bucket.delete(old & {self._prefix + SUCCESS})
+
+    def _end_replacing(self, old: set[str]) -> None:
+        if old:
+            self._bucket.delete([self._prefix + REPLACING])
+
+    def _earlier_parts(self) -> Iterator[EarlierFile]:
+        for stored, modified in self._bucket.dated_under(self._prefix):
+            if format := self._format_of_part(stored.key.rpartition("/")[2]):
+                yield self._bucket.earlier_file(stored, format, modified)
+
+    def _complete(self, upload: Upload, *, can_undo: bool) -> None:
+        upload.complete(only_if_absent=not self._context.overwrite)
+        if can_undo:
+            self._placed.append(upload.key)
+
+    def _old_keys(self) -> set[str]:
+        """Those that this run replaces. Raises unless it may."""
+        keys = set()
+        for stored in self._bucket.under(self._prefix) if self._part is None else ():
+            name = stored.key.rpartition("/")[2]
+            if not OWN_FILE.fullmatch(name) and stored.key.removeprefix(self._prefix) not in (
+                SUCCESS,
+                REPLACING,
+            ):
+                raise RowmillError(
+                    f"{self.name} holds objects that rowmill did not make, such as {name}: name another"
+                )
+            keys.add(stored.key)
+        if keys and not self._context.overwrite:
+            raise Exists.at(self.name)
+        return keys

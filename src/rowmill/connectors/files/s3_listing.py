@@ -1,0 +1,73 @@
+"""The objects that a key or a glob names."""
+
+import re
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+
+from rowmill.connectors.files.file import REJECT_FILE
+from rowmill.model.errors import RowmillError
+from rowmill.storage.s3.bucket import Bucket, Refused, Stored
+
+_MAGIC = re.compile(r"[*?\[]")
+# As Hive and Spark have it: _SUCCESS and _temporary/ hold no records, but the partition _id=1/ does.
+_BOOKKEEPING = re.compile(r"\.|_[^=]*$")
+MAX_NAMED = 5
+REPLACING = "_REPLACING"
+"""An empty object that is in a folder while a commit replaces its parts, one by one."""
+
+
+def find(bucket: Bucket, pattern: str, notify: Callable[[str], None] = lambda _: None) -> list[Stored]:
+    """At least one, in the order of their keys. A key that exists is never taken for a glob."""
+    name, prefix = bucket.url(pattern), _MAGIC.split(pattern)[0]
+    try:
+        if pattern[-1:] not in ("", "/") and (exact := bucket.head(pattern)):
+            return [exact]
+    except Refused:
+        if prefix == pattern:
+            raise
+    if prefix == pattern:
+        folder = f"{pattern.rstrip('/')}/".lstrip("/")
+        if next(bucket.under(folder), None):
+            raise RowmillError(
+                f"{name} is a folder: name an object, or give a glob such as {bucket.url(folder)}**"
+            )
+        raise RowmillError(f"cannot read {name}: there is no such object")
+    parts, found, passed = pattern.split("/"), [], []
+    unfinished: list[str] = []
+    for stored in bucket.under(prefix, deep="/" in pattern[len(prefix) :] or parts[-1] == "**"):
+        names = stored.key.split("/")
+        if names[-1] == REPLACING:
+            unfinished.append(stored.key.removesuffix(REPLACING))
+        if _matches(parts, names, hidden=False) and not REJECT_FILE.fullmatch(stored.key):
+            found.append(stored)
+        elif stored.size and _matches(parts, names, hidden=True):
+            passed.append(stored.key)
+    for folder in unfinished:
+        if any(stored.key.startswith(folder) for stored in found):
+            raise RowmillError(
+                f"{bucket.url(folder)} has old and new parts, as a run has not finished replacing it: "
+                "wait for that run, or run it again"
+            )
+    if passed:
+        more = f" and {len(passed) - MAX_NAMED:,} more" * (len(passed) > MAX_NAMED)
+        notify(f"passing over hidden and reject files: {', '.join(passed[:MAX_NAMED])}{more}")
+    if not found:
+        raise RowmillError(f"no object matches {name}")
+    return sorted(found, key=lambda stored: stored.key)
+
+
+def _matches(parts: list[str], names: list[str], *, hidden: bool) -> bool:
+    """Unless `hidden`, a bookkeeping name is matched only by a part that begins as it does."""
+    reached = {0}
+    for name in names:
+        for place, part in enumerate(parts):
+            if part == "**" and place in reached:
+                reached.add(place + 1)
+        shown = hidden or not _BOOKKEEPING.match(name)
+        fitting = [
+            place
+            for place, part in enumerate(parts)
+            if place in reached and (shown or part[:1] == name[:1]) and fnmatchcase(name, part)
+        ]
+        reached = {place + 1 for place in fitting} | {place for place in fitting if parts[place] == "**"}
+    return len(parts) in reached

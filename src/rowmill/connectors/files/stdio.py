@@ -1,0 +1,94 @@
+"""Standard input and output."""
+
+import io
+import os
+import stat
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from rowmill.config.options import parse_options
+from rowmill.connectors.files.file import FileSink
+from rowmill.connectors.files.stream import Stream
+from rowmill.connectors.files.unchanged import Unchanged
+from rowmill.formats.base import ReadOptions
+from rowmill.model import values
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError, os_errors
+from rowmill.model.protocols import Context, Source, Split
+from rowmill.support.location import Location
+
+
+class StdinSource(Source):
+    """Standard input: a pipe or a redirected file, plain or compressed."""
+
+    Options = ReadOptions
+    name = "stdin"
+
+    def __init__(self, _location: Location, **options: Any) -> None:
+        self._options = parse_options(ReadOptions, options, self.name)
+
+    def open(self, context: Context) -> None:
+        self._context = context
+        with os_errors("read stdin"):
+            status = os.fstat(0)
+        self._file = Unchanged.since_now(self.name, "/dev/stdin")
+        is_file = stat.S_ISREG(status.st_mode)
+        self._stream = Stream(self.name, lambda: io.FileIO(0, closefd=False), waits=True, is_pipe=not is_file)
+        if is_file:
+            self.size, self.paths = status.st_size, ["/dev/stdin"]
+        elif os.isatty(0):
+            context.log("reading records from the terminal; end with Ctrl-D")
+
+    def splits(self) -> Iterator[Split | None]:
+        for split in self._file.splits(self._stream.splits("", self._options, self._context)):
+            self.consumed = self._stream.consumed
+            yield split
+
+
+class StdoutSink(FileSink):
+    """Standard output. A record is delivered once its line end has been written."""
+
+    def __init__(self, _location: Location, **options: Any) -> None:
+        super().__init__(Location("/dev/stdout"), **options)
+        self.name = "stdout"
+
+    def open(self, context: Context) -> None:
+        if sys.__stdout__ is None:
+            raise RowmillError("cannot write stdout: it is closed")
+        sys.__stdout__.flush()
+        super().open(context)
+
+
+class TableLinesSink(StdoutSink):
+    """Declared tables on standard output: {"table": NAME, "row": {...}}, and at the end their "params"."""
+
+    many_tables = True
+
+    def __init__(self, location: Location, **options: Any) -> None:
+        super().__init__(location, **options)
+        self.holds_params = True
+
+    def open(self, context: Context) -> None:
+        self._tables = context.tables
+        super().open(context)
+
+    def encoder(self) -> Callable[[Batch], bytes]:
+        return _table_lines
+
+    def prepare_commit(self) -> None:
+        from rowmill.model.spelling import spelt
+
+        assert self._output is not None
+        self._line_a_record = False
+        with os_errors("write stdout"):
+            for table in self._tables:
+                if table.params and table.is_stored:
+                    line = values.lenient_line({"table": table.name, "params": spelt(table.params)})
+                    self._output.write(line + b"\n")
+        super().prepare_commit()
+
+
+def _table_lines(batch: Batch) -> bytes:
+    start = b'{"table":%b,"row":' % values.encode(batch.origin.table)
+    return start + (b"}\n" + start).join(lines) + b"}\n" if (lines := batch.json_lines()) else b""

@@ -1,0 +1,209 @@
+"""A source's bytes as a reader wants them: inflated, in blocks, and without blocking the run."""
+
+import io
+import select
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import Any, BinaryIO, Protocol, runtime_checkable
+
+from msgspec import Struct, structs
+
+from rowmill.config import registry
+from rowmill.connectors.files.pipe_copy import PipeCopy, StoppablePipe
+from rowmill.connectors.files.read_ahead import read_ahead
+from rowmill.formats.base import BLOCK, Reader, ReadOptions, format_of, reader_format
+from rowmill.model.errors import RowmillError, os_errors
+from rowmill.model.protocols import Content, Context, Split
+from rowmill.storage import compression
+from rowmill.support.files import wait_for
+from rowmill.support.scratch_file import ScratchFile, Window
+
+_LAYERS = 2  # a stored .gz file that a web server compresses again
+
+
+class SharedFile(Struct, frozen=True):
+    """An input as another machine can read it."""
+
+    name: str
+    path: str
+    """Its ending tells the format."""
+    size: int
+    options: ReadOptions
+    open_at: Callable[[int], io.RawIOBase]
+    """From an offset. It is pickled, and fails unless the bytes are those that the source saw."""
+    plain_file: str | None = None
+    partition: dict[str, Any] = {}
+    """The columns that its Hive partition folders give to each record."""
+
+
+@runtime_checkable
+class SharedSource(Protocol):
+    def shared_files(self) -> list[SharedFile]:
+        """After `open`, in order."""
+
+
+class Stream:
+    """The `Input` of one file, download or pipe. Its first bytes tell how it is compressed."""
+
+    def __init__(
+        self,
+        name: str,
+        open_raw: Callable[[], io.RawIOBase],
+        *,
+        waits: bool,
+        plain_file: str | None = None,
+        must_be: compression.Compression | None = None,
+        place: str | None = None,
+        is_pipe: bool = False,
+    ) -> None:
+        """`place` identifies the input from any working folder, where `name` does not.
+
+        `is_pipe` says that what is read is gone from the input, so that a failed run must keep it.
+        """
+        self._is_pipe = is_pipe
+        self._pipe_copy: PipeCopy | None = None
+        self._place = place or name
+        self.name = name
+        self.consumed = 0
+        self.plain_file = plain_file
+        self._open_raw = open_raw
+        self.waits = waits
+        self._must_be = must_be
+        self.holds_secrets = False
+        """A temporary copy of the content must be encrypted."""
+        self._open_copy: Callable[[], io.RawIOBase] | None = None
+        """Opens a file that has the content already."""
+
+    def splits(self, path: str, options: ReadOptions, context: Context) -> Iterator[Split | None]:
+        """The format is that of `path`'s ending. For any kind of JSON, the first bytes tell the layout."""
+        format = reader_format(path, options, context.text_format)
+        make_reader: Callable[[ReadOptions, Context], Reader] = registry.find("reader", format)
+        self.holds_secrets = context.redacts
+        if self._is_pipe and context.watch_pipe:
+            ending = options.format or format_of(path) or ("log" if context.text_format else "jsonl")
+            self._pipe_copy = PipeCopy(self.name, f".{ending}", encrypted=context.redacts)
+            context.watch_pipe(self._pipe_copy)
+        if context.has_input is None:
+            yield from make_reader(options, context).splits(self)
+            return
+        with self._opener() as open_whole, open_whole() as whole:
+            quiet = structs.replace(context, warn=lambda *_: None)
+            content = self._content(whole, options, make_reader(options, quiet))
+            if not context.has_input(content):
+                hashed = self._beginning(whole, content.size)
+                hashed._open_copy = open_whole
+                for split in make_reader(options, context).splits(hashed):
+                    self.consumed = hashed.consumed if self.plain_file else self.consumed
+                    yield split
+
+    @contextmanager
+    def as_file(self) -> Iterator[BinaryIO]:
+        with self._opener() as open_whole, io.BufferedReader(open_whole()) as file:
+            yield file
+
+    @contextmanager
+    def _opener(self) -> Iterator[Callable[[], io.RawIOBase]]:
+        """Gives a function that opens the content as a seekable file, which may take a temporary copy."""
+        if self._open_copy or self.plain_file:
+            yield self._open_copy or self._open_plain_file
+            return
+        with closing(ScratchFile(self.name, encrypted=self.holds_secrets)) as copy:
+            for block in self.blocks():
+                copy.append(block)
+            yield copy.open
+
+    def _open_plain_file(self) -> io.RawIOBase:
+        assert self.plain_file is not None
+        with os_errors(f"read {self.name}"):
+            return io.FileIO(self.plain_file)
+
+    def _content(self, whole: io.RawIOBase, options: ReadOptions, reader: Reader) -> Content:
+        import hashlib
+
+        from rowmill.support.digest import digest_of
+
+        with os_errors(f"read {self.name}"):
+            size, sha256 = whole.seek(0, io.SEEK_END), hashlib.sha256()
+        for block in self._beginning(whole, size)._raw_blocks():
+            sha256.update(block)
+        part = options.sheet or options.records_key
+        return Content(
+            name=self.name,
+            path=self._place,
+            size=size,
+            sha256=sha256.hexdigest(),
+            part=str(part) if part else None,
+            options=digest_of(structs.replace(options, sheet=None, records_key=None)),
+            blocks=self._beginning(whole, size)._raw_blocks,
+            splits=lambda count: reader.splits(self._beginning(whole, count)),
+        )
+
+    def _beginning(self, whole: io.RawIOBase, size: int) -> "Stream":
+        """The first bytes of the content, as an input of its own. What is added to the file is not read."""
+
+        def read(offset: int, count: int) -> bytes:
+            whole.seek(offset)
+            return whole.read(count) or b""
+
+        stream = Stream(self.name, partial(Window, read, size), waits=False)
+        stream.holds_secrets = self.holds_secrets
+        return stream
+
+    def _raw_blocks(self) -> Iterator[bytes]:
+        with os_errors(f"read {self.name}"), self._open_raw() as raw:
+            yield from iter(partial(raw.read, BLOCK), b"")
+
+    def blocks(self) -> Iterator[bytes]:
+        return read_ahead(self._inflated(), self._pipe_copy) if self.waits else self._inflated()
+
+    def _inflated(self) -> Generator[bytes, None, None]:
+        with os_errors(f"read {self.name}"), self._open_raw() as raw:
+            counted = _Counted(StoppablePipe(raw, self._pipe_copy.stopping) if self._pipe_copy else raw, self)
+            head = counted.head()
+            if self._must_be:
+                self._must_be.require(self.name, head)
+            yield from self._unpacked(io.BufferedReader(counted), head, _LAYERS)
+
+    def _unpacked(self, stream: io.BufferedReader, head: bytes, layers: int) -> Iterator[bytes]:
+        if not (layers and (packing := compression.by_head(head))):
+            yield from iter(lambda: stream.read1(BLOCK), b"")
+            return
+        try:
+            inner = packing.reading(stream)
+            yield from self._unpacked(inner, inner.peek(compression.HEAD), layers - 1)
+        except EOFError:
+            raise RowmillError(
+                f"{self.name} is cut short: its {packing.name} data ends early. Get it again"
+            ) from None
+        except packing.errors() as error:
+            raise RowmillError(f"{self.name} is damaged {packing.name} ({error}). Get it again") from None
+
+
+class _Counted(io.RawIOBase):
+    def __init__(self, raw: io.RawIOBase, stream: Stream) -> None:
+        self._raw = raw
+        self._stream = stream
+        self._ahead = b""
+
+    def head(self) -> bytes:
+        """Before any read: enough to tell the compression, which a pipe may give a byte at a time."""
+        head = b""
+        while compression.is_undecided(head) and (more := self.read(io.DEFAULT_BUFFER_SIZE)):
+            head += more
+        self._ahead = head
+        return head
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        if self._ahead:
+            data, self._ahead = self._ahead[: len(buffer)], self._ahead[len(buffer) :]
+            buffer[: len(data)] = data
+            return len(data)
+        # None means that a parent left the pipe non-blocking; it must not be taken for the end.
+        while (count := self._raw.readinto(buffer)) is None:
+            wait_for(self._raw.fileno(), select.POLLIN)
+        self._stream.consumed += count
+        return count

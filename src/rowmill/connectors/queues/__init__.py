@@ -1,0 +1,1 @@
+"""Sources and sinks of messages: RabbitMQ, Kafka and Amazon SQS."""

@@ -1,1 +1,0 @@
-"""What every part shares: batches, rejects, the report, the protocols and the registry."""

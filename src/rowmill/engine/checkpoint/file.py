@@ -1,0 +1,138 @@
+"""A run's checkpoint under ROWMILL_HOME, and the lock that keeps a second copy of the run out."""
+
+import os
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from rowmill.engine.ledger import Counts
+from rowmill.engine.reject_file import Written
+from rowmill.model.errors import RowmillError, os_errors
+from rowmill.support import temp_files
+from rowmill.support.files import sync_folder
+from rowmill.support.home import state_folder
+
+VERSION = 2
+"""Version 1 has the same keys, but its digests of inputs and steps cannot be made again."""
+KEEP_FINISHED_SECONDS = 30 * 24 * 3600
+
+_held: set[str] = set()
+"""The system's locks keep only other processes out."""
+
+
+class SinkMark(Struct):
+    state: Any = None
+    """What `Sink.checkpoint` gave. Without it, the sink starts again."""
+    temporary: str | None = None
+    committed: bool = False
+    in_doubt: bool = False
+    """Its commit has begun."""
+    proof: Any = None
+    """What `Sink.proof` gave."""
+
+
+class Checkpoint(Struct, kw_only=True):
+    version: int = VERSION
+    inputs: str
+    steps: str
+    """Digests, so that no secret is kept."""
+    sinks: list[SinkMark]
+    position: int = 0
+    """How many records of the inputs are durably dealt with."""
+    counts: Counts = msgspec.field(default_factory=Counts)
+    rejects: Written | None = None
+    memories: list[Any] = []
+    """What each step's `remember` gave."""
+    has_sent: bool = False
+    """Records may have reached a sink that cannot give them back."""
+    committing: bool = False
+    crashed: bool = True
+    """False once the run has ended with an error of its own."""
+
+
+class _Versioned(Struct):
+    version: int
+
+
+class CheckpointFile:
+    def __init__(self, key: str) -> None:
+        """Raises OSError where the folder cannot be written."""
+        os.makedirs(folder := state_folder("checkpoints"), 0o700, exist_ok=True)
+        self.path = os.path.join(folder, f"{key}.json")
+        self._finished_path = os.path.join(folder, f"{key}.finished")
+        self._lock_path = os.path.join(folder, f"{key}.lock")
+        self._lock = self._take_lock()
+
+    def read(self, *, finished: bool = False) -> Checkpoint | None:
+        """That of a run which broke off; or with `finished`, the last one of a run which succeeded."""
+        path = self._finished_path if finished else self.path
+        with os_errors(f"read the checkpoint {path}"), suppress(FileNotFoundError):
+            with open(path, "rb") as file:
+                text = file.read()
+            try:
+                if msgspec.json.decode(text, type=_Versioned).version <= VERSION:
+                    return msgspec.json.decode(text, type=Checkpoint)
+                problem = "was written by a newer rowmill"
+            except ValueError:
+                problem = "is damaged"
+            raise Unreadable(f"the checkpoint {path} {problem}: --restart runs from the top")
+        return None
+
+    def write(self, checkpoint: Checkpoint, durably: bool) -> None:
+        with os_errors(f"write the checkpoint {self.path}"):
+            with open(f"{self.path}.new", "wb") as file:
+                file.write(msgspec.json.encode(checkpoint))
+                if durably:
+                    file.flush()
+                    os.fsync(file.fileno())
+            os.replace(file.name, self.path)
+        if durably:
+            sync_folder(self.path)
+
+    def remove(self) -> None:
+        temp_files.remove(f"{self.path}.new")
+        with os_errors(f"remove the checkpoint {self.path}"), suppress(FileNotFoundError):
+            os.unlink(self.path)
+
+    def keep_as_finished(self) -> None:
+        """A run cannot know that it will live to report its success, so `--resume` must be able to tell."""
+        with os_errors(f"write the checkpoint {self._finished_path}"):
+            os.replace(self.path, self._finished_path)
+        sync_folder(self.path)
+        with suppress(OSError), os.scandir(os.path.dirname(self.path)) as files:
+            for file in files:
+                if (
+                    file.name.endswith(".finished")
+                    and time.time() - file.stat().st_mtime > KEEP_FINISHED_SECONDS
+                ):
+                    os.unlink(file)
+
+    def unlock(self) -> None:
+        with suppress(OSError):
+            os.unlink(self._lock_path)
+        os.close(self._lock)
+        _held.discard(self._lock_path)
+
+    def _take_lock(self) -> int:
+        """It ends with the process, however that ends, and workers do not inherit it."""
+        while self._lock_path not in _held:
+            descriptor = os.open(self._lock_path, os.O_CREAT | os.O_RDWR, 0o600)
+            try:
+                if sys.platform != "win32":
+                    os.lockf(descriptor, os.F_TLOCK, 0)
+            except (BlockingIOError, PermissionError):
+                os.close(descriptor)
+                break
+            if os.fstat(descriptor).st_nlink:  # or its holder has just finished, and removed it
+                _held.add(self._lock_path)
+                return descriptor
+            os.close(descriptor)
+        raise RowmillError("another copy of this run is going on: wait for it to end, or stop it")
+
+
+class Unreadable(RowmillError):
+    pass

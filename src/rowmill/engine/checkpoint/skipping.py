@@ -1,0 +1,69 @@
+"""Cuts the input at a checkpoint, and into pieces between which a checkpoint can be taken.
+
+A position counts records, the rejected ones too. It does not depend on where splits happen to end.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from msgspec import structs
+
+from rowmill.engine.job import renumber, size_of
+from rowmill.formats.base import Decoded
+from rowmill.model.batch import Batch
+from rowmill.model.protocols import Split
+
+
+class ResumeSkipper:
+    def __init__(self, behind: int, largest: int | None, replays: Callable[[], bool]) -> None:
+        """`replays` says whether anything still needs the records that are behind the checkpoint."""
+        self.behind = behind
+        self._largest, self._replays = largest, replays
+        self._next_line = 1
+
+    def __call__(self, splits: Iterable[Split | None]) -> Iterator[Split | None]:
+        for split in splits:
+            if split is None or not (self.behind or self._largest):
+                yield split
+                continue
+            batch = split.decode()
+            if split.continues:
+                renumber(batch, self._next_line)
+            self._next_line = batch.origin.first_line + batch.origin.span
+            if self.behind:
+                old, batch = _cut(batch, self.behind)
+                self.behind -= size_of(old)
+                # Even without its records, it shows that the run is getting on.
+                old = old if self._replays() else _cut(old, 0)[0]
+                old.origin.replayed = True
+                yield Decoded(old)
+                if self.behind:
+                    continue
+            while self._largest and size_of(batch) > self._largest:
+                piece, batch = _cut(batch, self._largest)
+                yield Decoded(piece)
+            yield Decoded(batch, split.position)
+
+
+def _cut(batch: Batch, count: int) -> tuple[Batch, Batch]:
+    """The first `count` of its records and rejects, in the order of the input; and the rest."""
+    origin, early = batch.origin, []
+    if batch.rejects and count:
+        # Several records of a JSON array may share a line.
+        rows = (
+            {id(text): row for row, text in enumerate(origin.texts)} if origin.layout.format == "json" else {}
+        )
+        order = [
+            (reject.line, rows.get(id(reject.raw), 0), index) for index, reject in enumerate(batch.rejects)
+        ]
+        order += [(origin.line(row), row, -1) for row in batch.rows[:count]]
+        early = [index for _, _, index in sorted(order)[:count] if index >= 0]
+    head, tail = batch.part(slice(count - len(early))), batch.part(slice(count - len(early), None))
+    head.rejects = [batch.rejects[index] for index in early]
+    chosen = set(early)
+    tail.rejects = [reject for index, reject in enumerate(batch.rejects) if index not in chosen]
+    last = head if count >= size_of(batch) else tail
+    last.dropped, last.notes = batch.dropped, batch.notes
+    for part in (head, tail):
+        part.origin = structs.replace(origin, parts={})
+        part.read += len(part.rejects) + part.dropped
+    return head, tail

@@ -1,0 +1,94 @@
+"""What a worker is sent once for a run, and how it takes that in."""
+
+import importlib
+import os
+import pickle
+import sys
+from collections.abc import Sequence
+
+import cloudpickle
+from msgspec import Struct, structs
+
+import rowmill
+from rowmill.engine.executors.dask.part_writer import Target
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Context, Step
+from rowmill.support.files import version_of
+from rowmill.support.location import readable
+
+_borrowed: set[str] = set()
+"""The folders that runs have added to this process's `sys.path`."""
+
+
+class JobSpec(Struct):
+    steps: Sequence[bytes]
+    targets: Sequence[Target | None]
+    """For each sink; None for one that keeps nothing."""
+    context: Context
+    most_rejects: float
+    """Past these the run is bound to fail."""
+    files: dict[str, object]
+    """Those that the steps will read, with their versions."""
+    folders: list[str]
+    """Where the user's own modules are."""
+
+    def unpack(self) -> list[Step]:
+        for path, version in self.files.items():
+            if version_of(path) != version:
+                raise RowmillError(
+                    f"a worker cannot see {readable(path)} as it is here: put it on storage that all share"
+                )
+        _borrow(self.folders)
+        try:
+            return list(map(pickle.loads, self.steps))
+        except (ImportError, AttributeError) as error:
+            raise RowmillError(
+                f"a worker cannot load a step ({error}): install it on every worker"
+            ) from error
+
+
+def pack(steps: Sequence[Step], targets: Sequence[Target | None], context: Context, most: float) -> bytes:
+    steps = [step.portable() for step in steps]
+    files: dict[str, object] = {path: version_of(path) for step in steps for path in step.paths}
+    if missing := [path for path, version in files.items() if version is None]:
+        raise RowmillError(f"cannot read {readable(missing[0])}: there is no such file")
+    context = structs.replace(context, log=_ignore, warn=_ignore)
+    return pickle.dumps(JobSpec(list(map(_pickled, steps)), targets, context, most, files, _own_folders()))
+
+
+def _pickled(step: Step) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps(step))
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise RowmillError(
+            f"the step {step.label} cannot be sent to workers ({error}): make that in its setup"
+        ) from error
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+def _own_folders() -> list[str]:
+    installed = (sys.prefix, sys.base_prefix)
+    return [
+        folder
+        for folder in map(os.path.abspath, sys.path)
+        if not (
+            folder.startswith(tuple(f"{each}{os.sep}" for each in installed)) or folder.endswith("-packages")
+        )
+        and folder != os.path.dirname(rowmill.__path__[0])
+    ]
+
+
+def _borrow(folders: list[str]) -> None:
+    """A worker outlives a run, and must not answer the next with a module that has been edited since."""
+    for name, module in list(sys.modules.items()):
+        file, top = getattr(module, "__dict__", {}).get("__file__") or "", name.partition(".")[0]
+        stems = [os.path.join(folder, top) for folder in _borrowed]
+        if file.endswith(".py") and any(file.startswith((f"{stem}.", f"{stem}{os.sep}")) for stem in stems):
+            del sys.modules[name]
+    folders = [folder for folder in folders if folder in _borrowed or folder not in sys.path]
+    _borrowed.update(folders)
+    sys.path[:] = dict.fromkeys([*folders, *sys.path])
+    importlib.invalidate_caches()

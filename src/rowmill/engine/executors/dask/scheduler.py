@@ -1,0 +1,215 @@
+"""The driver's line to Dask. Every wait here ends, with an answer or with an error that says why."""
+
+import logging
+import pickle
+import threading
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, Future, wait
+from contextlib import ExitStack, suppress
+from functools import partial
+from itertools import count
+from typing import Any
+
+import dask
+from distributed import Client, KilledWorker
+
+from rowmill import __version__
+from rowmill.model.errors import RowmillError
+from rowmill.support.interrupts import interruptible, sleep
+from rowmill.support.location import Location, scrub
+
+LOOK_EVERY = 0.5
+"""Seconds between looks at which workers there are."""
+LAST_CALLS = 3
+"""Seconds for which a run that is ending waits for the cluster."""
+
+Task = Any
+"""A future of Dask's."""
+
+
+class Scheduler:
+    """An order is a picklable function, which a worker calls with the run's kit."""
+
+    def __init__(self, location: Location, timeout: float, run: str) -> None:
+        self.name = f"{location.scheme}://{location.host}"
+        self._timeout, self._run = timeout, run
+        self._numbers = count()
+        self._entry = _entry()
+        self._cleanup = ExitStack()
+        self._kit: Task = None
+        self._workers: dict[str, int] = {}
+        self._looked = 0.0
+
+    @property
+    def threads(self) -> int:
+        """Workers come and go."""
+        if time.monotonic() - self._looked > LOOK_EVERY:
+            self._look()
+        return max(sum(self._workers.values()), 1)
+
+    def connect(self, outputs: Sequence[str]) -> set[str]:
+        """Gives the names of the clients. `outputs` are digests, which two runs at once cannot share."""
+        # Dask logs tracebacks for what is told here in a line, and gives its client a level of its own.
+        for log in map(logging.getLogger, ("distributed", "distributed.client")):
+            self._cleanup.callback(log.setLevel, log.level)
+            log.setLevel(logging.CRITICAL + 1)
+        self._cleanup.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", module=r"distributed\.")
+        # Or the client would keep its last thousand messages.
+        self._cleanup.enter_context(dask.config.set({"distributed.admin.low-level-log-length": 0}))
+        name = "-".join(["rowmill", self._run, *outputs])
+        try:
+            client = partial(Client, self.name, timeout=self._timeout, name=name, set_as_default=False)
+            self._client: Any = _within(self._timeout, client)
+        except Exception as error:
+            advice = "Check its address, and that dask scheduler is running"
+            if self.name.startswith("tls"):
+                advice += "; certificates come from Dask's settings under distributed.comm.tls"
+            raise RowmillError(
+                f"cannot reach the scheduler {self.name} ({_told(error)}). {advice}"
+            ) from error
+        self._cleanup.callback(_at_last, self._client.close)
+        # The scheduler lists its clients as they came, and forgets one as soon as its connection ends.
+        clients = self._ask(
+            self._client.run_on_scheduler, lambda dask_scheduler: list(dask_scheduler.clients)
+        )
+        if any(self._run not in next(each for each in clients if output in each) for output in outputs):
+            raise RowmillError("another copy of this run is going on: wait for it to end, or stop it")
+        return set(clients)
+
+    def equip(self, job_spec: bytes, order: Callable[..., object]) -> None:
+        """Waits for a worker, and gives `order` to each. Dask brings the kit to those that join later."""
+        deadline = time.monotonic() + self._timeout
+        while not self._look():
+            if time.monotonic() > deadline:
+                raise RowmillError(
+                    f"the scheduler {self.name} has had no workers for {self._timeout:g} s: "
+                    f"start some with dask worker {self.name}, or raise --timeout"
+                )
+            sleep(0.1)
+        self._kit = self._client.submit(bytes, job_spec, key=f"rowmill-kit-{self._run}")
+        tasks = [
+            self.submit("prepare", order, workers=[each], allow_other_workers=True) for each in self._workers
+        ]
+        for task in tasks:
+            self.result(task, "preparing the steps")
+
+    def submit(self, kind: str, order: Callable[..., object], **placing: Any) -> Task:
+        # Dask holds the tasks of a large group back until a thread is free, so none waits behind a slow one.
+        key = (f"rowmill-{kind}-{self._run}", number := next(self._numbers))
+        placing = {"priority": -number if kind == "unit" else 1} | placing
+        return self._client.submit(
+            self._entry, __version__, pickle.dumps(order), self._kit, key=key, **placing
+        )
+
+    def result(self, task: Task, doing: str) -> Any:
+        """Dask runs a task again if its worker dies, and gives up when it has been on four that did."""
+        answer, seen = _started(task.result), time.monotonic()
+        advice = "Look in the workers' logs: they may have run out of memory, or a step may be ending them"
+        while not _is_done(answer, LOOK_EVERY):
+            if self._look():
+                seen = time.monotonic()
+            elif time.monotonic() - seen >= self._timeout:
+                raise RowmillError(
+                    f"every worker of {self.name} died while {doing}, and none came back. {advice}"
+                )
+        try:
+            return _opened(answer.result())
+        except KilledWorker:
+            raise RowmillError(f"one worker after another died while {doing}. {advice}") from None
+        except (CancelledError, OSError) as error:
+            raise self._lost(error) from error
+
+    def fetch(self, worker: str, order: Callable[..., object]) -> Any:
+        """At once, even from a worker that is busy. None if it is gone."""
+        with suppress(OSError):
+            return _opened(_within(self._timeout, partial(self._call, order, [worker]))[worker])
+        return None
+
+    def close(self, order: Callable[..., object]) -> None:
+        """`order` is the workers' last."""
+        with self._cleanup:
+            if self._kit is not None and self._client.status == "running":
+                _at_last(partial(self._client.cancel, [self._kit]))  # and with it every task
+                _at_last(partial(self._call, order, None))
+
+    def _call(self, order: Callable[..., object], workers: list[str] | None) -> Any:
+        return self._client.run(self._entry, __version__, pickle.dumps(order), workers=workers)
+
+    def _look(self) -> bool:
+        self._workers, self._looked = self._ask(self._client.nthreads), time.monotonic()
+        return bool(self._workers)
+
+    def _ask(self, question: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return _within(self._timeout, partial(question, *arguments))
+        except Exception as error:
+            raise self._lost(error) from error
+
+    def _lost(self, error: BaseException) -> RowmillError:
+        return RowmillError(f"lost the scheduler {self.name} ({_told(error)}). Run again when it is back")
+
+
+def _entry() -> Callable[..., object]:
+    """A nested function is pickled with its code, so a scheduler or worker without rowmill can take it."""
+
+    def entry(version: str, order: bytes, *job_spec: bytes) -> object:
+        from distributed import get_worker
+
+        try:
+            from rowmill import __version__ as own
+        except ImportError:
+            own = ""
+        if own != version:
+            return get_worker().address, own
+        from rowmill.engine.executors.dask.worker import obey
+
+        return obey(order, *job_spec)
+
+    return entry
+
+
+def _opened(answer: bytes | tuple[str, str]) -> Any:
+    if not isinstance(answer, bytes):
+        has = f"rowmill {answer[1]}" if answer[1] else "no rowmill"
+        raise RowmillError(
+            f"the worker {answer[0]} has {has}: install rowmill=={__version__} on every worker"
+        )
+    if isinstance(value := pickle.loads(answer), BaseException):
+        raise value
+    return value
+
+
+def _started(call: Callable[[], Any]) -> Future[Any]:
+    """On a daemon thread, as Dask's own calls wait for ever on a peer that has gone silent."""
+    answer: Future[Any] = Future()
+
+    def serve() -> None:
+        try:
+            answer.set_result(call())
+        except BaseException as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=serve, name="rowmill-dask", daemon=True).start()
+    return answer
+
+
+def _is_done(answer: Future[Any], seconds: float) -> bool:
+    with interruptible():
+        return bool(wait([answer], seconds).done)
+
+
+def _within(seconds: float, call: Callable[[], Any]) -> Any:
+    if not _is_done(answer := _started(call), seconds):
+        raise TimeoutError(f"no answer in {seconds:g} s")
+    return answer.result()
+
+
+def _at_last(call: Callable[[], Any]) -> None:
+    wait([_started(call)], LAST_CALLS)
+
+
+def _told(error: BaseException) -> str:
+    return scrub(str(error).strip().partition("\n")[0].rstrip(".")) or type(error).__name__

@@ -1,0 +1,257 @@
+"""What a worker does for a run. Each order gives back accounts and rejects, and no other record."""
+
+import os
+import pickle
+import threading
+import traceback
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from copy import copy
+from typing import Any, TypeVar
+
+from distributed import get_worker
+from msgspec import Struct, structs
+
+from rowmill.connectors.files.stream import SharedFile
+from rowmill.engine.executors.dask import shards
+from rowmill.engine.executors.dask.job_spec import JobSpec
+from rowmill.engine.executors.dask.part_writer import PartWriter, Staged
+from rowmill.engine.job import Encoded, Job, Outcome
+from rowmill.engine.sampling import Sampler
+from rowmill.formats.base import MIB, Decoded
+from rowmill.model.batch import Batch, Origin
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Context, EncodedBatch, Split, Step
+from rowmill.model.reject import Layout
+from rowmill.support.spool import EncryptedSpool, Spool
+
+PAGE = MIB
+"""Bytes of accounts and rejects after which the rest wait on the worker's disk."""
+
+Value = TypeVar("Value")
+Page = list[bytes]
+"""For each split, a pickle of whether it `continues`, and its outcome."""
+
+
+class Account(Struct):
+    """Of one attempt at a shard."""
+
+    worker: str
+    attempt: str
+    page: Page = []
+    earlier_pages: list[int] = []
+    """Their places, for `page_at`."""
+    staged: list[Staged | None] = []
+    tallies: list[Any] = []
+    notices: list[str] = []
+    notes: list[tuple[bool, str, list[str]]] = []
+    """Whether it is a sink's, its topic, and its items."""
+    failure: BaseException | None = None
+
+
+class WorkerState:
+    """A run's prepared steps. They stay on one thread, as their caches and users' code expect."""
+
+    def __init__(self, job_spec: JobSpec) -> None:
+        self.job_spec = job_spec
+        self.busy = 0
+        self.is_closed = False
+        self.spools: dict[str, Spool] = {}
+        self._thread = ThreadPoolExecutor(1, "rowmill-steps")
+        self._prepared = self._thread.submit(self._prepare)
+        self._has_lessons = False
+
+    def call(self, work: Callable[..., Value], *arguments: Any) -> Value:
+        return self._thread.submit(work, *arguments).result()
+
+    def steps(self, lessons: Sequence[Any] | None = None) -> list[Step]:
+        """Copies, which count from nothing."""
+        steps = self._prepared.result()
+        if lessons is not None:
+            self.call(self._adopt, steps, lessons)
+        copies = list(map(copy, steps))
+        for step in copies:
+            step.reset()
+        return copies
+
+    def close(self) -> None:
+        self.is_closed = True
+        self._thread.shutdown(wait=False)
+        self.spools.clear()
+
+    def _prepare(self) -> list[Step]:
+        with _lock_of_imports:
+            steps = self.job_spec.unpack()
+        Job(steps, None, False).prepare()
+        return steps
+
+    def _adopt(self, steps: Sequence[Step], lessons: Sequence[Any]) -> None:
+        for step, lesson in zip(steps, lessons, strict=False) if not self._has_lessons else ():
+            if step.sample_size:
+                step.adopt(lesson)
+        self._has_lessons = True
+
+
+_states: dict[str, WorkerState] = {}
+_lock, _lock_of_imports = threading.Lock(), threading.Lock()
+
+
+def obey(order: bytes, *job_spec: bytes) -> bytes:
+    """A failure is given back, not raised: Dask would log it, and it may quote a secret."""
+    try:
+        return pickle.dumps(pickle.loads(order)(*job_spec))
+    except (Exception, SystemExit) as error:
+        return pickle.dumps(_portable(error))
+
+
+def prepare(run: str, file: SharedFile | None, clients: Collection[str], job_spec: bytes) -> None:
+    """Fails for what this worker cannot see or load. It also drops what killed drivers have left."""
+    for other, state in list(_states.items()):
+        if not (state.busy or any(other in client for client in clients)):
+            forget(other)
+    with _state(run, job_spec) as state:
+        if file:
+            file.open_at(0).close()
+        for target in filter(None, state.job_spec.targets):
+            target.store.check()
+        state.steps()
+
+
+def survey(run: str, file: SharedFile, job_spec: bytes) -> object:
+    with _state(run, job_spec) as state:
+        return shards.survey(file, state.job_spec.context)
+
+
+def study(run: str, files: Sequence[SharedFile], job_spec: bytes) -> list[Any]:
+    """Gives the lessons of the sample that a local run would take."""
+
+    def sample() -> list[Any]:
+        sampler = Sampler()
+        for split in (
+            each for file in files for each in shards.Shard(file).splits(state.job_spec.context) if each
+        ):
+            list(sampler.through(split.decode(), steps))
+            if not sampler.wants_more(steps):
+                break
+        for number, step in enumerate(steps):
+            list(sampler.release(steps[number:]))
+            if sampler.wants_more([step]):
+                step.study([])
+        return [step.lesson() for step in steps]
+
+    with _state(run, job_spec) as state:
+        steps = state.steps()
+        steps = steps[: max(number for number, step in enumerate(steps) if step.sample_size) + 1]
+        return state.call(sample)
+
+
+def move(run: str, number: int, shard: shards.Shard, lessons: Sequence[Any], job_spec: bytes) -> Account:
+    """Reads a shard, and leaves its parts where no reader looks, for the driver to take or not."""
+    account = Account(get_worker().address, os.urandom(8).hex())
+    with _state(run, job_spec) as state, ExitStack() as cleanup:
+        steps = state.steps(lessons)
+        context = _context(state.job_spec.context, account, for_sinks=True)
+        writers = [
+            cleanup.enter_context(closing(PartWriter(target, number, context))) if target else None
+            for target in state.job_spec.targets
+        ]
+        job = Job(steps, [writer.encode if writer else len for writer in writers], keep_texts=True)
+        rejected = 0
+        try:
+            for split in _splits(shard, _context(context, account, for_sinks=False), is_first=not number):
+                for outcome, is_last in _outcomes(state, job, split):
+                    for writer, encoded in zip(writers, outcome.encoded, strict=True):
+                        if writer:
+                            writer.write(encoded.encoded)
+                    entry = _without_records(outcome)
+                    if not is_last:  # the split's lines are counted once
+                        entry.origin.span = 0
+                    _add(state, account, pickle.dumps((split.continues, entry)))
+                    if (rejected := rejected + len(outcome.rejects)) > state.job_spec.most_rejects:
+                        raise RowmillError("more records were rejected than --max-rejects allows")
+            account.staged = [writer.stage(account.attempt) if writer else None for writer in writers]
+            account.tallies = [step.tally() for step in steps]
+        except (Exception, SystemExit) as error:  # the rejects before it still count
+            account.failure = _portable(error)
+    return account
+
+
+def page_at(run: str, attempt: str, place: int, is_last: bool) -> Page | None:
+    if not (spool := run in _states and _states[run].spools.get(attempt)):
+        return None
+    page: Page = spool.get(place)
+    if is_last:
+        _states[run].spools.pop(attempt).close()
+    return page
+
+
+def forget(run: str) -> None:
+    if state := _states.pop(run, None):
+        state.close()
+
+
+@contextmanager
+def _state(run: str, job_spec: bytes) -> Iterator[WorkerState]:
+    with _lock:
+        state = _states[run] = _states.get(run) or WorkerState(pickle.loads(job_spec))
+        state.busy += 1
+    try:
+        yield state
+    finally:
+        with _lock:
+            state.busy -= 1
+
+
+def _context(context: Context, account: Account, *, for_sinks: bool) -> Context:
+    def note(topic: str, items: Any) -> None:
+        if (entry := (for_sinks, topic, list(items))) not in account.notes:
+            account.notes.append(entry)
+
+    return structs.replace(context, log=account.notices.append, warn=note)
+
+
+def _splits(shard: shards.Shard, context: Context, *, is_first: bool) -> Iterator[Split]:
+    shard.file.open_at(0).close()  # it fails unless the file is the one that the driver saw
+    for split in filter(None, shard.splits(context)):
+        is_first = False
+        yield split
+    shard.file.open_at(0).close()
+    if is_first:  # a schema still gives an empty output its columns
+        yield Decoded(Batch(Origin(shard.file.name, Layout("jsonl"), [], 0), [], dicts=[]))
+
+
+def _outcomes(state: WorkerState, job: Job, split: Split) -> Iterator[tuple[Outcome, bool]]:
+    """The pieces of a split's outcome, each with whether it is the last."""
+    pieces = state.call(job.pieces, split)
+    outcome: object = state.call(next, pieces)
+    while isinstance(outcome, Outcome):
+        if state.is_closed:
+            raise RowmillError("the run has ended")
+        following: object = state.call(next, pieces, None)
+        yield outcome, following is None
+        outcome = following
+
+
+def _without_records(outcome: Outcome) -> Outcome:
+    old = outcome.origin
+    origin = Origin(old.source, Layout(old.layout.format), (), old.span, old.first_line, old.table)
+    encoded = [
+        Encoded(EncodedBatch(None, origin, range(len(each.encoded.rows))), each.rejects)
+        for each in outcome.encoded
+    ]
+    return structs.replace(outcome, origin=origin, encoded=encoded)
+
+
+def _add(state: WorkerState, account: Account, entry: bytes) -> None:
+    if sum(map(len, account.page)) >= PAGE:
+        kind = EncryptedSpool if state.job_spec.context.redacts else Spool
+        account.earlier_pages.append(state.spools.setdefault(account.attempt, kind()).put(account.page))
+        account.page = []
+    account.page.append(entry)
+
+
+def _portable(error: BaseException) -> BaseException:
+    failure = error if isinstance(error, RowmillError | SystemExit) else RuntimeError(repr(error))
+    failure.add_note(f"On a worker:\n{traceback.format_exc()}")
+    return failure

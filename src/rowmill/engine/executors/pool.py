@@ -1,0 +1,177 @@
+"""Worker processes that run the job on splits, beside the main process.
+
+Splits and results travel through shared memory, and the main process needs no thread to serve them.
+`ProcessPoolExecutor` does both through pipes and threads, and starves while the main process works.
+"""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
+from types import SimpleNamespace
+from typing import Any
+
+from msgspec import Struct
+
+from rowmill.engine.job import Job, Outcome
+from rowmill.formats.base import BLOCK
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols import Split
+from rowmill.support.interrupts import SIGNALS
+
+SLOTS_EACH = 3
+SLOT = 2 * BLOCK
+"""Bytes of shared memory for each split in flight."""
+
+
+class Task(Struct):
+    pipe: Connection
+    slot: int
+
+
+class Pool:
+    """Tasks must be taken in the order in which they were submitted."""
+
+    def __init__(self, job: Job, workers: int) -> None:
+        self.capacity = SLOTS_EACH * workers
+        try:
+            pickled = pickle.dumps(job)
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            raise RowmillError(f"a step cannot be sent to workers ({error}): pass --workers 1") from error
+        context: Any = multiprocessing.get_context("fork" if _may_fork() else "spawn")
+        memory = context.RawArray("B", self.capacity * SLOT)
+        self._memory = memoryview(memory).cast("B")
+        self._pipes: list[Connection] = []
+        self._processes = []
+        self._submitted = self._taken = 0
+        for _ in range(workers):
+            ours, theirs = context.Pipe()
+            self._pipes.append(ours)
+            process = context.Process(target=_serve, args=(pickled, memory, theirs, self._pipes), daemon=True)
+            with _signals_held():
+                process.start()
+                self._processes.append(process)
+            theirs.close()
+
+    def submit(self, split: Split) -> Task | None:
+        """None if the workers have enough to do, or the split does not fit a slot."""
+        if self._submitted - self._taken == self.capacity:
+            return None
+        task = Task(self._pipes[self._submitted % len(self._pipes)], self._submitted % self.capacity)
+        if isinstance(_pack(split, self._memory, task.slot), bytes):
+            return None
+        self._submitted += 1
+        with _worker_alive():
+            task.pipe.send(task.slot)
+        return task
+
+    def is_done(self, task: Task) -> bool:
+        with _worker_alive():
+            return task.pipe.poll()
+
+    def take(self, task: Task) -> Iterator[Batch | Outcome]:
+        """The pieces of the task's result. Take them all before anything else is asked of the pool."""
+        self._taken += 1
+        has_more = True
+        while has_more:
+            with _worker_alive():
+                overflow, has_more = task.pipe.recv()
+            result: Batch | Outcome | Exception = pickle.loads(overflow or _slot(self._memory, task.slot))
+            if isinstance(result, Exception):
+                raise result
+            yield result
+
+    def close(self) -> None:
+        """Workers hold nothing worth saving, and one may be stuck in a user's code."""
+        for process in self._processes:
+            process.kill()
+        for process, pipe in zip(self._processes, self._pipes, strict=False):
+            process.join()
+            pipe.close()
+
+
+def _may_fork() -> bool:
+    """A forked worker is ready at once. But one forked beside other threads, such as Polars's, can hang."""
+    return sys.platform == "linux" and len(os.listdir("/proc/self/task")) == threading.active_count() == 1
+
+
+@contextmanager
+def _signals_held() -> Iterator[None]:
+    """A worker inherits the mask, so that Ctrl-C cannot hit it before it has learnt to ignore it."""
+    if os.name != "posix":
+        yield
+        return
+    from multiprocessing import resource_tracker
+
+    if not _may_fork():
+        resource_tracker.ensure_running()  # its start would lift the mask
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
+def _worker_alive() -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, OSError) as error:
+        raise RowmillError(
+            "a worker process died. It may have run out of memory: try --workers 1. "
+            "A script that uses workers needs the guard if __name__ == '__main__'"
+        ) from error
+
+
+def _slot(memory: memoryview, slot: int) -> memoryview:
+    return memory[slot * SLOT : (slot + 1) * SLOT]
+
+
+def _pack(value: object, memory: memoryview, slot: int) -> bytes | None:
+    """Pickle `value` into its slot; or, if it does not fit, give the pickle."""
+    pieces: list[bytes] = []  # a pickler hands large byte strings to its file without copying them
+    pickle.dump(value, SimpleNamespace(write=pieces.append), protocol=4)
+    if sum(map(len, pieces)) > SLOT:
+        return b"".join(pieces)
+    free = _slot(memory, slot)
+    for piece in pieces:
+        free[: len(piece)] = piece
+        free = free[len(piece) :]
+    return None
+
+
+def _serve(pickled_job: bytes, shared: Any, pipe: Connection, inherited: list[Connection]) -> None:
+    """A worker's life. It ends when the main process closes the pipe, or dies."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if os.name == "posix":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+    for other_end in inherited:
+        other_end.close()
+    memory = memoryview(shared).cast("B")
+    job: Job | None = None
+    with suppress(EOFError, OSError):
+        while True:
+            slot = pipe.recv()
+            try:
+                if job is None:
+                    job = pickle.loads(pickled_job)
+                    job.prepare()
+                pieces = job.pieces(pickle.loads(_slot(memory, slot)))
+                last = next(pieces)
+                for piece in pieces:  # the pipe holds the worker back until the main process wants more
+                    pipe.send((pickle.dumps(last), True))
+                    last = piece
+                overflow = _pack(last, memory, slot)
+            except Exception as error:
+                failure = error if isinstance(error, RowmillError) else RuntimeError(repr(error))
+                failure.add_note(f"In a worker process:\n{traceback.format_exc()}")
+                overflow = pickle.dumps(failure)
+            pipe.send((overflow, False))

@@ -1,0 +1,1 @@
+"""What every part shares: batches, schemas, rejects, the report, errors and the protocols."""

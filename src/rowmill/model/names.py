@@ -1,0 +1,44 @@
+"""Field names as people type them, and any text as the name of a file."""
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from urllib.parse import quote
+
+MAX_NAME_LENGTH = 100
+_SPACING = re.compile(r"[\s_\-\u200b\ufeff]+")
+
+
+class OnlyNames(tuple[str, ...]):
+    """The `expected_names` of a step that leaves out every other column, whatever its cells hold."""
+
+
+@lru_cache(maxsize=1 << 15)
+def folded(name: str) -> str:
+    """`Order ID`, `order_id` and `OrderId` are one name."""
+    return _SPACING.sub("", unicodedata.normalize("NFKC", name)).casefold() or name
+
+
+def match_names(wanted: Sequence[str], present: Iterable[str]) -> dict[str, str]:
+    """For each wanted name that is there, its spelling. Exact spellings are paired first."""
+    left = dict.fromkeys(present)
+    found = {name: name for name in wanted if name in left}
+    if len(found) < len(wanted):
+        by_fold: dict[str, list[str]] = {}
+        for name in left:
+            if name not in found:
+                by_fold.setdefault(folded(name), []).append(name)
+        for name in wanted:
+            if name not in found and (spellings := by_fold.get(folded(name))):
+                found[name] = spellings.pop(0)
+    return {name: found[name] for name in wanted if name in found}
+
+
+def safe_name(text: str) -> str:
+    escaped = re.sub(r"^\.|\.$|^_(?=_HIVE)", lambda mark: f"%{ord(mark[0]):02X}", quote(text, safe=""))
+    if len(escaped) <= MAX_NAME_LENGTH:
+        return escaped
+    digest = hashlib.sha256(text.encode()).hexdigest()[:16]
+    return f"{re.sub('%.?$', '', escaped[: MAX_NAME_LENGTH - 17])}~{digest}"

@@ -1,0 +1,39 @@
+"""What a source tells a sink that remembers its inputs, and what that sink answers."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    from rowmill.model.protocols.source import Split
+
+
+class Content(Struct, frozen=True, kw_only=True):
+    """One file, download or pipe, identified before any of its records is read."""
+
+    name: str
+    """For messages."""
+    path: str
+    """The same from any working folder. It holds no secret."""
+    size: int
+    """Bytes, after decompression."""
+    sha256: str
+    part: str | None = None
+    """The sheet or the records key that was asked for. Two parts of a file hold different records."""
+    options: str | None = None
+    """A digest of the other reading options. None says that the path alone identifies the records, so
+    that an earlier load counts whatever its options and steps were."""
+    blocks: Callable[[], Iterable[bytes]] = tuple
+    """Gives the bytes again, from the start."""
+    splits: Callable[[int], Iterator["Split | None"]] = lambda _: iter(())
+    """Reads so many of the first bytes as if they were the whole input."""
+
+
+class Loaded(Struct, frozen=True):
+    """The beginning of an input that a sink has from an earlier run."""
+
+    size: int
+    """Bytes. If these are all of them, the sink wants nothing of the input."""
+    rejects_cut_record: bool = False
+    """A record in which the earlier load ended is a reject. Otherwise it stops the run."""

@@ -1,0 +1,88 @@
+"""Tables that a source declares, and the database session through which it has them built."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from rowmill.model.errors import RowmillError
+from rowmill.model.schema import Schema
+
+
+class ForeignKey(Struct, frozen=True):
+    columns: tuple[str, ...]
+    namespace: str
+    table: str
+    references: tuple[str, ...]
+
+
+class Table(Struct, eq=False):
+    """Batches name it in `origin.table`. They are frames with its columns, unless a step changes them."""
+
+    name: str
+    namespace: str
+    """The database schema that it belongs in, where the database has schemas."""
+    schema: Schema
+    sql_types: dict[str, str]
+    """Each column's type, as PostgreSQL spells it."""
+    annotations: dict[str, dict[str, str]] = {}
+    """For each column, the ucd, utype and xtype that a VOTable gives it."""
+    exact_names: frozenset[str] = frozenset()
+    """Columns that SQL must quote. PostgreSQL has the others in lower case, so that scripts find them."""
+    foreign_keys: tuple[ForeignKey, ...] = ()
+    temporary: bool = False
+    is_view: bool = False
+    """Only a database has it, and no batch names it."""
+    rebuilt: bool = True
+    """What an earlier run left in it is replaced, not added to."""
+    on_repeat: Literal["refuse", "drop", "replace", "check"] = "refuse"
+    """For a row whose key the database has from before. `check` drops an equal row and refuses another."""
+    params: dict[str, Any] = {}
+    """Values that hold for the whole table. They are final when the source ends."""
+
+    @property
+    def is_stored(self) -> bool:
+        """Its rows are a result of the run, at any destination."""
+        return not (self.is_view or self.temporary)
+
+
+class StatementFailed(RowmillError):
+    """The database refused it, and the transaction can go on."""
+
+
+class Session(ABC):
+    """A database sink's one transaction. A source uses it only when all that it has yielded is flushed.
+
+    SQL may name a table as NAMESPACE.NAME, even where the database has no schemas. A failed statement raises
+    `StatementFailed`.
+    """
+
+    @abstractmethod
+    def exists(self, table: Table) -> bool: ...
+
+    @abstractmethod
+    def drop(self, table: Table) -> None: ...
+
+    @abstractmethod
+    def create(self, table: Table) -> None:
+        """With its primary key. For a view, only the namespace is made."""
+
+    @abstractmethod
+    def finish(self, table: Table) -> None:
+        """A table that `create` made has all its rows."""
+
+    @abstractmethod
+    def run_script(self, script: str, forgiving: bool = False) -> None:
+        """Statements separated by semicolons. `forgiving` goes on after one that fails."""
+
+    @abstractmethod
+    def query(
+        self, statement: str, parameters: Mapping[str, Any] | Sequence[Any] | None = None
+    ) -> tuple[list[str], list[tuple[Any, ...]]]:
+        """The columns' names, and the rows. Parameters are marked %s or %(name)s."""
+
+    @property
+    @abstractmethod
+    def connection(self) -> Any:
+        """For users' Python: it looks like psycopg2's, and cannot end the transaction."""

@@ -1,0 +1,1 @@
+"""HTTP and HTTPS: connections, and downloads that resume."""

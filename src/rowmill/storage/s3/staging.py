@@ -1,0 +1,138 @@
+"""The local side of one sink's uploads: parts on their way, and a list for clearing up after a crash."""
+
+import glob
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
+
+from rowmill.model.errors import RowmillError, os_errors
+from rowmill.storage.s3.bucket import Bucket, Refused
+from rowmill.support import temp_files
+from rowmill.support.home import state_folder
+from rowmill.support.retry import Transient
+
+SENDERS = 4
+LAST_CALLS = 5
+"""Seconds for which a run that is giving up waits for S3."""
+
+
+class Staging:
+    """A folder that is locked while its run lives. It ends with `remove`, `abort` or `release`."""
+
+    def __init__(self, bucket: Bucket, folder: str) -> None:
+        """Raises OSError if the folder is gone, or another's."""
+        self.bucket, self.folder = bucket, folder
+        self.stopped = False
+        self._lock = _lock(folder)
+        self._changed = threading.Condition()
+        self._busy = 0
+        self._failure: Exception | None = None
+
+    @classmethod
+    def new(cls, bucket: Bucket, key: str) -> "Staging":
+        """First aborts the uploads that dead runs left for the same output."""
+        home = state_folder("uploads")
+        with suppress(OSError):
+            os.makedirs(home, 0o700, exist_ok=True)
+        home = home if os.access(home, os.W_OK) else tempfile.gettempdir()
+        place = f"{os.environ.get('AWS_ENDPOINT_URL')} {bucket.url(key)}"
+        stem = os.path.join(home, f"rowmill-{hashlib.sha256(place.encode()).hexdigest()[:24]}")
+        for folder in glob.glob(f"{glob.escape(stem)}.*") if sys.platform != "win32" else ():
+            with suppress(OSError):
+                if os.stat(folder).st_uid == os.getuid():
+                    cls(bucket, folder).abort()
+        with os_errors(f"write in {home} (ROWMILL_HOME names another folder)"):
+            made = temp_files.announce(os.path.abspath(os.path.join(home, f"tmp{os.urandom(8).hex()}")))
+            os.mkdir(made, 0o700)
+            staging = cls(bucket, made)  # locked before it has a name that others look for
+            staging.folder = f"{stem}.{os.path.basename(made)}"
+            os.rename(made, staging.folder)
+        return staging
+
+    def note(self, key: str, upload_id: str) -> None:
+        with open(os.path.join(self.folder, "begun"), "ab") as file:
+            file.write(msgspec.json.encode([key, upload_id]) + b"\n")
+
+    def send(self, work: Callable[[], object]) -> None:
+        """On a daemon thread, so that a stalled call cannot hold up an exit. Waits while all are busy."""
+        self.wait(SENDERS - 1)
+        with self._changed:
+            self._busy += 1
+        threading.Thread(target=self._serve, args=[work], name="rowmill-s3", daemon=True).start()
+
+    def wait(self, most: int = 0) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._busy <= most or self._failure)
+        if self._failure:
+            raise self._failure
+
+    def abort(self) -> None:
+        """What S3 cannot be told now stays listed, for the next run."""
+        if self.stopped:
+            return
+        self.stopped = True
+        with self._changed:  # a part that arrives after the abort may be kept
+            self._changed.wait_for(lambda: not self._busy, LAST_CALLS)
+        hasty = Bucket(self.bucket.name, min(self.bucket.timeout, LAST_CALLS))
+        try:
+            for key, upload_id in self._begun():
+                try:
+                    hasty.attempt("abort_multipart_upload", Key=key, UploadId=upload_id)
+                except Refused as refusal:
+                    if refusal.status != 404:
+                        raise
+        except (Transient, RowmillError):
+            for part in glob.glob(f"{glob.escape(self.folder)}/*.*"):
+                with suppress(OSError):
+                    os.unlink(part)
+            self.release()
+        else:
+            self.remove()
+
+    def remove(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self.release()
+
+    def release(self) -> None:
+        self.stopped = True
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+    def _begun(self) -> list[tuple[str, str]]:
+        begun = []
+        with suppress(OSError, ValueError), open(os.path.join(self.folder, "begun"), "rb") as file:
+            for line in file:
+                begun.append(msgspec.json.decode(line, type=tuple[str, str]))
+        return begun
+
+    def _serve(self, work: Callable[[], object]) -> None:
+        try:
+            work()
+        except Exception as error:
+            self._failure = self._failure or error
+        with self._changed:
+            self._busy -= 1
+            self._changed.notify_all()
+
+
+def _lock(folder: str) -> int | None:
+    """It ends with the process, however that ends."""
+    if sys.platform == "win32":
+        return None
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor

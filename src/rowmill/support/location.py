@@ -1,0 +1,114 @@
+"""Paths and URLs as users give them, and how to show them without their secrets."""
+
+import os
+import re
+from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
+
+from rowmill.model.errors import UsageError
+
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://|(file(?=:/)|lookup):", re.IGNORECASE)
+_NEARLY_URL = re.compile(r"://|^\W*[A-Za-z]{2,}(?::/|//|:).*(?:@|\?.*=)|^\W*https?:")
+_FROM_ENVIRONMENT = re.compile(r"env:(\w+)")
+_URL_IN_TEXT = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+:/+)(?:\S*@)?([^\s?#]*)\S*")
+_ESCAPE_HINT = "in a user name or password, write / ? # @ as %2F %3F %23 %40"
+
+
+class Location:
+    """A path, a URL, `-`, or `env:NAME` for whichever of those the variable holds."""
+
+    def __init__(self, given: "str | os.PathLike[str]") -> None:
+        text = os.fspath(given)
+        if variable := _FROM_ENVIRONMENT.fullmatch(text):
+            text = os.environ.get(variable[1], "")
+            if not text:
+                raise UsageError(f"the environment variable {variable[1]} is not set: export it")
+        if not text:
+            raise UsageError("an input or output is empty: give a path, a URL, or - for stdin or stdout")
+        self.text = text
+        scheme = _SCHEME.match(text)
+        if not scheme and _NEARLY_URL.search(text) and not os.path.exists(text):
+            raise UsageError("a URL must begin with SCHEME://, with no quotes or spaces around it")
+        self.is_url = scheme is not None
+        self.scheme = (scheme[1] or scheme[2]).lower() if scheme else "stdio" if text == "-" else "file"
+        split = _split_s3 if self.scheme == "s3" else _split
+        self.url = split(text) if scheme else SplitResult("", "", text, "", "")
+
+    @property
+    def path(self) -> str:
+        is_encoded = self.is_url and self.scheme != "s3"
+        return unquote(self.url.path, errors="surrogateescape") if is_encoded else self.url.path
+
+    @property
+    def holds_files(self) -> bool:
+        """As an output, it is a file in some format, or a folder of them."""
+        return self.scheme in ("file", "s3")
+
+    @property
+    def query(self) -> dict[str, str]:
+        """The URL's parameters. One that is given several values is refused, as all but one would be lost."""
+        parameters: dict[str, str] = {}
+        for name, value in parse_qsl(self.url.query, keep_blank_values=True):
+            if parameters.setdefault(name, value) != value:
+                raise UsageError(f"the parameter {name} of {self} is given twice: keep one")
+        return parameters
+
+    @property
+    def host(self) -> str:
+        """The host and port."""
+        return self.url.netloc.rpartition("@")[2]
+
+    def __str__(self) -> str:
+        """Without user, password or query, where signatures and tokens live."""
+        if self.scheme == "file":
+            return readable(self.path)
+        if self.scheme == "lookup":
+            return readable(f"lookup:{self.path}")
+        return readable(f"{self.scheme}://{self.host}{self.url.path}" if self.is_url else self.text)
+
+
+def readable(name: str) -> str:
+    """A file name as valid Unicode, whatever bytes it has."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def absolute(place: str | None) -> str | None:
+    """A path or URL in a form that is the same from any working folder, and holds no secret."""
+    if place is None:
+        return None
+    location = Location(place)
+    return readable(os.path.realpath(location.path)) if location.scheme == "file" else str(location)
+
+
+def scrub(text: str) -> str:
+    """Somebody else's message, with the credentials and query of any URL in it left out."""
+    return _URL_IN_TEXT.sub(r"\1\2", text)
+
+
+def _split_s3(text: str) -> SplitResult:
+    """The key is taken as it stands, as the AWS command line takes it."""
+    bucket, _, key = text.partition("://")[2].partition("/")
+    if not re.fullmatch(r"[\w.-]+", bucket, re.ASCII) or readable(key) != key:
+        raise UsageError("an S3 URL is s3://BUCKET/KEY, in UTF-8; credentials come from the AWS variables")
+    return SplitResult("s3", bucket, f"/{key}", "", "")
+
+
+def _split(text: str) -> SplitResult:
+    """The URL is never quoted in an error: what could not be parsed may be a password."""
+    try:
+        url = urlsplit(text)
+        has_several = url.scheme in ("kafka", "postgresql", "postgres")
+        hosts = url.netloc.rpartition("@")[2].split(",") if has_several else [url.netloc]
+        ports = [url._replace(netloc=host).port for host in hosts]
+    except ValueError:
+        raise UsageError(f"a URL has a host or port that cannot be read; {_ESCAPE_HINT}") from None
+    names = "".join(pair.partition("=")[0] for pair in url.query.split("&"))
+    # In ann:12/34@host, what looks like a host and port is a user and half a password.
+    plausible = ports == [None] or "." in (url.hostname or "") or url.hostname in ("localhost", "::1")
+    path = (
+        ""
+        if url.scheme in ("file", "sqlite") or (url.scheme in ("http", "https") and plausible)
+        else url.path
+    )
+    if "@" in path + names + url.fragment:
+        raise UsageError(f"a URL has an @ after its host; {_ESCAPE_HINT}")
+    return url

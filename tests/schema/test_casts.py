@@ -1,0 +1,246 @@
+import time
+from decimal import Decimal
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rowmill.model import frames
+from rowmill.model.reject import Fault
+from rowmill.model.schema import Field
+from rowmill.schema.casts import Cells, cast, read_cell
+from rowmill.schema.table_schema import load_schema
+from tests.support.tables import loaded, schema
+
+INTEGER, NUMBER, DATE, TIME, DATETIME, BOOLEAN = (
+    {"type": kind} for kind in ("integer", "number", "date", "time", "datetime", "boolean")
+)
+MONEY = NUMBER | {"scale": 2}
+GERMAN = NUMBER | {"decimalChar": ",", "groupChar": "."}
+DAY_FIRST = DATE | {"format": "%d/%m/%Y"}
+
+
+def read(settings, *texts):
+    (field,) = load_schema(schema(a=settings)).fields
+    column, faults = cast(field, Cells(pl.Series(texts, dtype=pl.String)))
+    return [faults.get(index, text) for index, text in enumerate(frames.as_text(column))]
+
+
+READ = [
+    (
+        INTEGER,
+        {
+            "007": "7",
+            "+5": "5",
+            " 7 ": "7",
+            "12.0": "12",
+            "12,00": "12",
+            "1,234,567": "1234567",
+            "1 234": "1234",
+        },
+    ),
+    (
+        INTEGER,
+        {
+            "9007199254740993": "9007199254740993",
+            "(5)": "-5",
+            "5-": "-5",
+            "\u22125": "-5",
+            "": None,
+            " ": None,
+        },
+    ),
+    (INTEGER | {"groupChar": ","}, {"1,234": "1234", "1.000": "1"}),
+    (
+        NUMBER,
+        {
+            "1.234": "1.234",
+            "1,5": "1.5",
+            "0,234": "0.234",
+            "1234,567": "1234.567",
+            "1.234,5": "1234.5",
+            ".5": "0.5",
+        },
+    ),
+    (
+        NUMBER,
+        {
+            "1,234.5": "1234.5",
+            "1\xa0234,567": "1234.567",
+            "1'234.5": "1234.5",
+            "1,23,456": "123456.0",
+            "1e3": "1000.0",
+        },
+    ),
+    (
+        NUMBER,
+        {
+            "NaN": "NaN",
+            "-INF": "-inf",
+            "0.30000000000000004": "0.30000000000000004",
+            "1.000000000000000056e-01": "0.1",
+        },
+    ),
+    (NUMBER | {"floatNumber": True}, {"3.14159265358979323846": "3.141592653589793"}),
+    (
+        NUMBER | {"bareNumber": False},
+        {
+            "$1,234.50": "1234.5",
+            "-€5": "-5.0",
+            "95 %": "95.0",
+            "($5)": "-5.0",
+            "Rs.5": "5.0",
+            "5,00- EUR": "-5.0",
+            "\u20135": "-5.0",
+        },
+    ),
+    (NUMBER | {"decimalChar": ","}, {"1.234": "1234.0", "1,234": "1.234"}),
+    (NUMBER, {"1,990E+01": "19.9"}),
+    (MONEY, {"1.990E+01": "19.90"}),
+    (GERMAN, {"1.234": "1234.0", "1,234": "1.234", "-1.234.567,5": "-1234567.5"}),
+    (
+        MONEY,
+        {"12345678901234567.89": "12345678901234567.89", "1.5": "1.50", "1.5000": "1.50", "1e2": "100.00"},
+    ),
+    (BOOLEAN, {"TRUE": "true", "0": "false", "Yes": "true", "n": "false"}),
+    (BOOLEAN | {"trueValues": ["ja"], "falseValues": ["nein"]}, {"JA": "true", "nein": "false"}),
+    (
+        DATE,
+        dict.fromkeys(
+            ["2024-01-31", "31.01.2024", "1/31/2024", "2024/1/31", "20240131", "31 Jan 2024"], "2024-01-31"
+        ),
+    ),
+    (DATE, dict.fromkeys(["31-JAN-2024", "Wed, January 31st, 2024", "2024-01-31 00:00:00"], "2024-01-31")),
+    (DATE, {"04/04/2024": "2024-04-04", "0999-01-01": "0999-01-01"}),
+    (DAY_FIRST, {"03/04/2024": "2024-04-03", "3/4/2024": "2024-04-03", "2024-04-03": "2024-04-03"}),
+    (TIME, {"9:05": "09:05:00", "12:30 AM": "00:30:00", "1:02:03.5 pm": "13:02:03.500"}),
+    (
+        DATETIME,
+        dict.fromkeys(
+            ["2024-01-31 10:00", "31.01.2024 10:00:00", "Jan 31, 2024, 10:00 AM"], "2024-01-31T10:00:00"
+        ),
+    ),
+    (
+        DATETIME,
+        {
+            "2024-01-31T10:00:00Z": "2024-01-31T10:00:00Z",
+            "2024-01-31 10:00:00.25 -0330": "2024-01-31T10:00:00.250-03:30",
+        },
+    ),
+    (DATETIME, {"2024-03-31T02:30:00": "2024-03-31T02:30:00", "2024-01-31": "2024-01-31T00:00:00"}),
+    (DATETIME | {"format": "%d/%m/%y %H:%M%z"}, {"03/04/24 10:00+0200": "2024-04-03T10:00:00+02:00"}),
+    ({"type": "year"}, {"2024": "2024", "2024.0": "2024"}),
+    ({"type": "array"}, {"[1.10, {}]": "[1.10,{}]"}),
+    (INTEGER | {"missingValues": ["NA", "-1"]}, {"NA": None, "-1": None, "": None}),
+]
+REJECTED = [
+    (INTEGER, ["1.5", "1,5", "1_000", "0x10", "1,2,3", "true", "--1", "NaN"], "not an integer"),
+    (INTEGER, ["1,234", "1.234", "1.000"], "two ways: set decimalChar or groupChar"),
+    (INTEGER, ["1.23457E+11"], "may have rounded"),
+    (INTEGER, ["9223372036854775808", "1" * 23], "too large"),
+    (INTEGER, ["NA", "n/a"], "missingValues"),
+    (NUMBER, ["1,234"], "two ways: set decimalChar or groupChar"),
+    (NUMBER, ["1e999", "1e-999"], "out of the range"),
+    (NUMBER, ["12345678901234567.89", "9007199254740993"], "set scale"),
+    (NUMBER, ["$5", "5%"], "bareNumber"),
+    (NUMBER, ["1.2.3", "12,34.5", "1 2", "e5", "."], "not a number"),
+    (GERMAN, ["1.5", "1,234.5"], "not a number"),
+    (MONEY, ["0.005"], "more than 2 decimal places"),
+    (MONEY, ["1.500"], "two ways"),
+    (NUMBER | {"decimalChar": ",", "groupChar": " "}, ["1.234", "2.5"], "not a number"),
+    (NUMBER | {"bareNumber": False}, ["100 CR", "$1.2M", "<5", "USD.50"], "not a number"),
+    (DATE | {"format": "%Y%m%d"}, ["1112024", "2024111"], "in the format"),
+    (MONEY, ["1e40", "NaN"], ""),
+    (BOOLEAN, ["2", "maybe"], "trueValues"),
+    (BOOLEAN | {"trueValues": ["ja"], "falseValues": ["nein"]}, ["true"], "trueValues"),
+    (DATE, ["03/04/2024", "03.04.2024", "3-4-2024"], "two ways: set format"),
+    (DATE, ["23-02-03", "31/01/24", "31-Jan-24"], "two digits: set format"),
+    (DATE, ["2024-02-30", "0000-01-01", "13/13/2024", "31 Foo 2024", "2024"], "not a date"),
+    (DATE, ["45322"], "spreadsheet's day number"),
+    (DATE, ["2024-01-31 10:00"], "has a time of day"),
+    (DAY_FIRST, ["12/31/2024", "31.01.2024"], "in the format %d/%m/%Y"),
+    (TIME, ["24:00:00", "13:00 PM", "23:59:60"], "not a time"),
+    (TIME, ["10:00:00Z"], "zone"),
+    (DATETIME, ["2024-01-31T23:59:60", "2024-01-31T25:00:00", "2024-01-31 10:00 EST"], "not a date and time"),
+    (DATETIME, ["2024-01-31T10:00:00.1234567"], "microsecond"),
+    ({"type": "object"}, ["[]", "{", "1"], "not a JSON object"),
+]
+
+
+@pytest.mark.parametrize(("field", "cells"), READ)
+def test_a_spelling_with_one_reading_is_read(field, cells):
+    assert dict(zip(cells, read(field, *cells), strict=True)) == cells
+    assert {text: read(field, text)[0] for text in cells} == cells
+
+
+@pytest.mark.parametrize(("field", "cells", "reason"), REJECTED)
+def test_anything_else_is_rejected_with_the_setting_that_decides(field, cells, reason):
+    assert [
+        each for each in read(field, *cells) if not (isinstance(each, Fault) and reason in each.reason)
+    ] == []
+
+
+def test_the_time_zone_of_the_machine_changes_nothing(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "America/New_York")
+        time.tzset()
+        result = loaded("t\n2024-03-10 02:30\n", schema=schema(t="datetime"))
+    time.tzset()
+    assert result.records == [{"t": "2024-03-10T02:30:00"}]
+
+
+def test_json_values_are_not_read_as_spelt_text():
+    content = '{"n":1.234,"b":true,"s":12.50}\n{"n":"1.234","b":"ja","s":"x"}'
+    fields = schema(n=GERMAN, b=BOOLEAN | {"trueValues": ["ja"]}, s="string")
+    assert [list(each.values()) for each in loaded(content, "in.jsonl", schema=fields).records] == [
+        [Decimal("1.234"), True, "12.50"],
+        [1234, True, "x"],
+    ]
+
+
+def pieces(*parts):
+    return st.lists(st.sampled_from(parts), min_size=1, max_size=6).map("".join)
+
+
+NUMBERS = pieces("0", "1", "23", "456", "999999999", "-", "+", ".", ",", " ", "e", "E-", "inf")
+DAYS = st.builds(
+    "{}-{}-{}".format,
+    *map(st.sampled_from, (["2024", "0000", "1900", "23"], ["02", "13", "1"], ["29", "00", "31", "3"])),
+)
+CLOCKS = st.builds(
+    "{}{}".format,
+    st.sampled_from(["10:00:00", "24:00:00", "23:59:60", "1:2:3"]),
+    pieces("", "", ".5", "Z", "+02:00", "-25:00"),
+)
+MOMENTS = st.builds("{}{}{}".format, DAYS, st.sampled_from("T "), CLOCKS)
+KINDS = [
+    *(
+        (Field("a", kind, **more), NUMBERS)
+        for kind in ("integer", "number")
+        for more in ({}, {"decimal_char": ","}, {"group_char": "."})
+    ),
+    (Field("a", "number", scale=2), NUMBERS),
+    (Field("a", "year"), NUMBERS),
+    (Field("a", "date"), DAYS),
+    (Field("a", "date", "%Y-%d-%m"), DAYS),
+    (Field("a", "time"), CLOCKS),
+    (Field("a", "datetime"), MOMENTS),
+]
+
+
+@pytest.mark.parametrize(("field", "cells"), KINDS)
+@settings(max_examples=40)
+@given(data=st.data())
+def test_polars_and_python_agree_whatever_the_neighbours(field, cells, data):
+    texts = data.draw(st.lists(cells, min_size=1, max_size=40))
+    column, faults = cast(field, Cells(pl.Series(texts)))
+    # A space on each side keeps a cell from Polars's quick ways, and changes nothing else.
+    slow, slow_faults = cast(field, Cells(pl.Series([f"\t{text}\t" for text in texts])))
+    assert {index: fault.reason for index, fault in faults.items()} == {
+        index: fault.reason for index, fault in slow_faults.items()
+    }
+    assert frames.to_values(column) == frames.to_values(slow)
+    assert set(faults) == {
+        index for index, text in enumerate(texts) if isinstance(read_cell(field, text, False), Fault)
+    }
