@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from rowmill.engine.pipeline import Pipeline as Pipeline
     from rowmill.engine.pipeline import check as check
     from rowmill.engine.pipeline import load as load
+    from rowmill.engine.pipeline import route as route
     from rowmill.engine.pipeline_file import read_pipeline as read_pipeline
     from rowmill.engine.repair import export_rejects as export_rejects
     from rowmill.lookups.enrich import enrich as enrich
@@ -70,6 +71,7 @@ _HOMES = {
     "match_step": "matching.step",
     "read_pipeline": "engine.pipeline_file",
     "rename": "steps.fields",
+    "route": "engine.pipeline",
     "rowfilter": "steps.python",
     "select": "steps.fields",
     "senzing": "steps.senzing",

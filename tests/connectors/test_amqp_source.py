@@ -29,14 +29,11 @@ def test_a_broker_restart_in_a_drain_neither_loses_nor_repeats(broker, queue):
 
 def test_a_connection_lost_before_the_ack_is_made_again_for_it(broker, queue):
     class Late(Step):
-        parallel = False
-
         def process(self, batch):
             return batch
 
-        def finish(self):
+        def summarise(self, stats, report):
             broker.control("close_all_connections", "on purpose")
-            return ()
 
     source = Rabbit(broker, queue)
     source.put(records(100))

@@ -10,13 +10,12 @@ from confluent_kafka import KafkaError
 import rowmill as library
 from rowmill.connectors.queues.kafka.sink import KafkaSink
 from rowmill.database.store import Store
-from rowmill.engine.pipeline import make_sink
 from tests.support import logs
 from tests.support.collector import Collector
 from tests.support.kafka import PRODUCE, Kafka
 from tests.support.kafka_gate import gate
 from tests.support.loopback import free_port, wait_until
-from tests.support.running import balances, read_jsonl, record, records, rowmill, start, write
+from tests.support.running import balances, make_sink, read_jsonl, record, records, rowmill, start, write
 
 # Apache Kafka's own test of Utils.murmur2.
 MURMUR2 = {"21": -973932308, "foobar": -790332482, "abc": 479470107, "a-little-bit-long-string": -985981536}

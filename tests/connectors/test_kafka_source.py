@@ -28,7 +28,7 @@ def url(kafka):
 
 def following(url):
     source = make_source(url)
-    source.open(Context(notify=[].append, note=print, follow=True))
+    source.open(Context(log=[].append, warn=print, follow=True))
     return closing(source)
 
 
@@ -209,7 +209,7 @@ def test_a_followed_cluster_that_stays_away_fails_the_run(kafka, url):
     kafka.send("t", records(1))
     source = make_source(url)
     with closing(source), pytest.raises(library.RowmillError, match="gave up after 1 s"):
-        source.open(Context(notify=print, note=print, follow=True, timeout=1))
+        source.open(Context(log=print, warn=print, follow=True, timeout=1))
         splits = source.splits()
         take(splits, 1)
         kafka.down()

@@ -23,7 +23,6 @@ from astropy.io import votable
 import rowmill
 from rowmill.config import registry
 from rowmill.engine.job import encode
-from rowmill.engine.pipeline import make_sink
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.jsonl import decode_lines
 from rowmill.lookups.devo import api_sink
@@ -31,7 +30,7 @@ from rowmill.model.protocols import Context
 from tests.support import logs
 from tests.support.compressed import zstd
 from tests.support.declared import BAD, Declaring, table
-from tests.support.running import balances, files, joined, write
+from tests.support.running import balances, files, joined, make_sink, write
 from tests.support.web import http_server
 
 FILES = ["out.jsonl", "out.jsonl.gz", "out.json", "out.csv", "out.tsv", "out.parquet", "out.xlsx", "out/"]
@@ -235,7 +234,7 @@ def target(request):
 
 def opened(target):
     sink = make_sink(target.location)
-    sink.open(Context(notify=print, note=print))
+    sink.open(Context(log=print, warn=print))
     return sink
 
 
@@ -247,7 +246,7 @@ def batch_of(lines):
 
 
 def parcel_for(sink, lines):
-    return encode(batch_of(lines), [sink.encoder()]).encoded[0].encoded
+    return encode(batch_of(lines), [sink.encoder()]).encoded[0].batch
 
 
 def confirmed(receipts):
@@ -306,7 +305,7 @@ def test_abort_tells_the_truth_about_what_stays(target):
     sink = opened(target)
     receipts = [sink.write(parcel_for(sink, LINES[:20])), sink.flush()]
     receipts += [sink.write(parcel_for(sink, LINES[20:])), sink.abort()]
-    assert len(target.read()) == (0 if sink.atomic else confirmed(receipts))
+    assert len(target.read()) == (0 if sink.spec.atomic else confirmed(receipts))
     assert not [name for name in files() if name.endswith(".part")]
 
 

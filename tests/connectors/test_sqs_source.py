@@ -188,7 +188,7 @@ def test_a_queue_url_keeps_its_region_and_host(monkeypatch, host, region, endpoi
     monkeypatch.delenv("AWS_ENDPOINT_URL")
     monkeypatch.setenv("AWS_DEFAULT_REGION", "ap-south-1")
     opened = SqsQueue(location := Location(f"https://{host}/123456789012/orders"), "")
-    opened.open(Context(notify=print, note=print))
+    opened.open(Context(log=print, warn=print))
     meta = opened._client.meta
     assert is_queue_url(location)
     assert (meta.region_name, meta.endpoint_url) == (region, f"https://{endpoint or host}")

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 import rowmill
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.jsonl import decode_lines
-from rowmill.model.batch import Batch, Origin
-from rowmill.model.protocols import Sink, Source, Step, WriteResult
-from rowmill.model.reject import Fault, Layout
+from rowmill.model.batch import Batch
+from rowmill.model.protocols import Sink, SinkSpec, Source, Step, StepSpec, WriteResult
+from rowmill.model.protocols.step import KEEPS_STATE
+from rowmill.model.reject import Fault
 from tests.support.running import balances, files, joined, read_json, read_jsonl, record, records, write
 
 
@@ -32,6 +33,7 @@ class Piece(msgspec.Struct):
 
 
 class MemorySource(Source):
+    needs_ack = False
     name = "memory"
 
     def __init__(self, pieces, tables=(None,)):
@@ -46,10 +48,9 @@ class MemorySource(Source):
 
 
 class MemorySink(Sink):
-    refuses = True
-
     def __init__(self, name="memory", atomic=False, fails_at=None):
         self.name, self.atomic, self.fails_at, self.kept, self.times = name, atomic, fails_at, [], []
+        self.spec = SinkSpec(commit="atomic" if atomic else "streaming", refuses=True, cpu_bound=True)
 
     def encoder(self):
         return Batch.json_lines
@@ -78,23 +79,18 @@ class MemorySink(Sink):
 
 class DropMarked(Step):
     def __init__(self, parallel=True):
-        self.parallel = parallel
+        self.spec = StepSpec() if parallel else KEEPS_STATE
 
     def process(self, batch):
         batch.drop([index for index, line in enumerate(batch.json_lines()) if b"drop" in line])
         return batch
 
 
-class AddOneAtTheEnd(Step):
-    parallel = False
-
+class DoubleTheFirst(Step):
     def process(self, batch):
+        if records := batch.dicts():
+            batch.expand([records[0], *records], [0, *range(len(records))], {})
         return batch
-
-    def finish(self):
-        batch = Batch(Origin("made", Layout("jsonl"), [b"{}"], span=1), [0], lines=[b"{}"])
-        batch.read, batch.added = 0, 1
-        yield batch
 
 
 LINES = st.sampled_from([b"{}", b"{}", b"", b"bad", b"\xff", b'{"drop":1}', b'{"refuse":1}'])
@@ -104,7 +100,7 @@ SINKS = st.builds(MemorySink, atomic=st.booleans(), fails_at=st.sampled_from([No
 @given(
     st.lists(st.lists(LINES, max_size=6), max_size=5),
     st.lists(SINKS, min_size=1, max_size=2),
-    st.lists(st.sampled_from([DropMarked(), DropMarked(False), AddOneAtTheEnd()]), max_size=2),
+    st.lists(st.sampled_from([DropMarked(), DropMarked(False), DoubleTheFirst()]), max_size=2),
     st.sampled_from([None, 0, 3, "40%"]),
     st.sampled_from([None, 1e6]),
     st.sampled_from([[None], ["a", "b"]]),

@@ -22,14 +22,14 @@ from hypothesis import strategies as st
 
 import rowmill as library
 from rowmill.engine.checkpoint.skipping import ResumeSkipper
-from rowmill.engine.pipeline import make_sink
+from rowmill.engine.plan import output_id
 from rowmill.formats.base import Decoded
 from rowmill.model.batch import Batch, Origin
 from rowmill.model.reject import Fault, Layout
 from rowmill.support.digest import digest_of
 from tests.support.compressed import zstd
 from tests.support.loopback import wait_until
-from tests.support.running import files, read_json, read_jsonl, rowmill, start, write
+from tests.support.running import files, make_sink, read_json, read_jsonl, rowmill, start, write
 from tests.support.web import http_server
 
 # The command, with a checkpoint after every batch of 4 kB, which kills itself before a method's Nth call.
@@ -313,7 +313,7 @@ def test_a_checkpoint_of_version_1_is_found_and_its_run_starts_again():
 
 def test_a_checkpoint_of_version_1_still_says_that_a_queue_has_records(broker, queue):
     sink = make_sink(url := f"{broker.url}?queue-name={queue}")
-    first_release_checkpoint((None, sink.place))
+    first_release_checkpoint(output_id(sink))
     write("p.yaml", Path("p.yaml").read_text().replace("sink: out.jsonl", f"sinks: [out.jsonl, '{url}']"))
     assert "may have some of its records" in rowmill("run", "p.yaml").stderr
     assert "may get records again" in rowmill("run", "p.yaml", "--resume").stderr

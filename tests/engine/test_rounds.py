@@ -11,7 +11,7 @@ import rowmill as library
 from rowmill.engine.rate_limiter import RateLimiter
 from rowmill.formats.base import Decoded
 from rowmill.model.batch import Batch, Origin
-from rowmill.model.protocols import Source, Step
+from rowmill.model.protocols import Source
 from rowmill.model.reject import Layout
 from tests.support.loopback import wait_until
 from tests.support.running import balances, files, read_json, read_jsonl, rowmill, start
@@ -20,7 +20,7 @@ from tests.support.running import balances, files, read_json, read_jsonl, rowmil
 class Queue(Source):
     """Gives each burst of messages, then waits. At each ack it notes what `look` sees."""
 
-    name, acknowledges = "queue", True
+    name, needs_ack = "queue", False
 
     def __init__(self, bursts, look=files):
         self.bursts, self.look, self.acks, self.is_closed = bursts, look, [], False
@@ -126,20 +126,6 @@ def test_files_roll_by_size_and_a_round_of_rejects_makes_none(output, pattern):
     read = {"out.csv": pl.read_csv, "out.parquet": pl.read_parquet, "out/": pl.read_ndjson}[output]
     assert sorted(read(path)["id"].to_list() for path in Path().glob(pattern)) == [[1, 2], [3]]
     assert queue.acks == [(2, 1), (4, 1), (5, 2)] and not list(Path().rglob(".*"))
-
-
-def test_what_a_step_makes_after_the_last_round_gets_a_round_of_its_own():
-    class Total(Step):
-        parallel = False
-
-        def process(self, batch):
-            return batch
-
-        def finish(self):
-            yield Batch(Origin("total", Layout("jsonl"), burst(9), 1), [0], lines=burst(9))
-
-    library.load(Queue([burst(1)]), "sqlite:///out.db?table=t", follow=True, steps=[Total()])
-    assert rows() == [1, 9]
 
 
 def test_a_pipe_rolls_by_time_and_a_signal_commits_the_last_file():

@@ -17,8 +17,10 @@ import xlsxwriter
 import rowmill
 from rowmill.engine.redaction import Redactor
 from rowmill.engine.reject_file import RejectFile
-from rowmill.model.protocols import Step
+from rowmill.model.protocols import Step, StepSpec
+from rowmill.model.protocols.step import KEEPS_STATE
 from rowmill.model.reject import Fault, Layout, Reject
+from rowmill.steps.secrets import Secrets
 from rowmill.support.keys import generate_key
 from rowmill.support.spool import Spool
 from tests.descriptors.support import lay_out, simple
@@ -132,10 +134,10 @@ def test_a_sink_s_refusal_and_the_wait_for_its_columns_show_nothing(monkeypatch)
 class Careless(Step):
     """It marks a field, and quotes it wherever it can."""
 
-    marked = (("email",),)
+    secrets = Secrets(marked=[("email",)])
 
     def __init__(self, error=None, parallel=False):
-        self.error, self.parallel = error, parallel
+        self.error, self.spec = error, StepSpec() if parallel else KEEPS_STATE
 
     def process(self, batch):
         value = batch.dicts()[0]["email"]
@@ -145,7 +147,7 @@ class Careless(Step):
         batch.reject({0: Fault(f"{value!r} is not 'web'", "email", value)})
         return batch
 
-    def account(self, report):
+    def summarise(self, stats, report):
         report.findings.append(f'commonest: "{SECRET}"')
 
 

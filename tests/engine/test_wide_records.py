@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import rowmill
-from rowmill.engine import two_pass, wide_schemas
+from rowmill.engine import two_pass, wanted
 from rowmill.steps.check import Check
 from tests.support import running
 from tests.support.running import read_jsonl, write
@@ -97,7 +97,7 @@ def test_a_report_on_thousands_of_keys_makes_no_cell_for_an_absent_one():
 
 
 def test_a_check_against_very_many_fields_gets_small_batches_and_keeps_the_lines(monkeypatch):
-    monkeypatch.setattr(wide_schemas, "MAX_CELLS", 6000)
+    monkeypatch.setattr(wanted, "MAX_CELLS", 6000)
     sizes, process = [], Check.process
 
     def measuring(self, batch):

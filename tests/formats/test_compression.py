@@ -9,9 +9,8 @@ import pytest
 
 import rowmill
 from rowmill.connectors.files.stream import Stream
-from rowmill.engine.pipeline import make_sink
 from tests.support.compressed import zstd
-from tests.support.running import files, joined, records, write
+from tests.support.running import files, joined, make_sink, records, write
 from tests.support.running import rowmill as command
 
 DATA = joined(records(200))

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import rowmill
 from rowmill.model.protocols import Step
 from rowmill.steps import encryption
+from rowmill.steps.secrets import Secrets
 from rowmill.support.keys import KeyRing, generate_key
 from tests.support import running
 from tests.support.running import files, read_jsonl, write
@@ -23,7 +24,7 @@ token = RING.encrypt
 
 
 class Marking(Step):
-    marked = (("email",), ("body", "email"))
+    secrets = Secrets(marked=[("email",), ("body", "email")])
 
     def process(self, batch):
         return batch

@@ -10,7 +10,7 @@ from rowmill.model.protocols import Source
 class Bursts(Source):
     """Gives each list of records as one chunk of messages, then waits, so that a followed run commits."""
 
-    name, acknowledges = "queue", True
+    name, needs_ack = "queue", False
 
     def __init__(self, *bursts):
         self._bursts, self.acknowledged = bursts, 0

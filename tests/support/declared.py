@@ -5,7 +5,7 @@ import polars as pl
 from rowmill.formats.base import Decoded
 from rowmill.model import frames
 from rowmill.model.batch import Batch, Origin
-from rowmill.model.protocols import Source
+from rowmill.model.protocols import Source, SourceSpec
 from rowmill.model.reject import Fault, Layout
 from rowmill.model.schema import Constraints, Field, Schema
 from rowmill.model.tables import Table
@@ -41,7 +41,7 @@ class Declaring(Source):
     """`events` are (table name, rows), or functions that are called with each session."""
 
     name = "made.rd"
-    declares_tables = True
+    spec = SourceSpec(declares_tables=True)
     gains_from_workers = False
 
     def __init__(self, tables, *events):

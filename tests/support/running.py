@@ -61,3 +61,9 @@ def balances(output):
     return (
         output.read + output.added == output.delivered + output.rejected + output.dropped + output.undelivered
     )
+
+
+def make_sink(output, **options):
+    from rowmill.engine.pipeline import make_route
+
+    return make_route(output, **options).sink

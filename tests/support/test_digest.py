@@ -75,5 +75,6 @@ steps:
   - senzing
   - encrypt: {fields: [a], key-file: sample.key}
 """
-    assert rowmill.read_pipeline(write("p.yaml", steps)).steps_digest() == "df082d31e706e12163f72e18328360a7"
+    plan = rowmill.read_pipeline(write("p.yaml", steps)).plan()
+    assert plan.steps_digest(plan.routes[0]) == "df082d31e706e12163f72e18328360a7"
     assert digest_of(ReadOptions(encoding="cp1252", header_row=0)) == "6c80caf3f03fc486691fc82ad356b3bf"

@@ -39,13 +39,14 @@ def load(
     """
     from rowmill.cli.console import Console, printable
     from rowmill.engine.pipeline import Pipeline
-    from rowmill.lookups.loading import lookup_sink
+    from rowmill.lookups.loading import lookup_route
 
     given, sinks = flags.given(settings), []
 
     def build() -> Pipeline:
-        sinks.append(lookup_sink(name, to, given))
-        return Pipeline(inputs, sinks, **given)
+        route = lookup_route(name, to, given)
+        sinks.append(route.sink)
+        return Pipeline(inputs, route, **given)
 
     code = Console(quiet=quiet, debug=debug, report=settings["report"]).run(build)
     if settings["dry_run"] and sinks and (trial := getattr(sinks[0], "load", None)):

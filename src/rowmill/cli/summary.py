@@ -2,7 +2,7 @@
 
 import os
 
-from rowmill.model.report import Output, Reason, Report
+from rowmill.model.report import ROUTED_VERSION, Output, Reason, Report
 
 MAX_REASONS = 5
 MAX_DETAIL_LENGTH = 80
@@ -12,9 +12,10 @@ MAX_NOTE_LENGTH = 2000
 def summary(report: Report, *, checking: bool = False) -> list[str]:
     sinks = list(dict.fromkeys(output.sink for output in report.outputs))
     route = _some(report.sources) + ("" if checking else f" -> {', '.join(sinks)}")
+    is_apart = len(report.outputs) > len(sinks) or report.version == ROUTED_VERSION
     rows = []
     for output in report.outputs:
-        where = _where(output, several_sinks=len(sinks) > 1, several_tables=len(report.outputs) > len(sinks))
+        where = _where(output, several_sinks=len(sinks) > 1, is_apart=is_apart)
         rows.append(("passed" if checking else output.verb, output.delivered, where))
         if output.undelivered:
             rows.append(("undelivered", output.undelivered, where))
@@ -54,9 +55,10 @@ def _some(names: list[str]) -> str:
     return ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1:,} more"
 
 
-def _where(output: Output, several_sinks: bool, several_tables: bool) -> str:
+def _where(output: Output, several_sinks: bool, is_apart: bool) -> str:
+    """`is_apart` says that outputs get different records, so that each has its own rejects and drops."""
     parts = [f"to {output.sink}" if several_sinks else "", f"table {output.table}" if output.table else ""]
-    counts = {"dropped": output.dropped, "rejected": output.rejected} if several_tables else {}
+    counts = {"dropped": output.dropped, "rejected": output.rejected} if is_apart else {}
     left = ", ".join(f"{count:,} {label}" for label, count in counts.items() if count)
     return ", ".join(filter(None, parts)) + (left and f" ({left})")
 

@@ -15,6 +15,7 @@ from rowmill.matching.options import Logic
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Step
+from rowmill.model.protocols.step import KEEPS_STATE
 from rowmill.model.reject import Reject
 from rowmill.model.report import Report
 
@@ -29,7 +30,7 @@ class Verdicts(Step):
     """Only the server knows a dataset-file's match logic, so a list is judged by each of them."""
 
     label = "contact rules"
-    parallel = False
+    spec = KEEPS_STATE
 
     def __init__(self, source: str) -> None:
         self._source = source

@@ -15,7 +15,7 @@ from rowmill.formats.jsonl import encoding_fault
 from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, os_errors
-from rowmill.model.protocols import EncodedBatch, Sink, WriteResult
+from rowmill.model.protocols import EncodedBatch, Sink, SinkSpec, WriteResult
 from rowmill.model.reject import Reject
 
 READING = {"separator": ",", "header_row": 1, "skip_footer": 0, "multiline": True}
@@ -36,7 +36,7 @@ class Translation(Sink[Rows]):
     """Writes the records, and nothing else."""
 
     name = "the upload"
-    tabular = casts = small_batches = True
+    spec = SinkSpec(commit="streaming", shape="table", casts=True, small_batches=True)
 
     def __init__(self, out: BinaryIO) -> None:
         self._out = out

@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 
 from rowmill.model.batch import Batch
 from rowmill.model.protocols import Step
+from rowmill.model.protocols.step import KEEPS_STATE
 from rowmill.model.reject import Fault, Reject
 
 MAX_UNFOLDED = 5
@@ -45,7 +46,7 @@ class FoldRejects(Step):
     """Replaces a dense request's further rejects with one, whose text is the JSON array of their logs."""
 
     label = "fold rejects"
-    parallel = False
+    spec = KEEPS_STATE
 
     def __init__(self, foldable: Foldable) -> None:
         """The source adds to `foldable`, and this step removes the lines that it has seen."""

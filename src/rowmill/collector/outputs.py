@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 
 from rowmill.model.errors import UsageError
 from rowmill.model.protocols import Context, Sink
-from rowmill.shuttle.running import log_sink
+from rowmill.shuttle.running import log_route
 from rowmill.support.files import is_special
 from rowmill.support.location import Location
 
@@ -30,8 +30,8 @@ def sink_for(output: str, output_format: str | None, part: str) -> Sink[Any]:
     options: dict[str, Any] = {"part": part} if location.holds_files else {}
     if options and _is_folder(location.path):
         options["max_partitions"] = sys.maxsize  # clients' clocks must not be able to hold a segment up
-    sink = log_sink(output, output_format, **options)
-    if sink.replaces:
+    sink = log_route(output, output_format, **options).sink
+    if sink.spec.replaces:
         raise UsageError(f"each delivery would replace {sink.name}: name an output that is added to")
     return sink
 

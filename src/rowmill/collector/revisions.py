@@ -7,10 +7,12 @@ from contextlib import suppress
 
 from rowmill.model.batch import Batch
 from rowmill.model.protocols import Step
+from rowmill.model.protocols.step import KEEPS_STATE
 from rowmill.shuttle.logs import forms
 from rowmill.shuttle.logs.marks import marked_paths
 from rowmill.shuttle.logs.step import Logs
 from rowmill.shuttle.model import LogSchema
+from rowmill.steps.secrets import Secrets
 from rowmill.support.keys import KeyRing
 
 _REVISION = re.compile(r"[^:]*:[^:]*:([0-9]{1,18})")
@@ -20,13 +22,13 @@ class Revisions(Step):
     """The newest revision's marks hold for all: they include every earlier one's."""
 
     label = "logs"
-    parallel = False
+    spec = KEEPS_STATE
 
     def __init__(self, schemas: Sequence[LogSchema], keys: KeyRing | None) -> None:
         """`schemas` are oldest first."""
         self._schemas, self._newest = schemas, schemas[-1]
         self._version_field = self._newest.version_field
-        self.keys, self.marked = keys, marked_paths(self._newest)
+        self.secrets = Secrets(marked=marked_paths(self._newest), keys=keys)
         self._steps: dict[int, Logs] = {}
 
     def definition(self) -> tuple[object, ...]:
@@ -56,6 +58,6 @@ class Revisions(Step):
 
     def _step(self, place: int) -> Logs:
         if place not in self._steps:
-            step = self._steps[place] = Logs(self._schemas[place], self.keys, marked_by=self._newest)
+            step = self._steps[place] = Logs(self._schemas[place], self.secrets.keys, marked_by=self._newest)
             step.prepare()
         return self._steps[place]

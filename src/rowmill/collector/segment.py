@@ -36,8 +36,6 @@ class _Log(Struct):
 class SegmentSource(Source):
     """A log's line is its number in the segment, so that `SOURCE-LINE` names it for good."""
 
-    gains_from_workers = False
-
     def __init__(self, path: Path, schema: LogSchema, keys: KeyRing | None) -> None:
         self.name = f"{schema.id}/{path.stem}"
         self.rejects = path.with_suffix(".rejects")

@@ -3,15 +3,14 @@
 from collections.abc import Callable
 
 from rowmill.model.batch import Batch
-from rowmill.model.protocols import EncodedBatch, Sink, WriteResult
+from rowmill.model.protocols import EncodedBatch, Sink, SinkSpec, WriteResult
 
 
 class DiscardSink(Sink[int]):
     """Confirms every record, and keeps none."""
 
     name = "nowhere"
-    many_tables = temporary_tables = holds_params = transient = True
-    delivers = False
+    spec = SinkSpec(commit="transient", tables="all", holds_params=True, delivers=False, cpu_bound=True)
 
     def encoder(self) -> Callable[[Batch], int]:
         return len

@@ -18,7 +18,6 @@ class RecordSource(Source):
     """A record's line is its number, from 1. It is read in the calling thread."""
 
     name = "records"
-    gains_from_workers = False
 
     def __init__(self, records: Any) -> None:
         self._records = records

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+from msgspec import structs
 
 from rowmill.database.datasets import DatasetFile
 from rowmill.datasets.download import out_of_the_way
@@ -13,11 +14,12 @@ from rowmill.datasets.frame_file import FrameSource, read_frames
 from rowmill.engine.pipeline import Pipeline
 from rowmill.matching.index_file import StoredReference
 from rowmill.matching.options import MatchOptions
-from rowmill.matching.step import Match
+from rowmill.matching.step import SAMPLE_SIZE, Match
 from rowmill.matching.texts import texts_of
 from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.protocols import Sink, Step
+from rowmill.model.protocols.step import KEEPS_STATE
 from rowmill.model.report import Report
 
 ROW, STATUS, PERSON = "contact_row", "match_status", "match_id"
@@ -55,15 +57,13 @@ def halves(answers: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
 class _StudiedMatch(Match):
     """It reads its sample ahead, since the engine would hold those rows whole, however wide."""
 
-    sample_size = 0
-
     def __init__(self, options: MatchOptions, ahead: Iterable[pl.DataFrame]) -> None:
         super().__init__(options)
-        self._ahead = ahead
+        self._ahead, self.spec = ahead, structs.replace(self.spec, sample_size=0)
 
     def prepare(self) -> None:
         super().prepare()
-        sample, left = [], Match.sample_size
+        sample, left = [], SAMPLE_SIZE
         for frame in self._ahead:
             # A slice of a string would keep the whole of it.
             texts = {
@@ -73,13 +73,13 @@ class _StudiedMatch(Match):
             sample.append(frames.frame_of(texts))
             if not (left := left - sample[-1].height):
                 break
-        self.study([split.decode() for split in FrameSource(sample).splits()])
+        self.fit([split.decode() for split in FrameSource(sample).splits()])
 
 
 class _Numbering(Step):
     """After the match, which would weigh the numbers. A household's rows have their contact's."""
 
-    parallel = False
+    spec = KEEPS_STATE
     _count = 0
 
     def process(self, batch: Batch) -> Batch:

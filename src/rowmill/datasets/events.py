@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from rowmill.database.store import Store
 from rowmill.datasets import places
@@ -31,7 +32,7 @@ def read(path: Path, most: int | None = None) -> pl.DataFrame:
 
 class EventSink(LoadSink):
     name = "the events"
-    expected_names = ("person_id", "type", "date")
+    spec = structs.replace(LoadSink.spec, expected_names=("person_id", "type", "date"))
 
     def __init__(self, store: Store, date_format: str | None = None) -> None:
         super().__init__(store, places.events_path(store))

@@ -13,7 +13,7 @@ import polars as pl
 from rowmill.formats.base import Decoded
 from rowmill.model import frames
 from rowmill.model.batch import Batch, Origin, first_rows
-from rowmill.model.protocols import Context, EncodedBatch, Sink, Source, Split, WriteResult
+from rowmill.model.protocols import Context, EncodedBatch, Sink, SinkSpec, Source, Split, WriteResult
 from rowmill.model.reject import Layout
 from rowmill.support.files import AtomicFile
 
@@ -35,7 +35,6 @@ class FrameSource(Source):
     """Frames that all have the same columns."""
 
     name = "the contacts"
-    gains_from_workers = False
 
     def __init__(self, given: Iterable[pl.DataFrame]) -> None:
         self._frames = given
@@ -54,8 +53,7 @@ class FrameSink(Sink[pl.DataFrame]):
     """It keeps an empty frame only where there is no other to tell the columns."""
 
     name = "the server"
-    tabular = atomic = small_batches = True
-    casts = True
+    spec = SinkSpec(commit="atomic", shape="table", casts=True, small_batches=True)
     """All ends as text, so a JSON key that is now a number and now a string must gain no quotes."""
 
     def __init__(self, path: Path, most_rows: int | None = None) -> None:

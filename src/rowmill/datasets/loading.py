@@ -16,7 +16,7 @@ from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.errors import os_errors
 from rowmill.model.names import match_names
-from rowmill.model.protocols import Context, EncodedBatch, Sink, Step, WriteResult
+from rowmill.model.protocols import Context, EncodedBatch, Sink, SinkSpec, Step, StepSpec, WriteResult
 from rowmill.schema.columns import basic_columns
 from rowmill.support.files import sync_folder
 
@@ -26,8 +26,7 @@ Columns = dict[str, pl.Series]
 class LoadSink(Sink[Columns]):
     """It is given every cell as text, and null where a record lacks the field."""
 
-    tabular = atomic = refuses = True
-    gains_from_workers = False
+    spec = SinkSpec(commit="atomic", shape="table", refuses=True)
     outcome = ""
     """What the load has changed, once it is sealed."""
 
@@ -38,7 +37,7 @@ class LoadSink(Sink[Columns]):
         self._frames: list[pl.DataFrame] = []
 
     def pipeline(self, inputs: Inputs, **settings: Any) -> Pipeline:
-        return Pipeline(inputs, self, steps=[_AsText(self.expected_names)], **settings)
+        return Pipeline(inputs, self, steps=[_AsText(self.spec.expected_names)], **settings)
 
     @abstractmethod
     def checked(self, batch: Batch, columns: Columns) -> Columns:
@@ -88,7 +87,7 @@ class _AsText(Step):
     """What a JSON object holds becomes columns such as `name.first`, as it does for a match."""
 
     def __init__(self, expected_names: Sequence[str]) -> None:
-        self.expected_names = expected_names
+        self.spec = StepSpec(expected_names=expected_names)
 
     def process(self, batch: Batch) -> Batch:
         texts: Columns = {}

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from rowmill.database.store import Store
 from rowmill.datasets import places
@@ -36,9 +37,10 @@ class PeopleSink(LoadSink):
         super().__init__(store, places.people_path(store))
         self._wanted, self._delete, self._allow_shrink = id, delete, allow_shrink
         self._is_full = not (incremental or delete)
-        self.expected_names = [id] if id else []
+        self.spec = structs.replace(self.spec, expected_names=[id] if id else [])
         self._updates = incremental and not delete
         """A later record of an id updates the earlier one, which counts as dropped."""
+        self.spec = structs.replace(self.spec, replaces=self._is_full and self._path.exists())
         self._updated: set[str] = set()
         self._id = ""
         self._unique = UniqueKeys([("id",)])
@@ -46,10 +48,6 @@ class PeopleSink(LoadSink):
     def open(self, context: Context) -> None:
         super().open(context)
         self._before = StoredReference(str(self._path)) if self._path.exists() else None
-
-    @property
-    def replaces(self) -> bool:  # type: ignore[override]
-        return self._is_full and self._path.exists()
 
     def checked(self, batch: Batch, columns: Columns) -> Columns:
         if not columns:

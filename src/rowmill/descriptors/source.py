@@ -17,7 +17,7 @@ from rowmill.descriptors.importing import Import, chosen
 from rowmill.descriptors.options import DescriptorOptions
 from rowmill.descriptors.site import Unsupported
 from rowmill.formats.base import Decoded
-from rowmill.model.protocols import Context, Source, Split
+from rowmill.model.protocols import Context, Source, SourceSpec, Split
 from rowmill.support.location import readable
 
 
@@ -25,14 +25,14 @@ class DescriptorSource(Source):
     """Users' Python keeps state from row to row, so all of it runs in order, in this process."""
 
     Options = DescriptorOptions
-    declares_tables = True
-    gains_from_workers = False
 
     def __init__(self, path: str | os.PathLike[str], **options: Any) -> None:
         self._path = os.fspath(path)
         self._options = parse_options(DescriptorOptions, options, "a descriptor")
         self.name = readable(self._path)
-        self.place = f"{os.path.realpath(path)} {self._options.data}"
+        self.spec = SourceSpec(
+            source_id=f"{os.path.realpath(path)} {self._options.data}", declares_tables=True
+        )
 
     def open(self, context: Context) -> None:
         options, self._note = self._options, context.warn

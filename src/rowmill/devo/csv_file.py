@@ -21,12 +21,11 @@ from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, os_errors
 from rowmill.model.names import match_names
 from rowmill.model.protocols import Context, Source, Split, Step
+from rowmill.model.protocols.step import KEEPS_STATE
 
 
 class CsvFile(Source):
     """It is read from disk once, so it may be a pipe. A lookup is held in memory anyway."""
-
-    gains_from_workers = False
 
     def __init__(
         self, path: str | os.PathLike[str], options: ReadOptions, key: str, maybe_header: Sequence[str]
@@ -72,7 +71,7 @@ class HeaderCheck(Step):
     """Refuses a file whose columns cannot be those that the caller means."""
 
     label = "header"
-    parallel = False
+    spec = KEEPS_STATE
 
     def __init__(self, headers: Sequence[str], options: ReadOptions) -> None:
         self._headers, self._options = headers, options

@@ -7,6 +7,7 @@ from math import isfinite
 from typing import Any
 
 import polars as pl
+from msgspec import structs
 
 from rowmill.config.options import parse_options
 from rowmill.devo.csv_file import CsvFile, HeaderCheck
@@ -113,7 +114,8 @@ class Lookup(RowText):
             is_unsettled = has_header is None and read_options.header_row is None
             source = CsvFile(path, read_options, key, names if is_unsettled else ())
             check = HeaderCheck(names, read_options)
-            check.expected_names = names if names and not has_header else sink.expected_names
+            expected = names if names and not has_header else sink.spec.expected_names
+            check.spec = structs.replace(check.spec, expected_names=expected)
             for note in run_quietly(Pipeline(source, sink, steps=[check], rejects=os.devnull)).notes:
                 self.con.context.log(note)
             contents = sink.contents

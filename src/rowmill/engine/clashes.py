@@ -1,44 +1,42 @@
 """No file or queue may play two parts in one run."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
+from rowmill.engine.plan import Plan
 from rowmill.model.errors import UsageError
-from rowmill.model.protocols import Sink, Source, Step
+from rowmill.model.protocols.capabilities import Addressable, FilePerTable, ReadsUrls
+from rowmill.model.tables import Table
 from rowmill.support.files import is_special
 from rowmill.support.location import readable
 
-if TYPE_CHECKING:
-    from rowmill.engine.pipeline import Pipeline
-    from rowmill.model.tables import Table
 
-
-def refuse_replacing_an_input(sources: Sequence[Source], sinks: Sequence[Sink[Any]]) -> None:
-    for sink in sinks:
-        if any(source.reads(sink.name) for source in sources):
+def refuse_replacing_an_input(plan: Plan) -> None:
+    for sink in plan.sinks:
+        if any(isinstance(source, ReadsUrls) and source.reads(sink.name) for source in plan.sources):
             raise UsageError(f"{sink.name} is both an input and an output: give one another name")
 
 
-def refuse_sharing_a_queue(sources: Sequence[Source], sinks: Sequence[Sink[Any]]) -> None:
-    """Only once all are open, as a queue's address is not known before."""
-    read = [source.address for source in sources if source.address]
+def refuse_sharing_a_queue(plan: Plan) -> None:
+    """Call this once all are open, as a queue's address is not known before."""
+    read = [source.address for source in plan.sources if isinstance(source, Addressable) and source.address]
     if len(set(read)) < len(read):
         raise UsageError("a queue can be only one input of a run")
-    if sink := next((sink for sink in sinks if sink.address in read), None):
-        raise UsageError(f"{sink.name} is both an input and an output, so the run would never end")
+    for sink in plan.sinks:
+        if isinstance(sink, Addressable) and sink.address in read:
+            raise UsageError(f"{sink.name} is both an input and an output, so the run would never end")
 
 
-def among_files(pipeline: Pipeline, tables: Sequence[Table]) -> str | None:
-    """What to tell the user, if the run would write over a local file that it reads or writes."""
-    readers: list[Source | Step] = [*pipeline.sources, *pipeline.steps]
-    roles = {os.path.realpath(path): "an input" for reader in readers for path in reader.paths}
-    written: list[tuple[str | None, str]] = [
-        (path, "an output") for sink in pipeline.sinks for path in sink.files(tables)
-    ]
-    written += [(pipeline.report, "the report"), (pipeline.rejects, "the reject file")]
+def among_files(plan: Plan, tables: Sequence[Table]) -> str | None:
+    """Return what to tell the user, if the run would write over a local file that it reads or writes."""
+    read = [path for source in plan.sources for path in source.paths]
+    read += [path for step in plan.all_steps for path in step.spec.paths]
+    roles = dict.fromkeys(map(os.path.realpath, read), "an input")
+    written: list[tuple[str | None, str]] = []
+    for sink in plan.sinks:
+        paths = sink.files(tables) if isinstance(sink, FilePerTable) else [sink.spec.path]
+        written += [(path, "an output") for path in paths]
+    written += [(plan.settings.report, "the report"), (plan.settings.rejects, "the reject file")]
     for path, role in written:
         if path and not is_special(path):
             real = os.path.realpath(path)

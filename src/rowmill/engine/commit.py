@@ -1,91 +1,95 @@
-"""When a run that reads a queue, or follows its input, makes what it has so far final."""
+"""Commit policies: a run commits once at its end, or again and again as it goes."""
 
 import os
 import time
 from collections.abc import Sequence
-from typing import Any, Protocol, Self, runtime_checkable
 
 from rowmill.engine.follow_options import FollowOptions
+from rowmill.engine.routes import Route
 from rowmill.formats.base import MIB
 from rowmill.model.errors import UsageError
-from rowmill.model.protocols import Sink, Source
+from rowmill.model.protocols import Source
+from rowmill.model.protocols.capabilities import Acknowledging, Succeeding
 
-EVERY = 1.0
-"""Seconds between the commits of a busy run that writes no file."""
+COMMIT_SECONDS = 1.0
+"""The time between the commits of a busy run that writes no file."""
 
 
 class CommitPolicy:
-    """A round begins with its first record. Each gets files of its own, and one transaction."""
+    """Commits once, at the end of the run."""
+
+    def add(self, records: int) -> bool:
+        """Count records that are about to be delivered. Return True if they are the first since a commit."""
+        return False
+
+    def is_due(self, *, idle: bool) -> bool:
+        """Whether the run should commit now. `idle` says that the source is waiting for input."""
+        return False
+
+    def committed(self) -> None:
+        """The sinks have committed, and the source is acknowledged."""
+
+
+class RollingCommits(CommitPolicy):
+    """Commits by time and size. Each commit has files of its own, and one transaction."""
 
     def __init__(
-        self,
-        options: FollowOptions,
-        sources: Sequence[Source],
-        sinks: Sequence[Sink[Any]],
-        rate: float | None,
+        self, options: FollowOptions, sources: Sequence[Source], routes: Sequence[Route], rate: float | None
     ) -> None:
         self._options, self._sources, self._rate = options, sources, rate
-        self.records = 0
-        """That this round has taken."""
-        self._rolls = any(sink.rolls for sink in sinks)
+        self._writes_files = any(route.sink.spec.rolls for route in routes)
         self._began: float | None = None
-        self._consumed = 0
+        self._records = self._committed_bytes = 0
 
-    def begin(self) -> bool:
-        """Unless one is going on."""
-        is_new, self._began = self._began is None, self._began or time.monotonic()
-        return is_new
+    def add(self, records: int) -> bool:
+        self._records += records
+        if is_first := self._began is None:
+            self._began = time.monotonic()
+        return is_first
 
-    def is_over(self, *, waiting: bool) -> bool:
+    def is_due(self, *, idle: bool) -> bool:
         if self._began is None:
             return False
-        if waiting and self.is_forced():
+        if idle and needs_ack(self._sources):
             return True
-        # Records that wait for a second pass are paced only once their round is over.
-        age = max(time.monotonic() - self._began, self.records / self._rate if self._rate else 0)
-        if not self._rolls:
-            return waiting or age >= EVERY
-        return (
-            age >= self._options.roll_seconds or self._read() - self._consumed >= self._options.roll_mib * MIB
-        )
+        # Records that wait for a second pass are paced only at the commit.
+        age = max(time.monotonic() - self._began, self._records / self._rate if self._rate else 0)
+        if not self._writes_files:
+            return idle or age >= COMMIT_SECONDS
+        size = self._bytes_read() - self._committed_bytes
+        return age >= self._options.roll_seconds or size >= self._options.roll_mib * MIB
 
-    def is_forced(self) -> bool:
-        return any(source.needs_ack for source in self._sources)
+    def committed(self) -> None:
+        self._began, self._committed_bytes, self._records = None, self._bytes_read(), 0
 
-    def end(self) -> None:
-        self._began, self._consumed, self.records = None, self._read(), 0
-
-    def _read(self) -> int:
+    def _bytes_read(self) -> int:
         return sum(source.consumed for source in self._sources)
 
 
-@runtime_checkable
-class Succeeding(Protocol):
-    """A sink that must know what the sink of the round before has learnt about the records."""
-
-    def succeed(self, previous: Self) -> None:
-        """Called before `open`."""
+def needs_ack(sources: Sequence[Source]) -> bool:
+    """Whether a queue will give no more until it is acknowledged."""
+    return any(isinstance(source, Acknowledging) and source.needs_ack for source in sources)
 
 
-def renewed(sink: Sink[Any], label: str) -> Sink[Any]:
-    """The sink of one round."""
-    if not sink.atomic:
-        if sink.typed:
+def renewed(route: Route, label: str) -> Route:
+    """Return the route with the sink of its next commit. `label` goes into the names of its files."""
+    sink, spec = route.sink, route.sink.spec
+    if not spec.atomic:
+        if spec.typed:
             raise UsageError(f"--follow never ends {sink.name}, and its format cannot be read before its end")
-        return sink
-    if sink.replaces or sink.remake is None:
+        return route
+    if spec.replaces or route.factory is None:
         raise UsageError(
             f"--follow adds to its output again and again, and {sink.name} is replaced as a whole"
         )
-    new = sink.remake(part=label) if sink.rolls else sink.remake()
-    new.remake = sink.remake
-    if isinstance(new, Succeeding) and isinstance(sink, Succeeding):
-        new.succeed(sink)
+    new = route.remade(part=label) if spec.rolls else route.remade()
+    if isinstance(new.sink, Succeeding) and isinstance(sink, Succeeding):
+        new.sink.succeed(sink)
     return new
 
 
 def new_label() -> str:
-    """Labels sort by time, and two runs never make the same one."""
+    """Make a label for files. Labels sort by time, and two runs never make the same one."""
     now = time.time()
     return (
         f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(now))}{int(now % 1 * 1000):03}Z-{os.urandom(3).hex()}"

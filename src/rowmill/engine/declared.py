@@ -24,7 +24,7 @@ class DeclaredTables:
         self._stored = [table for table in tables if table.is_stored]
 
     def check_sink(self, sink: Sink[Any]) -> None:
-        if len(self._stored) > 1 and not sink.many_tables:
+        if len(self._stored) > 1 and sink.spec.tables == "one":
             names = ", ".join(table.name for table in self._stored)
             raise UsageError(
                 f"{sink.name} holds one table, and there are {len(self._stored):,} ({names}): "
@@ -38,10 +38,10 @@ class DeclaredTables:
 
     def is_for(self, sink: Sink[Any], origin: Origin) -> bool:
         table = self.with_rows.get(origin.table)
-        return table is None or not table.temporary or sink.temporary_tables
+        return table is None or not table.temporary or sink.spec.tables == "all"
 
     def params_left_out(self, sink: Sink[Any]) -> list[str]:
-        return [] if sink.holds_params else [table.name for table in self._stored if table.params]
+        return [] if sink.spec.holds_params else [table.name for table in self._stored if table.params]
 
     def missing_batches(self, source: str) -> Iterator[Batch]:
         """An empty one for each table that has had none, so that its output still has its columns."""

@@ -11,21 +11,25 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from rowmill.engine.checkpoint.file import SinkMark
+from rowmill.engine.checkpoint.file import SinkMark, clear_temporary
+from rowmill.engine.commit import renewed
 from rowmill.engine.declared import DeclaredTables
 from rowmill.engine.job import Encoded, Outcome, encode
-from rowmill.engine.ledger import Counts, Ledger
+from rowmill.engine.ledger import Counts
 from rowmill.engine.loaded import LoadedInputs
+from rowmill.engine.plan import Plan
 from rowmill.engine.rate_limiter import RateLimiter
-from rowmill.engine.redaction import Note
-from rowmill.engine.reject_file import RejectFile, Written
+from rowmill.engine.reject_file import Written
+from rowmill.engine.reporter import Reporter
+from rowmill.engine.routes import Router
+from rowmill.engine.sampling import StepChain
 from rowmill.engine.upserts import without_repeats
-from rowmill.engine.watcher import Watcher
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Content, Context, Loaded, Sink, WriteResult
+from rowmill.model.protocols.capabilities import LoadTracking, Recoverable, Replacing, Resumable
 from rowmill.model.reject import Reject
-from rowmill.support.interrupts import Stop, interruptible
+from rowmill.support.interrupts import Stop, interruptible, interruptibly
 
 if TYPE_CHECKING:
     from rowmill.engine.first_columns import FirstColumns
@@ -33,64 +37,68 @@ if TYPE_CHECKING:
 
 
 class Delivery:
-    """Sinks are known by their numbers, here and in the ledger."""
+    """Gives batches to the sinks, and enters in the ledger what becomes of them. Sinks go by number."""
 
     def __init__(
-        self,
-        sinks: list[Sink[Any]],
-        ledger: Ledger,
-        rejects: RejectFile,
-        watcher: Watcher,
-        rate: float | None,
-        note: Note,
-        show_progress: Callable[[], None],
+        self, plan: Plan, sinks: list[Sink[Any]], reporter: Reporter, show_progress: Callable[[], None]
     ) -> None:
-        """`note` takes what steps have to say."""
-        self._note, self._show_progress = note, show_progress
-        self._sinks = sinks
-        self.ledger = ledger
-        self.rejects = rejects
-        self._watcher = watcher
-        self._paces = [RateLimiter(rate) for _ in sinks] if rate else None
+        """`sinks` are the routes'. In a followed run, each commit puts new ones in that list."""
+        self._routes, self.sinks = list(plan.routes), sinks
+        self.ledger, self.rejects = reporter.ledger, reporter.rejects
+        self._warn, self._watcher, self._show_progress = reporter.warn, reporter.watcher, show_progress
+        rate = plan.settings.rate
+        self._limiters = [RateLimiter(rate) for _ in sinks] if rate else None
+        self._router = Router(plan.routes, plan.conditions, reporter.stats) if plan.is_routed else None
+        self._own_steps = [StepChain(steps, reporter.stats) for steps in plan.route_steps]
         self._open: list[int] = []
-        """Neither committed nor aborted."""
+        """The sinks that have neither committed nor aborted."""
         self._starting: list[int] = []
-        """Those that did not carry on from a checkpoint, and so need the records behind it."""
+        """The sinks that did not carry on from a checkpoint, and so need the records behind it."""
         self._resumable: set[int] = set()
         self._refused_before: Counter[tuple[str | None, str, int]] = Counter()
         self.has_sent = False
         self._waiting: dict[tuple[int, str | None], TwoPass] = {}
-        """By sink and declared table."""
+        """Records whose columns are being inferred, by sink and declared table."""
         self._headers: dict[int, FirstColumns] = {}
         self.loaded: LoadedInputs | None = None
-        self.needs_batches = bool(rate) or any(sink.tabular or sink.remembers_inputs for sink in sinks)
-        """Encoding cannot be left to workers."""
+        if any(sink.spec.tracks_loads for sink in sinks) and not plan.follows:
+            self._digests = list(map(plan.steps_digest, plan.routes))
+            self.loaded = LoadedInputs(self._loaded_parts)
+
+    def prepare(self) -> None:
+        """Prepare the routes' own steps."""
+        for steps in filter(None, [self._router, *self._own_steps]):
+            steps.prepare()
 
     def open(self, context: Context, marks: Sequence[SinkMark] = ()) -> list[int]:
         """Gives the sinks that have carried on from their `marks`, or have committed and stay closed."""
         self._context = context
         self.tables = DeclaredTables(context.tables)
-        for sink in self._sinks:
+        for sink in self.sinks:
             self.tables.check_sink(sink)
         self.ledger.declare(list(self.tables.with_rows))
-        for number, (sink, mark) in enumerate(zip(self._sinks, marks or repeat(SinkMark()), strict=False)):
+        for number, (sink, mark) in enumerate(zip(self.sinks, marks or repeat(SinkMark()), strict=False)):
             if mark.committed:
-                sink.clear(mark.temporary)
+                clear_temporary(sink, mark)
                 continue
             self._open.append(number)
-            if mark.proof is not None and sink.has_committed(context, mark.proof):
+            if (
+                mark.token is not None
+                and isinstance(sink, Recoverable)
+                and sink.has_committed(context, mark.token)
+            ):
                 self._open.pop()
                 sink.abort()
-                sink.clear(mark.temporary)
-            elif mark.state is not None and sink.resume(context, mark.state):
+                clear_temporary(sink, mark)
+            elif mark.state is not None and isinstance(sink, Resumable) and sink.resume(context, mark.state):
                 self._resumable.add(number)
             else:
-                sink.clear(mark.temporary)
+                clear_temporary(sink, mark)
                 # Where there is no telling, what has the output's name may be this run's own.
-                sink.open(replace(context, overwrite=True) if mark.in_doubt and not mark.proof else context)
+                sink.open(replace(context, overwrite=True) if mark.in_doubt and not mark.token else context)
                 self._starting.append(number)
-        self.encoders = [sink.encoder() for sink in self._sinks]
-        return [number for number in range(len(self._sinks)) if number not in self._starting]
+        self.encoders = [sink.encoder() for sink in self.sinks]
+        return [number for number in range(len(self.sinks)) if number not in self._starting]
 
     @property
     def is_holding(self) -> bool:
@@ -98,38 +106,38 @@ class Delivery:
         return bool(self._waiting)
 
     @property
-    def open_sinks(self) -> list[Sink[Any]]:
-        return [self._sinks[number] for number in self._open]
+    def is_sampling(self) -> bool:
+        """Whether a route's step holds records back until it is fitted."""
+        return any(steps.is_holding for steps in self._own_steps)
+
+    def sink_that_would_erase(self) -> Sink[Any] | None:
+        sinks = (self.sinks[number] for number in self._open)
+        return next(
+            (sink for sink in sinks if isinstance(sink, Replacing) and sink.would_erase_records()), None
+        )
 
     def restore(self, counts: Counts | None, rejects: Written | None) -> None:
         if rejects:
             self.rejects.carry_on(rejects)
         if counts:
-            carried = [number for number in range(len(self._sinks)) if number not in self._starting]
+            carried = [number for number in range(len(self.sinks)) if number not in self._starting]
             self.ledger.restore(counts, carried, self._earlier_rejects())
             for number in set(carried) - set(self._open):
                 self.ledger.committed(number)
 
-    def renew(self, renewed: Callable[[Sink[Any]], Sink[Any]]) -> None:
-        """For another round, in place of the sinks that have committed."""
-        for number, sink in enumerate(self._sinks):
+    def renew(self, label: str) -> None:
+        """Open new sinks in place of those that have committed. `label` goes into their files' names."""
+        for number, route in enumerate(self._routes):
             if number not in self._open:
-                sink = self._sinks[number] = renewed(sink)
+                route = self._routes[number] = renewed(route, label)
+                self.sinks[number] = route.sink
                 insort(self._open, number)
-                sink.open(self._context)
-
-    def skip_loaded(self, steps: str) -> LoadedInputs:
-        """From now on, no sink gets records that it has from an earlier run. `steps` is their digest."""
-
-        def ask_sinks(content: Content) -> list[Loaded | None]:
-            sinks = enumerate(self._sinks)
-            return [sink.loaded_part(content, steps) if each in self._open else None for each, sink in sinks]
-
-        self.loaded = LoadedInputs(ask_sinks)
-        return self.loaded
+                route.sink.open(self._context)
 
     def deliver(self, result: Batch | Outcome) -> None:
+        """Count a batch that has passed the shared steps, and give each sink its records."""
         with interruptible():
+            parts = self._router.route(result) if self._router and isinstance(result, Batch) else None
             outcome = encode(result, []) if isinstance(result, Batch) else result
         self.tables.see(outcome.origin)
         numbers = self._starting if outcome.origin.replayed else self._open
@@ -139,46 +147,50 @@ class Delivery:
                 self.ledger.withhold(number, outcome.rejects)
         else:
             for topic, items in outcome.notes.items():
-                self._note(topic, items)
+                self._warn(topic, items)
             self._set_aside(outcome.rejects, None)
         for number in numbers:
-            if not self.tables.is_for(self._sinks[number], outcome.origin):
+            if not self.tables.is_for(self.sinks[number], outcome.origin):
                 left = outcome.read + outcome.added - outcome.dropped - len(outcome.rejects)
                 self.ledger.skip(number, outcome.origin.table, left)
+            elif parts:
+                self._take_routed(number, self._own_steps[number].process(parts[number]))
             elif isinstance(result, Batch):
-                self._route(number, result)
+                self._offer(number, result)
             else:
                 self._write(number, result.encoded[number])
         self._show_progress()
 
+    def release_samples(self) -> None:
+        for number, steps in enumerate(self._own_steps):
+            self._take_routed(number, steps.release())
+
     def flush(self) -> None:
         for number in self._open:
-            self._take(number, self._sinks[number].flush())
+            self._take(number, self.sinks[number].flush())
         self._show_progress()
 
     def checkpoint(self) -> list[Any]:
         """Each sink's state. One whose records wait for a second pass has none."""
         self.flush()
         waiting = {number for number, _ in self._waiting}
-        states = [None if number in waiting else sink.checkpoint() for number, sink in enumerate(self._sinks)]
+        states = [
+            sink.checkpoint() if number not in waiting and isinstance(sink, Resumable) else None
+            for number, sink in enumerate(self.sinks)
+        ]
         self._resumable = {number for number, state in enumerate(states) if state is not None}
         return states
 
     def finish(self) -> None:
         """No more records will come."""
         for (number, _), waiting in self._waiting.items():
-            batches = waiting.release()
-            while True:
-                with interruptible():
-                    batch = next(batches, None)
-                if batch is None:
-                    break
-                if not self._sinks[number].atomic and not self.tables.with_rows:
+            for batch in interruptibly(waiting.release()):
+                if not self.sinks[number].spec.atomic and not self.tables.with_rows:
                     self._fit_to_header(number, batch)
                 self._send(number, batch)
             waiting.close()
         self._waiting.clear()
-        for sink in self._sinks:
+        for sink in self.sinks:
             self._context.warn(
                 f"params left out, as {sink.name} has no place for them", self.tables.params_left_out(sink)
             )
@@ -190,53 +202,73 @@ class Delivery:
         """`before_each` is told which sinks have committed."""
         with interruptible():
             self.rejects.sync()
-        numbers = [number for number in self._open if self._sinks[number].atomic or not only_atomic]
+        numbers = [number for number in self._open if self.sinks[number].spec.atomic or not only_atomic]
         for number in numbers:
-            self._sinks[number].prepare_commit()
+            self.sinks[number].prepare_commit()
         for number in numbers:
             if before_each:
-                before_each([each not in self._open for each in range(len(self._sinks))])
-            self._sinks[number].commit()
+                before_each([each not in self._open for each in range(len(self.sinks))])
+            self.sinks[number].commit()
             self._open.remove(number)
             self.ledger.committed(number)
 
     def let_go(self) -> None:
         """Of sinks that have had nothing yet, so that an idle run holds no transaction or file."""
-        for number in [number for number in self._open if self._sinks[number].atomic]:
+        for number in [number for number in self._open if self.sinks[number].spec.atomic]:
             self._open.remove(number)
-            self._sinks[number].abort()
+            self.sinks[number].abort()
 
     def abort(self, keep_files: bool = False) -> None:
         for number in self._open:
-            sink = self._sinks[number]
+            sink = self.sinks[number]
             # A second signal gives up on this sink's last result. A reject that cannot be written stays
             # counted as undelivered, and the first error is the one to tell.
             with suppress(Stop, RowmillError):
-                self._take(
-                    number, sink.suspend() if keep_files and number in self._resumable else sink.abort()
-                )
-            if self._sinks[number].atomic:
+                if keep_files and number in self._resumable and isinstance(sink, Resumable):
+                    self._take(number, sink.suspend())
+                else:
+                    self._take(number, sink.abort())
+            if self.sinks[number].spec.atomic:
                 self.ledger.undone(number)
         for waiting in self._waiting.values():
             waiting.close()
         with suppress(RowmillError):
             self.rejects.sync()
 
-    def _route(self, number: int, batch: Batch) -> None:
+    def _loaded_parts(self, content: Content) -> list[Loaded | None]:
+        """Ask each sink what it has of an input already."""
+        answers: list[Loaded | None] = [None] * len(self.sinks)
+        for number in self._open:
+            if (sink := self.sinks[number]).spec.tracks_loads and isinstance(sink, LoadTracking):
+                answers[number] = sink.loaded_part(content, self._digests[number])
+        return answers
+
+    def _take_routed(self, number: int, batches: Iterator[Batch]) -> None:
+        """Enter what a route's condition and steps have done, which counts for its sink alone."""
+        for batch in interruptibly(batches):
+            self.ledger.add(number, batch.origin.table, batch.added)
+            self.ledger.skip(number, batch.origin.table, batch.dropped)
+            for topic, items in batch.notes.items():
+                self._warn(topic, items)
+            self._set_aside(batch.rejects, number)
+            self._offer(number, batch.part())
+
+    def _offer(self, number: int, batch: Batch) -> None:
+        """Give a sink the records that it lacks, at once or after their columns are inferred."""
         if self.loaded and (new := self.loaded.new_part(number, batch)) is not batch:
             self.ledger.skip(number, batch.origin.table, len(batch) - len(new))
             if not (batch := new):
                 return
         if batch.repeats:
-            batch = without_repeats(batch, self._sinks[number])
+            batch = without_repeats(batch, self.sinks[number])
             self._set_aside(batch.rejects, number)
             batch = batch.part()
-        if self._sinks[number].tabular and not batch.fixed:
+        if self.sinks[number].spec.tabular and not batch.fixed:
             from rowmill.engine.two_pass import TwoPass
 
             key = (number, batch.origin.table if self.tables.with_rows else None)
             if key not in self._waiting:
-                self._waiting[key] = TwoPass(self._sinks[number], self._context)
+                self._waiting[key] = TwoPass(self.sinks[number], self._context)
             with interruptible():
                 self._waiting[key].hold(own := batch.part())
             self._set_aside(own.rejects, number)
@@ -251,10 +283,10 @@ class Delivery:
         self._set_aside(rejects, number)
 
     def _send(self, number: int, batch: Batch) -> None:
-        pace = self._paces and self._paces[number]
-        for part in pace.parts(batch) if pace and len(batch) else [batch]:
-            if pace:
-                pace.wait(len(part))
+        limiter = self._limiters and self._limiters[number]
+        for part in limiter.parts(batch) if limiter and len(batch) else [batch]:
+            if limiter:
+                limiter.wait(len(part))
             with interruptible():
                 (encoded,) = encode(part, [self.encoders[number]]).encoded
             self._write(number, encoded)
@@ -262,10 +294,10 @@ class Delivery:
 
     def _write(self, number: int, encoded: Encoded) -> None:
         self._set_aside(encoded.rejects, number)
-        self.has_sent |= bool(encoded.encoded.rows) and not self._sinks[number].atomic
+        self.has_sent |= bool(encoded.batch.rows) and not self.sinks[number].spec.atomic
         if number == 0:
-            self._watcher.handing_over(encoded.encoded)
-        self._take(number, self._sinks[number].write(encoded.encoded))
+            self._watcher.handing_over(encoded.batch)
+        self._take(number, self.sinks[number].write(encoded.batch))
 
     def _take(self, number: int, write_result: WriteResult) -> None:
         self.ledger.confirm(number, write_result)
@@ -275,7 +307,7 @@ class Delivery:
         if not rejects:
             return
         rejects.sort(key=lambda reject: (reject.source, reject.line))
-        output = self._sinks[number].name if number is not None and len(self._sinks) > 1 else None
+        output = self.sinks[number].name if number is not None and len(self.sinks) > 1 else None
         new = rejects if number is None else [each for each in rejects if not self._is_in_file(each, output)]
         shown = self.rejects.write(new, output) if new else []
         self.ledger.reject(shown)
@@ -288,7 +320,7 @@ class Delivery:
         """A sink that starts again will refuse again what it refused before."""
         from rowmill.engine.repair import read_rejects
 
-        starting = {self._sinks[number].name if len(self._sinks) > 1 else None for number in self._starting}
+        starting = {self.sinks[number].name if len(self.sinks) > 1 else None for number in self._starting}
         for reject, entry in read_rejects(self.rejects.path) if self.rejects.path else ():
             if entry.output in starting:
                 self._refused_before[entry.output, reject.source, reject.line] += 1

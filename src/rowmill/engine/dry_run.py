@@ -5,13 +5,17 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 
+from msgspec import structs
+
 from rowmill.connectors.discard import DiscardSink
 from rowmill.engine.pipeline import Pipeline
-from rowmill.engine.redaction import HIDDEN, Redactor, handles_secrets
+from rowmill.engine.redaction import HIDDEN, Redactor
 from rowmill.formats.base import Decoded
 from rowmill.model import values
 from rowmill.model.batch import Batch
-from rowmill.model.protocols import Context, Source, Split, Step
+from rowmill.model.protocols import Context, Source, SourceSpec, Split, Step
+from rowmill.model.protocols.step import KEEPS_STATE
+from rowmill.steps.secrets import Secrets, secrets_of
 
 READ, SHOWN = 100, 5
 
@@ -19,12 +23,12 @@ READ, SHOWN = 100, 5
 class Peek(Step):
     """Runs a step, and keeps as text the first records and rejects that come out of it."""
 
-    parallel = False
+    spec = KEEPS_STATE
 
     def __init__(self, step: Step | None, redactor: Redactor | None = None, hidden: bool = False) -> None:
         """`hidden` says that its records may have secrets in clear."""
-        self._redactor, self._hidden, self.redacts = redactor, hidden, redactor is not None
-        self.marked = step.marked if step else ()
+        self._redactor, self._hidden = redactor, hidden
+        self.secrets = Secrets(marked=secrets_of(step).marked if step else (), reveals=redactor is not None)
         self._step = step
         self.label = step.label if step else "source"
         self.count = 0
@@ -38,12 +42,12 @@ class Peek(Step):
     def process(self, batch: Batch) -> Batch:
         before = len(batch.rejects) if self._step else 0
         batch = self._step.process(batch) if self._step else batch
-        if not self.text_format:
+        if not self.spec.text_format:
             batch.validate_json()
         table = batch.origin.table
         first = batch.part(slice(0, max(SHOWN - self._shown[table], 0)))
         # Text of a step's own format need not be JSON.
-        texts = first.raw_lines() if self.text_format else list(map(values.lenient_line, first.dicts()))
+        texts = first.raw_lines() if self.spec.text_format else list(map(values.lenient_line, first.dicts()))
         self._shown[table] += len(texts)
         if not self._hidden:
             self.lines += [f"{table}: " * bool(table) + text.decode() for text in texts]
@@ -58,7 +62,7 @@ class Peek(Step):
 
 class _Beginning(Source):
     def __init__(self, source: Source) -> None:
-        self.name, self.declares_tables = source.name, source.declares_tables
+        self.name, self.spec = source.name, SourceSpec(declares_tables=source.spec.declares_tables)
         self._source = source
 
     def open(self, context: Context) -> None:
@@ -89,10 +93,12 @@ class _Beginning(Source):
 def dry_run(pipeline: Pipeline) -> tuple[Pipeline, list[Peek]]:
     """A pipeline to run in its place, and what will hold the results."""
     steps, redactor = [None, *pipeline.steps], pipeline.redactor
-    last = max((place for place, step in enumerate(steps) if step and handles_secrets(step)), default=0)
+    last = max((place for place, step in enumerate(steps) if step and secrets_of(step)), default=0)
     last = len(steps) if redactor and redactor.left_clear else last
     peeks = [Peek(step, redactor, hidden=place < last) for place, step in enumerate(steps)]
     for first in pipeline.steps[:1]:
-        peeks[0].expected_names, peeks[0].text_format = first.expected_names, first.text_format
+        peeks[0].spec = structs.replace(
+            KEEPS_STATE, expected_names=first.spec.expected_names, text_format=first.spec.text_format
+        )
     sources = [_Beginning(source) for source in pipeline.sources]
     return Pipeline(sources, DiscardSink(), steps=peeks, rejects=os.devnull, max_rejects="100%"), peeks

@@ -12,6 +12,8 @@ from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
 from rowmill.model.names import match_names
 from rowmill.model.protocols import Step
+from rowmill.model.protocols.step import KEEPS_STATE
+from rowmill.model.report import Report
 from rowmill.model.schema import Schema
 from rowmill.schema import columns
 from rowmill.schema.casts import Cells
@@ -20,7 +22,7 @@ from rowmill.schema.infer import ColumnGuess
 
 class Inference(Step):
     label = "infer"
-    parallel = False
+    spec = KEEPS_STATE
 
     def __init__(self, inputs: Inputs, **settings: Any) -> None:
         self.pipeline = Pipeline(inputs, DiscardSink(), steps=[self], **{"rejects": os.devnull, **settings})
@@ -28,13 +30,13 @@ class Inference(Step):
 
     def process(self, batch: Batch) -> Batch:
         if batch.frame is None:
-            columns.check_width(len(columns.names_in(batch.dicts())), self.pipeline.max_columns)
+            columns.check_width(len(columns.names_in(batch.dicts())), self.pipeline.settings.max_columns)
             present = columns.sparse_columns(batch)
             every = {name: Cells.of_values(column.values) for name, column in present.items()}
         else:
             every = {name: Cells.of_column(column) for name, column in frames.columns_of(batch.frame).items()}
         known = {spelling: name for name, spelling in match_names(list(self._columns), every).items()}
-        columns.check_width(len(self._columns) + len(every) - len(known), self.pipeline.max_columns)
+        columns.check_width(len(self._columns) + len(every) - len(known), self.pipeline.settings.max_columns)
         strings_are_meant = batch.origin.layout.format not in ("csv", "xlsx")
         for spelling, cells in every.items():
             if (name := known.get(spelling, spelling)) not in self._columns:
@@ -42,10 +44,9 @@ class Inference(Step):
             self._columns[name].see(cells, strings_are_meant)
         return batch
 
-    def finish(self) -> list[Batch]:
+    def summarise(self, stats: object, report: Report) -> None:
         if not self._columns:
             raise RowmillError("the input has no fields to infer a schema from")
-        return []
 
     def schema(self) -> Schema:
         return Schema(tuple(column.field() for column in self._columns.values()))

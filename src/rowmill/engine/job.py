@@ -1,28 +1,32 @@
-"""The work on one split. It is the same function inline and in a worker."""
+"""The work on one split: decode, steps, encode. It is the same function inline, in a worker and on Dask."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
 
+from rowmill.engine.stats import StepStats, add_stats
 from rowmill.model.batch import Batch, Notes, Origin
 from rowmill.model.errors import RowmillError
-from rowmill.model.pieces import Expanding
 from rowmill.model.protocols import EncodedBatch, Split, Step
+from rowmill.model.protocols.capabilities import Expanding
 from rowmill.model.reject import Reject
 
 Encoder = Callable[[Batch], Any]
+NumberedSteps = Sequence[tuple[int, Step]]
+"""Steps, each with its number in the plan, under which its stats are kept."""
 
 
 class Encoded(Struct):
-    """What one sink's encoder made of a batch."""
+    """What one sink's encoder made of a batch, and the records that it rejected."""
 
-    encoded: EncodedBatch[Any]
+    batch: EncodedBatch[Any]
     rejects: list[Reject]
 
 
 class Outcome(Struct):
-    """A batch after its last step: its account, and its records as each sink wants them."""
+    """A batch after its last step: its counts, and its records as each sink wants them."""
 
     origin: Origin
     read: int
@@ -33,28 +37,39 @@ class Outcome(Struct):
     encoded: list[Encoded]
 
 
+class Piece(Struct):
+    """A split's result, or a part of it if a step has made many records."""
+
+    records: Batch | Outcome
+    stats: StepStats
+
+
 class Job(Struct, frozen=True):
-    """What is done to each split away from the run loop.
+    """What an executor does to each split."""
 
-    Without `encoders` the result is still a batch, because the main process has more to do to it.
-    """
-
-    steps: Sequence[Step]
+    steps: NumberedSteps
     encoders: Sequence[Encoder] | None
+    """None if the main process has more to do to the batches before they are encoded."""
     keep_texts: bool
+    """A sink may still reject records, so their raw text must come back with them."""
 
     def prepare(self) -> None:
         # glibc gives freed memory back to the system after every split, and faults it in again for the
         # next, until it has once freed a block this large. The block's pages are never touched.
         bytes(24 << 20)
-        for step in self.steps:
+        for _, step in self.steps:
             step.prepare()
 
-    def pieces(self, split: Split) -> Iterator[Batch | Outcome]:
-        """The split's result in one or more pieces of bounded size."""
-        return map(self._result, pieces_after(self.steps, _decoded(split)))
+    def pieces(self, split: Split) -> Iterator[Piece]:
+        """Yield the split's result in one or more pieces of bounded size."""
+        batch, stats = split.decode(), StepStats()
+        batch.origin.size = size_of(batch)
+        for each in through_steps(self.steps, batch, stats):
+            piece = Piece(self._encoded(each), stats.copy())
+            stats.clear()
+            yield piece
 
-    def _result(self, batch: Batch) -> Batch | Outcome:
+    def _encoded(self, batch: Batch) -> Batch | Outcome:
         if self.encoders is None:
             return batch
         outcome = encode(batch, self.encoders)
@@ -64,41 +79,32 @@ class Job(Struct, frozen=True):
 
 
 def size_of(batch: Batch) -> int:
+    """Count a batch's records and rejects. A checkpoint's position is a sum of these."""
     return len(batch) + len(batch.rejects)
 
 
-def _decoded(split: Split) -> Batch:
-    batch = split.decode()
-    batch.origin.size = size_of(batch)
-    return batch
+def through_steps(steps: NumberedSteps, batch: Batch, stats: StepStats) -> Iterator[Batch]:
+    """Yield what the steps make of a batch, and add what they count to `stats`."""
+    if not steps:
+        yield batch
+        return
+    number, step = steps[0]
+    for result in _results(step, batch):
+        if missing := result.read + result.added - len(result) - len(result.rejects) - result.dropped:
+            raise RowmillError(f"the step {type(step).__name__} lost count of {abs(missing):,} records")
+        # A checkpoint has the counts of a batch that is read again.
+        if result.stats and (step.spec.replays or not result.origin.replayed):
+            add_stats(stats, {number: result.stats})
+        result.stats = Counter()
+        yield from through_steps(steps[1:], result, stats)
 
 
-def apply_steps(steps: Sequence[Step], batch: Batch) -> Batch:
-    for step in steps:
-        try:
-            batch = step.process(batch)
-        except RowmillError as error:
-            error.header = batch.columns or ()
-            raise
-        _require_balance(step, batch)
-    return batch
-
-
-def pieces_after(steps: Sequence[Step], batch: Batch) -> Iterator[Batch]:
-    """Like `apply_steps`, but a step that makes many records gives them in several batches."""
-    for number, step in enumerate(steps):
-        if isinstance(step, Expanding):
-            for piece in step.pieces(batch):
-                _require_balance(step, piece)
-                yield from pieces_after(steps[number + 1 :], piece)
-            return
-        batch = apply_steps([step], batch)
-    yield batch
-
-
-def _require_balance(step: Step, batch: Batch) -> None:
-    if missing := batch.read + batch.added - len(batch) - len(batch.rejects) - batch.dropped:
-        raise RowmillError(f"the step {type(step).__name__} lost count of {abs(missing):,} records")
+def _results(step: Step, batch: Batch) -> Iterator[Batch]:
+    try:
+        yield from step.pieces(batch) if isinstance(step, Expanding) else [step.process(batch)]
+    except RowmillError as error:
+        error.header = batch.columns or ()
+        raise
 
 
 def encode(batch: Batch, encoders: Sequence[Encoder]) -> Outcome:
@@ -111,10 +117,26 @@ def encode(batch: Batch, encoders: Sequence[Encoder]) -> Outcome:
     return Outcome(batch.origin, batch.read, batch.added, batch.dropped, batch.rejects, batch.notes, encoded)
 
 
-def renumber(result: Batch | Outcome, first_line: int) -> None:
-    """Give true lines to a split that could only count from its own start."""
-    shift = first_line - result.origin.first_line
-    result.origin.first_line = first_line
-    for group in [result, *(result.encoded if isinstance(result, Outcome) else ())]:
-        for reject in group.rejects:
-            reject.line += shift
+class LineCounter:
+    """Gives true line numbers to splits that count from their own start. It must see them all, in order."""
+
+    def __init__(self) -> None:
+        self._first_line = self._next_line = 1
+
+    def decoded(self, split: Split) -> Batch:
+        """Decode the next split here, in the main process."""
+        batch = split.decode()
+        self.number(batch, split.continues)
+        return batch
+
+    def number(self, records: Batch | Outcome, continues: bool, *, is_first_piece: bool = True) -> None:
+        """Correct the lines of a split's result, if the split `continues`."""
+        origin = records.origin
+        if is_first_piece:
+            self._first_line = self._next_line if continues else origin.first_line
+            self._next_line = self._first_line + origin.span
+        if continues and (shift := self._first_line - origin.first_line):
+            origin.first_line = self._first_line
+            for group in [records, *(records.encoded if isinstance(records, Outcome) else ())]:
+                for reject in group.rejects:
+                    reject.line += shift

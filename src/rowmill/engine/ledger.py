@@ -11,8 +11,9 @@ from msgspec import Struct
 from rowmill.engine.job import Outcome
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.protocols import Sink, WriteResult
+from rowmill.model.protocols.capabilities import RebuildsTables
 from rowmill.model.reject import Reject
-from rowmill.model.report import Output, ReasonCounter, Report
+from rowmill.model.report import ROUTED_VERSION, Output, ReasonCounter, Report
 from rowmill.schema import conventions
 
 MAX_ITEMS = 200
@@ -48,6 +49,7 @@ class Counts(Struct):
     read: int = 0
     added: int = 0
     rejected: int = 0
+    dropped: int = 0
     outputs: list[list[Output]] = []
     notes: dict[str, list[str]] = {}
 
@@ -61,7 +63,7 @@ class Ledger:
     def __init__(self, report: Report, sinks: Sequence[Sink[Any]], limit: RejectLimit | None) -> None:
         self.report = report
         self._sinks = sinks
-        self._limit = limit or (_NONE_ALLOWED if any(sink.replaces for sink in sinks) else None)
+        self._limit = limit or (_NONE_ALLOWED if any(sink.spec.replaces for sink in sinks) else None)
         self._reasons = ReasonCounter(samples_each=3)
         self._notes: dict[str, dict[str, None]] = {}
         self._conventions = conventions.Conventions()
@@ -81,11 +83,13 @@ class Ledger:
     def counts(self) -> Counts:
         outputs = [list(map(copy, tables.values())) for tables in self._outputs]
         notes = {topic: list(items) for topic, items in self._notes.items()} | self._conventions.as_notes()
-        return Counts(self.report.read, self.report.added, self.report.rejected, outputs, notes)
+        report = self.report
+        return Counts(report.read, report.added, report.rejected, report.dropped, outputs, notes)
 
     def restore(self, counts: Counts, sinks: Iterable[int], rejects: Iterable[Reject]) -> None:
         """The other sinks count from nothing."""
         self.report.read, self.report.added, self.report.rejected = counts.read, counts.added, counts.rejected
+        self.report.dropped = counts.dropped
         for sink in sinks:
             self._outputs[sink] = {output.table: copy(output) for output in counts.outputs[sink]}
         for topic, items in counts.notes.items():
@@ -99,6 +103,7 @@ class Ledger:
         if not outcome.origin.replayed:
             self.report.read += outcome.read
             self.report.added += outcome.added
+            self.report.dropped += outcome.dropped
         for sink in sinks:
             output = self._output(sink, outcome.origin.table)
             output.read += outcome.read
@@ -128,6 +133,12 @@ class Ledger:
         for table, count in write_result.dropped.items():
             self.skip(sink, table, count)
         self._total()
+
+    def add(self, sink: int, table: str | None, count: int) -> None:
+        """Count records that one route's own steps have made."""
+        output = self._output(sink, table)
+        output.added += count
+        output.undelivered += count
 
     def skip(self, sink: int, table: str | None, count: int) -> None:
         """Records that one sink has from an earlier run, or that are not meant for it."""
@@ -171,7 +182,9 @@ class Ledger:
 
     def check_count(self) -> None:
         for table, rejected in self._rejects_by_table():
-            live = any(table in sink.replaced_tables for sink in self._sinks)
+            live = any(
+                isinstance(sink, RebuildsTables) and table in sink.replaced_tables for sink in self._sinks
+            )
             limit = self._limit or (_NONE_ALLOWED if live else None)
             if limit and not limit.percent and rejected > limit.amount:
                 if limit.implied:
@@ -187,7 +200,7 @@ class Ledger:
         for sink in range(len(self._sinks)):
             if missing := sum(abs(output.undelivered) for output in self._outputs_of(sink)):
                 raise RowmillError(f"{self._sinks[sink].name} did not account for {missing:,} records")
-            for table in self._declared or [None] * is_last:
+            for table in self._declared or ([None] if is_last else []):
                 outputs = self._judged(sink, table)
                 rejected, dropped = (
                     sum(getattr(each, name) for each in outputs) for name in ("rejected", "dropped")
@@ -208,7 +221,8 @@ class Ledger:
         report = self.report
         report.outputs = [output for sink in range(len(self._sinks)) for output in self._outputs_of(sink)]
         report.reasons = self._reasons.commonest()
-        report.notes = [f"{topic}: {', '.join(items)}" for topic, items in self._notes.items()]
+        report.notes[:0] = [f"{topic}: {', '.join(items)}" for topic, items in self._notes.items()]
+        self._notes.clear()
         report.error = error
         self._total()
         report.status, report.exit_code = "failed", 1
@@ -218,7 +232,9 @@ class Ledger:
 
     def _output(self, sink: int, table: str | None) -> Output:
         if table not in self._outputs[sink]:
-            self._outputs[sink][table] = Output(self._sinks[sink].name, table, verb=self._sinks[sink].verb)
+            self._outputs[sink][table] = Output(
+                self._sinks[sink].name, table, verb=self._sinks[sink].spec.verb
+            )
         return self._outputs[sink][table]
 
     def _outputs_of(self, sink: int) -> list[Output]:
@@ -232,9 +248,13 @@ class Ledger:
 
     def _total(self) -> None:
         by_sink = [tables.values() for tables in self._outputs]
-        self.report.delivered = min(sum(output.delivered for output in outputs) for outputs in by_sink)
-        self.report.dropped = min(sum(output.dropped for output in outputs) for outputs in by_sink)
-        self.report.undelivered = max(sum(output.undelivered for output in outputs) for outputs in by_sink)
+        is_routed = self.report.version == ROUTED_VERSION
+        delivered = [sum(output.delivered for output in outputs) for outputs in by_sink]
+        undelivered = [sum(output.undelivered for output in outputs) for outputs in by_sink]
+        self.report.delivered = sum(delivered) if is_routed else min(delivered)
+        self.report.undelivered = sum(undelivered) if is_routed else max(undelivered)
+        if not is_routed:
+            self.report.dropped = min(sum(output.dropped for output in outputs) for outputs in by_sink)
 
 
 def _of(table: str | None) -> str:

@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from rowmill.engine.job import renumber
+from rowmill.engine.job import LineCounter
 from rowmill.formats.base import Decoded
 from rowmill.model.batch import Batch, Notes
 from rowmill.model.errors import RowmillError
@@ -70,13 +70,12 @@ class LoadedInputs:
 
     def cut(self, splits: Iterable[Split | None], steps: Sequence[Step]) -> Iterator[Split | None]:
         """Without the records that every sink has. They do not count as read, but their conventions hold."""
-        next_line = 1
+        lines = LineCounter()
         for split in splits:
             if split is None or not self._boundaries:
                 yield split
                 continue
-            batch = _numbered(split, next_line)
-            next_line = batch.origin.first_line + batch.origin.span
+            batch = lines.decoded(split)
             new = self._without_loaded(batch)
             if steps and isinstance(steps[0], Casting) and len(new) < len(batch):
                 loaded = batch.part(slice(len(batch) - len(new)))
@@ -115,13 +114,6 @@ class LoadedInputs:
         )
 
 
-def _numbered(split: Split, next_line: int) -> Batch:
-    batch = split.decode()
-    if split.continues:
-        renumber(batch, next_line)
-    return batch
-
-
 def _last_line(batch: Batch) -> int:
     """The last line on which a record or reject begins; 0 if there is none."""
     lines = [*map(batch.origin.line, batch.rows[-1:]), *(reject.line for reject in batch.rejects)]
@@ -137,9 +129,7 @@ def _texts_at(batch: Batch, line: int) -> list[bytes]:
 
 def _last_records(splits: Iterable[Split | None]) -> tuple[int, list[bytes]]:
     """The last line on which records begin, and their text. Line 0 if there are none."""
-    next_line, last = 1, None
-    for split in filter(None, splits):
-        batch = _numbered(split, next_line)
-        next_line = batch.origin.first_line + batch.origin.span
+    last = None
+    for batch in map(LineCounter().decoded, filter(None, splits)):
         last = batch if len(batch) or batch.rejects else last
     return (0, []) if last is None else (_last_line(last), _texts_at(last, _last_line(last)))

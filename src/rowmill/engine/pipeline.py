@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from msgspec import structs
+
 from rowmill.config import registry
 from rowmill.config.options import parse_options
 from rowmill.connectors.discard import DiscardSink
@@ -15,17 +17,19 @@ from rowmill.connectors.files.file import with_part
 from rowmill.connectors.read_options import refuse_unused_options
 from rowmill.engine import report_file
 from rowmill.engine.commit import new_label, renewed
-from rowmill.engine.executors.local import Workers
+from rowmill.engine.executors.local import LocalExecutor
 from rowmill.engine.follow_options import FollowOptions
 from rowmill.engine.ledger import RejectLimit
+from rowmill.engine.plan import Plan, Settings, Workers, make_plan
 from rowmill.engine.redaction import Redactor
+from rowmill.engine.routes import Route
 from rowmill.engine.run import Run
 from rowmill.engine.watcher import Watcher
 from rowmill.formats.base import ReadOptions, format_of
 from rowmill.model.errors import RowmillError, UsageError, suggestion
 from rowmill.model.protocols import Sink, Source, Step
 from rowmill.model.report import Report
-from rowmill.support.digest import digest_of
+from rowmill.steps.secrets import secrets_of
 from rowmill.support.files import is_special
 from rowmill.support.location import Location
 
@@ -35,7 +39,7 @@ if TYPE_CHECKING:
 Place: TypeAlias = str | os.PathLike[str]
 Inputs: TypeAlias = Place | Source | Sequence[Place | Source] | Iterable[Mapping[str, Any]] | Any
 """The last stands for a Polars, pandas or Arrow data frame."""
-Outputs: TypeAlias = Place | Sink[Any] | Sequence[Place | Sink[Any]]
+Outputs: TypeAlias = Place | Sink[Any] | Route | Sequence[Place | Sink[Any] | Route]
 
 _FOR_SINKS = {"output_format": "format"}
 _FOR_SINKS |= {
@@ -77,33 +81,28 @@ class Pipeline:
         writing = {_FOR_SINKS[name]: options.pop(name) for name in list(options) if name in _FOR_SINKS}
         checking = {name: options.pop(name) for name in _FOR_THE_CHECK if name in options}
         following = {name: options.pop(name) for name in FollowOptions.__struct_fields__ if name in options}
-        self.following = parse_options(FollowOptions, following, "the run")
-        self.max_columns = parse_options(ReadOptions, options, "the input").max_columns
+        self.settings = Settings(
+            rejects=None if rejects is None else os.fspath(rejects),
+            report=None if report is None else os.fspath(report),
+            max_rejects=None if max_rejects is None else RejectLimit.parse(max_rejects),
+            overwrite=overwrite,
+            workers=workers,
+            cluster=cluster,
+            rate=rate,
+            timeout=timeout,
+            resume=resume,
+            restart=restart,
+            following=parse_options(FollowOptions, following, "the run"),
+            max_columns=parse_options(ReadOptions, options, "the input").max_columns,
+        )
         self.sources = [make_source(given, **options) for given in _inputs(inputs)]
-        self.sinks = [
-            make_sink(given, tables=any(source.declares_tables for source in self.sources), **writing)
-            for given in (outputs if isinstance(outputs, list | tuple) else [outputs])
-        ]
-        self.steps = list(steps)
-        for step in self.steps:
-            if not isinstance(step, Step):
-                raise UsageError(
-                    f"{step!r} is not a step: wrap a function in rowmill.apply or rowmill.rowfilter"
-                )
-        if form := next((step.text_format for step in self.steps if step.text_format), None):
-            self.sinks = [_with_tsv_as(form, sink) for sink in self.sinks]
+        has_tables = any(source.spec.declares_tables for source in self.sources)
+        given_outputs = outputs if isinstance(outputs, list | tuple) else [outputs]
+        self.routes = [make_route(given, tables=has_tables, **writing) for given in given_outputs]
+        self.steps = _as_steps(steps)
+        if form := next((step.spec.text_format for step in self.steps if step.spec.text_format), None):
+            self.routes = [_with_tsv_as(form, route) for route in self.routes]
         refuse_unused_options(_inputs(inputs), options, form)
-        self.rejects = None if rejects is None else os.fspath(rejects)
-        self.report = None if report is None else os.fspath(report)
-        self.max_rejects = None if max_rejects is None else RejectLimit.parse(max_rejects)
-        self.overwrite = overwrite
-        self.workers, self.cluster = workers, cluster
-        self.rate = rate
-        self.timeout = timeout
-        self.resume, self.restart = resume, restart
-        self.file: str | None = None
-        """The pipeline file that it came from."""
-        self._used = False
         if schema is not None:
             self.steps.insert(self._place_of_check(), registry.find("step", "check")(schema, **checking))
         elif checking:
@@ -111,28 +110,31 @@ class Pipeline:
         self._check_settings()
         if part is not None:
             self._write_as_part(part)
-        self.redactor = Redactor.of(self.steps, self.sinks)
+        self.redactor = Redactor.of(self.steps, self.routes)
+        self._used = False
+
+    @property
+    def sinks(self) -> list[Sink[Any]]:
+        return [route.sink for route in self.routes]
+
+    def plan(self) -> Plan:
+        return make_plan(self.sources, self.steps, self.routes, self.settings, self.redactor)
 
     def run(self, watcher: Watcher | None = None) -> Report:
-        """Run it, once. A failure raises `RowmillError`, whose `report` says what was delivered."""
+        """Run the pipeline, once. A failure raises `RowmillError`, whose `report` says what was delivered."""
         if self._used:
             raise UsageError("a pipeline runs once: make a new one")
         self._used = True
-        kind = (
-            registry.import_part("engine.executors.dask.executor", "SpreadRun", "--cluster")
-            if self.cluster
-            else Run
-        )
-        return kind(self, watcher or Watcher()).execute()
-
-    def steps_digest(self) -> str:
-        """Identifies the steps, by their declared options and code, in load ledgers and checkpoints."""
-        return digest_of([step.definition() for step in self.steps])
+        plan = self.plan()
+        if not self.settings.cluster:
+            return Run(plan, LocalExecutor(plan), watcher or Watcher()).execute()
+        executor = registry.import_part("engine.executors.dask.executor", "DaskExecutor", "--cluster")(plan)
+        return Run(executor.plan, executor, watcher or Watcher()).execute()
 
     def _place_of_check(self) -> int:
         """A schema's rules are about values, which a token would break."""
         place = len(self.steps)
-        while place and getattr(last := self.steps[place - 1], "keys", None):
+        while place and secrets_of(last := self.steps[place - 1]).keys:
             if not isinstance(last, registry.find("step", "encrypt")):
                 break
             place -= 1
@@ -141,35 +143,69 @@ class Pipeline:
     def _write_as_part(self, name: str) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,80}", name):
             raise UsageError("--part takes up to 80 letters, digits, _ and -", "part")
-        if self.following.follow or self.cluster:
+        if self.settings.following.follow or self.settings.cluster:
             raise UsageError("--follow and --cluster name their parts themselves: leave out --part", "part")
-        if not any(sink.rolls for sink in self.sinks):
+        if not any(sink.spec.rolls for sink in self.sinks):
             raise UsageError("--part is for an output that is a file or a folder", "part")
-        self.sinks = [renewed(sink, name) if sink.rolls else sink for sink in self.sinks]
+        self.routes = [renewed(route, name) if route.sink.spec.rolls else route for route in self.routes]
         for sink in self.sinks:
-            if sink.rolls and not sink.name.endswith("/"):
+            if sink.spec.rolls and not sink.name.endswith("/"):
                 sink.name = with_part(sink.name, name)
 
     def _check_settings(self) -> None:
-        if not self.sinks:
+        settings = self.settings
+        if not self.routes:
             raise UsageError("a pipeline needs at least one output")
-        if len({source.declares_tables for source in self.sources}) > 1:
+        if any(route.otherwise for route in self.routes) and not any(route.where for route in self.routes):
+            raise UsageError("where: otherwise takes what other sinks' conditions do not, and none has one")
+        if len({source.spec.declares_tables for source in self.sources}) > 1:
             raise UsageError("a source of declared tables cannot share a pipeline with other inputs")
-        if self.resume and self.restart:
+        if settings.resume and settings.restart:
             raise UsageError("--resume carries on, and --restart runs from the top: choose one")
-        if self.following.follow:
-            if len(self.sources) > 1 or self.sources[0].place is not None:
+        if settings.following.follow:
+            if len(self.sources) > 1 or self.sources[0].spec.source_id is not None:
                 raise UsageError("--follow takes one input, which is a queue or a pipe", "follow")
-            self.sinks = [renewed(sink, new_label()) for sink in self.sinks]
-        elif self.following != FollowOptions():
+            self.routes = [renewed(route, new_label()) for route in self.routes]
+        elif settings.following != FollowOptions():
             raise UsageError("--roll-seconds and --roll-mib need --follow")
-        if self.report is not None:
-            report_file.check_name(self.report)
-        if self.workers != "auto" and not (isinstance(self.workers, int) and self.workers >= 1):
-            raise UsageError(f"--workers takes a number from 1, or auto; not {self.workers}", "workers")
-        for name, value in (("rate", self.rate), ("timeout", self.timeout)):
+        if settings.report is not None:
+            report_file.check_name(settings.report)
+        if (workers := settings.workers) != "auto" and not (isinstance(workers, int) and workers >= 1):
+            raise UsageError(f"--workers takes a number from 1, or auto; not {workers}", "workers")
+        for name, value in (("rate", settings.rate), ("timeout", settings.timeout)):
             if value is not None and not 0 < value < 1e9:
                 raise UsageError(f"--{name} takes a number above 0; not {value}", name)
+
+
+def route(
+    output: Place | Sink[Any], where: str | None = None, steps: Sequence[Step] = (), **options: Any
+) -> Route:
+    """An output that takes only some of the records, or has steps of its own.
+
+    Args:
+        output: A path or a URL.
+        where: A SQL condition; or `otherwise`, for the records that no other output's condition keeps.
+        steps: Steps for this output's records alone, after the pipeline's.
+        options: The sink's options, as in a pipeline file, such as `format` or `partition_by`.
+
+    Example:
+        europe, rest = rowmill.route("eu.csv", "region = 'EU'"), rowmill.route("rest.csv", "otherwise")
+        rowmill.load("orders.csv", [europe, rest])
+    """
+    return with_routing(make_route(output, **options), where, steps)
+
+
+def with_routing(plain: Route, where: str | None, steps: Sequence[Step]) -> Route:
+    otherwise = where is not None and where.strip().lower() == "otherwise"
+    condition = None if where is None or otherwise else registry.find("step", "filter")(where)
+    return structs.replace(plain, where=condition, otherwise=otherwise, steps=_as_steps(steps))
+
+
+def _as_steps(given: Sequence[Step]) -> list[Step]:
+    for step in given:
+        if not isinstance(step, Step):
+            raise UsageError(f"{step!r} is not a step: wrap a function in rowmill.apply or rowmill.rowfilter")
+    return list(given)
 
 
 def _refuse_unknown(options: Iterable[str]) -> None:
@@ -232,10 +268,10 @@ def is_descriptor(location: Location, options: Mapping[str, Any]) -> bool:
     return location.scheme == "file" and location.path.lower().endswith(".rd") and "format" not in options
 
 
-def make_sink(given: Any, *, tables: bool = False, **options: Any) -> Sink[Any]:
-    """`tables` says that the source declares tables."""
-    if isinstance(given, Sink):
-        return given
+def make_route(given: Any, *, tables: bool = False, **options: Any) -> Route:
+    """Build the route to an output that takes every record. `tables` says that the source declares tables."""
+    if isinstance(given, Route | Sink):
+        return given if isinstance(given, Route) else Route(sink=given)
     location = Location(given)
     partitioned = "partition_by" in options or "partition-by" in options
     is_folder = location.holds_files and (partitioned or location.path.endswith("/"))
@@ -244,19 +280,15 @@ def make_sink(given: Any, *, tables: bool = False, **options: Any) -> Sink[Any]:
         kind = registry.find("table_sink", several)
     else:
         kind = registry.find("sink", name)
-    sink: Sink[Any] = kind(location, **options)
-    sink.remake = partial(kind, location, **options)
-    return sink
+    factory = partial(kind, location, **options)
+    return Route(sink=factory(), factory=factory)
 
 
-def _with_tsv_as(format: str, sink: Sink[Any]) -> Sink[Any]:
+def _with_tsv_as(format: str, route: Route) -> Route:
     """Logs have one TSV form. Hive would take a table's header row and quoting for data."""
-    if getattr(sink, "format", None) != "tsv" or sink.remake is None:
-        return sink
-    remake = partial(sink.remake, format=format)
-    sink = remake()
-    sink.remake = remake
-    return sink
+    if getattr(route.sink, "format", None) != "tsv" or route.factory is None:
+        return route
+    return structs.replace(route, factory=partial(route.factory, format=format)).remade()
 
 
 def _table_sink(location: Location, options: Mapping[str, Any]) -> str | None:

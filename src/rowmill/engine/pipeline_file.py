@@ -13,13 +13,14 @@ from rowmill.config.document import Document, Setting
 from rowmill.config.options import option_names, parse_options
 from rowmill.connectors.read_options import refuse_unused_options
 from rowmill.engine.follow_options import FollowOptions
-from rowmill.engine.pipeline import Pipeline, is_descriptor, make_sink, make_source
+from rowmill.engine.pipeline import Pipeline, is_descriptor, make_route, make_source, with_routing
 from rowmill.formats.base import ReadOptions
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.protocols import Step
 from rowmill.support.location import Location
 
 _PLACE_KEYS = ("path", "url")
+_ROUTING_KEYS = ("where", "steps")
 
 
 class PipelineOptions(FollowOptions, frozen=True, kw_only=True):
@@ -28,7 +29,9 @@ class PipelineOptions(FollowOptions, frozen=True, kw_only=True):
     ]
     steps: Annotated[list[Any], Meta(description="What is done to each record, in order.")] = []  # noqa: RUF012
     sink: Annotated[Any, Meta(description="A path or URL, or path: or url: with options.")] = None
-    sinks: Annotated[list[Any], Meta(description="Several sinks; each gets every record.")] = []  # noqa: RUF012
+    sinks: Annotated[
+        list[Any], Meta(description="Several sinks. Each gets every record, or those of its where.")
+    ] = []  # noqa: RUF012
     rejects: Annotated[str | None, Meta(description="Where rejects go.")] = None
     report: Annotated[str | None, Meta(description="A .json or .html file.")] = None
     max_rejects: Annotated[int | str | None, Meta(description="A count, or a share such as 1%.")] = None
@@ -65,10 +68,12 @@ def read_pipeline(path: str | os.PathLike[str], **overrides: Any) -> Pipeline:
     else:  # it is read as the first would have been
         sources = [_part(each, partial(_in_place_of, os.fspath(instead)), {}) for each in places[:1]]
     steps = [_step(each) for each in root.inner("steps").items()]
-    sink = partial(make_sink, tables=any(source.declares_tables for source in sources))
-    sinks = [_part(each, sink, writing) for name in ("sink", "sinks") for each in root.inner(name).items()]
+    has_tables = any(source.spec.declares_tables for source in sources)
+    sinks = [
+        _route(each, has_tables, writing) for name in ("sink", "sinks") for each in root.inner(name).items()
+    ]
     for name in writing:
-        if not any(name in each.Options.__struct_fields__ for each in sinks):
+        if not any(name in each.sink.Options.__struct_fields__ for each in sinks):
             raise UsageError(
                 f"--{name.replace('_', '-')} applies to no sink of {document.name}: leave it out"
             )
@@ -78,8 +83,25 @@ def read_pipeline(path: str | os.PathLike[str], **overrides: Any) -> Pipeline:
     }
     with document.at():
         pipeline = Pipeline(sources, sinks, steps=steps, **settings | overrides)
-    pipeline.file = os.path.realpath(path)
+    pipeline.settings = msgspec.structs.replace(pipeline.settings, pipeline_file=os.path.realpath(path))
     return pipeline
+
+
+def _route(setting: Setting, has_tables: bool, flags: dict[str, Any]) -> Any:
+    """A sink's `where` and `steps` are code, in which no variable of the environment is expanded."""
+    make = partial(make_route, tables=has_tables)
+    if not isinstance(setting.value, dict):
+        return _part(setting, make, flags)
+    options = {name: each for name, each in setting.value.items() if name not in _ROUTING_KEYS}
+    plain = _part(msgspec.structs.replace(setting, value=options), make, flags)
+    steps = [_step(each) for each in setting.inner("steps").items()]
+    with setting.document.at(*setting.path, "where"):
+        route = with_routing(
+            plain, setting.inner("where").texts(str) if "where" in setting.value else None, steps
+        )
+    if route.where:
+        route.where.label = f"{setting.document.place(*setting.path, 'where')}: where"
+    return route
 
 
 def _part(setting: Setting, make: Any, flags: dict[str, Any]) -> Any:
@@ -184,6 +206,10 @@ def json_schema() -> dict[str, Any]:
     root["properties"]["sink"] |= sink
     root["properties"]["sinks"]["items"] = sink
     root["properties"]["steps"]["items"] = {"anyOf": [{"enum": ["senzing"]}, step]}
+    sink["anyOf"][1]["properties"] |= {
+        "where": text | {"description": "A SQL condition, or otherwise."},
+        "steps": root["properties"]["steps"] | {"description": "Steps for this sink's records alone."},
+    }
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **root,

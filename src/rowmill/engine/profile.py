@@ -8,7 +8,7 @@ import polars as pl
 
 from rowmill.model import frames
 from rowmill.model.batch import Batch
-from rowmill.model.protocols import Step
+from rowmill.model.protocols import Step, StepSpec
 from rowmill.model.values import text_of
 from rowmill.schema import columns
 
@@ -63,49 +63,54 @@ class ColumnProfile:
         return [str(text_of(value))[:_MAX_VALUE_LENGTH] for value in self.bounds]
 
 
+class ProfileStats:
+    """The profile of some batches. Those of all the batches add up to the page's."""
+
+    def __init__(self, shows_values: bool) -> None:
+        self.shows_values = shows_values
+        self.records = 0
+        self.columns: dict[str, ColumnProfile] = {}
+
+    def update(self, other: "ProfileStats") -> None:
+        self.records += other.records
+        for name, column in other.columns.items():
+            if name in self.columns or len(self.columns) < MAX_COLUMNS:
+                self.columns.setdefault(name, ColumnProfile()).merge(column)
+
+
 class Profile(Step):
     """Looks at the records that passed every step, and changes none."""
 
     label = "profile"
-    parallel = False
-    resumes = "replayed"
+    spec = StepSpec(replays=True)
 
     def __init__(self, shows_values: bool = True) -> None:
-        self.shows_values = shows_values
-        self.reset()
+        self._shows_values = shows_values
 
-    def unsupported_reason(self) -> None:
-        return None
+    def new_stats(self) -> ProfileStats:
+        return ProfileStats(self._shows_values)
 
-    def reset(self) -> None:
-        self.records = 0
-        self.columns: dict[str, ColumnProfile] = {}
-
-    def tally(self) -> Any:
-        return self.records, self.columns
-
-    def merge(self, tally: Any) -> None:
-        self.records += tally[0]
-        for name, column in tally[1].items():
-            if name in self.columns or len(self.columns) < MAX_COLUMNS:
-                self.columns.setdefault(name, ColumnProfile()).merge(column)
+    def prepare(self) -> None:
+        self._names: set[str] = set()
 
     def process(self, batch: Batch) -> Batch:
         batch.validate_json()
-        self.records += len(batch)
+        stats = batch.stats = self.new_stats()
+        stats.records = len(batch)
         if batch.frame is None:
             present = columns.sparse_columns(batch.part())
             every = {name: _series(present[name].values) for name in self._shown(present)}
         else:
             every = frames.columns_of(batch.frame)
         for name in self._shown(every):
-            self.columns.setdefault(name, ColumnProfile()).see(every[name])
+            stats.columns.setdefault(name, ColumnProfile()).see(every[name])
         return batch
 
     def _shown(self, names: Collection[str]) -> list[str]:
         """Those of `names` that the page has already, or still has room for."""
-        new = [name for name in names if name not in self.columns]
-        return [name for name in names if name in self.columns] + new[: MAX_COLUMNS - len(self.columns)]
+        new = [name for name in names if name not in self._names]
+        self._names.update(new[: MAX_COLUMNS - len(self._names)])
+        return [name for name in names if name in self._names]
 
 
 def _series(column: list[Any]) -> pl.Series:

@@ -9,15 +9,16 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
-from typing import Any
 
 from msgspec import structs
 
 from rowmill.connectors.discard import DiscardSink
+from rowmill.engine.routes import Route
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.names import folded
-from rowmill.model.protocols import FieldPath, Public, Sink, Step
+from rowmill.model.protocols import FieldPath, Public, Step
 from rowmill.model.reject import Reject
+from rowmill.steps.secrets import MovesMarks, WatchesSecrets, secrets_of
 
 HIDDEN = "(not shown)"
 
@@ -27,31 +28,34 @@ Note = Callable[[str, Iterable[str]], None]
 
 
 class Redactor:
-    def __init__(self, steps: Sequence[Step], left_clear: Sequence[FieldPath]) -> None:
+    def __init__(self, steps: Sequence[Step], left_clear: Sequence[FieldPath], reveals: bool = False) -> None:
+        """`reveals` says that some sink gets secret values on purpose."""
+        secrets = list(map(secrets_of, steps))
         self.left_clear = left_clear
         """Marked fields that no step encrypts, in a run that delivers nothing."""
-        self.keys = next((step.keys for step in reversed(steps) if step.keys), None)
-        """They encrypt what the reject file would otherwise leave out."""
-        self._names = {
-            folded(name) for step in steps for path in step.marked for name in (path[0], ".".join(path))
-        }
-        self._sinks_see_secrets = any(step.redacts for step in steps)
+        self.keys = next((each.keys for each in reversed(secrets) if each.keys), None)
+        """The keys that encrypt what the reject file would otherwise leave out."""
+        marked = [path for each in secrets for path in each.marked]
+        self._names = {folded(name) for path in marked for name in (path[0], ".".join(path))}
+        self._sinks_see_secrets = reveals or any(each.reveals for each in secrets)
 
     @classmethod
-    def of(cls, steps: Sequence[Step], sinks: Sequence[Sink[Any]]) -> Redactor | None:
+    def of(cls, steps: Sequence[Step], routes: Sequence[Route]) -> Redactor | None:
         """None where nothing is secret. Raises if a marked field would reach a sink in clear."""
-        clear: Sequence[FieldPath] = ()
-        for step in steps:
-            clear = step.left_clear(list(dict.fromkeys([*clear, *step.marked])))
-        if clear and not all(isinstance(sink, DiscardSink) for sink in sinks):
-            raise UsageError(
-                f"marked fields would be delivered in clear ({', '.join(map('.'.join, clear))}): "
-                "add an encrypt step after the step that marks them"
-            )
-        has_secrets = any(map(handles_secrets, steps))
-        for step in steps:
-            step.among_secrets = has_secrets
-        return cls(steps, clear) if has_secrets else None
+        clear = _left_clear(steps, ())
+        for route in routes:
+            if (left := _left_clear(route.steps, clear)) and not isinstance(route.sink, DiscardSink):
+                raise UsageError(
+                    f"marked fields would be delivered in clear ({', '.join(map('.'.join, left))}): "
+                    "add an encrypt step after the step that marks them"
+                )
+        own_steps = [step for route in routes for step in route.steps]
+        has_secrets = any(map(secrets_of, [*steps, *own_steps]))
+        for step in (*steps, *own_steps):
+            if isinstance(step, WatchesSecrets):
+                step.among_secrets = has_secrets
+        # What only one route encrypts, the others get as it is.
+        return cls([*steps, *own_steps], clear, any(map(secrets_of, own_steps))) if has_secrets else None
 
     def reject(self, reject: Reject) -> Reject:
         """Without its text, header and detail. A reason should quote no value; one that does loses it."""
@@ -103,8 +107,13 @@ class Redactor:
         return text
 
 
-def handles_secrets(step: Step) -> bool:
-    return bool(step.marked or step.keys or step.redacts)
+def _left_clear(steps: Sequence[Step], clear: Sequence[FieldPath]) -> Sequence[FieldPath]:
+    """Follow the marked fields that are in clear through these steps."""
+    for step in steps:
+        clear = list(dict.fromkeys([*clear, *secrets_of(step).marked]))
+        if isinstance(step, MovesMarks):
+            clear = step.left_clear(clear)
+    return clear
 
 
 def _without_message(traceback: Sequence[str]) -> list[str]:

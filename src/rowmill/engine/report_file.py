@@ -15,7 +15,7 @@ from rowmill.support.files import AtomicFile
 from rowmill.support.location import readable
 
 if TYPE_CHECKING:
-    from rowmill.engine.profile import Profile
+    from rowmill.engine.profile import Profile, ProfileStats
 
 
 def check_name(path: str) -> None:
@@ -40,7 +40,9 @@ def replace_stale(report: Report, path: str) -> None:
             write(report, path)
 
 
-def write(report: Report, path: str, samples: Sequence[Reject] = (), profile: Profile | None = None) -> None:
+def write(
+    report: Report, path: str, samples: Sequence[Reject] = (), profile: ProfileStats | None = None
+) -> None:
     is_page = _is_page(path)
     content = (
         _page(report, samples, profile)
@@ -62,7 +64,7 @@ def _is_page(path: str | None) -> bool:
     return path is not None and path.lower().endswith(".html")
 
 
-def _page(report: Report, samples: Sequence[Reject], profile: Profile | None) -> bytes:
+def _page(report: Report, samples: Sequence[Reject], profile: ProfileStats | None) -> bytes:
     import jinja2
 
     loader = jinja2.PackageLoader("rowmill.engine", "templates")

@@ -43,7 +43,7 @@ class TwoPass:
     def hold(self, batch: Batch) -> None:
         """The first pass. It rejects, on the batch, what no table can hold."""
         self._schema = batch.schema or self._schema
-        self._from_json |= batch.origin.layout.is_json and not self._sink.casts
+        self._from_json |= batch.origin.layout.is_json and not self._sink.spec.casts
         self._spells_nan = batch.spells_nan
         if batch.frame is None:
             if batch.spells_nan:
@@ -61,7 +61,7 @@ class TwoPass:
                 self._dtypes.setdefault(name, set()).add(batch.frame.schema[spelling])
         waiting = batch.part()
         # Any sink refuses the records of a table that has no columns.
-        if self._values and not (self._sink.refuses or self._context.acks_as_it_goes):
+        if self._values and not (self._sink.spec.refuses or self._context.acks_as_it_goes):
             waiting.origin = structs.replace(batch.origin, texts=())
         self._held.append(self._spool.put(waiting))
 
@@ -72,7 +72,7 @@ class TwoPass:
         kept = {name: next(iter(seen)) for name, seen in self._dtypes.items() if self._is_settled(name)}
         self._see_frames([name for name in self._dtypes if name not in kept])
         dtypes = {name: kept.get(name) or self._choose(name) for name in self._values}
-        cells = MAX_CELLS_WITH_LACKING if self._sink.refuses else MAX_CELLS
+        cells = MAX_CELLS_WITH_LACKING if self._sink.spec.refuses else MAX_CELLS
         size = max(cells // max(len(dtypes), 1), 1)
         for place in self._held:
             batch: Batch = self._spool.get(place)
@@ -115,7 +115,7 @@ class TwoPass:
                 table[name] = empty[dtype]
         if batch.columns is not None:
             batch.absent = {*batch.absent, *(name for name in dtypes if name not in found)}
-        elif self._sink.refuses:
+        elif self._sink.spec.refuses:
             batch.mark_lacking(frozenset(dtypes), {spelling: name for name, spelling in found.items()})
         batch.replace(frames.frame_of(table))
         batch.fixed = True
@@ -153,11 +153,11 @@ class TwoPass:
         if dtype == pl.Null:
             field = self._schema and self._schema.field(name)
             return dtype_of(field) if field else pl.String()
-        if seen.kinds == {"number"} and not (self._sink.typed or (self._spells_nan and dtype)):
+        if seen.kinds == {"number"} and not (self._sink.spec.typed or (self._spells_nan and dtype)):
             return pl.String()
         if dtype is None and seen.kinds == {"number"}:
             self._context.warn("has numbers that no one type holds exactly, so it is text", [name])
-        elif dtype is None and (self._from_json or self._sink.typed) and not self._sink.casts:
+        elif dtype is None and (self._from_json or self._sink.spec.typed) and not self._sink.spec.casts:
             self._context.warn(
                 f"has mixed types, so it is {'JSON text' if self._from_json else 'text'}", [name]
             )

@@ -1,21 +1,31 @@
 """Lets a key repeat for the sinks that upsert, and for no others."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from rowmill.engine.plan import Plan
 from rowmill.model.batch import Batch
 from rowmill.model.protocols import Sink, Step
-from rowmill.model.upsert import BeforeUpsert, Upsert, Upserting
+from rowmill.model.protocols.capabilities import BeforeUpsert, Upsert, Upserting
 
 
-def upsert_key(sink: Sink[Any]) -> Sequence[str] | None:
-    """None for a sink that does not upsert."""
-    return sink.upsert_key() if isinstance(sink, Upserting) else None
+def announce_upserts(plan: Plan, sinks: Sequence[Sink[Any]]) -> None:
+    """Tell each step whether its records are upserted: once the sinks are open, and after each commit."""
+    _announce(plan.shared_steps, sinks)
+    for steps, sink in zip(plan.route_steps, sinks, strict=True):
+        _announce((step for _, step in steps), [sink])
 
 
-def announce_upserts(steps: Sequence[Step], sinks: Sequence[Sink[Any]]) -> None:
-    """Call it once the sinks are open, and after each commit."""
-    keys = [key for key in map(upsert_key, sinks) if key is not None]
+def without_repeats(batch: Batch, sink: Sink[Any]) -> Batch:
+    """Return the records that this sink may have. The others are that batch's rejects."""
+    own = batch.part()
+    if _upsert_key(sink) is None:
+        own.reject({index: fault for index, fault in enumerate(batch.repeats) if fault})
+    return own
+
+
+def _announce(steps: Iterable[Step], sinks: Sequence[Sink[Any]]) -> None:
+    keys = [key for key in map(_upsert_key, sinks) if key is not None]
     names = dict.fromkeys(name for key in keys for name in key)
     upsert = Upsert(tuple(names), is_everywhere=len(keys) == len(sinks)) if keys else None
     for step in steps:
@@ -23,9 +33,5 @@ def announce_upserts(steps: Sequence[Step], sinks: Sequence[Sink[Any]]) -> None:
             step.expect_upsert(upsert)
 
 
-def without_repeats(batch: Batch, sink: Sink[Any]) -> Batch:
-    """The records that this sink may have. The others are the rejects of the batch that it gives."""
-    own = batch.part()
-    if upsert_key(sink) is None:
-        own.reject({index: fault for index, fault in enumerate(batch.repeats) if fault})
-    return own
+def _upsert_key(sink: Sink[Any]) -> Sequence[str] | None:
+    return sink.upsert_key() if isinstance(sink, Upserting) else None

@@ -4,14 +4,14 @@ import codecs
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from typing import Annotated, Any, BinaryIO, Protocol
+from typing import Annotated, Any, BinaryIO, Literal, Protocol
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from rowmill.config.options import Options
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
-from rowmill.model.protocols import Context, Split
+from rowmill.model.protocols import Context, SinkSpec, Split
 from rowmill.model.reject import Fault, Layout
 from rowmill.storage.compression import plain_name
 
@@ -124,14 +124,17 @@ class Writer(ABC):
 
     ending: str | None = None
     """Of its files, where that is not the format's name."""
-    tabular = False
-    """See `Sink.tabular`; and so for the next two."""
-    typed = False
+    shape: Literal["records", "table", "typed"] = "records"
+    """See `SinkSpec.shape`; and so for `refuses`."""
     refuses = False
     appends = False
     """What it has written can be added to by another, after `carry_on`."""
     holds_params = False
     """It writes the `params` of the one stored table in its context."""
+
+    def sink_spec(self, spec: SinkSpec) -> SinkSpec:
+        """Return a sink's spec with what this format needs."""
+        return structs.replace(spec, shape=self.shape, refuses=self.refuses)
 
     @abstractmethod
     def encoder(self) -> Callable[[Batch], Any]:

@@ -209,7 +209,8 @@ class TsvReader(CsvReader):
 
 
 class CsvWriter(Writer):
-    tabular = appends = True
+    shape = "table"
+    appends = True
     separator = ","
     _begun = False
 

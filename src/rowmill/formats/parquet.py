@@ -96,7 +96,8 @@ def frame_splits(name: str, format: str, scan: pl.LazyFrame, first_line: int = 1
 class ParquetWriter(Writer):
     """Polars streams Parquet only by pulling frames, so it does that on a thread, from a short queue."""
 
-    tabular = typed = refuses = True
+    shape = "typed"
+    refuses = True
 
     def encoder(self) -> Callable[[Batch], pl.DataFrame]:
         return partial(_encode, Zones())

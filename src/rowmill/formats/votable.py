@@ -40,7 +40,8 @@ _START = '<?xml version="1.0" encoding="UTF-8"?>\n<VOTABLE version="1.4" xmlns="
 
 
 class VoTableWriter(Writer):
-    tabular = typed = refuses = holds_params = True
+    shape = "typed"
+    refuses = holds_params = True
 
     def encoder(self) -> Callable[[Batch], Payload]:
         return _allowed

@@ -34,7 +34,8 @@ class _AllDigits(float):
 
 
 class XlsxWriter(Writer):
-    tabular = typed = refuses = True
+    shape = "typed"
+    refuses = True
 
     def encoder(self) -> Callable[[Batch], pl.DataFrame]:
         return _fitting

@@ -1,7 +1,9 @@
 """The `enrich` step: joins each record to a row of a lookup, or of a file."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from copy import copy
 from typing import Annotated, Any, Literal, Self
 
 import polars as pl
@@ -16,12 +18,13 @@ from rowmill.lookups.local import snapshot, version_of_lookup
 from rowmill.lookups.model import NAME, LoadOptions, Shape, checked_name
 from rowmill.lookups.sink import LookupSink
 from rowmill.model import frames
-from rowmill.model.batch import Batch, Origin
+from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, UsageError, suggestion
 from rowmill.model.lineage import copies_of
 from rowmill.model.names import match_names
-from rowmill.model.protocols import Public, Step
-from rowmill.model.reject import Fault, Layout
+from rowmill.model.protocols import Step, StepSpec
+from rowmill.model.reject import Fault
+from rowmill.model.report import Report
 from rowmill.model.values import quoted, text_of
 from rowmill.schema import columns
 from rowmill.steps.fields import FieldStep
@@ -63,7 +66,7 @@ class Enrich(FieldStep):
         if (self._on_miss == "default") != bool(options.default):
             raise UsageError("on-miss: default and the default values go together", "on-miss")
         self._options = options
-        self.paths = [options.file] if options.file else []
+        self.spec = StepSpec(holds_table=True, paths=[options.file] if options.file else [])
         self._file_notes: list[str] = []
         self._carried: tuple[Shape, dict[str, pl.Series]] | None = None
 
@@ -71,33 +74,13 @@ class Enrich(FieldStep):
         return "enrich", structs.replace(self._options, file=absolute(self._options.file))
 
     def version(self) -> object:
-        return version_of_lookup(self._options.lookup) if self._options.lookup else super().version()
-
-    def remember(self) -> Any:
-        return [super().remember(), self._misses, self._records]
-
-    def recall(self, memory: Any) -> None:
-        seen, self._misses, self._records = memory
-        super().recall(seen)
+        return self._options.lookup and version_of_lookup(self._options.lookup)
 
     def portable(self) -> Self:
-        """It takes its table along, as workers may have another version of the lookup, or none."""
-        twin = super().portable()
-        twin._carried = self._table()
+        """The copy takes its table along, as workers may have another version of the lookup, or none."""
+        twin = copy(self)
+        twin.spec, twin._carried = structs.replace(self.spec, paths=()), twin._table()
         return twin
-
-    def reset(self) -> None:
-        super().reset()
-        self._misses = self._records = 0
-        self._last: Batch | None = None
-
-    def tally(self) -> Any:
-        return super().tally(), self._misses, self._records
-
-    def merge(self, tally: Any) -> None:
-        super().merge(tally[0])
-        self._misses, self._records = self._misses + tally[1], self._records + tally[2]
-        self._last = Batch(Origin(self.label, Layout("jsonl"), [], 0), [], dicts=[])
 
     @classmethod
     def from_file(cls, setting: Setting) -> "Enrich":
@@ -108,7 +91,7 @@ class Enrich(FieldStep):
         return cls(parse_options(EnrichOptions, given, "enrich"))
 
     def prepare(self) -> None:
-        super().prepare()
+        self._has_seen_path = False
         chosen = self._options
         shape, table = self._carried or self._table()
         wanted = shape.key_first[1:] if chosen.columns is None else chosen.columns
@@ -149,35 +132,27 @@ class Enrich(FieldStep):
                 faults[index] = Fault(
                     "not in the lookup", on, None if keys[index] is None else quoted(keys[index])
                 )
-        self._misses, self._records = self._misses + places.null_count(), self._records + len(places)
+        batch.stats.update(misses=places.null_count(), records=len(places))
+        batch.warn(f"in {self._options.file}, which enrich read", self._file_notes)
         batch.lineage += self._lineage
         batch.reject(faults)
-        self._last = batch.part(slice(0, 0))
         return batch
 
-    def finish(self) -> Iterable[Batch]:
-        yield from super().finish()
-        if self._last is None:
-            return
-        name = self._options.lookup or self._options.file
-        self._last.warn(f"in {name}, which enrich read", self._file_notes)
-        if self._misses and self._on_miss != "reject":
-            self._last.warn(
-                Public(f"not found in {name}"), [f"{self._misses:,} of {self._records:,} records"]
-            )
-        if self._last.notes:
-            yield self._last
+    def summarise(self, stats: Counter[str], report: Report) -> None:
+        super().summarise(stats, report)
+        if stats["misses"] and self._on_miss != "reject":
+            name = self._options.lookup or self._options.file
+            report.notes.append(f"not found in {name}: {stats['misses']:,} of {stats['records']:,} records")
 
     def _keys(self, batch: Batch) -> tuple[str, pl.Series]:
         """A name with dots that is no field leads into objects, as `body.user_id` does in a log."""
         on = self._options.on
         if "." in on and (batch.frame is None or not match_names([on], batch.frame.columns)):
             found = [_inside(record, on) for record in batch.dicts()]
-            if any(each is not None for each in found):
-                self._seen.add(on)
-            if on in self._seen or on.partition(".")[0] in (batch.columns or ()):
+            self._has_seen_path |= any(each is not None for each in found)
+            if self._has_seen_path or on.partition(".")[0] in (batch.columns or ()):
                 if found:  # a header does not tell what its objects hold
-                    self._others = batch.columns or self._others
+                    self.count_fields(batch, [on], [on] if self._has_seen_path else [], batch.columns or [])
                 return on, pl.Series(list(map(text_of, found)), dtype=pl.String)
         (on,) = self.find(batch).values()
         if batch.frame is None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 import polars as pl
+from msgspec import structs
 
 from rowmill.config.options import Options, parse_options
 from rowmill.formats.parquet import frame_splits
@@ -14,7 +15,7 @@ from rowmill.lookups.sink import Contents, LookupSink
 from rowmill.lookups.store import Load, Row, Store
 from rowmill.model import frames
 from rowmill.model.errors import RowmillError
-from rowmill.model.protocols import Context, Source, Split, WriteResult
+from rowmill.model.protocols import Context, Source, SourceSpec, Split, WriteResult
 from rowmill.schema.casts import dtype_of
 from rowmill.support.files import AtomicFile
 from rowmill.support.interrupts import interruptible
@@ -37,7 +38,7 @@ class LocalSink(LookupSink):
         self._dry_run = dry_run
         self._store: Store | None = None
         if dry_run:
-            self.verb = "checked"
+            self.spec = structs.replace(self.spec, verb="checked")
 
     def open(self, context: Context) -> None:
         super().open(context)
@@ -147,7 +148,7 @@ class LocalSource(Source):
 
     def __init__(self, location: Location, **options: Any) -> None:
         self.name, self._lookup = str(location), checked_name(location.path)
-        self.place = self.name
+        self.spec = SourceSpec(source_id=self.name)
         parse_options(Options, location.query, self.name)
 
     def version(self) -> object:

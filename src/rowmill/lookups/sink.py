@@ -15,7 +15,7 @@ from rowmill.model import frames
 from rowmill.model.batch import Batch, Origin
 from rowmill.model.errors import RowmillError, UsageError, suggestion
 from rowmill.model.names import match_names
-from rowmill.model.protocols import Context, EncodedBatch, Sink, WriteResult
+from rowmill.model.protocols import Context, EncodedBatch, Sink, SinkSpec, WriteResult
 from rowmill.model.reject import Fault
 from rowmill.model.schema import Schema
 from rowmill.model.values import quoted
@@ -41,8 +41,6 @@ class LookupSink(Sink[TableRows]):
     """By itself it only keeps what it has checked, as `contents`."""
 
     name = "the lookup"
-    atomic = refuses = tabular = typed = casts = replaces = True
-    gains_from_workers = False
     last_wins = False
     """A key may repeat with other values."""
     strips = False
@@ -52,7 +50,14 @@ class LookupSink(Sink[TableRows]):
         self.options = options
         self.action = checked_action(options.action or ("inc" if options.action_field else "full"))
         self.last_wins = self.last_wins or self.action == "INC"
-        self.expected_names = list(filter(None, [options.key, options.action_field]))
+        self.spec = SinkSpec(
+            commit="atomic",
+            shape="typed",
+            casts=True,
+            refuses=True,
+            replaces=True,
+            expected_names=list(filter(None, [options.key, options.action_field])),
+        )
         self.stored: Shape | None = None
         """Set by `open`, where the destination can tell."""
         self._shape: Shape | None = None

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 import polars as pl
+from msgspec import structs
 
 from rowmill.engine.watcher import Watcher
 from rowmill.matching.headings import KINDS
@@ -17,6 +18,7 @@ from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
 from rowmill.model.names import match_names
 from rowmill.model.protocols import Step
+from rowmill.model.protocols.step import KEEPS_STATE
 from rowmill.model.reject import Fault, Reject
 from rowmill.model.values import quoted
 from rowmill.steps.unique import CACHE_KIB
@@ -43,12 +45,10 @@ class ContactRules(Step):
     """
 
     label = "contact rules"
-    parallel = False
-    small_batches = True
 
     def __init__(self, match_logic: Logic | None) -> None:
         self._logic = match_logic
-        self.expected_names = header_names(match_logic)
+        self.spec = structs.replace(KEEPS_STATE, small_batches=True, expected_names=header_names(match_logic))
 
     def prepare(self) -> None:
         self._ids = _Ids()

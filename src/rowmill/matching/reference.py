@@ -20,7 +20,7 @@ from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, UsageError, suggestion
 from rowmill.model.names import match_names
-from rowmill.model.protocols import EncodedBatch, Sink, WriteResult
+from rowmill.model.protocols import EncodedBatch, Sink, SinkSpec, WriteResult
 from rowmill.model.values import quoted
 
 
@@ -107,8 +107,7 @@ def _is_a_counter(texts: pl.Series) -> bool:
 
 class _Collector(Sink[pl.DataFrame]):
     name = "the reference"
-    tabular = typed = replaces = atomic = small_batches = True
-    gains_from_workers = delivers = False
+    spec = SinkSpec(commit="atomic", shape="typed", replaces=True, delivers=False, small_batches=True)
 
     def __init__(self) -> None:
         self.frames: list[pl.DataFrame] = []

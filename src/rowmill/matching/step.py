@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,11 +13,12 @@ import polars as pl
 from msgspec import structs
 
 from rowmill.config.options import parse_options
+from rowmill.matching import match_stats
 from rowmill.matching.explanation import explanation
 from rowmill.matching.headings import heading
 from rowmill.matching.index_file import StoredReference, is_index
 from rowmill.matching.mapping import ADDRESS_PARTS, NAME_PARTS, corrections_of, recognised
-from rowmill.matching.matcher import AMBIGUOUS, HOUSEHOLD, MATCHED, NONE, STATUSES, Matcher, Scored, shown
+from rowmill.matching.matcher import AMBIGUOUS, HOUSEHOLD, MATCHED, NONE, STATUSES, Matcher, Scored
 from rowmill.matching.options import MatchOptions
 from rowmill.matching.reasons import reasons
 from rowmill.matching.reference import Reference, read_reference
@@ -28,7 +29,7 @@ from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, UsageError, suggestion
 from rowmill.model.lineage import Copy, Lineage
 from rowmill.model.names import folded
-from rowmill.model.protocols import Step
+from rowmill.model.protocols import Step, StepSpec
 from rowmill.model.report import Report
 from rowmill.schema import columns
 from rowmill.support.location import Location, absolute
@@ -36,26 +37,28 @@ from rowmill.support.location import Location, absolute
 if TYPE_CHECKING:
     from rowmill.config.document import Setting
 
-_BANDS = (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99, 1)
+SAMPLE_SIZE = 5_000
+"""The contacts to which the weights are fitted."""
+
 _ADDED = ("match_status", "match_id", "match_confidence", "match_reason")
 
 
 class Match(Step):
     """Says who each record is in a reference population, how sure that is and why."""
 
-    prepared = ("_matcher",)
     Options = MatchOptions
     label = "match"
-    parallel = False
-    resumes = "anywhere"
-    small_batches = True
-    sample_size = 5_000
+    among_secrets = False
 
     def __init__(self, options: MatchOptions, explain: str | None = None) -> None:
         self._options, self._explain = options, explain
         self._corrections = corrections_of(options.fields)
-        self.paths = (
-            [os.fspath(options.reference)] if isinstance(options.reference, str | os.PathLike) else []
+        paths = [os.fspath(options.reference)] if isinstance(options.reference, str | os.PathLike) else []
+        ordered = None
+        if explain is not None:
+            ordered = "cannot bring --explain back from the workers: ask for that in a run of its own"
+        self.spec = StepSpec(
+            ordered=ordered, sample_size=SAMPLE_SIZE, holds_table=True, small_batches=True, paths=paths
         )
         self.explained: list[str] = []
         self.id_column: str | None = None
@@ -70,7 +73,7 @@ class Match(Step):
         return match_step(**{name.replace("-", "_"): value for name, value in given.items()})
 
     def definition(self) -> tuple[object, ...]:
-        reference = absolute(self.paths[0]) if self.paths else self._options.reference
+        reference = absolute(self.spec.paths[0]) if self.spec.paths else self._options.reference
         return "match", structs.replace(self._options, reference=reference)
 
     def prepare(self) -> None:
@@ -79,53 +82,28 @@ class Match(Step):
         self._matcher = Matcher(reference, self._corrections, options.match_logic, options.threshold)
         self._attributes = [name for name in reference.fields if name != reference.id_column]
         self._has_learnt = False
-        self.reset()
-
-    def unsupported_reason(self) -> str | None:
-        if self._explain is not None:
-            return "cannot bring --explain back from the workers: ask for that in a run of its own"
-        if self.paths and Location(self.paths[0]).scheme in ("stdio", "lookup"):
-            return "has a reference that only this machine can read: give it a file that workers share"
-        return None
 
     def portable(self) -> Self:
-        twin = super().portable()
-        for location in map(Location, self.paths):
-            twin.paths = [os.path.realpath(location.path)] if location.scheme == "file" else []
-            twin._options = structs.replace(self._options, reference=[*twin.paths, location.text][0])
+        twin = copy(self)
+        for location in map(Location, self.spec.paths):
+            if location.scheme in ("stdio", "lookup"):
+                raise UsageError(
+                    f"the step {self.label} has a reference that only this machine can read: "
+                    "give it a file that workers share, or leave out --cluster"
+                )
+            paths = [os.path.realpath(location.path)] if location.scheme == "file" else []
+            twin.spec = structs.replace(self.spec, paths=paths)
+            twin._options = structs.replace(self._options, reference=[*paths, location.text][0])
         return twin
 
-    def lesson(self) -> Any:
-        return self._matcher.weights, self._matcher.used, self._matcher.unused
+    def ends_sample(self, batch: Batch) -> bool:
+        return False
 
-    def adopt(self, lesson: Any) -> None:
-        self.study([])
-        self._matcher.weights, self._matcher.used, self._matcher.unused = lesson
+    def use_params(self, params: Any) -> None:
+        self.fit([])
+        self._matcher.weights, self._matcher.used, self._matcher.unused = params
 
-    def reset(self) -> None:
-        self._statuses, self._bands = Counter[int](), np.zeros(len(_BANDS) - 1, int)
-        self._used: tuple[dict[str, str], dict[str, str]] = {}, {}
-        self._unused: dict[str, None] = {}
-
-    def tally(self) -> Any:
-        return self._statuses, self._bands, self._used, self._unused
-
-    def merge(self, tally: Any) -> None:
-        self._statuses.update(tally[0])
-        self._bands += tally[1]
-        self._note_columns(*tally[2:])
-
-    def _note_columns(self, used: Sequence[dict[str, str]], unused: dict[str, None]) -> None:
-        self._used = self._used[0] | used[0], self._used[1] | used[1]
-        self._unused |= unused
-
-    def remember(self) -> Any:
-        return [list(self._statuses.items()), self._bands.tolist()]
-
-    def recall(self, memory: Any) -> None:
-        self._statuses, self._bands = Counter(dict(memory[0])), np.array(memory[1])
-
-    def study(self, sample: Sequence[Batch]) -> None:
+    def fit(self, sample: Sequence[Batch]) -> Any:
         parts = [(texts_of_batch(batch), len(batch)) for batch in sample if len(batch)]
         names = dict.fromkeys(name for part, _ in parts for name in part)
         texts = {name: pl.concat([part.get(name, nulls(size)) for part, size in parts]) for name in names}
@@ -135,13 +113,13 @@ class Match(Step):
                 f"--field: neither file has a column {column}: {suggestion(column, known)}", "fields"
             )
         self._matcher.learn(texts, sum(map(len, sample)))
-        self._note_columns(self._matcher.used, self._matcher.unused)
         self._has_learnt = True
+        return self._matcher.weights, self._matcher.used, self._matcher.unused
 
     def process(self, batch: Batch) -> Batch:
         batch.validate_json()
         if not self._has_learnt:
-            self.study([batch.part()])
+            self.fit([batch.part()])
         texts, added = texts_of_batch(batch), [*_ADDED, *(f"ref_{name}" for name in self._attributes)]
         present = batch.columns or columns.names_in(batch.dicts())
         if taken := [name for name in added if name in present]:
@@ -154,8 +132,8 @@ class Match(Step):
             parts.append(self._rows(scored, start))
             start += scored.contacts.size
         rows = pl.concat(parts)
-        self._note_columns(self._matcher.used, self._matcher.unused)
-        self._statuses.update(dict(rows["status"].value_counts().iter_rows()))
+        match_stats.count_columns(batch.stats, self._matcher.used, self._matcher.unused)
+        match_stats.count_statuses(batch.stats, rows["status"])
         self._add(batch, rows["row"].to_numpy(), dict(zip(added, self._columns(rows), strict=True)))
         if self.among_secrets:
             batch.lineage += self._lineage(present)
@@ -243,7 +221,7 @@ class Match(Step):
         batch.replace(records, names)
 
     def _note(self, scored: Scored, batch: Batch, texts: dict[str, pl.Series], start: int) -> None:
-        self._bands += np.histogram(scored.confidence[scored.status != NONE], _BANDS)[0]
+        match_stats.count_confidences(batch.stats, scored.confidence[scored.status != NONE])
         if self._explain is None:
             return
         ids = sorted(
@@ -256,22 +234,8 @@ class Match(Step):
             title = f"contact {self._explain}, line {lines[row]:,}" if ids else f"line {lines[row]:,}"
             self.explained += explanation(title, scored, row, self._matcher.reference)
 
-    def account(self, report: Report) -> None:
-        counts = {name: self._statuses[number] for number, name in enumerate(STATUSES)}
-        ours, theirs = self._used
-        unused = [name for name in self._unused if name not in ours]
-        report.findings += [
-            ", ".join(f"{count:,} {name}" for name, count in counts.items() if count or name == "matched"),
-            *([f"contacts: {shown(ours)}", f"reference: {shown(theirs)}"] if ours else ()),
-            *([f"not used: {', '.join(unused)}"] if unused else ()),
-        ]
-        bands = [f"{low:g} to {high:g}" for low, high in pairwise(_BANDS)]
-        report.charts["Match status"] = {
-            name: count for name, count in counts.items() if count or name != "household"
-        }
-        report.charts["Confidence of the best candidate"] = dict(
-            zip(bands[::-1], self._bands[::-1].tolist(), strict=True)
-        )
+    def summarise(self, stats: Counter[str], report: Report) -> None:
+        match_stats.summarise(stats, report)
 
 
 def _kinds_like(kind: str) -> Sequence[str]:

@@ -105,6 +105,8 @@ class Batch:
         self.added = 0
         self.dropped = 0
         self.notes: Notes = {}
+        self.stats: Any = Counter()
+        """What the present step has counted. The engine takes it after each step."""
         self.frame = frame
         """The records, if they are held as a frame."""
         self.columns: list[str] | None = None if frame is None else frame.columns
@@ -265,6 +267,7 @@ class Batch:
             part.repeats = self.repeats and _some(self.repeats, which)
             part.frame = None if self.frame is None else self.frame[which]
         part.rejects, part.notes, part.read, part.added, part.dropped = [], {}, len(part), 0, 0
+        part.stats = Counter()
         return part
 
     def take_account_of(self, parts: Iterable[Batch]) -> None:

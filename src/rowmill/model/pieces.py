@@ -1,19 +1,8 @@
 """Steps that give several batches for one, so that memory does not grow with the rows that they make."""
 
-from collections.abc import Iterator
-from typing import Protocol, runtime_checkable
-
 from msgspec import structs
 
 from rowmill.model.batch import Batch
-
-
-@runtime_checkable
-class Expanding(Protocol):
-    """A step that may make far more records than it is given."""
-
-    def pieces(self, batch: Batch) -> Iterator[Batch]:
-        """What `process` gives, as one or more batches, each with an account that balances."""
 
 
 class Cutter:

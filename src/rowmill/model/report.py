@@ -6,6 +6,8 @@ from msgspec import Struct, structs
 
 from rowmill.model.reject import Fault, Reject
 
+ROUTED_VERSION = 2
+"""Of a report whose sinks take different records, so that its totals are sums. Any other is of version 1."""
 MAX_REASONS = 1000
 MAX_SAMPLE_LENGTH = 2000
 

@@ -6,8 +6,11 @@ import os
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from msgspec import structs
+
 from rowmill.connectors.discard import DiscardSink
-from rowmill.engine.pipeline import Inputs, Outputs, Pipeline, make_sink
+from rowmill.engine.pipeline import Inputs, Outputs, Pipeline, make_route
+from rowmill.engine.routes import Route
 from rowmill.formats.base import format_of
 from rowmill.model.errors import UsageError
 from rowmill.model.protocols import Sink, Step
@@ -15,6 +18,7 @@ from rowmill.model.report import Report
 from rowmill.shuttle.loading import load_log_schema
 from rowmill.shuttle.logs.step import Logs
 from rowmill.steps.encryption import Encrypt
+from rowmill.steps.secrets import Secrets
 from rowmill.support.keys import KeyFile, KeyRing
 from rowmill.support.location import Location
 
@@ -42,17 +46,21 @@ def logs_pipeline(
         )
     writing = {name: settings.pop(name) for name in _FOR_SINKS if name in settings}
     outputs = output if isinstance(output, list | tuple) else [output]
-    sinks = [DiscardSink()] if work == "verify" else [log_sink(each, **writing) for each in outputs]
+    routes = (
+        [Route(sink=DiscardSink())] if work == "verify" else [log_route(each, **writing) for each in outputs]
+    )
     needs_records = steps or encrypts or str(settings.get("report")).lower().endswith(".html")
     as_lines = not needs_records and all(
-        isinstance(sink, DiscardSink) or _takes_lines(sink) for sink in sinks
+        route.is_plain and (isinstance(route.sink, DiscardSink) or _takes_lines(route.sink))
+        for route in routes
     )
     logs = Logs(loaded, keys, as_lines=as_lines)
-    logs.paths = [*(keys.paths if keys else ()), *([os.fspath(schema)] if _is_place(schema) else ())]
+    paths = [*(keys.paths if keys else ()), *([os.fspath(schema)] if _is_place(schema) else ())]
+    logs.spec = structs.replace(logs.spec, paths=paths)
     if work == "decrypt":
-        logs.marked, logs.redacts = (), True
+        logs.secrets = Secrets(keys=keys, reveals=True)
     all_steps = [logs, *steps, *([Encrypt(key_file=keys)] if encrypts and keys else [])]
-    return Pipeline(inputs, sinks, steps=all_steps, **settings)
+    return Pipeline(inputs, routes, steps=all_steps, **settings)
 
 
 def verify_logs(schema: Any, inputs: Inputs, **settings: Any) -> Report:
@@ -72,7 +80,7 @@ def decrypt_logs(
     return logs_pipeline("decrypt", schema, inputs, output, key_file=key_file, **settings).run()
 
 
-def log_sink(output: Any, output_format: str | None = None, **options: Any) -> Sink[Any]:
+def log_route(output: Any, output_format: str | None = None, **options: Any) -> Route:
     """A file, a folder or stdout gets TSV lines, unless its name or the format says otherwise."""
     if _is_place(output) and (location := Location(output)).scheme in ("file", "s3", "stdio"):
         if location.scheme == "file" and os.path.isdir(location.path):
@@ -81,7 +89,7 @@ def log_sink(output: Any, output_format: str | None = None, **options: Any) -> S
         output_format = "logs" if chosen == "tsv" else chosen
     if output_format:
         options["format"] = output_format
-    return make_sink(output, **options)
+    return make_route(output, **options)
 
 
 def _takes_lines(sink: Sink[Any]) -> bool:

@@ -12,9 +12,9 @@ from rowmill.model import frames, zones
 from rowmill.model.batch import Batch, Notes
 from rowmill.model.errors import RowmillError, suggestion
 from rowmill.model.names import OnlyNames, match_names
-from rowmill.model.protocols import Public, Step
+from rowmill.model.protocols import Public, Step, StepSpec
+from rowmill.model.protocols.capabilities import Upsert
 from rowmill.model.reject import Fault
-from rowmill.model.upsert import Upsert
 from rowmill.schema import columns, conventions, matching, untyped
 from rowmill.schema.caster import Caster
 from rowmill.schema.casts import Cells
@@ -33,16 +33,17 @@ class Check(Step):
 
     Options = str | CheckSettings
     label = "check"
+    among_secrets = False
 
     def __init__(self, schema: SchemaLike, **options: Any) -> None:
         self.schema = load_schema(schema)
-        self.expected_names = self.schema.names
         self._options = parse_options(CheckOptions, options, "the check")
-        if self._options.extra_columns in (None, "ignore"):
-            self.expected_names = OnlyNames(self.schema.names)
-        self._keys = self.schema.keys
-        self.parallel = not self._keys
-        self.resumes = "replayed" if self._keys else None
+        names, self._keys = self.schema.names, self.schema.keys
+        self.spec = StepSpec(
+            ordered=_why_ordered(self._keys) if self._keys else None,
+            replays=bool(self._keys),
+            expected_names=OnlyNames(names) if self._options.extra_columns in (None, "ignore") else names,
+        )
         self._upsert: Upsert | None = None
         self._key_check: KeyCheck | None = None
         self._loaded_caster = Caster()
@@ -70,12 +71,6 @@ class Check(Step):
         self._upsert = upsert
         if self._key_check:
             self._key_check.forget_updated_rows()
-
-    def unsupported_reason(self) -> str | None:
-        if not self._keys:
-            return None
-        names = ", ".join(dict.fromkeys(name for key in self._keys for name in key))
-        return f"must see every record to keep {names} unique: take primaryKey and unique out of its schema"
 
     def prepare(self) -> None:
         self._checkers = [Checker(field) for field in self.schema.fields]
@@ -211,6 +206,11 @@ class Check(Step):
             if left_out := [name for name in names if name not in taken]:
                 faults[index] = Fault(reason, detail=ascii(left_out[:10])[1:-1][:1000])
         return faults
+
+
+def _why_ordered(keys: Iterable[tuple[str, ...]]) -> str:
+    names = ", ".join(dict.fromkeys(name for key in keys for name in key))
+    return f"must see every record to keep {names} unique: take primaryKey and unique out of its schema"
 
 
 def validate(schema: SchemaLike, *, extra_columns: str | None = None, allow_missing: bool = False) -> Step:

@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 from rowmill.model import values
 from rowmill.model.batch import Batch
 from rowmill.model.lineage import Copy, Lineage
-from rowmill.model.protocols import FieldPath, Step
+from rowmill.model.protocols import FieldPath
 from rowmill.model.values import Record
 from rowmill.steps.paths import LISTS
+from rowmill.steps.secrets import WatchesSecrets
 
 MIN_TEXT_LENGTH = 4
 MIN_NUMBER_LENGTH = 7
@@ -21,7 +22,7 @@ MAX_COMPARISONS = 100_000
 
 Leaves = set[tuple[FieldPath, str]]
 """A record's single values, each as lower-case text with the keys that lead to it."""
-AnyStep = TypeVar("AnyStep", bound=Step)
+AnyStep = TypeVar("AnyStep", bound=WatchesSecrets)
 
 _MUTABLE = frozenset({dict, list, set})
 _NUMBER = re.compile(r"[-+\d.]+")

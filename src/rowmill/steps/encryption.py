@@ -2,7 +2,8 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any, Self
 
@@ -14,12 +15,14 @@ from rowmill.config.options import Options, parse_options
 from rowmill.model import frames, values
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, UsageError
-from rowmill.model.protocols import FieldPath, Step
+from rowmill.model.protocols import FieldPath, Step, StepSpec
 from rowmill.model.reject import Fault
+from rowmill.model.report import Report
 from rowmill.model.schema import Constraints, Field, Schema
 from rowmill.steps import marks, paths, tokens
 from rowmill.steps.nested_columns import Changed, changed_cells, changed_column, searched_cells
 from rowmill.steps.paths import Change, Paths
+from rowmill.steps.secrets import Secrets
 from rowmill.support.keys import TOKEN_MARK, KeyFile, KeyRing
 
 Fields = str | Sequence[str | FieldPath] | None
@@ -46,7 +49,6 @@ class _CipherStep(Step):
     """A misspelt name must not let records by, so they wait until each named field has been seen."""
 
     Options: type[CipherOptions] = CipherOptions
-    resumes = "anywhere"
     keys: KeyRing
 
     def __init__(
@@ -56,15 +58,9 @@ class _CipherStep(Step):
         if fields is not None and not (self._named and all(any(each) for each in self._named)):
             raise UsageError(f"{self.label} needs at least one field, and a name for each", "fields")
         self.keys = key_file if isinstance(key_file, KeyRing) else KeyRing.read(key_file)
-        self.paths = self.keys.paths
         self._marks = list(map(marks.as_mark, self._named))
         self._required = [] if allow_missing else self._named
-        self.parallel = not self._required
-        self.sample_size = LOOKED_AT if self._required else 0
-        self._unseen: dict[str, list[FieldPath]] = {}
-        """For each input that has had a record."""
-        self._in_a_header: set[FieldPath] = set()
-        self._studied = False
+        self.spec = StepSpec(sample_size=LOOKED_AT if self._required else 0, paths=self.keys.paths)
 
     @classmethod
     def from_file(cls, setting: Setting) -> Self:
@@ -86,41 +82,32 @@ class _CipherStep(Step):
     def version(self) -> object:
         return self.keys.ids
 
-    def remember(self) -> Any:
-        return self._unseen
-
-    def recall(self, memory: Any) -> None:
-        self._unseen = {source: list(map(tuple, unseen)) for source, unseen in memory.items()}
-
-    def unsupported_reason(self) -> None:
-        return None
-
-    def adopt(self, lesson: Any) -> None:
-        self._studied = True
-
-    def reset(self) -> None:
-        self._unseen = {}
-
-    def tally(self) -> Any:
-        return self._unseen
-
-    def merge(self, tally: Any) -> None:
-        for source, unseen in tally.items():
-            self._unseen[source] = [field for field in self._unseen.get(source, unseen) if field in unseen]
+    def prepare(self) -> None:
+        self._unseen: dict[str, list[FieldPath]] = {}
+        """The named fields that this process has not found yet, for each input that has had a record."""
+        self._in_a_header: set[FieldPath] = set()
+        self._is_fitted = False
 
     def ends_sample(self, batch: Batch) -> bool:
         self._look_at(batch)
         return any(not unseen for unseen in self._unseen.values())
 
-    def study(self, sample: Sequence[Batch]) -> None:
-        self._studied = True
+    def fit(self, sample: Sequence[Batch]) -> None:
+        self._is_fitted = True
         if self._unseen and all(self._unseen.values()):
-            self._require_all(f"its first {sum(map(len, sample)):,} records")
+            source, unseen = next(iter(self._unseen.items()))
+            raise self._missing(source, unseen[0], f"its first {sum(map(len, sample)):,} records")
+
+    def use_params(self, params: None) -> None:
+        self._is_fitted = True
 
     def process(self, batch: Batch) -> Batch:
         self._look_at(batch)
-        if not self._studied:
-            self.study([batch])
+        if not self._is_fitted:
+            self.fit([batch])
+        if (unseen := self._unseen.get(source := batch.origin.source)) is not None:
+            found = [number for number, field in enumerate(self._required) if field not in unseen]
+            batch.stats.update([f"input {source}", *(f"field {number} of {source}" for number in found)])
         wanted = self._paths_for(self._marks, batch)
         if batch.frame is None:
             change = partial(self._changed_record, wanted=wanted)
@@ -130,19 +117,21 @@ class _CipherStep(Step):
             every, errors = frames.columns_of(batch.frame), {}
             for name, column in every.items():
                 change_leaf = partial(self._changed_leaf, name)
-                every[name], found = changed_column(column, paths.below(wanted, name), change_leaf)
-                for error in found.values():
+                every[name], faults = changed_column(column, paths.below(wanted, name), change_leaf)
+                for error in faults.values():
                     error.keys.insert(0, name)
-                errors = found | errors
+                errors = faults | errors
             batch.replace(frames.frame_of(every))
         batch.reject(
             {index: Fault(each.reason, ".".join(each.keys) or None) for index, each in errors.items()}
         )
         return batch
 
-    def finish(self) -> Iterable[Batch]:
-        self._require_all("any record")
-        return ()
+    def summarise(self, stats: Counter[str], report: Report) -> None:
+        for source in (key.removeprefix("input ") for key in stats if key.startswith("input ")):
+            for number, field in enumerate(self._required):
+                if f"field {number} of {source}" not in stats:
+                    raise self._missing(source, field, "any record")
 
     @abstractmethod
     def _paths_for(self, marked: list[FieldPath], batch: Batch) -> Paths:
@@ -191,11 +180,6 @@ class _CipherStep(Step):
             if len(field) > 1 or field in self._in_a_header or not may_be_nested:
                 raise self._missing(batch.origin.source, field, "its header")
 
-    def _require_all(self, where: str) -> None:
-        for source, unseen in self._unseen.items():
-            if unseen:
-                raise self._missing(source, unseen[0], where)
-
     def _missing(self, source: str, field: FieldPath, where: str) -> RowmillError:
         return RowmillError(
             f"{self.label}: {source} has no field {'.'.join(field)} in {where}. "
@@ -224,8 +208,8 @@ class Encrypt(_CipherStep):
         return (*super().definition(), self._lifted) if self._lifted else super().definition()
 
     @property
-    def marked(self) -> Sequence[FieldPath]:  # type: ignore[override]
-        return self._named
+    def secrets(self) -> Secrets:
+        return Secrets(marked=self._named, keys=self.keys)
 
     def left_clear(self, marked: Sequence[FieldPath]) -> Sequence[FieldPath]:
         if not marked:
@@ -281,7 +265,10 @@ class Decrypt(_CipherStep):
     """Decrypts these fields, or every token. The values come back as text."""
 
     label = "decrypt"
-    redacts = True
+
+    @property
+    def secrets(self) -> Secrets:
+        return Secrets(keys=self.keys, reveals=True)
 
     def __init__(
         self, fields: Fields = None, *, key_file: KeyFile | KeyRing, allow_missing: bool = False

@@ -134,6 +134,7 @@ class Derive(_ExpressionStep):
     """Sets fields to SQL expressions, as name: expression, in order."""
 
     Options = dict[str, str]
+    among_secrets = False
 
     def __init__(self, fields: Mapping[str, str]) -> None:
         self._fields = {name: SqlExpression(text, name) for name, text in fields.items()}

@@ -1,7 +1,7 @@
 """Renaming and selecting fields; and how any step finds the fields that it names."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import polars as pl
 
@@ -13,7 +13,12 @@ from rowmill.model.lineage import Renaming
 from rowmill.model.names import folded, match_names
 from rowmill.model.protocols import FieldPath, Step
 from rowmill.model.reject import Fault
+from rowmill.model.report import Report
 from rowmill.schema import columns
+
+MAX_HINTS = 30
+"""Other names that are kept of a batch which lacks a field, to suggest one if no record has it."""
+_FOUND, _OTHER = "found ", "other "
 
 
 class FieldStep(Step):
@@ -23,35 +28,9 @@ class FieldStep(Step):
     JSON records need not all have a field, so there a misspelt name shows only at the end of the run.
     """
 
-    parallel = False
-    resumes = "anywhere"
-
     def __init__(self, label: str, names: Iterable[str]) -> None:
         self.label = label
         self._names = list(names)
-
-    def prepare(self) -> None:
-        self.reset()
-
-    def unsupported_reason(self) -> None:
-        return None
-
-    def reset(self) -> None:
-        self._seen: set[str] = set()
-        self._others: list[str] | None = None
-
-    def tally(self) -> Any:
-        return self._seen, self._others
-
-    def merge(self, tally: Any) -> None:
-        self._seen |= tally[0]
-        self._others = tally[1] or self._others
-
-    def remember(self) -> Any:
-        return sorted(self._seen)
-
-    def recall(self, memory: Any) -> None:
-        self._seen.update(memory)
 
     def find(self, batch: Batch, names: Sequence[str] | None = None) -> dict[str, str]:
         """Each name's spelling in the batch; as it is, where no record has it."""
@@ -59,23 +38,28 @@ class FieldStep(Step):
         present = batch.columns if batch.columns is not None else columns.names_in(batch.dicts())
         present = [name for name in present if isinstance(name, str)]
         found = match_names(names, present if batch.columns is not None else set(names).intersection(present))
-        self._seen.update(found)
-        self._others = present or self._others
-        for name in names:
-            if name not in found and batch.columns is not None:
-                raise self._missing(name)
+        if batch.columns is not None and (missing := [name for name in names if name not in found]):
+            raise self._missing(missing[0], present)
+        self.count_fields(batch, names, found, present)
         return {name: found.get(name, name) for name in names}
 
-    def finish(self) -> Iterable[Batch]:
-        for name in self._names:
-            if name not in self._seen and self._others:
-                raise self._missing(name)
-        return ()
+    def count_fields(
+        self, batch: Batch, wanted: Iterable[str], found: Collection[str], present: Sequence[str]
+    ) -> None:
+        """Note in the batch's stats which names it has, and what may have been meant by the others."""
+        batch.stats.update(f"{_FOUND}{name}" for name in found)
+        for name in (name for name in wanted if name not in found):
+            alike = [each for each in present if folded(each)[:1] == folded(name)[:1]]
+            batch.stats.update(f"{_OTHER}{each}" for each in (*alike[:MAX_HINTS], *present[:MAX_HINTS]))
 
-    def _missing(self, name: str) -> RowmillError:
-        return RowmillError(
-            f"{self.label}: no record has a field {name}: {suggestion(name, self._others or ())}"
-        )
+    def summarise(self, stats: Counter[str], report: Report) -> None:
+        others = [key.removeprefix(_OTHER) for key in stats if key.startswith(_OTHER)]
+        for name in self._names:
+            if others and f"{_FOUND}{name}" not in stats:
+                raise self._missing(name, others)
+
+    def _missing(self, name: str, others: Iterable[str]) -> RowmillError:
+        return RowmillError(f"{self.label}: no record has a field {name}: {suggestion(name, others)}")
 
 
 class Rename(FieldStep):

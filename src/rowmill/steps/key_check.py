@@ -6,9 +6,9 @@ import polars as pl
 
 from rowmill.model.batch import Batch
 from rowmill.model.names import match_names
+from rowmill.model.protocols.capabilities import Upsert
 from rowmill.model.reject import Fault
 from rowmill.model.schema import Schema
-from rowmill.model.upsert import Upsert
 from rowmill.steps.unique import UniqueKeys
 
 

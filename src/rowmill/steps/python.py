@@ -15,9 +15,10 @@ from rowmill.config.options import Options, parse_options
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.pieces import Cutter
-from rowmill.model.protocols import Step
+from rowmill.model.protocols import Step, StepSpec
+from rowmill.model.protocols.capabilities import Upsert
+from rowmill.model.protocols.step import KEEPS_STATE
 from rowmill.model.reject import Fault
-from rowmill.model.upsert import Upsert
 from rowmill.model.values import Record
 from rowmill.steps.copies import Leaves, copies_in, leaves, noticing_copies
 from rowmill.steps.row_spill import RowSpill
@@ -40,14 +41,14 @@ class PythonOptions(Options, frozen=True):
 
 
 class PythonStep(Step):
-    prepared = ("_function",)
     Options = str | PythonOptions
     yields: bool
+    among_secrets = False
 
     def __init__(self, load: "InlineCode | ModuleFunction | partial[Function]", parallel: bool) -> None:
         """`load` runs any set-up, and gives the function."""
         self._load = load
-        self.parallel = self.heavy = parallel
+        self.spec = StepSpec(cpu_heavy=True) if parallel else KEEPS_STATE
         self._is_upserted = False
 
     @classmethod

@@ -33,7 +33,6 @@ _read_pairs = json.JSONDecoder(object_pairs_hook=tuple, parse_int=float).decode
 class SenzingRule(Step):
     """Rejects records that lack DATA_SOURCE or RECORD_ID as non-empty strings."""
 
-    prepared = ("_check",)
     Options = None
     label = "senzing"
 

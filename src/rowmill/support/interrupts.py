@@ -10,8 +10,12 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
+from typing import TypeVar
 
 from rowmill.model.errors import Interrupted
+
+Item = TypeVar("Item")
 
 SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
@@ -60,6 +64,16 @@ def interruptible() -> Iterator[None]:
         yield
     finally:
         _state.open = was_open
+
+
+def interruptibly(items: Iterator[Item]) -> Iterator[Item]:
+    """Yield the items. A signal may be raised while the next is being made, but not while one is used."""
+    while True:
+        with interruptible():
+            taken = list(islice(items, 1))
+        if not taken:
+            return
+        yield taken.pop()
 
 
 @contextmanager

@@ -13,7 +13,6 @@ import pytest
 
 import rowmill
 from rowmill.collector.outputs import sink_for, try_out
-from rowmill.engine.pipeline import make_sink
 from rowmill.model.protocols import Context
 from rowmill.storage.s3 import upload
 from rowmill.storage.s3.bucket import Bucket
@@ -21,7 +20,7 @@ from rowmill.support.retry import Transient
 from tests.engine.test_resume import crash
 from tests.support import logs
 from tests.support.compressed import zstd
-from tests.support.running import files, joined, records, write
+from tests.support.running import files, joined, make_sink, records, write
 from tests.support.running import rowmill as command
 
 ROWS = [{"id": "1", "land": "DE"}, {"id": "2", "land": "a/b"}]

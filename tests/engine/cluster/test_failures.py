@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import rowmill
-from rowmill.engine.executors.dask.executor import SpreadRun
+from rowmill.engine.executors.dask.executor import DaskExecutor
 from rowmill.engine.executors.dask.parts import LocalParts
 from rowmill.engine.executors.dask.s3_parts import S3Parts
 from rowmill.engine.executors.dask.scheduler import Scheduler
@@ -134,11 +134,11 @@ def test_a_commit_that_broke_off_is_made_on_resume_with_each_reject_once(dask, m
 
 @pytest.mark.parametrize("on_s3", [False, True])
 def test_a_task_that_runs_twice_adds_nothing(dask, bucket, monkeypatch, on_s3):
-    def twice(run, number, unit, submit=SpreadRun._submit):
+    def twice(run, number, unit, submit=DaskExecutor._submit):
         run._scheduler.result(submit(run, number, unit), "")
         return submit(run, number, unit)
 
-    monkeypatch.setattr(SpreadRun, "_submit", twice)
+    monkeypatch.setattr(DaskExecutor, "_submit", twice)
     rowmill.load(write("in.jsonl", records(700)), bucket.url("out/") if on_s3 else "out/", cluster=dask.url)
     stored = b"".join(data for key, data in sorted(bucket.all().items()) if "/part-" in key)
     assert stored + output() == joined(records(700)) and bucket.uploads() == []

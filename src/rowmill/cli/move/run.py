@@ -11,6 +11,7 @@ from rowmill.connectors.files.line_range import LineRange
 from rowmill.engine.pipeline import Pipeline, source_class
 from rowmill.model.errors import UsageError
 from rowmill.model.protocols import Sink, Source
+from rowmill.model.protocols.capabilities import Acknowledging
 from rowmill.steps.senzing import SenzingRule
 from rowmill.support import interrupts
 from rowmill.support.files import is_special
@@ -67,7 +68,7 @@ def _source(settings: dict[str, Any]) -> Source:
         options["hive"] = False  # a line is moved as it stands, whatever its folder is called
     source: Source = part(location, format="jsonl", **options)
     first, last = max(settings["record_min"], 1), settings["record_max"]
-    if source.acknowledges and (first > 1 or last > 0):
+    if isinstance(source, Acknowledging) and (first > 1 or last > 0):
         raise UsageError("--record-min and --record-max are lines of a file, which a queue does not have")
     if 0 < last < first:
         raise UsageError(f"--record-min {first} is past --record-max {last}, which is a line, not a count")

@@ -18,12 +18,22 @@ from rowmill.config.options import Options, parse_options
 from rowmill.connectors.files.earlier_output import EarlierFile
 from rowmill.connectors.files.file_output import FileOutput
 from rowmill.connectors.files.hive import Partition, partitions_of, with_partition
+from rowmill.connectors.files.staged import StagedLocally
 from rowmill.connectors.files.stream import SharedFile, Stream
 from rowmill.connectors.files.unchanged import Unchanged
 from rowmill.formats.base import ReadOptions, Writer, format_of
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, UsageError, os_errors
-from rowmill.model.protocols import Context, EncodedBatch, Sink, Source, Split, WriteResult
+from rowmill.model.protocols import (
+    Context,
+    EncodedBatch,
+    Sink,
+    SinkSpec,
+    Source,
+    SourceSpec,
+    Split,
+    WriteResult,
+)
 from rowmill.storage.compression import BY_NAME, GZIP, HEAD, Compression, by_ending, by_head, plain_name
 from rowmill.support.files import AtomicFile, DirectFile, is_special, sync_folder, version_of
 from rowmill.support.location import Location, readable
@@ -54,7 +64,8 @@ class FileSource(Source):
         self._pattern = _path_of(location)
         self._gzip, self._hive = gzip, hive
         self._options = parse_options(ReadOptions, options, self.name)
-        self.place = None if is_special(self._pattern) else os.path.realpath(self._pattern)
+        source_id = None if is_special(self._pattern) else os.path.realpath(self._pattern)
+        self.spec = SourceSpec(source_id=source_id, cpu_bound=True)
 
     def version(self) -> object:
         return self._options, [(path, version_of(path)) for path in self.paths]
@@ -145,12 +156,14 @@ class OneFileSink(Sink[Any]):
 
     Options = FileSinkOptions
 
-    def __init__(self, name: str, path: str, part: str | None, options: dict[str, Any]) -> None:
+    def __init__(
+        self, name: str, path: str, part: str | None, spec: SinkSpec, options: dict[str, Any]
+    ) -> None:
         """A `part` is one of a series: `out.csv` becomes `out-PART.csv`, made only if it has records."""
         self.name = name
         self._part, self._wanted = part, part is None
         chosen = parse_options(FileSinkOptions, options, name)
-        format = chosen.format or format_of(path) or (None if self.atomic else "jsonl")
+        format = chosen.format or format_of(path) or (None if spec.atomic else "jsonl")
         if format is None and path.lower().endswith((".db", ".sqlite", ".sqlite3")):
             raise UsageError(f"a database needs a URL with its table: 'sqlite:///{name}?table=NAME'")
         if format is None:
@@ -163,8 +176,7 @@ class OneFileSink(Sink[Any]):
         self._allows_shrink = chosen.allow_shrink
         self._form = [format, self._compression and self._compression.name]
         writer = self._writer = writer_for(format, self._compression)
-        self.tabular, self.typed, self.refuses = writer.tabular, writer.typed, writer.refuses
-        self.holds_params = writer.holds_params
+        self.spec = structs.replace(writer.sink_spec(spec), holds_params=writer.holds_params, cpu_bound=True)
         self._begun = False
         self._output: FileOutput | None = None
         self._series_columns: FolderColumns | None = None
@@ -188,7 +200,7 @@ class OneFileSink(Sink[Any]):
         return self._wanted and not self._allows_shrink and self._replaces_records()
 
     def checkpoint(self) -> Any:
-        if not (self._output and self.atomic and self._writer.appends):
+        if not (self._output and self.spec.atomic and self._writer.appends):
             return None
         with os_errors(f"write {self.name}"):
             self._begun |= self._output.end_stream()
@@ -205,12 +217,12 @@ class OneFileSink(Sink[Any]):
 
     def _join_series(self, context: Context) -> None:
         """For `open`: a Parquet file that joins a series takes the types of those before it."""
-        if self.format == "parquet" and self.atomic and (self._part is not None or context.follow):
+        if self.format == "parquet" and self.spec.atomic and (self._part is not None or context.follow):
             from rowmill.connectors.files.folder_columns import FolderColumns, columns_of_parts
 
             earlier = {} if self._part is None else columns_of_parts(self._others_in_series())
             self._series_columns = FolderColumns(earlier, context, typed=True)
-            self._encode, self.casts = self._writer.encoder(), bool(earlier)
+            self._encode, self.spec = self._writer.encoder(), structs.replace(self.spec, casts=bool(earlier))
 
     @abstractmethod
     def _others_in_series(self) -> Iterator[EarlierFile]:
@@ -229,16 +241,16 @@ class OneFileSink(Sink[Any]):
         """In place of `open`, if those bytes are still there."""
 
 
-class FileSink(OneFileSink):
+class FileSink(StagedLocally, OneFileSink):
     """A file that appears whole, under its name, only when the run succeeds."""
 
     def __init__(self, location: Location, *, part: str | None = None, **options: Any) -> None:
         self._series = _path_of(location)
         self._path = with_part(self._series, part)
-        self.atomic = not is_special(self._path)
-        self.rolls, self.transient = self.atomic, not self.atomic
-        self.path = self._path if self.atomic else None
-        super().__init__(str(location), self._path, part, options)
+        spec = SinkSpec(commit="atomic", rolls=True, path=self._path)
+        if is_special(self._path):
+            spec = SinkSpec(commit="transient")
+        super().__init__(str(location), self._path, part, spec, options)
         self._line_a_record = self.format == "jsonl" and not self._compression
         self._table: str | None = None
         self._file: AtomicFile | DirectFile | None = None
@@ -257,7 +269,7 @@ class FileSink(OneFileSink):
         with os_errors(f"write {self.name}"):
             file = self._file = (
                 AtomicFile(self._path, context.overwrite, begun=begun)
-                if self.atomic
+                if self.spec.atomic
                 else DirectFile(self._path)
             )
             out = file.file if isinstance(file, AtomicFile) else cast(BinaryIO, file)
@@ -265,7 +277,7 @@ class FileSink(OneFileSink):
             self._output = FileOutput(out, self._writer, self._compression, context)
 
     def _replaces_records(self) -> bool:
-        exists = self.atomic and os.path.isfile(self._path)
+        exists = self.spec.atomic and os.path.isfile(self._path)
         return exists and EarlierFile.local(self._path, self.format).has_records()
 
     def _sync(self) -> list[Any]:

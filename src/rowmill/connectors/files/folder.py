@@ -11,7 +11,7 @@ from functools import partial
 from typing import Annotated, Any, BinaryIO
 
 import polars as pl
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from rowmill.config.options import parse_options
 from rowmill.connectors.files.earlier_output import EarlierFile
@@ -19,12 +19,13 @@ from rowmill.connectors.files.file import MANIFEST, FileSinkOptions, writer_for
 from rowmill.connectors.files.file_output import FileOutput
 from rowmill.connectors.files.folder_columns import FolderColumns, columns_of_parts
 from rowmill.connectors.files.hive import NULL_PARTITION
+from rowmill.connectors.files.staged import StagedLocally
 from rowmill.formats.base import format_of
 from rowmill.model import frames, values
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, os_errors, suggestion
 from rowmill.model.names import match_names, safe_name
-from rowmill.model.protocols import Context, EncodedBatch, Sink, WriteResult
+from rowmill.model.protocols import Context, EncodedBatch, Sink, SinkSpec, WriteResult
 from rowmill.schema import columns
 from rowmill.support.files import require_folder, sync_folder, temporary_beside
 from rowmill.support.interrupts import interruptible
@@ -46,8 +47,6 @@ class PartitionedSink(Sink[Any]):
     """Records wait in a temporary file until `prepare_commit`, so that only one output is open at a time."""
 
     Options = FolderOptions
-    atomic = rolls = True
-    gains_from_workers = False
     _context: Context
 
     def __init__(self, location: Location, part: str | None, options: dict[str, Any]) -> None:
@@ -61,13 +60,13 @@ class PartitionedSink(Sink[Any]):
         )
         self.format, self._compression = chosen.format or "jsonl", chosen.compression_of()
         writer = writer_for(self.format, self._compression)
-        self.tabular, self.typed, self.refuses = writer.tabular, writer.typed, writer.refuses
+        self.spec = writer.sink_spec(SinkSpec(commit="atomic", rolls=True))
         self._ending = (
             f"{writer.ending or self.format}{self._compression.ending if self._compression else ''}"
         )
         self._encoder = partial(_partition, self.name, self._fields, chosen.max_partitions, writer.encoder())
         self._shares_columns = self.format == "parquet" or (self.format in ("csv", "tsv") and bool(part))
-        self.refuses |= self._shares_columns
+        self.spec = structs.replace(self.spec, refuses=writer.refuses or self._shares_columns)
         self._folder_columns: FolderColumns | None = None
         self._places: dict[str, list[int]] = {}
         self._seen: set[str] = set()
@@ -120,8 +119,8 @@ class PartitionedSink(Sink[Any]):
         """For `open`: a part that joins others takes their columns."""
         if self._shares_columns:
             earlier = {} if self._part is None else self._earlier_columns()
-            self._folder_columns = FolderColumns(earlier, self._context, typed=self.typed)
-            self.casts = self.typed and bool(earlier)
+            self._folder_columns = FolderColumns(earlier, self._context, typed=self.spec.typed)
+            self.spec = structs.replace(self.spec, casts=self.spec.typed and bool(earlier))
 
     def _earlier_columns(self) -> dict[str, pl.DataType]:
         own = re.compile(rf"/part-{re.escape(str(self._part))}-[0-9]+\.[^/]*$")
@@ -133,7 +132,7 @@ class PartitionedSink(Sink[Any]):
     def _check_new_columns(self) -> None:
         """For `prepare_commit`: a run that began at the same time may have given them other types."""
         mine = self._folder_columns
-        if not (mine and self.typed and self._part and self._places and mine.types != mine.earlier):
+        if not (mine and self.spec.typed and self._part and self._places and mine.types != mine.earlier):
             return
         for name, dtype in self._earlier_columns().items():
             if mine.types.get(name, dtype) != dtype:
@@ -159,7 +158,7 @@ class PartitionedSink(Sink[Any]):
         try:
             for place in places:
                 piece = self._spool.get(place)
-                shared = self._folder_columns if self.typed else None
+                shared = self._folder_columns if self.spec.typed else None
                 output.write(shared.settled(piece) if shared else piece)
             output.finish()
         except BaseException:
@@ -167,15 +166,16 @@ class PartitionedSink(Sink[Any]):
             raise
 
 
-class FolderSink(PartitionedSink):
+class FolderSink(StagedLocally, PartitionedSink):
     def __init__(self, location: Location, *, part: str | None = None, **options: Any) -> None:
         super().__init__(location, part, options)
-        self.path = location.path.rstrip("/") or "/"
+        self._path = location.path.rstrip("/") or "/"
+        self.spec = structs.replace(self.spec, path=self._path)
         self._made_folder = False
 
     def open(self, context: Context) -> None:
         self._use(context)
-        self._real = os.path.realpath(str(self.path))
+        self._real = os.path.realpath(self._path)
         self._find_columns()
         if self._part is not None:
             self._open_part()
@@ -213,7 +213,7 @@ class FolderSink(PartitionedSink):
 
     def clear(self, temporary: str | None) -> None:
         """A crash between the commit's two renames has left the folder that was there under another name."""
-        if temporary and not os.path.exists(real := os.path.realpath(str(self.path))):
+        if temporary and not os.path.exists(real := os.path.realpath(self._path)):
             with suppress(OSError):
                 os.rename(f"{temporary}.old", real)
         super().clear(temporary and f"{temporary}.old")

@@ -7,7 +7,7 @@ from rowmill.config.options import parse_options
 from rowmill.connectors.files.stream import Stream
 from rowmill.formats.base import ReadOptions
 from rowmill.model.errors import UsageError
-from rowmill.model.protocols import Context, Source, Split
+from rowmill.model.protocols import Context, Source, SourceSpec, Split
 from rowmill.storage.http.download import Download
 from rowmill.support.digest import digest_of
 from rowmill.support.interrupts import interruptible
@@ -23,7 +23,8 @@ class HttpSource(Source):
         self.name = str(location)
         if not location.url.hostname:
             raise UsageError(f"the URL {self.name} has no host")
-        self._location, self.place = location, f"{self.name}?{location.url.query}"
+        self._location = location
+        self.spec = SourceSpec(source_id=f"{self.name}?{location.url.query}", cpu_bound=True)
         self._options = parse_options(ReadOptions, options, self.name)
 
     def open(self, context: Context) -> None:

@@ -4,23 +4,22 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
 from rowmill.formats.base import Decoded
-from rowmill.model.protocols import Context, Source, Split
+from rowmill.model.protocols import Context, Source, SourceSpec, Split
+from rowmill.model.protocols.capabilities import Versioned
 
 
 class LineRange(Source):
     """Lines `first` to `last` of each file, both included. Other lines do not count as read."""
-
-    gains_from_workers = False
 
     def __init__(self, source: Source, first: int, last: int | None) -> None:
         self.name = source.name
         self._source = source
         self._first = first
         self._last = last
-        self.place = source.place and f"{source.place} {first} {last}"
+        self.spec = SourceSpec(source_id=source.spec.source_id and f"{source.spec.source_id} {first} {last}")
 
     def version(self) -> object:
-        return self._source.version()
+        return self._source.version() if isinstance(self._source, Versioned) else None
 
     def close(self) -> None:
         self._source.close()

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, cast
 from rowmill.connectors.files.earlier_output import EarlierFile
 from rowmill.connectors.files.file import SUCCESS
 from rowmill.connectors.files.folder import OWN_FILE, PartitionedSink
-from rowmill.connectors.files.s3_listing import REPLACING
+from rowmill.connectors.files.s3_listing import REPLACING, earlier_file
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context, WriteResult
 from rowmill.storage.s3.bucket import Bucket, Exists, bucket_and_key
@@ -90,7 +90,7 @@ class S3FolderSink(PartitionedSink):
     def _earlier_parts(self) -> Iterator[EarlierFile]:
         for stored, modified in self._bucket.dated_under(self._prefix):
             if format := self._format_of_part(stored.key.rpartition("/")[2]):
-                yield self._bucket.earlier_file(stored, format, modified)
+                yield earlier_file(self._bucket, stored, format, modified)
 
     def _complete(self, upload: Upload, *, can_undo: bool) -> None:
         upload.complete(only_if_absent=not self._context.overwrite)

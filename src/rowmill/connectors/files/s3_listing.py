@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
+from functools import partial
 
+from rowmill.connectors.files.earlier_output import EarlierFile
 from rowmill.connectors.files.file import REJECT_FILE
 from rowmill.model.errors import RowmillError
 from rowmill.storage.s3.bucket import Bucket, Refused, Stored
@@ -71,3 +73,7 @@ def _matches(parts: list[str], names: list[str], *, hidden: bool) -> bool:
         ]
         reached = {place + 1 for place in fitting} | {place for place in fitting if parts[place] == "**"}
     return len(parts) in reached
+
+
+def earlier_file(bucket: Bucket, stored: Stored, format: str, modified: float = 0) -> EarlierFile:
+    return EarlierFile(bucket.url(stored.key), format, stored.size, partial(bucket.open, stored), modified)

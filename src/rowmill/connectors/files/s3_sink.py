@@ -9,7 +9,8 @@ import msgspec
 from rowmill.connectors.files.earlier_output import EarlierFile
 from rowmill.connectors.files.file import OneFileSink, around_part, with_part
 from rowmill.connectors.files.file_output import FileOutput
-from rowmill.model.protocols import Context, EncodedBatch, WriteResult
+from rowmill.connectors.files.s3_listing import earlier_file
+from rowmill.model.protocols import Context, EncodedBatch, SinkSpec, WriteResult
 from rowmill.storage.s3.bucket import Bucket, Exists, Refused, bucket_and_key
 from rowmill.storage.s3.staging import Staging
 from rowmill.storage.s3.upload import Mark, Upload
@@ -18,12 +19,10 @@ from rowmill.support.location import Location
 
 
 class S3Sink(OneFileSink):
-    atomic = rolls = True
-
     def __init__(self, location: Location, *, part: str | None = None, **options: Any) -> None:
         self._bucket_name, self._series = bucket_and_key(location)
         self._key = with_part(self._series, part)
-        super().__init__(str(location), self._key, part, options)
+        super().__init__(str(location), self._key, part, SinkSpec(commit="atomic", rolls=True), options)
         self._staging: Staging | None = None
         self._upload: Upload | None = None
 
@@ -44,14 +43,14 @@ class S3Sink(OneFileSink):
             self._upload.prepare_commit()
             self._staging.wait()
 
-    def proof(self) -> Any:
+    def commit_token(self) -> Any:
         return self._upload and self._upload.writer
 
-    def has_committed(self, context: Context, proof: Any) -> bool:
+    def has_committed(self, context: Context, token: Any) -> bool:
         bucket = Bucket(self._bucket_name, context.timeout, context.log)
         with interruptible():
             Staging.new(bucket, self._series).remove()  # an upload that is aborted cannot complete late
-            return bucket.is_written_by(self._key, proof)
+            return bucket.is_written_by(self._key, token)
 
     def commit(self) -> None:
         assert self._upload and self._staging
@@ -80,7 +79,7 @@ class S3Sink(OneFileSink):
         bucket, (start, end) = self._staging.bucket, around_part(self._series)
         for stored, modified in bucket.dated_under(start, deep=False):
             if stored.key != self._key and stored.key.endswith(end):
-                yield bucket.earlier_file(stored, self.format, modified)
+                yield earlier_file(bucket, stored, self.format, modified)
 
     def _replaces_records(self) -> bool:
         assert self._staging is not None
@@ -88,7 +87,7 @@ class S3Sink(OneFileSink):
         try:
             with interruptible():
                 stored = bucket.head(self._key) if self._overwrite else None
-                return stored is not None and bucket.earlier_file(stored, self.format).has_records()
+                return stored is not None and earlier_file(bucket, stored, self.format).has_records()
         except Refused:  # the account may not read, so there is no telling
             return True
 

@@ -12,7 +12,7 @@ from rowmill.connectors.files.hive import Partition, partitions_of, with_partiti
 from rowmill.connectors.files.s3_listing import find
 from rowmill.connectors.files.stream import SharedFile, Stream
 from rowmill.formats.base import ReadOptions
-from rowmill.model.protocols import Context, Source, Split
+from rowmill.model.protocols import Context, Source, SourceSpec, Split
 from rowmill.storage import compression
 from rowmill.storage.s3.bucket import Bucket, Stored, bucket_and_key
 from rowmill.support.interrupts import interruptible
@@ -25,7 +25,8 @@ class S3Source(Source):
     def __init__(self, location: Location, *, hive: bool = True, **options: Any) -> None:
         """`hive` adds partition columns."""
         self._hive = hive
-        self.name = self.place = str(location)
+        self.name = str(location)
+        self.spec = SourceSpec(source_id=self.name, cpu_bound=True)
         self._bucket_name, self._pattern = bucket_and_key(location)
         self._options = parse_options(ReadOptions, options, self.name)
         self.objects: list[Stored] = []

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from msgspec import structs
+
 from rowmill.config.options import parse_options
 from rowmill.connectors.files.file import FileSink
 from rowmill.connectors.files.stream import Stream
@@ -15,7 +17,7 @@ from rowmill.formats.base import ReadOptions
 from rowmill.model import values
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, os_errors
-from rowmill.model.protocols import Context, Source, Split
+from rowmill.model.protocols import Context, Source, SourceSpec, Split
 from rowmill.support.location import Location
 
 
@@ -24,6 +26,7 @@ class StdinSource(Source):
 
     Options = ReadOptions
     name = "stdin"
+    spec = SourceSpec(cpu_bound=True)
 
     def __init__(self, _location: Location, **options: Any) -> None:
         self._options = parse_options(ReadOptions, options, self.name)
@@ -63,11 +66,9 @@ class StdoutSink(FileSink):
 class TableLinesSink(StdoutSink):
     """Declared tables on standard output: {"table": NAME, "row": {...}}, and at the end their "params"."""
 
-    many_tables = True
-
     def __init__(self, location: Location, **options: Any) -> None:
         super().__init__(location, **options)
-        self.holds_params = True
+        self.spec = structs.replace(self.spec, tables="stored", holds_params=True)
 
     def open(self, context: Context) -> None:
         self._tables = context.tables

@@ -18,7 +18,7 @@ from rowmill.model import spelling, values
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, UsageError, os_errors
 from rowmill.model.names import safe_name
-from rowmill.model.protocols import Context, EncodedBatch, Sink, WriteResult
+from rowmill.model.protocols import Context, EncodedBatch, Sink, SinkSpec, WriteResult
 from rowmill.model.tables import Table
 from rowmill.support.files import AtomicFile, require_folder, sync_folder
 from rowmill.support.location import Location
@@ -28,11 +28,10 @@ _DATABASES = (".db", ".sqlite", ".sqlite3")
 
 class TableFolderSink(Sink[Any]):
     Options = FileSinkOptions
-    atomic = many_tables = temporary_tables = holds_params = True
 
     def __init__(self, location: Location, **options: Any) -> None:
         self._folder = location.path.rstrip("/") or "/"
-        self.path = None if os.path.basename(self._folder) in ("", ".", "..") else self._folder
+        path = None if os.path.basename(self._folder) in ("", ".", "..") else self._folder
         self.name = f"{str(location).rstrip('/')}/"
         if location.path.lower().endswith(_DATABASES) and not os.path.isdir(self._folder):
             raise UsageError(f"write sqlite:///{location} for a database, or {self.name} for a folder")
@@ -42,7 +41,9 @@ class TableFolderSink(Sink[Any]):
         self._ending = f".{'vot' if self._format == 'votable' else self._format}"
         self._ending += self._compression.ending if self._compression else ""
         writer = self._writer = writer_for(self._format, self._compression)
-        self.tabular, self.typed, self.refuses = writer.tabular, writer.typed, writer.refuses
+        self.spec = writer.sink_spec(
+            SinkSpec(commit="atomic", tables="all", holds_params=True, path=path, cpu_bound=True)
+        )
         self._files: dict[str, AtomicFile] = {}
         self._outputs: dict[str | None, tuple[AtomicFile, FileOutput]] = {}
         self._made_folder = False

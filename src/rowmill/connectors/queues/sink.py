@@ -3,13 +3,13 @@
 from typing import Any
 
 from rowmill.connectors.queues.messages import Messages
-from rowmill.model.protocols import Context, Sink
+from rowmill.model.protocols import Context, Sink, SinkSpec, WriteResult
 from rowmill.model.protocols.sink import Payload
 
 
 class QueueSink(Sink[Payload]):
-    refuses = many_tables = True
-    gains_from_workers = False
+    spec = SinkSpec(commit="streaming", refuses=True, tables="stored")
+    address: str | None = None
 
     def __init__(self) -> None:
         self._messages = Messages()
@@ -19,4 +19,8 @@ class QueueSink(Sink[Payload]):
 
     def resume(self, context: Context, state: Any) -> bool:
         self._messages.carry_on(state)
-        return super().resume(context, state)
+        self.open(context)
+        return True
+
+    def suspend(self) -> WriteResult:
+        return self.abort()

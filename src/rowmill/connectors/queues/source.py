@@ -1,6 +1,7 @@
 """What queue sources share: each message is one record, or one reject that has all of its body."""
 
 import re
+from abc import abstractmethod
 from codecs import BOM_UTF8
 from collections.abc import Mapping
 from typing import Any
@@ -25,8 +26,8 @@ _LINE_BREAK = re.compile(rb"[\r\n]\s*")
 class QueueSource(Source):
     """A subclass calls `super().open`, and makes its splits with `split`."""
 
-    acknowledges = True
-    gains_from_workers = False
+    needs_ack = False
+    address: str | None = None
 
     def __init__(self, name: str, reading: ReadOptions) -> None:
         if reading.format not in (None, "json", "jsonl", "logs"):
@@ -35,6 +36,9 @@ class QueueSource(Source):
         self.reading = reading
         self.count = 0
         """Messages handed out. A record's line is its message's number in the run."""
+
+    @abstractmethod
+    def ack(self, position: object) -> None: ...
 
     def open(self, context: Context) -> None:
         self.context = context

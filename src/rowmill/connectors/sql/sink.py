@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 import polars as pl
+from msgspec import structs
 
 from rowmill.connectors.sql import screening
 from rowmill.connectors.sql.database import Database, Forbidden, Lacking, Table, TimeKind, listed, quote
@@ -20,7 +21,7 @@ from rowmill.model import frames, zones
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, suggestion
 from rowmill.model.names import match_names
-from rowmill.model.protocols import Content, Context, EncodedBatch, Loaded, Sink, WriteResult
+from rowmill.model.protocols import Content, Context, EncodedBatch, Loaded, Sink, SinkSpec, WriteResult
 from rowmill.model.reject import Fault, Reject
 from rowmill.model.schema import Field, Schema
 from rowmill.schema.caster import Caster
@@ -34,15 +35,19 @@ class SqlSink(Sink[TableRows]):
     """The database stores one batch, on a thread, while the run prepares the next."""
 
     Options = SqlOptions
-    atomic = refuses = tabular = typed = True
-    gains_from_workers = False
 
     def __init__(self, database: Database, options: SqlOptions) -> None:
         self._database = database
         self._options = options
-        self.name, self.path = database.name, database.path
-        self.replaces = options.mode == "replace"
-        self.remembers_inputs = options.mode == "append"
+        self.name = database.name
+        self.spec = SinkSpec(
+            commit="atomic",
+            shape="typed",
+            refuses=True,
+            replaces=options.mode == "replace",
+            tracks_loads=options.mode == "append",
+            path=database.path,
+        )
         if options.timezone is not None:
             zones.require_zone(options.timezone)
         self._chosen_kinds: dict[str, TimeKind] = {}
@@ -59,13 +64,13 @@ class SqlSink(Sink[TableRows]):
         if self._is_asked:
             return
         with interruptible():
-            database.begin(context, defer_constraints=self.replaces)
+            database.begin(context, defer_constraints=self.spec.replaces)
             self._target = database.qualified(database.table)
             self._table, self._before = database.describe(database.table), 0
             self._loads = LoadLedger(database, self._options, context)
             self._times = TimeColumns(database, context, self._chosen_kinds)
-            self.casts = self._table is not None
-            if self._table and self.replaces:
+            self.spec = structs.replace(self.spec, casts=self._table is not None)
+            if self._table and self.spec.replaces:
                 self._empty(self._table)
             with suppress(Forbidden):  # as for a user who may only insert
                 if self._table is None or database.is_known_empty():
@@ -74,8 +79,6 @@ class SqlSink(Sink[TableRows]):
                 raise RowmillError(f"{self.name} has no primary key, which upsert needs")
 
     def loaded_part(self, content: Content, steps: str) -> Loaded | None:
-        if not self.remembers_inputs:
-            return None
         self._owed = self._settle()
         return self._loads.admit(content, steps)
 
@@ -119,7 +122,7 @@ class SqlSink(Sink[TableRows]):
     def prepare_commit(self) -> None:
         with interruptible():
             self._database.check_constraints()
-        if self.replaces and self._before and not self._options.allow_shrink:
+        if self.spec.replaces and self._before and not self._options.allow_shrink:
             with interruptible():
                 now = self._count()
             if 2 * now < self._before:
@@ -128,15 +131,15 @@ class SqlSink(Sink[TableRows]):
                     "If the input is whole, pass --allow-shrink"
                 )
 
-    def proof(self) -> Any:
+    def commit_token(self) -> Any:
         """Only an append needs one: the other modes can be repeated."""
         added = self._loads.last_added
         return added and [*added, self._loads.count(*added)]
 
-    def has_committed(self, context: Context, proof: Any) -> bool:
+    def has_committed(self, context: Context, token: Any) -> bool:
         self.open(context)
         self._is_asked = True
-        digest, when, count = proof
+        digest, when, count = token
         return bool(self._loads.count(digest, when) >= count)
 
     def commit(self) -> None:

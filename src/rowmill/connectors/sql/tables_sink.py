@@ -10,7 +10,7 @@ from rowmill.connectors.sql.options import TablesOptions
 from rowmill.connectors.sql.session import SqlSession
 from rowmill.model import frames
 from rowmill.model.batch import Batch
-from rowmill.model.protocols import Context, EncodedBatch, Sink, WriteResult
+from rowmill.model.protocols import Context, EncodedBatch, Sink, SinkSpec, WriteResult
 from rowmill.model.reject import Fault
 from rowmill.model.tables import Table
 from rowmill.schema import table_frames
@@ -21,13 +21,12 @@ class TablesSink(Sink[pl.DataFrame]):
     """It stores a batch before `write` returns, so the session is free whenever the source runs."""
 
     Options = TablesOptions
-    atomic = refuses = many_tables = temporary_tables = True
-    gains_from_workers = False
 
     def __init__(self, session: SqlSession, options: TablesOptions) -> None:
         self._allows_shrink = options.allow_shrink
         self._session, self._database = session, session.database
-        self.name, self.path = self._database.name, self._database.path
+        self.name = self._database.name
+        self.spec = SinkSpec(commit="atomic", refuses=True, tables="all", path=self._database.path)
         self.replaced_tables = session.replaced
 
     def open(self, context: Context) -> None:

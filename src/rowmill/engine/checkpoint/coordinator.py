@@ -5,24 +5,33 @@ from __future__ import annotations
 import os
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from rowmill.engine.checkpoint.file import Checkpoint, CheckpointFile, SinkMark, Unreadable
+from rowmill.engine.checkpoint.file import (
+    Checkpoint,
+    CheckpointFile,
+    SinkMark,
+    Unreadable,
+    clear_temporary,
+    temporary_of,
+)
 from rowmill.engine.checkpoint.skipping import ResumeSkipper
+from rowmill.engine.delivery import Delivery
 from rowmill.engine.ledger import TooManyRejects
+from rowmill.engine.plan import Plan, output_id
+from rowmill.engine.reject_file import Written
+from rowmill.engine.reporter import Reporter
+from rowmill.engine.stats import for_checkpoint
 from rowmill.model.errors import RowmillError
-from rowmill.model.protocols import Context, Step
+from rowmill.model.protocols import Context
+from rowmill.model.protocols.capabilities import Acknowledging, Recoverable, Versioned
 from rowmill.support import temp_files
 from rowmill.support.digest import digest_of
-
-if TYPE_CHECKING:
-    from rowmill.engine.delivery import Delivery
-    from rowmill.engine.pipeline import Pipeline
-    from rowmill.engine.reject_file import Written
+from rowmill.support.files import version_of
 
 FIRST, EVERY = 0.25, 1.0
 """Seconds before the first checkpoint, and between the others."""
@@ -37,58 +46,54 @@ WORTH_KEEPING = 10
 class CheckpointCoordinator:
     """`open`, `passed` for each batch, `commit`, then `finish` or `fail`; and `close` in any case."""
 
-    def __init__(
-        self, pipeline: Pipeline, steps: Sequence[Step], delivery: Delivery, file: CheckpointFile
-    ) -> None:
-        self._pipeline, self._steps, self._delivery, self._file = pipeline, steps, delivery, file
-        self._sinks = pipeline.sinks
-        self._queues = [sink for sink in self._sinks if not (sink.atomic or sink.transient)]
+    def __init__(self, plan: Plan, delivery: Delivery, reporter: Reporter, file: CheckpointFile) -> None:
+        self._plan, self._settings, self._delivery, self._file = plan, plan.settings, delivery, file
+        self._stats, self._sinks = reporter.stats, delivery.sinks
+        self._queues = [sink for sink in self._sinks if sink.spec.commit == "streaming"]
         self._last: Checkpoint | None = None
         self._position = 0
-        self._catching_up = False
         self._in_commit: SinkMark | None = None
         self._started = time.monotonic()
         self._due = self._started + FIRST
 
     @classmethod
-    def of(
-        cls, pipeline: Pipeline, steps: Sequence[Step], delivery: Delivery, notify: Callable[[str], None]
-    ) -> CheckpointCoordinator | None:
+    def of(cls, plan: Plan, delivery: Delivery, reporter: Reporter) -> CheckpointCoordinator | None:
         """None where running again is no repeat: the input is not the same, or nothing keeps the output."""
-        if pipeline.resume is None and not pipeline.restart:
+        settings, log = plan.settings, reporter.log
+        if not settings.keeps_checkpoint:
             return None
-        places = [source.place for source in pipeline.sources]
-        if None in places or all(sink.transient for sink in pipeline.sinks):
-            if pipeline.resume and not all(source.acknowledges for source in pipeline.sources):
-                notify(f"this run cannot be resumed: {_unsupported_reason(pipeline, steps, [])}")
+        inputs = [source.spec.source_id for source in plan.sources]
+        if None in inputs or all(sink.spec.commit == "transient" for sink in plan.sinks):
+            if settings.resume and not all(isinstance(source, Acknowledging) for source in plan.sources):
+                log(f"this run cannot be resumed: {_why_not_repeatable(plan, [])}")
             return None
-        outputs = [(sink.path and os.path.realpath(sink.path), sink.place) for sink in pipeline.sinks]
+        key = digest_of(settings.pipeline_file, inputs, list(map(output_id, plan.sinks)))
         try:
-            return cls(pipeline, steps, delivery, CheckpointFile(digest_of(pipeline.file, places, outputs)))
+            return cls(plan, delivery, reporter, CheckpointFile(key))
         except OSError as error:
             problem = (
                 f"cannot keep checkpoints in {error.filename} ({error.strerror}; ROWMILL_HOME names another)"
             )
-            if pipeline.resume:
+            if settings.resume:
                 raise RowmillError(problem) from error
-            notify(f"{problem}, so this run cannot be resumed")
+            log(f"{problem}, so this run cannot be resumed")
             return None
 
     def open(self, context: Context, wants_sample: Callable[[], bool]) -> ResumeSkipper:
         """Opens the sinks, after the sources."""
-        pipeline, delivery = self._pipeline, self._delivery
-        versions = [source.version() for source in pipeline.sources]
-        self._unsupported_reason = _unsupported_reason(pipeline, self._steps, versions)
+        plan, settings, delivery = self._plan, self._settings, self._delivery
+        versions = [source.version() if isinstance(source, Versioned) else None for source in plan.sources]
+        self._unsupported_reason = _why_not_repeatable(plan, versions) or _why_steps_cannot_resume(plan)
         fresh = Checkpoint(
-            inputs=digest_of(versions, [source.name for source in pipeline.sources]),
-            steps=digest_of(pipeline.steps_digest(), [step.version() for step in pipeline.steps]),
+            inputs=digest_of(versions, [source.name for source in plan.sources]),
+            steps=digest_of(list(map(plan.steps_digest, plan.routes)), _step_versions(plan)),
             sinks=[SinkMark() for _ in self._sinks],
             has_sent=bool(self._queues),
         )
-        if pipeline.resume and self._unsupported_reason:
+        if settings.resume and self._unsupported_reason:
             context.log(f"this run cannot be resumed: {self._unsupported_reason}")
         finished = None
-        if pipeline.resume and not _unsupported_reason(pipeline, [], versions):
+        if settings.resume and not _why_not_repeatable(plan, versions):
             finished = self._finished(fresh)
         old = finished or self._earlier(fresh, context.log)
         self._had_sent = bool(old and old.has_sent)
@@ -100,19 +105,20 @@ class CheckpointCoordinator:
         marks = []
         for number, (sink, mark) in enumerate(zip(self._sinks, (old or fresh).sinks, strict=True)):
             if number not in carried:
-                mark = SinkMark(temporary=sink.temporary, in_doubt=mark.in_doubt and not mark.proof)
-            marks.append(SinkMark(committed=True) if mark.proof else mark)
+                mark = SinkMark(temporary=temporary_of(sink), in_doubt=mark.in_doubt and not mark.token)
+            marks.append(SinkMark(committed=True) if mark.token else mark)
         delivery.restore(last.counts if last.position or last.committing else None, last.rejects)
         self._save(structs.replace(last, sinks=marks, crashed=True))
         delivery.rejects.before_first_write = self._note_reject_file
-        self._position, self._catching_up = last.position, bool(last.position)
+        self._position = last.position
+        self._stats.update({number: Counter(counts) for number, counts in last.stats.items()})
         if old:
             again = [sink.name for number, sink in enumerate(self._sinks) if number not in carried]
             told = [f"resuming after {last.position:,} records"] * bool(carried)
             if finished:
                 told = ["an earlier run finished, so nothing is sent again (--restart does that)"]
             context.log("; ".join(told + [f"{name} starts again from the top" for name in again]))
-        replays = len(carried) < len(self._sinks) or any(step.resumes == "replayed" for step in self._steps)
+        replays = len(carried) < len(self._sinks) or any(step.spec.replays for step in plan.shared_steps)
         self._cutter = ResumeSkipper(
             sys.maxsize if last.committing else last.position,
             self._piece(),
@@ -120,25 +126,18 @@ class CheckpointCoordinator:
         )
         return self._cutter
 
-    def catch_up(self) -> None:
-        """Before the steps see a record that is past the checkpoint, and before they finish."""
-        if self._catching_up and self._last:
-            self._catching_up = False
-            for step, memory in zip(self._pipeline.steps, self._last.memories, strict=True):
-                step.recall(memory)
-
     def passed(self, records: int, *, all_delivered: bool) -> None:
         self._position += records
         if self._unsupported_reason or not (records and all_delivered and self._last):
             return
         started, since = time.monotonic(), self._position - self._last.position
-        if started >= self._due or any(since >= sink.window // 2 for sink in self._queues):
+        if started >= self._due or any(since >= sink.spec.max_resent // 2 for sink in self._queues):
             states = self._delivery.checkpoint()
             if any(state is not None for state in states):
                 self._save(
                     self._now(
                         [
-                            SinkMark(state, sink.temporary)
+                            SinkMark(state, temporary_of(sink))
                             for state, sink in zip(states, self._sinks, strict=True)
                         ]
                     )
@@ -148,23 +147,23 @@ class CheckpointCoordinator:
 
     def check_end(self) -> None:
         assert self._last is not None
-        self.catch_up()
         if self._cutter.behind and not self._last.committing:
             raise RowmillError("the input is shorter than when the run began: --restart runs it from the top")
 
     def committing(self, done: Sequence[bool]) -> None:
         """Before each sink's commit. All that is left is to repeat those that have not ended."""
         marks = [
-            SinkMark(None, sink.temporary, committed or sink in self._queues)
+            SinkMark(None, temporary_of(sink), committed or sink in self._queues)
             for sink, committed in zip(self._sinks, done, strict=True)
         ]
         if False in done and not (mark := marks[number := done.index(False)]).committed:
-            mark.in_doubt, mark.proof = True, self._sinks[number].proof()
+            sink = self._sinks[number]
+            mark.in_doubt, mark.token = True, sink.commit_token() if isinstance(sink, Recoverable) else None
             self._in_commit = mark
         self._save(structs.replace(self._now(marks), committing=True))
 
     def keeps_files(self, failure: BaseException) -> bool:
-        long = self._pipeline.resume or time.monotonic() - self._started > WORTH_KEEPING
+        long = self._settings.resume or time.monotonic() - self._started > WORTH_KEEPING
         return bool(long and self._last and self._last.position and not isinstance(failure, TooManyRejects))
 
     def fail(self, kept_files: bool) -> bool:
@@ -172,7 +171,7 @@ class CheckpointCoordinator:
         if not (last := self._last):
             return False
         if self._in_commit:  # it may have failed because another program took the name
-            self._in_commit.in_doubt = self._in_commit.proof is not None
+            self._in_commit.in_doubt = self._in_commit.token is not None
         has_sent = self._had_sent or (self._delivery.has_sent and bool(self._queues))
         marks = [
             mark if kept_files or mark.committed or mark.in_doubt or sink in self._queues else SinkMark()
@@ -181,7 +180,7 @@ class CheckpointCoordinator:
         gains = has_sent or kept_files or any(mark.committed or mark.in_doubt for mark in marks)
         for sink, mark, kept in zip(self._sinks, last.sinks, marks, strict=True):
             if mark is not kept:  # it may have failed before it was opened
-                sink.clear(mark.temporary)
+                clear_temporary(sink, mark)
         with suppress(RowmillError):  # the checkpoint before still holds
             if gains or last.rejects:
                 self._save(structs.replace(last, sinks=marks, has_sent=has_sent, crashed=False))
@@ -203,19 +202,19 @@ class CheckpointCoordinator:
         if old is None or (old.inputs, old.steps) != (fresh.inputs, fresh.steps):
             return None
         marks = [
-            SinkMark() if sink.path and not os.path.exists(sink.path) else SinkMark(committed=True)
+            SinkMark() if sink.spec.path and not os.path.exists(sink.spec.path) else SinkMark(committed=True)
             for sink in self._sinks
         ]
         has_rejects = old.rejects and old.rejects.is_intact()
         return structs.replace(old, sinks=marks, rejects=old.rejects if has_rejects else None)
 
-    def _earlier(self, fresh: Checkpoint, notify: Callable[[str], None]) -> Checkpoint | None:
+    def _earlier(self, fresh: Checkpoint, log: Callable[[str], None]) -> Checkpoint | None:
         """The checkpoint to carry on from. Raises where neither that nor starting again is safe."""
-        pipeline = self._pipeline
+        settings = self._settings
         try:
             old = self._file.read()
         except Unreadable:
-            if pipeline.restart or not (pipeline.resume or self._queues):
+            if settings.restart or not (settings.resume or self._queues):
                 return None
             raise
         if old is None:
@@ -228,24 +227,24 @@ class CheckpointCoordinator:
         changed = (
             "the input" if old.inputs != fresh.inputs else "the pipeline" if old.steps != fresh.steps else ""
         )
-        if old.version < fresh.version and pipeline.resume and not self._unsupported_reason:
+        if old.version < fresh.version and settings.resume and not self._unsupported_reason:
             again = f", and {', '.join(reached)} may get records again" if reached else ""
-            notify(f"the checkpoint is that of an earlier release, so the run starts from the top{again}")
+            log(f"the checkpoint is that of an earlier release, so the run starts from the top{again}")
             self._start_again(old)
             return None
         changed = "rowmill" if old.version < fresh.version else changed
         cannot = self._unsupported_reason or (changed and f"{changed} has changed since")
         restart = "--restart runs it from the top" + (", and sends those records again" if reached else "")
-        if reached and not (pipeline.resume or pipeline.restart):
+        if reached and not (settings.resume or settings.restart):
             choice = f"It cannot be resumed, as {cannot}" if cannot else "--resume carries on"
             raise RowmillError(
                 f"an earlier run did not finish, and {', '.join(reached)} may have some of its records. "
                 f"{choice}; {restart}"
             )
         is_begun = old.crashed or any(mark.state is not None for mark in old.sinks)
-        if pipeline.resume and cannot and (reached or (is_begun and not self._unsupported_reason)):
+        if settings.resume and cannot and (reached or (is_begun and not self._unsupported_reason)):
             raise RowmillError(f"the earlier run cannot be resumed, as {cannot}: {restart}")
-        if pipeline.resume and not cannot:
+        if settings.resume and not cannot:
             if not (old.rejects and old.rejects.size) or old.rejects.is_intact():
                 return old
             if reached:
@@ -255,14 +254,14 @@ class CheckpointCoordinator:
 
     def _start_again(self, old: Checkpoint) -> None:
         for sink, mark in zip(self._sinks, old.sinks, strict=True):
-            sink.clear(mark.temporary)
+            clear_temporary(sink, mark)
 
     def _piece(self) -> int | None:
         """Records after which a checkpoint must be possible."""
         if self._unsupported_reason:
             return None
-        sizes = [sink.window // 2 for sink in self._queues]
-        sizes += [max(int(self._pipeline.rate * PACED_PIECE), 1)] if self._pipeline.rate else []
+        sizes = [sink.spec.max_resent // 2 for sink in self._queues]
+        sizes += [max(int(self._settings.rate * PACED_PIECE), 1)] if self._settings.rate else []
         return min(sizes, default=None)
 
     def _now(self, marks: list[SinkMark]) -> Checkpoint:
@@ -273,7 +272,7 @@ class CheckpointCoordinator:
             position=self._position,
             counts=self._delivery.ledger.counts(),
             rejects=self._delivery.rejects.written(),
-            memories=[step.remember() for step in self._pipeline.steps],
+            stats=for_checkpoint(self._stats),
         )
 
     def _note_reject_file(self, rejects: Written) -> None:
@@ -287,19 +286,36 @@ class CheckpointCoordinator:
         temp_files.keep([mark.temporary for mark in checkpoint.sinks])
 
 
-def _unsupported_reason(pipeline: Pipeline, steps: Sequence[Step], versions: Sequence[object]) -> str | None:
-    for source in pipeline.sources:
-        if source.place is None:
+def _step_versions(plan: Plan) -> list[object]:
+    """Whatever changes when the files, lookups or keys that the steps read do."""
+    steps = plan.all_steps
+    files = [version_of(path) for step in steps for path in step.spec.paths]
+    return [files, [step.version() for step in steps if isinstance(step, Versioned)]]
+
+
+def _why_not_repeatable(plan: Plan, versions: Sequence[object]) -> str | None:
+    """Why a second run might not read the same records, or find what the first has written."""
+    for source in plan.sources:
+        if source.spec.source_id is None:
             return f"{source.name} cannot be read again"
-        if source.declares_tables:
+        if source.spec.declares_tables:
             return f"{source.name} runs Python that may keep state"
-    for sink in pipeline.sinks:
-        if sink.transient:
+    for sink in plan.sinks:
+        if sink.spec.commit == "transient":
             return f"{sink.name} keeps nothing to carry on from"
-    for source, version in zip(pipeline.sources, versions, strict=False):
+    for source, version in zip(plan.sources, versions, strict=False):
         if version is None:
             return f"there is no telling whether {source.name} has changed"
-    for step in steps:
-        if not (step.parallel or step.resumes):
+    return None
+
+
+def _why_steps_cannot_resume(plan: Plan) -> str | None:
+    for step in plan.shared_steps:
+        if step.spec.ordered and not step.spec.replays:
             return f"the step {step.label} may keep state (if it keeps none, mark it parallel)"
+    # A route that has carried on is not given the earlier records again.
+    for route in plan.routes:
+        for step in route.steps:
+            if step.spec.ordered or step.spec.sample_size:
+                return f"the step {step.label} of {route.sink.name} depends on earlier records"
     return None

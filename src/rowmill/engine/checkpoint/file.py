@@ -12,12 +12,14 @@ from msgspec import Struct
 from rowmill.engine.ledger import Counts
 from rowmill.engine.reject_file import Written
 from rowmill.model.errors import RowmillError, os_errors
+from rowmill.model.protocols import Sink
+from rowmill.model.protocols.capabilities import Staging
 from rowmill.support import temp_files
 from rowmill.support.files import sync_folder
 from rowmill.support.home import state_folder
 
 VERSION = 2
-"""Version 1 has the same keys, but its digests of inputs and steps cannot be made again."""
+"""The digests of version 1 cannot be made again, so its runs start from the top."""
 KEEP_FINISHED_SECONDS = 30 * 24 * 3600
 
 _held: set[str] = set()
@@ -26,13 +28,23 @@ _held: set[str] = set()
 
 class SinkMark(Struct):
     state: Any = None
-    """What `Sink.checkpoint` gave. Without it, the sink starts again."""
+    """What `Resumable.checkpoint` gave. Without it, the sink starts again."""
     temporary: str | None = None
     committed: bool = False
     in_doubt: bool = False
     """Its commit has begun."""
-    proof: Any = None
-    """What `Sink.proof` gave."""
+    token: Any = msgspec.field(default=None, name="proof")
+    """What `Recoverable.commit_token` gave."""
+
+
+def temporary_of(sink: Sink[Any]) -> str | None:
+    return sink.temporary if isinstance(sink, Staging) else None
+
+
+def clear_temporary(sink: Sink[Any], mark: SinkMark) -> None:
+    """Remove the temporary file or folder that the mark's run has left."""
+    if isinstance(sink, Staging):
+        sink.clear(mark.temporary)
 
 
 class Checkpoint(Struct, kw_only=True):
@@ -45,8 +57,8 @@ class Checkpoint(Struct, kw_only=True):
     """How many records of the inputs are durably dealt with."""
     counts: Counts = msgspec.field(default_factory=Counts)
     rejects: Written | None = None
-    memories: list[Any] = []
-    """What each step's `remember` gave."""
+    stats: dict[int, dict[str, int]] = {}
+    """What each step has counted, by its number."""
     has_sent: bool = False
     """Records may have reached a sink that cannot give them back."""
     committing: bool = False

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import structs
 
-from rowmill.engine.job import renumber, size_of
+from rowmill.engine.job import LineCounter, size_of
 from rowmill.formats.base import Decoded
 from rowmill.model.batch import Batch
 from rowmill.model.protocols import Split
@@ -18,17 +18,14 @@ class ResumeSkipper:
         """`replays` says whether anything still needs the records that are behind the checkpoint."""
         self.behind = behind
         self._largest, self._replays = largest, replays
-        self._next_line = 1
+        self._lines = LineCounter()
 
     def __call__(self, splits: Iterable[Split | None]) -> Iterator[Split | None]:
         for split in splits:
             if split is None or not (self.behind or self._largest):
                 yield split
                 continue
-            batch = split.decode()
-            if split.continues:
-                renumber(batch, self._next_line)
-            self._next_line = batch.origin.first_line + batch.origin.span
+            batch = self._lines.decoded(split)
             if self.behind:
                 old, batch = _cut(batch, self.behind)
                 self.behind -= size_of(old)

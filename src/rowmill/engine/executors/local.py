@@ -1,118 +1,119 @@
-"""Runs the job on each split, inline or in workers, and gives the results back in input order."""
+"""The executor of one machine: it runs the job inline, and in worker processes where that pays."""
 
 from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from copy import copy
-from typing import TYPE_CHECKING, Literal
+from itertools import chain
+from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import structs
 
-from rowmill.engine.job import Job, Outcome, renumber
+from rowmill.engine.executors.base import SplitFilter, SplitResult
+from rowmill.engine.job import Encoder, Job, LineCounter, Piece
+from rowmill.engine.plan import Plan
 from rowmill.formats.base import BLOCK, Decoded
-from rowmill.model.batch import Batch
-from rowmill.model.protocols import Source, Split
+from rowmill.model.protocols import Context, Source, Split
 
 if TYPE_CHECKING:
     from rowmill.engine.executors.pool import Pool, Task
 
-Workers = int | Literal["auto"]
-Cut = Callable[[Iterator[Split | None]], Iterator[Split | None]]
-Pieces = tuple[Batch | Outcome, Iterator[Batch | Outcome]]
-"""The first piece of a result, and the others."""
-
-WORTH_A_POOL = 32 << 20
-"""Bytes of input below which starting workers takes longer than it saves."""
+MIN_POOL_BYTES = 32 << 20
+"""Below this much input, starting workers takes longer than it saves."""
 MAX_AUTO_WORKERS = 8
-"""More than the main process can keep up with."""
+"""The main process cannot keep up with more."""
 
 
-class Done(Struct):
-    source: Source
-    position: object
-    result: Batch | Outcome
-    rest: Iterator[Batch | Outcome]
-    """The result's further pieces, if a step has made many records. Take them all before the next split's."""
-
-
-class Dispatcher:
+class LocalExecutor:
     """The main process is one of the workers: it takes a split itself whenever the others are busy."""
 
-    def __init__(self, job: Job, workers: Workers) -> None:
-        self._job = job
-        # What `prepare` builds need not be picklable, so workers get the steps as they are before it.
-        self._unprepared = Job(list(map(copy, job.steps)), job.encoders, job.keep_texts)
-        self._auto = workers == "auto"
-        self._workers = min(_cores(), MAX_AUTO_WORKERS) if workers == "auto" else workers
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._is_heavy = any(step.spec.cpu_heavy for _, step in plan.executor_steps)
         self._pool: Pool | None = None
-        self._in_flight: deque[tuple[Source, Split, Task | Pieces]] = deque()
+        self._in_flight: deque[tuple[Source, Split, Task | Iterator[Piece]]] = deque()
         self._splits = 0
-        self._next_line = 1
-
-    def results(self, sources: Sequence[Source], cut: Cut = iter) -> Generator[Done | None, None, None]:
-        """None says that everything read so far has been given out, and the source is waiting."""
-        self._job.prepare()
-        size = sum(source.size or 0 for source in sources)
-        try:
-            for source in sources:
-                for split in cut(source.splits()):
-                    if split is None:
-                        yield from self._collect(leave=0)
-                        yield None
-                    else:
-                        pool = self._pool_for(source, split, size)
-                        work = (pool and pool.submit(split)) or _begun(self._job.pieces(split))
-                        self._in_flight.append((source, split, work))
-                        yield from self._collect(leave=2 * pool.capacity if pool else 0)
-            yield from self._collect(leave=0)
-        finally:
-            if self._pool:
-                self._pool.close()
-
-    def _pool_for(self, source: Source, split: Split, size: int) -> Pool | None:
-        """`size` was known at the start. A stream, or a compressed file, shows its size as it goes."""
-        self._splits += 1
-        if self._auto and not any(step.heavy for step in self._job.steps):
-            undecoded = source.gains_from_workers and not isinstance(split, Decoded)
-            large = undecoded and max(size, self._splits * BLOCK) >= WORTH_A_POOL
+        self._lines = LineCounter()
+        if plan.settings.workers != "auto":
+            self._workers = plan.settings.workers
+        elif self._is_heavy or (plan.encodes_early and all(sink.spec.cpu_bound for sink in plan.sinks)):
+            self._workers = min(_cores(), MAX_AUTO_WORKERS)
         else:
-            large = self._splits > 1
-        if self._pool is None and self._workers > 1 and large:
-            from rowmill.engine.executors.pool import Pool
+            self._workers = 1
 
-            self._pool = Pool(self._unprepared, self._workers - 1)
-        return self._pool
+    def open(self, source_context: Context, sink_context: Context) -> None:
+        self._size = sum(source.size or 0 for source in self._plan.sources)
 
-    def _collect(self, leave: int) -> Iterator[Done]:
+    def results(
+        self, encoders: Sequence[Encoder], wanted: SplitFilter
+    ) -> Generator[SplitResult | None, None, None]:
+        plan = self._plan
+        keep_texts = any(sink.spec.refuses for sink in plan.sinks)
+        job = Job(plan.executor_steps, encoders if plan.encodes_early else None, keep_texts)
+        # What `prepare` builds need not be picklable, so workers get the steps as they are before it.
+        for_workers = structs.replace(job, steps=[(number, copy(step)) for number, step in job.steps])
+        job.prepare()
+        for source in plan.sources:
+            for split in wanted(source.splits()):
+                if split is None:
+                    yield from self._collect(leave=0)
+                    yield None
+                    continue
+                if self._pool is None and self._is_worth_a_pool(source, split):
+                    from rowmill.engine.executors.pool import Pool
+
+                    self._pool = Pool(for_workers, self._workers - 1)
+                work = (self._pool and self._pool.submit(split)) or _begun(job.pieces(split))
+                self._in_flight.append((source, split, work))
+                yield from self._collect(leave=2 * self._pool.capacity if self._pool else 0)
+        yield from self._collect(leave=0)
+        self.close()
+
+    def fraction(self) -> float | None:
+        sizes = [source.size for source in self._plan.sources]
+        if None in sizes:
+            return None
+        consumed = sum(source.consumed for source in self._plan.sources)
+        return min(consumed / max(sum(filter(None, sizes)), 1), 1)
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.close()
+            self._pool = None
+
+    def _is_worth_a_pool(self, source: Source, split: Split) -> bool:
+        """A stream, or a compressed file, shows its size only as it goes."""
+        self._splits += 1
+        if self._workers == 1:
+            return False
+        if self._plan.settings.workers != "auto" or self._is_heavy:
+            return self._splits > 1
+        is_undecoded = source.spec.cpu_bound and not isinstance(split, Decoded)
+        return is_undecoded and max(self._size, self._splits * BLOCK) >= MIN_POOL_BYTES
+
+    def _collect(self, leave: int) -> Iterator[SplitResult]:
+        """Yield the results that are ready, and wait for more until only `leave` are in flight."""
         while self._in_flight:
             source, split, work = self._in_flight[0]
-            if not isinstance(work, tuple):
+            if not isinstance(work, Iterator):
                 assert self._pool is not None
                 if len(self._in_flight) <= leave and not self._pool.is_done(work):
                     return
-                work = _begun(self._pool.take(work))
+                work = self._pool.take(work)
             self._in_flight.popleft()
-            yield self._done(source, split, work)
+            yield SplitResult(source, split.position, self._numbered(work, split.continues))
 
-    def _done(self, source: Source, split: Split, pieces: Pieces) -> Done:
-        result, rest = pieces
-        if split.continues:
-            renumber(result, self._next_line)
-            rest = _renumbered(rest, self._next_line)
-        self._next_line = result.origin.first_line + result.origin.span
-        return Done(source, split.position, result, rest)
+    def _numbered(self, pieces: Iterator[Piece], continues: bool) -> Iterator[Piece]:
+        for index, piece in enumerate(pieces):
+            self._lines.number(piece.records, continues, is_first_piece=not index)
+            yield piece
 
 
-def _begun(pieces: Iterator[Batch | Outcome]) -> Pieces:
-    return next(pieces), pieces
-
-
-def _renumbered(pieces: Iterator[Batch | Outcome], first_line: int) -> Iterator[Batch | Outcome]:
-    for piece in pieces:
-        renumber(piece, first_line)
-        yield piece
+def _begun(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """Do the work of the first piece now, while the workers do theirs."""
+    return chain([next(pieces)], pieces)
 
 
 def _cores() -> int:

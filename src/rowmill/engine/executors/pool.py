@@ -19,9 +19,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from rowmill.engine.job import Job, Outcome
+from rowmill.engine.job import Job, Piece
 from rowmill.formats.base import BLOCK
-from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Split
 from rowmill.support.interrupts import SIGNALS
@@ -76,14 +75,14 @@ class Pool:
         with _worker_alive():
             return task.pipe.poll()
 
-    def take(self, task: Task) -> Iterator[Batch | Outcome]:
+    def take(self, task: Task) -> Iterator[Piece]:
         """The pieces of the task's result. Take them all before anything else is asked of the pool."""
         self._taken += 1
         has_more = True
         while has_more:
             with _worker_alive():
                 overflow, has_more = task.pipe.recv()
-            result: Batch | Outcome | Exception = pickle.loads(overflow or _slot(self._memory, task.slot))
+            result: Piece | Exception = pickle.loads(overflow or _slot(self._memory, task.slot))
             if isinstance(result, Exception):
                 raise result
             yield result

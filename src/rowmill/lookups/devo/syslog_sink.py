@@ -4,7 +4,7 @@ import time
 from typing import Annotated, Any
 
 import polars as pl
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from rowmill.config.options import parse_options
 from rowmill.lookups.devo.connection import Connection, client_tls
@@ -35,12 +35,10 @@ class SyslogOptions(DevoOptions, frozen=True, kw_only=True):
 class DevoSink(LookupSink):
     """Nothing sent can be called back, so nothing is sent before the commit."""
 
-    verb = "sent"
-
     def __init__(self, location: Location, options: DevoOptions) -> None:
         super().__init__(options)
         self.name = f"{location.scheme}://{location.host} (lookup {checked_name(options.lookup)})"
-        self.verb = "checked" if options.dry_run else "sent"
+        self.spec = structs.replace(self.spec, verb="checked" if options.dry_run else "sent")
         if not location.url.hostname:
             raise UsageError(f"{location.scheme}:// needs a host")
 

@@ -1,10 +1,15 @@
-"""What a source, a step and a sink must do. Counting, ordering and retry policy belong to the engine."""
+"""What a source, a step and a sink must do. Counting, ordering and retrying belong to the engine.
+
+Each has a small base class and a frozen spec. What only some parts can do is an optional protocol in
+`capabilities`, which a part has by having its methods.
+"""
 
 from rowmill.model.protocols.content import Content, Loaded
 from rowmill.model.protocols.context import Context, Public
-from rowmill.model.protocols.sink import EncodedBatch, Replacing, Sink, WriteResult
-from rowmill.model.protocols.source import Source, Split
-from rowmill.model.protocols.step import FieldPath, Step
+from rowmill.model.protocols.sink import EncodedBatch, Sink, SinkSpec, WriteResult
+from rowmill.model.protocols.source import Source, SourceSpec
+from rowmill.model.protocols.split import Split
+from rowmill.model.protocols.step import FieldPath, Step, StepSpec
 
 __all__ = [
     "Content",
@@ -13,10 +18,12 @@ __all__ = [
     "FieldPath",
     "Loaded",
     "Public",
-    "Replacing",
     "Sink",
+    "SinkSpec",
     "Source",
+    "SourceSpec",
     "Split",
     "Step",
+    "StepSpec",
     "WriteResult",
 ]

@@ -1,12 +1,10 @@
 """What a source tells a sink that remembers its inputs, and what that sink answers."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-if TYPE_CHECKING:
-    from rowmill.model.protocols.source import Split
+from rowmill.model.protocols.split import Split
 
 
 class Content(Struct, frozen=True, kw_only=True):
@@ -26,7 +24,7 @@ class Content(Struct, frozen=True, kw_only=True):
     that an earlier load counts whatever its options and steps were."""
     blocks: Callable[[], Iterable[bytes]] = tuple
     """Gives the bytes again, from the start."""
-    splits: Callable[[int], Iterator["Split | None"]] = lambda _: iter(())
+    splits: Callable[[int], Iterator[Split | None]] = lambda _: iter(())
     """Reads so many of the first bytes as if they were the whole input."""
 
 

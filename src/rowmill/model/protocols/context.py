@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 
-if TYPE_CHECKING:
-    from rowmill.model.protocols.content import Content
-    from rowmill.model.tables import Session, Table
+from rowmill.model.protocols.content import Content
+from rowmill.model.tables import Session, Table
 
 
 class Public(str):

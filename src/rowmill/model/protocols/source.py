@@ -1,77 +1,51 @@
 """What a source must do."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Protocol
 
-from rowmill.model.batch import Batch
+from msgspec import Struct
+
 from rowmill.model.protocols.context import Context
+from rowmill.model.protocols.split import Split
+from rowmill.model.tables import Table
 
-if TYPE_CHECKING:
-    from rowmill.model.tables import Table
 
+class SourceSpec(Struct, frozen=True, kw_only=True):
+    """What the planner must know of a source before it is opened."""
 
-class Split(Protocol):
-    """A picklable piece of a source that begins and ends between records."""
-
-    @property
-    def position(self) -> object:
-        """Where the source stands after this split."""
-
-    @property
-    def continues(self) -> bool:
-        """The split does not know its line numbers: they follow on from those of the split before."""
-
-    def decode(self) -> Batch:
-        """A pure function; it may run in another process."""
+    source_id: str | None = None
+    """A stable id of the input, the same from any working folder, for the checkpoint's key. None for an
+    input that cannot be read twice, such as a pipe or a queue. It is stored only as a digest."""
+    declares_tables: bool = False
+    """Each batch belongs to one of the source's `tables`. Otherwise the source has one unnamed table."""
+    cpu_bound: bool = False
+    """Decoding the splits keeps a core busy, so worker processes make the run faster."""
 
 
 class Source(ABC):
+    """Where records come from. The engine calls `open`, iterates `splits`, and always calls `close`."""
+
     name: str
-    """For messages: holds no secret."""
-    size: int | None = None
-    """Bytes in all, where `open` can tell."""
-    consumed = 0
-    """Bytes of `size` that have been handed out."""
-    paths: Sequence[str] = ()
-    """The local files that it reads, known after `open`."""
-    gains_from_workers = True
-    """Decoding keeps one core busy, so that more processes are faster."""
-    declares_tables = False
-    """Known before `open`: each of its batches belongs to one of `tables`."""
+    """The source's name in messages. It holds no secret."""
+    spec = SourceSpec()
     tables: Sequence[Table] = ()
-    """Known after `open`."""
-    place: str | None = None
-    """What it reads, from any working folder, if running again would read that again. It is only hashed."""
-    acknowledges = False
-    """It is a queue, which keeps what it has handed out until `ack`."""
-    needs_ack = False
-    """Its queue will give no more until then, so the round should end when it next gives None."""
-    address: str | None = None
-    """Known after `open`: a queue's, the same however it was spelt. No sink of the run may have it too."""
+    """The tables that the source declares, known after `open`."""
+    paths: Sequence[str] = ()
+    """The local files that the source reads, known after `open`. No output may replace one."""
+    size: int | None = None
+    """The input's bytes, for the progress bar, if `open` can tell."""
+    consumed = 0
+    """How many of those bytes have been handed out."""
 
     def open(self, context: Context) -> None:  # noqa: B027
-        """Fail here for whatever can be known before a sink is touched."""
-
-    def version(self) -> object:
-        """After `open`: anything that changes when its records may have. None if there is no telling."""
-        return None
-
-    def reads(self, url: str) -> bool:
-        """After `open`: whether an output at this URL would replace some of it. For files, see `paths`."""
-        return False
+        """Connect, and fail for whatever can be known before a sink is touched."""
 
     @abstractmethod
     def splits(self) -> Iterator[Split | None]:
-        """Splits in order. None says that the source is waiting, so what came before should be delivered."""
+        """Yield the splits in input order, and None while the source is idle.
 
-    def ack(self, position: object) -> None:  # noqa: B027
-        """Everything up to `position` is durably delivered, or safe in the reject file.
-
-        It is called between splits or after the last, perhaps long after. Positions may be passed over.
+        After a None, the engine delivers everything that came before it.
         """
 
     def close(self) -> None:  # noqa: B027
-        """The last call, however the run ends, even if `open` failed. Quick, and never raises."""
+        """Release the input, even if `open` failed. This must be quick, and must not raise."""

@@ -8,7 +8,7 @@ from msgspec import Meta
 from rowmill.config.document import Setting
 from rowmill.config.options import Options, parse_options
 from rowmill.model.batch import Batch
-from rowmill.model.protocols import Step
+from rowmill.model.protocols import Step, StepSpec
 from rowmill.model.reject import Fault
 from rowmill.model.schema import Field, Schema, Type
 from rowmill.model.values import Record
@@ -22,6 +22,7 @@ from rowmill.shuttle.logs.reader import unbatched
 from rowmill.shuttle.logs.verifier import Verifier
 from rowmill.shuttle.logs.writing import LogDialect
 from rowmill.shuttle.model import BODY, LogSchema
+from rowmill.steps.secrets import Secrets
 from rowmill.support.keys import TOKEN_MARK, KeyRing
 
 _TYPES: dict[str, Type] = {"string": "string", "long": "integer", "double": "number"}
@@ -36,9 +37,9 @@ class LogOptions(Options, frozen=True):
 class Logs(Step):
     """Verifies each log. It becomes a record of its headers, and of `body`."""
 
-    prepared = ("_quick", "_verifier")
     Options = str | LogOptions
-    label = text_format = "logs"
+    label = "logs"
+    spec = StepSpec(text_format="logs")
 
     def __init__(
         self,
@@ -56,7 +57,7 @@ class Logs(Step):
         self.keys = keys
         self._as_lines = as_lines
         self._marked_by = marked_by or self.schema
-        self.marked = marked_paths(self._marked_by)
+        self.secrets = Secrets(marked=marked_paths(self._marked_by), keys=keys)
 
     @classmethod
     def from_file(cls, setting: Setting) -> "Logs":
@@ -110,7 +111,7 @@ class Logs(Step):
         batch.reject(faults)
         for topic, name in notes:
             batch.warn(topic, [name])
-        if self.marked and self.schema.escaping == "sentinel" and not self._as_lines:
+        if self.secrets.marked and self.schema.escaping == "sentinel" and not self._as_lines:
             for record in batch.dicts():
                 self._escape_marked(record)
         batch.schema, batch.dialect = self._table, self._dialect
@@ -118,7 +119,7 @@ class Logs(Step):
 
     def _escape_marked(self, record: Record) -> None:
         """A value must get one token, whether it came from a client or from a server's escaped line."""
-        for *inside, name in self.marked:
+        for *inside, name in self.secrets.marked:
             holder = record[BODY] if inside else record
             if isinstance(holder.get(name), str):
                 holder[name] = wire.escape_as_sentinel(holder[name])

@@ -11,7 +11,6 @@ import urllib3
 from urllib3 import exceptions
 
 from rowmill import __version__
-from rowmill.formats.base import BLOCK
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
 from rowmill.storage.compression import by_ending, by_head
@@ -21,6 +20,7 @@ from rowmill.support.retry import RetryPolicy, Transient, retry_after
 
 MAX_REDIRECTS = 10
 _PASSING_STATUS = {408, 425, 429, 500, 502, 503, 504}
+_READ_BYTES = 1 << 20
 # Asking for `identity` keeps offsets meaningful; the first bytes tell the compression instead.
 _HEADERS = {"Accept-Encoding": "identity", "User-Agent": f"rowmill/{__version__}"}
 
@@ -79,7 +79,7 @@ class Download(io.RawIOBase):
         with suppress(exceptions.HTTPError), closing(self._follow_redirects(_HEADERS)) as response:
             if response.status != 200:
                 return False
-            while left and (data := response.read1(min(left, BLOCK), decode_content=False)):
+            while left and (data := response.read1(min(left, _READ_BYTES), decode_content=False)):
                 left, second_crc = left - len(data), zlib.crc32(data, second_crc)
             return not left and second_crc == crc and bool(response.read1(1, decode_content=False))
         return False
@@ -187,7 +187,7 @@ class Download(io.RawIOBase):
             return
         left = self._received  # the server ignores Range, and sends the same body from its start
         while left:
-            if not (skipped := response.read1(min(left, BLOCK), decode_content=False)):
+            if not (skipped := response.read1(min(left, _READ_BYTES), decode_content=False)):
                 raise exceptions.ProtocolError
             left -= len(skipped)
 

@@ -13,7 +13,6 @@ from urllib.parse import urlsplit
 from botocore.exceptions import ClientError
 from msgspec import Struct
 
-from rowmill.connectors.files.earlier_output import EarlierFile
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
 from rowmill.storage.aws import make_client, sdk_errors
@@ -99,9 +98,6 @@ class Bucket:
             if not page.get("IsTruncated"):
                 return
             request["ContinuationToken"] = page["NextContinuationToken"]
-
-    def earlier_file(self, stored: Stored, format: str, modified: float = 0) -> EarlierFile:
-        return EarlierFile(self.url(stored.key), format, stored.size, partial(self.open, stored), modified)
 
     def checksum(self, file: io.BufferedReader | io.BytesIO) -> dict[str, str]:
         """The parameter by which the store checks a body. Every store checks MD5, but a directory bucket.

@@ -10,14 +10,13 @@ from typing import Any, BinaryIO, cast
 
 from msgspec import Struct, structs
 
-from rowmill.formats.base import MIB
 from rowmill.model.errors import RowmillError, os_errors
 from rowmill.storage.s3.bucket import WRITER, Bucket, Refused
 from rowmill.storage.s3.staging import Staging
 from rowmill.support.files import sync_folder
 
-FIRST_PART = 8 * MIB
-EQUAL_PART = 64 * MIB
+FIRST_PART = 8 << 20
+EQUAL_PART = 64 << 20
 MAX_PARTS = 10_000
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from msgspec import structs
+
 from rowmill.connectors.queues.amqp.publisher import WINDOW, Publisher, Route
 from rowmill.connectors.queues.amqp.url import AmqpOptions, address_of, name_of, options_of, parameters_of
 from rowmill.connectors.queues.sink import QueueSink
@@ -25,10 +27,7 @@ class AmqpSink(QueueSink[list[bytes]]):
         self._location = location
         self._publisher: Publisher | None = None
         self.name = name_of(location, chosen)
-
-    @property
-    def place(self) -> str:
-        return f"{self.name} {self._route}"
+        self.spec = structs.replace(self.spec, sink_id=f"{self.name} {self._route}")
 
     def open(self, context: Context) -> None:
         parameters = parameters_of(self._location, self._options, context)

@@ -9,7 +9,7 @@ from types import MethodType
 from typing import Annotated, Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from rowmill.connectors.queues.kafka.cluster import ID_HEADER, Cluster, KafkaOptions, quiet_seconds
 from rowmill.connectors.queues.messages import LAST_CONFIRMS, Message
@@ -50,7 +50,7 @@ class Records(Struct):
 
 class KafkaSink(QueueSink[Records]):
     Options = KafkaSinkOptions
-    window = 50_000
+    spec = structs.replace(QueueSink.spec, max_resent=50_000)
 
     def __init__(self, location: Location, **options: Any) -> None:
         super().__init__()

@@ -10,6 +10,8 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
+from msgspec import structs
+
 from rowmill.config.options import parse_options
 from rowmill.connectors.queues.messages import LAST_CONFIRMS, InFlight, Message
 from rowmill.connectors.queues.sink import QueueSink
@@ -36,7 +38,7 @@ class _Unfit(Exception):
 
 class SqsSink(QueueSink[list[bytes]]):
     Options = SqsOptions
-    window = 5_000
+    spec = structs.replace(QueueSink.spec, max_resent=5_000)
 
     def __init__(self, location: Location, **options: Any) -> None:
         super().__init__()

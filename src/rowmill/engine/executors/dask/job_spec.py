@@ -5,6 +5,7 @@ import os
 import pickle
 import sys
 from collections.abc import Sequence
+from copy import copy
 
 import cloudpickle
 from msgspec import Struct, structs
@@ -13,6 +14,7 @@ import rowmill
 from rowmill.engine.executors.dask.part_writer import Target
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context, Step
+from rowmill.model.protocols.capabilities import Portable
 from rowmill.support.files import version_of
 from rowmill.support.location import readable
 
@@ -25,7 +27,7 @@ class JobSpec(Struct):
     targets: Sequence[Target | None]
     """For each sink; None for one that keeps nothing."""
     context: Context
-    most_rejects: float
+    max_rejects: float
     """Past these the run is bound to fail."""
     files: dict[str, object]
     """Those that the steps will read, with their versions."""
@@ -47,13 +49,26 @@ class JobSpec(Struct):
             ) from error
 
 
-def pack(steps: Sequence[Step], targets: Sequence[Target | None], context: Context, most: float) -> bytes:
-    steps = [step.portable() for step in steps]
-    files: dict[str, object] = {path: version_of(path) for step in steps for path in step.paths}
+def pack(
+    steps: Sequence[Step], targets: Sequence[Target | None], context: Context, max_rejects: float
+) -> bytes:
+    steps = list(map(_portable, steps))
+    files: dict[str, object] = {path: version_of(path) for step in steps for path in step.spec.paths}
     if missing := [path for path, version in files.items() if version is None]:
         raise RowmillError(f"cannot read {readable(missing[0])}: there is no such file")
     context = structs.replace(context, log=_ignore, warn=_ignore)
-    return pickle.dumps(JobSpec(list(map(_pickled, steps)), targets, context, most, files, _own_folders()))
+    return pickle.dumps(
+        JobSpec(list(map(_pickled, steps)), targets, context, max_rejects, files, _own_folders())
+    )
+
+
+def _portable(step: Step) -> Step:
+    """Return a copy for another machine. Unless it says otherwise, it reads no file there."""
+    if isinstance(step, Portable):
+        return step.portable()
+    twin = copy(step)
+    twin.spec = structs.replace(step.spec, paths=())
+    return twin
 
 
 def _pickled(step: Step) -> bytes:

@@ -64,7 +64,7 @@ class PartWriter(PartitionedSink):
         self._keeps_empty = not shard  # so that an output without records still has its columns
 
     def encode(self, batch: Batch) -> Payload:
-        if self.tabular:
+        if self.spec.tabular:
             if batch.frame is None and batch.dialect and batch.schema and batch.columns == batch.schema.names:
                 self._make_frame(batch, batch.schema)
             if batch.frame is None:
@@ -107,7 +107,7 @@ class PartWriter(PartitionedSink):
             # With a float among them, whole numbers are a float column too, if it holds them exactly.
             seen.see(present[field.name] + [0.0] * (declared == pl.Float64))
             dtype = seen.dtype() if seen.kinds else declared
-            if dtype is None or (dtype.is_numeric() and not self.typed):
+            if dtype is None or (dtype.is_numeric() and not self.spec.typed):
                 dtype = pl.String()
             table[field.name] = columns.to_series(present[field.name], dtype)
         batch.replace(frames.frame_of(table))

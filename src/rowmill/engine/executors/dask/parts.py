@@ -15,6 +15,7 @@ from rowmill.config import registry
 from rowmill.connectors.files.file import MANIFEST
 from rowmill.connectors.files.folder import FolderSink, PartitionedSink
 from rowmill.engine.executors.dask.part_writer import Columns, Part, Staged, Store, Target, same_columns
+from rowmill.engine.plan import output_id
 from rowmill.model.errors import RowmillError, os_errors
 from rowmill.model.protocols import Context, EncodedBatch, Sink, WriteResult
 from rowmill.support.digest import digest_of
@@ -167,4 +168,4 @@ def in_parts(sink: Sink[Any], run: str) -> Sink[Any]:
 
 def digest(sink: Sink[Any]) -> str:
     """Tells one output from another, from any working folder."""
-    return digest_of(sink.path and os.path.realpath(sink.path), sink.place)
+    return digest_of(*output_id(sink))

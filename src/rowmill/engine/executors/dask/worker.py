@@ -4,10 +4,10 @@ import os
 import pickle
 import threading
 import traceback
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from copy import copy
+from functools import partial
 from typing import Any, TypeVar
 
 from distributed import get_worker
@@ -17,12 +17,13 @@ from rowmill.connectors.files.stream import SharedFile
 from rowmill.engine.executors.dask import shards
 from rowmill.engine.executors.dask.job_spec import JobSpec
 from rowmill.engine.executors.dask.part_writer import PartWriter, Staged
-from rowmill.engine.job import Encoded, Job, Outcome
-from rowmill.engine.sampling import Sampler
+from rowmill.engine.job import Encoded, Job, NumberedSteps, Outcome, Piece
+from rowmill.engine.sampling import StepChain
 from rowmill.formats.base import MIB, Decoded
 from rowmill.model.batch import Batch, Origin
 from rowmill.model.errors import RowmillError
-from rowmill.model.protocols import Context, EncodedBatch, Split, Step
+from rowmill.model.protocols import Context, EncodedBatch, Split
+from rowmill.model.protocols.capabilities import Fittable
 from rowmill.model.reject import Layout
 from rowmill.support.spool import EncryptedSpool, Spool
 
@@ -31,7 +32,7 @@ PAGE = MIB
 
 Value = TypeVar("Value")
 Page = list[bytes]
-"""For each split, a pickle of whether it `continues`, and its outcome."""
+"""For each split, a pickle of whether it `continues`, whether this is its first piece, and the piece."""
 
 
 class Account(Struct):
@@ -43,7 +44,6 @@ class Account(Struct):
     earlier_pages: list[int] = []
     """Their places, for `page_at`."""
     staged: list[Staged | None] = []
-    tallies: list[Any] = []
     notices: list[str] = []
     notes: list[tuple[bool, str, list[str]]] = []
     """Whether it is a sink's, its topic, and its items."""
@@ -60,37 +60,34 @@ class WorkerState:
         self.spools: dict[str, Spool] = {}
         self._thread = ThreadPoolExecutor(1, "rowmill-steps")
         self._prepared = self._thread.submit(self._prepare)
-        self._has_lessons = False
+        self._has_params = False
 
     def call(self, work: Callable[..., Value], *arguments: Any) -> Value:
         return self._thread.submit(work, *arguments).result()
 
-    def steps(self, lessons: Sequence[Any] | None = None) -> list[Step]:
-        """Copies, which count from nothing."""
+    def steps(self, params: Mapping[int, Any] | None = None) -> NumberedSteps:
+        """Return the prepared steps, with the fitted parameters, by step number, if those are given."""
         steps = self._prepared.result()
-        if lessons is not None:
-            self.call(self._adopt, steps, lessons)
-        copies = list(map(copy, steps))
-        for step in copies:
-            step.reset()
-        return copies
+        if params:
+            self.call(self._use_params, steps, params)
+        return steps
 
     def close(self) -> None:
         self.is_closed = True
         self._thread.shutdown(wait=False)
         self.spools.clear()
 
-    def _prepare(self) -> list[Step]:
+    def _prepare(self) -> NumberedSteps:
         with _lock_of_imports:
-            steps = self.job_spec.unpack()
+            steps = list(enumerate(self.job_spec.unpack()))
         Job(steps, None, False).prepare()
         return steps
 
-    def _adopt(self, steps: Sequence[Step], lessons: Sequence[Any]) -> None:
-        for step, lesson in zip(steps, lessons, strict=False) if not self._has_lessons else ():
-            if step.sample_size:
-                step.adopt(lesson)
-        self._has_lessons = True
+    def _use_params(self, steps: NumberedSteps, params: Mapping[int, Any]) -> None:
+        for number, step in () if self._has_params else steps:
+            if number in params and isinstance(step, Fittable):
+                step.use_params(params[number])
+        self._has_params = True
 
 
 _states: dict[str, WorkerState] = {}
@@ -123,34 +120,33 @@ def survey(run: str, file: SharedFile, job_spec: bytes) -> object:
         return shards.survey(file, state.job_spec.context)
 
 
-def study(run: str, files: Sequence[SharedFile], job_spec: bytes) -> list[Any]:
-    """Gives the lessons of the sample that a local run would take."""
+def fit(run: str, files: Sequence[SharedFile], job_spec: bytes) -> dict[int, Any]:
+    """Fit the steps to the sample that a local run would take. Returns their parameters, by step number."""
 
-    def sample() -> list[Any]:
-        sampler = Sampler()
-        for split in (
-            each for file in files for each in shards.Shard(file).splits(state.job_spec.context) if each
-        ):
-            list(sampler.through(split.decode(), steps))
-            if not sampler.wants_more(steps):
+    def sample() -> dict[int, Any]:
+        chain = StepChain(steps, {})
+        splits = (each for file in files for each in shards.Shard(file).splits(state.job_spec.context))
+        for split in filter(None, splits):
+            list(chain.process(split.decode()))
+            if not chain.wants_sample:
                 break
-        for number, step in enumerate(steps):
-            list(sampler.release(steps[number:]))
-            if sampler.wants_more([step]):
-                step.study([])
-        return [step.lesson() for step in steps]
+        list(chain.release())
+        for number, step in steps:
+            if step.spec.sample_size and number not in chain.params and isinstance(step, Fittable):
+                chain.params[number] = step.fit([])
+        return chain.params
 
     with _state(run, job_spec) as state:
         steps = state.steps()
-        steps = steps[: max(number for number, step in enumerate(steps) if step.sample_size) + 1]
+        steps = steps[: max(number for number, step in steps if step.spec.sample_size) + 1]
         return state.call(sample)
 
 
-def move(run: str, number: int, shard: shards.Shard, lessons: Sequence[Any], job_spec: bytes) -> Account:
+def move(run: str, number: int, shard: shards.Shard, params: Mapping[int, Any], job_spec: bytes) -> Account:
     """Reads a shard, and leaves its parts where no reader looks, for the driver to take or not."""
     account = Account(get_worker().address, os.urandom(8).hex())
     with _state(run, job_spec) as state, ExitStack() as cleanup:
-        steps = state.steps(lessons)
+        steps = state.steps(params)
         context = _context(state.job_spec.context, account, for_sinks=True)
         writers = [
             cleanup.enter_context(closing(PartWriter(target, number, context))) if target else None
@@ -160,18 +156,17 @@ def move(run: str, number: int, shard: shards.Shard, lessons: Sequence[Any], job
         rejected = 0
         try:
             for split in _splits(shard, _context(context, account, for_sinks=False), is_first=not number):
-                for outcome, is_last in _outcomes(state, job, split):
+                for index, piece in enumerate(_pieces(state, job, split)):
+                    outcome = piece.records
+                    assert isinstance(outcome, Outcome)
                     for writer, encoded in zip(writers, outcome.encoded, strict=True):
                         if writer:
-                            writer.write(encoded.encoded)
-                    entry = _without_records(outcome)
-                    if not is_last:  # the split's lines are counted once
-                        entry.origin.span = 0
-                    _add(state, account, pickle.dumps((split.continues, entry)))
-                    if (rejected := rejected + len(outcome.rejects)) > state.job_spec.most_rejects:
+                            writer.write(encoded.batch)
+                    piece.records = _without_records(outcome)
+                    _add(state, account, pickle.dumps((split.continues, not index, piece)))
+                    if (rejected := rejected + len(outcome.rejects)) > state.job_spec.max_rejects:
                         raise RowmillError("more records were rejected than --max-rejects allows")
             account.staged = [writer.stage(account.attempt) if writer else None for writer in writers]
-            account.tallies = [step.tally() for step in steps]
         except (Exception, SystemExit) as error:  # the rejects before it still count
             account.failure = _portable(error)
     return account
@@ -221,23 +216,21 @@ def _splits(shard: shards.Shard, context: Context, *, is_first: bool) -> Iterato
         yield Decoded(Batch(Origin(shard.file.name, Layout("jsonl"), [], 0), [], dicts=[]))
 
 
-def _outcomes(state: WorkerState, job: Job, split: Split) -> Iterator[tuple[Outcome, bool]]:
-    """The pieces of a split's outcome, each with whether it is the last."""
-    pieces = state.call(job.pieces, split)
-    outcome: object = state.call(next, pieces)
-    while isinstance(outcome, Outcome):
-        if state.is_closed:
-            raise RowmillError("the run has ended")
-        following: object = state.call(next, pieces, None)
-        yield outcome, following is None
-        outcome = following
+def _pieces(state: WorkerState, job: Job, split: Split) -> Iterator[Piece]:
+    """Run the job on the steps' own thread."""
+    pieces = job.pieces(split)
+    while not state.is_closed:
+        if (piece := state.call(partial(next, pieces, None))) is None:
+            return
+        yield piece
+    raise RowmillError("the run has ended")
 
 
 def _without_records(outcome: Outcome) -> Outcome:
     old = outcome.origin
     origin = Origin(old.source, Layout(old.layout.format), (), old.span, old.first_line, old.table)
     encoded = [
-        Encoded(EncodedBatch(None, origin, range(len(each.encoded.rows))), each.rejects)
+        Encoded(EncodedBatch(None, origin, range(len(each.batch.rows))), each.rejects)
         for each in outcome.encoded
     ]
     return structs.replace(outcome, origin=origin, encoded=encoded)

@@ -1,0 +1,84 @@
+"""A route is a sink with the records that it takes, and the steps that only those go through."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec import Struct, structs
+
+from rowmill.engine.job import NumberedSteps, through_steps
+from rowmill.engine.stats import StepStats
+from rowmill.model.batch import Batch, Origin, first_rows
+from rowmill.model.protocols import Sink, Step
+from rowmill.model.reject import Fault
+
+UNROUTED = Fault("no sink takes it: give one where: otherwise, or drop it with a filter")
+
+
+class Route(Struct, frozen=True, kw_only=True):
+    sink: Sink[Any]
+    factory: Callable[..., Sink[Any]] | None = None
+    """Makes another sink like it, with more options. None for a sink that the caller has built."""
+    where: Step | None = None
+    """A filter. The sink takes the records that it keeps."""
+    otherwise: bool = False
+    """The sink takes the records that no route's `where` keeps."""
+    steps: Sequence[Step] = ()
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the sink gets every record as it is."""
+        return not (self.where or self.otherwise or self.steps)
+
+    def remade(self, **options: Any) -> "Route":
+        """Return the route with a new sink, which has these options too."""
+        assert self.factory is not None
+        return structs.replace(self, sink=self.factory(**options))
+
+
+class Router:
+    """Decides which routes take each record."""
+
+    def __init__(
+        self, routes: Sequence[Route], conditions: Sequence[NumberedSteps], stats: StepStats
+    ) -> None:
+        """`conditions` has each route's `where`, or no step."""
+        self._routes, self._conditions, self._stats = routes, conditions, stats
+
+    def prepare(self) -> None:
+        for steps in self._conditions:
+            for _, step in steps:
+                step.prepare()
+
+    def route(self, batch: Batch) -> list[Batch]:
+        """Return each route's part of the batch, which counts the other records as dropped.
+
+        A record on which a condition fails is a reject of that route's part. One that no route takes is
+        rejected on `batch` itself.
+        """
+        batch.validate_json()
+        every = range(len(batch))
+        verdicts = [self._verdict(steps, batch) if steps else None for steps in self._conditions]
+        claimed = {index for verdict in filter(None, verdicts) for index in verdict}
+        unclaimed = [index for index in every if index not in claimed]
+        parts = []
+        for route, verdict in zip(self._routes, verdicts, strict=True):
+            if verdict is None:
+                parts.append(batch.part(unclaimed if route.otherwise else None))
+                continue
+            parts.append(part := batch.part(sorted(verdict)))
+            faults = enumerate(map(verdict.__getitem__, sorted(verdict)))
+            part.reject({index: fault for index, fault in faults if fault})
+        if all(self._conditions):
+            batch.reject(dict.fromkeys(unclaimed, UNROUTED))
+        for part in parts:
+            part.read, part.dropped = len(batch), len(batch) - part.read
+        return parts
+
+    def _verdict(self, steps: NumberedSteps, batch: Batch) -> dict[int, Fault | None]:
+        """The index of each record that the condition keeps, or fails on."""
+        probe, origin = batch.part(), batch.origin
+        # Several records may have one row of the input, so each gets a line of its own here: its index.
+        probe.origin = Origin(origin.source, origin.layout, [b""] * len(batch), len(batch), 0, origin.table)
+        probe.origin.replayed, probe.rows = origin.replayed, first_rows(len(batch))
+        (kept,) = through_steps(steps, probe, self._stats)
+        return dict.fromkeys(kept.rows) | {reject.line: reject.fault for reject in kept.rejects}

@@ -1,0 +1,35 @@
+"""What happens to a source's splits before an executor gets them."""
+
+from collections.abc import Iterator, Sequence
+
+from rowmill.engine.checkpoint.skipping import ResumeSkipper
+from rowmill.engine.loaded import LoadedInputs
+from rowmill.model.protocols import Split, Step
+
+MAX_CELLS = 4_000_000
+"""A check gives every record every field, so a megabyte of short JSON could become gigabytes of cells."""
+MAX_UNCUT_WIDTH = 500
+"""Up to this many fields, splits stay whole, so that workers can decode them."""
+
+
+class WantedSplits:
+    """Leaves out what earlier runs have delivered, and cuts splits smaller for a very wide schema."""
+
+    def __init__(self, steps: Sequence[Step], loaded: LoadedInputs | None) -> None:
+        self._steps, self._loaded = steps, loaded
+        self._width = max((len(step.spec.expected_names) for step in steps), default=0)
+        self.skipper: ResumeSkipper | None = None
+        """Set if the run keeps a checkpoint."""
+
+    def __call__(self, splits: Iterator[Split | None]) -> Iterator[Split | None]:
+        if self._loaded:
+            splits = self._loaded.cut(splits, self._steps)
+        if self.skipper:
+            splits = self.skipper(splits)
+        if self._width > MAX_UNCUT_WIDTH:
+            splits = ResumeSkipper(0, max(MAX_CELLS // self._width, 1), replays=lambda: False)(splits)
+        return splits
+
+    @property
+    def is_behind(self) -> bool:
+        return bool(self.skipper and self.skipper.behind)
