@@ -63,7 +63,7 @@ class Job(Struct, frozen=True):
     def pieces(self, split: Split) -> Iterator[Piece]:
         """Yield the split's result in one or more pieces of bounded size."""
         batch, stats = split.decode(), StepStats()
-        batch.origin.size = size_of(batch)
+        batch.origin.size, batch.origin.has_columns = size_of(batch), bool(batch.columns)
         for each in through_steps(self.steps, batch, stats):
             piece = Piece(self._encoded(each), stats.copy())
             stats.clear()

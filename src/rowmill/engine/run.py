@@ -185,7 +185,7 @@ class Run:
                 self._deliver(self._steps.process(piece.records))
         assert origin is not None
         self._positions[result.source] = result.position
-        self._has_read_a_table |= origin.table is None and origin.layout.has_columns
+        self._has_read_a_table |= origin.table is None and origin.has_columns
         self._pipes.passed(origin)
         if self._plan.confirms_are_final and not self._is_sampling:
             if self._pipes.is_due:

@@ -50,6 +50,8 @@ class Origin(Struct):
     """Each row's message id, where the source is a queue."""
     size: int = 0
     """How many records and rejects were decoded from it. The engine sets it."""
+    has_columns: bool = False
+    """The input names its columns, and so is a table even if it has no row. The engine sets it."""
     replayed: bool = False
     """It is behind a checkpoint, and is read only for the steps and sinks that start again."""
     keys: Sequence[bytes | None] | None = None

@@ -37,11 +37,6 @@ class Layout(Struct, frozen=True):
     """Flags that the input was read with, and that do not suit its records once they are written back."""
 
     @property
-    def has_columns(self) -> bool:
-        """Whether the input names its columns, and so is a table even if it has no row."""
-        return self.header is not None or self.format == "parquet"
-
-    @property
     def is_json(self) -> bool:
         return self.format in ("jsonl", "json")
 

@@ -229,6 +229,7 @@ def _pieces(state: WorkerState, job: Job, split: Split) -> Iterator[Piece]:
 def _without_records(outcome: Outcome) -> Outcome:
     old = outcome.origin
     origin = Origin(old.source, Layout(old.layout.format), (), old.span, old.first_line, old.table)
+    origin.has_columns = old.has_columns
     encoded = [
         Encoded(EncodedBatch(None, origin, range(len(each.batch.rows))), each.rejects)
         for each in outcome.encoded
