@@ -46,7 +46,8 @@ def test_the_orders_reach_their_tables():
     run_section("CSV")
     with closing(sqlite3.connect("shop.db")) as database:
         counts = database.execute("SELECT (SELECT count(*) FROM orders), count(*) FROM paid").fetchone()
-    assert counts == (4, 3) and len(read_jsonl("paid.jsonl")) == 3
+    # Order 00102 comes twice, and only the second is paid: an upsert takes it, and a file rejects it.
+    assert counts == (4, 4) and len(read_jsonl("paid.jsonl")) == 3
 
 
 def test_move_passes_only_senzing_records():

@@ -140,7 +140,7 @@ def test_a_killed_run_resumes_and_repeats_at_most_a_window_under_the_same_ids(ka
     assert result.returncode == 0 and "resuming after" in result.stderr
     found = Counter(zip(kafka.ids("t"), kafka.bodies("t"), strict=True))
     assert [body for _, body in found] == records(6000)
-    assert found.total() - 6000 <= min(2000, KafkaSink.window)
+    assert found.total() - 6000 <= min(2000, KafkaSink.spec.max_resent)
 
 
 @pytest.mark.parametrize(

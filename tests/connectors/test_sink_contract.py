@@ -318,7 +318,7 @@ def test_the_encoder_works_the_same_in_another_process(target):
     batch = batch_of(LINES)
     outcome = encode(batch, [pickle.loads(pickle.dumps(sink.encoder()))])
     assert batch.dicts() == RECORDS
-    assert confirmed([sink.write(pickle.loads(pickle.dumps(outcome.encoded[0].encoded))), sink.flush()]) == 45
+    assert confirmed([sink.write(pickle.loads(pickle.dumps(outcome.encoded[0].batch))), sink.flush()]) == 45
     sink.prepare_commit()
     sink.commit()
     assert sorted(target.read(), key=RECORDS.index) == RECORDS

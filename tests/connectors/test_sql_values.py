@@ -186,7 +186,7 @@ def test_a_users_timestamptz_takes_local_times_as_utc_unless_the_run_has_both_ki
     pg.sql("CREATE TABLE t (n integer, at timestamptz)")
     assert "stored as UTC" in rowmill.load(times(LOCAL), pg.url).notes[0]
     assert stored_times(pg) == [datetime(2026, 1, 31, 12, tzinfo=UTC)]
-    assert rejected_lines(rowmill.load(times(LOCAL, ZONED, name="both.csv"), pg.url)) == [2]
+    assert rejected_lines(rowmill.load(times(LOCAL, ZONED, name="both.csv"), pg.url, reload=True)) == [2]
     for first, other in [(LOCAL, ZONED), (ZONED, LOCAL)]:
         queue = Bursts([{"at": first}], [{"at": other}], [{"at": first}])
         assert rejected_lines(rowmill.load(queue, pg.url, follow=True)) == [2]

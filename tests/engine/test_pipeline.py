@@ -37,11 +37,11 @@ class MemorySource(Source):
     name = "memory"
 
     def __init__(self, pieces, tables=(None,)):
-        self.pieces, self.tables, self.acknowledged = pieces, tables, None
+        self.pieces, self.names, self.acknowledged = pieces, tables, None
 
     def splits(self):
         for number, lines in enumerate(self.pieces):
-            yield Piece(lines, self.tables[number % len(self.tables)], number, number > 0)
+            yield Piece(lines, self.names[number % len(self.names)], number, number > 0)
 
     def ack(self, position):
         self.acknowledged = position

@@ -149,7 +149,7 @@ def test_a_variable_in_a_url_stays_one_value_and_is_never_shown(monkeypatch):
         "sqlite:///d.db?table=${TABLE}\n"
     )
     queue, table = rowmill.read_pipeline(write("p.yaml", text)).sinks
-    assert (queue.name, table.name, table.replaces) == (
+    assert (queue.name, table.name, table.spec.replaces) == (
         "amqp://localhost (queue q)",
         "d.db (table a&mode=replace)",
         False,

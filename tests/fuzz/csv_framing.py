@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 from rowmill.connectors.files import stream
 from rowmill.connectors.files.file import FileSource
-from rowmill.engine.job import renumber
+from rowmill.engine.job import LineCounter
 from rowmill.formats import csv as csv_format
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
@@ -76,12 +76,9 @@ def read(content, **options):
     Path("in.csv").write_bytes(content)
     source = FileSource(Location("in.csv"), **options)
     source.open(Context(lambda text: None, lambda topic, items: None))
-    records, rejects, next_line = [], [], 1
+    records, rejects, lines = [], [], LineCounter()
     for split in filter(None, source.splits()):
-        batch = split.decode()
-        if split.continues:
-            renumber(batch, next_line)
-        next_line = batch.origin.first_line + batch.origin.span
+        batch = lines.decoded(split)
         records += zip(
             map(batch.origin.line, batch.rows), (tuple(d.values()) for d in batch.dicts()), strict=True
         )

@@ -8,7 +8,6 @@ import pytest
 
 import rowmill as library
 from rowmill.matching import index_file, matcher
-from rowmill.matching.step import Match
 from tests.matching.support import ROBERT, matched, strangers, without
 from tests.support.running import files, read_json, read_jsonl, rowmill, write
 
@@ -176,7 +175,7 @@ def test_the_answers_do_not_depend_on_how_the_input_is_cut(monkeypatch):
     contacts = [
         without(each) | ({"last_name": "Other"} if n % 7 == 0 else {}) for n, each in enumerate(people)
     ]
-    monkeypatch.setattr(Match, "sample_size", 120)
+    monkeypatch.setattr("rowmill.matching.step.SAMPLE_SIZE", 120)
     whole = [each.row for each in matched(contacts, people)]
     parts = [write(f"part{n}.csv", pl.DataFrame(contacts[n : n + 50]).write_csv()) for n in range(0, 300, 50)]
     monkeypatch.setattr(matcher, "AT_ONCE", 17)

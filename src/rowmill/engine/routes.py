@@ -70,8 +70,10 @@ class Router:
             part.reject({index: fault for index, fault in faults if fault})
         if all(self._conditions):
             batch.reject(dict.fromkeys(unclaimed, UNROUTED))
-        for part in parts:
+        for route, part in zip(self._routes, parts, strict=True):
             part.read, part.dropped = len(batch), len(batch) - part.read
+            if route.steps:
+                part.unshare()
         return parts
 
     def _verdict(self, steps: NumberedSteps, batch: Batch) -> dict[int, Fault | None]:

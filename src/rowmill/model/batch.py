@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from copy import copy
+from copy import copy, deepcopy
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from msgspec import Struct
@@ -271,6 +271,11 @@ class Batch:
         part.rejects, part.notes, part.read, part.added, part.dropped = [], {}, len(part), 0, 0
         part.stats = Counter()
         return part
+
+    def unshare(self) -> None:
+        """Let users' code change these records in place without changing those of another part."""
+        can_be_remade = self.is_raw or self.frame is not None
+        self._dicts = None if can_be_remade else deepcopy(self._dicts)
 
     def take_account_of(self, parts: Iterable[Batch]) -> None:
         """For an encoder that has split this batch: only its rows and rejects are of use after that."""

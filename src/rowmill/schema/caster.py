@@ -44,7 +44,7 @@ class Caster:
         """For each column, the conventions that it has shown."""
 
     def cast(self, field: Field, cells: Cells, note: Note = no_note) -> tuple[pl.Series, dict[int, Fault]]:
-        """The values, and the faults by index. `note` is `Batch.note` or `Context.note`."""
+        """The values, and the faults by index. `note` is `Batch.warn` or `Context.warn`."""
         column, faults, unusual = cast_telling_unusual(field, cells)
         return column, self._doubted(field, cells, column, unusual, note) | faults
 

@@ -116,7 +116,7 @@ class Check(Step):
             cells = {name: Cells.of_column(present[spelling]) for name, spelling in found.items()}
         for field in self.schema.fields:
             if field.name in cells and field.type in ("number", "date", "datetime"):
-                self._loaded_caster.doubted(field, cells[field.name], loaded.note)
+                self._loaded_caster.doubted(field, cells[field.name], loaded.warn)
         return {topic: names for topic, names in loaded.notes.items() if topic in conventions.TOPICS}
 
     def _put(self, batch: Batch, typed: dict[str, pl.Series], kept: list[str]) -> None:

@@ -19,7 +19,7 @@ def examples():
 def site(tmp_path_factory, examples):
     """A server with the examples' people, lookup and log schema."""
     folder = tmp_path_factory.mktemp("pages")
-    (folder / "key").write_bytes((examples.parent / "tests/core/encrypted/sample.key").read_bytes())
+    (folder / "key").write_bytes((examples.parent / "tests/support/encrypted/sample.key").read_bytes())
     (folder / "key").chmod(0o600)
     limits = ("--max-part-mib", 2, "--max-account-mib", 3)
     with Server(*limits, "--nightly", "off", home=folder / "home") as server:

@@ -118,7 +118,9 @@ class DaskExecutor:
             yield shards.Shard(file), file.size
 
     def _submit(self, number: int, shard: shards.Shard) -> Task:
-        return self._scheduler.submit("shard", partial(worker.move, self._id, number, shard, self._params))
+        """Earlier shards go first, since results are taken in order."""
+        order = partial(worker.move, self._id, number, shard, self._params)
+        return self._scheduler.submit("shard", order, priority=-number)
 
     def _collect(
         self, number: int, shard: shards.Shard, size: float, task: Task, wanted: SplitFilter

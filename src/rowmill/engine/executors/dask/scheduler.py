@@ -98,8 +98,8 @@ class Scheduler:
 
     def submit(self, kind: str, order: Callable[..., object], **placing: Any) -> Task:
         # Dask holds the tasks of a large group back until a thread is free, so none waits behind a slow one.
-        key = (f"rowmill-{kind}-{self._run}", number := next(self._numbers))
-        placing = {"priority": -number if kind == "unit" else 1} | placing
+        key = (f"rowmill-{kind}-{self._run}", next(self._numbers))
+        placing = {"priority": 1} | placing
         return self._client.submit(
             self._entry, __version__, pickle.dumps(order), self._kit, key=key, **placing
         )
