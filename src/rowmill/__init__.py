@@ -40,6 +40,8 @@ if TYPE_CHECKING:
     from rowmill.steps.python import rowfilter as rowfilter
     from rowmill.steps.senzing import senzing as senzing
     from rowmill.steps.units import convert as convert
+    from rowmill.steps.unnesting import explode as explode
+    from rowmill.steps.unnesting import flatten as flatten
 
 # Imported on first use, so that the command starts quickly.
 _HOMES = {
@@ -58,8 +60,10 @@ _HOMES = {
     "diff_schemas": "shuttle.diff",
     "encrypt": "steps.encryption",
     "enrich": "lookups.enrich",
+    "explode": "steps.unnesting",
     "export_rejects": "engine.repair",
     "filter": "steps.expressions",
+    "flatten": "steps.unnesting",
     "generate_shuttle": "shuttle.generation",
     "get_lookup": "lookups.loading",
     "index_reference": "matching.running",

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import rowmill
 from tests.parity.inputs import INPUTS
 from tests.parity.kinds import RECORD_COUNT, quick
-from tests.parity.model import assert_same_values, load, load_from, not_yet
+from tests.parity.model import assert_same_values, load, load_from
 from tests.parity.outputs import new_name
 from tests.parity.steps import STEPS, orders, typed
 
@@ -65,7 +65,6 @@ def test_records_cut_into_several_files_give_the_result_of_one_file(source, sink
     assert faults(cut) == faults(whole)
 
 
-@not_yet("a nested column whose type differs between Parquet files becomes JSON text")
 @pytest.mark.parametrize("values", [(None, ["x"]), ([], ["x"]), ({"a": None}, {"a": 1})], ids=repr)
 def test_a_parquet_file_that_has_only_nulls_in_a_place_changes_no_type(values):
     table = [{"id": 1, "v": value} for value in values]

@@ -9,14 +9,6 @@ from tests.parity.kinds import quick, records
 from tests.parity.model import assert_same_values, assert_types, load_from, not_yet
 from tests.parity.outputs import OUTPUTS
 
-NESTED_AS_TEXT = "lists and objects from JSON, dicts and pandas are stored in Parquet as JSON text"
-WRONG_TYPES = {
-    (source, "parquet", field): NESTED_AS_TEXT
-    for source in ["jsonl", "json", "dicts", "pandas"]
-    for field in ["list", "object"]
-}
-"""Each source, sink and field whose values arrive, but not yet with the right type."""
-
 
 @pytest.mark.parametrize("sink", OUTPUTS)
 @pytest.mark.parametrize("source", INPUTS)
@@ -31,18 +23,7 @@ def test_values_and_types_arrive_unchanged(source, sink, server, data):
     assert result.rejects == []
     assert_same_values(result.rows, table, source, sink)
     typed = [field for field in ["id", *given_as.fields] if field not in given_as.holds_as_text]
-    assert_types(result.rows, [field for field in typed if (source, sink, field) not in WRONG_TYPES], sink)
-
-
-@pytest.mark.parametrize(
-    ("source", "sink", "field"),
-    [pytest.param(*case, marks=not_yet(reason)) for case, reason in WRONG_TYPES.items()],
-)
-@quick
-@given(data=st.data())
-def test_a_field_gets_the_sinks_own_type(source, sink, field, server, data):
-    result = load_from(source, data.draw(records([field])), sink, server)
-    assert_types(result.rows, [field], sink)
+    assert_types(result.rows, typed, sink)
 
 
 @not_yet("text from CSV is not given detected types")

@@ -62,7 +62,6 @@ NESTED_AS_TEXT = dict.fromkeys(
     ["jsonl", "json", "dicts", "pandas"], "SQL sees lists and objects from JSON, dicts and pandas as text"
 )
 LENGTH_OF_TEXT = dict.fromkeys(TYPED_SOURCES, "SQL's `length` takes only text")
-EXACT_NAMES = dict.fromkeys(["jsonl", "json", "dicts"], "a JSON key must be spelt exactly")
 TEXT_ARITHMETIC = dict.fromkeys(
     ["parquet", "arrow", "polars", "csv"],
     "a wrong type fails the run from a table, but is a reject from JSON",
@@ -87,7 +86,7 @@ def test_sql_reads_a_dotted_path(source):
     assert rows == [{"u": {"id": 7}, "n": 7}]
 
 
-@pytest.mark.parametrize("source", cases(TYPED_SOURCES, EXACT_NAMES))
+@pytest.mark.parametrize("source", TYPED_SOURCES)
 def test_sql_matches_a_name_in_any_letter_case(source):
     table = [{"Amount": 1}, {"Amount": 2}]
     assert load_from(source, table, steps=[rowmill.filter("amount > 1")]).rows == table[1:]
@@ -118,17 +117,13 @@ PARQUET_COLUMNS = {
     "int16": pa.array([1, None], pa.int16()),
     "date": pa.array([date(2024, 2, 29), None]),
 }
-TYPES_LOST = dict.fromkeys(
-    ["list", "struct", "map", "bytes", "duration", "nanoseconds", "decimal", "int16"],
-    "after a Python step, each column's type is inferred anew from its values",
-)
 
 
 def add_one(row):
     row["id"] += 1
 
 
-@pytest.mark.parametrize("column", cases(PARQUET_COLUMNS, TYPES_LOST))
+@pytest.mark.parametrize("column", PARQUET_COLUMNS)
 def test_apply_between_parquet_files_keeps_the_type_of_an_untouched_field(column):
     rowmill.load(parquet_of(PARQUET_COLUMNS[column]), "out.parquet", steps=[rowmill.apply(add_one)])
 
@@ -169,30 +164,15 @@ EDGES = {
         lambda value: value["end"].lstrip("+0") == "10000-01-01T00:00:00",
     ),
 }
-EDGES_LOST = {
-    "nanoseconds in a struct": "a nested timestamp is cut to microseconds",
-    "a duration of 999 ns": "a duration is cut to microseconds",
-    "a map with a repeated key": "only the last entry of a key is delivered",
-    "a UUID": "a UUID is delivered as base64",
-    "a zone of +05:30": "a zone that is an offset fails the run",
-    "a year past 9999 in a struct": "a year that Python cannot hold fails the run",
-}
 
 
-@pytest.mark.parametrize("edge", cases(EDGES, EDGES_LOST))
+@pytest.mark.parametrize("edge", EDGES)
 def test_a_parquet_value_reaches_json_exactly_or_is_one_reject(edge):
     column, is_exact = EDGES[edge]
     assert_exact_or_rejected(parquet_of(column), is_exact)
 
 
-NAN_LOST = {
-    "csv": "the list is written as JSON that is not valid",
-    "sqlite": "the list is written as JSON that is not valid",
-    "xlsx": "NaN in a list fails the run",
-}
-
-
-@pytest.mark.parametrize("sink", cases(["jsonl", "csv", "sqlite", "xlsx"], NAN_LOST))
+@pytest.mark.parametrize("sink", ["jsonl", "csv", "sqlite", "xlsx"])
 def test_nan_in_a_list_is_one_reject_where_lists_are_json(sink):
     result = load(parquet_of(pa.array([[1.5], [1.5, float("nan")]])), sink)
     assert [reject["line"] for reject in result.rejects] == [2]
@@ -210,13 +190,8 @@ def test_the_last_nanosecond_of_a_day_is_not_rounded_in_postgresql(postgres):
 
 DUCKDB_VALUES = {"INTERVAL '1 month 2 days'": ["P1M2D", "P1M2DT0S"], "DATE 'infinity'": ["infinity"]}
 
-DUCKDB_VALUES_LOST = {
-    "INTERVAL '1 month 2 days'": "an INTERVAL column fails the run",
-    "DATE 'infinity'": "an infinite date fails the run",
-}
 
-
-@pytest.mark.parametrize("literal", cases(DUCKDB_VALUES, DUCKDB_VALUES_LOST))
+@pytest.mark.parametrize("literal", DUCKDB_VALUES)
 def test_a_value_that_duckdb_wrote_reaches_json_exactly_or_is_one_reject(literal):
     path = Path("in.parquet").absolute()
     duckdb.execute(f"COPY (FROM (VALUES (1, NULL), (2, {literal})) t(id, v)) TO '{path}'")

@@ -56,6 +56,11 @@ _RUNNING = [
 _DELIVERING = [
     overwrite,
     click.option("--rate", metavar="N", type=float, help="Deliver at most N records a second."),
+    click.option(
+        "--nested",
+        type=click.Choice(["native", "json"]),
+        help="How tables hold arrays and objects. Default: native, where the output has such types.",
+    ),
     click.option("--resume", is_flag=True, help="Carry on from where this command broke off, if it did."),
     click.option("--restart", is_flag=True, help="Run from the top, even if that sends records again."),
 ]

@@ -12,7 +12,6 @@ from rowmill.formats.base import ReadOptions
 from rowmill.formats.csv import CsvWriter
 from rowmill.formats.csv_dialect import Dialect
 from rowmill.formats.jsonl import encoding_fault
-from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, os_errors
 from rowmill.model.protocols import EncodedBatch, Sink, SinkSpec, WriteResult
@@ -104,7 +103,7 @@ class LineForLine(Translation):
 
 
 def _encode(as_csv: Callable[[Batch], tuple[bytes, bytes]], batch: Batch) -> Rows:
-    return Rows(frames.of_batch(batch).width, *as_csv(batch))
+    return Rows(batch.frame.width, *as_csv(batch))
 
 
 def _quoted(cell: bytes) -> bytes:

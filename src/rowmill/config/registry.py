@@ -85,6 +85,8 @@ _PARTS: dict[Kind, dict[str, str]] = {
         "derive": "steps.expressions:Derive",
         "encrypt": "steps.encryption:Encrypt",
         "enrich": "lookups.enrich:Enrich",
+        "explode": "steps.unnesting:Explode",
+        "flatten": "steps.unnesting:Flatten",
         "filter": "steps.expressions:Filter",
         "logs": "shuttle.logs.step:Logs",
         "match": "matching.step:Match",

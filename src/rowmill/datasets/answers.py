@@ -83,7 +83,7 @@ class _Numbering(Step):
     _count = 0
 
     def process(self, batch: Batch) -> Batch:
-        frame = frames.of_batch(batch).clone()
+        frame = batch.frame.clone()
         is_contact = (frame[STATUS] != "household").cast(pl.Int64)
         frame.insert_column(frame.get_column_index(STATUS), (is_contact.cum_sum() + self._count).alias(ROW))
         self._count += int(is_contact.sum())

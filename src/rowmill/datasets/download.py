@@ -37,7 +37,7 @@ def out_of_the_way(names: Iterable[str], added: Collection[str]) -> dict[str, st
 
 
 def _encode(as_csv: Callable[[Batch], Any], batch: Batch) -> Any:
-    columns = frames.columns_of(frames.of_batch(batch))
+    columns = frames.columns_of(batch.frame)
     names = guarded(pl.Series(list(columns), dtype=pl.String))
     safe: dict[str, pl.Series] = {}
     for name, column in zip(names, columns.values(), strict=True):

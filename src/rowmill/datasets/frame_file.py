@@ -6,6 +6,7 @@ compared frame by frame, in the memory of one.
 
 import io
 from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 from pathlib import Path
 
 import polars as pl
@@ -64,7 +65,7 @@ class FrameSink(Sink[pl.DataFrame]):
         self._whole = AtomicFile(str(self._path), overwrite=True)
 
     def encoder(self) -> Callable[[Batch], pl.DataFrame]:
-        return frames.of_batch
+        return attrgetter("frame")
 
     def write(self, encoded: EncodedBatch[pl.DataFrame]) -> WriteResult:
         assert self._whole

@@ -17,7 +17,6 @@ from rowmill.model.batch import Batch
 from rowmill.model.errors import os_errors
 from rowmill.model.names import match_names
 from rowmill.model.protocols import Context, EncodedBatch, Sink, SinkSpec, Step, StepSpec, WriteResult
-from rowmill.schema.columns import basic_columns
 from rowmill.support.files import sync_folder
 
 Columns = dict[str, pl.Series]
@@ -78,7 +77,7 @@ class LoadSink(Sink[Columns]):
 
     def _encode(self, batch: Batch) -> Columns:
         rows = pl.Series(batch.rows, dtype=pl.UInt32)
-        columns = self.checked(batch, frames.columns_of(frames.of_batch(batch)))
+        columns = self.checked(batch, frames.columns_of(batch.frame))
         kept = rows.is_in(pl.Series(batch.rows, dtype=pl.UInt32).implode())
         return {name: each.filter(kept) for name, each in columns.items()}
 
@@ -91,21 +90,23 @@ class _AsText(Step):
 
     def process(self, batch: Batch) -> Batch:
         texts: Columns = {}
-        if batch.frame is not None and not any(kind.is_nested() for kind in batch.frame.dtypes):
-            for name, column in frames.columns_of(batch.frame).items():
-                texts[name] = frames.as_text(column).fill_null("")
-        else:
-            batch.fixed = False
-            for name, cells in basic_columns(batch).items():
-                records = batch.dicts()
-                # An object says nothing about the keys that it lacks. Any other value replaces the whole.
-                is_whole = [name in record and not isinstance(record[name], dict) for record in records]
-                columns = flattened(
-                    name, [_with_empties(cell) if isinstance(cell, dict) else cell for cell in cells]
-                )
-                for path, column in columns.items():
-                    is_stated = pl.Series(is_whole, dtype=pl.Boolean) | _has_first_item(path, columns)
-                    texts[path] = column.set(column.is_null() & is_stated, "")
+        for name, column in batch.fields().items():
+            given, absent = column.spread(len(batch)).values, column.absent(len(batch))
+            is_present = pl.repeat(True, len(batch), eager=True) if absent is None else ~absent
+            if given.dtype == frames.MOMENT or not given.dtype.is_nested():
+                text = frames.as_text(given)
+                texts[name] = text.set(text.is_null() & is_present, "")
+                continue
+            batch.fixed, cells = False, frames.to_values(given)
+            # An object says nothing about the keys that it lacks. Any other value replaces the whole.
+            is_whole = is_present & pl.Series(
+                [not isinstance(cell, dict) for cell in cells], dtype=pl.Boolean
+            )
+            inner = flattened(
+                name, [_with_empties(cell) if isinstance(cell, dict) else cell for cell in cells]
+            )
+            for path, text in inner.items():
+                texts[path] = text.set(text.is_null() & (is_whole | _has_first_item(path, inner)), "")
         if texts:
             batch.replace(frames.frame_of(texts))
         return batch

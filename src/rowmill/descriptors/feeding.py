@@ -309,7 +309,7 @@ class Feeder:
         rows = max(len(self._block.raws), *(len(target.rows) for target in self._targets.values()), 1)
         size = self._block.bytes_each() * len(self._block.raws)
         for batch in batches(self._block, self._targets.values()):
-            size += 0 if batch.frame is None else batch.frame.estimated_size()  # type: ignore[assignment]
+            size += batch.frame.estimated_size()  # type: ignore[assignment]
             yield batch
         self._size = max(min(BLOCK_BYTES * rows // max(size, 1), LARGEST_BLOCK, 8 * self._size), 1)
 

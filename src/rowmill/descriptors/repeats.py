@@ -28,7 +28,7 @@ class Repeats:
             self._waiting.append(self._spool.put(batch))
             return
         if self._keys:
-            frame = frames.of_batch(batch)
+            frame = batch.frame
             repeats = self._keys.repeats(batch, frames.columns_of(frame), ())
             equal = set(repeats) if self._policy == "drop" else set()
             if self._rows:
@@ -49,7 +49,7 @@ class Repeats:
         for place in reversed(self._waiting):
             assert self._keys
             backwards = self._spool.get(place).part(slice(None, None, -1))
-            repeats = self._keys.repeats(backwards, frames.columns_of(frames.of_batch(backwards)), ())
+            repeats = self._keys.repeats(backwards, frames.columns_of(backwards.frame), ())
             verdicts.append(self._spool.put([len(backwards) - 1 - index for index in repeats]))
         for place, verdict in zip(self._waiting, reversed(verdicts), strict=True):
             batch: Batch = self._spool.get(place)

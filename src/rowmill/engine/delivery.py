@@ -6,6 +6,7 @@ from bisect import insort
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
@@ -97,7 +98,7 @@ class Delivery:
                 # Where there is no telling, what has the output's name may be this run's own.
                 sink.open(replace(context, overwrite=True) if mark.in_doubt and not mark.token else context)
                 self._starting.append(number)
-        self.encoders = [sink.encoder() for sink in self.sinks]
+        self.encoders = [_encoder_of(sink, context) for sink in self.sinks]
         return [number for number in range(len(self.sinks)) if number not in self._starting]
 
     @property
@@ -330,3 +331,11 @@ class Delivery:
         if found := (key := (output, reject.source, reject.line)) in self._refused_before:
             self._refused_before[key] -= 1
         return found and self._refused_before[key] >= 0
+
+
+def _encoder_of(sink: Sink[Any], context: Context) -> Callable[[Batch], Any]:
+    if not sink.spec.tabular:
+        return sink.encoder()
+    from rowmill.engine.nested_cells import encode_table
+
+    return partial(encode_table, sink.encoder(), sink.spec.nested, context.nested_as_json)

@@ -17,7 +17,7 @@ class FirstColumns:
 
     def fit(self, batch: Batch) -> None:
         """Rejects, on the batch, each record that has a value in another column."""
-        present = frames.columns_of(frames.of_batch(batch))
+        present = frames.columns_of(batch.frame)
         self._names = self._names or list(present)
         if list(present) == self._names:
             return

@@ -7,7 +7,7 @@ import msgspec
 
 from rowmill.connectors.discard import DiscardSink
 from rowmill.engine.pipeline import Inputs, Pipeline
-from rowmill.model import frames
+from rowmill.engine.two_pass import check_width
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
 from rowmill.model.names import match_names
@@ -15,7 +15,6 @@ from rowmill.model.protocols import Step
 from rowmill.model.protocols.step import KEEPS_STATE
 from rowmill.model.report import Report
 from rowmill.model.schema import Schema
-from rowmill.schema import columns
 from rowmill.schema.casts import Cells
 from rowmill.schema.infer import ColumnGuess
 
@@ -29,14 +28,10 @@ class Inference(Step):
         self._columns: dict[str, ColumnGuess] = {}
 
     def process(self, batch: Batch) -> Batch:
-        if batch.frame is None:
-            columns.check_width(len(columns.names_in(batch.dicts())), self.pipeline.settings.max_columns)
-            present = columns.sparse_columns(batch)
-            every = {name: Cells.of_values(column.values) for name, column in present.items()}
-        else:
-            every = {name: Cells.of_column(column) for name, column in frames.columns_of(batch.frame).items()}
+        check_width(len(batch.names()), self.pipeline.settings.max_columns)
+        every = {name: Cells.of_column(each.values, each.is_text) for name, each in batch.fields().items()}
         known = {spelling: name for name, spelling in match_names(list(self._columns), every).items()}
-        columns.check_width(len(self._columns) + len(every) - len(known), self.pipeline.settings.max_columns)
+        check_width(len(self._columns) + len(every) - len(known), self.pipeline.settings.max_columns)
         strings_are_meant = batch.origin.layout.format not in ("csv", "xlsx")
         for spelling, cells in every.items():
             if (name := known.get(spelling, spelling)) not in self._columns:

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from msgspec import structs
 
@@ -72,6 +72,7 @@ class Pipeline:
         workers: Workers = 1,
         cluster: str | None = None,
         rate: float | None = None,
+        nested: Literal["native", "json"] = "native",
         timeout: float = 30,
         resume: bool | None = None,
         restart: bool = False,
@@ -89,6 +90,7 @@ class Pipeline:
             workers=workers,
             cluster=cluster,
             rate=rate,
+            nested=nested,
             timeout=timeout,
             resume=resume,
             restart=restart,
@@ -172,6 +174,8 @@ class Pipeline:
             report_file.check_name(settings.report)
         if (workers := settings.workers) != "auto" and not (isinstance(workers, int) and workers >= 1):
             raise UsageError(f"--workers takes a number from 1, or auto; not {workers}", "workers")
+        if settings.nested not in ("native", "json"):
+            raise UsageError(f"nested must be native or json, not {settings.nested}", "nested")
         for name, value in (("rate", settings.rate), ("timeout", settings.timeout)):
             if value is not None and not 0 < value < 1e9:
                 raise UsageError(f"--{name} takes a number above 0; not {value}", name)

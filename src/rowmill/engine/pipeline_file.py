@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -38,6 +38,10 @@ class PipelineOptions(FollowOptions, frozen=True, kw_only=True):
     overwrite: Annotated[bool, Meta(description="Replace output files that exist.")] = False
     workers: Annotated[int | str, Meta(description="A number of processes, or auto.")] = "auto"
     cluster: Annotated[str | None, Meta(description="A Dask scheduler, as tcp://HOST:PORT.")] = None
+    nested: Annotated[
+        Literal["native", "json"],
+        Meta(description="How tables hold arrays and objects. Default: native."),
+    ] = "native"
     rate: Annotated[float | None, Meta(description="At most this many records a second.")] = None
     timeout: Annotated[float, Meta(description="Seconds for which a server may fail to answer.")] = 30
 

@@ -37,6 +37,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     restart: bool = False
     following: FollowOptions = FollowOptions()
     max_columns: int = 10_000
+    nested: Literal["native", "json"] = "native"
     pipeline_file: str | None = None
     """The real path of the file that describes the run, if one does."""
 

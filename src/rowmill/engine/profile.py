@@ -6,11 +6,13 @@ from typing import Any
 
 import polars as pl
 
+from rowmill.model import datatypes as dt
 from rowmill.model import frames
 from rowmill.model.batch import Batch
+from rowmill.model.conversion import convert
 from rowmill.model.protocols import Step, StepSpec
+from rowmill.model.time_limits import NANOSECONDS
 from rowmill.model.values import text_of
-from rowmill.schema import columns
 
 MAX_COLUMNS = 500
 MAX_VALUES = 1000
@@ -34,7 +36,7 @@ class ColumnProfile:
         self.filled += len(plain)
         self.types[_type_name(column.dtype)] = None
         if not (plain.dtype.is_nested() or column.dtype == frames.JSON or plain.dtype == pl.Binary):
-            self._bounds = [*self.bounds, plain.min(), plain.max()]
+            self._bounds = [*self.bounds, *_extremes(plain)]
         if self.counts is not None:
             texts = frames.as_text(column).drop_nulls().str.head(_MAX_VALUE_LENGTH).alias("value")
             self.counts.update(dict(texts.value_counts().head(MAX_VALUES + 1).iter_rows()))
@@ -54,13 +56,13 @@ class ColumnProfile:
 
     @property
     def bounds(self) -> list[Any]:
-        """The least and the greatest, where values can be compared."""
+        """The least and the greatest, each as its sort key and its text, where values can be compared."""
         comparable = set(self.types) <= {"integer", "number"} or len(self.types) == 1
         return [min(self._bounds), max(self._bounds)] if self._bounds and comparable else []
 
     @property
     def shown_bounds(self) -> list[str]:
-        return [str(text_of(value))[:_MAX_VALUE_LENGTH] for value in self.bounds]
+        return [text[:_MAX_VALUE_LENGTH] for _, text in self.bounds]
 
 
 class ProfileStats:
@@ -97,13 +99,12 @@ class Profile(Step):
         batch.validate_json()
         stats = batch.stats = self.new_stats()
         stats.records = len(batch)
-        if batch.frame is None:
-            present = columns.sparse_columns(batch.part())
-            every = {name: _series(present[name].values) for name in self._shown(present)}
-        else:
-            every = frames.columns_of(batch.frame)
-        for name in self._shown(every):
-            stats.columns.setdefault(name, ColumnProfile()).see(every[name])
+        copy = batch.part()  # reading may reject
+        for name, column in copy.fields(self._shown(copy.names())).items():
+            kind = column.data_type() if column.values.dtype == frames.JSON else None
+            typed = convert(column, kind) if kind and dt.is_number(kind) else column.values
+            is_mixed = isinstance(kind, dt.Json) and not dt.is_nested(kind)
+            stats.columns.setdefault(name, ColumnProfile()).see(frames.as_text(typed) if is_mixed else typed)
         return batch
 
     def _shown(self, names: Collection[str]) -> list[str]:
@@ -113,10 +114,13 @@ class Profile(Step):
         return [name for name in names if name in self._names]
 
 
-def _series(column: list[Any]) -> pl.Series:
-    seen = columns.Column()
-    seen.see(column)
-    return columns.to_series(column, seen.dtype() or pl.String())
+def _extremes(column: pl.Series) -> list[tuple[Any, str]]:
+    """Times are compared as numbers, since Python cannot hold them all."""
+    if not column.dtype.is_temporal():
+        return [(value, str(text_of(value))) for value in (column.min(), column.max())]
+    ticks, scale = column.to_physical(), NANOSECONDS[getattr(column.dtype, "time_unit", "ns")]
+    places = [ticks.arg_min() or 0, ticks.arg_max() or 0]
+    return [(ticks[place] * scale, frames.as_text(column[place : place + 1])[0]) for place in places]
 
 
 def _type_name(dtype: pl.DataType) -> str:

@@ -187,10 +187,11 @@ def _refuse_bytes_as_text(row: "pl.DataFrame", reject: Reject) -> None:
     """Base64 looks like any other text, so a load would store it in place of the bytes."""
     import polars as pl
 
-    from rowmill.model.frames import columns_of, leaf_values
+    from rowmill.model.frames import columns_of
+    from rowmill.model.nested import leaves_of
 
     for name, column in columns_of(row).items():
-        if any(leaf.dtype == pl.Binary and leaf.count() for leaf in leaf_values(column)):
+        if any(leaf.dtype == pl.Binary and leaf.count() for leaf in leaves_of(column)):
             raise UsageError(
                 f"{name} in line {reject.line:,} of {reject.source} holds bytes, which JSON would turn into "
                 "text: name a file that ends in .parquet"

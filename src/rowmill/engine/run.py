@@ -119,6 +119,7 @@ class Run:
             expected_names=(steps or plan.sinks)[0].spec.expected_names,
             has_input=loaded.has_input if loaded else None,
             max_columns=plan.settings.max_columns,
+            nested_as_json=plan.settings.nested == "json",
             one_input=len(self._sources) == 1,
             small_batches=any(step.spec.small_batches for step in plan.all_steps)
             or any(sink.spec.small_batches for sink in plan.sinks),

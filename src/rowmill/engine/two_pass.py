@@ -4,21 +4,26 @@ Their columns and types are known only when the last has been seen. Until then t
 file, so that a late key is never dropped and no value is forced into its neighbours' type.
 """
 
-from collections.abc import Container, Iterator, Mapping
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import polars as pl
-from msgspec import structs
+from msgspec import Struct, field, structs
 
-from rowmill.model import frames, values
+from rowmill.engine.nested_cells import table_type
+from rowmill.model import datatypes as dt
+from rowmill.model import frames, nested, spelling
 from rowmill.model.batch import Batch
+from rowmill.model.columns import Column
+from rowmill.model.conversion import convert
+from rowmill.model.errors import RowmillError
 from rowmill.model.names import match_names
+from rowmill.model.polars_types import to_polars
 from rowmill.model.protocols import Context, Sink
 from rowmill.model.reject import Fault
-from rowmill.model.schema import Schema
-from rowmill.model.spelling import with_cells_spelt
-from rowmill.schema import columns
-from rowmill.schema.casts import dtype_of
+from rowmill.model.schema import Field, Schema, type_of_field
 from rowmill.support.spool import EncryptedSpool, Spool
 
 MAX_CELLS = 8_000_000
@@ -27,16 +32,41 @@ MAX_CELLS_WITH_LACKING = 2_000_000
 """The same for a sink that is told which fields each record lacked, which takes more memory."""
 
 
+class _Seen(Struct):
+    """What the batches so far have held in one column."""
+
+    dtypes: set[pl.DataType] = set()
+    type: dt.DataType = field(default_factory=dt.Null)
+    """The type of those values whose type was found as they were read."""
+    has_unexamined: bool = False
+
+    @property
+    def settled(self) -> pl.DataType | None:
+        """The type in which every batch holds the column, if there is one."""
+        dtypes = self.dtypes - {pl.Null()}
+        if dtypes == {frames.NAIVE, frames.MOMENT}:  # a sink looks at each time's zone
+            return frames.MOMENT
+        return dtypes.pop() if len(dtypes) == 1 and frames.JSON not in dtypes else None
+
+
+class _Target(Struct):
+    """A column of the table."""
+
+    dtype: pl.DataType
+    convert: Callable[[Column], pl.Series]
+    width: int = 1
+    """How many cells a record has in it."""
+
+
 class TwoPass:
+    """Holds the batches for one sink, and then gives them again as frames with the same columns."""
+
     def __init__(self, sink: Sink[Any], context: Context) -> None:
         self._sink = sink
         self._context = context
         self._spool = EncryptedSpool() if context.redacts else Spool()
         self._held: list[int] = []
-        self._values: dict[str, columns.Column] = {}
-        """Every column, in order, with what was seen of it in dicts."""
-        self._dtypes: dict[str, set[pl.DataType]] = {}
-        """What frames had."""
+        self._seen: dict[str, _Seen] = {}
         self._schema: Schema | None = None
         self._from_json = self._spells_nan = False
 
@@ -45,51 +75,50 @@ class TwoPass:
         self._schema = batch.schema or self._schema
         self._from_json |= batch.origin.layout.is_json and not self._sink.spec.casts
         self._spells_nan = batch.spells_nan
-        if batch.frame is None:
-            if batch.spells_nan:
-                batch.replace(list(map(with_cells_spelt, batch.dicts())), batch.columns)
-            if self._context.follow:
-                self._reject_past_limit(batch)
-            columns.check_width(len(columns.names_in(batch.dicts())), self._context.max_columns)
-            present = columns.sparse_columns(batch)
-            if not batch.is_raw:
-                batch.replace(_records(present, batch.dicts()), batch.columns)
-            for name, spelling in self._align(batch, list(present)).items():
-                self._values[name].see(present[spelling].values)
-        else:
-            for name, spelling in self._align(batch, batch.frame.columns).items():
-                self._dtypes.setdefault(name, set()).add(batch.frame.schema[spelling])
+        if self._context.follow and batch.columns is None:
+            self._reject_past_limit(batch)
+        check_width(len(batch.names()), self._context.max_columns)
+        fields = batch.fields()
+        names = self._align(batch, list(fields))
+        columns = {names[key]: self._see(names[key], column) for key, column in fields.items()}
         waiting = batch.part()
-        # Any sink refuses the records of a table that has no columns.
-        if self._values and not (self._sink.spec.refuses or self._context.acks_as_it_goes):
+        waiting.replace(pl.DataFrame())
+        waiting.lacked = {names[key]: mask for key, mask in batch.lacked.items() if key in names}
+        # Any sink refuses the records of a table that has no columns, and NaN in a list that is to be JSON.
+        may_refuse = not self._seen or any(
+            nested.is_container(each.values.dtype) for each in columns.values()
+        )
+        if not (may_refuse or self._sink.spec.refuses or self._context.acks_as_it_goes):
             waiting.origin = structs.replace(batch.origin, texts=())
-        self._held.append(self._spool.put(waiting))
+        self._held.append(self._spool.put((waiting, columns)))
 
     def release(self) -> Iterator[Batch]:
         """The second pass: the same batches, as frames that all have the same columns."""
-        if not self._values and self._schema:  # a step's dicts, of which there were none
-            self._values = {name: columns.Column() for name in self._schema.names}
-        kept = {name: next(iter(seen)) for name, seen in self._dtypes.items() if self._is_settled(name)}
-        self._see_frames([name for name in self._dtypes if name not in kept])
-        dtypes = {name: kept.get(name) or self._choose(name) for name in self._values}
+        if not self._seen and self._schema:  # a step's dicts, of which there were none
+            self._seen = {name: _Seen() for name in self._schema.names}
+        self._examine([name for name, seen in self._seen.items() if seen.has_unexamined and not seen.settled])
+        targets = {name: self._target(name, seen) for name, seen in self._seen.items()}
         cells = MAX_CELLS_WITH_LACKING if self._sink.spec.refuses else MAX_CELLS
-        size = max(cells // max(len(dtypes), 1), 1)
+        size = max(cells // max(sum(target.width for target in targets.values()), 1), 1)
         for place in self._held:
-            batch: Batch = self._spool.get(place)
-            # The cells of a frame that has every column are in memory already.
-            is_whole = batch.frame is not None and batch.frame.width == len(dtypes)
-            if is_whole or len(batch) <= size:
-                yield self._as_table(batch, dtypes, kept)
-            else:
-                for start in range(0, len(batch), size):
-                    yield self._as_table(batch.part(slice(start, start + size)), dtypes, kept)
+            batch, columns = self._spool.get(place)
+            # The cells of a batch that has every column are in memory already.
+            whole = (
+                name for name, each in columns.items() if each.indexes is None and targets[name].width == 1
+            )
+            if len(batch) <= size or sum(1 for _ in whole) == len(targets):
+                yield self._as_table(batch, columns, targets)
+                continue
+            for start in range(0, len(batch), size):
+                some = {name: _between(column, start, start + size) for name, column in columns.items()}
+                yield self._as_table(batch.part(slice(start, start + size)), some, targets)
 
     def close(self) -> None:
         self._spool.close()
 
     def _reject_past_limit(self, batch: Batch) -> None:
         """A followed queue would give a failed run the same records after each restart."""
-        limit, names, faults = self._context.max_columns, set(self._values), {}
+        limit, names, faults = self._context.max_columns, set(self._seen), {}
         for index, record in enumerate(batch.dicts()):
             if len(names) + len(new := record.keys() - names) > limit:
                 faults[index] = Fault(f"would give the table more than the {limit:,} fields of --max-columns")
@@ -97,90 +126,104 @@ class TwoPass:
                 names |= new
         batch.reject(faults)
 
-    def _as_table(self, batch: Batch, dtypes: dict[str, pl.DataType], kept: Container[str]) -> Batch:
-        """`kept` has the columns whose type in frames is their type in the table."""
-        present: Mapping[str, pl.Series | columns.SparseColumn]
-        present = columns.sparse_columns(batch) if batch.frame is None else frames.columns_of(batch.frame)
-        found = self._align(batch, list(present))
-        empty = {dtype: pl.Series(dtype=dtype).clear(len(batch)) for dtype in set(dtypes.values())}
-        table = {}
-        for name, dtype in dtypes.items():
-            column = present[found[name]] if name in found else None
-            if isinstance(column, pl.Series):
-                table[name] = column if name in kept else self._convert(name, _basic_values(column), dtype)
-            elif column and column.values:
-                converted = self._convert(name, column.values, dtype)
-                table[name] = columns.spread(converted, column.indexes, len(batch))
+    def _align(self, batch: Batch, present: list[str]) -> dict[str, str]:
+        """Return each field's column. Two files' headers may differ in case; JSON keys may not."""
+        found = match_names(list(self._seen), present) if batch.columns else {}
+        known = {spelling: name for name, spelling in found.items()}
+        names = {key: known.get(key, key) for key in present}
+        self._seen |= {name: _Seen() for name in names.values() if name not in self._seen}
+        check_width(len(self._seen), self._context.max_columns)
+        return names
+
+    def _see(self, name: str, column: Column) -> Column:
+        seen = self._seen[name]
+        if column.values.dtype == frames.JSON and column.type is None:
+            column = structs.replace(Column.of(frames.to_values(column.values))[0], indexes=column.indexes)
+        seen.dtypes.add(column.values.dtype)
+        seen.type = dt.unify(seen.type, column.type or dt.Null())
+        seen.has_unexamined |= column.type is None
+        return column
+
+    def _examine(self, names: list[str]) -> None:
+        """Look at the values of typed columns, which is needed only if batches differ in their types."""
+        for place in self._held if names else ():
+            _, columns = self._spool.get(place)
+            for name in columns.keys() & names:
+                self._seen[name].type = dt.unify(self._seen[name].type, columns[name].data_type())
+
+    def _target(self, name: str, seen: _Seen) -> _Target:
+        if dtype := seen.settled:
+            return _Target(dtype, lambda column: column.values)
+        kind, declared = seen.type, self._schema.field(name) if self._schema else None
+        if kind == dt.Null():
+            kind = type_of_field(declared) if declared else dt.String()
+        elif dt.is_nested(kind):
+            kind = self._nested_type(name, kind, declared)
+        elif isinstance(kind, dt.Json) or (dt.is_number(kind) and not self._sink.spec.typed):
+            return self._text_target(name, kind)
+        return _Target(to_polars(kind), partial(convert, target=kind), len(dt.leaves(kind)) or 1)
+
+    def _nested_type(self, name: str, kind: dt.DataType, declared: Field | None) -> dt.DataType:
+        """An object or array whose schema names no children is JSON, as it is in one pass."""
+        spec = self._sink.spec
+        is_json = declared is not None and type_of_field(declared) == dt.Json()
+        if is_json or self._context.nested_as_json or name in spec.json_columns:
+            return dt.Json()
+        kind = table_type(kind, spec)
+        if not {dt.Json("mixed"), dt.Json("numbers")}.isdisjoint(dt.leaves(kind)):
+            self._context.warn("has parts of mixed types, which are JSON text", [name])
+        return kind
+
+    def _text_target(self, name: str, kind: dt.DataType) -> _Target:
+        """Each value keeps its own digits, and in JSON text 1 and "1" stay distinct."""
+        is_json = self._from_json and kind == dt.Json("mixed")
+        if kind == dt.Json("numbers") and self._sink.spec.typed:
+            self._context.warn("has numbers that no one type holds exactly, so it is text", [name])
+        elif (
+            kind == dt.Json("mixed")
+            and (self._from_json or self._sink.spec.typed)
+            and not self._sink.spec.casts
+        ):
+            self._context.warn(f"has mixed types, so it is {'JSON text' if is_json else 'text'}", [name])
+        if is_json:
+            return _Target(pl.String(), lambda column: frames.comparable(frames.to_json(column.values)))
+        as_text = spelling.as_text if self._spells_nan else frames.as_text
+        return _Target(pl.String(), lambda column: as_text(column.values))
+
+    def _as_table(self, batch: Batch, columns: dict[str, Column], targets: dict[str, _Target]) -> Batch:
+        size, table, lacked = len(batch), {}, {}
+        nulls = {
+            dtype: pl.Series(dtype=dtype).clear(size) for dtype in {each.dtype for each in targets.values()}
+        }
+        everywhere = pl.repeat(True, size, eager=True)
+        for name, target in targets.items():
+            column = columns.get(name)
+            if column is None or column.indexes == []:
+                table[name], lacked[name] = nulls[target.dtype], everywhere
+                continue
+            if column.values.dtype == pl.Null:
+                table[name] = nulls[target.dtype]
             else:
-                table[name] = empty[dtype]
-        if batch.columns is not None:
-            batch.absent = {*batch.absent, *(name for name in dtypes if name not in found)}
-        elif self._sink.spec.refuses:
-            batch.mark_lacking(frozenset(dtypes), {spelling: name for name, spelling in found.items()})
+                table[name] = Column(target.convert(column), column.indexes).spread(size).values
+            if (absent := column.absent(size)) is not None:
+                lacked[name] = absent
+        for name, mask in batch.lacked.items():
+            lacked[name] = lacked[name] | mask if name in lacked else mask
         batch.replace(frames.frame_of(table))
-        batch.fixed = True
+        batch.lacked, batch.fixed = lacked if self._sink.spec.refuses else {}, True
         return batch
 
-    def _align(self, batch: Batch, present: list[str]) -> dict[str, str]:
-        """Each column's spelling in the batch. Two files' headers may differ in case; JSON keys may not."""
-        known = list(self._values)
-        found = match_names(known, present) if batch.columns else {}
-        taken = set(found.values())
-        found |= {name: name for name in present if name not in taken}
-        self._values |= {name: columns.Column() for name in found if name not in self._values}
-        columns.check_width(len(self._values), self._context.max_columns)
-        return found
 
-    def _is_settled(self, name: str) -> bool:
-        return (
-            len(self._dtypes[name]) == 1
-            and not self._values[name].kinds
-            and pl.Null not in self._dtypes[name]
-        )
-
-    def _see_frames(self, names: list[str]) -> None:
-        for place in self._held if names else ():
-            batch: Batch = self._spool.get(place)
-            if batch.frame is not None:
-                present = frames.columns_of(batch.frame)
-                for name, spelling in self._align(batch, list(present)).items():
-                    if name in names:
-                        self._values[name].see(_basic_values(present[spelling]))
-
-    def _choose(self, name: str) -> pl.DataType:
-        seen = self._values[name]
-        dtype = seen.dtype()
-        if dtype == pl.Null:
-            field = self._schema and self._schema.field(name)
-            return dtype_of(field) if field else pl.String()
-        if seen.kinds == {"number"} and not (self._sink.spec.typed or (self._spells_nan and dtype)):
-            return pl.String()
-        if dtype is None and seen.kinds == {"number"}:
-            self._context.warn("has numbers that no one type holds exactly, so it is text", [name])
-        elif dtype is None and (self._from_json or self._sink.spec.typed) and not self._sink.spec.casts:
-            self._context.warn(
-                f"has mixed types, so it is {'JSON text' if self._from_json else 'text'}", [name]
-            )
-        return dtype or pl.String()
-
-    def _convert(self, name: str, column: list[Any], dtype: pl.DataType) -> pl.Series:
-        seen = self._values[name]
-        if not seen.kinds:
-            return pl.Series(dtype=dtype).clear(len(column))
-        if self._from_json and seen.dtype() is None:
-            column = [None if value is None else values.lenient_line(value).decode() for value in column]
-        return columns.to_series(column, dtype)
+def check_width(width: int, max_columns: int) -> None:
+    """Raise if records with `width` different fields are past the limit."""
+    if width > max_columns:
+        raise RowmillError(f"the records have more than {max_columns:,} fields, the limit of --max-columns")
 
 
-def _records(present: dict[str, columns.SparseColumn], given: list[values.Record]) -> list[values.Record]:
-    """Of basic values alone, since a user's own objects may not survive the wait."""
-    records: list[values.Record] = [{} for _ in given]
-    for name, column in present.items():
-        for index, value in zip(column.indexes, column.values, strict=True):
-            if name in given[index]:
-                records[index][name] = value
-    return records
-
-
-def _basic_values(column: pl.Series) -> list[Any]:
-    return list(map(columns.basic, frames.to_values(column)))
+def _between(column: Column, start: int, stop: int) -> Column:
+    """Return the part of a column that is of the records from `start` up to `stop`."""
+    if column.indexes is None:
+        return Column(column.values[start:stop], None, column.type)
+    first, last = bisect_left(column.indexes, start), bisect_left(column.indexes, stop)
+    indexes = [index - start for index in column.indexes[first:last]]
+    return Column(column.values[first:last], indexes, column.type)

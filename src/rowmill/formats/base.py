@@ -49,9 +49,9 @@ class ReadOptions(Options, frozen=True):
         Annotated[int, Meta(ge=0)] | None, Meta(description="Drop this many rows at the end, such as totals.")
     ] = None
     sheet: Annotated[str | int | None, Meta(description="Of a workbook: a name, or a number from 1.")] = None
-    records_key: Annotated[str | None, Meta(description="The key of a JSON object's array of records.")] = (
-        None
-    )
+    records_key: Annotated[
+        str | None, Meta(description="The key or dotted path of a JSON object's array of records.")
+    ] = None
     max_record_bytes: Annotated[
         int, Meta(ge=1, description="A longer record is rejected. Default: 16 MiB.")
     ] = 16 * MIB
@@ -125,7 +125,8 @@ class Writer(ABC):
     ending: str | None = None
     """Of its files, where that is not the format's name."""
     shape: Literal["records", "table", "typed"] = "records"
-    """See `SinkSpec.shape`; and so for `refuses`."""
+    """See `SinkSpec.shape`; and so for the next two."""
+    nested: Literal["json", "arrays", "native"] = "json"
     refuses = False
     appends = False
     """What it has written can be added to by another, after `carry_on`."""
@@ -134,7 +135,7 @@ class Writer(ABC):
 
     def sink_spec(self, spec: SinkSpec) -> SinkSpec:
         """Return a sink's spec with what this format needs."""
-        return structs.replace(spec, shape=self.shape, refuses=self.refuses)
+        return structs.replace(spec, shape=self.shape, nested=self.nested, refuses=self.refuses)
 
     @abstractmethod
     def encoder(self) -> Callable[[Batch], Any]:

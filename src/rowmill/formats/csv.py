@@ -188,7 +188,7 @@ class CsvReader(Reader):
 
     def _take_footer(self, batch: Batch, footer: bytes, line: int, dialect: Dialect) -> None:
         if self.options.skip_footer is None:
-            last = frames.of_batch(batch).tail(LAST_ROWS).rows()
+            last = batch.frame.tail(LAST_ROWS).rows()
             faults = {len(batch) - len(last) + n: totals_fault(list(cells)) for n, cells in enumerate(last)}
             batch.reject({index: fault for index, fault in faults.items() if fault})
         lines = enumerate(footer.splitlines(), line)
@@ -246,7 +246,7 @@ def _one_ahead(splits: Iterator[Split | None]) -> Iterator[Split | None]:
 
 
 def _encode(separator: str, batch: Batch) -> tuple[bytes, bytes]:
-    columns = frames.columns_of(frames.of_batch(batch))
+    columns = frames.columns_of(batch.frame)
     if not columns:
         batch.reject(dict.fromkeys(range(len(batch)), NO_FIELDS))
         return b"", b""

@@ -130,7 +130,7 @@ class RowReader:
                 self.blank_rows += raw != _END_OF_FILE
         pieces.append(view[position:])
         batch = Batch(origin, rows_without(origin.span, gone), frame=self._frame(b"".join(pieces)))
-        assert batch.frame is not None and batch.frame.height == len(batch), "Polars read other rows"
+        assert batch.frame.height == len(batch), "Polars read other rows"
         batch.rejects, batch.read = rejects, batch.read + len(rejects)
         self.columns.note_on(batch)
         batch.lineage = self.columns.lineage

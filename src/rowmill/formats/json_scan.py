@@ -46,20 +46,37 @@ def _require_open_line(data: bytes, quote: int) -> None:
         raise UnclosedString(quote)
 
 
-def arrays_inside(data: bytes, start: int = 0) -> Iterator[tuple[str | None, int]]:
-    """The key and offset of each array in the object at `start`; then None and the object's end."""
-    depth, position = 0, start
+def arrays_inside(data: bytes, start: int = 0, *, deep: bool = False) -> Iterator[tuple[str | None, int]]:
+    """Yield the key and offset of each array in the object at `start`; then None and the object's end.
+
+    With `deep`, the arrays of the objects inside it count too, each under its dotted path.
+    """
+    prefixes: list[str | None] = []
+    """For each open bracket, the path so far. None where arrays do not count."""
+    position = start
     while (bracket := _TO_BRACKET.match(data, position).end()) < len(data):  # type: ignore[union-attr]
         if (mark := data[bracket : bracket + 1]) == b'"':
             return
-        if mark == b"[" and depth == 1:
-            strings = _STRINGS.findall(data, position, bracket)
-            if strings and (key := decode_key(strings[-1])) is not None:
-                yield key, bracket
-        depth, position = depth + (1 if mark in b"[{" else -1), bracket + 1
-        if not depth:
+        if mark in b"]}":
+            prefixes.pop()
+        elif not prefixes:
+            prefixes.append("")
+        else:
+            path = None if prefixes[-1] is None else _path(prefixes[-1], data[position:bracket])
+            if mark == b"[" and path is not None:
+                yield path, bracket
+            prefixes.append(f"{path}." if deep and mark == b"{" and path is not None else None)
+        position = bracket + 1
+        if not prefixes:
             yield None, position
             return
+
+
+def _path(prefix: str, before: bytes) -> str | None:
+    """The path of the value that follows this stretch of an object."""
+    strings = _STRINGS.findall(before)
+    key = decode_key(strings[-1]) if strings else None
+    return None if key is None else prefix + key
 
 
 def arrays_under(key: str, text: bytes) -> list[bytes]:

@@ -38,6 +38,8 @@ class _Container(Struct):
     expects: Literal["key", "value", "comma"]
     key: str | None = None
     """In an object, the key whose value comes next."""
+    prefix: str = ""
+    """In an object inside a page, the keys that lead to it, each followed by a dot."""
 
 
 class JsonValues:
@@ -144,8 +146,13 @@ class JsonValues:
             return self._run_of_records(position)
         if inner.holds == "pages":
             return self._page(position) if mark == b"{" else self._without_array(position)
-        if inner.holds == "page" and inner.key == self._records_key:
+        path = f"{inner.prefix}{inner.key}"
+        if inner.holds == "page" and path == self._records_key:
             return self._enter("records", position) if mark == b"[" else self._without_array(position)
+        if inner.holds == "page" and mark == b"{" and str(self._records_key).startswith(f"{path}."):
+            after = self._enter("page", position)
+            self._open[-1].prefix = f"{path}."
+            return after
         return self._other(mark, position)
 
     def _record(self, position: int) -> int | None:
@@ -165,7 +172,8 @@ class JsonValues:
 
     def _page(self, position: int) -> int | None:
         """A page is entered once its array is in sight. One that ends without it is a reject."""
-        if any(key == self._records_key for key, _ in arrays_inside(self._data, position)):
+        arrays = arrays_inside(self._data, position, deep="." in str(self._records_key))
+        if any(key == self._records_key for key, _ in arrays):
             self._saw_page = True
             return self._enter("page", position)
         return self._without_array(position)

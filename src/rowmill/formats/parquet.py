@@ -4,7 +4,7 @@ import io
 import queue
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import IO, BinaryIO
@@ -14,7 +14,8 @@ from polars.io.plugins import register_io_source
 
 from rowmill.formats.base import Decoded, Input, Reader, Writer
 from rowmill.formats.parquet_footer import DamagedFooter, Footer
-from rowmill.formats.parquet_timestamps import NoExactType, exact_scan
+from rowmill.formats.parquet_timestamps import NoExactType, exact_scan, scan_file
+from rowmill.formats.parquet_types import rows_with_lost_values, with_logical_types
 from rowmill.formats.parquet_zones import Zones
 from rowmill.model import frames
 from rowmill.model.batch import Batch, Origin, first_rows
@@ -36,15 +37,19 @@ class ParquetReader(Reader):
     def splits(self, data: Input, rows: slice | None = None) -> Iterator[Split | None]:
         with data.as_file() as file, ExitStack() as copies:
             try:
-                if (width := len(pl.scan_parquet(file).collect_schema())) > self.options.max_columns:
-                    raise RowmillError(f"{data.name} has {width:,} columns, more than --max-columns allows")
                 footer = Footer(file)
-                readable: IO[bytes] = file
-                if not footer.stated_rows and footer.rows:  # Polars would believe the 0
-                    readable = copies.enter_context(self._scratch_file())
-                    footer.copy_with_true_count(readable)
+
+                def copy_with(other_footer: bytes) -> IO[bytes]:
+                    footer.copy_with(other_footer, copy := copies.enter_context(self._scratch_file()))
+                    return copy
+
+                readable = copy_with(mended) if (mended := footer.mended()) else file
+                if (width := len(scan_file(readable).collect_schema())) > self.options.max_columns:
+                    raise RowmillError(f"{data.name} has {width:,} columns, more than --max-columns allows")
                 first_line = rows.start + 1 if rows else 1
-                yield from frame_splits(data.name, "parquet", exact_scan(readable, footer, rows), first_line)
+                lost = rows_with_lost_values(readable, footer, copy_with)
+                scan = with_logical_types(exact_scan(readable, footer, rows), footer)
+                yield from frame_splits(data.name, "parquet", scan, first_line, lost)
             except _READ_ERRORS as error:
                 raise RowmillError(f"cannot read {data.name} as Parquet: {_first_line(error)}") from error
 
@@ -55,9 +60,8 @@ class ParquetReader(Reader):
 def rows_in(path: str) -> int | None:
     """How many rows a file has. None if it cannot be read in ranges, as when its footer miscounts them."""
     with suppress(*_READ_ERRORS), open(path, "rb") as file:
-        pl.scan_parquet(file).collect_schema()  # it fails for what is not Parquet
         footer = Footer(file)
-        return footer.rows if footer.rows == footer.stated_rows else None
+        return footer.rows if footer.rows == footer.stated_rows and not footer.mended() else None
     return None
 
 
@@ -77,13 +81,18 @@ def schema_in(name: str, size: int, open_at: Callable[[int], io.RawIOBase]) -> d
         raise RowmillError(f"cannot read {name} as Parquet: {_first_line(error)}") from error
 
 
-def frame_splits(name: str, format: str, scan: pl.LazyFrame, first_line: int = 1) -> Iterator[Split]:
-    """At least one, so that a table without rows still has its columns."""
+def frame_splits(
+    name: str, format: str, scan: pl.LazyFrame, first_line: int = 1, faults: Mapping[int, Fault] | None = None
+) -> Iterator[Split]:
+    """Yield at least one split, so that a table without rows has its columns. `faults` go by row, from 0."""
 
     def split(frame: pl.DataFrame) -> Split:
         texts = frames.FrameTexts(frame, typed=format == "parquet")
         origin = Origin(name, Layout(format), texts, frame.height, line)
-        return Decoded(Batch(origin, first_rows(frame.height), frame=frame), line)
+        batch = Batch(origin, first_rows(frame.height), frame=frame)
+        start, stop = line - 1, line - 1 + frame.height
+        batch.reject({row - start: fault for row, fault in (faults or {}).items() if start <= row < stop})
+        return Decoded(batch, line)
 
     schema, line = scan.collect_schema(), first_line
     for frame in scan.collect_batches(chunk_size=max(CELLS_A_BATCH // max(len(schema), 8), 1)):
@@ -97,6 +106,7 @@ class ParquetWriter(Writer):
     """Polars streams Parquet only by pulling frames, so it does that on a thread, from a short queue."""
 
     shape = "typed"
+    nested = "native"
     refuses = True
 
     def encoder(self) -> Callable[[Batch], pl.DataFrame]:
@@ -180,9 +190,9 @@ class ParquetWriter(Writer):
 def _encode(zones: Zones, batch: Batch) -> pl.DataFrame:
     """`zones` can keep state, since a tabular sink's records are encoded in one process, in order."""
     zones.reject_mixed(batch)
-    if not frames.of_batch(batch).width:
+    if not batch.frame.width:
         batch.reject(dict.fromkeys(range(len(batch)), _NO_FIELDS))
-    return frames.of_batch(batch)
+    return batch.frame
 
 
 def _first_line(error: BaseException) -> str:

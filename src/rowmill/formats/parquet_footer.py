@@ -1,22 +1,32 @@
-"""The facts in a Parquet footer that Polars does not give: physical types, and the row groups' counts.
+"""The facts in a Parquet footer that Polars does not give: physical and logical types, and counts.
 
 The footer is the struct `FileMetaData` of parquet.thrift, in Thrift's compact protocol. Structs are read
 here as dicts by field id.
 """
 
+import base64
 import io
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice
 from typing import IO, Any, NamedTuple
 
 _TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _SET, _MAP, _STRUCT = range(1, 13)
-_SCHEMA, _NUM_ROWS, _ROW_GROUPS = 2, 3, 4  # of FileMetaData
+_SCHEMA, _NUM_ROWS, _ROW_GROUPS, _KEY_VALUES = 2, 3, 4, 5  # of FileMetaData
 _TYPE, _NUM_CHILDREN, _CONVERTED_TYPE, _LOGICAL_TYPE = 1, 5, 6, 10  # of SchemaElement
-_GROUP_ROWS = 3  # of RowGroup
+_CHUNKS, _GROUP_ROWS = 1, 3  # of RowGroup
+_CHUNK_METADATA = 3  # of ColumnChunk
+_NUM_VALUES, _STATISTICS = 5, 12  # of ColumnMetaData
+_MAX_VALUE = 5  # of Statistics
 _INT96 = 3  # of Type
-_TIMESTAMPS = 9, 10  # of ConvertedType
+_MAPS, _LIST_TYPE, _TIMES, _TIMESTAMPS, _INTERVAL = (1, 2), 3, (7, 8), (9, 10), 21  # of ConvertedType
+_LOGICAL_MAP, _LOGICAL_TIME, _LOGICAL_UUID = 2, 7, 14  # of LogicalType
+_ARROW_SCHEMA = re.compile(rb"\x18\x0cARROW:schema\x18")
+_OFFSET_ZONE = re.compile(rb"\x06\0\0\0[+-](?:[0-9]{2}:(?!00)[0-9]{2})\0")
+"""In an Arrow schema, a zone such as +05:30, on which Polars panics."""
+_UTC_ZONE = b"\x03\0\0\0UTC\0\0\0\0"
 _MAGIC = b"PAR1"
 _TRAILER = 8
 """Bytes after the footer: its length, and the magic."""
@@ -31,6 +41,14 @@ class Leaf(NamedTuple):
     is_int96: bool
     is_legacy_utc: bool
     """It is a timestamp from before logical types, which the format defines as an instant in UTC."""
+    is_uuid: bool
+    is_interval: bool
+    ticks_a_day: int | None
+    """For a time of day, how many of its unit a day has."""
+
+
+Fields = dict[int, tuple[int, bytes]]
+"""A struct as it is stored: the type and the bytes of each field, by its id."""
 
 
 class Footer:
@@ -40,6 +58,8 @@ class Footer:
         self._file = file
         end = file.seek(-_TRAILER, os.SEEK_END)
         length = int.from_bytes(file.read(4), "little")
+        if file.read(4) != _MAGIC or length > end:
+            raise DamagedFooter("it does not end as a Parquet file does")
         self._start = file.seek(end - length)
         self._data = file.read(length)
         file.seek(0)
@@ -47,45 +67,144 @@ class Footer:
     @cached_property
     def stated_rows(self) -> int:
         """The count for the whole file, which some writers get wrong."""
-        return int(self._field(_NUM_ROWS)[0])
+        return int(self._field(_NUM_ROWS))
 
     @cached_property
     def rows(self) -> int:
         """The sum of the row groups' counts."""
-        return sum(group[_GROUP_ROWS] for group in self._field(_ROW_GROUPS)[0])
+        return sum(group[_GROUP_ROWS] for group in self._groups)
 
     def leaves(self) -> list[list[Leaf]]:
         """For each column, its leaves, depth first."""
-        elements = iter(self._field(_SCHEMA)[0])
+        elements = iter(self._field(_SCHEMA))
 
         def leaves(element: dict[int, Any]) -> list[Leaf]:
             if element.get(_NUM_CHILDREN):
                 return [leaf for child in islice(elements, element[_NUM_CHILDREN]) for leaf in leaves(child)]
-            is_legacy_utc = element.get(_CONVERTED_TYPE) in _TIMESTAMPS and _LOGICAL_TYPE not in element
-            return [Leaf(element.get(_TYPE) == _INT96, is_legacy_utc)]
+            converted, logical = element.get(_CONVERTED_TYPE), element.get(_LOGICAL_TYPE, {})
+            leaf = Leaf(
+                is_int96=element.get(_TYPE) == _INT96,
+                is_legacy_utc=converted in _TIMESTAMPS and not logical,
+                is_uuid=_LOGICAL_UUID in logical,
+                is_interval=converted == _INTERVAL,
+                ticks_a_day=_ticks_a_day(converted, logical),
+            )
+            return [leaf]
 
         root = next(elements)
         return [leaves(column) for column in islice(elements, root.get(_NUM_CHILDREN, 0))]
 
-    def copy_with_true_count(self, out: IO[bytes]) -> None:
-        """Write the whole file to `out`, with `rows` in place of `stated_rows`."""
-        _, start, end = self._field(_NUM_ROWS)
-        footer = self._data[:start] + _varint(self.rows << 1) + self._data[end:]
+    def stored_values(self, leaf: int) -> int:
+        """Count a leaf's values, with one for each null or empty list. Leaves are numbered depth first."""
+        return sum(chunk.get(_NUM_VALUES, 0) for chunk in self._chunks(leaf))
+
+    def greatest(self, leaf: int) -> int:
+        """Return the greatest value of a leaf of integers, as far as the file has statistics."""
+        bounds = (chunk.get(_STATISTICS, {}).get(_MAX_VALUE, b"") for chunk in self._chunks(leaf))
+        return max((int.from_bytes(bound, "little", signed=True) for bound in bounds), default=0)
+
+    def mended(self) -> bytes | None:
+        """Return a footer with which Polars can read the file, or None if it can with this one.
+
+        That footer has the true count of rows, intervals as plain bytes, and UTC for a zone such as +05:30.
+        """
+        has_intervals = any(leaf.is_interval for column in self.leaves() for leaf in column)
+        data = self._data
+        if found := _ARROW_SCHEMA.search(data):  # quicker than parsing the row groups, which come before it
+            text = _value(io.BytesIO(data[found.end() :]), _BINARY)
+            schema, count = _OFFSET_ZONE.subn(_UTC_ZONE, base64.b64decode(text))
+            data = data.replace(text, base64.b64encode(schema)) if count else data
+        if data is self._data and not has_intervals and (self.stated_rows or not self.rows):
+            return None
+        fields = _raw_fields(io.BytesIO(data)) | {_NUM_ROWS: (_I64, _varint(self.rows << 1))}
+        return _struct(_with_elements(fields, _without_interval) if has_intervals else fields)
+
+    def plain(self) -> bytes:
+        """Return a footer with which Polars drops no value: maps are lists, and times are integers."""
+        fields = _raw_fields(io.BytesIO(self.mended() or self._data))
+        return _struct(_with_elements(fields, _as_stored))
+
+    def copy_with(self, footer: bytes, out: IO[bytes]) -> None:
+        """Write the whole file to `out`, with another footer."""
         self._file.seek(0)
         for offset in range(0, self._start, _BLOCK):
             out.write(self._file.read(min(_BLOCK, self._start - offset)))
         out.write(footer + len(footer).to_bytes(4, "little") + _MAGIC)
         out.seek(0)
+        self._file.seek(0)
 
-    def _field(self, wanted: int) -> tuple[Any, int, int]:
-        """A field of the footer: its value, and the offsets at which that starts and ends."""
+    @cached_property
+    def _groups(self) -> list[dict[int, Any]]:
+        return list(self._field(_ROW_GROUPS))
+
+    def _chunks(self, leaf: int) -> Iterator[dict[int, Any]]:
+        return (group[_CHUNKS][leaf].get(_CHUNK_METADATA, {}) for group in self._groups)
+
+    def _field(self, wanted: int) -> Any:
         data = io.BytesIO(self._data)
         for number, kind in _field_headers(data):
-            start = data.tell()
             value = _field_value(data, kind)
             if number == wanted:
-                return value, start, data.tell()
+                return value
         raise DamagedFooter("its footer lacks a required field")
+
+
+def _ticks_a_day(converted: int | None, logical: dict[int, Any]) -> int | None:
+    if _LOGICAL_TIME in logical:
+        (unit,) = logical[_LOGICAL_TIME][2]  # 1 for milliseconds, 2 for microseconds, 3 for nanoseconds
+    elif converted in _TIMES:
+        unit = _TIMES.index(converted) + 1
+    else:
+        return None
+    return int(86_400 * 1000**unit)
+
+
+def _with_elements(fields: Fields, change: Callable[[Fields, dict[int, Any]], Fields]) -> Fields:
+    """Return a footer with each element of its schema changed, and no Arrow schema to contradict that."""
+    data = io.BytesIO(stored := fields[_SCHEMA][1])
+    size = _byte(data) // 16
+    count = _unsigned(data) if size == 15 else size
+    parts = [stored[: data.tell()]]
+    for _ in range(count):
+        element = _raw_fields(data)
+        parts.append(_struct(change(element, _value(io.BytesIO(_struct(element)), _STRUCT))))
+    kept = {number: field for number, field in fields.items() if number != _KEY_VALUES}
+    return kept | {_SCHEMA: (_LIST, b"".join(parts))}
+
+
+def _without_interval(stored: Fields, element: dict[int, Any]) -> Fields:
+    return _unannotated(stored) if element.get(_CONVERTED_TYPE) == _INTERVAL else stored
+
+
+def _as_stored(stored: Fields, element: dict[int, Any]) -> Fields:
+    converted, logical = element.get(_CONVERTED_TYPE), element.get(_LOGICAL_TYPE, {})
+    if converted in _MAPS or _LOGICAL_MAP in logical:
+        has_entries = element.get(_NUM_CHILDREN) == 1  # some writers also mark the entries as a map
+        return _unannotated(stored) | (
+            {_CONVERTED_TYPE: (_I32, _varint(_LIST_TYPE << 1))} if has_entries else {}
+        )
+    return _unannotated(stored) if _ticks_a_day(converted, logical) else stored
+
+
+def _unannotated(element: Fields) -> Fields:
+    return {
+        number: field for number, field in element.items() if number not in (_CONVERTED_TYPE, _LOGICAL_TYPE)
+    }
+
+
+def _raw_fields(data: io.BytesIO) -> Fields:
+    fields = {}
+    for number, kind in _field_headers(data):
+        start = data.tell()
+        _field_value(data, kind)
+        fields[number] = kind, data.getvalue()[start : data.tell()]
+    return fields
+
+
+def _struct(fields: Fields) -> bytes:
+    """Each field's header is in the long form, which has its whole id."""
+    parts = [bytes([kind]) + _varint(number << 1) + value for number, (kind, value) in sorted(fields.items())]
+    return b"".join([*parts, b"\0"])
 
 
 def _field_headers(data: io.BytesIO) -> Iterator[tuple[int, int]]:

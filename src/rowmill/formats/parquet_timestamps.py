@@ -12,7 +12,7 @@ import polars as pl
 from msgspec import Struct
 
 from rowmill.formats.parquet_footer import Footer
-from rowmill.model import frames
+from rowmill.model import frames, nested
 
 _OUT_OF_RANGE = 2**63 - 1
 _JULIAN_DAY_0 = -2_440_588 * 86_400_000_000
@@ -49,12 +49,12 @@ def exact_scan(file: IO[bytes], footer: Footer, rows: slice | None) -> pl.LazyFr
     An INT96 leaf has microseconds, unless it needs nanoseconds. A column that needs both range and
     nanoseconds is ISO 8601 text.
     """
-    scan = _scan(file, rows)
+    scan = scan_file(file, rows)
     schema = scan.collect_schema()
     if not any(isinstance(dtype, pl.Datetime) for dtype in _leaf_types(pl.Struct(schema))):
         return scan
     found = {
-        number: [_Leaf(*leaf) for leaf in leaves]
+        number: [_Leaf(leaf.is_int96, leaf.is_legacy_utc) for leaf in leaves]
         for number, leaves in enumerate(footer.leaves())
         if any(leaf.is_int96 or leaf.is_legacy_utc for leaf in leaves)
     }
@@ -70,7 +70,7 @@ def exact_scan(file: IO[bytes], footer: Footer, rows: slice | None) -> pl.LazyFr
         if number in found:
             read_as[name] = _retyped(dtype, iter(found[number]), for_reading=True)
             final[name] = _retyped(dtype, iter(found[number]), for_reading=False)
-    exact = _scan(file, rows, read_as)
+    exact = scan_file(file, rows, read_as)
     _refuse_overflows(exact, _having(found, lambda leaf: leaf.has_far_dates))
     columns = [pl.nth(number).cast(dtype) for number, dtype in enumerate(final.values())]
     for number in as_text:
@@ -80,7 +80,10 @@ def exact_scan(file: IO[bytes], footer: Footer, rows: slice | None) -> pl.LazyFr
     return exact.select(columns)
 
 
-def _scan(file: IO[bytes], rows: slice | None, schema: dict[str, Any] | None = None) -> pl.LazyFrame:
+def scan_file(
+    file: IO[bytes], rows: slice | None = None, schema: dict[str, Any] | None = None
+) -> pl.LazyFrame:
+    file.seek(0)  # Polars reads a file without a descriptor from where it stands
     scan = pl.scan_parquet(file, schema=schema)
     return scan[rows] if rows else scan
 
@@ -93,7 +96,7 @@ def _values(scan: pl.LazyFrame, columns: _Columns) -> Iterator[tuple[str, _Leaf,
     """Reads only these columns, and gives each leaf's values in batches, with its column's name."""
     for frame in scan.select(map(pl.nth, columns)).collect_batches() if columns else ():
         for leaves, (name, column) in zip(columns.values(), frames.columns_of(frame).items(), strict=True):
-            for leaf, values in zip(leaves, frames.leaf_values(column), strict=True):
+            for leaf, values in zip(leaves, nested.leaves_of(column), strict=True):
                 yield name, leaf, values
 
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from rowmill.model import frames, zones
+from rowmill.model import frames, nested, zones
 from rowmill.model.batch import Batch
 from rowmill.model.reject import Fault
 
@@ -28,7 +28,7 @@ class Zones:
 
     def reject_mixed(self, batch: Batch) -> None:
         """Reject the records whose time is of the other kind, since no one knows a clock time's zone."""
-        self.learn(frame := frames.of_batch(batch))
+        self.learn(frame := batch.frame)
         faults: dict[int, Fault] = {}
         for name, column in _timestamp_columns(frame).items():
             if (zoned := self.zoned.get(name)) is not None:
@@ -42,10 +42,17 @@ class Zones:
 
     def stored(self, name: str, column: pl.Series) -> pl.Series:
         """A column in a type that Parquet has, after `reject_mixed`. Instants are stored as UTC."""
+        if nested.is_container(column.dtype):
+            return nested.with_leaves(column, _stored_inside)
         plain = frames.comparable(column)
         if plain.dtype == frames.NAIVE and self.zoned.get(name):
             return plain.dt.replace_time_zone("UTC")
         return plain
+
+
+def _stored_inside(leaf: pl.Series) -> pl.Series:
+    """Inside a struct or list, times that each have their own zone are text."""
+    return frames.as_text(leaf) if leaf.dtype == frames.MOMENT else frames.comparable(leaf)
 
 
 def _timestamp_columns(frame: pl.DataFrame) -> dict[str, pl.Series]:

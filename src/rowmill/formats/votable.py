@@ -12,13 +12,15 @@ from xml.sax.saxutils import escape, quoteattr
 import polars as pl
 
 from rowmill.formats.base import NO_FIELDS, Writer
+from rowmill.model import datatypes as dt
 from rowmill.model import frames, spelling, values
 from rowmill.model.batch import Batch
+from rowmill.model.columns import Column
+from rowmill.model.conversion import convert
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
 from rowmill.model.reject import Fault
 from rowmill.model.schema import Field, Schema
-from rowmill.schema import columns
 from rowmill.support.interrupts import interruptible
 from rowmill.support.spool import EncryptedSpool, Spool
 
@@ -41,6 +43,7 @@ _START = '<?xml version="1.0" encoding="UTF-8"?>\n<VOTABLE version="1.4" xmlns="
 
 class VoTableWriter(Writer):
     shape = "typed"
+    nested = "arrays"
     refuses = holds_params = True
 
     def encoder(self) -> Callable[[Batch], Payload]:
@@ -193,18 +196,17 @@ def _series_of(value: Any) -> pl.Series:
     value = values.plain(value)
     if isinstance(value, list | tuple) and all(isinstance(each, int | float) for each in value):
         return pl.Series([pl.Series(value, dtype=None if value else pl.Float64, strict=False)])
-    try:
-        given = [columns.basic(value)]
-    except values.UNWRITABLE:
-        given = [str(value)]
-    seen = columns.Column()
-    seen.see(given)
-    return columns.to_series(given, seen.dtype() or pl.String())
+    column, problems = Column.of([value])
+    return pl.Series([str(value)]) if problems else convert(column, _flat(column.data_type()))
+
+
+def _flat(kind: dt.DataType) -> dt.DataType:
+    return dt.Json() if dt.is_nested(kind) else kind
 
 
 def _allowed(batch: Batch) -> Payload:
     faults: dict[int, Fault] = {}
-    for name, column in frames.columns_of(frames.of_batch(batch)).items():
+    for name, column in frames.columns_of(batch.frame).items():
         inner = spelling.leaves(column).dtype
         if not (inner.is_numeric() or inner.is_temporal() or inner in (pl.Boolean, pl.Binary)):
             found = spelling.as_text(column).str.extract(_NOT_XML, 0)
@@ -212,7 +214,7 @@ def _allowed(batch: Batch) -> Payload:
                 faults.setdefault(
                     index, Fault("holds a character that XML cannot", name, f"U+{ord(found[index]):04X}")
                 )
-    if not frames.of_batch(batch).width:
+    if not batch.frame.width:
         faults = dict.fromkeys(range(len(batch)), NO_FIELDS)
     batch.reject(faults)
-    return frames.of_batch(batch), batch.schema
+    return batch.frame, batch.schema

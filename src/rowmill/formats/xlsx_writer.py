@@ -114,26 +114,26 @@ def _is_safe_time(value: Any) -> bool:
 
 def _fitting(batch: Batch) -> pl.DataFrame:
     if batch.spells_nan:
-        cells = frames.columns_of(frames.of_batch(batch))
+        cells = frames.columns_of(batch.frame)
         cells |= {
             name: spelling.as_text(each) for name, each in cells.items() if each.dtype in (pl.List, pl.Binary)
         }
         batch.replace(frames.frame_of(cells))
     faults: dict[int, Fault] = {}
-    for name, column in frames.columns_of(frames.of_batch(batch)).items():
+    for name, column in frames.columns_of(batch.frame).items():
         if column.dtype == pl.String or column.dtype.is_nested() or column.dtype == pl.Binary:
             too_long = (frames.as_text(column).str.len_chars() > MAX_TEXT_LENGTH).arg_true()
             faults |= dict.fromkeys(
                 too_long, Fault(f"longer than the {MAX_TEXT_LENGTH:,} characters of a cell", name)
             )
     batch.reject(faults | dict.fromkeys(_blank_rows(batch), _BLANK))
-    return frames.of_batch(batch)
+    return batch.frame
 
 
 def _blank_rows(batch: Batch) -> Iterable[int]:
     """The indexes of the records that have nothing but nulls and white space."""
     is_blank = pl.repeat(True, len(batch), eager=True)
-    for column in frames.columns_of(frames.of_batch(batch)).values():
+    for column in frames.columns_of(batch.frame).values():
         is_blank &= frames.as_text(column).fill_null("").str.contains(r"^[\s\x1c-\x1f]*$")
         if not is_blank.any():
             break

@@ -26,7 +26,6 @@ from rowmill.model.protocols import Step, StepSpec
 from rowmill.model.reject import Fault
 from rowmill.model.report import Report
 from rowmill.model.values import quoted, text_of
-from rowmill.schema import columns
 from rowmill.steps.fields import FieldStep
 from rowmill.steps.lacking import mark_derived
 from rowmill.support.location import absolute
@@ -91,7 +90,6 @@ class Enrich(FieldStep):
         return cls(parse_options(EnrichOptions, given, "enrich"))
 
     def prepare(self) -> None:
-        self._has_seen_path = False
         chosen = self._options
         shape, table = self._carried or self._table()
         wanted = shape.key_first[1:] if chosen.columns is None else chosen.columns
@@ -147,31 +145,20 @@ class Enrich(FieldStep):
     def _keys(self, batch: Batch) -> tuple[str, pl.Series]:
         """A name with dots that is no field leads into objects, as `body.user_id` does in a log."""
         on = self._options.on
-        if "." in on and (batch.frame is None or not match_names([on], batch.frame.columns)):
-            found = [_inside(record, on) for record in batch.dicts()]
-            self._has_seen_path |= any(each is not None for each in found)
-            if self._has_seen_path or on.partition(".")[0] in (batch.columns or ()):
-                if found:  # a header does not tell what its objects hold
-                    self.count_fields(batch, [on], [on] if self._has_seen_path else [], batch.columns or [])
-                return on, pl.Series(list(map(text_of, found)), dtype=pl.String)
+        if (column := self.path_in(batch, on)) is not None:
+            return on, frames.as_text(column.spread(len(batch)).values)
         (on,) = self.find(batch).values()
-        if batch.frame is None:
-            return on, pl.Series(list(map(text_of, columns.basic_columns(batch, [on])[on])), dtype=pl.String)
-        return on, frames.as_text(frames.columns_of(batch.frame)[on])
+        return on, frames.as_text(batch.series([on])[on])
 
     def _add(self, batch: Batch, added: dict[str, pl.Series]) -> dict[int, Fault]:
-        if batch.frame is not None:
-            batch.replace(frames.frame_of(frames.columns_of(batch.frame) | added))
-            return {}
-        before = batch.dicts()
-        records = [
-            old | new for old, new in zip(before, frames.to_records(frames.frame_of(added)), strict=True)
-        ]
-        batch.replace(records, batch.columns and [*batch.columns, *added])
-        clash = Fault("already has a field that enrich adds: set prefix, or columns")
-        return {
-            index: clash for index, old in enumerate(before) if len(records[index]) < len(old) + len(added)
-        }
+        faults = {}
+        if not added.keys().isdisjoint(batch.names()):
+            clashes = (index for index, record in enumerate(batch.dicts()) if added.keys() & record)
+            faults = dict.fromkeys(
+                clashes, Fault("already has a field that enrich adds: set prefix, or columns")
+            )
+        batch.put(added, exact=True)
+        return faults
 
     def _table(self) -> tuple[Shape, dict[str, pl.Series]]:
         chosen = self._options
@@ -195,13 +182,6 @@ class Enrich(FieldStep):
                     f"{self.label}: there is no column {name} to add: {suggestion(name, present)}"
                 )
         return found
-
-
-def _inside(value: Any, path: str) -> Any:
-    while isinstance(value, dict) and path not in value and "." in path:
-        name, _, path = path.partition(".")
-        value = value.get(name)
-    return columns.basic(value.get(path)) if isinstance(value, dict) else None
 
 
 def enrich(

@@ -12,7 +12,7 @@ from rowmill.engine.watcher import Watcher
 from rowmill.matching.headings import KINDS
 from rowmill.matching.mapping import NAME_PARTS, recognised
 from rowmill.matching.options import Logic
-from rowmill.matching.texts import texts_of_batch
+from rowmill.matching.texts import texts_of
 from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
@@ -113,7 +113,7 @@ class _Ids:
 
 def cells_of(batch: Batch) -> dict[str, pl.Series]:
     """By column."""
-    return texts_of_batch(batch) if batch.frame is None else frames.columns_of(batch.frame)
+    return texts_of(batch.frame)
 
 
 def header_names(logic: Logic | None) -> Sequence[str]:
@@ -128,7 +128,7 @@ def missing_values(batch: Batch, cells: dict[str, pl.Series], logic: Logic) -> d
     try:
         first, *others = _sufficient(list(cells), logic)
     except UnusableList:
-        if batch.frame is not None or batch.columns is not None:
+        if batch.columns is not None:
             raise
         # Without a header, a key that these records lack is only an empty cell.
         empty = pl.Series(dtype=pl.String).clear(len(batch))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -114,7 +115,7 @@ class _Collector(Sink[pl.DataFrame]):
         self.lines: list[Array] = []
 
     def encoder(self) -> Callable[[Batch], pl.DataFrame]:
-        return frames.of_batch
+        return attrgetter("frame")
 
     def write(self, encoded: EncodedBatch[pl.DataFrame]) -> WriteResult:
         origin, rows = encoded.origin, np.asarray(encoded.rows, np.int64)

@@ -22,16 +22,14 @@ from rowmill.matching.matcher import AMBIGUOUS, HOUSEHOLD, MATCHED, NONE, STATUS
 from rowmill.matching.options import MatchOptions
 from rowmill.matching.reasons import reasons
 from rowmill.matching.reference import Reference, read_reference
-from rowmill.matching.texts import texts_of_batch
+from rowmill.matching.texts import texts_of
 from rowmill.matching.values import Array, nulls
-from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, UsageError, suggestion
 from rowmill.model.lineage import Copy, Lineage
 from rowmill.model.names import folded
 from rowmill.model.protocols import Step, StepSpec
 from rowmill.model.report import Report
-from rowmill.schema import columns
 from rowmill.support.location import Location, absolute
 
 if TYPE_CHECKING:
@@ -104,7 +102,7 @@ class Match(Step):
         self._matcher.weights, self._matcher.used, self._matcher.unused = params
 
     def fit(self, sample: Sequence[Batch]) -> Any:
-        parts = [(texts_of_batch(batch), len(batch)) for batch in sample if len(batch)]
+        parts = [(texts_of(batch.frame), len(batch)) for batch in sample if len(batch)]
         names = dict.fromkeys(name for part, _ in parts for name in part)
         texts = {name: pl.concat([part.get(name, nulls(size)) for part, size in parts]) for name in names}
         known = [*texts, *self._matcher.reference.people.columns.headings]
@@ -120,8 +118,8 @@ class Match(Step):
         batch.validate_json()
         if not self._has_learnt:
             self.fit([batch.part()])
-        texts, added = texts_of_batch(batch), [*_ADDED, *(f"ref_{name}" for name in self._attributes)]
-        present = batch.columns or columns.names_in(batch.dicts())
+        texts, added = texts_of(batch.frame), [*_ADDED, *(f"ref_{name}" for name in self._attributes)]
+        present = batch.names()
         if taken := [name for name in added if name in present]:
             raise RowmillError(
                 f"the contacts already have a column {taken[0]}, which a match adds: rename or remove it"
@@ -209,16 +207,9 @@ class Match(Step):
         ]
 
     def _add(self, batch: Batch, sources: Array, added: dict[str, pl.Series]) -> None:
-        names = batch.columns and [*batch.columns, *added]
-        if batch.frame is None:
-            before, new = batch.dicts(), frames.to_records(frames.frame_of(added))
-            records: Any = [before[source] | each for source, each in zip(sources.tolist(), new, strict=True)]
-        else:
-            frame = batch.frame if len(sources) == len(batch) else batch.frame[sources]
-            records = frames.frame_of(frames.columns_of(frame) | added)
         if len(sources) > len(batch):
-            batch.expand(records, sources.tolist(), {})
-        batch.replace(records, names)
+            batch.expand(sources.tolist(), {})
+        batch.put(added, exact=True)
 
     def _note(self, scored: Scored, batch: Batch, texts: dict[str, pl.Series], start: int) -> None:
         match_stats.count_confidences(batch.stats, scored.confidence[scored.status != NONE])

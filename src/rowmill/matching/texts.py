@@ -7,8 +7,6 @@ from typing import Any
 import polars as pl
 
 from rowmill.model import frames, values
-from rowmill.model.batch import Batch
-from rowmill.schema import columns
 
 DEEPEST = 3
 MAX_COLUMNS = 500
@@ -23,15 +21,6 @@ def texts_of(frame: pl.DataFrame) -> dict[str, pl.Series]:
             found |= flattened(name, frames.to_values(column))
         else:
             found[name] = frames.as_text(column)
-    return _cut(found)
-
-
-def texts_of_batch(batch: Batch) -> dict[str, pl.Series]:
-    if batch.frame is not None:
-        return texts_of(batch.frame)
-    found: dict[str, pl.Series] = {}
-    for name, column in columns.basic_columns(batch).items():
-        found |= flattened(name, column)
     return _cut(found)
 
 

@@ -5,25 +5,28 @@ from __future__ import annotations
 from array import array
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from copy import copy, deepcopy
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from copy import copy
+from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import Struct
 
-from rowmill.model import values
 from rowmill.model.json_check import JsonCheck
 from rowmill.model.lineage import Lineage
+from rowmill.model.names import match_names
+from rowmill.model.records import FrameRecords, Records, RowRecords, some, without
 from rowmill.model.reject import Fault, Layout, Reject
 from rowmill.model.values import Record
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from rowmill.model.columns import Column
     from rowmill.model.schema import Schema
 
-Items = TypeVar("Items", "array[int]", list[Any])
 Notes = dict[str, list[str]]
 """What the summary should say: for each topic, its items."""
+
+NAME_TAKEN = Fault("already has a field of the name that rename gives")
 
 _ANY_OBJECT = JsonCheck()
 _ROWS = array("I", range(1 << 14))
@@ -83,9 +86,11 @@ class Dialect(Protocol):
 class Batch:
     """Records in input order, with the account of those that have left.
 
-    They are held as raw JSON lines, as dicts or as a frame, and converted only when asked for. A conversion
-    rejects the records that it cannot carry, so take `len` and indexes after it. What it returns is for
-    reading: a step that changes records calls `replace`.
+    A step reads fields as columns, with `series` or `fields`, and changes them with `put`, `rename` and
+    `select`, whatever the input's format is. Only code that must see one record at a time uses `dicts`.
+
+    JSON is decoded when it is first read. Reading rejects the records that it cannot carry, so take `len`
+    and indexes after it. A name matches a field in any letter case and spacing, the exact spelling first.
 
     `read + added == len(batch) + len(rejects) + dropped` holds after every step; the engine checks it.
     """
@@ -109,16 +114,12 @@ class Batch:
         self.notes: Notes = {}
         self.stats: Any = Counter()
         """What the present step has counted. The engine takes it after each step."""
-        self.frame = frame
-        """The records, if they are held as a frame."""
         self.columns: list[str] | None = None if frame is None else frame.columns
         """The fields that every record has, where a header or a schema tells."""
         self.schema: Schema | None = None
         """What the records were last checked against."""
-        self.absent: Collection[str] = ()
-        """Fields of the schema, or of other inputs, that the header lacked."""
-        self.lacking: list[frozenset[str]] = []
-        """For each record, the fields that it lacked before it became a row. Empty where none lacked any."""
+        self.lacked: dict[str, pl.Series] = {}
+        """For a field that steps have given every record, the records in which a null stands for no field."""
         self.repeats: list[Fault | None] = []
         """For each record, its fault for a sink that does not upsert. Empty where none repeats a key."""
         self.lineage: Lineage = ()
@@ -128,30 +129,124 @@ class Batch:
         self.spells_nan = False
         """NaN and the infinities are values, not faults. `model/spelling.py` gives such a batch's text."""
         self.dialect: Dialect | None = None
-        self.is_raw = lines is not None
-        """The records are still the lines of JSON that were read."""
+        self._records: Records = RowRecords(lines, dicts) if frame is None else FrameRecords(frame)
         self._lines = lines
-        self._dicts = dicts
+        """The records as JSON, if they were read so or have been encoded."""
         self._parsed = lines is None
 
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def is_raw(self) -> bool:
+        """Whether the records are still the lines of JSON that were read."""
+        return self._records.lines is not None
+
+    @property
+    def is_frame(self) -> bool:
+        """Whether every record has every field, in a type that its source or a step has given it."""
+        return isinstance(self._records, FrameRecords)
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        """Every field as a column. A tabular sink's encoder always gets a batch that holds just this."""
+        from rowmill.model import frames
+
+        if isinstance(self._records, FrameRecords):
+            return self._records.frame
+        return frames.frame_of({name: each.spread(len(self)).values for name, each in self.fields().items()})
+
+    def names(self) -> list[str]:
+        """Return the fields that any record has."""
+        return self.columns if self.columns is not None else self._decoded().names()
+
+    def fields(self, names: Sequence[str] | None = None) -> dict[str, Column]:
+        """Return these fields, or all, each with only the records that have it."""
+        while True:
+            found, faults = self._decoded().columns(names, self.columns, self.spells_nan)
+            if not faults:
+                return found
+            self.reject(faults)
+
+    def series(self, names: Sequence[str]) -> dict[str, pl.Series]:
+        """Return these fields, each with a value for every record: null for one that lacks the field."""
+        return {name: column.spread(len(self)).values for name, column in self.fields(names).items()}
+
+    def lacking(self, name: str, column: Column) -> pl.Series | None:
+        """Return the records that lack one of `fields`, or did before a step made it null. None if none."""
+        spelling = match_names([name], self.lacked).get(name)
+        absent, lacked = column.absent(len(self)), self.lacked[spelling] if spelling else None
+        if absent is None or lacked is None:
+            return lacked if absent is None else absent
+        return absent | lacked
+
+    def put(self, columns: Mapping[str, pl.Series | Column], *, exact: bool = False) -> None:
+        """Set fields. With `exact`, a field that is spelt differently is another field."""
+        records, self.columns = self._decoded().put(columns, self.columns, exact)
+        self._change(records)
+
+    def unnest(self, name: str, members: Sequence[tuple[str, Column]]) -> None:
+        """Put new fields in the place of one. A name may come twice, for different records."""
+        records = self._decoded().unnested(name, members)
+        self.columns = records.names() if isinstance(records, FrameRecords) else None
+        self.schema = self.schema and self.schema.renamed(_without_name(name, self.schema.names))
+        self._change(records)
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        """Give fields new names, as old: new. A record that would have two of one name is rejected."""
+        self._rename_described(names, keep_others=True)
+        records, clashes = self._decoded().renamed(names)
+        self._change(records)
+        self.reject(dict.fromkeys(clashes, NAME_TAKEN))
+
+    def select(self, names: Mapping[str, str], *, keep_others: bool = False) -> None:
+        """Keep these fields in this order, as old: new; and after them, with `keep_others`, the rest."""
+        self._rename_described(names, keep_others=keep_others)
+        if self.columns is not None:
+            first = [name for name in names.values() if name in self.columns]
+            self.columns = list(dict.fromkeys([*first, *self.columns]))
+        self._change(self._decoded().selected(names, keep_others))
+
+    def dicts(self) -> list[Record]:
+        """Return the records for code that works on one at a time. If it changes them, call `replace`."""
+        return self._decoded().dicts()
+
+    def replace(self, records: list[Record] | pl.DataFrame, columns: list[str] | None = None) -> None:
+        """Put changed records in place of the present ones, one for one.
+
+        A field of dicts keeps the type that it had as a column, as long as that holds its values.
+        """
+        if isinstance(records, list):
+            assert len(records) == len(self), "a step lost count of its records"
+            self.columns = columns
+            self._change(RowRecords(None, records, self._records.typed()))
+        else:
+            self.columns = records.columns
+            self._change(FrameRecords(records))
+
+    def replace_lines(self, lines: list[bytes]) -> None:
+        """For a last step that has made the very lines which the sink writes."""
+        self._change(RowRecords(None, [{}] * len(lines)))
+        self._lines = lines
+
+    def expand(self, sources: list[int], faults: Mapping[int, Fault]) -> None:
+        """Keep the records at the indexes `sources`, each as often as it is named there.
+
+        A record that has a fault is rejected, and another that is not named is dropped.
+        """
+        rows, used = self.rows, len(set(sources))
+        self.rejects += [self.origin.reject(rows[index], fault) for index, fault in faults.items()]
+        self.dropped += len(rows) - len(faults) - used
+        self.added += len(sources) - used
+        for index, count in Counter(sources).items() if used < len(sources) else ():
+            if count > 1:
+                self.origin.parts[rows[index]] = self.origin.parts.get(rows[index], 1) + count - 1
+        self._keep(sources)
+
     def json_lines(self) -> list[bytes]:
         """Each record as one line of well-formed JSON, without a line end."""
         if self._lines is None:
-            if self.spells_nan:
-                from rowmill.model import spelling
-
-                self._lines, faults = spelling.to_json_lines(
-                    self.dicts() if self.frame is None else self.frame
-                )
-            elif self.frame is None:
-                self._lines, faults = values.encode_records(self.dicts())
-            else:
-                from rowmill.model import frames
-
-                self._lines, faults = frames.to_json_lines(self.frame)
+            self._lines, faults = self._records.json_lines(self.spells_nan)
             self.reject(faults)
         self.validate_json()
         return self._lines
@@ -166,73 +261,9 @@ class Batch:
 
     def json_text(self) -> bytes:
         """`json_lines`, each with its line end, in one piece."""
-        if (
-            self._lines is None
-            and self.frame is None
-            and not self.spells_nan
-            and (text := values.encode_all(self.dicts())) is not None
-        ):
+        if self._lines is None and not self.spells_nan and (text := self._records.json_text()) is not None:
             return text
         return b"\n".join([*self.json_lines(), b""])
-
-    def dicts(self) -> list[Record]:
-        if self._dicts is None:
-            if self.frame is None:
-                self._dicts, faults = values.decode_records(self._lines or [])
-                self._parsed = True
-                self.reject(faults)
-            else:
-                from rowmill.model import frames
-
-                self._dicts = frames.to_records(self.frame)
-        return self._dicts
-
-    def replace(self, records: list[Record] | pl.DataFrame, columns: list[str] | None = None) -> None:
-        """Put changed records in place of the present ones, one for one."""
-        assert not isinstance(records, list) or len(records) == len(self), "a step lost count of its records"
-        self._lines, self.is_raw, self._parsed = None, False, True
-        if isinstance(records, list):
-            self._dicts, self.frame, self.columns, self.fixed = records, None, columns, False
-        else:
-            self._dicts, self.frame, self.columns = None, records, records.columns
-
-    def replace_lines(self, lines: list[bytes]) -> None:
-        """For a last step that has made the very lines which the sink writes."""
-        self._lines, self._dicts, self.frame, self.is_raw, self._parsed = lines, None, None, False, True
-
-    def expand(
-        self, records: list[Record] | pl.DataFrame, sources: list[int], faults: Mapping[int, Fault]
-    ) -> None:
-        """Put `records` in place of the present ones; `sources` has the index that each was made from.
-
-        A present record that has a fault is rejected, and one from which nothing was made is dropped.
-        """
-        rows, used = self.rows, len(set(sources))
-        self.rejects += [self.origin.reject(rows[index], fault) for index, fault in faults.items()]
-        self.dropped += len(rows) - len(faults) - used
-        self.added += len(records) - used
-        for index, count in Counter(sources).items() if used < len(records) else ():
-            if count > 1:
-                self.origin.parts[rows[index]] = self.origin.parts.get(rows[index], 1) + count - 1
-        self.rows = array("I", sources if rows == first_rows(len(rows)) else map(rows.__getitem__, sources))
-        self.lacking = self.lacking and _some(self.lacking, sources)
-        self.repeats = self.repeats and _some(self.repeats, sources)
-        self.replace(records)
-
-    def mark_lacking(self, names: frozenset[str], spellings: Mapping[str, str]) -> None:
-        """Before dicts become rows of these fields. `spellings` gives the field of a key that differs."""
-        self.rename_missing(spellings)
-        shapes = list(map(tuple, self.dicts()))
-        lacked = {keys: names.difference(map(spellings.get, keys, keys)) for keys in set(shapes)}
-        if any(lacked.values()):
-            now = map(lacked.__getitem__, shapes)
-            self.lacking = list(map(frozenset.union, now, self.lacking) if self.lacking else now)
-
-    def rename_missing(self, new: Mapping[str, str]) -> None:
-        """For a step that renames fields, so that `absent` and `lacking` follow."""
-        self.absent = [new.get(name, name) for name in self.absent]
-        renamed = {names: frozenset(new.get(name, name) for name in names) for names in set(self.lacking)}
-        self.lacking = [renamed[names] for names in self.lacking]
 
     def check_json(self, check: JsonCheck) -> None:
         """Reject what `check` finds. Raw lines are parsed no earlier, so a step's rule shares the parse."""
@@ -262,20 +293,14 @@ class Batch:
         """Some of the records, with an account of their own. Changing it leaves this batch as it is."""
         part = copy(self)
         if which is not None:
-            part.rows = array("I", _some(self.rows, which))
-            part._lines = self._lines and _some(self._lines, which)
-            part._dicts = self._dicts and _some(self._dicts, which)
-            part.lacking = self.lacking and _some(self.lacking, which)
-            part.repeats = self.repeats and _some(self.repeats, which)
-            part.frame = None if self.frame is None else self.frame[which]
+            part._keep(which)
         part.rejects, part.notes, part.read, part.added, part.dropped = [], {}, len(part), 0, 0
         part.stats = Counter()
         return part
 
     def unshare(self) -> None:
         """Let users' code change these records in place without changing those of another part."""
-        can_be_remade = self.is_raw or self.frame is not None
-        self._dicts = None if can_be_remade else deepcopy(self._dicts)
+        self._records = self._records.unshared()
 
     def take_account_of(self, parts: Iterable[Batch]) -> None:
         """For an encoder that has split this batch: only its rows and rejects are of use after that."""
@@ -284,27 +309,53 @@ class Batch:
             self.rows += part.rows
             self.rejects += part.rejects
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Without the dicts, where they can be made again."""
-        return vars(self) | ({"_dicts": None} if self.is_raw or self.frame is not None else {})
+    def _decoded(self) -> Records:
+        if isinstance(self._records, RowRecords) and (faults := self._records.decode()) is not None:
+            self._parsed = True
+            self.reject(faults)
+        return self._records
 
-    def __copy__(self) -> Batch:
-        twin = object.__new__(Batch)
-        vars(twin).update(vars(self))
-        return twin
+    def _change(self, records: Records) -> None:
+        if records is not self._records:
+            self._records, self._lines, self._parsed = records, None, True
+            self.fixed &= isinstance(records, FrameRecords)
+
+    def _rename_described(self, names: Mapping[str, str], *, keep_others: bool) -> None:
+        """Make the header, the schema and the masks follow a change of names."""
+
+        def new_names(present: Collection[str]) -> dict[str, str]:
+            new = {spelling: names[name] for name, spelling in match_names(list(names), present).items()}
+            return {name: new.get(name, name) for name in present if keep_others or name in new}
+
+        self.lacked = {new: self.lacked[old] for old, new in new_names(self.lacked).items()}
+        self.schema = self.schema and self.schema.renamed(new_names(self.schema.names))
+        self.columns = self.columns and list(new_names(self.columns).values())
+
+    def _keep(self, which: slice | list[int]) -> None:
+        is_raw = self.is_raw
+        self.rows = array("I", some(self.rows, which))
+        self.repeats = self.repeats and some(self.repeats, which)
+        self.lacked = {name: mask[which] for name, mask in self.lacked.items()}
+        self._records = self._records.part(which)
+        self._lines = self._records.lines if is_raw else self._lines and some(self._lines, which)
 
     def _remove(self, indexes: Collection[int]) -> None:
-        if indexes:
-            gone = sorted(indexes)
-            self.rows = _without(self.rows, gone)
-            self._lines = self._lines and _without(self._lines, gone)
-            self._dicts = self._dicts and _without(self._dicts, gone)
-            self.lacking = self.lacking and _without(self.lacking, gone)
-            self.repeats = self.repeats and _without(self.repeats, gone)
-            if self.frame is not None:
-                from rowmill.model import frames
+        if not indexes:
+            return
+        gone, is_raw = sorted(indexes), self.is_raw
+        if self.lacked:
+            from rowmill.model import frames
 
-                self.frame = frames.without(self.frame, gone)
+            self.lacked = frames.columns_of(frames.without(frames.frame_of(self.lacked), gone))
+        self.rows = without(self.rows, gone)
+        self.repeats = self.repeats and without(self.repeats, gone)
+        self._records = self._records.without(gone)
+        self._lines = self._records.lines if is_raw else self._lines and without(self._lines, gone)
+
+
+def _without_name(name: str, present: Sequence[str]) -> dict[str, str]:
+    spelling = match_names([name], present).get(name)
+    return {each: each for each in present if each != spelling}
 
 
 def first_rows(count: int) -> array[int]:
@@ -317,18 +368,4 @@ def first_rows(count: int) -> array[int]:
 
 def rows_without(count: int, gone: list[int]) -> array[int]:
     """`gone` is sorted."""
-    return _without(first_rows(count), gone)
-
-
-def _some(items: Sequence[Any], which: slice | list[int]) -> Any:
-    return items[which] if isinstance(which, slice) else [items[index] for index in which]
-
-
-def _without(items: Items, gone: list[int]) -> Items:
-    kept = items[:0]
-    start = 0
-    for index in gone:
-        kept += items[start:index]
-        start = index + 1
-    kept += items[start:]
-    return kept
+    return without(first_rows(count), gone)

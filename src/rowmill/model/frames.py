@@ -1,18 +1,19 @@
 """Records as a Polars frame, and the ways out of one that change no value.
 
-Two types are rowmill's own. JSON is a column of JSON text that stands for arrays and objects. MOMENT is a
-column of times in which each keeps the zone that it was written with, or none.
+Two types are rowmill's own. JSON holds each value as its JSON text, where no other type would hold them all.
+MOMENT is a column of times in which each keeps the zone that it was written with, or none.
 """
 
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, timedelta, timezone
+from itertools import islice
+from math import isfinite
 from typing import Any
 
 import polars as pl
 
-from rowmill.model import values
-from rowmill.model.batch import Batch
+from rowmill.model import nested, time_limits, values
 from rowmill.model.reject import Fault, TypedRow
 from rowmill.model.values import Record
 
@@ -23,6 +24,7 @@ IN_UTC = pl.Datetime("us", "UTC")
 
 ISO_TIME = "%H:%M:%S%.f"
 ISO_DATETIME = f"%Y-%m-%dT{ISO_TIME}"
+NAN_WORDS = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
 def columns_of(frame: pl.DataFrame) -> dict[str, pl.Series]:
@@ -36,45 +38,62 @@ def frame_of(columns: dict[str, pl.Series]) -> pl.DataFrame:
     return frame
 
 
-def of_batch(batch: Batch) -> pl.DataFrame:
-    """What a tabular sink's encoder is always given."""
-    assert batch.frame is not None
-    return batch.frame
-
-
-def with_constants(frame: pl.DataFrame, constants: Mapping[str, tuple[Any, Any]]) -> pl.DataFrame:
-    """The frame with more columns, each given as its one value and its Python type."""
-    added = {
-        name: pl.Series([value], dtype=kind).new_from_index(0, frame.height)
-        for name, (value, kind) in constants.items()
-    }
-    return frame_of(columns_of(frame) | added)
-
-
 def without(frame: pl.DataFrame, indexes: Collection[int]) -> pl.DataFrame:
     if not frame.width:  # nor has it the rows of its batch
         return frame
     return frame.filter(pl.repeat(True, frame.height, eager=True).scatter(list(indexes), False))
 
 
-def leaf_values(column: pl.Series) -> list[pl.Series]:
-    """The values that a column holds at any depth, as one series for each leaf of its type."""
-    if isinstance(column.dtype, pl.Struct):
-        return [leaf for field in column.struct.unnest() for leaf in leaf_values(field)]
-    if isinstance(column.dtype, pl.Map):
-        return leaf_values(column.map.entries())
-    return leaf_values(column.explode()) if isinstance(column.dtype, pl.List | pl.Array) else [column]
-
-
 def as_json(texts: pl.Series) -> pl.Series:
-    return pl.DataFrame({"rowmill json": texts}).to_struct("")
+    """Return a JSON column of these texts, which must be well formed."""
+    return nested.structs_of({"rowmill json": texts}, texts.is_not_null())
+
+
+def json_of(given: Sequence[Any]) -> pl.Series:
+    """Return a JSON column of Python values, none of which may hold NaN."""
+    texts = pl.Series(values.encode_lines(given).decode().split("\n")[:-1], dtype=pl.String)
+    return as_json(nested.only_where(texts != "null", texts))
+
+
+def to_json(column: pl.Series) -> pl.Series:
+    """Return any column as a JSON column. NaN and the infinities become strings, as PostgreSQL has them."""
+    if column.dtype == JSON:
+        return column
+    if not all(map(_is_written_by_polars, _leaves_or_maps(column))):
+        return json_of(list(map(with_nan_as_text, to_values(column))))
+    texts = _json_objects({"v": column}).str.strip_prefix('{"v":').str.strip_suffix("}")
+    return as_json(nested.only_where(column.is_not_null(), texts))
+
+
+def with_nan_as_text(value: Any) -> Any:
+    if isinstance(value, float):
+        return value if isfinite(value) or type(value) is values.RawNumber else NAN_WORDS[str(float(value))]
+    if isinstance(value, list | tuple):
+        return list(map(with_nan_as_text, value))
+    if isinstance(value, dict):
+        return {name: with_nan_as_text(each) for name, each in value.items()}
+    return value
 
 
 def as_moments(clock: pl.Series, offset: pl.Series) -> pl.Series:
     """`offset` is in seconds, and null for a time without a zone."""
     if offset.null_count() == len(offset):
         return clock
-    return pl.DataFrame({"rowmill clock": clock, "rowmill offset": offset.cast(pl.Int32)}).to_struct("")
+    return _moments(clock, offset)
+
+
+def to_moments(times: pl.Series) -> pl.Series:
+    """Return a column of Polars' datetimes, which may have a zone, in the type MOMENT."""
+    assert isinstance(times.dtype, pl.Datetime)
+    clock = times.dt.replace_time_zone(None).cast(NAIVE)
+    if times.dtype.time_zone is None:
+        return _moments(clock, pl.Series().clear(len(clock)))
+    return _moments(clock, (times.dt.base_utc_offset() + times.dt.dst_offset()).dt.total_seconds())
+
+
+def _moments(clock: pl.Series, offset: pl.Series) -> pl.Series:
+    members = {"rowmill clock": clock, "rowmill offset": offset.cast(pl.Int32)}
+    return nested.structs_of(members, clock.is_not_null())
 
 
 def comparable(column: pl.Series) -> pl.Series:
@@ -92,28 +111,40 @@ def zoned_count(column: pl.Series) -> int:
 
 
 def as_text(column: pl.Series) -> pl.Series:
-    """What `values.text_of` gives for each value."""
+    """Return what `values.text_of` gives for each value: text as it is, and arrays and objects as JSON."""
     dtype = column.dtype
     if dtype == JSON:
-        return comparable(column)
+        return _unquoted(comparable(column))
     if dtype == MOMENT:
         clock, offset = column.struct.unnest()
         zones = {each: _zone_text(each) for each in offset.unique().drop_nulls()}
         zone = offset.replace_strict(zones, default="", return_dtype=pl.String)
         return (clock.dt.to_string(ISO_DATETIME) + zone).alias("")
+    if dtype in (pl.Date, pl.Datetime) and (is_far := time_limits.beyond_calendar(column)).any():
+        far = [time_limits.far_text(ticks, dtype) for ticks in column.to_physical().filter(is_far)]
+        return as_text(nested.only_where(~is_far, column)).scatter(is_far.arg_true(), far)
     if isinstance(dtype, pl.Datetime):
         zone_format = "" if dtype.time_zone is None else "Z" if dtype.time_zone == "UTC" else "%:z"
         return column.dt.to_string(ISO_DATETIME + zone_format)
     if dtype == pl.Time:
         return column.dt.to_string(ISO_TIME)
-    if dtype.is_nested() or dtype in (pl.Binary, pl.Duration, pl.Object):
-        return pl.Series([_text_or_repr(value) for value in column.to_list()], dtype=pl.String)
-    return column.cast(pl.String)
+    if isinstance(dtype, pl.Duration):
+        scale = time_limits.NANOSECONDS[dtype.time_unit]
+        texts = [
+            None if ticks is None else time_limits.duration_text(ticks * scale)
+            for ticks in column.to_physical()
+        ]
+        return pl.Series(texts, dtype=pl.String)
+    if dtype == pl.Binary:
+        return column.bin.encode("base64")
+    return as_text(to_json(column)) if dtype.is_nested() or dtype == pl.Object else column.cast(pl.String)
 
 
 def to_values(column: pl.Series) -> list[Any]:
+    """Return a column's values. A time that Python cannot hold, as one with nanoseconds, is its text."""
     if column.dtype == JSON:
-        return [text and values.decode(text) for text in comparable(column).to_list()]
+        texts = comparable(column).fill_null("null").to_list()
+        return list(map(values.decode, texts))
     if column.dtype == MOMENT:
         clocks, offsets = (part.to_list() for part in column.struct.unnest())
         zones = {each: timezone(timedelta(seconds=each)) if each else UTC for each in set(offsets)}
@@ -121,12 +152,15 @@ def to_values(column: pl.Series) -> list[Any]:
             clock if clock is None or offset is None else clock.replace(tzinfo=zones[offset])
             for clock, offset in zip(clocks, offsets, strict=True)
         ]
+    if nested.is_container(column.dtype):
+        return _nested_values(column)
     if column.dtype == pl.Float32:
         return column.cast(pl.String).cast(pl.Float64).to_list()
-    if column.dtype in (pl.Datetime, pl.Time) and (finer := column.dt.nanosecond() % 1000 > 0).any():
-        # Python's times end at microseconds, so a finer one stays text.
-        both = zip(finer.to_list(), as_text(column).to_list(), column.to_list(), strict=True)
-        return [text if is_finer else value for is_finer, text, value in both]
+    if column.dtype.is_temporal() and (is_text := time_limits.beyond_python(column)).any():
+        held = nested.only_where(~is_text, column).to_list()
+        for index, text in zip(is_text.arg_true(), as_text(column.filter(is_text)), strict=True):
+            held[index] = text
+        return held
     return column.to_list()
 
 
@@ -137,36 +171,59 @@ def to_records(frame: pl.DataFrame) -> list[Record]:
 
 
 def to_json_lines(frame: pl.DataFrame) -> tuple[list[bytes], dict[int, Fault]]:
+    """Return a line for each record, and the faults of those that JSON cannot hold."""
     columns = columns_of(frame)
-    if not frame.height or any(map(_needs_python, columns.values())):
+    leaves = (leaf for column in columns.values() for leaf in _leaves_or_maps(column))
+    if not frame.height or not all(map(_is_written_by_polars, leaves)):
         return values.encode_records(to_records(frame))
-    texts = {name: as_text(each) if _is_time(each) else each for name, each in columns.items()}
-    lines = frame_of(texts).to_struct("").struct.json_encode()
-    return lines.cast(pl.Binary).to_list(), {}
+    return _json_objects(columns).cast(pl.Binary).to_list(), {}
 
 
-def _is_time(column: pl.Series) -> bool:
-    return column.dtype == MOMENT or column.dtype in (pl.Datetime, pl.Time)
+def _json_objects(columns: Mapping[str, pl.Series]) -> pl.Series:
+    texts = {name: nested.with_leaves(column, _time_as_text) for name, column in columns.items()}
+    return frame_of(texts).to_struct("").struct.json_encode()
 
 
-def _needs_python(column: pl.Series) -> bool:
+def _time_as_text(leaf: pl.Series) -> pl.Series:
+    return as_text(leaf) if leaf.dtype == MOMENT or leaf.dtype.is_temporal() else leaf
+
+
+def _leaves_or_maps(column: pl.Series) -> list[pl.Series]:
+    return [column] if "Map(" in str(column.dtype) else nested.leaves_of(column)
+
+
+def _is_written_by_polars(leaf: pl.Series) -> bool:
     """Polars writes a decimal as a string, and NaN as null."""
-    dtype = column.dtype
+    dtype = leaf.dtype
     if dtype.is_float():
-        return not column.is_finite().all()
-    return not (dtype.is_integer() or dtype in (pl.String, pl.Boolean, pl.Date, pl.Null) or _is_time(column))
+        return leaf.is_finite().all()
+    return dtype.is_integer() or dtype.is_temporal() or dtype in (pl.String, pl.Boolean, pl.Null, MOMENT)
+
+
+def _unquoted(texts: pl.Series) -> pl.Series:
+    places = texts.str.starts_with('"').arg_true()
+    if not len(places):
+        return texts
+    return texts.clone().scatter(places, texts.gather(places).str.json_decode(pl.String))
+
+
+def _nested_values(column: pl.Series) -> list[Any]:
+    if isinstance(column.dtype, pl.Struct):
+        rows = to_records(column.struct.unnest()) or [{} for _ in range(len(column))]
+        return [row if is_valid else None for row, is_valid in zip(rows, column.is_not_null(), strict=True)]
+    items, lengths = nested.items_of(column)
+    if not isinstance(column.dtype, pl.Map):
+        rest = iter(to_values(items))
+        return [None if length is None else list(islice(rest, length)) for length in lengths]
+    keys, members = nested.members_of(items).values()
+    is_hashable = keys.dtype.is_integer() or keys.dtype in (pl.Date, pl.Binary)
+    entries = zip(to_values(keys if is_hashable else as_text(keys)), to_values(members), strict=True)
+    return [None if length is None else dict(islice(entries, length)) for length in lengths]
 
 
 def _zone_text(seconds: int) -> str:
     hours, minutes = divmod(abs(seconds) // 60, 60)
     return f"{'-' if seconds < 0 else '+'}{hours:02}:{minutes:02}" if seconds else "Z"
-
-
-def _text_or_repr(value: Any) -> str | None:
-    try:
-        return values.text_of(value)
-    except values.UNWRITABLE:  # NaN inside a list
-        return repr(value)
 
 
 class FrameTexts(Sequence[bytes]):

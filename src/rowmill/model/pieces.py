@@ -19,6 +19,7 @@ class Cutter:
         piece = self._part(self._start, stop)
         if self._start == 0:
             piece.rejects, piece.dropped, piece.notes = batch.rejects, batch.dropped, batch.notes
+            piece.stats = batch.stats
         count = len(piece) + len(piece.rejects) + piece.dropped
         piece.read = min(count, self._unread)
         piece.added = count - piece.read

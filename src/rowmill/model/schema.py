@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
+from rowmill.model import datatypes as dt
+
 Type = Literal[
     "string",
     "integer",
@@ -25,6 +27,9 @@ Type = Literal[
 ]
 ItemType = Literal["string", "integer", "number", "boolean", "date", "time", "datetime"]
 FieldsMatch = Literal["exact", "equal", "subset", "superset", "partial"]
+
+_FLAT_TYPES = {"integer": dt.Integer(), "year": dt.Integer(), "boolean": dt.Boolean(), "date": dt.Date()}
+_FLAT_TYPES |= {"time": dt.Time(), "datetime": dt.Datetime()}
 
 
 class Constraints(Struct, frozen=True, omit_defaults=True, rename="camel"):
@@ -65,6 +70,17 @@ class Field(Struct, frozen=True, omit_defaults=True, rename="camel"):
     item_type: ItemType = "string"
     keeps_empty: bool = False
     """Empty text is a value, because the schema leaves it out of `missingValues`."""
+    fields: tuple["Field", ...] = ()
+    """An object's members, if the schema declares them."""
+    array_item: "Field | None" = None
+    """An array's items, if the schema declares them. It has the array's name."""
+
+    @property
+    def children(self) -> list["Field"]:
+        """The declared members or items, each named by its path: `who.name`, or `tags[]`."""
+        if self.array_item:
+            return [structs.replace(self.array_item, name=f"{self.name}[]")]
+        return [structs.replace(child, name=f"{self.name}.{child.name}") for child in self.fields]
 
 
 class Schema(Struct, frozen=True, omit_defaults=True, rename="camel"):
@@ -96,6 +112,28 @@ class Schema(Struct, frozen=True, omit_defaults=True, rename="camel"):
         """These fields have new values, of which nothing is known."""
         fields = (Field(each.name, "string") if each.name in names else each for each in self.fields)
         return Schema(tuple(fields), self.primary_key)
+
+
+def type_of_field(field: Field) -> dt.DataType:
+    """Return the type that a field's values have after a check."""
+    if field.fields:
+        return dt.Struct({child.name: _type_of_child(child) for child in field.fields})
+    if field.array_item:
+        return dt.List(_type_of_child(field.array_item))
+    if field.type == "number":
+        return dt.Float() if field.scale is None else dt.Decimal(dt.DECIMAL_DIGITS - field.scale, field.scale)
+    if field.type in ("array", "object", "list", "geojson"):
+        return dt.Json()
+    if field.type == "geopoint" and field.format != "default":
+        return dt.Json()
+    return _FLAT_TYPES.get(field.type, dt.String())
+
+
+def _type_of_child(field: Field) -> dt.DataType:
+    """Inside a struct or list, the type cannot depend on which values a batch has."""
+    if field.type == "datetime":
+        return dt.Datetime(zone="UTC" if field.timezone else dt.OFFSETS)
+    return dt.Json("mixed") if field.type == "any" else type_of_field(field)
 
 
 class Unreadable(Exception):

@@ -5,7 +5,6 @@ NaN and the infinities are words, bytes are hex, and a time is as `isoformat` ha
 
 from collections.abc import Sequence
 from datetime import datetime, time
-from math import isfinite
 from typing import Any
 
 import polars as pl
@@ -14,13 +13,11 @@ from rowmill.model import frames, values
 from rowmill.model.reject import Fault
 from rowmill.model.values import Record
 
-_WORDS = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
-
 
 def spelt(value: Any) -> Any:
     """A value that JSON can hold."""
     if isinstance(value, float):
-        return value if isfinite(value) or type(value) is values.RawNumber else _WORDS[str(float(value))]
+        return frames.with_nan_as_text(value)
     if isinstance(value, list | tuple):
         return list(map(spelt, value))
     if isinstance(value, dict):
@@ -30,12 +27,9 @@ def spelt(value: Any) -> Any:
     return value.isoformat() if isinstance(value, datetime | time) else value
 
 
-def with_cells_spelt(record: Record) -> Record:
-    """For a table, whose columns can hold NaN and times, but whose arrays are JSON."""
-    return {
-        name: spelt(each) if isinstance(each, list | tuple | dict | bytes) else each
-        for name, each in record.items()
-    }
+def cell_spelt(value: Any) -> Any:
+    """A value for a table, whose columns can hold NaN and times, but whose arrays are JSON."""
+    return spelt(value) if isinstance(value, list | tuple | dict | bytes) else value
 
 
 def to_json_lines(records: pl.DataFrame | Sequence[Record]) -> tuple[list[bytes], dict[int, Fault]]:
@@ -54,7 +48,9 @@ def as_text(column: pl.Series) -> pl.Series:
     if column.dtype == pl.List:
         return pl.Series(list(map(values.text_of, _spelt_values(column))), dtype=pl.String)
     text = frames.as_text(column)
-    return text.replace(_WORDS) if column.dtype.is_float() and not column.is_finite().all() else text
+    return (
+        text.replace(frames.NAN_WORDS) if column.dtype.is_float() and not column.is_finite().all() else text
+    )
 
 
 def leaves(column: pl.Series) -> pl.Series:
@@ -66,8 +62,7 @@ def leaves(column: pl.Series) -> pl.Series:
 
 def _scalars_spelt(column: pl.Series) -> pl.Series:
     if column.dtype in (frames.NAIVE, pl.Time):
-        shape = "%H:%M:%S%.6f" if column.dtype == pl.Time else "%Y-%m-%dT%H:%M:%S%.6f"
-        return column.dt.to_string(shape).str.strip_suffix(".000000")
+        return frames.as_text(column).str.replace(r"(\.[0-9]{3})$", "${1}000")
     return column.bin.encode("hex") if column.dtype == pl.Binary else column
 
 

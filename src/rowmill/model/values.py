@@ -39,6 +39,13 @@ def read_float(text: str) -> float:
     return number if repr(number) == text and "e" not in text else RawNumber(text)
 
 
+def survives_a_float(text: str) -> bool:
+    """Whether the nearest float, printed with as many digits, is the same number."""
+    exact, value = Decimal(text), float(text)
+    digits = len("".join(map(str, exact.as_tuple().digits)).rstrip("0")) or 1
+    return Decimal(repr(value)) == exact or (digits < 800 and Decimal(f"{value:.{digits - 1}e}") == exact)
+
+
 def plain(value: Any) -> Any:
     """A NumPy or pandas scalar, or a subclass of a basic type, as the basic type."""
     if type(value) is RawNumber:
@@ -66,6 +73,8 @@ decode = msgspec.json.Decoder(float_hook=read_float).decode
 _decode_record = msgspec.json.Decoder(dict[str, Any], float_hook=read_float).decode
 _encoder = msgspec.json.Encoder(enc_hook=_encode_other, decimal_format="number")
 _encode = _encoder.encode
+encode_lines = _encoder.encode_lines
+"""Encodes each value as a line. Unlike `encode`, it does not look for NaN."""
 _pack = msgspec.msgpack.Encoder(
     enc_hook=lambda value: 0 if type(value) is RawNumber else _encode_other(value), decimal_format="number"
 ).encode
@@ -104,7 +113,7 @@ def decode_records(lines: Sequence[bytes]) -> tuple[list[Record], dict[int, Faul
 def encode_all(records: Sequence[Record]) -> bytes | None:
     """JSON Lines, quickly; None if any record needs `encode_records` to look at it."""
     try:
-        return None if _may_hold_nan(records) else _encoder.encode_lines(records)
+        return None if _may_hold_nan(records) else encode_lines(records)
     except UNWRITABLE:
         return None
 

@@ -14,8 +14,10 @@ import msgspec
 import polars as pl
 
 from rowmill.model import frames, values
+from rowmill.model.datatypes import DECIMAL_DIGITS
+from rowmill.model.polars_types import to_polars
 from rowmill.model.reject import Fault
-from rowmill.model.schema import Field, Unreadable
+from rowmill.model.schema import Field, Unreadable, type_of_field
 from rowmill.schema import notations, numbers, times
 
 TRUE_VALUES = ("true", "True", "TRUE", "1")
@@ -36,30 +38,20 @@ class Cells(msgspec.Struct):
     texts: pl.Series
     native: bool | pl.Series = False
     """Which were typed values, not text: settings about spelling do not apply to them."""
-    given: pl.Series | list[Any] | None = None
-    """The values themselves, where some of them were not text."""
 
     @classmethod
-    def of_column(cls, column: pl.Series) -> "Cells":
-        is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
-        return cls(frames.as_text(column), native=not is_text, given=None if is_text else column)
-
-    @classmethod
-    def of_values(cls, given: list[Any]) -> "Cells":
-        """Raises one of `values.UNWRITABLE` for a value that has no text."""
-        kinds = set(map(type, given)) - {type(None)}
-        if kinds <= {str}:
-            return cls(pl.Series(given, dtype=pl.String))
-        native = pl.Series([type(value) is not str for value in given]) if str in kinds else True
-        return cls(pl.Series(list(map(values.text_of, given)), dtype=pl.String), native, given)
+    def of_column(cls, column: pl.Series, is_text: pl.Series | None = None) -> "Cells":
+        """Return the cells of a column. `is_text` is that of a `Column`."""
+        if is_text is None and column.dtype == frames.JSON:
+            is_text = frames.comparable(column).str.starts_with('"').fill_null(False)
+        if is_text is None:
+            return cls(frames.as_text(column), column.dtype not in (pl.String, pl.Categorical, pl.Enum))
+        return cls(frames.as_text(column), ~is_text if is_text.any() else True)
 
 
 def dtype_of(field: Field) -> pl.DataType:
-    if field.type == "number":
-        return pl.Float64() if field.scale is None else pl.Decimal(numbers.DECIMAL_DIGITS, field.scale)
-    if field.type == "geopoint" and field.format != "default":
-        return frames.JSON
-    return _DTYPES[field.type]
+    """Return the type that `cast` gives. It reads an object or array as JSON, whatever its children are."""
+    return frames.JSON if field.fields or field.array_item else to_polars(type_of_field(field))
 
 
 def cast(field: Field, cells: Cells) -> tuple[pl.Series, dict[int, Fault]]:
@@ -178,23 +170,6 @@ _READERS: dict[str, Callable[[str, Field, bool], str]] = {
     "geopoint": notations.geopoint,
     "geojson": notations.geojson,
 }
-_DTYPES: dict[str, pl.DataType] = {
-    "string": pl.String(),
-    "integer": pl.Int64(),
-    "year": pl.Int64(),
-    "boolean": pl.Boolean(),
-    "date": pl.Date(),
-    "time": pl.Time(),
-    "datetime": frames.NAIVE,
-    "array": frames.JSON,
-    "object": frames.JSON,
-    "list": frames.JSON,
-    "yearmonth": pl.String(),
-    "duration": pl.String(),
-    "geopoint": pl.String(),
-    "geojson": frames.JSON,
-    "any": pl.String(),
-}
 
 
 def _on(column: pl.Series, expression: pl.Expr) -> pl.Series:
@@ -262,7 +237,7 @@ def _usual_numbers(field: Field, texts: pl.Series, native: bool | pl.Series) -> 
     if field.type == "integer":
         return texts.cast(pl.Int64, strict=False)
     if field.scale is not None:  # Polars would round further places
-        whole = numbers.DECIMAL_DIGITS - field.scale
+        whole = DECIMAL_DIGITS - field.scale
         fits = CELL.str.contains(rf"^-?[0-9]{{1,{whole}}}(?:\.[0-9]{{0,{field.scale}}})?$")
         return _on(texts, pl.when(fits).then(CELL).cast(dtype_of(field), strict=False))
     column, sizes = texts.cast(pl.Float64, strict=False), texts.str.len_bytes()

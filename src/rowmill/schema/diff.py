@@ -4,7 +4,7 @@ A change is breaking if a record that the old schema took may now be rejected or
 whoever reads the output loses a field or finds it of another type.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -24,13 +24,7 @@ class Change(Struct, frozen=True):
 def diff_schemas(before: SchemaLike, after: SchemaLike) -> list[Change]:
     """Breaking changes first."""
     old, new = load_schema(before), load_schema(after)
-    changes = [Change(name, "removed", True) for name in old.names if new.field(name) is None]
-    for field in new.fields:
-        if was := old.field(field.name):
-            changes += (Change(field.name, what, breaking) for what, breaking in _field_changes(was, field))
-        else:
-            required = field.constraints.required
-            changes.append(Change(field.name, f"added, {'required' if required else 'optional'}", required))
+    changes = list(_changes_of_fields(old.fields, new.fields))
     if set(old.primary_key) != set(new.primary_key):
         changes.append(Change(None, moved("primaryKey", old.primary_key, new.primary_key), True))
     before_keys, after_keys = ({frozenset(key): key for key in each.unique_keys} for each in (old, new))
@@ -43,6 +37,21 @@ def diff_schemas(before: SchemaLike, after: SchemaLike) -> list[Change]:
         is_looser |= old.fields_match == "equal" and new.fields_match != "exact"
         changes.append(Change(None, moved("fieldsMatch", old.fields_match, new.fields_match), not is_looser))
     return sorted(changes, key=lambda change: not change.breaking)
+
+
+def _changes_of_fields(old: Sequence[Field], new: Sequence[Field]) -> Iterator[Change]:
+    before, after = ({field.name: field for field in fields} for fields in (old, new))
+    yield from (Change(name, "removed", True) for name in before if name not in after)
+    for name, field in after.items():
+        if (was := before.get(name)) is None:
+            required = field.constraints.required
+            yield Change(name, f"added, {'required' if required else 'optional'}", required)
+            continue
+        yield from (Change(name, what, breaking) for what, breaking in _field_changes(was, field))
+        if was.type == field.type and bool(was.children) != bool(field.children):
+            yield Change(name, f"children {'declared' if field.children else 'no longer declared'}", True)
+        elif was.type == field.type:
+            yield from _changes_of_fields(was.children, field.children)
 
 
 def _field_changes(old: Field, new: Field) -> Iterator[tuple[str, bool]]:

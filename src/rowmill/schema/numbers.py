@@ -4,9 +4,10 @@ import re
 from decimal import Context, Decimal
 from math import isinf
 
+from rowmill.model.datatypes import DECIMAL_DIGITS
 from rowmill.model.schema import Field, Unreadable
+from rowmill.model.values import survives_a_float
 
-DECIMAL_DIGITS = 38
 GROUP_DIGITS = 3
 FLOAT_DIGITS = 15
 """Any number of this many digits survives a float."""
@@ -58,13 +59,6 @@ def number(text: str, field: Field, native: bool) -> str:
             "has more digits than a number holds: set scale to keep them, or floatNumber to round"
         )
     return repr(value)
-
-
-def survives_a_float(text: str) -> bool:
-    """Whether the nearest float, printed with as many digits, is the same number."""
-    exact, value = Decimal(text), float(text)
-    digits = len("".join(map(str, exact.as_tuple().digits)).rstrip("0")) or 1
-    return Decimal(repr(value)) == exact or (digits < 800 and Decimal(f"{value:.{digits - 1}e}") == exact)
 
 
 def _decimal(spelt: str, scale: int, native: bool) -> str:

@@ -11,7 +11,7 @@ OF_SCHEMA = {"$schema", "fields", "fieldsMatch", "missingValues", "primaryKey", 
 OF_FIELD = {*Field.__struct_encode_fields__, "categories"} - {"keepsEmpty"}
 OF_CONSTRAINTS = set(Constraints.__struct_encode_fields__)
 DESCRIPTIVE = {"name", "title", "description", "example", "examples", "rdfType", "categoriesOrdered"}
-UNENFORCED = {"foreignKeys", "jsonSchema", "arrayItem"}
+UNENFORCED = {"foreignKeys", "jsonSchema"}
 """Rules that rowmill cannot enforce. To ignore one would pass records that break it."""
 
 NUMERIC = {"integer", "number"}
@@ -30,6 +30,8 @@ APPLIES_TO = {
     "falseValues": {"boolean"},
     "delimiter": {"list"},
     "itemType": {"list"},
+    "fields": {"object"},
+    "arrayItem": {"array"},
     "minimum": _ORDERED,
     "maximum": _ORDERED,
     "exclusiveMinimum": _ORDERED,
@@ -40,7 +42,7 @@ APPLIES_TO = {
     "enum": set(get_args(Type)),
 }
 """The types that a property has a meaning for. A property that is not listed has one for every type."""
-HARMLESS = set(APPLIES_TO) - OF_CONSTRAINTS - {"scale"}
+HARMLESS = set(APPLIES_TO) - OF_CONSTRAINTS - {"scale", "fields", "arrayItem"}
 """On a field of another type, these are custom properties: to ignore them there changes nothing."""
 
 _COMMON_CUSTOM = {"units", "type", "format"}

@@ -10,7 +10,6 @@ from rowmill.model.errors import RowmillError
 from rowmill.model.reject import Fault
 from rowmill.model.schema import Field, Type
 from rowmill.model.tables import Table
-from rowmill.schema import columns
 
 _DTYPES: dict[str, pl.DataType] = {
     "smallint": pl.Int16(),
@@ -48,24 +47,18 @@ def fitted(batch: Batch, sql_types: dict[str, str]) -> pl.DataFrame:
         return pl.DataFrame()
     dtypes = {name: dtype_of_sql(kind) for name, kind in sql_types.items()}
     _require_columns(batch, list(dtypes))
-    present: dict[str, Any]
-    if batch.frame is None:
-        present = columns.basic_columns(batch, [name for name in dtypes if _is_scalar(dtypes[name])])
-        for name in dtypes.keys() - present.keys():
-            present[name] = [record.get(name) for record in batch.dicts()]
-    else:
-        present = frames.columns_of(batch.frame)
+    present = batch.series(list(dtypes))
     typed, faults = {}, dict[int, Fault]()
     for name, dtype in dtypes.items():
         typed[name], found = _fitted_column(name, present[name], dtype, batch)
         faults = found | faults
     batch.replace(frames.frame_of(typed))
     batch.reject(faults)
-    return frames.of_batch(batch)
+    return batch.frame
 
 
 def _require_columns(batch: Batch, declared: list[str]) -> None:
-    names = columns.names_in(batch.dicts()) if batch.columns is None else batch.columns
+    names = batch.names()
     changes = [f"added {name}" for name in names if name not in declared]
     changes += [f"removed {name}" for name in set(declared).difference(names)]
     if changes:
@@ -80,11 +73,11 @@ def _is_scalar(dtype: pl.DataType) -> bool:
 
 
 def _fitted_column(
-    name: str, column: pl.Series | list[Any], dtype: pl.DataType, batch: Batch
+    name: str, column: pl.Series, dtype: pl.DataType, batch: Batch
 ) -> tuple[pl.Series, dict[int, Fault]]:
-    if isinstance(column, pl.Series) and column.dtype in (dtype, pl.List if dtype == pl.List else dtype):
+    if column.dtype in (dtype, pl.List if dtype == pl.List else dtype):
         return column, {}
-    given = column if isinstance(column, list) else frames.to_values(column)
+    given = frames.to_values(column)
     if not _is_scalar(dtype):
         unfit = [index for index, value in enumerate(given) if not _holds(dtype, value)]
         for index in unfit:
@@ -96,7 +89,7 @@ def _fitted_column(
     from rowmill.schema.caster import Caster
     from rowmill.schema.casts import Cells
 
-    cells = Cells.of_values(given) if isinstance(column, list) else Cells.of_column(column)
+    cells = Cells.of_column(column)
     if dtype == pl.String:  # a cast would take empty text for a null
         return cells.texts, {}
     typed, faults = Caster().cast(Field(name, _TYPES.get(dtype.base_type(), "integer")), cells, batch.warn)

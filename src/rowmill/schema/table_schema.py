@@ -11,11 +11,11 @@ import yaml
 from rowmill.config.document import Document, Path
 from rowmill.config.options import explain
 from rowmill.model import zones
+from rowmill.model.datatypes import DECIMAL_DIGITS
 from rowmill.model.errors import UsageError, suggestion
 from rowmill.model.schema import Field, FieldsMatch, Schema, Type
 from rowmill.model.values import text_of
 from rowmill.schema import properties
-from rowmill.schema.numbers import DECIMAL_DIGITS
 from rowmill.schema.rules import FORMATS, Checker
 
 SchemaLike: TypeAlias = Schema | Mapping[str, Any] | str | os.PathLike[str]
@@ -101,6 +101,7 @@ def _field(document: Document, data: Any, path: Path, schema: Mapping[str, Any])
                 if name not in properties.HARMLESS or "type" not in given:
                     raise document.error((*place, name), f"{owner}: {name} does not apply to the type {kind}")
                 del settings[name]
+    given |= _children(document, given, path, schema)
     missing = given.get("missingValues", schema.get("missingValues", [""]))
     given |= {
         "type": kind,
@@ -120,6 +121,32 @@ def _field(document: Document, data: Any, path: Path, schema: Mapping[str, Any])
     except UsageError as error:
         raise document.error((*limits_path, error.option or ""), f"{owner}: {error}") from None
     return field
+
+
+def _children(
+    document: Document, given: Mapping[str, Any], path: Path, schema: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return the settings `fields` and `arrayItem` of a field, with each child read."""
+    outer = {name: value for name, value in schema.items() if name != "primaryKey"}
+
+    def child(data: Any, *place: str | int) -> Field:
+        field = _field(document, data, (*path, *place), outer)
+        if field.constraints.unique:
+            raise document.error((*path, *place), f"field {field.name}: unique is only for top-level fields")
+        return field
+
+    if (item := given.get("arrayItem")) is not None:
+        return {
+            "arrayItem": child(
+                {**item, "name": given["name"]} if isinstance(item, Mapping) else item, "arrayItem"
+            )
+        }
+    if not isinstance(members := given.get("fields", []), list | tuple):
+        raise document.error((*path, "fields"), f"field {given['name']}: fields must be a list of fields")
+    fields = [child(each, "fields", index) for index, each in enumerate(members)]
+    if len({field.name for field in fields}) < len(fields):
+        raise document.error((*path, "fields"), f"field {given['name']} has two fields of one name")
+    return {"fields": fields}
 
 
 def _type_of(given: Mapping[str, Any], limits: Mapping[str, Any], is_version_2: bool) -> str:

@@ -5,15 +5,16 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import polars as pl
 from msgspec import Meta
 
 from rowmill.config.document import Setting
 from rowmill.config.options import Options, parse_options
-from rowmill.model import frames, values
+from rowmill.model import frames
 from rowmill.model.batch import Batch
+from rowmill.model.columns import Column
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.protocols import FieldPath, Step, StepSpec
 from rowmill.model.reject import Fault
@@ -21,7 +22,7 @@ from rowmill.model.report import Report
 from rowmill.model.schema import Constraints, Field, Schema
 from rowmill.steps import marks, paths, tokens
 from rowmill.steps.nested_columns import Changed, changed_cells, changed_column, searched_cells
-from rowmill.steps.paths import Change, Paths
+from rowmill.steps.paths import Change, Paths, Unchangeable
 from rowmill.steps.secrets import Secrets
 from rowmill.support.keys import TOKEN_MARK, KeyFile, KeyRing
 
@@ -109,19 +110,17 @@ class _CipherStep(Step):
             found = [number for number, field in enumerate(self._required) if field not in unseen]
             batch.stats.update([f"input {source}", *(f"field {number} of {source}" for number in found)])
         wanted = self._paths_for(self._marks, batch)
-        if batch.frame is None:
-            change = partial(self._changed_record, wanted=wanted)
-            records, errors = paths.each_changed(batch.dicts(), change)
-            batch.replace(records, batch.columns)
-        else:
-            every, errors = frames.columns_of(batch.frame), {}
-            for name, column in every.items():
-                change_leaf = partial(self._changed_leaf, name)
-                every[name], faults = changed_column(column, paths.below(wanted, name), change_leaf)
-                for error in faults.values():
-                    error.keys.insert(0, name)
-                errors = faults | errors
-            batch.replace(frames.frame_of(every))
+        changed, errors = {}, dict[int, Unchangeable]()
+        for name, column in batch.fields().items():
+            change_leaf = partial(self._changed_leaf, name)
+            old = _as_given(batch, name, column)
+            new, faults = changed_column(old, paths.below(wanted, name), change_leaf)
+            if new is not old:
+                changed[name] = Column(new, column.indexes)
+            for index, error in faults.items():
+                error.keys.insert(0, name)
+                errors.setdefault(index if column.indexes is None else column.indexes[index], error)
+        batch.put(changed, exact=True)
         batch.reject(
             {index: Fault(each.reason, ".".join(each.keys) or None) for index, each in errors.items()}
         )
@@ -140,10 +139,6 @@ class _CipherStep(Step):
     @abstractmethod
     def _changed_leaf(self, name: str, column: pl.Series, rest: Paths) -> Changed:
         """A flat column after the step. It is the top-level field of this name, or a part of it."""
-
-    @abstractmethod
-    def _changed_record(self, record: values.Record, wanted: Paths) -> Any:
-        """The record after the step. Raises Unchangeable."""
 
     def _look_at(self, batch: Batch) -> None:
         source = batch.origin.source
@@ -257,9 +252,6 @@ class Encrypt(_CipherStep):
             return searched_cells(column, rest, change, clue="{")
         return changed_cells(column, rest, change)
 
-    def _changed_record(self, record: values.Record, wanted: Paths) -> Any:
-        return paths.changed(record, wanted, partial(tokens.encrypted, self.keys))
-
 
 class Decrypt(_CipherStep):
     """Decrypts these fields, or every token. The values come back as text."""
@@ -288,14 +280,14 @@ class Decrypt(_CipherStep):
     def _change_for(self, name: str) -> Change:
         return partial(tokens.decrypted, self.keys, bool(paths.below(self._expected, name)))
 
-    def _changed_record(self, record: values.Record, wanted: Paths) -> Any:
-        new = dict(record)
-        for name, value in record.items():
-            rest = paths.below(wanted, name)
-            if paths.only_search(rest) and (not rest or (type(value) is str and TOKEN_MARK not in value)):
-                continue
-            new |= paths.changed({name: value}, wanted, self._change_for(name))
-        return new
+
+def _as_given(batch: Batch, name: str, column: Column) -> pl.Series:
+    """Return a field's values. Python's own are not made JSON first, as base64 would hide what bytes hold."""
+    if batch.is_frame or column.values.dtype != frames.JSON:
+        return column.values
+    records = batch.dicts()
+    having = records if column.indexes is None else map(records.__getitem__, column.indexes)
+    return pl.Series([record[name] for record in having], dtype=pl.Object)
 
 
 def _field_paths(fields: Fields) -> list[FieldPath]:

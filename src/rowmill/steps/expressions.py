@@ -1,24 +1,24 @@
 """Filtering records, and deriving fields, with SQL expressions."""
 
 from collections.abc import Iterator, Mapping
-from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
 import polars as pl
 
 from rowmill.config.document import Setting
+from rowmill.model import datatypes as dt
 from rowmill.model import frames
 from rowmill.model.batch import Batch
+from rowmill.model.columns import Column
+from rowmill.model.conversion import convert
 from rowmill.model.errors import RowmillError
 from rowmill.model.lineage import Copy, Lineage
 from rowmill.model.protocols import Step
 from rowmill.model.reject import Fault
-from rowmill.model.values import RawNumber
-from rowmill.schema import columns
-from rowmill.schema.numbers import survives_a_float
+from rowmill.model.values import RawNumber, survives_a_float
 from rowmill.steps.copies import copies_in, leaves
-from rowmill.steps.fields import FieldStep, put_column
+from rowmill.steps.fields import FieldStep
 from rowmill.steps.lacking import mark_derived
 from rowmill.steps.paths import may_hold_fields
 from rowmill.steps.sql_expression import SqlExpression, Unfit
@@ -31,12 +31,10 @@ class _ExpressionStep(FieldStep):
         self, batch: Batch, expression: SqlExpression
     ) -> tuple[pl.Series | list[Any], dict[int, Fault]]:
         found = self.find(batch, expression.names)
-        if batch.frame is None:
-            present = columns.basic_columns(batch, list(found.values()))
-            present = {key: list(map(_exact, column)) for key, column in present.items()}
-            return _on_values(expression, {name: present[key] for name, key in found.items()}, len(batch))
-        every = frames.columns_of(batch.frame)
-        inputs = {name: every[key] for name, key in found.items()}
+        inputs = batch.series(list(found))
+        if not batch.is_frame:
+            given = {name: list(map(_exact, frames.to_values(each))) for name, each in inputs.items()}
+            return _on_values(expression, given, len(batch))
         try:
             return expression.evaluate(inputs, len(batch))
         except Unfit as error:
@@ -85,13 +83,9 @@ def _kind(value: Any) -> type:
 
 
 def _series(same_kind: list[Any]) -> pl.Series:
-    if isinstance(same_kind[0], float):
-        return columns.to_series(same_kind, pl.Float64())
-    if isinstance(same_kind[0], datetime):
-        return columns.to_series(same_kind, frames.NAIVE)
-    seen = columns.Column()
-    seen.see(same_kind)
-    return columns.to_series(same_kind, seen.dtype() or pl.String())
+    column = Column.of(same_kind)[0]
+    kind = column.data_type()
+    return column.values if dt.is_nested(kind) else convert(column, kind)
 
 
 def _with_nulls_typed(inputs: dict[str, pl.Series]) -> Iterator[dict[str, pl.Series]]:
@@ -158,7 +152,7 @@ class Derive(_ExpressionStep):
             if self.among_secrets:
                 batch.lineage += self._cut_from_objects(batch, name, expression, result)
             mark_derived(batch, name, self.find(batch, expression.names).values())
-            put_column(batch, name, result)
+            batch.put({name: Column.of(result)[0] if isinstance(result, list) else result})
             batch.reject(faults)
         batch.schema = batch.schema and batch.schema.unchecked(list(self._fields))
         return batch
@@ -168,11 +162,9 @@ class Derive(_ExpressionStep):
     ) -> Lineage:
         """Text functions can take a value out of JSON without naming its key, which only the result shows."""
         keys = list(self.find(batch, expression.names).values())
-        if batch.frame is None:
-            inputs = {key: [record.get(key) for record in batch.dicts()] for key in keys}
-        else:
-            every = frames.columns_of(batch.frame)
-            inputs = {key: frames.to_values(every[key]) for key in keys if _may_hold_objects(every[key])}
+        inputs = {
+            key: frames.to_values(each) for key, each in batch.series(keys).items() if _may_hold_objects(each)
+        }
         inputs = {key: cells for key, cells in inputs.items() if any(map(may_hold_fields, cells))}
         if not inputs:
             return ()

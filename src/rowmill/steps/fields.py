@@ -3,18 +3,15 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-import polars as pl
-
 from rowmill.config.document import Setting
-from rowmill.model import frames
-from rowmill.model.batch import Batch
+from rowmill.model.batch import NAME_TAKEN, Batch
+from rowmill.model.columns import Column
 from rowmill.model.errors import RowmillError, UsageError, suggestion
-from rowmill.model.lineage import Renaming
+from rowmill.model.lineage import Copy, Renaming
 from rowmill.model.names import folded, match_names
 from rowmill.model.protocols import FieldPath, Step
-from rowmill.model.reject import Fault
 from rowmill.model.report import Report
-from rowmill.schema import columns
+from rowmill.steps import dotted
 
 MAX_HINTS = 30
 """Other names that are kept of a batch which lacks a field, to suggest one if no record has it."""
@@ -22,9 +19,8 @@ _FOUND, _OTHER = "found ", "other "
 
 
 class FieldStep(Step):
-    """A step that names fields. They must exist; under a header, in any letter case or spacing.
+    """A step that names fields. They must exist, in any letter case or spacing.
 
-    JSON keys are taken as they are spelt, or one record's result would depend on its neighbours' keys.
     JSON records need not all have a field, so there a misspelt name shows only at the end of the run.
     """
 
@@ -35,13 +31,29 @@ class FieldStep(Step):
     def find(self, batch: Batch, names: Sequence[str] | None = None) -> dict[str, str]:
         """Each name's spelling in the batch; as it is, where no record has it."""
         names = self._names if names is None else names
-        present = batch.columns if batch.columns is not None else columns.names_in(batch.dicts())
-        present = [name for name in present if isinstance(name, str)]
-        found = match_names(names, present if batch.columns is not None else set(names).intersection(present))
+        present = batch.names()
+        found = match_names(names, present)
         if batch.columns is not None and (missing := [name for name in names if name not in found]):
             raise self._missing(missing[0], present)
         self.count_fields(batch, names, found, present)
         return {name: found.get(name, name) for name in names}
+
+    def path_in(self, batch: Batch, name: str) -> Column | None:
+        """Return the values that a name with dots leads to inside objects. None if it is a plain field."""
+        if "." not in name or match_names([name], batch.columns or ()):
+            return None
+        if (column := dotted.read_path(batch, name)) is not None and len(batch):
+            self.count_fields(batch, [name], [] if column.indexes == [] else [name], batch.names())
+        return column
+
+    def lift_paths(self, batch: Batch, names: Sequence[str]) -> list[str]:
+        """Copy what dotted paths lead to into fields of those names, and return the names."""
+        found = {name: self.path_in(batch, name) for name in names}
+        columns = {name: column for name, column in found.items() if column is not None}
+        if columns:
+            batch.put(columns)
+            batch.lineage += tuple(Copy((name,), (tuple(name.split(".")),)) for name in columns)
+        return list(columns)
 
     def count_fields(
         self, batch: Batch, wanted: Iterable[str], found: Collection[str], present: Sequence[str]
@@ -63,7 +75,7 @@ class FieldStep(Step):
 
 
 class Rename(FieldStep):
-    """Gives fields new names, as old: new."""
+    """Gives fields new names, as old: new. An old name may be a path into an object."""
 
     Options = dict[str, str]
 
@@ -86,30 +98,26 @@ class Rename(FieldStep):
         return [*marked, *((new[folded(first)], *rest) for first, *rest in marked if folded(first) in new)]
 
     def process(self, batch: Batch) -> Batch:
-        new = {spelling: self._new[name] for name, spelling in self.find(batch).items()}
+        names, taken = dict(self._new), []
+        for old, name in self._new.items():
+            if _parent(old) and _parent(old) == _parent(name) and self.path_in(batch, old) is not None:
+                taken += dotted.move_member(batch, old, names.pop(old).rpartition(".")[2])
+                batch.lineage += (Copy(tuple(name.split(".")), (tuple(old.split(".")),)),)
+        batch.reject(dict.fromkeys(taken, NAME_TAKEN))
+        for old in self.lift_paths(batch, list(names)):
+            dotted.move_member(batch, old, None)
+        new = {spelling: names[name] for name, spelling in self.find(batch, list(names)).items()}
         after = batch.columns and [new.get(name, name) for name in batch.columns]
         if after and len(set(after)) < len(after):
-            taken = next(name for name in after if after.count(name) > 1)
-            raise RowmillError(f"{self.label}: there is already a field {taken}")
-        if batch.frame is not None and after:
-            batch.replace(
-                frames.frame_of(dict(zip(after, frames.columns_of(batch.frame).values(), strict=True)))
-            )
-        else:
-            before = batch.dicts()
-            records = [{new.get(name, name): value for name, value in record.items()} for record in before]
-            clashes = [index for index, record in enumerate(records) if len(record) < len(before[index])]
-            batch.replace(records, after)
-            batch.reject(dict.fromkeys(clashes, Fault("already has a field of the name that rename gives")))
-        batch.rename_missing(new)
+            repeated = next(name for name in after if after.count(name) > 1)
+            raise RowmillError(f"{self.label}: there is already a field {repeated}")
+        batch.rename(names)
         batch.lineage += (Renaming(new),)
-        if batch.schema:
-            batch.schema = batch.schema.renamed({name: new.get(name, name) for name in batch.schema.names})
         return batch
 
 
 class Select(FieldStep):
-    """Keeps these fields, in this order."""
+    """Keeps these fields, in this order. A path into an object becomes a field of that name."""
 
     Options = list[str]
 
@@ -126,30 +134,14 @@ class Select(FieldStep):
         return "select", self._names
 
     def process(self, batch: Batch) -> Batch:
-        found = self.find(batch)
-        if batch.frame is not None:
-            present = frames.columns_of(batch.frame)
-            batch.replace(frames.frame_of({name: present[spelling] for name, spelling in found.items()}))
-        else:
-            pairs = found.items()
-            records = [{name: each[key] for name, key in pairs if key in each} for each in batch.dicts()]
-            batch.replace(records, batch.columns and list(found))
-        batch.rename_missing({spelling: name for name, spelling in found.items()})
-        if batch.schema:
-            batch.schema = batch.schema.renamed({spelling: name for name, spelling in found.items()})
+        self.lift_paths(batch, self._names)
+        self.find(batch)
+        batch.select(dict(zip(self._names, self._names, strict=True)))
         return batch
 
 
-def put_column(batch: Batch, name: str, column: pl.Series | list[object]) -> None:
-    """Set one field of every record."""
-    name = match_names([name], batch.columns or ()).get(name, name)
-    if isinstance(column, list):
-        records = [record | {name: value} for record, value in zip(batch.dicts(), column, strict=True)]
-        batch.replace(records, batch.columns and list(dict.fromkeys([*batch.columns, name])))
-    elif batch.frame is None:
-        put_column(batch, name, frames.to_values(column))
-    else:
-        batch.replace(frames.frame_of(frames.columns_of(batch.frame) | {name: column}))
+def _parent(path: str) -> str:
+    return path.rpartition(".")[0]
 
 
 def rename(names: Mapping[str, str]) -> Step:

@@ -1,6 +1,9 @@
-"""Follows the fields that a record lacked into those that a step computes from them."""
+"""Follows the fields that a record lacked through steps, so that an upsert keeps their stored values."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
+
+import polars as pl
 
 from rowmill.model import frames
 from rowmill.model.batch import Batch
@@ -8,34 +11,40 @@ from rowmill.model.names import match_names
 
 
 def mark_derived(batch: Batch, name: str, inputs: Iterable[str]) -> None:
-    """Call it before the field `name` is set to a function of the fields `inputs`.
+    """Call this before the field `name` is set to a function of the fields `inputs`.
 
     If the result is null, a record counts as lacking it when it lacked an input, and no input was an
     explicit null.
     """
-    if batch.columns is not None and not (batch.lacking or batch.absent):
+    if batch.columns is not None and not batch.lacked:
         return
-    name, inputs = match_names([name], batch.columns or ()).get(name, name), list(inputs)
-    absent = frozenset(batch.absent)
-    if batch.frame is None:
-        records = batch.dicts()
-        nulls = {
-            key: [index for index, each in enumerate(records) if each.get(key) is None] for key in inputs
-        }
-    else:
-        records, columns = [], frames.columns_of(batch.frame)
-        nulls = {key: frames.comparable(columns[key]).is_null().arg_true().to_list() for key in inputs}
-    lacking = batch.lacking or [frozenset()] * len(batch)
-    lacked, explicit = set[int](), set[int]()
-    for key, indexes in nulls.items():
-        for index in indexes:
-            is_lacked = key in absent or key in lacking[index] or (records and key not in records[index])
-            (lacked if is_lacked else explicit).add(index)
-    lacked -= explicit
-    if lacked or batch.lacking:
-        with_it = {names: names | {name} for names in set(lacking)}
-        without_it = {names: names - {name} for names in with_it}
-        batch.lacking = [
-            (with_it if index in lacked else without_it)[each] for index, each in enumerate(lacking)
-        ]
-    batch.absent = [each for each in batch.absent if each != name]
+    fields = batch.fields(list(inputs))
+    lacked = explicit = pl.repeat(False, len(batch), eager=True)
+    for key, column in fields.items():
+        is_null, lacking = column.spread(len(batch)).values.is_null(), batch.lacking(key, column)
+        if lacking is not None:
+            lacked, is_null = lacked | (is_null & lacking), is_null & ~lacking
+        explicit = explicit | is_null
+    name = match_names([name], batch.names()).get(name, name)
+    batch.lacked = {key: mask for key, mask in batch.lacked.items() if key != name}
+    if (lacked := lacked & ~explicit).any():
+        batch.lacked[name] = lacked
+
+
+def names_by_record(masks: Mapping[str, pl.Series], size: int) -> list[frozenset[str]]:
+    """Return, for each of `size` records, the names whose mask is true for it."""
+    if not masks:
+        return [frozenset()] * size
+    rows = frames.frame_of(dict(masks)).rows()
+    names = {row: frozenset(compress(masks, row)) for row in set(rows)}
+    return [names[row] for row in rows]
+
+
+def lacked_by_record(batch: Batch) -> list[frozenset[str]]:
+    return names_by_record(batch.lacked, len(batch))
+
+
+def masks_of(names: Sequence[frozenset[str]]) -> dict[str, pl.Series]:
+    """Return the masks from which `names_by_record` gives these names."""
+    every = frozenset[str]().union(*set(names))
+    return {name: pl.Series([name in each for each in names]) for name in sorted(every)}

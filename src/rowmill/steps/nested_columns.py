@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import is_
 
 import polars as pl
 
-from rowmill.model import frames
-from rowmill.schema import columns
+from rowmill.model import frames, nested
 from rowmill.steps import paths
 from rowmill.steps.paths import Change, Paths, Unchangeable
 
@@ -22,7 +22,7 @@ def changed_column(column: pl.Series, rest: Paths, change_leaf: ChangeLeaf) -> C
     dtype = column.dtype
     if not rest:
         return column, {}
-    if isinstance(dtype, pl.Struct) and dtype not in (frames.JSON, frames.MOMENT):
+    if isinstance(dtype, pl.Struct) and nested.is_container(dtype):
         return _changed_struct(column, rest, change_leaf)
     if isinstance(dtype, pl.List | pl.Array):
         return _changed_items(column, lambda items: changed_column(items, rest, change_leaf))
@@ -40,8 +40,10 @@ def changed_cells(column: pl.Series, rest: Paths, change: Change) -> Changed:
     """A flat column with every cell changed. It becomes text."""
     each = partial(paths.changed, paths=rest, change=change)
     items, errors = paths.each_changed(frames.to_values(column), each)
-    if column.dtype == pl.Object or (column.dtype.is_nested() and column.dtype != frames.MOMENT):
-        return columns.to_series(items, frames.JSON), errors
+    if column.dtype == pl.Object:
+        return pl.Series(items, dtype=pl.Object), errors
+    if column.dtype.is_nested() and column.dtype != frames.MOMENT:
+        return frames.json_of(list(map(frames.with_nan_as_text, items))), errors
     stays_bytes = column.dtype == pl.Binary and rest != paths.WHOLE
     return pl.Series(items, dtype=pl.Binary if stays_bytes else pl.String), errors
 
@@ -49,12 +51,12 @@ def changed_cells(column: pl.Series, rest: Paths, change: Change) -> Changed:
 def searched_cells(column: pl.Series, rest: Paths, change: Change, clue: str) -> Changed:
     """A flat column in which only the cells that contain `clue` are changed, so that most cost one scan."""
     if column.dtype == frames.JSON:
-        new, errors = searched_cells(frames.comparable(column), rest, change, clue)
-        return frames.as_json(new), errors
+        may_hold = frames.comparable(column).str.contains_any([clue, "\\u"]).any()
+        return changed_cells(column, rest, change) if may_hold else (column, {})
     each = partial(paths.changed, paths=rest, change=change)
     if column.dtype == pl.Object:
-        items, errors = paths.each_changed(column.to_list(), each)
-        return pl.Series(items, dtype=pl.Object), errors
+        items, errors = paths.each_changed(given := column.to_list(), each)
+        return column if all(map(is_, items, given)) else pl.Series(items, dtype=pl.Object), errors
     if column.dtype not in _TEXT_TYPES:
         return column, {}
     if column.dtype == pl.Binary:
@@ -80,22 +82,16 @@ def _changed_struct(column: pl.Series, rest: Paths, change_leaf: ChangeLeaf) -> 
         errors = found | errors
     if all(new[name] is old[name] for name in old):
         return column, errors
-    return _null_as(column, frames.frame_of(new).to_struct("")), errors
+    return nested.structs_of(new, column.is_not_null()), errors
 
 
 def _changed_items(column: pl.Series, change: Callable[[pl.Series], Changed]) -> Changed:
-    lists = column.arr.to_list() if isinstance(column.dtype, pl.Array) else column
-    items = lists.explode(empty_as_null=False, keep_nulls=False)
+    items, lengths = nested.items_of(column)
     new, errors = change(items)
     if new is items and not errors:
         return column, {}
-    lengths = lists.list.len().fill_null(0)
-    rows = pl.DataFrame({"row": pl.int_range(len(lists), eager=True), "length": lengths})
-    owners = rows.select(pl.col("row").repeat_by("length").explode(empty_as_null=False)).to_series()
-    grouped = pl.DataFrame({"row": owners, "items": new}).group_by("row").agg("items")
-    joined = rows.join(grouped, on="row", how="left", maintain_order="left")
-    rebuilt = joined.select(pl.col("items").fill_null(pl.lit([], pl.List(new.dtype)))).to_series()
-    return _null_as(column, rebuilt), {owners[index]: error for index, error in errors.items()}
+    owners = nested.owners_of(lengths)
+    return nested.lists_of(new, lengths), {owners[index]: error for index, error in errors.items()}
 
 
 def _changed_entries(entries: pl.Series, rest: Paths, change_leaf: ChangeLeaf) -> Changed:
@@ -105,8 +101,8 @@ def _changed_entries(entries: pl.Series, rest: Paths, change_leaf: ChangeLeaf) -
         new, errors = changed_column(old, rest, change_leaf)
     else:
         is_marked = keys.is_in([key for key in keys.unique() if paths.below(rest, key) == paths.WHOLE])
-        new, errors = changed_column(_only(~is_marked, old), rest, change_leaf)
-        marked, found = changed_column(_only(is_marked, old), paths.WHOLE, change_leaf)
+        new, errors = changed_column(nested.only_where(~is_marked, old), rest, change_leaf)
+        marked, found = changed_column(nested.only_where(is_marked, old), paths.WHOLE, change_leaf)
         errors |= found
         if marked.dtype == new.dtype:
             new = marked.zip_with(is_marked, new)
@@ -116,12 +112,3 @@ def _changed_entries(entries: pl.Series, rest: Paths, change_leaf: ChangeLeaf) -
     if new.equals(old, check_dtypes=True):
         return entries, errors
     return pl.DataFrame({"key": keys, "value": new}).to_struct(""), errors
-
-
-def _null_as(old: pl.Series, new: pl.Series) -> pl.Series:
-    return _only(old.is_not_null(), new)
-
-
-def _only(kept: pl.Series, column: pl.Series) -> pl.Series:
-    """The column, with null in the rows that are not kept."""
-    return pl.select(pl.when(kept).then(column)).to_series().alias("")

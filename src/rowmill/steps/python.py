@@ -84,7 +84,7 @@ class PythonStep(Step):
 
     def _watches(self, batch: Batch) -> bool:
         """Whether it must follow the fields that records lack through the code."""
-        return self._is_upserted and bool(batch.lacking or batch.absent)
+        return self._is_upserted and bool(batch.lacked)
 
     def _fault(self, error: Exception) -> Fault:
         """It points at the deepest line that is in the same file as the user's function."""
@@ -149,7 +149,8 @@ class RowFilter(PythonStep):
         sources: list[int] = []
         faults: dict[int, Fault] = {}
 
-        def finished(piece: Batch) -> Batch:
+        def finished(piece: Batch, rows: list[Record]) -> Batch:
+            piece.replace(rows)
             if watches:
                 keep_traces(piece)
             if before is not None:
@@ -181,20 +182,20 @@ class RowFilter(PythonStep):
                     del made[kept:], sources[kept:]
                     continue
                 piece = cutter.up_to(index + 1)
-                piece.expand(made, sources, faults)
+                piece.expand(sources, faults)
                 parts, last_row = batch.origin.parts, batch.rows[index]
                 parts[last_row] = parts.get(last_row, 1) + spill.count
+                yield finished(piece, made)
                 start, made, sources, faults = index + 1, [], [], {}
-                yield finished(piece)
                 for block in spill:
                     piece = cutter.last_again()
                     parts[last_row] -= len(block) - 1  # they are counted already
-                    piece.expand(block, [0] * len(block), {})
-                    yield finished(piece)
+                    piece.expand([0] * len(block), {})
+                    yield finished(piece, block)
         if start == 0 or start < len(records):
             piece = cutter.up_to(len(records)) if start else batch
-            piece.expand(made, sources, faults)
-            yield finished(piece)
+            piece.expand(sources, faults)
+            yield finished(piece, made)
 
     def _spill(self, rows: Iterator[Any], spill: RowSpill[Record]) -> Fault | None:
         """Takes the rest of a record's rows. None of them may go on yet, as the record may still fail."""

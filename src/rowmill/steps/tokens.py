@@ -7,7 +7,7 @@ from math import isfinite, isnan
 from typing import Any
 
 from rowmill.model import values
-from rowmill.schema.numbers import survives_a_float
+from rowmill.model.values import survives_a_float
 from rowmill.steps import json_text, paths
 from rowmill.steps.paths import Change, Unchangeable
 from rowmill.support.keys import TOKEN_MARK, KeyRing, Undecryptable, looks_encrypted

@@ -10,17 +10,15 @@ from msgspec import Meta, field
 
 from rowmill.config.document import Setting
 from rowmill.config.options import Options, parse_options
-from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.protocols import Step
 from rowmill.model.reject import Fault
 from rowmill.model.schema import Constraints, Field, Schema
-from rowmill.schema import columns
 from rowmill.schema.caster import Caster
 from rowmill.schema.casts import Cells
 from rowmill.schema.numbers import FLOAT_DIGITS
-from rowmill.steps.fields import FieldStep, put_column
+from rowmill.steps.fields import FieldStep
 
 _EVERYDAY = {"degC": "deg_C", "°C": "deg_C", "celsius": "deg_C", "degF": "deg_F", "°F": "deg_F"}
 _EVERYDAY |= {"fahrenheit": "deg_F", "mph": "mi/h", "kph": "km/h", "in": "inch", "lbs": "lb", "kWh": "kW h"}
@@ -61,10 +59,7 @@ class Convert(FieldStep):
         known = batch.schema and batch.schema.field(name)
         if not (unit := self._from or (known and known.unit)):
             raise RowmillError(f"{self.label}: {name} has no unit: give one with from, or in the schema")
-        if batch.frame is None:
-            cells = Cells.of_values(columns.basic_columns(batch, [name])[name])
-        else:
-            cells = Cells.of_column(frames.columns_of(batch.frame)[name])
+        cells = Cells.of_column(batch.series([name])[name])
         numbers, faults = self._caster.cast(Field(name, "number", float_number=True), cells, batch.warn)
         scale, offset = _conversion(unit, self._to)
         # The factors are inexact in their last digit: unrounded, 212 °F would be 100.00000000000006 °C.
@@ -73,7 +68,7 @@ class Convert(FieldStep):
         )
         result = pl.select(pl.when(numbers.is_finite()).then(result + 0.0).otherwise(numbers)).to_series()
         overflow = (numbers.is_finite() & ~result.is_finite()).arg_true()
-        put_column(batch, name, result)
+        batch.put({name: result})
         batch.reject(faults | dict.fromkeys(overflow, Fault(f"too large in {self._to}", name)))
         if batch.schema and known:
             changed = Field(

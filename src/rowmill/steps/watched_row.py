@@ -12,6 +12,7 @@ from typing import Any
 
 from rowmill.model.batch import Batch
 from rowmill.model.values import Record
+from rowmill.steps.lacking import lacked_by_record, masks_of
 
 Lacked = bool | None
 """Of a null: True if it stands for a field that the record lacked, False if explicit, None if in doubt."""
@@ -124,19 +125,17 @@ class WatchedRow(dict[str, Any]):
 
 def watched_rows(batch: Batch, function: Callable[..., Any]) -> list[Record]:
     """The batch's records for `function`. Those that lack nothing stay plain dicts."""
-    records, absent = batch.dicts(), frozenset(batch.absent)
     has_variables = _has_variables(function)
     return [
-        WatchedRow(record, lacked | absent, has_variables) if lacked or absent else record
-        for record, lacked in zip(records, batch.lacking or [frozenset()] * len(records), strict=True)
+        WatchedRow(record, lacked, has_variables) if lacked else record
+        for record, lacked in zip(batch.dicts(), lacked_by_record(batch), strict=True)
     ]
 
 
 def keep_traces(batch: Batch) -> None:
     """Enters what the traced rows lack on the batch that holds them, and makes them plain dicts."""
     records = batch.dicts()
-    batch.lacking = [record.lacked if isinstance(record, TracedRow) else frozenset() for record in records]
-    batch.absent = ()
+    batch.lacked = masks_of([each.lacked if isinstance(each, TracedRow) else frozenset() for each in records])
     batch.replace(list(map(dict, records)))
 
 

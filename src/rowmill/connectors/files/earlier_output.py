@@ -57,7 +57,7 @@ class EarlierFile(Struct, frozen=True):
             return schema_in(self.name, self.size, self.open_at)
         with closing(self._batches()) as batches:
             first = next(batches, None)
-        return {} if first is None or first.frame is None else dict(first.frame.schema)
+        return {} if first is None or first.columns is None else dict(first.frame.schema)
 
     def _stream(self) -> Stream:
         return Stream(self.name, partial(self.open_at, 0), waits=False)

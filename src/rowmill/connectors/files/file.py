@@ -222,7 +222,8 @@ class OneFileSink(Sink[Any]):
 
             earlier = {} if self._part is None else columns_of_parts(self._others_in_series())
             self._series_columns = FolderColumns(earlier, context, typed=True)
-            self._encode, self.spec = self._writer.encoder(), structs.replace(self.spec, casts=bool(earlier))
+            self._encode, as_json = self._writer.encoder(), self._series_columns.json_columns
+            self.spec = structs.replace(self.spec, casts=bool(earlier), json_columns=as_json)
 
     @abstractmethod
     def _others_in_series(self) -> Iterator[EarlierFile]:

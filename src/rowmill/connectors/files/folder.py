@@ -21,12 +21,11 @@ from rowmill.connectors.files.folder_columns import FolderColumns, columns_of_pa
 from rowmill.connectors.files.hive import NULL_PARTITION
 from rowmill.connectors.files.staged import StagedLocally
 from rowmill.formats.base import format_of
-from rowmill.model import frames, values
+from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, os_errors, suggestion
 from rowmill.model.names import match_names, safe_name
 from rowmill.model.protocols import Context, EncodedBatch, Sink, SinkSpec, WriteResult
-from rowmill.schema import columns
 from rowmill.support.files import require_folder, sync_folder, temporary_beside
 from rowmill.support.interrupts import interruptible
 from rowmill.support.location import Location
@@ -120,7 +119,8 @@ class PartitionedSink(Sink[Any]):
         if self._shares_columns:
             earlier = {} if self._part is None else self._earlier_columns()
             self._folder_columns = FolderColumns(earlier, self._context, typed=self.spec.typed)
-            self.spec = structs.replace(self.spec, casts=self.spec.typed and bool(earlier))
+            casts, as_json = self.spec.typed and bool(earlier), self._folder_columns.json_columns
+            self.spec = structs.replace(self.spec, casts=casts, json_columns=as_json)
 
     def _earlier_columns(self) -> dict[str, pl.DataType]:
         own = re.compile(rf"/part-{re.escape(str(self._part))}-[0-9]+\.[^/]*$")
@@ -135,7 +135,7 @@ class PartitionedSink(Sink[Any]):
         if not (mine and self.spec.typed and self._part and self._places and mine.types != mine.earlier):
             return
         for name, dtype in self._earlier_columns().items():
-            if mine.types.get(name, dtype) != dtype:
+            if dtype not in (mine.types.get(name, dtype), mine.earlier.get(name)):
                 raise RowmillError(
                     f"another run has just given {name} another type in {self.name}. Run again"
                 )
@@ -301,7 +301,7 @@ def _check_partition_count(name: str, count: int, limit: int) -> None:
 def _partition(
     name: str, fields: list[str], limit: int, encode: Callable[[Batch], Any], batch: Batch
 ) -> Payload:
-    if batch.frame is not None and not batch.frame.width:  # there is nothing to split it by
+    if batch.columns == []:  # there is nothing to split it by
         return {"": encode(batch)}, set()
     if batch.dialect and not fields:
         keys, found = batch.dialect.partitions(batch), set[str]()
@@ -320,19 +320,14 @@ def _partition(
 
 
 def _values_of(fields: list[str], batch: Batch) -> tuple[dict[str, list[str | None]], set[str]]:
-    present = batch.columns if batch.columns is not None else columns.names_in(batch.dicts())
+    present = batch.names()
     found = match_names(fields, present)
     if batch.columns and (missing := [name for name in fields if name not in found]):
         raise RowmillError(
             f"there is no field {missing[0]} to partition by: {suggestion(missing[0], present)}"
         )
-    spellings = [found.get(name, name) for name in fields]
-    if batch.frame is None or not batch.columns:
-        given = columns.basic_columns(batch, spellings)
-        keys = [list(map(values.text_of, given[name])) for name in spellings]
-    else:
-        keys = [frames.as_text(frames.columns_of(batch.frame)[name]).to_list() for name in spellings]
-    return dict(zip(fields, keys, strict=True)), set(found)
+    keys = {name: frames.as_text(column).to_list() for name, column in batch.series(fields).items()}
+    return keys, set(found)
 
 
 def _folder_name(field: str, value: str | None) -> str:

@@ -22,7 +22,7 @@ NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 class Value(NamedTuple):
     value: str | int | date | None
-    type: type
+    type: Any
     """That of the column, which a null has too."""
 
 
@@ -144,18 +144,18 @@ def _add_to_lines(batch: Batch, record: values.Record) -> None:
 
 
 def _add_to_table(batch: Batch, added: Partition) -> None:
+    import polars as pl
+
     from rowmill.model import frames
 
     layout = batch.origin.layout
     if layout.format == "csv":  # its other cells are text
         added = {name: Value(values.text_of(each.value), str) for name, each in added.items()}
     cells = {name: each.value for name, each in added.items()}
-    if batch.frame is None:
-        batch.replace([record | cells for record in batch.dicts()], [*(batch.columns or ()), *added])
-    else:
-        batch.replace(frames.with_constants(batch.frame, added))
+    constants = {name: pl.Series([each.value], dtype=each.type) for name, each in added.items()}
+    batch.put({name: each.new_from_index(0, len(batch)) for name, each in constants.items()}, exact=True)
     if layout.format == "parquet":
-        batch.origin.texts = frames.FrameTexts(frames.of_batch(batch), typed=True)
+        batch.origin.texts = frames.FrameTexts(batch.frame, typed=True)
         return
     if layout.header is not None:
         header = _extended_row(layout.header.encode(), list(added), layout).decode()

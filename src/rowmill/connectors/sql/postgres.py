@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 import polars as pl
+from msgspec import structs
 
 from rowmill.config.options import parse_options
 from rowmill.connectors.sql.database import Database, Lacking, Table, TimeKind, listed, on_conflict, quote
@@ -13,7 +14,7 @@ from rowmill.connectors.sql.postgres_connection import Merge, PostgresConnection
 from rowmill.connectors.sql.postgres_types import TIMESTAMPTZ, TypeCatalog
 from rowmill.connectors.sql.postgres_values import ValueFitter
 from rowmill.connectors.sql.sink import SqlSink
-from rowmill.model import frames
+from rowmill.model import frames, nested
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
 from rowmill.model.reject import Fault
@@ -78,6 +79,7 @@ class PostgresSink(SqlSink):
         login, ours = login_of(location)
         chosen = parse_options(SqlOptions, ours | options, str(location))
         super().__init__(Postgres(f"{location} (table {chosen.table})", login, chosen), chosen)
+        self.spec = structs.replace(self.spec, nested="arrays")
 
 
 class Postgres(PostgresConnection, Database):
@@ -141,6 +143,8 @@ class Postgres(PostgresConnection, Database):
             return "timestamptz" if _is_zoned(dtype) else "timestamp"
         if isinstance(dtype, pl.Decimal):
             return f"numeric({dtype.precision}, {dtype.scale})"
+        if nested.is_flat_list(dtype):
+            return f"{self.type_name(dtype.inner)}[]"  # type: ignore[attr-defined]
         other = "bigint" if dtype.is_integer() else "double precision" if dtype.is_float() else "text"
         return "jsonb" if dtype.is_nested() else _NAMES.get(dtype.base_type(), other)
 

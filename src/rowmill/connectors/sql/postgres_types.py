@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from rowmill.connectors.sql.database import Connection
 from rowmill.connectors.sql.postgres_literals import Container
+from rowmill.model.datatypes import DECIMAL_DIGITS
 from rowmill.model.schema import Field, Type
-from rowmill.schema.numbers import DECIMAL_DIGITS
 
 TIMESTAMP, TIMESTAMPTZ = "timestamp without time zone", "timestamp with time zone"
 TEXTS = ("text", "character varying", "character", "name", '"char"')

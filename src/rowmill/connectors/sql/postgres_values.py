@@ -83,7 +83,7 @@ class ValueFitter:
         assert kind.container is not None
         if kind.container == "array":
             is_list = column.dtype in (pl.List, pl.Array)
-            given = column.to_list() if is_list else frames.as_text(column).to_list()
+            given = frames.to_values(column) if is_list else frames.as_text(column).to_list()
             literals = [postgres_literals.array_literal(each, kind.parts[0].name) for each in given]
         else:
             literals = frames.as_text(column).to_list()

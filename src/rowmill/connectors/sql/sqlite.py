@@ -17,8 +17,8 @@ from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
 from rowmill.model.reject import Fault
 from rowmill.model.schema import Field, Type
+from rowmill.model.values import survives_a_float
 from rowmill.model.zones import faults_at
-from rowmill.schema.numbers import survives_a_float
 from rowmill.support.location import Location, readable
 
 # The first that a declared type matches, much as SQLite itself decides.

@@ -9,6 +9,7 @@ from msgspec import Struct
 from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.schema import Schema
+from rowmill.steps.lacking import names_by_record
 
 
 class TableRows(Struct):
@@ -17,22 +18,22 @@ class TableRows(Struct):
     """Without fields, if the records were checked against none."""
     absent: Collection[str]
     """Columns of the frame that the input's header lacked."""
-    lacking: list[frozenset[str]]
-    """See `Batch.lacking`."""
+    lacked: dict[str, pl.Series]
+    """See `Batch.lacked`."""
 
     @classmethod
     def of(cls, batch: Batch) -> Self:
-        return cls(frames.of_batch(batch), batch.schema or Schema(()), batch.absent, batch.lacking)
+        has_header = not batch.origin.layout.is_json
+        absent = [name for name, mask in batch.lacked.items() if has_header and mask.all()]
+        return cls(batch.frame, batch.schema or Schema(()), absent, batch.lacked)
 
     def still_lacking(self, among: Collection[str] | None = None) -> list[frozenset[str]]:
-        """Without the fields that a step has since filled or taken away, and those not `among` these."""
+        """Return the fields that each record lacks and no step has filled, of those `among` these.
+
+        The list is empty if no record lacks any.
+        """
         columns = frames.columns_of(self.frame)
-        named = frozenset[str]().union(*set(self.lacking)).intersection(columns if among is None else among)
-        if not named:
-            return []
-        empty = {name: frames.comparable(columns[name]).is_null().to_list() for name in named}
-        left = [
-            frozenset(name for name in lacked & named if empty[name][index]) if lacked else lacked
-            for index, lacked in enumerate(self.lacking)
-        ]
-        return left if any(left) else []
+        named = self.lacked.keys() & columns.keys() & set(columns if among is None else among)
+        masks = {name: self.lacked[name] & columns[name].is_null() for name in named}
+        masks = {name: mask for name, mask in masks.items() if mask.any()}
+        return names_by_record(masks, self.frame.height) if masks else []

@@ -30,6 +30,8 @@ class Context(Struct, frozen=True):
     has_input: Callable[[Content], bool] | None = None
     """If set, a source asks it of each input before reading any record, and skips those that it affirms."""
     max_columns: int = 10_000
+    nested_as_json: bool = False
+    """Tables hold arrays and objects as JSON, even if they have types for them."""
     one_input: bool = False
     """No other input of the run can bring other columns."""
     small_batches: bool = False

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Generic, Literal, Self, TypeVar
 
 from msgspec import Struct, field
@@ -48,6 +48,10 @@ class SinkSpec(Struct, frozen=True, kw_only=True):
     takes two passes without a schema. In a `typed` table, numbers do not become text either."""
     casts: bool = False
     """The destination's columns exist, and the sink casts text to their types."""
+    nested: Literal["json", "arrays", "native"] = "json"
+    """Which nested values a table has types for: none, lists of flat values, or all. The rest are JSON."""
+    json_columns: Collection[str] = ()
+    """Columns in which the destination needs nested values as JSON all the same."""
     refuses: bool = False
     """`write` may refuse single records, so batches must keep their raw text."""
     tables: Literal["one", "stored", "all"] = "one"

@@ -7,14 +7,15 @@ import polars as pl
 from msgspec import Struct
 
 from rowmill.connectors.files.folder import PartitionedSink, Payload
+from rowmill.engine.nested_cells import fit_nested
 from rowmill.formats.parquet_zones import Zones
+from rowmill.model import datatypes as dt
 from rowmill.model import frames
 from rowmill.model.batch import Batch
+from rowmill.model.conversion import convert
 from rowmill.model.errors import RowmillError, os_errors
 from rowmill.model.protocols import Context
-from rowmill.model.schema import Schema
-from rowmill.schema import columns
-from rowmill.schema.casts import dtype_of
+from rowmill.model.schema import Schema, type_of_field
 from rowmill.support.location import Location
 
 Columns = dict[str, str]
@@ -65,12 +66,13 @@ class PartWriter(PartitionedSink):
 
     def encode(self, batch: Batch) -> Payload:
         if self.spec.tabular:
-            if batch.frame is None and batch.dialect and batch.schema and batch.columns == batch.schema.names:
+            if batch.dialect and batch.schema and batch.columns == batch.schema.names:
                 self._make_frame(batch, batch.schema)
-            if batch.frame is None:
+            if not batch.is_frame:
                 if len(batch):
                     raise RowmillError(unknown_columns(self.name, f"{batch.origin.source} does not fix them"))
                 return {}, set()
+            fit_nested(batch, self.spec.nested, self._context.nested_as_json)
             if self.format == "parquet":
                 self._settle_zones(batch)
             if len(batch) or batch.fixed:
@@ -97,19 +99,18 @@ class PartWriter(PartitionedSink):
     def _settle_zones(self, batch: Batch) -> None:
         """Before it is partitioned, so that every part has the types that the driver is told of."""
         self._zones.reject_mixed(batch)
-        batch.replace(self._zones.stored_frame(frames.of_batch(batch)))
+        batch.replace(self._zones.stored_frame(batch.frame))
 
     def _make_frame(self, batch: Batch, schema: Schema) -> None:
         """Verified logs stay dicts, though their schema gives the columns and their types."""
-        present, table = columns.basic_columns(batch, schema.names), {}
+        present, table = batch.fields(schema.names), {}
         for field in schema.fields:
-            declared, seen = dtype_of(field), columns.Column()
-            # With a float among them, whole numbers are a float column too, if it holds them exactly.
-            seen.see(present[field.name] + [0.0] * (declared == pl.Float64))
-            dtype = seen.dtype() if seen.kinds else declared
-            if dtype is None or (dtype.is_numeric() and not self.spec.typed):
-                dtype = pl.String()
-            table[field.name] = columns.to_series(present[field.name], dtype)
+            column = present[field.name].spread(len(batch))
+            kind = dt.unify(column.data_type(), type_of_field(field))
+            is_text = kind in (dt.Json("mixed"), dt.Json("numbers")) or (
+                dt.is_number(kind) and not self.spec.typed
+            )
+            table[field.name] = frames.as_text(column.values) if is_text else convert(column, kind)
         batch.replace(frames.frame_of(table))
 
 

@@ -1,0 +1,105 @@
+"""Parquet values that Polars reads as bytes, or drops: UUIDs, intervals, repeated map keys and 24:00:00."""
+
+import struct
+from collections.abc import Callable, Iterator
+from functools import reduce
+from itertools import accumulate
+from operator import add
+from typing import IO
+
+import polars as pl
+
+from rowmill.formats.parquet_footer import Footer, Leaf
+from rowmill.formats.parquet_timestamps import scan_file
+from rowmill.model import frames, nested
+from rowmill.model.reject import Fault
+
+_LOST = "has a map with a repeated key, or a time of 24:00:00, which rowmill cannot carry"
+
+
+def with_logical_types(scan: pl.LazyFrame, footer: Footer) -> pl.LazyFrame:
+    """Return the scan with each UUID as its usual text, and each interval as ISO 8601."""
+    leaves = footer.leaves()
+    if not any(leaf.is_uuid or leaf.is_interval for column in leaves for leaf in column):
+        return scan
+
+    def changed(frame: pl.DataFrame) -> pl.DataFrame:
+        rest = (leaf for column in leaves for leaf in column)
+        columns = frames.columns_of(frame).items()
+        return frames.frame_of(
+            {
+                name: nested.with_leaves(each, lambda values: _as_text(next(rest), values))
+                for name, each in columns
+            }
+        )
+
+    schema = changed(pl.DataFrame(schema=scan.collect_schema())).schema
+    return scan.map_batches(changed, schema=schema, streamable=True, projection_pushdown=False)
+
+
+def rows_with_lost_values(
+    file: IO[bytes], footer: Footer, copy_with: Callable[[bytes], IO[bytes]]
+) -> dict[int, Fault]:
+    """Return a fault for each row of which Polars would not give every value, by its number from 0.
+
+    The footer shows whether a column has any. Only then is the file copied, by `copy_with`, and read again
+    as it is stored.
+    """
+    scan, leaves = scan_file(file), footer.leaves()
+    starts, schema = [0, *accumulate(map(len, leaves))], scan.collect_schema()
+    stored, faults = None, dict[int, Fault]()
+    for number, (name, dtype) in enumerate(schema.items()):
+        own = dict(enumerate(leaves[number], starts[number]))
+        has_midnight = any(
+            each.ticks_a_day and footer.greatest(at) >= each.ticks_a_day for at, each in own.items()
+        )
+        if not has_midnight and "Map(" not in str(dtype):
+            continue
+        if has_midnight or sum(map(footer.stored_values, own)) != sum(
+            each.sum() for each in _counts(scan, number, _slots)
+        ):
+            stored = stored or copy_with(footer.plain())
+            given = pl.concat(_counts(scan, number, _filled))
+            differing = given != pl.concat(_counts(scan_file(stored), number, _filled))
+            faults = dict.fromkeys(differing.arg_true(), Fault(_LOST, name)) | faults
+    return faults
+
+
+def _counts(scan: pl.LazyFrame, column: int, count: Callable[[pl.Series], pl.Series]) -> Iterator[pl.Series]:
+    return (count(frame.to_series()) for frame in scan.select(pl.nth(column)).collect_batches())
+
+
+def _slots(column: pl.Series) -> pl.Series:
+    """Count what the footer counts for each row: its leaves' values, with nulls and empty lists."""
+    if not nested.is_container(column.dtype):
+        return pl.repeat(1, len(column), dtype=pl.Int64, eager=True)
+    if isinstance(column.dtype, pl.Struct):
+        return reduce(add, map(_slots, nested.members_of(column).values()))
+    items, lengths = nested.items_of(column)
+    width = len(nested.leaves_of(items.clear()))
+    return nested.lists_of(_slots(items), lengths).list.sum().fill_null(0).clip(lower_bound=width)
+
+
+def _filled(column: pl.Series) -> pl.Series:
+    """Count each row's values that are not null."""
+    if not nested.is_container(column.dtype):
+        return column.is_not_null().cast(pl.Int64).alias("")
+    if isinstance(column.dtype, pl.Struct):
+        return reduce(add, map(_filled, nested.members_of(column).values()))
+    items, lengths = nested.items_of(column)
+    return nested.lists_of(_filled(items), lengths).list.sum().fill_null(0)
+
+
+def _as_text(leaf: Leaf, values: pl.Series) -> pl.Series:
+    if leaf.is_uuid and values.dtype == pl.Binary:
+        return values.bin.encode("hex").str.replace("(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-")
+    if leaf.is_interval:
+        return pl.Series([each and _interval_text(each) for each in values], dtype=pl.String)
+    return values
+
+
+def _interval_text(stored: bytes) -> str:
+    months, days, milliseconds = struct.unpack("<3I", stored)
+    seconds = f"{milliseconds / 1000:.3f}".rstrip("0").removesuffix(".")
+    parts = [f"{months}M" * bool(months), f"{days}D" * bool(days), f"T{seconds}S" * bool(milliseconds)]
+    return "P" + ("".join(parts) or "0D")

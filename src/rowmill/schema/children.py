@@ -1,0 +1,100 @@
+"""Checking a column against its field, and against the members or items that the field declares."""
+
+from itertools import chain
+
+import polars as pl
+from msgspec import Struct
+
+from rowmill.model import frames, nested, zones
+from rowmill.model.columns import Column
+from rowmill.model.names import match_names
+from rowmill.model.reject import Fault
+from rowmill.model.schema import Field
+from rowmill.schema.caster import Note
+from rowmill.schema.casts import Cells
+from rowmill.schema.rules import Checker
+
+
+class Checked(Struct):
+    values: pl.Series
+    faults: dict[int, Fault]
+    extras: dict[int, list[str]] = {}
+    """For each value that has members outside the schema, their paths."""
+
+
+class FieldChecker:
+    """Casts and checks one field. With `keeps_extras`, an object with declared members stays as it came."""
+
+    def __init__(self, field: Field, *, keeps_extras: bool = False) -> None:
+        self.field, self._keeps_extras = field, keeps_extras
+        self._checker = Checker(field)
+        self._children = [FieldChecker(child) for child in field.children]
+
+    def check(self, given: Column, note: Note) -> Checked:
+        """Check a column that has a value, or a null, for each record."""
+        field = self.field
+        typed, faults = self._checker.read(Cells.of_column(given.values, given.is_text), note)
+        if field.timezone:
+            typed, misplaced = zones.with_zone(typed, field.timezone, field.name)
+            faults = misplaced | faults
+        if field.type == "any":  # its rules are checked on its text, and its values pass unchanged
+            typed = nested.only_where(typed.is_not_null(), given.values)
+        if not self._children:
+            return Checked(typed, faults)
+        inner = self._check_items(typed, note) if field.array_item else self._check_members(typed, note)
+        stays = self._keeps_extras and _has_members(field)
+        return Checked(typed if stays else inner.values, inner.faults | faults, inner.extras)
+
+    def _check_items(self, arrays: pl.Series, note: Note) -> Checked:
+        decoded = frames.to_values(arrays)
+        lengths = pl.Series([None if each is None else len(each) for each in decoded], dtype=pl.UInt32)
+        items = self._children[0]._check_child(list(chain.from_iterable(filter(None, decoded))), note)
+        checked, owners = Checked(nested.lists_of(items.values, lengths), {}), nested.owners_of(lengths)
+        _pass_up(items, owners.to_list(), checked)
+        return checked
+
+    def _check_members(self, objects: pl.Series, note: Note) -> Checked:
+        """A child's rules hold only where there is an object, so a null one lacks no required member."""
+        owners = objects.is_not_null().arg_true().to_list()
+        decoded, names = frames.to_values(objects.drop_nulls()), [child.name for child in self.field.fields]
+        by_keys = {keys: match_names(names, keys) for keys in set(map(tuple, decoded))}
+        spellings = [by_keys[tuple(each)] for each in decoded]
+        checked, members = Checked(objects, {}), {}
+        for owner, each, found in zip(owners, decoded, spellings, strict=True):
+            if len(found) < len(each):
+                checked.extras[owner] = [
+                    f"{self.field.name}.{key}" for key in each if key not in found.values()
+                ]
+        for name, child in zip(names, self._children, strict=True):
+            given = [
+                each[found[name]] if name in found else None
+                for each, found in zip(decoded, spellings, strict=True)
+            ]
+            member = child._check_child(given, note)
+            members[name] = Column(member.values, owners).spread(len(objects)).values
+            _pass_up(member, owners, checked)
+        checked.values = nested.structs_of(members, objects.is_not_null())
+        return checked
+
+    def _check_child(self, given: list[object], note: Note) -> Checked:
+        """Give the values the type that `type_of_field` promises, whichever values they are."""
+        checked = self.check(Column.of(given, from_json=True)[0], note)
+        if self.field.type == "any":
+            checked.values = frames.to_json(checked.values)
+        elif self.field.timezone:
+            checked.values = frames.comparable(checked.values).dt.replace_time_zone("UTC")
+        elif checked.values.dtype == frames.NAIVE:
+            checked.values = frames.to_moments(checked.values)
+        return checked
+
+
+def _has_members(field: Field) -> bool:
+    return bool(field.fields) or any(map(_has_members, field.children))
+
+
+def _pass_up(child: Checked, owners: list[int], parent: Checked) -> None:
+    """Give a parent's values the first fault of their children, and all their extras."""
+    for place, fault in sorted(child.faults.items()):
+        parent.faults.setdefault(owners[place], fault)
+    for place, paths in child.extras.items():
+        parent.extras.setdefault(owners[place], []).extend(paths)

@@ -1,0 +1,220 @@
+"""The steps that take nested values apart: `flatten` for objects, and `explode` for arrays."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import polars as pl
+from msgspec import structs
+
+from rowmill.config.document import Setting
+from rowmill.model import frames, nested
+from rowmill.model.batch import Batch
+from rowmill.model.columns import Column, values_by_key
+from rowmill.model.errors import UsageError
+from rowmill.model.lineage import Copy
+from rowmill.model.pieces import Cutter
+from rowmill.model.protocols import FieldPath, Step
+from rowmill.model.reject import Fault
+from rowmill.model.schema import Schema
+from rowmill.steps.fields import FieldStep
+
+SEPARATOR = "_"
+MAX_ADDED_RECORDS = 20_000
+"""About how many more records than it was given `explode` passes on at a time."""
+
+
+class Flatten(FieldStep):
+    """Replaces each of these objects by its members, at any depth: who gives who_name."""
+
+    Options = str | list[str]
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__("flatten", dict.fromkeys(names))
+        if not names:
+            raise UsageError("flatten needs at least one field")
+
+    @classmethod
+    def from_file(cls, setting: Setting) -> "Flatten":
+        return cls([setting.value] if isinstance(setting.value, str) else setting.texts(list[str]))
+
+    def definition(self) -> tuple[object, ...]:
+        return "flatten", self._names
+
+    def process(self, batch: Batch) -> Batch:
+        for name in self._names:
+            self.find(batch, [name])
+            self._flatten(batch, name)
+        return batch
+
+    def _flatten(self, batch: Batch, name: str) -> None:
+        objects = batch.fields([name])[name]
+        if unfit := _others(objects, "{", (pl.Struct, pl.Map)):
+            batch.reject(dict.fromkeys(unfit, Fault("is not an object, so it cannot be flattened", name)))
+            objects = batch.fields([name])[name]
+        members = dict(_members((name,), objects))
+        if taken := _clashes(batch, members):
+            batch.reject(taken)
+            members = dict(_members((name,), batch.fields([name])[name]))
+        batch.fixed &= (
+            all(column.type is None for column in members.values()) and objects.values.dtype != frames.JSON
+        )
+        batch.unnest(name, [(SEPARATOR.join(path), column) for path, column in members.items()])
+        batch.lineage += tuple(Copy((SEPARATOR.join(path),), (path,)) for path in members)
+
+
+class Explode(FieldStep):
+    """Gives a record for each item of this array, and one with null for an empty array."""
+
+    Options = str
+
+    def __init__(self, name: str) -> None:
+        super().__init__("explode", [name])
+        self._name = name
+
+    @classmethod
+    def from_file(cls, setting: Setting) -> "Explode":
+        return cls(setting.texts(str))
+
+    def definition(self) -> tuple[object, ...]:
+        return "explode", self._name
+
+    def process(self, batch: Batch) -> Batch:
+        (whole,) = self._pieces(batch, 2**62)
+        return whole
+
+    def pieces(self, batch: Batch) -> Iterator[Batch]:
+        return self._pieces(batch, len(batch) + MAX_ADDED_RECORDS)
+
+    def _pieces(self, batch: Batch, size: int) -> Iterator[Batch]:
+        name = self._name
+        (spelling,) = self.find(batch).values()
+        unfit = _others(batch.fields([name])[name], "[", (pl.List, pl.Array))
+        batch.reject(dict.fromkeys(unfit, Fault("is not an array, so it cannot be exploded", name)))
+        column = batch.fields([name])[name]
+        arrays, absent = column.spread(len(batch)).values, column.absent(len(batch))
+        items, counts = _items(arrays)
+        batch.fixed &= arrays.dtype != frames.JSON
+        batch.schema = batch.schema and _without_keys(batch.schema.unchecked([spelling]))
+        sources = nested.owners_of(counts)
+        cutter, done = Cutter(batch), 0
+        for start in range(0, max(len(sources), 1), size):
+            own = sources[start : start + size].to_list()
+            if own and own[0] < done:  # the last piece ended inside this record's array
+                count = own.count(own[0])
+                yield self._filled(
+                    cutter.last_again(), [0] * count, items.slice(start, count), None, again=True
+                )
+                start, own = start + count, own[count:]
+                if not own:
+                    continue
+            piece = batch if len(sources) <= size else cutter.up_to(own[-1] + 1)
+            lacking = None if absent is None else absent.gather(own)
+            yield self._filled(piece, [index - done for index in own], items.slice(start, len(own)), lacking)
+            done = own[-1] + 1 if own else 0
+
+    def _filled(
+        self,
+        piece: Batch,
+        sources: list[int],
+        items: pl.Series,
+        absent: pl.Series | None,
+        again: bool = False,
+    ) -> Batch:
+        """Return the piece with its records repeated, and each with its item."""
+        if again:
+            piece.origin.parts[piece.rows[0]] = piece.origin.parts.get(piece.rows[0], 1) + 1
+        piece.expand(sources, {})
+        column = (
+            Column(items) if absent is None else Column(items.filter(~absent), (~absent).arg_true().to_list())
+        )
+        piece.put({self._name: column})
+        return piece
+
+
+def _others(column: Column, opening: str, dtypes: tuple[Any, ...]) -> list[int]:
+    """Return the records whose value is neither null nor of the wanted kind."""
+    given = column.values
+    if given.dtype == frames.JSON:
+        is_other = ~frames.comparable(given).str.strip_chars_start().str.starts_with(opening)
+    elif nested.is_container(given.dtype) and given.dtype in dtypes:
+        return []
+    else:
+        is_other = given.is_not_null()
+    places = is_other.arg_true().to_list()
+    return places if column.indexes is None else [column.indexes[place] for place in places]
+
+
+def _members(path: FieldPath, objects: Column) -> Iterator[tuple[FieldPath, Column]]:
+    """Yield the values inside a column of objects that are not objects themselves, with their paths."""
+    if isinstance(objects.values.dtype, pl.Struct) and nested.is_container(objects.values.dtype):
+        for key, member in nested.members_of(objects.values).items():
+            column = Column(member, objects.indexes)
+            if member.dtype == pl.Map or (member.dtype == pl.Struct and member.dtype != frames.MOMENT):
+                yield from _members((*path, key), column)
+            else:
+                yield (*path, key), column
+        return
+    rows = [{} if each is None else dict(_leaves(path, each)) for each in frames.to_values(objects.values)]
+    for leaf, (places, given) in values_by_key(rows, list(dict.fromkeys(chain.from_iterable(rows)))).items():
+        column, _ = Column.of(given)
+        if objects.indexes is None or places is None:
+            column.indexes = objects.indexes if places is None else places
+        else:
+            column.indexes = [objects.indexes[place] for place in places]
+        yield leaf, column
+
+
+def _leaves(path: FieldPath, value: Any) -> Iterator[tuple[FieldPath, Any]]:
+    if not isinstance(value, dict):
+        yield path, value
+        return
+    for key, member in value.items():
+        yield from _leaves((*path, str(key)), member)
+
+
+def _clashes(batch: Batch, members: dict[FieldPath, Column]) -> dict[int, Fault]:
+    """Return the faults of the records that would have two fields of one name."""
+    every, faults = range(len(batch)), dict[int, Fault]()
+    present, holders = set(batch.names()), dict[str, list[Sequence[int]]]()
+    for path, column in members.items():
+        holders.setdefault(SEPARATOR.join(path), []).append(
+            every if column.indexes is None else column.indexes
+        )
+    for name, groups in holders.items():
+        if name in present:
+            groups.append([index for index, record in enumerate(batch.dicts()) if name in record])
+        counts = Counter(chain.from_iterable(groups)) if len(groups) > 1 else Counter()
+        fault = Fault("is the name of two fields once the object is flattened: rename one first", name)
+        faults |= {index: fault for index, count in counts.items() if count > 1}
+    return faults
+
+
+def _items(arrays: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Return the items of all the arrays, with a null for each that has none; and how many each gives."""
+    if nested.is_container(arrays.dtype) and arrays.dtype in (pl.List, pl.Array):
+        lists = arrays.arr.to_list() if arrays.dtype == pl.Array else arrays
+        return lists.explode(empty_as_null=True, keep_nulls=True), lists.list.len().fill_null(1).clip(1)
+    given = [each or [None] for each in frames.to_values(arrays)]
+    items, _ = Column.of(list(chain.from_iterable(given)), from_json=True)
+    return items.values, pl.Series(list(map(len, given)), dtype=pl.UInt32)
+
+
+def _without_keys(schema: Schema) -> Schema:
+    """The records that one has become have its key, so a new table must not demand that it is unique."""
+    fields = (
+        structs.replace(each, constraints=structs.replace(each.constraints, unique=False))
+        for each in schema.fields
+    )
+    return Schema(tuple(fields))
+
+
+def flatten(*names: str) -> Step:
+    """The step that replaces objects by their members: `flatten("who")` gives `who_name`."""
+    return Flatten(names)
+
+
+def explode(name: str) -> Step:
+    """The step that gives a record for each item of an array: `explode("tags")`."""
+    return Explode(name)
