@@ -126,3 +126,11 @@ def test_the_records_key_may_be_a_path():
         write("in.json", f'{page}\n{{"data": {{}}}}'), "out.jsonl", records_key="data.items"
     )
     assert read_jsonl("out.jsonl") == [{"a": 1}, {"a": 2}] and report.rejected == 1
+
+
+def test_a_map_of_mixed_values_holds_json_text_and_reads_back():
+    given = [{"m": {f"k{number}": [1, "1", None][number % 3]}} for number in range(300)]
+    rowmill.load([*given, {"m": {}}, {"m": None}], "out.parquet")
+    rowmill.load("out.parquet", "back.jsonl")
+    maps = [each["m"] for each in read_jsonl("back.jsonl")]
+    assert maps[:3] + maps[-2:] == [{"k0": "1"}, {"k1": '"1"'}, {"k2": None}, {}, None]

@@ -6,10 +6,12 @@ import tracemalloc
 from contextlib import closing
 
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 
 import rowmill
 from rowmill.engine import two_pass, wanted
+from rowmill.formats import parquet
 from rowmill.steps.check import Check
 from tests.support import running
 from tests.support.running import read_jsonl, write
@@ -109,3 +111,17 @@ def test_a_check_against_very_many_fields_gets_small_batches_and_keeps_the_lines
     records = [{f"k{number}": "x" if number == 25 else number} for number in range(35)]
     report = rowmill.check(written(records), schema={"fields": fields})
     assert sizes == [10, 10, 10, 5] and [each["line"] for each in read_jsonl(report.reject_file)] == [26]
+
+
+def test_the_members_of_structs_in_lists_count_as_cells(monkeypatch):
+    monkeypatch.setattr(two_pass, "MAX_CELLS_WITH_LACKING", 1000)
+    monkeypatch.setattr(parquet, "MAX_CELLS_A_ROW_GROUP", 2000)
+    sizes, write_frame = [], parquet.ParquetWriter.write
+
+    def measuring(self, frame):
+        sizes.append(frame.height)
+        write_frame(self, frame)
+
+    monkeypatch.setattr(parquet.ParquetWriter, "write", measuring)
+    rowmill.load(written([{"items": [{f"k{key}": 1} for key in range(10)]}] * 60), "out.parquet")
+    assert sizes == [10] * 6 and pq.ParquetFile("out.parquet").num_row_groups == 3

@@ -147,3 +147,11 @@ def test_encrypt_finds_a_name_in_bytes_that_are_inside_a_python_value():
     given = [{"name": "x", "parts": [b'{"name": "Ann"}']}]
     (line,), _ = output(given, rowmill.encrypt("name", key_file="k.key"))
     assert b"Ann" not in base64.b64decode(json.loads(line)["parts"][0])
+
+
+@pytest.mark.parametrize("step", [rowmill.flatten("m"), rowmill.select("m.k")])
+def test_an_array_with_nan_that_leaves_a_map_does_not_become_null(step):
+    frame = pl.DataFrame(
+        {"m": pl.Series([{"k": [float("nan")]}], dtype=pl.Map(pl.String, pl.List(pl.Float64)))}
+    )
+    assert output(frame, step)[0][0].endswith(':["NaN"]}')

@@ -55,7 +55,7 @@ class _Target(Struct):
     dtype: pl.DataType
     convert: Callable[[Column], pl.Series]
     width: int = 1
-    """How many cells a record has in it."""
+    """How many leaves its type has."""
 
 
 class TwoPass:
@@ -98,15 +98,12 @@ class TwoPass:
             self._seen = {name: _Seen() for name in self._schema.names}
         self._examine([name for name, seen in self._seen.items() if seen.has_unexamined and not seen.settled])
         targets = {name: self._target(name, seen) for name, seen in self._seen.items()}
-        cells = MAX_CELLS_WITH_LACKING if self._sink.spec.refuses else MAX_CELLS
-        size = max(cells // max(sum(target.width for target in targets.values()), 1), 1)
+        max_cells = MAX_CELLS_WITH_LACKING if self._sink.spec.refuses else MAX_CELLS
         for place in self._held:
             batch, columns = self._spool.get(place)
-            # The cells of a batch that has every column are in memory already.
-            whole = (
-                name for name, each in columns.items() if each.indexes is None and targets[name].width == 1
-            )
-            if len(batch) <= size or sum(1 for _ in whole) == len(targets):
+            cells = _new_cells(columns, targets, len(batch))
+            size = max(max_cells // cells, 1) if cells else len(batch)
+            if len(batch) <= size:
                 yield self._as_table(batch, columns, targets)
                 continue
             for start in range(0, len(batch), size):
@@ -138,7 +135,9 @@ class TwoPass:
     def _see(self, name: str, column: Column) -> Column:
         seen = self._seen[name]
         if column.values.dtype == frames.JSON and column.type is None:
-            column = structs.replace(Column.of(frames.to_values(column.values))[0], indexes=column.indexes)
+            column = structs.replace(
+                Column.of(frames.to_values(column.values), from_json=True)[0], indexes=column.indexes
+            )
         seen.dtypes.add(column.values.dtype)
         seen.type = dt.unify(seen.type, column.type or dt.Null())
         seen.has_unexamined |= column.type is None
@@ -218,6 +217,20 @@ def check_width(width: int, max_columns: int) -> None:
     """Raise if records with `width` different fields are past the limit."""
     if width > max_columns:
         raise RowmillError(f"the records have more than {max_columns:,} fields, the limit of --max-columns")
+
+
+def _new_cells(columns: dict[str, Column], targets: dict[str, _Target], size: int) -> int:
+    """Estimate how many cells a record of a batch gets in the table. 0 if all are in memory already."""
+    cells, is_whole = 0, True
+    for name, target in targets.items():
+        column, objects = columns.get(name), 1
+        is_whole &= column is not None and column.indexes is None and target.width == 1
+        if target.width > 1 and column is not None and column.values.dtype == frames.JSON:
+            # In a list, each object gets a cell for every member.
+            braces = frames.comparable(column.values).str.count_matches("{", literal=True)
+            objects = max(int(braces.sum()) // max(size, 1), 1)
+        cells += target.width * objects
+    return 0 if is_whole else cells
 
 
 def _between(column: Column, start: int, stop: int) -> Column:

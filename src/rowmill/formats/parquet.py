@@ -17,7 +17,7 @@ from rowmill.formats.parquet_footer import DamagedFooter, Footer
 from rowmill.formats.parquet_timestamps import NoExactType, exact_scan, scan_file
 from rowmill.formats.parquet_types import rows_with_lost_values, with_logical_types
 from rowmill.formats.parquet_zones import Zones
-from rowmill.model import frames
+from rowmill.model import frames, nested
 from rowmill.model.batch import Batch, Origin, first_rows
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context, Split
@@ -61,7 +61,10 @@ def rows_in(path: str) -> int | None:
     """How many rows a file has. None if it cannot be read in ranges, as when its footer miscounts them."""
     with suppress(*_READ_ERRORS), open(path, "rb") as file:
         footer = Footer(file)
-        return footer.rows if footer.rows == footer.stated_rows and not footer.mended() else None
+        if footer.rows != footer.stated_rows or footer.mended():
+            return None
+        # The search for repeated keys reads all of a map's column, which each range would do again.
+        return None if "Map(" in str(scan_file(file).collect_schema()) else footer.rows
     return None
 
 
@@ -137,7 +140,9 @@ class ParquetWriter(Writer):
     def _write(self, payload: pl.DataFrame) -> None:
         frame = self._zones.stored_frame(payload)
         if self._thread is None:
-            self._thread = threading.Thread(target=self._sink, args=(frame.schema,), daemon=True)
+            self._thread = threading.Thread(
+                target=self._sink, args=(frame.schema, _group_size(frame)), daemon=True
+            )
             self._thread.start()
         self._put(frame)
         self._check()
@@ -173,8 +178,7 @@ class ParquetWriter(Writer):
                 return
             yield frame
 
-    def _sink(self, schema: pl.Schema) -> None:
-        rows = max(min(ROW_GROUP, MAX_CELLS_A_ROW_GROUP // max(len(schema), 1)), 1)
+    def _sink(self, schema: pl.Schema, rows: int) -> None:
         try:
             register_io_source(self._pulled, schema=schema).sink_parquet(
                 self.out, compression="snappy", row_group_size=rows
@@ -185,6 +189,13 @@ class ParquetWriter(Writer):
     def _check(self) -> None:
         if self._error:
             raise OSError(_first_line(self._error)) from self._error
+
+
+def _group_size(first: pl.DataFrame) -> int:
+    """Return the rows of a row group, going by the cells that the first rows have at all depths."""
+    leaves = [leaf for column in first.get_columns() for leaf in nested.leaves_of(column)]
+    cells = max(sum(map(len, leaves)) // max(first.height, 1), len(leaves), 1)
+    return max(min(ROW_GROUP, MAX_CELLS_A_ROW_GROUP // cells), 1)
 
 
 def _encode(zones: Zones, batch: Batch) -> pl.DataFrame:

@@ -59,6 +59,19 @@ class Column(Struct):
         return cls._of_basic(basic, value_types.kinds_in(basic)), problems
 
     @classmethod
+    def of_parts(cls, given: Sequence[Any]) -> Self:
+        """Return the column of values that were inside another column's, so that none can be refused.
+
+        NaN inside an array or object becomes text, as it does in `frames.to_json`.
+        """
+        column, problems = cls.of(given)
+        if not problems:
+            return column
+        return cls.of(
+            [frames.with_nan_as_text(each) if at in problems else each for at, each in enumerate(given)]
+        )[0]
+
+    @classmethod
     def _of_basic(cls, given: Sequence[Any], kinds: set[Any]) -> Self:
         kind = value_types.type_of(given, kinds)
         if kinds == {datetime}:

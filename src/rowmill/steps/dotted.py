@@ -81,7 +81,7 @@ def _inside(objects: Column, path: str) -> Column | None:
 
 def _sparse(given: list[Any], indexes: Sequence[int] | None) -> Column:
     places = [place for place, value in enumerate(given) if value is not _ABSENT]
-    column, _ = Column.of([given[place] for place in places])
+    column = Column.of_parts([given[place] for place in places])
     if indexes is not None or len(places) < len(given):
         column.indexes = places if indexes is None else [indexes[place] for place in places]
     return column

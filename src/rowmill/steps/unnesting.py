@@ -158,7 +158,7 @@ def _members(path: FieldPath, objects: Column) -> Iterator[tuple[FieldPath, Colu
         return
     rows = [{} if each is None else dict(_leaves(path, each)) for each in frames.to_values(objects.values)]
     for leaf, (places, given) in values_by_key(rows, list(dict.fromkeys(chain.from_iterable(rows)))).items():
-        column, _ = Column.of(given)
+        column = Column.of_parts(given)
         if objects.indexes is None or places is None:
             column.indexes = objects.indexes if places is None else places
         else:
