@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from rowmill.steps.check import validate as validate
     from rowmill.steps.encryption import decrypt as decrypt
     from rowmill.steps.encryption import encrypt as encrypt
+    from rowmill.steps.expressions import assert_that as assert_that
     from rowmill.steps.expressions import derive as derive
     from rowmill.steps.expressions import filter as filter
     from rowmill.steps.fields import rename as rename
@@ -50,6 +51,7 @@ _HOMES = {
     "RowmillError": "model.errors",
     "UsageError": "model.errors",
     "apply": "steps.python",
+    "assert_that": "steps.expressions",
     "check": "engine.pipeline",
     "convert": "steps.units",
     "convert_logs": "shuttle.running",

@@ -1,4 +1,6 @@
+from datetime import date
 from decimal import Decimal
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -6,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rowmill
-from rowmill import convert, derive, rename, select, validate
+from rowmill import assert_that, convert, derive, rename, select, validate
+from tests.support.running import read_jsonl
 from tests.support.tables import loaded, refusal, schema
 
 TYPED = schema(a="integer", b="integer", m={"type": "number", "scale": 2}, f="number", d="date", s="string")
@@ -28,7 +31,7 @@ def derived(expression):
         ("a + a", ["overflow in a + a", 14]),
         ("a * b * a * a > 0", ["overflow in a * b * a * a > 0", False]),
         ("-a - a - 1", ["overflow in -a - a - 1", -15]),
-        ("power(a, 2)", ["overflow in power(a, 2)", 49]),
+        ("power(a, 2)", [Decimal(repr(2.0**124)), 49]),
         ("(a + 1) - a", [1, 1]),
         ("a % 5", [4, 2]),
         ("f * 10", ["overflow, or no number, in f * 10", 25]),
@@ -106,9 +109,97 @@ def test_a_rename_never_overwrites_a_field():
     assert loaded('{"a":1}\n{"a":1,"b":2}', "in.jsonl", steps=[rename({"a": "b"})]).faults[0][0] == 2
 
 
-@pytest.mark.parametrize("expression", ["a > 1", "a + b"])
-def test_text_is_not_taken_for_numbers(expression):
-    assert "until a schema or CAST" in refusal("a,b\n1,2\n", steps=[derive(r=expression)])
+FORMATS = pytest.mark.parametrize("name", ["in.jsonl", "in.parquet"])
+
+
+def run(name, records, *steps):
+    """The records that are delivered from an input of that format, and each reject's line and fault."""
+    frame = pl.DataFrame(records)
+    (frame.write_ndjson if name == "in.jsonl" else frame.write_parquet)(name)
+    rowmill.load(name, "out.jsonl", steps=steps, rejects="rejects.jsonl", max_rejects="100%", overwrite=True)
+    rejects = read_jsonl("rejects.jsonl") if Path("rejects.jsonl").exists() else []
+    return read_jsonl("out.jsonl"), [
+        (each["line"], each["reason"], each.get("detail")) for each in rejects if "line" in each
+    ]
+
+
+@FORMATS
+@pytest.mark.parametrize("expression", ["a > 1", "a + a", "a * 2"])
+def test_text_is_not_taken_for_numbers(name, expression):
+    records, [(line, reason, detail)] = run(name, [{"a": "1"}, {"a": None}], derive(r=expression))
+    assert (records, line, reason) == ([{"a": None, "r": None}], 1, f"cannot work out {expression}")
+    assert "until a schema or CAST" in detail
+
+
+@FORMATS
+def test_names_lists_and_paths_work_alike_from_every_format(name):
+    records = [{"Amount": 2, "tags": ["x"], "u": {"ID": 7}}, {"Amount": 2, "tags": [], "u": {"ID": 8}}]
+    steps = (
+        rowmill.filter("amount > 1 AND 'x' = any(tags)"),
+        derive(n="length(tags)", id="u.id"),
+        select("n", "id"),
+    )
+    assert run(name, records, *steps) == ([{"n": 1, "id": 7}], [])
+
+
+def test_an_exact_name_comes_before_a_loose_one_in_each_record():
+    content = '{"Amount":1,"amount":2}\n{"Amount":3}\n{"AMOUNT":4,"amount":null}'
+    assert [each["r"] for each in loaded(content, "in.jsonl", steps=[derive(r="amount")]).records] == [
+        2,
+        3,
+        None,
+    ]
+
+
+@FORMATS
+def test_a_path_that_no_record_has_fails_the_run(name):
+    records = [{"u": {"name": None, "id": 1}}]
+    assert run(name, records, rowmill.filter("u.name IS NULL")) == (records, [])
+    with pytest.raises(rowmill.RowmillError, match=r"no record has a field u\.nmae"):
+        run(name, records, rowmill.filter("u.nmae IS NULL"))
+
+
+@FORMATS
+def test_a_cast_to_an_integer_rounds(name):
+    records, _ = run(name, {"price": [19.99, 0.29, 1.15]}, derive(cents="CAST(price * 100 AS INTEGER)"))
+    assert [each["cents"] for each in records] == [1999, 29, 115]
+
+
+@FORMATS
+def test_a_record_that_breaks_a_rule_is_rejected_with_its_name(name):
+    step = assert_that({"positive": "v > 0"}, small="10 / (v - 1) > 1")
+    assert run(name, {"v": [2, -1, None, 1, 99]}, step) == (
+        [{"v": 2}],
+        [
+            (2, "breaks the rule positive", "v > 0 is false"),
+            (3, "breaks the rule positive", "v > 0 is null"),
+            (4, "breaks the rule small", "division by zero in 10 / (v - 1) > 1"),
+            (5, "breaks the rule small", "10 / (v - 1) > 1 is false"),
+        ],
+    )
+
+
+def test_a_filter_rejects_a_value_that_is_no_condition():
+    result = loaded('{"a":true}\n{"a":1}\n{"a":false}', "in.jsonl", steps=[rowmill.filter("a")])
+    assert (result.text, result.faults) == ('{"a":true}', [(2, "cannot work out a")])
+
+
+def test_a_derived_time_keeps_its_zone():
+    steps = [validate(schema(ts="datetime")), derive(c="ts", d="date_trunc('day', ts)")]
+    (record,) = loaded("ts\n2026-01-01T01:00:00+02:00\n", steps=steps).records
+    assert (record["c"], record["d"]) == ("2026-01-01T01:00:00+02:00", "2025-12-31T00:00:00Z")
+
+
+@pytest.mark.parametrize(
+    ("expression", "first", "last", "result"),
+    [("t -> 'v'", "{}", '{"v":1.5}', 1.5), ("t + INTERVAL '1 day'", None, "2026-01-01", date(2026, 1, 2))],
+)
+def test_a_table_takes_a_result_whose_type_shows_only_in_a_later_batch(expression, first, last, result):
+    for name, text in ("1.parquet", first), ("2.parquet", last):
+        pl.DataFrame({"t": [text]}, schema={"t": pl.String}).write_parquet(name)
+    steps = [validate(schema(t="string")), derive(r=expression)]
+    rowmill.load(["1.parquet", "2.parquet"], "out.parquet", steps=steps)
+    assert pl.read_parquet("out.parquet")["r"].to_list() == [None, result]
 
 
 @pytest.mark.parametrize(

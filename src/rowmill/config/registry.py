@@ -79,6 +79,7 @@ _PARTS: dict[Kind, dict[str, str]] = {
     },
     "step": {
         "apply": "steps.python:Apply",
+        "assert": "steps.expressions:Assert",
         "check": "steps.check:Check",
         "convert": "steps.units:Convert",
         "decrypt": "steps.encryption:Decrypt",

@@ -1,100 +1,54 @@
-"""Filtering records, and deriving fields, with SQL expressions."""
+"""The steps that take SQL expressions: `filter`, `assert` and `derive`."""
 
-from collections.abc import Iterator, Mapping
-from decimal import Decimal
-from typing import Any
+from collections.abc import Collection, Mapping
 
 import polars as pl
 
 from rowmill.config.document import Setting
-from rowmill.model import datatypes as dt
 from rowmill.model import frames
 from rowmill.model.batch import Batch
-from rowmill.model.columns import Column
-from rowmill.model.conversion import convert
-from rowmill.model.errors import RowmillError
+from rowmill.model.errors import UsageError
 from rowmill.model.lineage import Copy, Lineage
 from rowmill.model.protocols import Step
 from rowmill.model.reject import Fault
-from rowmill.model.values import RawNumber, survives_a_float
+from rowmill.steps import dotted
 from rowmill.steps.copies import copies_in, leaves
 from rowmill.steps.fields import FieldStep
 from rowmill.steps.lacking import mark_derived
 from rowmill.steps.paths import may_hold_fields
-from rowmill.steps.sql_expression import SqlExpression, Unfit
-
-_FOR_NULL = (pl.Null(), pl.String(), pl.Int64(), frames.NAIVE, pl.Boolean())
+from rowmill.steps.sql.expression import SqlExpression
 
 
 class _ExpressionStep(FieldStep):
-    def evaluate(
-        self, batch: Batch, expression: SqlExpression
-    ) -> tuple[pl.Series | list[Any], dict[int, Fault]]:
-        found = self.find(batch, expression.names)
-        inputs = batch.series(list(found))
-        if not batch.is_frame:
-            given = {name: list(map(_exact, frames.to_values(each))) for name, each in inputs.items()}
-            return _on_values(expression, given, len(batch))
-        try:
-            return expression.evaluate(inputs, len(batch))
-        except Unfit as error:
-            texts = [name for name, column in inputs.items() if column.dtype == pl.String]
-            hint = f". {', '.join(texts)}: text, until a schema or CAST gives it a type" if texts else ""
-            raise RowmillError(f"{self.label}: cannot work out {expression.text}: {error}{hint}") from error
+    def __init__(self, label: str, expressions: Collection[SqlExpression]) -> None:
+        names = [name for each in expressions for name in each.names]
+        super().__init__(label, [*names, *(path for each in expressions for path in _dotted_paths(each))])
+        self._found_paths: set[str] = set()
+
+    def count_names(self, batch: Batch, expression: SqlExpression) -> None:
+        """Note which of an expression's names and paths the batch has, so that a misspelt one shows."""
+        self.find(batch, expression.names)
+        for path in _dotted_paths(expression) if len(batch) else ():
+            # To look for a path is to read it a second time, so that stops once some record has had it.
+            if path not in self._found_paths:
+                column = dotted.read_path(batch.part(), path)
+                if column is not None and column.indexes != []:
+                    self._found_paths.add(path)
+            self.count_fields(batch, [path], self._found_paths & {path}, batch.names())
 
 
-def _on_values(
-    expression: SqlExpression, inputs: dict[str, list[Any]], size: int
-) -> tuple[list[Any], dict[int, Fault]]:
-    """Records are grouped by their values' types, so that no result depends on a record's neighbours."""
-    groups: dict[tuple[type, ...], list[int]] = {}
-    for index, *row in zip(range(size), *inputs.values(), strict=True):
-        groups.setdefault(tuple(map(_kind, row)), []).append(index)
-    results: list[Any] = [None] * size
-    faults: dict[int, Fault] = {}
-    for indexes in groups.values():
-        some = {name: _series([column[index] for index in indexes]) for name, column in inputs.items()}
-        problem = None
-        for typed in _with_nulls_typed(some):
-            try:
-                column, found = expression.evaluate(typed, len(indexes))
-            except Unfit as error:
-                problem = problem or Fault(f"cannot work out {expression.text}", detail=str(error))
-                continue
-            for index, value in zip(indexes, frames.to_values(column), strict=True):
-                results[index] = value
-            faults |= {indexes[place]: fault for place, fault in found.items()}
-            break
-        else:
-            faults |= dict.fromkeys(indexes, problem or Fault(""))
-    return results, faults
+def _dotted_paths(expression: SqlExpression) -> list[str]:
+    """The paths into objects that an expression reads, except those that dots cannot spell."""
+    return [".".join(path) for path in expression.paths if len(path) > 1 and "." not in "".join(path)]
 
 
-def _exact(value: Any) -> Any:
-    """A JSON number that no float holds is worked on as a decimal."""
-    if type(value) is RawNumber and "e" not in value.text.lower() and not survives_a_float(value.text):
-        return Decimal(value.text)
-    return value
-
-
-def _kind(value: Any) -> type:
-    kind = type(value)
-    return object if kind is int and not -(2**63) <= value < 2**63 else float if kind is RawNumber else kind
-
-
-def _series(same_kind: list[Any]) -> pl.Series:
-    column = Column.of(same_kind)[0]
-    kind = column.data_type()
-    return column.values if dt.is_nested(kind) else convert(column, kind)
-
-
-def _with_nulls_typed(inputs: dict[str, pl.Series]) -> Iterator[dict[str, pl.Series]]:
-    """A null has no type in JSON, but Polars's functions want one."""
-    has_null = any(column.dtype == pl.Null for column in inputs.values())
-    for dtype in _FOR_NULL if has_null else _FOR_NULL[:1]:
-        yield {
-            name: column.cast(dtype) if column.dtype == pl.Null else column for name, column in inputs.items()
-        }
+def _named_expressions(setting: Setting) -> dict[str, str]:
+    """Read a pipeline file's mapping of names to SQL, so that a mistake is told with its own line."""
+    texts: dict[str, str] = setting.texts(dict[str, str])
+    for name, text in texts.items():
+        with setting.document.at(*setting.path, name):
+            SqlExpression(text)
+    return texts
 
 
 class Filter(_ExpressionStep):
@@ -103,8 +57,8 @@ class Filter(_ExpressionStep):
     Options = str
 
     def __init__(self, condition: str) -> None:
-        self._condition = SqlExpression(condition, None)
-        super().__init__("filter", self._condition.names)
+        self._condition = SqlExpression(condition)
+        super().__init__("filter", [self._condition])
 
     @classmethod
     def from_file(cls, setting: Setting) -> "Filter":
@@ -114,13 +68,47 @@ class Filter(_ExpressionStep):
         return "filter", self._condition.text
 
     def process(self, batch: Batch) -> Batch:
-        result, faults = self.evaluate(batch, self._condition)
-        verdicts = result if isinstance(result, list) else result.to_list()
-        if not set(map(type, verdicts)) <= {bool, type(None)}:
-            raise RowmillError(f"{self.label}: {self._condition.text} is not a condition, true or false")
+        self.count_names(batch, self._condition)
+        inputs = batch.series(self._condition.names)
+        verdicts, faults = self._condition.test(inputs, len(batch))
         batch.reject(faults)
-        kept = (verdict for index, verdict in enumerate(verdicts) if index not in faults)
-        batch.drop([index for index, verdict in enumerate(kept) if not verdict])
+        if faults:
+            verdicts = frames.without(verdicts.to_frame(), faults).to_series()
+        batch.drop(verdicts.ne_missing(True).arg_true().to_list())
+        return batch
+
+
+class Assert(_ExpressionStep):
+    """Rejects the records for which a SQL condition is not true. Each is given as name: condition."""
+
+    Options = dict[str, str]
+
+    def __init__(self, rules: Mapping[str, str]) -> None:
+        if not rules:
+            raise UsageError("assert needs at least one rule, as name: condition")
+        self._rules = {name: SqlExpression(text) for name, text in rules.items()}
+        super().__init__("assert", self._rules.values())
+
+    @classmethod
+    def from_file(cls, setting: Setting) -> "Assert":
+        return cls(_named_expressions(setting))
+
+    def definition(self) -> tuple[object, ...]:
+        return "assert", {name: rule.text for name, rule in self._rules.items()}
+
+    def process(self, batch: Batch) -> Batch:
+        for rule in self._rules.values():
+            self.count_names(batch, rule)
+        for name, rule in self._rules.items():
+            inputs = batch.series(rule.names)
+            verdicts, faults = rule.test(inputs, len(batch))
+            reason = f"breaks the rule {name}"
+            broken = {index: Fault(reason, detail=str(fault)) for index, fault in faults.items()}
+            for word, chosen in ("false", ~verdicts), ("null", verdicts.is_null()):
+                broken = (
+                    dict.fromkeys(chosen.arg_true(), Fault(reason, detail=f"{rule.text} is {word}")) | broken
+                )
+            batch.reject(dict(sorted(broken.items())))
         return batch
 
 
@@ -132,47 +120,41 @@ class Derive(_ExpressionStep):
 
     def __init__(self, fields: Mapping[str, str]) -> None:
         self._fields = {name: SqlExpression(text, name) for name, text in fields.items()}
-        super().__init__("derive", [name for each in self._fields.values() for name in each.names])
+        super().__init__("derive", self._fields.values())
 
     @classmethod
     def from_file(cls, setting: Setting) -> "Derive":
-        fields = setting.texts(dict[str, str])
-        for name, text in fields.items():
-            with setting.document.at(*setting.path, name):
-                SqlExpression(text, name)
-        return cls(fields)
+        return cls(_named_expressions(setting))
 
     def definition(self) -> tuple[object, ...]:
         return "derive", {name: expression.text for name, expression in self._fields.items()}
 
     def process(self, batch: Batch) -> Batch:
         for name, expression in self._fields.items():
-            result, faults = self.evaluate(batch, expression)
+            self.count_names(batch, expression)
+            inputs = batch.series(expression.names)
+            result, faults = expression.evaluate(inputs, len(batch))
+            batch.fixed = batch.fixed and expression.has_fixed_type(inputs)
             batch.lineage += (Copy((name,), expression.fields),)
             if self.among_secrets:
-                batch.lineage += self._cut_from_objects(batch, name, expression, result)
-            mark_derived(batch, name, self.find(batch, expression.names).values())
-            batch.put({name: Column.of(result)[0] if isinstance(result, list) else result})
+                batch.lineage += _cut_from_objects(batch, inputs, name, result)
+            mark_derived(batch, name, expression.names)
+            batch.put({name: result})
             batch.reject(faults)
         batch.schema = batch.schema and batch.schema.unchecked(list(self._fields))
         return batch
 
-    def _cut_from_objects(
-        self, batch: Batch, name: str, expression: SqlExpression, result: pl.Series | list[Any]
-    ) -> Lineage:
-        """Text functions can take a value out of JSON without naming its key, which only the result shows."""
-        keys = list(self.find(batch, expression.names).values())
-        inputs = {
-            key: frames.to_values(each) for key, each in batch.series(keys).items() if _may_hold_objects(each)
-        }
-        inputs = {key: cells for key, cells in inputs.items() if any(map(may_hold_fields, cells))}
-        if not inputs:
-            return ()
-        results = result if isinstance(result, list) else frames.to_values(result)
-        return copies_in(
-            (row, leaves(dict(zip(inputs, cells, strict=True))), leaves({name: value}))
-            for row, value, *cells in zip(batch.rows, results, *inputs.values(), strict=True)
-        )
+
+def _cut_from_objects(batch: Batch, inputs: Mapping[str, pl.Series], name: str, result: pl.Series) -> Lineage:
+    """Text functions can take a value out of JSON without naming its key, which only the result shows."""
+    given = {key: frames.to_values(column) for key, column in inputs.items() if _may_hold_objects(column)}
+    given = {key: cells for key, cells in given.items() if any(map(may_hold_fields, cells))}
+    if not given:
+        return ()
+    return copies_in(
+        (row, leaves(dict(zip(given, cells, strict=True))), leaves({name: value}))
+        for row, value, *cells in zip(batch.rows, frames.to_values(result), *given.values(), strict=True)
+    )
 
 
 def _may_hold_objects(column: pl.Series) -> bool:
@@ -184,6 +166,14 @@ def _may_hold_objects(column: pl.Series) -> bool:
 def filter(condition: str) -> Step:
     """The step that keeps the records for which a SQL condition is true: `filter("amount > 0")`."""
     return Filter(condition)
+
+
+def assert_that(rules: Mapping[str, str] | None = None, /, **named: str) -> Step:
+    """The step that rejects records which break a rule: `assert_that(positive="amount > 0")`.
+
+    A condition that is null breaks its rule, as a false one does.
+    """
+    return Assert({**(rules or {}), **named})
 
 
 def derive(fields: Mapping[str, str] | None = None, /, **named: str) -> Step:
