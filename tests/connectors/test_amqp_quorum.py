@@ -70,6 +70,14 @@ def test_failed_runs_past_the_delivery_limit_leave_every_message(broker, queue, 
     assert sorted(body for _, body in remaining(source, len(bodies))) == sorted(bodies)
 
 
+def test_a_copy_takes_the_place_of_its_original_however_many_go_at_once(broker, queue):
+    source = quorum(broker, queue, 2)
+    source.put(bodies := [*records(399), BAD])
+    for _ in range(8):
+        fail(source.url)
+    assert sorted(body for _, body in remaining(source, len(bodies))) == sorted(bodies)
+
+
 def test_a_message_is_published_again_only_at_its_limit_and_keeps_its_properties(broker, queue):
     source = quorum(broker, queue, 2)
     with broker.channel() as channel:

@@ -7,6 +7,7 @@ count passes the limit. A policy can set the limit, and then no AMQP client can 
 import os
 import tempfile
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import pika
@@ -125,9 +126,12 @@ class QuorumConsumer(Consumer):
         for consumer in channel.consumer_tags:
             link.call("basic_cancel", consumer)
         link.call("confirm_delivery", self._on_confirm)
-        for start in range(0, len(undelivered), COPIES_AT_ONCE):
-            batch = undelivered[start : start + COPIES_AT_ONCE]
-            self._unconfirmed = set(range(start + 1, start + len(batch) + 1))
+        # The broker holds back a burst of acks, and forgets them if the channel closes first. The last
+        # copy goes alone, since its confirmation comes only when the broker has caught up.
+        starts = [*range(0, len(undelivered) - 1, COPIES_AT_ONCE), len(undelivered) - 1]
+        for start, stop in pairwise([*starts, len(undelivered)]):
+            batch = undelivered[start:stop]
+            self._unconfirmed = set(range(start + 1, stop + 1))
             for _, message in batch:
                 properties, body = self._spool.get(message.place)
                 channel.basic_publish("", self._queue, body, _for_a_copy(properties))
