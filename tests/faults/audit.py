@@ -97,7 +97,7 @@ def _left_behind(trial):
     paths += [] if trial.source.is_queue else sorted(trial.out.glob("*.rejects*"))[1:]
     paths += [*trial.home.glob("checkpoints/*.json*"), *trial.home.glob("uploads/*")]
     if trial.process.returncode >= 0:
-        paths += [*trial.home.glob("checkpoints/*.lock"), *trial.home.glob("unfinished/*")]
+        paths += [*trial.home.glob("checkpoints/*.lock"), *trial.home.glob("temp-files/*")]
     return [str(path.relative_to(trial.disk)) for path in paths]
 
 

@@ -126,7 +126,7 @@ class Trial(ExitStack):
         return self.process.returncode
 
     def _lists(self):
-        return set(self.home.glob("unfinished/*"))
+        return set(self.home.glob("temp-files/*"))
 
     def _has_ended(self):
         """A run that is killed just before its exit has ended too, unless `--resume` can tell that it has."""

@@ -96,7 +96,7 @@ class LogSpool:
         """One for each day, so that old ones can be deleted while the server adds to the newest."""
         return self.rejects / f"{_begun(segment):%Y-%m-%d}.jsonl"
 
-    def _locked(self) -> AbstractContextManager[None]:
+    def _locked(self) -> AbstractContextManager[object]:
         return self._store.locked(str(self.folder / "spool"))
 
 

@@ -1,6 +1,5 @@
 """The server's state: a database, and a folder that only its owner can enter."""
 
-import fcntl
 import os
 import threading
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from rowmill.model.errors import RowmillError, UsageError, os_errors
 from rowmill.support.files import AtomicFile
 from rowmill.support.home import state_folder
 from rowmill.support.location import Location, scrub
+from rowmill.support.locks import FileLock
 
 DATABASE_VARIABLE = "ROWMILL_DATABASE"
 MIGRATIONS = Path(__file__).with_name("migrations")
@@ -65,17 +65,13 @@ class Store:
         with self._one_writer, Session(engine, expire_on_commit=False) as session, session.begin():
             yield session
 
-    @contextmanager
-    def locked(self, name: str, busy: str | None = None) -> Iterator[None]:
-        """Against other processes; even a kill lets go. It waits, unless `busy` is an error's text."""
+    def locked(self, name: str, busy: str | None = None) -> FileLock:
+        """Take the lock called `name`. If another holds it, wait, or else fail with the text `busy`."""
         with os_errors(f"write in {self.folder}"):
-            file = open(self.folder / f"{name}.lock", "wb")  # noqa: SIM115
-        with file:
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | (fcntl.LOCK_NB if busy else 0))
+                return FileLock(self.folder / f"{name}.lock", wait=not busy)
             except BlockingIOError:
                 raise RowmillError(str(busy)) from None
-            yield
 
     def kept(self, name: str, first: bytes) -> bytes:
         """A small file's content, which is `first` unless it had some before."""

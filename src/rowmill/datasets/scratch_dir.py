@@ -1,6 +1,5 @@
 """A job's temporary files are inside its dataset-file's folder, so that a delete takes them too."""
 
-import fcntl
 import os
 import shutil
 import tempfile
@@ -16,14 +15,17 @@ from rowmill.database.population import Chain
 from rowmill.database.store import Store
 from rowmill.datasets import places
 from rowmill.support.files import sync_folder
+from rowmill.support.locks import FileLock
 
 ROOM = "work"
+LOCK = "job.lock"
 
 
 @contextmanager
 def scratch_dir(store: Store, file_id: UUID) -> Iterator[Path]:
     """An empty folder, which is also the process's temporary one. A file has one job at a time."""
-    with _locked(folder := places.file_folder(store, file_id), fcntl.LOCK_EX):
+    folder = places.file_folder(store, file_id)
+    with FileLock(folder / LOCK, wait=True, remove=True):
         tidy(store, file_id)
         (room := folder / ROOM).mkdir()
         before, tempfile.tempdir = tempfile.tempdir, str(room)
@@ -51,18 +53,8 @@ def publish(*paths: Path) -> None:
 def sweep(store: Store) -> None:
     """What killed jobs have left."""
     for room in (store.folder / "files").glob(f"*/{ROOM}"):
-        with suppress(OSError, ValueError), _locked(room.parent, fcntl.LOCK_EX | fcntl.LOCK_NB):
+        with suppress(OSError, ValueError), FileLock(room.parent / LOCK, remove=True):
             tidy(store, UUID(room.parent.name))
-
-
-@contextmanager
-def _locked(folder: Path, how: int) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, how)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def tidy(store: Store, file_id: UUID) -> None:
@@ -72,7 +64,7 @@ def tidy(store: Store, file_id: UUID) -> None:
         if not (file := session.get(DatasetFile, file_id)) or file.status.startswith("UPLOAD"):
             return
         nights = session.scalars(select(NightlyFile).where(NightlyFile.file_id == file_id))
-        needed = {places.nightly_path(store, each) for each in nights}
+        needed = {folder / LOCK, *(places.nightly_path(store, each) for each in nights)}
         if chain := session.get(Chain, file_id):
             needed |= {folder / name for name in (chain.answers, chain.sent) if name}
             needed.add(places.matched_path(store, file_id))

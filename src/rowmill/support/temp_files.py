@@ -1,15 +1,15 @@
 """Temporary files are listed before they are made, so that the next run can remove what a kill leaves."""
 
 import os
-import sys
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from typing import BinaryIO
 
 from rowmill.support.home import state_folder
+from rowmill.support.locks import FileLock
 
-_list: ContextVar[tuple[BinaryIO, list[str]] | None] = ContextVar("leftovers", default=None)
+_list: ContextVar[tuple[BinaryIO, list[str]] | None] = ContextVar("temp_files", default=None)
 
 
 @contextmanager
@@ -17,13 +17,14 @@ def listing() -> Iterator[None]:
     """First clears up after dead runs: their lists are not locked. No run fails for want of a list."""
     with ExitStack() as stack:
         with suppress(OSError):
-            if sys.platform != "win32":
-                os.makedirs(folder := state_folder("unfinished"), 0o700, exist_ok=True)
-                for name in os.listdir(folder):
-                    _clear(os.path.join(folder, name))
-                file = stack.enter_context(_locked(os.path.join(folder, os.urandom(8).hex()), "xb"))
-                stack.callback(remove, file.name)
-                stack.callback(_list.reset, _list.set((file, [])))
+            os.makedirs(folder := state_folder("temp-files"), 0o700, exist_ok=True)
+            for name in {name.removesuffix(".lock") for name in os.listdir(folder)}:
+                _clear(os.path.join(folder, name))
+            path = os.path.join(folder, os.urandom(8).hex())
+            stack.enter_context(FileLock(f"{path}.lock", remove=True))
+            stack.callback(remove, path)
+            file = stack.enter_context(open(path, "xb", buffering=0))
+            stack.callback(_list.reset, _list.set((file, [])))
         yield
 
 
@@ -60,17 +61,10 @@ def _rewrite(added: Collection[str] = (), kept: Collection[str | None] = ()) -> 
 
 
 def _clear(list_path: str) -> None:
-    with suppress(OSError), _locked(list_path, "r+b") as file:
-        # A path without its NUL was cut short, and may name a folder above.
-        for path in file.read().split(b"\0")[:-1]:
+    with suppress(OSError), FileLock(f"{list_path}.lock", remove=True):
+        with open(list_path, "rb") as file:
+            # A path without its NUL was cut short, and may name a folder above.
+            paths = file.read().split(b"\0")[:-1]
+        for path in paths:
             remove(os.fsdecode(path))
         os.unlink(list_path)
-
-
-@contextmanager
-def _locked(path: str, mode: str) -> Iterator[BinaryIO]:
-    import fcntl
-
-    with open(path, mode, buffering=0) as file:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield file  # type: ignore[misc]

@@ -1,7 +1,6 @@
 """A run's checkpoint under ROWMILL_HOME, and the lock that keeps a second copy of the run out."""
 
 import os
-import sys
 import time
 from contextlib import suppress
 from typing import Any
@@ -17,13 +16,11 @@ from rowmill.model.protocols.capabilities import Staging
 from rowmill.support import temp_files
 from rowmill.support.files import sync_folder
 from rowmill.support.home import state_folder
+from rowmill.support.locks import FileLock
 
 VERSION = 2
 """The digests of version 1 cannot be made again, so its runs start from the top."""
 KEEP_FINISHED_SECONDS = 30 * 24 * 3600
-
-_held: set[str] = set()
-"""The system's locks keep only other processes out."""
 
 
 class SinkMark(Struct):
@@ -76,8 +73,12 @@ class CheckpointFile:
         os.makedirs(folder := state_folder("checkpoints"), 0o700, exist_ok=True)
         self.path = os.path.join(folder, f"{key}.json")
         self._finished_path = os.path.join(folder, f"{key}.finished")
-        self._lock_path = os.path.join(folder, f"{key}.lock")
-        self._lock = self._take_lock()
+        try:
+            self._lock = FileLock(os.path.join(folder, f"{key}.lock"), remove=True)
+        except BlockingIOError:
+            raise RowmillError(
+                "another copy of this run is going on: wait for it to end, or stop it"
+            ) from None
 
     def read(self, *, finished: bool = False) -> Checkpoint | None:
         """That of a run which broke off; or with `finished`, the last one of a run which succeeded."""
@@ -124,26 +125,7 @@ class CheckpointFile:
                     os.unlink(file)
 
     def unlock(self) -> None:
-        with suppress(OSError):
-            os.unlink(self._lock_path)
-        os.close(self._lock)
-        _held.discard(self._lock_path)
-
-    def _take_lock(self) -> int:
-        """It ends with the process, however that ends, and workers do not inherit it."""
-        while self._lock_path not in _held:
-            descriptor = os.open(self._lock_path, os.O_CREAT | os.O_RDWR, 0o600)
-            try:
-                if sys.platform != "win32":
-                    os.lockf(descriptor, os.F_TLOCK, 0)
-            except (BlockingIOError, PermissionError):
-                os.close(descriptor)
-                break
-            if os.fstat(descriptor).st_nlink:  # or its holder has just finished, and removed it
-                _held.add(self._lock_path)
-                return descriptor
-            os.close(descriptor)
-        raise RowmillError("another copy of this run is going on: wait for it to end, or stop it")
+        self._lock.release()
 
 
 class Unreadable(RowmillError):

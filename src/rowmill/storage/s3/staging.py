@@ -14,8 +14,8 @@ import msgspec
 
 from rowmill.model.errors import RowmillError, os_errors
 from rowmill.storage.s3.bucket import Bucket, Refused
-from rowmill.support import temp_files
 from rowmill.support.home import state_folder
+from rowmill.support.locks import FileLock
 from rowmill.support.retry import Transient
 
 SENDERS = 4
@@ -30,7 +30,7 @@ class Staging:
         """Raises OSError if the folder is gone, or another's."""
         self.bucket, self.folder = bucket, folder
         self.stopped = False
-        self._lock = _lock(folder)
+        self._lock = FileLock(os.path.join(folder, "lock"))
         self._changed = threading.Condition()
         self._busy = 0
         self._failure: Exception | None = None
@@ -49,12 +49,11 @@ class Staging:
                 if os.stat(folder).st_uid == os.getuid():
                     cls(bucket, folder).abort()
         with os_errors(f"write in {home} (ROWMILL_HOME names another folder)"):
-            made = temp_files.announce(os.path.abspath(os.path.join(home, f"tmp{os.urandom(8).hex()}")))
-            os.mkdir(made, 0o700)
-            staging = cls(bucket, made)  # locked before it has a name that others look for
-            staging.folder = f"{stem}.{os.path.basename(made)}"
-            os.rename(made, staging.folder)
-        return staging
+            while True:
+                os.mkdir(folder := f"{os.path.abspath(stem)}.{os.urandom(8).hex()}", 0o700)
+                # Until the folder is locked, another run may take it for a dead run's, and remove it.
+                with suppress(BlockingIOError, FileNotFoundError):
+                    return cls(bucket, folder)
 
     def note(self, key: str, upload_id: str) -> None:
         with open(os.path.join(self.folder, "begun"), "ab") as file:
@@ -102,9 +101,7 @@ class Staging:
 
     def release(self) -> None:
         self.stopped = True
-        if self._lock is not None:
-            os.close(self._lock)
-            self._lock = None
+        self._lock.release()
 
     def _begun(self) -> list[tuple[str, str]]:
         begun = []
@@ -121,18 +118,3 @@ class Staging:
         with self._changed:
             self._busy -= 1
             self._changed.notify_all()
-
-
-def _lock(folder: str) -> int | None:
-    """It ends with the process, however that ends."""
-    if sys.platform == "win32":
-        return None
-    import fcntl
-
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError:
-        os.close(descriptor)
-        raise
-    return descriptor
