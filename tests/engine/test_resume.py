@@ -211,6 +211,17 @@ def test_a_table_is_appended_to_once_whichever_side_of_its_commit_the_crash_fall
     assert ending([*command, "--resume"], ["out.db"])[0] == whole
 
 
+@pytest.mark.parametrize("calls", [1, 2])
+def test_tables_of_one_database_are_appended_to_once_whichever_side_of_their_commit_the_crash_falls(calls):
+    lay_out()
+    empty = {"path": "sqlite:///out.db?table=empty", "where": "id < 0"}
+    sinks = [empty, "out.csv", "sqlite:///out.db?table=t&reload=true"]
+    command = pipeline({"check": "schema.json"}, sinks=sinks)
+    whole, _ = ending(command, ["out.db", "out.csv"])
+    crash(f"connectors.sql.sink:SqlSink:commit:{calls}", *command)
+    assert ending([*command, "--resume"], ["out.db", "out.csv"])[0] == whole
+
+
 def test_a_crash_in_the_commit_is_no_leave_to_replace_another_programs_file():
     command = ["load", *lay_out(), "out.jsonl", "--resume"]
     crash("connectors.files.file:FileSink:commit:1", *command)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 
 from rowmill.engine.plan import Plan
+from rowmill.engine.transactions import commit_groups
 from rowmill.model.errors import UsageError
 from rowmill.model.protocols.capabilities import Addressable, FilePerTable, ReadsUrls
 from rowmill.model.tables import Table
@@ -33,7 +34,8 @@ def among_files(plan: Plan, tables: Sequence[Table]) -> str | None:
     read += [path for step in plan.all_steps for path in step.spec.paths]
     roles = dict.fromkeys(map(os.path.realpath, read), "an input")
     written: list[tuple[str | None, str]] = []
-    for sink in plan.sinks:
+    for group in commit_groups(plan.sinks, range(len(plan.sinks))):
+        sink = plan.sinks[group[0]]
         paths = sink.files(tables) if isinstance(sink, FilePerTable) else [sink.spec.path]
         written += [(path, "an output") for path in paths]
     written += [(plan.settings.report, "the report"), (plan.settings.rejects, "the reject file")]
@@ -42,7 +44,7 @@ def among_files(plan: Plan, tables: Sequence[Table]) -> str | None:
             real = os.path.realpath(path)
             other = next((what for place, what in roles.items() if f"{place}/".startswith(f"{real}/")), None)
             if other == role:
-                return f"{readable(path)} can be only one sink of a run, even as two tables"
+                return f"{readable(path)} can be only one sink of a run"
             if other:
                 return f"{readable(path)} is both {other} and {role}: give one another name"
             roles[real] = role

@@ -24,6 +24,7 @@ from rowmill.engine.reject_file import Written
 from rowmill.engine.reporter import Reporter
 from rowmill.engine.routes import Router
 from rowmill.engine.sampling import StepChain
+from rowmill.engine.transactions import HeldBatches, commit_groups, load_rank, share_transactions
 from rowmill.engine.upserts import without_repeats
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
@@ -60,6 +61,8 @@ class Delivery:
         self.has_sent = False
         self._waiting: dict[tuple[int, str | None], TwoPass] = {}
         """Records whose columns are being inferred, by sink and declared table."""
+        self._children: dict[int, HeldBatches] = {}
+        """Records that wait for those of a parent table, by sink."""
         self._headers: dict[int, FirstColumns] = {}
         self.loaded: LoadedInputs | None = None
         if any(sink.spec.tracks_loads for sink in sinks) and not plan.follows:
@@ -78,6 +81,7 @@ class Delivery:
         for sink in self.sinks:
             self.tables.check_sink(sink)
         self.ledger.declare(list(self.tables.with_rows))
+        share_transactions(self.sinks)
         for number, (sink, mark) in enumerate(zip(self.sinks, marks or repeat(SinkMark()), strict=False)):
             if mark.committed:
                 clear_temporary(sink, mark)
@@ -128,12 +132,14 @@ class Delivery:
 
     def renew(self, label: str) -> None:
         """Open new sinks in place of those that have committed. `label` goes into their files' names."""
-        for number, route in enumerate(self._routes):
-            if number not in self._open:
-                route = self._routes[number] = renewed(route, label)
-                self.sinks[number] = route.sink
-                insort(self._open, number)
-                route.sink.open(self._context)
+        closed = [number for number in range(len(self.sinks)) if number not in self._open]
+        for number in closed:
+            self._routes[number] = renewed(self._routes[number], label)
+            self.sinks[number] = self._routes[number].sink
+        share_transactions(self.sinks[number] for number in closed)
+        for number in closed:
+            insort(self._open, number)
+            self.sinks[number].open(self._context)
 
     def deliver(self, result: Batch | Outcome) -> None:
         """Count a batch that has passed the shared steps, and give each sink its records."""
@@ -184,13 +190,17 @@ class Delivery:
 
     def finish(self) -> None:
         """No more records will come."""
-        for (number, _), waiting in self._waiting.items():
+        ranks = {number: load_rank(self.sinks[number]) for number in self._open}
+        held: list[tuple[int, HeldBatches | TwoPass]] = list(self._children.items())
+        held += [(number, waiting) for (number, _), waiting in self._waiting.items()]
+        for number, waiting in sorted(held, key=lambda pair: ranks[pair[0]]):
             for batch in interruptibly(waiting.release()):
                 if not self.sinks[number].spec.atomic and not self.tables.with_rows:
                     self._fit_to_header(number, batch)
                 self._send(number, batch)
             waiting.close()
         self._waiting.clear()
+        self._children.clear()
         for sink in self.sinks:
             self._context.warn(
                 f"params left out, as {sink.name} has no place for them", self.tables.params_left_out(sink)
@@ -198,20 +208,21 @@ class Delivery:
         self.flush()
 
     def commit(
-        self, *, only_atomic: bool = False, before_each: Callable[[list[bool]], None] | None = None
+        self, *, only_atomic: bool = False, before_each: Callable[[list[bool], list[int]], None] | None = None
     ) -> None:
-        """`before_each` is told which sinks have committed."""
+        """`before_each` is told which sinks have committed, and the numbers of those that are about to."""
         with interruptible():
             self.rejects.sync()
         numbers = [number for number in self._open if self.sinks[number].spec.atomic or not only_atomic]
         for number in numbers:
             self.sinks[number].prepare_commit()
-        for number in numbers:
+        for group in commit_groups(self.sinks, numbers):
             if before_each:
-                before_each([each not in self._open for each in range(len(self.sinks))])
-            self.sinks[number].commit()
-            self._open.remove(number)
-            self.ledger.committed(number)
+                before_each([each not in self._open for each in range(len(self.sinks))], group)
+            for number in group:
+                self.sinks[number].commit()
+                self._open.remove(number)
+                self.ledger.committed(number)
 
     def let_go(self) -> None:
         """Of sinks that have had nothing yet, so that an idle run holds no transaction or file."""
@@ -233,6 +244,8 @@ class Delivery:
                 self.ledger.undone(number)
         for waiting in self._waiting.values():
             waiting.close()
+        for held in self._children.values():
+            held.close()
         with suppress(RowmillError):
             self.rejects.sync()
 
@@ -273,6 +286,10 @@ class Delivery:
             with interruptible():
                 self._waiting[key].hold(own := batch.part())
             self._set_aside(own.rejects, number)
+        elif load_rank(self.sinks[number]):
+            if number not in self._children:
+                self._children[number] = HeldBatches(self._context)
+            self._children[number].hold(batch.part())
         else:
             self._send(number, batch)
 

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from typing import Any, Literal
+from copy import copy
+from typing import Any, Literal, Self
 
 import polars as pl
 from msgspec import Struct
@@ -24,12 +25,20 @@ class Table(Struct):
     columns: dict[str, Field | None]
     """Each column's type as rowmill would cast to it; None where the database must read the text."""
     key: list[str]
-    cascades_to: list[str]
-    """Tables whose rows change when a row of this one is deleted."""
     defaulted: frozenset[str]
     """The columns that may be given something other than null when an insert leaves them out."""
     numeric: frozenset[str]
     """The columns in which the database reads text as a number."""
+
+
+class Child(Struct, frozen=True):
+    """A table that has a foreign key to another."""
+
+    name: str
+    identity: str
+    """See `Target.identity`."""
+    cascades: bool
+    """Its rows change when a row of the other is deleted."""
 
 
 class Forbidden(RowmillError):
@@ -49,6 +58,14 @@ class Connection(ABC):
     name: str
     """For messages: holds no secret."""
     path: str | None = None
+    database_id: str
+    """Equal for two connections that would be alike. It may hold a secret."""
+
+    def named(self, name: str) -> Self:
+        """After `begin`: return a handle on the same transaction, whose messages have this name."""
+        handle = copy(self)
+        handle.name = name
+        return handle
 
     @abstractmethod
     def begin(self, context: Context, defer_constraints: bool) -> None:
@@ -73,21 +90,44 @@ class Connection(ABC):
         """Undoes whatever is not committed. Never raises."""
 
 
-class Database(Connection):
-    """One table, in a transaction that keeps other loads of the table waiting."""
+class Target(ABC):
+    """One table, as its kind of database loads it."""
 
+    name: str
+    """For messages: holds no secret."""
     table: str
-    """The table's own name, as the list of loads has it."""
+    """The table's own name, as the load ledger has it."""
     max_columns: int
+    connection: Connection
+
+    @abstractmethod
+    def open(self, connection: Any, context: Context) -> None:
+        """Find the table in a transaction that has begun, and keep other loads of it waiting."""
+
+    @property
+    def sql_name(self) -> str:
+        return self.qualified(self.table)
+
+    @property
+    def identity(self) -> str:
+        """After `open`: equal for two names of one table."""
+        return self.column_identity(self.sql_name)
+
+    @abstractmethod
+    def children(self) -> list[Child]:
+        """Return the other tables that have a foreign key to this one."""
+
+    def count(self) -> int:
+        return int(self.connection.execute(f"SELECT count(*) FROM {self.sql_name}")[0][0])
 
     def create_shared(self, statement: str) -> None:
         """For a table that loads of other tables use too."""
-        self.execute(statement)
+        self.connection.execute(statement)
 
     def extend_shared(self, table: str, columns: Sequence[str]) -> None:
         """Adds columns, each given as its name and type, to a table that `create_shared` made."""
         for column in columns:
-            self.execute(f"ALTER TABLE {table} ADD COLUMN {column}")
+            self.connection.execute(f"ALTER TABLE {table} ADD COLUMN {column}")
 
     @abstractmethod
     def qualified(self, table: str) -> str:
@@ -116,12 +156,12 @@ class Database(Connection):
         """Equal for two names that the database takes for one column."""
         return name
 
-    def note_created(self, dtypes: dict[str, pl.DataType]) -> None:
+    def note_created(self, dtypes: dict[str, pl.DataType]) -> None:  # noqa: B027
         """Called once the table has been created for columns of these types."""
 
     def is_known_empty(self) -> bool:
         """Raises `Forbidden` for a user who may only insert."""
-        return not self.execute(f"SELECT 1 FROM {self.qualified(self.table)} LIMIT 1")
+        return not self.connection.execute(f"SELECT 1 FROM {self.sql_name} LIMIT 1")
 
     @abstractmethod
     def time_kind(self, column: str, first: TimeKind) -> TimeKind:

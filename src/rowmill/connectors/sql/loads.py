@@ -10,7 +10,7 @@ from functools import cached_property
 from msgspec import Struct, structs
 
 from rowmill.connectors.files import hive
-from rowmill.connectors.sql.database import Database, Forbidden
+from rowmill.connectors.sql.database import Forbidden, Target
 from rowmill.connectors.sql.options import SqlOptions
 from rowmill.model.errors import RowmillError
 from rowmill.model.names import folded
@@ -47,10 +47,11 @@ class Entry(Struct, frozen=True):
 class LoadLedger:
     """Decides what is new in an input, and records the input."""
 
-    def __init__(self, database: Database, options: SqlOptions, context: Context) -> None:
-        self._database, self._options, self._context = database, options, context
-        self._table = database.qualified(TABLE)
-        described = database.describe(TABLE)
+    def __init__(self, target: Target, options: SqlOptions, context: Context) -> None:
+        self._target, self._options, self._context = target, options, context
+        self._execute = target.connection.execute
+        self._table = target.qualified(TABLE)
+        described = target.describe(TABLE)
         self._exists = described is not None
         self._outdated: Forbidden | None = None
         self.last_added: tuple[str, str] | None = None
@@ -58,7 +59,7 @@ class LoadLedger:
         # Before this transaction touches the ledger, as PostgreSQL would otherwise wait for it.
         if described and "path" not in described.columns and context.has_input and options.mode == "append":
             try:
-                database.extend_shared(self._table, _ADDED_COLUMNS)
+                target.extend_shared(self._table, _ADDED_COLUMNS)
             except Forbidden as error:
                 added = ", ".join(f"ADD {column}" for column in _ADDED_COLUMNS)
                 self._outdated = Forbidden(f"{error}. Its owner must run ALTER TABLE {self._table} {added}")
@@ -68,7 +69,7 @@ class LoadLedger:
         choice = "reload" if self._options.reload else "skip-loaded" if self._options.skip_loaded else None
         new = Entry(
             VERSION,
-            self._database.table,
+            self._target.table,
             content.sha256,
             content.name,
             datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
@@ -101,13 +102,11 @@ class LoadLedger:
 
     def count(self, digest: str, when: str) -> int:
         query = f"SELECT count(*) FROM {self._table} WHERE table_name = ? AND sha256 = ? AND loaded_at = ?"
-        return (
-            self._database.execute(query, (self._database.table, digest, when))[0][0] if self._exists else 0
-        )
+        return self._execute(query, (self._target.table, digest, when))[0][0] if self._exists else 0
 
     def forget(self) -> None:
         if self._exists:
-            self._database.execute(f"DELETE FROM {self._table} WHERE table_name = ?", (self._database.table,))
+            self._execute(f"DELETE FROM {self._table} WHERE table_name = ?", (self._target.table,))
 
     def _earlier_load(self, new: Entry, content: Content) -> Entry | None:
         """The entry that covers the most of the input, with its `bytes`."""
@@ -173,20 +172,20 @@ class LoadLedger:
         """The digests of the table's inputs, by their length. It is read once, however many inputs follow."""
         digests: dict[int, set[str]] = {}
         query = f"SELECT bytes, sha256 FROM {self._table} WHERE table_name = ? AND bytes > 0"
-        for size, digest in self._database.execute(query, (self._database.table,)) if self._exists else ():
+        for size, digest in self._execute(query, (self._target.table,)) if self._exists else ():
             digests.setdefault(size, set()).add(digest)
         return digests
 
     def _entries(self, condition: str, *parameters: str) -> list[Entry]:
         """The table's entries that meet an SQL condition."""
-        rows = self._database.execute(
+        rows = self._execute(
             f"SELECT {', '.join(Entry.__struct_fields__)} FROM {self._table} "
             f"WHERE table_name = ? AND ({condition})",
-            (self._database.table, *parameters),
+            (self._target.table, *parameters),
         )
         entries = [Entry(*row) for row in rows]
         if any(entry.version > VERSION for entry in entries):
-            raise RowmillError(f"{self._database.name}: {TABLE} was written by a newer rowmill: upgrade")
+            raise RowmillError(f"{self._target.name}: {TABLE} was written by a newer rowmill: upgrade")
         return entries
 
     def _question(self, earlier: Entry, new: Entry) -> str:
@@ -197,7 +196,7 @@ class LoadLedger:
             how = f"with other {'steps or another schema' if has_other_steps else 'reading options'}"
         is_whole = earlier.bytes == new.bytes
         return (
-            f"{self._database.name} has had {'the content' if is_whole else 'the beginning'} of {new.source} "
+            f"{self._target.name} has had {'the content' if is_whole else 'the beginning'} of {new.source} "
             f"before, {how}, at {earlier.loaded_at}. Loading it may duplicate rows, and skipping it may lose "
             f"some. Pass --reload to load {'it' if is_whole else 'all of it'}, or --skip-loaded to "
             f"{'skip it' if is_whole else 'load only what is new'}"
@@ -206,10 +205,10 @@ class LoadLedger:
     def _add(self, entry: Entry) -> None:
         if not self._exists:
             columns = [*(f"{column} NOT NULL" for column in _FIRST_COLUMNS), *_ADDED_COLUMNS]
-            self._database.create_shared(f"CREATE TABLE IF NOT EXISTS {self._table} ({', '.join(columns)})")
+            self._target.create_shared(f"CREATE TABLE IF NOT EXISTS {self._table} ({', '.join(columns)})")
             self._exists = True
         names = Entry.__struct_fields__
-        self._database.execute(
+        self._execute(
             f"INSERT INTO {self._table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})",
             structs.astuple(entry),
         )

@@ -5,10 +5,18 @@ from contextlib import closing, suppress
 from typing import Any
 
 import polars as pl
-from msgspec import structs
 
 from rowmill.config.options import parse_options
-from rowmill.connectors.sql.database import Database, Lacking, Table, TimeKind, listed, on_conflict, quote
+from rowmill.connectors.sql.database import (
+    Child,
+    Lacking,
+    Table,
+    Target,
+    TimeKind,
+    listed,
+    on_conflict,
+    quote,
+)
 from rowmill.connectors.sql.options import SqlOptions
 from rowmill.connectors.sql.postgres_connection import Merge, PostgresConnection, check_length, login_of
 from rowmill.connectors.sql.postgres_types import TIMESTAMPTZ, TypeCatalog
@@ -19,8 +27,6 @@ from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
 from rowmill.model.reject import Fault
 from rowmill.support.location import Location
-
-STAGE = "pg_temp.rowmill_stage"
 
 # Comments on the timestamp columns that rowmill creates. Later runs read them, so they must not change.
 NO_TIMES_YET = "rowmill: its first value decides whether it has a time zone"
@@ -64,9 +70,10 @@ _CONSTRAINED = """
     AND (attnotnull AND adbin IS NULL OR EXISTS (
         SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'c' AND attnum = ANY (conkey)))
 """
-_CASCADES = """
-    SELECT DISTINCT conrelid::regclass::text FROM pg_constraint
-    WHERE confrelid = to_regclass(?) AND conrelid <> confrelid AND confdeltype NOT IN ('a', 'r')
+_CHILDREN = """
+    SELECT conrelid::regclass::text, nspname, relname, bool_or(confdeltype NOT IN ('a', 'r'))
+    FROM pg_constraint JOIN pg_class c ON c.oid = conrelid JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE confrelid = to_regclass(?) AND conrelid <> confrelid GROUP BY 1, 2, 3
 """
 _HOME = (
     "SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE "
@@ -78,34 +85,39 @@ class PostgresSink(SqlSink):
     def __init__(self, location: Location, **options: Any) -> None:
         login, ours = login_of(location)
         chosen = parse_options(SqlOptions, ours | options, str(location))
-        super().__init__(Postgres(f"{location} (table {chosen.table})", login, chosen), chosen)
-        self.spec = structs.replace(self.spec, nested="arrays")
+        target = PostgresTarget(f"{location} (table {chosen.table})", chosen)
+        super().__init__(PostgresConnection(target.name, login), target, chosen)
 
 
-class Postgres(PostgresConnection, Database):
+class PostgresTarget(Target):
     max_columns = 1600
+    connection: PostgresConnection
 
-    def __init__(self, name: str, login: dict[str, str], options: SqlOptions) -> None:
-        super().__init__(name, login)
+    def __init__(self, name: str, options: SqlOptions) -> None:
+        self.name = name
         table, self._timezone = options.table, options.timezone
         self._schema, _, self.table = table.partition(".") if "." in table else ("", "", table)
-        self._staged = False
+        self._constrained: dict[str, str] | None = None
 
-    def begin(self, context: Context, defer_constraints: bool) -> None:
-        super().begin(context, defer_constraints)
-        self._context = context
-        self._catalog, self._fitter = TypeCatalog(self), ValueFitter(self, context, self._timezone)
+    def open(self, connection: PostgresConnection, context: Context) -> None:
+        self.connection, self._context = connection.named(self.name), context
+        self._catalog = TypeCatalog(self.connection)
+        self._fitter = ValueFitter(self.connection, context, self._timezone)
         given = ".".join(quote(part) for part in (self._schema, self.table) if part)
         # An unquoted name in CREATE TABLE is stored in lower case.
-        if home := self.execute(_HOME, (given,)) or self.execute(_HOME, (given.lower(),)):
+        if home := self.connection.execute(_HOME, (given,)) or self.connection.execute(
+            _HOME, (given.lower(),)
+        ):
             self._schema, self.table = home[0]
-        self._schema = self._schema or self.execute("SELECT coalesce(current_schema(), 'public')")[0][0]
+        self._schema = (
+            self._schema or self.connection.execute("SELECT coalesce(current_schema(), 'public')")[0][0]
+        )
         check_length([self.table])
-        self.lock(self.qualified(self.table))
+        self.connection.lock(self.sql_name)
 
     def create_shared(self, statement: str) -> None:
         """In a transaction of its own: in this one, it would keep the others waiting, and then fail them."""
-        with closing(PostgresConnection(self.name, self._login)) as brief:
+        with closing(PostgresConnection(self.name, self.connection.login)) as brief:
             brief.begin(self._context, defer_constraints=False)
             brief.lock(statement)
             brief.execute(statement)
@@ -118,24 +130,29 @@ class Postgres(PostgresConnection, Database):
     def qualified(self, table: str) -> str:
         return f"{quote(self._schema)}.{quote(table)}"
 
+    def children(self) -> list[Child]:
+        return [
+            Child(name, f"{quote(schema)}.{quote(table)}", cascades)
+            for name, schema, table, cascades in self.connection.execute(_CHILDREN, (self.sql_name,))
+        ]
+
     def describe(self, table: str) -> Table | None:
-        if not (columns := self.execute(_COLUMNS, (self.qualified(table),))):
+        if not (columns := self.connection.execute(_COLUMNS, (self.qualified(table),))):
             return None
         types = {name: self._catalog.resolve(oid, modifier) for name, oid, modifier, _, _ in columns}
         if table == self.table:
             self._types = types
-            self._refuses_copy = self.execute(_REFUSES_COPY, (self.qualified(table),))[0][0]
+            self._refuses_copy = self.connection.execute(_REFUSES_COPY, (self.qualified(table),))[0][0]
         places = {name: place for name, _, _, place, _ in columns if place is not None}
         return Table(
             {name: kind.field(name) for name, kind in types.items()},
             sorted(places, key=places.__getitem__),
-            [row[0] for row in self.execute(_CASCADES, (self.qualified(table),))],
             frozenset(name for name, *_, has_default in columns if has_default),
             frozenset(name for name, kind in types.items() if kind.name == "numeric"),
         )
 
     def is_known_empty(self) -> bool:
-        hides_every_row = self.execute(_HIDES_EVERY_ROW, (self.qualified(self.table),))[0][0]
+        hides_every_row = self.connection.execute(_HIDES_EVERY_ROW, (self.sql_name,))[0][0]
         return not hides_every_row and super().is_known_empty()
 
     def type_name(self, dtype: pl.DataType) -> str:
@@ -157,8 +174,8 @@ class Postgres(PostgresConnection, Database):
                 self._comment(name, ZONED_TIMES if _is_zoned(dtype) else NO_TIMES_YET)
 
     def time_kind(self, column: str, first: TimeKind) -> TimeKind:
-        target, name = self.qualified(self.table), quote(column)
-        ((comment,),) = self.execute(_COMMENT, (target, column))
+        target, name = self.sql_name, quote(column)
+        ((comment,),) = self.connection.execute(_COMMENT, (target, column))
         if self._types[column].name == TIMESTAMPTZ:
             return "zoned" if comment == ZONED_TIMES else "utc"
         if comment != NO_TIMES_YET:
@@ -166,13 +183,12 @@ class Postgres(PostgresConnection, Database):
         with suppress(
             RowmillError
         ):  # only its owner can change a table, and not while a view uses the column
-            if first == "zoned" and not self.execute(
+            if first == "zoned" and not self.connection.execute(
                 f"SELECT FROM {target} WHERE {name} IS NOT NULL LIMIT 1"
             ):
-                self.execute(
-                    f"ALTER TABLE {target} ALTER {name} TYPE timestamptz; DROP TABLE IF EXISTS {STAGE}"
-                )
-                self._staged = False
+                self.connection.execute(f"ALTER TABLE {target} ALTER {name} TYPE timestamptz")
+                self.connection.drop_stage(target)
+                self._constrained = None
                 self._comment(column, ZONED_TIMES)
                 self.describe(self.table)
                 return "zoned"
@@ -183,27 +199,25 @@ class Postgres(PostgresConnection, Database):
         return self._fitter.fit(name, column, self._types[name])
 
     def insert(self, frame: pl.DataFrame, unfit: Collection[int], lacking: Lacking) -> dict[int, Fault]:
-        into = f"{self.qualified(self.table)} ({listed(frame.columns)})"
         if self._refuses_copy or lacking:
-            return self.insert_rows(frame, f"INSERT INTO {into} OVERRIDING SYSTEM VALUE", unfit, lacking)
-        return self.copy_rows(frame, f"COPY {into} FROM STDIN (FORMAT csv)", unfit=unfit)
+            insert = f"INSERT INTO {self.sql_name} ({listed(frame.columns)}) OVERRIDING SYSTEM VALUE"
+            return self.connection.insert_rows(frame, insert, unfit, lacking)
+        return self.connection.copy_rows(frame, self.sql_name, frame.columns, unfit=unfit)
 
     def upsert(self, frame: pl.DataFrame, key: list[str]) -> dict[int, Fault]:
-        target = self.qualified(self.table)
-        if not self._staged:
-            self.execute(f"CREATE TEMP TABLE {STAGE} ON COMMIT DROP AS SELECT * FROM {target} LIMIT 0")
-            self._constrained: dict[str, str] = dict(self.execute(_CONSTRAINED, (target,)))
-            self._staged = True
-        copy = f"COPY {STAGE} ({listed(frame.columns)}) FROM STDIN (FORMAT csv)"
-        return self.copy_rows(frame, copy, Merge(STAGE, self._upsert(frame.columns, key)))
+        stage = self.connection.stage(self.sql_name)
+        merge = Merge(stage, self._upsert(stage, frame.columns, key))
+        return self.connection.copy_rows(frame, stage, frame.columns, merge)
 
     def _comment(self, column: str, comment: str | None) -> None:
         text = f"'{comment}'" if comment else "NULL"
-        self.execute(f"COMMENT ON COLUMN {self.qualified(self.table)}.{quote(column)} IS {text}")
+        self.connection.execute(f"COMMENT ON COLUMN {self.sql_name}.{quote(column)} IS {text}")
 
-    def _upsert(self, names: list[str], key: list[str]) -> str:
+    def _upsert(self, stage: str, names: list[str], key: list[str]) -> str:
         """PostgreSQL checks the row to insert before it finds the key, so that row borrows stored values."""
-        target = self.qualified(self.table)
+        target = self.sql_name
+        if self._constrained is None:
+            self._constrained = dict(self.connection.execute(_CONSTRAINED, (target,)))
         borrowed = {
             name: f"CASE WHEN stored.{quote(key[0])} IS NULL THEN {default} ELSE stored.{quote(name)} END"
             for name, default in self._constrained.items()
@@ -213,7 +227,7 @@ class Postgres(PostgresConnection, Database):
         join = f" LEFT JOIN {target} AS stored USING ({listed(key)})" if borrowed else ""
         return (
             f"INSERT INTO {target} ({listed([*names, *borrowed])}) OVERRIDING SYSTEM VALUE "
-            f"SELECT {values} FROM {STAGE} AS given{join}{on_conflict(names, key)}"
+            f"SELECT {values} FROM {stage} AS given{join}{on_conflict(names, key)}"
         )
 
 

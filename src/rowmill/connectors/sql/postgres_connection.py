@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import pairwise
+from itertools import count, pairwise
 from math import ceil
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -19,6 +19,7 @@ from rowmill.connectors.sql.database import (
     Forbidden,
     Lacking,
     PassedOver,
+    listed,
     unaccounted,
 )
 from rowmill.model import frames
@@ -30,6 +31,7 @@ from rowmill.support.retry import RetryPolicy, Transient
 
 MAX_NAME_BYTES = 63
 MAX_INSERT_ROWS = 1000
+_STAGE_NUMBERS = count()
 
 # SQLSTATE: a key upserted twice, bad data, a constraint, a check option, RAISE, a row too big or deep.
 _ABOUT_A_ROW = ("21000", "22", "23", "44", "P0", "54000", "54001")
@@ -67,7 +69,8 @@ class PostgresConnection(Connection):
     def __init__(self, name: str, login: dict[str, str], has_arrays: bool = False) -> None:
         """Without `has_arrays`, a list is stored as JSON."""
         self.name, self.has_arrays = name, has_arrays
-        self._login = login
+        self.login = login
+        self.database_id = repr(sorted(login.items()))
         self._connection: psycopg.Connection[Any] | None = None
 
     @property
@@ -77,6 +80,7 @@ class PostgresConnection(Connection):
 
     def begin(self, context: Context, defer_constraints: bool) -> None:
         self._timeout, self._follows = context.timeout, context.follow
+        self._stages: dict[str, str] = {}
         self._connection = RetryPolicy(self.name, context).call(self._connect)
         # In UTC, a time without a zone is stored as it reads.
         self.execute(f"SET LOCAL TimeZone = 'UTC'; SET LOCAL lock_timeout = {ceil(context.timeout * 1000)}")
@@ -96,7 +100,7 @@ class PostgresConnection(Connection):
     def _connect(self) -> psycopg.Connection[Any]:
         defaults: dict[str, Any] = {"application_name": "rowmill", "connect_timeout": ceil(self._timeout)}
         defaults |= {"keepalives_idle": ceil(self._timeout), "keepalives_interval": 5, "keepalives_count": 3}
-        settings: dict[str, Any] = defaults | self._login | {"client_encoding": "UTF8"}
+        settings: dict[str, Any] = defaults | self.login | {"client_encoding": "UTF8"}
         try:
             # A prepared statement would outlive the transaction, in a connection that a pooler lends on.
             return psycopg.connect(**settings, prepare_threshold=None)
@@ -114,10 +118,29 @@ class PostgresConnection(Connection):
             cursor = self.driver.execute(statement, parameters or None)
             return cursor.fetchall() if cursor.description else []
 
+    def stage(self, table: str) -> str:
+        """Return an empty temporary table with the columns of `table`, and no constraints."""
+        if table not in self._stages:
+            stage = f"pg_temp.rowmill_stage_{next(_STAGE_NUMBERS)}"
+            self.execute(f"CREATE TEMP TABLE {stage} ON COMMIT DROP AS SELECT * FROM {table} LIMIT 0")
+            self._stages[table] = stage
+        return self._stages[table]
+
+    def drop_stage(self, table: str) -> None:
+        """Call this when the columns of `table` have changed."""
+        if stage := self._stages.pop(table, None):
+            self.execute(f"DROP TABLE {stage}")
+
     def copy_rows(
-        self, frame: pl.DataFrame, copy: str, merge: Merge | None = None, unfit: Collection[int] = ()
+        self,
+        frame: pl.DataFrame,
+        table: str,
+        names: Sequence[str],
+        merge: Merge | None = None,
+        unfit: Collection[int] = (),
     ) -> dict[int, Fault]:
-        """Gives the faults of the rows that were refused."""
+        """Copy a frame into the columns `names`, and return the faults of the rows that were refused."""
+        copy = f"COPY {table} ({listed(names)}) FROM STDIN (FORMAT csv)"
         rows = frames.frame_of(
             {name: _for_copy(column, self.has_arrays) for name, column in frames.columns_of(frame).items()}
         )
@@ -148,14 +171,14 @@ class PostgresConnection(Connection):
         return faults | self.in_spans(frame.height, store, {*unfit, *faults})
 
     def in_spans(
-        self, count: int, attempt: Callable[[int, int], None], unfit: Collection[int] = ()
+        self, height: int, attempt: Callable[[int, int], None], unfit: Collection[int] = ()
     ) -> dict[int, Fault]:
         """Calls `attempt(start, stop)` for the rows that are not `unfit`, and gives the refused rows' faults.
 
         A span that the database refuses is undone and split, until the rows at fault are found.
         """
         faults = {}
-        edges = [-1, *sorted(unfit), count]
+        edges = [-1, *sorted(unfit), height]
         spans = [(first + 1, last) for first, last in pairwise(edges) if first + 1 < last][::-1]
         with self.explained():
             while spans:

@@ -77,18 +77,18 @@ class PostgresSession(SqlSession):
     def insert(self, table: Table, frame: pl.DataFrame, upsert: bool) -> dict[int, Fault]:
         names, target = _names(table, frame.columns), self.target(table)
         if not upsert:
-            return self.database.copy_rows(frame, _copy(target, names))
+            return self.database.copy_rows(frame, target, names)
         stage = self._stage(table)
         merge = f"INSERT INTO {target} ({listed(names)}) SELECT {listed(names)} FROM {stage}"
         merge += on_conflict(names, _names(table, table.schema.primary_key))
-        return self.database.copy_rows(frame, _copy(stage, names), Merge(stage, merge))
+        return self.database.copy_rows(frame, stage, names, Merge(stage, merge))
 
     def repeats(self, table: Table, frame: pl.DataFrame) -> dict[int, bool]:
         """Rows are compared once they have the columns' types, as a `real` has lost digits by then."""
         stage = self._stage(table)
         names, key = _names(table, frame.columns), _names(table, table.schema.primary_key)
         numbered = frames.columns_of(frame) | {_PLACE: pl.int_range(frame.height, eager=True)}
-        self.database.copy_rows(frames.frame_of(numbered), _copy(stage, [*names, _PLACE]))
+        self.database.copy_rows(frames.frame_of(numbered), stage, [*names, _PLACE])
         new, old = (", ".join(f"{side}.{quote(name)}" for name in names) for side in ("a", "b"))
         found = self.database.execute(
             f"SELECT {quote(_PLACE)}, ROW({new})::text = ROW({old})::text "
@@ -193,7 +193,3 @@ def _qualified(namespace: str, name: str) -> str:
 
 def _names(table: Table, columns: Sequence[str]) -> list[str]:
     return [name if name in table.exact_names else name.lower() for name in columns]
-
-
-def _copy(target: str, names: list[str]) -> str:
-    return f"COPY {target} ({listed(names)}) FROM STDIN (FORMAT csv)"

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import polars as pl
 
-from rowmill.connectors.sql.database import Database, Lacking
+from rowmill.connectors.sql.database import Lacking, Target
 from rowmill.model import frames
 from rowmill.model.names import folded
 from rowmill.model.reject import Fault
@@ -15,7 +15,7 @@ from rowmill.model.reject import Fault
 Columns = dict[str, pl.Series]
 
 
-def creatable(database: Database, fields: Sequence[str], lacking: Lacking) -> list[str]:
+def creatable(target: Target, fields: Sequence[str], lacking: Lacking) -> list[str]:
     """The columns of a new table: the fields of the messages whose keys can all be columns."""
     chosen: dict[str, str] = {}
     shapes = list(dict.fromkeys(lacking))
@@ -23,9 +23,9 @@ def creatable(database: Database, fields: Sequence[str], lacking: Lacking) -> li
     unseen = frozenset(fields).intersection(*shapes)
     for lacked in [*shapes, frozenset(fields) - unseen]:
         names = [name for name in fields if name not in lacked]
-        own = {database.column_identity(name): name for name in names}
-        fits = len(own) == len(names) and len(chosen.keys() | own.keys()) <= database.max_columns
-        if fits and all(map(database.allows_name, names)):
+        own = {target.column_identity(name): name for name in names}
+        fits = len(own) == len(names) and len(chosen.keys() | own.keys()) <= target.max_columns
+        if fits and all(map(target.allows_name, names)):
             chosen = own | chosen
     kept = set(chosen.values())
     return [name for name in fields if name in kept]

@@ -1,21 +1,20 @@
 """A table as a sink: append, upsert or replace, in one transaction."""
 
-import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from functools import partial
 from typing import Any, Self
 
 import polars as pl
 from msgspec import structs
 
 from rowmill.connectors.sql import screening
-from rowmill.connectors.sql.database import Database, Forbidden, Lacking, Table, TimeKind, listed, quote
-from rowmill.connectors.sql.loads import LoadLedger
+from rowmill.connectors.sql.database import Connection, Lacking, Table, Target, TimeKind, listed, quote
 from rowmill.connectors.sql.options import SqlOptions
 from rowmill.connectors.sql.table_rows import TableRows
 from rowmill.connectors.sql.time_columns import TimeColumns
+from rowmill.connectors.sql.transaction import TableLoad, Transaction
 from rowmill.connectors.sql.upsert import Upserter
 from rowmill.model import frames, zones
 from rowmill.model.batch import Batch
@@ -36,17 +35,19 @@ class SqlSink(Sink[TableRows]):
 
     Options = SqlOptions
 
-    def __init__(self, database: Database, options: SqlOptions) -> None:
-        self._database = database
-        self._options = options
-        self.name = database.name
+    def __init__(self, connection: Connection, target: Target, options: SqlOptions) -> None:
+        self._target, self._options = target, options
+        self.name, self.database_id = target.name, connection.database_id
+        self._load = TableLoad(target, options)
+        self._transaction = Transaction(connection)
+        self._transaction.loads.append(self._load)
         self.spec = SinkSpec(
             commit="atomic",
             shape="typed",
             refuses=True,
             replaces=options.mode == "replace",
             tracks_loads=options.mode == "append",
-            path=database.path,
+            path=connection.path,
         )
         if options.timezone is not None:
             zones.require_zone(options.timezone)
@@ -56,31 +57,27 @@ class SqlSink(Sink[TableRows]):
         self._caster = Caster()
         self._storing: Future[WriteResult] | None = None
         self._owed: WriteResult | None = None
-        self._is_asked = False
-        """`has_committed` has opened it."""
+
+    def join(self, first: Self) -> None:
+        self._transaction = first._transaction
+        self._transaction.loads.append(self._load)
 
     def open(self, context: Context) -> None:
-        self._context, database = context, self._database
-        if self._is_asked:
-            return
+        self._context = context
         with interruptible():
-            database.begin(context, defer_constraints=self.spec.replaces)
-            self._target = database.qualified(database.table)
-            self._table, self._before = database.describe(database.table), 0
-            self._loads = LoadLedger(database, self._options, context)
-            self._times = TimeColumns(database, context, self._chosen_kinds)
-            self.spec = structs.replace(self.spec, casts=self._table is not None)
-            if self._table and self.spec.replaces:
-                self._empty(self._table)
-            with suppress(Forbidden):  # as for a user who may only insert
-                if self._table is None or database.is_known_empty():
-                    self._loads.forget()
-            if self._table and self._options.mode == "upsert" and not self._table.key:
-                raise RowmillError(f"{self.name} has no primary key, which upsert needs")
+            self._transaction.begin(context)
+        self._table = self._load.table
+        self._times = TimeColumns(self._target, context, self._chosen_kinds)
+        self.spec = structs.replace(self.spec, casts=self._table is not None)
+        if self._table and self._options.mode == "upsert" and not self._table.key:
+            raise RowmillError(f"{self.name} has no primary key, which upsert needs")
+
+    def load_rank(self) -> int:
+        return len(self._load.ancestors)
 
     def loaded_part(self, content: Content, steps: str) -> Loaded | None:
         self._owed = self._settle()
-        return self._loads.admit(content, steps)
+        return self._load.ledger.admit(content, steps)
 
     def succeed(self, previous: Self) -> None:
         self._caster, self._chosen_kinds = previous._caster, previous._chosen_kinds
@@ -111,9 +108,8 @@ class SqlSink(Sink[TableRows]):
         write_result = self._settle()
         with interruptible():
             fitted, unfit = self._fit(cast, names, given.schema)
-        storing = self._storing = Future()
-        arguments = (storing, encoded, fitted, unfit | unreadable | faults, lacking)
-        threading.Thread(target=self._store, args=arguments, daemon=True).start()
+        store = partial(self._store, encoded, fitted, unfit | unreadable | faults, lacking)
+        self._storing = self._transaction.submit(store)
         return write_result
 
     def flush(self) -> WriteResult:
@@ -121,37 +117,28 @@ class SqlSink(Sink[TableRows]):
 
     def prepare_commit(self) -> None:
         with interruptible():
-            self._database.check_constraints()
-        if self.spec.replaces and self._before and not self._options.allow_shrink:
+            self._target.connection.check_constraints()
+        if (before := self._load.rows_before) and not self._options.allow_shrink:
             with interruptible():
-                now = self._count()
-            if 2 * now < self._before:
+                now = self._target.count()
+            if 2 * now < before:
                 raise RowmillError(
-                    f"{self.name} would shrink from {self._before:,} rows to {now:,}. "
+                    f"{self.name} would shrink from {before:,} rows to {now:,}. "
                     "If the input is whole, pass --allow-shrink"
                 )
 
     def commit_token(self) -> Any:
-        """Only an append needs one: the other modes can be repeated."""
-        added = self._loads.last_added
-        return added and [*added, self._loads.count(*added)]
+        return self._transaction.commit_token()
 
     def has_committed(self, context: Context, token: Any) -> bool:
-        self.open(context)
-        self._is_asked = True
-        digest, when, count = token
-        return bool(self._loads.count(digest, when) >= count)
+        with interruptible():
+            return self._transaction.has_committed(context, token)
 
     def commit(self) -> None:
-        self._database.commit()
-        self._database.close()
+        self._transaction.commit()
 
     def abort(self) -> WriteResult:
-        self._database.cancel()
-        if self._storing:
-            with suppress(TimeoutError):
-                self._storing.exception(timeout=2)
-        self._database.close()
+        self._transaction.abort()
         return self._owed or WriteResult()
 
     @property
@@ -160,39 +147,32 @@ class SqlSink(Sink[TableRows]):
         return self._table.key if self._table and self._options.mode == "upsert" else []
 
     def _settle(self) -> WriteResult:
-        write_result = self._owed or WriteResult()
-        if self._storing:
-            with interruptible():
-                write_result = self._storing.result()
+        """Wait until the connection is free, and return the result of this sink's last batch."""
+        self._transaction.wait()
+        write_result = self._storing.result() if self._storing else self._owed or WriteResult()
         self._storing = self._owed = None
         return write_result
 
     def _store(
         self,
-        result: Future[WriteResult],
         encoded: EncodedBatch[TableRows],
         frame: pl.DataFrame,
         faults: dict[int, Fault],
         lacking: Lacking,
-    ) -> None:
-        try:
-            stored = 0
-            if frame.height and self._key:
-                upserter = self._upserter or Upserter(
-                    self._database, self._key, redacts=self._context.redacts
-                )
-                self._upserter = upserter
-                stored, refused = upserter.upsert(frame, faults, lacking)
-                faults |= refused
-            elif frame.height:
-                faults |= self._database.insert(frame, faults, lacking)
-                stored = frame.height - len(faults)
-            # A record that a later one of its key has replaced counts as dropped.
-            table, replaced = encoded.origin.table, frame.height - len(faults) - stored
-            rejects = _rejects(encoded, faults)
-            result.set_result(WriteResult(Counter({table: stored}), rejects, Counter({table: replaced})))
-        except BaseException as error:
-            result.set_exception(error)
+    ) -> WriteResult:
+        stored = 0
+        if frame.height and self._key:
+            self._upserter = self._upserter or Upserter(
+                self._target, self._key, redacts=self._context.redacts
+            )
+            stored, refused = self._upserter.upsert(frame, faults, lacking)
+            faults |= refused
+        elif frame.height:
+            faults |= self._target.insert(frame, faults, lacking)
+            stored = frame.height - len(faults)
+        # A record that a later one of its key has replaced counts as dropped.
+        table, replaced = encoded.origin.table, frame.height - len(faults) - stored
+        return WriteResult(Counter({table: stored}), _rejects(encoded, faults), Counter({table: replaced}))
 
     def _screened(self, given: TableRows, count: int) -> tuple[Columns, Lacking, dict[int, Fault]]:
         """A schema's field without a column is no fault of one message, so it still fails the run."""
@@ -201,7 +181,7 @@ class SqlSink(Sink[TableRows]):
         if self._table:
             known = list(self._table.columns)
         else:
-            known = screening.creatable(self._database, list(columns), lacking)
+            known = screening.creatable(self._target, list(columns), lacking)
         declared = [name for name in given.schema.names if name not in match_names([name], known)]
         return screening.screened(columns, lacking, dict.fromkeys([*known, *declared]))
 
@@ -213,20 +193,6 @@ class SqlSink(Sink[TableRows]):
         lacking = given.still_lacking(names) if screened is None else screened
         renamed = {each: frozenset(names[name] for name in each if name in names) for each in set(lacking)}
         return [renamed[lacked] for lacked in lacking] if any(renamed.values()) else []
-
-    def _count(self) -> int:
-        return int(self._database.execute(f"SELECT count(*) FROM {self._target}")[0][0])
-
-    def _empty(self, table: Table) -> None:
-        """By DELETE, so that readers see the old rows until the commit."""
-        if table.cascades_to:
-            raise RowmillError(
-                f"{self.name} cannot be replaced: "
-                f"deleting its rows would change {', '.join(table.cascades_to)}. "
-                "Use mode=upsert"
-            )
-        self._before = self._count()
-        self._database.execute(f"DELETE FROM {self._target}")
 
     def _column_names(self, columns: Columns, schema: Schema) -> dict[str, str]:
         """Each field's column. The table is created if need be."""
@@ -258,7 +224,8 @@ class SqlSink(Sink[TableRows]):
         return names
 
     def _create(self, dtypes: dict[str, pl.DataType], schema: Schema) -> Table:
-        self._database.check_names(list(dtypes))
+        self._transaction.wait()
+        self._target.check_names(list(dtypes))
         key = list(schema.primary_key) if set(schema.primary_key) <= set(dtypes) else []
         if self._options.mode == "upsert" and not key:
             raise RowmillError(
@@ -270,12 +237,12 @@ class SqlSink(Sink[TableRows]):
             unique = rules.unique and key != [name]
             parts.append(
                 f"{quote(name)} "
-                f"{self._database.type_name(dtype)}{' NOT NULL' * rules.required}{' UNIQUE' * unique}"
+                f"{self._target.type_name(dtype)}{' NOT NULL' * rules.required}{' UNIQUE' * unique}"
             )
         parts += [f"PRIMARY KEY ({listed(key)})"] if key else []
-        self._database.execute(f"CREATE TABLE {self._target} ({', '.join(parts)})")
-        self._database.note_created(dtypes)
-        table = self._database.describe(self._database.table)
+        self._target.connection.execute(f"CREATE TABLE {self._target.sql_name} ({', '.join(parts)})")
+        self._target.note_created(dtypes)
+        table = self._target.describe(self._target.table)
         assert table is not None
         return table
 
@@ -317,7 +284,7 @@ class SqlSink(Sink[TableRows]):
                     target.name, column, timezone, is_key=target.name in self._key
                 )
                 faults = found | faults
-            fitted[names[name]], found = self._database.fit(names[name], column)
+            fitted[names[name]], found = self._target.fit(names[name], column)
             faults = found | faults
         return frames.frame_of(fitted), faults
 

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from rowmill.config.options import parse_options
-from rowmill.connectors.sql.database import Database, Lacking, Table, TimeKind, listed, quote
+from rowmill.connectors.sql.database import Child, Lacking, Table, Target, TimeKind, listed, quote
 from rowmill.connectors.sql.options import SqlOptions
 from rowmill.connectors.sql.sink import SqlSink
 from rowmill.connectors.sql.sqlite_connection import SqliteConnection, Watched, path_of
@@ -34,41 +34,46 @@ _TYPES: list[tuple[str, Type]] = [
 _NUMBER = r"^\s*[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?\s*$"
 _ENDS_IN_ZONE = re.compile(r":[0-9.]+ ?(?:Z|UTC|[+-][0-9]{2}(?::?[0-9]{2})?)$", re.IGNORECASE)
 _STRICT = re.compile(r"\)[^()]*\bSTRICT\b[^()]*$", re.IGNORECASE)
+_CHILDREN = """
+    SELECT child.name, max(link.on_delete NOT IN ('NO ACTION', 'RESTRICT'))
+    FROM sqlite_master AS child, pragma_foreign_key_list(child.name) AS link
+    WHERE link."table" = ?1 COLLATE NOCASE AND child.name <> ?1 GROUP BY child.name
+"""
 
 
 class SqliteSink(SqlSink):
     def __init__(self, location: Location, **options: Any) -> None:
         path = path_of(location)
         chosen = parse_options(SqlOptions, location.query | options, readable(path))
-        super().__init__(Sqlite(path, chosen.table), chosen)
+        target = SqliteTarget(f"{readable(path)} (table {chosen.table})", chosen.table)
+        super().__init__(SqliteConnection(target.name, path, foreign_keys=True), target, chosen)
 
 
-class Sqlite(SqliteConnection, Database):
+class SqliteTarget(Target):
     max_columns = 2000
+    connection: SqliteConnection
 
-    def __init__(self, path: str, table: str) -> None:
-        super().__init__(f"{readable(path)} (table {table})", path, foreign_keys=True)
-        self.table = table
+    def __init__(self, name: str, table: str) -> None:
+        self.name, self.table = name, table
 
-    def begin(self, context: Context, defer_constraints: bool) -> None:
-        super().begin(context, defer_constraints)
-        spelt = self.execute("SELECT name FROM sqlite_master WHERE name = ? COLLATE NOCASE", (self.table,))
+    def open(self, connection: SqliteConnection, context: Context) -> None:
+        self.connection, self._follows = connection.named(self.name), context.follow
+        spelt = self.connection.execute(
+            "SELECT name FROM sqlite_master WHERE name = ? COLLATE NOCASE", (self.table,)
+        )
         self.table = spelt[0][0] if spelt else self.table
 
     def qualified(self, table: str) -> str:
         return quote(table)
 
+    def children(self) -> list[Child]:
+        found = self.connection.execute(_CHILDREN, (self.table,))
+        return [Child(name, self.column_identity(quote(name)), bool(cascades)) for name, cascades in found]
+
     def describe(self, table: str) -> Table | None:
         query = "SELECT name, upper(type), pk, dflt_value IS NOT NULL FROM pragma_table_info(?)"
-        if not (columns := self.execute(query, (table,))):
+        if not (columns := self.connection.execute(query, (table,))):
             return None
-        children = self.execute(
-            "SELECT DISTINCT child.name FROM sqlite_master AS child, "
-            "pragma_foreign_key_list(child.name) AS link "
-            'WHERE link."table" = ?1 COLLATE NOCASE AND child.name <> ?1 '
-            "AND link.on_delete NOT IN ('NO ACTION', 'RESTRICT')",
-            (table,),
-        )
         kinds = {
             name: next((kind for shape, kind in _TYPES if re.search(shape, declared)), None)
             for name, declared, _, _ in columns
@@ -79,7 +84,6 @@ class Sqlite(SqliteConnection, Database):
         return Table(
             {name: kind and Field(name, kind) for name, kind in kinds.items()},
             key,
-            [row[0] for row in children],
             frozenset(name for name, _, _, has_default in columns if has_default),
             frozenset(name for name, kind in kinds.items() if kind is None),
         )
@@ -87,7 +91,7 @@ class Sqlite(SqliteConnection, Database):
     def _study(self, declared: dict[str, str], kinds: dict[str, Type | None]) -> None:
         """Finds what the table does to the values and rows that it is given."""
         query = "SELECT type, sql FROM sqlite_master WHERE tbl_name = ? COLLATE NOCASE"
-        objects = dict(self.execute(query, (self.table,)))
+        objects = dict(self.connection.execute(query, (self.table,)))
         self._watched: Watched = "view" if "view" in objects else "table" if "trigger" in objects else None
         if self._follows and "DEFERRED" in objects.get("table", "").upper():
             self._check_foreign_keys_at_once()
@@ -107,13 +111,15 @@ class Sqlite(SqliteConnection, Database):
     def _check_foreign_keys_at_once(self) -> None:
         """A deferred key fails the whole commit, and SQLite has no setting that makes it immediate."""
         links: dict[int, list[tuple[str, str, str | None]]] = {}
-        for number, parent, column, target in self.execute(
+        for number, parent, column, target in self.connection.execute(
             "SELECT id, [table], [from], [to] FROM pragma_foreign_key_list(?) ORDER BY id, seq", (self.table,)
         ):
             links.setdefault(number, []).append((parent, column, target))
         for number, pairs in links.items():
             parent = pairs[0][0]
-            key = self.execute("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", (parent,))
+            key = self.connection.execute(
+                "SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", (parent,)
+            )
             targets = [target or key[place][0] for place, (_, _, target) in enumerate(pairs)]
             given = [f"NEW.{quote(column)}" for _, column, _ in pairs]
             is_orphan = (
@@ -121,8 +127,9 @@ class Sqlite(SqliteConnection, Database):
                 f"(SELECT 1 FROM main.{quote(parent)} WHERE ({listed(targets)}) = ({', '.join(given)}))"
             )
             for event in ("INSERT", "UPDATE"):
-                self.execute(
-                    f"CREATE TEMP TRIGGER rowmill_{event}_{number} AFTER {event} ON main.{quote(self.table)} "
+                trigger = quote(f"rowmill {event} {number} {self.table}")
+                self.connection.execute(
+                    f"CREATE TEMP TRIGGER {trigger} AFTER {event} ON main.{self.sql_name} "
                     f"WHEN {is_orphan} BEGIN SELECT RAISE(ABORT, 'FOREIGN KEY constraint failed'); END"
                 )
 
@@ -154,7 +161,9 @@ class Sqlite(SqliteConnection, Database):
     def time_kind(self, column: str, first: TimeKind) -> TimeKind:
         """Times are ISO 8601 text, so a stored one shows whether they have zones."""
         name = quote(column)
-        stored = self.execute(f"SELECT {name} FROM {quote(self.table)} WHERE {name} GLOB '[0-9]*-*' LIMIT 1")
+        stored = self.connection.execute(
+            f"SELECT {name} FROM {self.sql_name} WHERE {name} GLOB '[0-9]*-*' LIMIT 1"
+        )
         if not stored:
             return first
         return "zoned" if _ENDS_IN_ZONE.search(str(stored[0][0])) else "local"
@@ -178,7 +187,7 @@ class Sqlite(SqliteConnection, Database):
     def insert(self, frame: pl.DataFrame, unfit: Collection[int], lacking: Lacking) -> dict[int, Fault]:
         rows = _rows(frame)
         if not lacking:
-            return self.insert_rows(self.table, frame.columns, rows, [], unfit, self._watched)
+            return self.connection.insert_rows(self.table, frame.columns, rows, [], unfit, self._watched)
         faults: dict[int, Fault] = {}
         fit = (index for index in range(frame.height) if index not in unfit)
         columns = frame.columns
@@ -187,12 +196,12 @@ class Sqlite(SqliteConnection, Database):
             places = [place for place, name in enumerate(columns) if name not in lacked]
             some = [tuple(rows[index][place] for place in places) for index in indexes]
             names = [columns[place] for place in places]
-            refused = self.insert_rows(self.table, names, some, [], (), self._watched)
+            refused = self.connection.insert_rows(self.table, names, some, [], (), self._watched)
             faults |= {indexes[place]: fault for place, fault in refused.items()}
         return faults
 
     def upsert(self, frame: pl.DataFrame, key: list[str]) -> dict[int, Fault]:
-        return self.insert_rows(self.table, frame.columns, _rows(frame), key, (), self._watched)
+        return self.connection.insert_rows(self.table, frame.columns, _rows(frame), key, (), self._watched)
 
 
 def _rows(frame: pl.DataFrame) -> list[tuple[Any, ...]]:

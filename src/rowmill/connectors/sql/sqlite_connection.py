@@ -36,6 +36,7 @@ class SqliteConnection(Connection):
     def __init__(self, name: str, path: str, foreign_keys: bool) -> None:
         self.name = name
         self.path = self._path = path
+        self.database_id = os.path.realpath(path)
         self._foreign_keys = foreign_keys
         self._connection: sqlite3.Connection | None = None
         self._made = self._begun = False
@@ -51,7 +52,7 @@ class SqliteConnection(Connection):
         require_folder(self._path)
         self._retry_policy = RetryPolicy(self.name, context)
         self._follows = context.follow
-        self._made = not os.path.exists(self._path)
+        self._made, self._begun = not os.path.exists(self._path), False
         with self.explained():
             self._connection = sqlite3.connect(
                 self._path, timeout=0.1, isolation_level=None, check_same_thread=False

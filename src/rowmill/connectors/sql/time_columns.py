@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from rowmill.connectors.sql.database import ZONE_ADVICE, Database, TimeKind
+from rowmill.connectors.sql.database import ZONE_ADVICE, Target, TimeKind
 from rowmill.model import frames, zones
 from rowmill.model.protocols import Context, Public
 
@@ -10,9 +10,9 @@ from rowmill.model.protocols import Context, Public
 class TimeColumns:
     """A column takes the kind of time that it has. If it has none yet, its first value decides."""
 
-    def __init__(self, database: Database, context: Context, chosen: dict[str, TimeKind]) -> None:
+    def __init__(self, target: Target, context: Context, chosen: dict[str, TimeKind]) -> None:
         """`chosen` lasts for the run, over all commits. It gets what each column of the kind `utc` takes."""
-        self._database, self._context, self._chosen = database, context, chosen
+        self._target, self._context, self._chosen = target, context, chosen
         self._kinds: dict[str, TimeKind] = {}
 
     def fit(self, name: str, column: pl.Series, timezone: str | None, *, is_key: bool) -> zones.Fitted:
@@ -20,7 +20,7 @@ class TimeColumns:
         if (first_has_zone := zones.first_has_zone(column)) is None:
             return frames.comparable(column), {}
         if name not in self._kinds:
-            kind = self._database.time_kind(name, "zoned" if first_has_zone else "local")
+            kind = self._target.time_kind(name, "zoned" if first_has_zone else "local")
             if kind == "utc":
                 kind = self._chosen.setdefault(
                     name, "zoned" if timezone or frames.zoned_count(column) else kind

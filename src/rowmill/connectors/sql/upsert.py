@@ -8,7 +8,7 @@ from hashlib import blake2b
 import msgspec
 import polars as pl
 
-from rowmill.connectors.sql.database import Database, Lacking
+from rowmill.connectors.sql.database import Lacking, Target
 from rowmill.model import frames
 from rowmill.model.errors import RowmillError
 from rowmill.model.reject import Fault
@@ -44,8 +44,8 @@ class StoredKeys:
 class Upserter:
     """The upserts of one transaction."""
 
-    def __init__(self, database: Database, key: list[str], *, redacts: bool) -> None:
-        self._database, self._key = database, key
+    def __init__(self, target: Target, key: list[str], *, redacts: bool) -> None:
+        self._target, self._key = target, key
         self._stored = StoredKeys(hashed=redacts)
 
     def upsert(
@@ -115,5 +115,5 @@ class Upserter:
         self, frame: pl.DataFrame, going: list[int], left_out: Collection[str] = ()
     ) -> dict[int, Fault]:
         given = {name: each for name, each in frames.columns_of(frame[going]).items() if name not in left_out}
-        refused = self._database.upsert(frames.frame_of(given), self._key)
+        refused = self._target.upsert(frames.frame_of(given), self._key)
         return {going[place]: fault for place, fault in refused.items()}

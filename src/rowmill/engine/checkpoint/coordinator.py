@@ -52,7 +52,7 @@ class CheckpointCoordinator:
         self._queues = [sink for sink in self._sinks if sink.spec.commit == "streaming"]
         self._last: Checkpoint | None = None
         self._position = 0
-        self._in_commit: SinkMark | None = None
+        self._in_commit: list[SinkMark] = []
         self._started = time.monotonic()
         self._due = self._started + FIRST
 
@@ -150,16 +150,17 @@ class CheckpointCoordinator:
         if self._cutter.behind and not self._last.committing:
             raise RowmillError("the input is shorter than when the run began: --restart runs it from the top")
 
-    def committing(self, done: Sequence[bool]) -> None:
-        """Before each sink's commit. All that is left is to repeat those that have not ended."""
+    def committing(self, done: Sequence[bool], group: Sequence[int]) -> None:
+        """Before a `group` of sinks commits as one. All that is left is to repeat those not `done`."""
         marks = [
             SinkMark(None, temporary_of(sink), committed or sink in self._queues)
             for sink, committed in zip(self._sinks, done, strict=True)
         ]
-        if False in done and not (mark := marks[number := done.index(False)]).committed:
-            sink = self._sinks[number]
-            mark.in_doubt, mark.token = True, sink.commit_token() if isinstance(sink, Recoverable) else None
-            self._in_commit = mark
+        self._in_commit = [marks[number] for number in group if not marks[number].committed]
+        first = self._sinks[group[0]]
+        token = first.commit_token() if isinstance(first, Recoverable) else None
+        for mark in self._in_commit:
+            mark.in_doubt, mark.token = True, token
         self._save(structs.replace(self._now(marks), committing=True))
 
     def keeps_files(self, failure: BaseException) -> bool:
@@ -170,8 +171,8 @@ class CheckpointCoordinator:
         """Whether `--resume` would gain anything."""
         if not (last := self._last):
             return False
-        if self._in_commit:  # it may have failed because another program took the name
-            self._in_commit.in_doubt = self._in_commit.token is not None
+        for mark in self._in_commit:  # it may have failed because another program took the name
+            mark.in_doubt = mark.token is not None
         has_sent = self._had_sent or (self._delivery.has_sent and bool(self._queues))
         marks = [
             mark if kept_files or mark.committed or mark.in_doubt or sink in self._queues else SinkMark()

@@ -160,6 +160,23 @@ class Recoverable(Protocol):
 
 
 @runtime_checkable
+class SharingTransaction(Protocol):
+    """A sink that commits or aborts as one with the run's other sinks in its database."""
+
+    database_id: str
+    """Equal for sinks that can share a transaction. It is never shown or stored."""
+
+    def join(self, first: Self) -> None:
+        """Before either is open: use the transaction of `first`."""
+
+    def load_rank(self) -> int:
+        """After `open`: 0, or for a sink whose rows refer to other sinks' rows, a rank above theirs.
+
+        Such a sink gets its records just before the commit, when those of lower ranks have had theirs.
+        """
+
+
+@runtime_checkable
 class LoadTracking(Protocol):
     """A sink that remembers which inputs it has had."""
 

@@ -1,0 +1,147 @@
+"""The one transaction in which a run loads all its tables of one database."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from rowmill.connectors.sql.database import Connection, Forbidden, Target
+from rowmill.connectors.sql.loads import LoadLedger
+from rowmill.connectors.sql.options import SqlOptions
+from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.protocols import Context
+from rowmill.support.interrupts import interruptible
+
+Result = TypeVar("Result")
+
+
+class TableLoad:
+    """One table's part in a transaction."""
+
+    def __init__(self, target: Target, options: SqlOptions) -> None:
+        self.target, self.options = target, options
+        self.replaces = options.mode == "replace"
+        self.rows_before = 0
+        """How many rows `replace` has deleted."""
+        self.ancestors: set[TableLoad] = set()
+        """The transaction's tables that this one's foreign keys lead to, directly or through others."""
+
+    def open(self, connection: Connection, context: Context) -> None:
+        """Find and lock the table, and change no row."""
+        self.target.open(connection, context)
+        self.table = self.target.describe(self.target.table)
+        self.children = self.target.children()
+        self.ledger = LoadLedger(self.target, self.options, context)
+
+    def clear(self, replaced: set[str]) -> None:
+        """Delete the rows that `replace` must, and the ledger's entries of a table that is empty.
+
+        `replaced` has the identity of each table that the transaction replaces.
+        """
+        target = self.target
+        if self.table and self.replaces:
+            harmed = [each.name for each in self.children if each.cascades and each.identity not in replaced]
+            if harmed:
+                raise RowmillError(
+                    f"{target.name} cannot be replaced: "
+                    f"deleting its rows would change {', '.join(harmed)}. Use mode=upsert"
+                )
+            self.rows_before = target.count()
+            # Unlike TRUNCATE, it lets readers see the old rows until the commit.
+            target.connection.execute(f"DELETE FROM {target.sql_name}")
+        with suppress(Forbidden):  # as for a user who may only insert
+            if self.table is None or target.is_known_empty():
+                self.ledger.forget()
+
+
+class Transaction:
+    """Each sink that shares it calls `begin`, `commit` or `abort`, and the first call does the work."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.loads: list[TableLoad] = []
+        self._is_open = False
+        self._has_committed: bool | None = None
+        self._running: Future[Any] | None = None
+
+    def begin(self, context: Context) -> None:
+        if self._is_open:
+            return
+        self._open(context)
+        self._find_ancestors()
+        replaced = {load.target.identity for load in self.loads if load.replaces}
+        for load in sorted(self.loads, key=lambda load: len(load.ancestors), reverse=True):
+            load.clear(replaced)
+
+    def submit(self, work: Callable[[], Result]) -> Future[Result]:
+        """Use the connection on another thread. Nothing else may use it before `wait` has returned."""
+        future = self._running = Future[Result]()
+
+        def run() -> None:
+            try:
+                future.set_result(work())
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        return future
+
+    def wait(self) -> None:
+        """Return when the connection is free, or raise what the submitted work has raised."""
+        if self._running:
+            with interruptible():
+                self._running.result()
+
+    def commit_token(self) -> Any:
+        """Name a new entry of a load ledger. Only an append makes one: the other modes can be repeated."""
+        for place, load in enumerate(self.loads):
+            if added := load.ledger.last_added:
+                return [*added, load.ledger.count(*added), place]
+        return None
+
+    def has_committed(self, context: Context, token: Any) -> bool:
+        if self._has_committed is None:
+            digest, when, count, place = token
+            self._open(context)
+            self._has_committed = self.loads[place].ledger.count(digest, when) >= count
+            self.abort()
+        return self._has_committed
+
+    def commit(self) -> None:
+        if self._is_open:
+            self.connection.commit()
+            self._close()
+
+    def abort(self) -> None:
+        if self._is_open:
+            self.connection.cancel()
+            if self._running:
+                with suppress(TimeoutError):
+                    self._running.exception(timeout=2)
+            self._close()
+
+    def _open(self, context: Context) -> None:
+        self._is_open = True
+        self.connection.begin(context, defer_constraints=any(load.replaces for load in self.loads))
+        seen: set[str] = set()
+        # Runs that lock their tables in one order cannot deadlock.
+        for load in sorted(self.loads, key=lambda load: load.target.table.lower()):
+            load.open(self.connection, context)
+            if load.target.identity in seen:
+                raise UsageError(f"{load.target.name} can be only one sink of a run")
+            seen.add(load.target.identity)
+
+    def _close(self) -> None:
+        self._is_open = False
+        self.connection.close()
+
+    def _find_ancestors(self) -> None:
+        by_identity = {load.target.identity: load for load in self.loads}
+        for ancestor in self.loads:
+            parents = [ancestor]
+            while parents:
+                for child in parents.pop().children:
+                    if (load := by_identity.get(child.identity)) and ancestor not in load.ancestors:
+                        load.ancestors.add(ancestor)
+                        parents.append(load)

@@ -1,0 +1,51 @@
+"""Sinks in one database share a transaction, in which a parent table is filled before its children."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from rowmill.model.batch import Batch
+from rowmill.model.protocols import Context, Sink
+from rowmill.model.protocols.capabilities import SharingTransaction
+from rowmill.support.spool import EncryptedSpool, Spool
+
+
+def commit_groups(sinks: Sequence[Sink[Any]], numbers: Iterable[int]) -> list[list[int]]:
+    """Group the sinks of these numbers that commit as one. Any other sink is a group of its own."""
+    groups: dict[object, list[int]] = {}
+    for number in numbers:
+        sink = sinks[number]
+        key = sink.database_id if isinstance(sink, SharingTransaction) else number
+        groups.setdefault(key, []).append(number)
+    return list(groups.values())
+
+
+def share_transactions(sinks: Iterable[Sink[Any]]) -> None:
+    """Join each sink to the first one in its database. None of them may be open."""
+    firsts: dict[str, Any] = {}
+    for sink in sinks:
+        if isinstance(sink, SharingTransaction):
+            first = firsts.setdefault(sink.database_id, sink)
+            if first is not sink:
+                sink.join(first)
+
+
+def load_rank(sink: Sink[Any]) -> int:
+    """Return 0 for a sink that need not wait for any other."""
+    return sink.load_rank() if isinstance(sink, SharingTransaction) else 0
+
+
+class HeldBatches:
+    """A child table's batches, in a temporary file until its parents have had all of theirs."""
+
+    def __init__(self, context: Context) -> None:
+        self._spool = EncryptedSpool() if context.redacts else Spool()
+        self._places: list[int] = []
+
+    def hold(self, batch: Batch) -> None:
+        self._places.append(self._spool.put(batch))
+
+    def release(self) -> Iterator[Batch]:
+        return map(self._spool.get, self._places)
+
+    def close(self) -> None:
+        self._spool.close()
