@@ -50,6 +50,7 @@ def times(*texts, name="in.csv"):
         ("varbit(3)", "1", "1", "1010"),
         ("time(1)", "10:00:00.5", "10:00:00.5", "10:00:00.55"),
         ("timetz(0)", "10:00:00+02", "10:00:00+02", "10:00:00.5+02"),
+        ("timetz", "10:00:00+02", "10:00:00+02", "10:00:00"),
         ("timestamp(0)[]", [LOCAL], '{"2026-01-31 12:00:00"}', [f"{LOCAL}.5"]),
         ("timestamp[]", [LOCAL], '{"2026-01-31 12:00:00"}', [ZONED]),
         ("interval", "1.5 seconds", "00:00:01.5", "1.0000001 seconds"),
@@ -69,6 +70,16 @@ def test_a_value_that_its_postgresql_column_would_change_is_a_reject(pg, declare
     pg.sql(f"{TYPES}; CREATE TABLE t (a {declared})")
     report = rowmill.load([{"a": bad}, {"a": good}], pg.url)
     assert (pg.sql("SELECT a::text FROM t"), rejected_lines(report)) == ([(stored,)], [1])
+
+
+@pytest.mark.parametrize(("declared", "shape"), [("timestamptz[]", '{{"{}"}}'), ("tstzrange", '["{}",)')])
+def test_local_times_inside_a_zoned_container_are_told_and_never_mixed(pg, declared, shape):
+    pg.sql(f"CREATE TABLE t (a {declared})")
+    local, zoned = {"a": shape.format(LOCAL)}, {"a": shape.format(ZONED)}
+    assert rejected_lines(rowmill.load([local, zoned], pg.url)) == [1]
+    assert "stored as UTC" in rowmill.load([local], pg.url).notes[0]
+    expected = ", ".join(f"'{shape.format(time)}'" for time in (ZONED, f"{LOCAL}Z"))
+    assert pg.sql(f"SELECT count(DISTINCT a), count(*) FROM t WHERE a IN ({expected})") == [(2, 2)]
 
 
 def test_nanoseconds_are_not_rounded_into_a_time_column(pg):

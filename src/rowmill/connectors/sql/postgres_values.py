@@ -9,6 +9,7 @@ from rowmill.connectors.sql.database import ZONE_ADVICE
 from rowmill.connectors.sql.postgres_connection import MAX_NAME_BYTES, PostgresConnection
 from rowmill.connectors.sql.postgres_literals import Item
 from rowmill.connectors.sql.postgres_types import TEXTS, TIMESTAMP, TIMESTAMPTZ, ColumnType
+from rowmill.connectors.sql.time_columns import STORED_AS_UTC
 from rowmill.model import frames, zones
 from rowmill.model.protocols import Context, Public
 from rowmill.model.reject import Fault
@@ -19,11 +20,14 @@ MAX_SECOND_PLACES = 6
 _MAX_BYTES = {"name": MAX_NAME_BYTES, '"char"': 1}
 _NEVER_CHANGED = ("smallint", "integer", "bigint", "boolean", "text", "uuid", "bytea", "json", "jsonb", "box")
 _INFINITIES = ("infinity", "-infinity")
+_LOCAL_TIME = r"^[0-9:.\s]+(?i:[ap]m)?\s*$"
 
 
 class ValueFitter:
     def __init__(self, connection: PostgresConnection, context: Context, timezone: str | None) -> None:
         self._connection, self._context, self._timezone = connection, context, timezone
+        self._zoned: dict[str, bool] = {}
+        """By column, whether the times inside its arrays, ranges or composites come with zones."""
 
     def fit(self, name: str, column: pl.Series, kind: ColumnType) -> Fitted:
         """`column` has been cast to `kind.field`, if there is one. It may query the database."""
@@ -36,7 +40,11 @@ class ValueFitter:
         if (changed := self._changed(name, column, kind)) is None:
             return column, {}
         excess = "is longer" if kind.name in TEXTS else "has more digits"
-        return column, faults_at(changed, column, f"{excess} than its column, {kind.declared}", name)
+        faults = faults_at(changed, column, f"{excess} than its column, {kind.declared}", name)
+        if kind.name == "time with time zone":  # with no date, not even `timezone` tells the offset
+            reason = "has no time zone, and its column has times with one: write it with its offset"
+            faults |= faults_at(frames.as_text(column).str.contains(_LOCAL_TIME), column, reason, name)
+        return column, faults
 
     def _changed(self, name: str, column: pl.Series, kind: ColumnType) -> pl.Series | None:
         """Which values the type would change without an error. None if it changes no value."""
@@ -114,10 +122,10 @@ class ValueFitter:
         faults: dict[int, Fault] = {}
         if (field := kind.field(name)) and field.type != "string":
             column, faults = cast(field, Cells(column, native=field.type == "number"))
-        if kind.name == TIMESTAMP or (kind.name == TIMESTAMPTZ and self._timezone):
+        if kind.name in (TIMESTAMP, TIMESTAMPTZ):
             column, unzoned = zones.of_one_kind(
                 column,
-                zoned=kind.name == TIMESTAMPTZ,
+                zoned=kind.name == TIMESTAMPTZ and self._takes_zoned(name, column),
                 timezone=self._timezone,
                 field=name,
                 advice=ZONE_ADVICE,
@@ -125,6 +133,14 @@ class ValueFitter:
             faults = unzoned | faults
         column, changed = self.fit(name, column, kind)
         return column, changed | faults
+
+    def _takes_zoned(self, name: str, times: pl.Series) -> bool:
+        """In a container, as in a column, `timestamptz` takes local times as UTC only if all are local."""
+        if self._timezone or zones.first_has_zone(times) is None:
+            return True
+        if not self._zoned.setdefault(name, bool(frames.zoned_count(times))):
+            self._context.warn(STORED_AS_UTC, [name])
+        return self._zoned[name]
 
 
 def _with_items(literal: str, changes: list[tuple[Item, str]]) -> str:

@@ -6,6 +6,8 @@ from rowmill.connectors.sql.database import ZONE_ADVICE, Target, TimeKind
 from rowmill.model import frames, zones
 from rowmill.model.protocols import Context, Public
 
+STORED_AS_UTC = Public("has no time zone, so was stored as UTC (timezone= names another)")
+
 
 class TimeColumns:
     """A column takes the kind of time that it has. If it has none yet, its first value decides."""
@@ -26,8 +28,7 @@ class TimeColumns:
                     name, "zoned" if timezone or frames.zoned_count(column) else kind
                 )
             if kind == "utc":
-                topic = Public("has no time zone, so was stored as UTC (timezone= names another)")
-                self._context.warn(topic, [name])
+                self._context.warn(STORED_AS_UTC, [name])
             self._kinds[name] = kind
         zoned = self._kinds[name] == "zoned"
         fitted, faults = zones.of_one_kind(
