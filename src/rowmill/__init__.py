@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rowmill.engine.pipeline import load as load
     from rowmill.engine.pipeline import route as route
     from rowmill.engine.pipeline_file import read_pipeline as read_pipeline
+    from rowmill.engine.reading import read as read
     from rowmill.engine.repair import export_rejects as export_rejects
     from rowmill.lookups.enrich import enrich as enrich
     from rowmill.lookups.loading import get_lookup as get_lookup
@@ -75,6 +76,7 @@ _HOMES = {
     "log_step": "shuttle.logs.step",
     "match": "matching.running",
     "match_step": "matching.step",
+    "read": "engine.reading",
     "read_pipeline": "engine.pipeline_file",
     "rename": "steps.fields",
     "route": "engine.pipeline",

@@ -28,6 +28,9 @@ def _print_json_schema(context: click.Context, _option: click.Parameter, wanted:
 @click.option(
     "--source", metavar="INPUT", help="Read this in place of the file's source, as with mended rejects."
 )
+@click.option(
+    "--sink", metavar="OUTPUT", multiple=True, help="Write this in place of the file's sinks. Repeatable."
+)
 @click.option("--dry-run", is_flag=True, help="Show the first records after each step, and deliver nothing.")
 @click.option(
     "--json-schema",

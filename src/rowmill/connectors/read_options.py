@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from rowmill.config.options import parse_options
+from rowmill.connectors.files.open_file import is_open_file, name_of
 from rowmill.connectors.queues.sqs.url import is_queue_url
 from rowmill.formats.base import ReadOptions, format_of, reader_format
 from rowmill.model.errors import UsageError
@@ -61,6 +62,9 @@ def refuse_unused_options(
 
 def _kinds_of(given: Any, options: ReadOptions, text_format: str | None) -> Iterator[str | None]:
     """The kind of each file or queue that an input names; None where that is not known before it is read."""
+    if is_open_file(given):
+        yield reader_format(name_of(given), options, text_format)
+        return
     if not isinstance(given, str | os.PathLike):
         yield "object"
         return

@@ -30,7 +30,8 @@ class RecordSource(Source):
             has_row_numbers = not any(given.index.names) and given.index.inferred_type in ("integer", "empty")
             given = given if has_row_numbers else given.reset_index()
             return self._from_dicts(_from_pandas(given), [str(name) for name in given.columns])
-        if library == "polars" or hasattr(given, "__arrow_c_stream__"):
+        # The result of `read` is Arrow too, but only its dicts come in bounded memory.
+        if library == "polars" or (library != "rowmill" and hasattr(given, "__arrow_c_stream__")):
             import polars as pl
 
             from rowmill.formats.parquet import frame_splits

@@ -205,7 +205,6 @@ class Delivery:
             self._context.warn(
                 f"params left out, as {sink.name} has no place for them", self.tables.params_left_out(sink)
             )
-        self.flush()
 
     def commit(
         self, *, only_atomic: bool = False, before_each: Callable[[list[bool], list[int]], None] | None = None

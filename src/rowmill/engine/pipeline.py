@@ -14,6 +14,7 @@ from rowmill.config import registry
 from rowmill.config.options import parse_options
 from rowmill.connectors.discard import DiscardSink
 from rowmill.connectors.files.file import with_part
+from rowmill.connectors.files.open_file import OpenFileSource, is_open_file
 from rowmill.connectors.read_options import refuse_unused_options
 from rowmill.engine import report_file
 from rowmill.engine.commit import new_label, renewed
@@ -38,11 +39,11 @@ if TYPE_CHECKING:
 
 Place: TypeAlias = str | os.PathLike[str]
 Inputs: TypeAlias = Place | Source | Sequence[Place | Source] | Iterable[Mapping[str, Any]] | Any
-"""The last stands for a Polars, pandas or Arrow data frame."""
+"""The last stands for an open file, or a Polars, pandas or Arrow data frame."""
 Outputs: TypeAlias = Place | Sink[Any] | Route | Sequence[Place | Sink[Any] | Route]
 
-_FOR_SINKS = {"output_format": "format"}
-_FOR_SINKS |= {
+SINK_SETTINGS = {"output_format": "format"}
+SINK_SETTINGS |= {
     name: name for name in ("partition_by", "max_partitions", "reload", "skip_loaded", "allow_shrink")
 }
 _FOLDERS = {"file": "folder", "s3": "s3 folder"}
@@ -52,8 +53,9 @@ _FOR_THE_CHECK = ("extra_columns", "allow_missing")
 class Pipeline:
     """Takes every record of `inputs` through `steps` to each of `outputs`.
 
-    An input is a path, a URL, `-`, an iterable of dicts or a data frame. The other arguments mean what the
-    command's flags of the same names mean. `schema` is checked after `steps`, but before any `encrypt`
+    An input is a path, a URL, `-`, an open file, an iterable of dicts or a data frame. The other arguments
+    mean what the command's flags of the same names mean.
+    `schema` is checked after `steps`, but before any `encrypt`
     that ends them. With `resume=None` it keeps no checkpoint; with False it keeps one, as the commands do.
     """
 
@@ -79,7 +81,7 @@ class Pipeline:
         **options: Any,
     ) -> None:
         _refuse_unknown(options)
-        writing = {_FOR_SINKS[name]: options.pop(name) for name in list(options) if name in _FOR_SINKS}
+        writing = {SINK_SETTINGS[name]: options.pop(name) for name in list(options) if name in SINK_SETTINGS}
         checking = {name: options.pop(name) for name in _FOR_THE_CHECK if name in options}
         following = {name: options.pop(name) for name in FollowOptions.__struct_fields__ if name in options}
         self.settings = Settings(
@@ -97,14 +99,14 @@ class Pipeline:
             following=parse_options(FollowOptions, following, "the run"),
             max_columns=parse_options(ReadOptions, options, "the input").max_columns,
         )
-        self.sources = [make_source(given, **options) for given in _inputs(inputs)]
+        self.sources = [make_source(given, **options) for given in as_inputs(inputs)]
         has_tables = any(source.spec.declares_tables for source in self.sources)
         given_outputs = outputs if isinstance(outputs, list | tuple) else [outputs]
         self.routes = [make_route(given, tables=has_tables, **writing) for given in given_outputs]
         self.steps = _as_steps(steps)
         if form := next((step.spec.text_format for step in self.steps if step.spec.text_format), None):
             self.routes = [_with_tsv_as(form, route) for route in self.routes]
-        refuse_unused_options(_inputs(inputs), options, form)
+        refuse_unused_options(as_inputs(inputs), options, form)
         if schema is not None:
             self.steps.insert(self._place_of_check(), registry.find("step", "check")(schema, **checking))
         elif checking:
@@ -124,14 +126,23 @@ class Pipeline:
 
     def run(self, watcher: Watcher | None = None) -> Report:
         """Run the pipeline, once. A failure raises `RowmillError`, whose `report` says what was delivered."""
+        return self.start(watcher or Watcher()).execute()
+
+    def start(self, watcher: Watcher) -> Run:
+        """Return the pipeline's one run, which has not opened anything yet."""
         if self._used:
             raise UsageError("a pipeline runs once: make a new one")
         self._used = True
         plan = self.plan()
         if not self.settings.cluster:
-            return Run(plan, LocalExecutor(plan), watcher or Watcher()).execute()
+            return Run(plan, LocalExecutor(plan), watcher)
         executor = registry.import_part("engine.executors.dask.executor", "DaskExecutor", "--cluster")(plan)
-        return Run(executor.plan, executor, watcher or Watcher()).execute()
+        return Run(executor.plan, executor, watcher)
+
+    def reroute(self, routes: Sequence[Route], **settings: Any) -> None:
+        """Put other routes in the place of the pipeline's, and change some of its `Settings`."""
+        self.redactor = Redactor.of(self.steps, routes)
+        self.routes, self.settings = list(routes), structs.replace(self.settings, **settings)
 
     def _place_of_check(self) -> int:
         """A schema's rules are about values, which a token would break."""
@@ -213,7 +224,12 @@ def _as_steps(given: Sequence[Step]) -> list[Step]:
 
 
 def _refuse_unknown(options: Iterable[str]) -> None:
-    known = {*_FOR_SINKS, *_FOR_THE_CHECK, *FollowOptions.__struct_fields__, *ReadOptions.__struct_fields__}
+    known = {
+        *SINK_SETTINGS,
+        *_FOR_THE_CHECK,
+        *FollowOptions.__struct_fields__,
+        *ReadOptions.__struct_fields__,
+    }
     for name in options:
         if name.replace("-", "_") not in known:
             hint = suggestion(name, [*known, *(Pipeline.__init__.__kwdefaults__ or ())])
@@ -245,6 +261,8 @@ def run_quietly(pipeline: Pipeline) -> Report:
 def make_source(given: Any, **options: Any) -> Source:
     if isinstance(given, Source):
         return given
+    if is_open_file(given):
+        return OpenFileSource(given, **options)
     if not isinstance(given, str | os.PathLike):
         from rowmill.connectors.records import RecordSource
 
@@ -306,9 +324,10 @@ def _table_sink(location: Location, options: Mapping[str, Any]) -> str | None:
     return location.scheme if location.scheme in registry.built_in("table_sink") else None
 
 
-def _inputs(given: Any) -> list[Any]:
-    """A list is several inputs if it begins with a place or a source, and otherwise it is the records."""
+def as_inputs(given: Any) -> list[Any]:
+    """A list is several inputs if it begins with a place, a file or a source, and otherwise records."""
     if isinstance(given, Mapping):
         raise UsageError("an input cannot be one dict: put it in a list")
-    several = isinstance(given, list | tuple) and given and isinstance(given[0], str | os.PathLike | Source)
+    first = given[0] if isinstance(given, list | tuple) and given else None
+    several = isinstance(first, str | os.PathLike | Source) or is_open_file(first)
     return list(given) if several else [given]

@@ -11,9 +11,11 @@ from msgspec import Meta
 from rowmill.config import registry
 from rowmill.config.document import Document, Setting
 from rowmill.config.options import option_names, parse_options
+from rowmill.connectors.discard import DiscardSink
 from rowmill.connectors.read_options import refuse_unused_options
 from rowmill.engine.follow_options import FollowOptions
-from rowmill.engine.pipeline import Pipeline, is_descriptor, make_route, make_source, with_routing
+from rowmill.engine.pipeline import Pipeline, as_inputs, is_descriptor, make_route, make_source, with_routing
+from rowmill.engine.routes import Route
 from rowmill.formats.base import ReadOptions
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.protocols import Step
@@ -47,7 +49,17 @@ class PipelineOptions(FollowOptions, frozen=True, kw_only=True):
 
 
 def read_pipeline(path: str | os.PathLike[str], **overrides: Any) -> Pipeline:
-    """The pipeline that a YAML file describes. `overrides` are settings that beat the file's."""
+    """Return the pipeline that a YAML file describes.
+
+    Args:
+        path: The pipeline file.
+        overrides: Settings that beat the file's. `source` is an input in place of its sources. `sink` is an
+            output, or a list of them, in place of its sinks; with an empty list nothing is delivered.
+
+    Example:
+        rowmill.read_pipeline("orders.yaml", source=[{"id": 1}], sink="trial.jsonl").run()
+    """
+    outputs = overrides.pop("sink", None)
     document = Document.read(os.fspath(path))
     root = Setting(document, (), document.data, os.path.dirname(path))
     with document.at():
@@ -61,23 +73,26 @@ def read_pipeline(path: str | os.PathLike[str], **overrides: Any) -> Pipeline:
         chosen = parse_options(PipelineOptions, {"source": None} | given, "a pipeline")
         if not chosen.source:
             raise UsageError("a pipeline needs a source: add source: with a path or URL", "source")
-        if not chosen.sink and not chosen.sinks:
+        if not chosen.sink and not chosen.sinks and outputs is None:
             raise UsageError("a pipeline needs a sink: add sink: with a path or URL")
     writing: dict[str, Any] = {
         name: overrides.pop(name) for name in ("reload", "skip_loaded", "allow_shrink") if name in overrides
     }
     places, instead = root.inner("source").items(), overrides.pop("source", None)
     if instead is None:
-        sources = [_part(each, partial(_source, root.folder), {}) for each in places]
-    else:  # it is read as the first would have been
-        sources = [_part(each, partial(_in_place_of, os.fspath(instead)), {}) for each in places[:1]]
+        sources = [_part(each, partial(_source, root.folder)) for each in places]
+    else:
+        sources = [_in_place_of(places[0], each) for each in as_inputs(instead)]
     steps = [_step(each) for each in root.inner("steps").items()]
     has_tables = any(source.spec.declares_tables for source in sources)
-    sinks = [
-        _route(each, has_tables, writing) for name in ("sink", "sinks") for each in root.inner(name).items()
-    ]
+    declared = [each for name in ("sink", "sinks") for each in root.inner(name).items()]
+    if outputs is None:
+        sinks = [_route(each, has_tables, writing) for each in declared]
+    else:
+        given_outputs = outputs if isinstance(outputs, list | tuple) else [outputs]
+        sinks = _replaced(declared, [_output(each, writing, tables=has_tables) for each in given_outputs])
     for name in writing:
-        if not any(name in each.sink.Options.__struct_fields__ for each in sinks):
+        if not any(each.factory and name in each.sink.Options.__struct_fields__ for each in sinks):
             raise UsageError(
                 f"--{name.replace('_', '-')} applies to no sink of {document.name}: leave it out"
             )
@@ -93,11 +108,38 @@ def read_pipeline(path: str | os.PathLike[str], **overrides: Any) -> Pipeline:
 
 def _route(setting: Setting, has_tables: bool, flags: dict[str, Any]) -> Any:
     """A sink's `where` and `steps` are code, in which no variable of the environment is expanded."""
-    make = partial(make_route, tables=has_tables)
+    options = setting.value
+    if isinstance(options, dict):
+        options = {name: each for name, each in options.items() if name not in _ROUTING_KEYS}
+    make = partial(_output, flags=flags, tables=has_tables)
+    return _routed_as(setting, _part(msgspec.structs.replace(setting, value=options), make))
+
+
+def _output(given: Any, /, flags: dict[str, Any], **options: Any) -> Route:
+    """Build the route to an output, with those of the command's `flags` that its sink has."""
+    if flags and isinstance(given, str | os.PathLike):
+        known = option_names(registry.find("sink", Location(given).scheme).Options)
+        options |= {name: value for name, value in flags.items() if name.replace("_", "-") in known}
+    return make_route(given, **options)
+
+
+def _replaced(declared: list[Setting], outputs: list[Route]) -> list[Any]:
+    """Put `outputs` in the place of a file's sinks, whose `where` and `steps` stay: they may encrypt."""
+    if not any(isinstance(each.value, dict) and each.value.keys() & _ROUTING_KEYS for each in declared):
+        return outputs or [make_route(DiscardSink())]
+    outputs = outputs or [make_route(DiscardSink()) for _ in declared]
+    if len(outputs) != len(declared) or not all(each.is_plain for each in outputs):
+        raise UsageError(
+            f"the sinks of {declared[0].document.name} keep their where and steps: "
+            f"give one plain --sink for each, in order ({len(declared)} in all)"
+        )
+    return list(map(_routed_as, declared, outputs))
+
+
+def _routed_as(setting: Setting, plain: Route) -> Route:
+    """Give a route the `where` and `steps` of a file's sink."""
     if not isinstance(setting.value, dict):
-        return _part(setting, make, flags)
-    options = {name: each for name, each in setting.value.items() if name not in _ROUTING_KEYS}
-    plain = _part(msgspec.structs.replace(setting, value=options), make, flags)
+        return plain
     steps = [_step(each) for each in setting.inner("steps").items()]
     with setting.document.at(*setting.path, "where"):
         route = with_routing(
@@ -108,18 +150,14 @@ def _route(setting: Setting, has_tables: bool, flags: dict[str, Any]) -> Any:
     return route
 
 
-def _part(setting: Setting, make: Any, flags: dict[str, Any]) -> Any:
+def _part(setting: Setting, make: Any) -> Any:
     with setting.document.at(*setting.path):
         given = setting.with_environment()
         options = dict(given) if isinstance(given, dict) else {"path": given}
         places = [options.pop(key) for key in _PLACE_KEYS if key in options]
         if len(places) != 1 or not isinstance(places[0], str):
             raise UsageError("a source or sink is a path or a URL, or has one under path or url")
-        place = _beside(places[0], setting.folder)
-        if flags:
-            known = option_names(registry.find("sink", Location(place).scheme).Options)
-            options |= {name: value for name, value in flags.items() if name.replace("_", "-") in known}
-        return make(place, **options)
+        return make(_beside(places[0], setting.folder), **options)
 
 
 def _source(folder: str, place: str, /, **options: Any) -> Any:
@@ -133,12 +171,16 @@ def _source(folder: str, place: str, /, **options: Any) -> Any:
     return registry.find("source", "descriptor")(location.path, **options)
 
 
-def _in_place_of(place: str, _replaced: str, /, **options: Any) -> Any:
-    """Exported rejects have their header on the first line, and no footer or other sheet."""
-    spent = ("header-row", "skip-footer", "sheet", "records-key")
-    return make_source(
-        place, **{name: each for name, each in options.items() if name.replace("_", "-") not in spent}
-    )
+def _in_place_of(source: Setting, given: Any) -> Any:
+    """Build a source with the options of a file's own, whose place is not looked at.
+
+    Exported rejects have their header on the first line, and no footer or other sheet.
+    """
+    spent = (*_PLACE_KEYS, "header-row", "skip-footer", "sheet", "records-key")
+    declared = source.value if isinstance(source.value, dict) else {}
+    kept = {name: each for name, each in declared.items() if name.replace("_", "-") not in spent}
+    with source.document.at(*source.path):
+        return make_source(given, **msgspec.structs.replace(source, value=kept).with_environment())
 
 
 def _beside(place: str, folder: str) -> str:

@@ -1,5 +1,6 @@
 """All that a run says: notices as it goes, and at its end the report and the error."""
 
+import os
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -58,7 +59,8 @@ class Reporter:
     def close(self, failure: BaseException | None) -> Report:
         """Complete and write the report. Raises `RowmillError` if the run, or writing the report, failed."""
         self.rejects.close()
-        self.report.reject_file = self.rejects.path and readable(self.rejects.path)
+        if self.rejects.path not in (None, os.devnull):
+            self.report.reject_file = readable(str(self.rejects.path))
         self.report.seconds = round(time.monotonic() - self._started, 3)
         self._close_ledger(failure)
         try:

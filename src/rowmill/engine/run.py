@@ -1,7 +1,7 @@
 """The one run loop: results come from an executor, go to the sinks, and are committed by a policy."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, nullcontext
 
 from msgspec import structs
@@ -56,8 +56,21 @@ class Run:
         """How far each source has been delivered since it was last acknowledged."""
         self._has_read_all = self._has_read_a_table = False
 
+    @property
+    def report(self) -> Report:
+        return self._reporter.report
+
     def execute(self) -> Report:
         """Run the plan. Raises `RowmillError`, with the report, if the run fails."""
+        for _ in self.pauses():
+            pass
+        return self.report
+
+    def pauses(self) -> Generator[None, None, None]:
+        """Run the plan, and pause after each split and before each commit, for a caller that takes records.
+
+        An error that is thrown in at a pause fails the run.
+        """
         with ExitStack() as cleanup:
             if self._plan.settings.keeps_checkpoint:
                 cleanup.enter_context(temp_files.listing())
@@ -66,18 +79,17 @@ class Run:
             try:
                 self._open(cleanup)
                 with patiently() if self._plan.follows else nullcontext():
-                    self._move_records()
-                    self._commit(is_last=True)
+                    yield from self._move_records()
+                    yield from self._commit(is_last=True)
                 stop = stop_request()
                 if stop and self._plan.follows and not isinstance(self._sources[0], Acknowledging):
                     raise stop  # the pipe may have had more
             except BaseException as error:
                 self._abort(failure := self._reporter.as_failure(error))
             # A run without its report has failed, and its checkpoint keeps the next from sending all again.
-            report = self._reporter.close(failure)
+            self._reporter.close(failure)
             if self._checkpoints:
                 self._checkpoints.finish()
-            return report
 
     def _open(self, cleanup: ExitStack) -> None:
         """Open the sources, the executor and the sinks, and refuse a run whose parts clash."""
@@ -132,7 +144,7 @@ class Run:
             watch_pipe=self._pipes.watch if keeps_pipes else None,
         )
 
-    def _move_records(self) -> None:
+    def _move_records(self) -> Iterator[None]:
         plan, steps = self._plan, self._plan.all_steps
         # Each worker reads a step's file for itself, so a change would mix two versions.
         step_paths = [] if plan.follows else [path for step in steps for path in step.spec.paths]
@@ -148,8 +160,9 @@ class Run:
                 else:
                     has_read = True
                     self._take(result)
+                    yield
                 if self._policy.is_due(idle=result is None) and self._may_commit_early():
-                    self._commit(is_last=False)
+                    yield from self._commit(is_last=False)
                 if plan.follows and stop_request():
                     break
         if self._checkpoints:
@@ -226,11 +239,13 @@ class Run:
         # Until it has delivered something, it may fail for a misspelt name or for rejecting every record.
         return bool(self._reporter.report.delivered) and not (self._is_sampling or self._delivery.is_holding)
 
-    def _commit(self, *, is_last: bool) -> None:
+    def _commit(self, *, is_last: bool) -> Iterator[None]:
         """Make all that has been read final: first in the sinks, then at the source."""
         plan, checkpoints = self._plan, self._checkpoints
         self._release_held()
         self._delivery.finish()
+        yield
+        self._delivery.flush()
         self._has_read_all = is_last and not plan.follows
         if is_last or plan.follows:
             self._ledger.check_end(is_last=self._has_read_all)
