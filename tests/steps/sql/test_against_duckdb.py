@@ -47,7 +47,7 @@ GRAMMAR = {
         date_part('millisecond', {t}); date_diff('month', {d}, {d}); date_diff('day', {t}, {t})
         date_diff('year', {d}, {t}); date_diff('week', {d}, {d}); {i} & {i}; ascii({s})::BIGINT
         sign({f})::BIGINT; CAST({b} AS BIGINT)""",
-    "f": """{f} + {f}; {f} - {i}; {f} * {m}; {i} / {i}; {m} / {m}; {f} / {f}; {f} % {f}; round({f})
+    "f": """{f} + {f}; {f} - {i}; {f} * {m}; {i} / {i}; {m} / {m}; {f} / {f}; {f} / 100; {f} % {f}; round({f})
         round({f}, 2); round({f}, -1); floor({f}); ceil({f}); trunc({f}); abs({f}); sqrt({f}); ln({f})
         log({f}); power({f}, {n}); CAST({i} AS DOUBLE); epoch({t}); list_avg({l}); atan2({i}, {i})""",
     "m": """{m} + {m}; {m} - {n}; {m} * 1.19; {m} * {n}; {m} % 0.7; -{m}; abs({m}); round({m}, 1)
@@ -120,8 +120,13 @@ def database():
         yield connection, frames.columns_of(table)
 
 
-def is_same(ours, theirs):
-    if isinstance(ours, float) and theirs is not None:
+def is_same(text, ours, theirs):
+    """The last digit may differ in what C's library works out, and where DuckDB rounds a huge number."""
+    if (
+        isinstance(ours, float)
+        and theirs is not None
+        and re.search("ln|log|round|power|atan2|list_avg", text)
+    ):
         return math.isclose(ours, theirs, rel_tol=1e-14)
     return ours == theirs
 
@@ -138,7 +143,7 @@ def check(text, database):
             return faults
         raise
     for row, theirs in answers:
-        assert is_same(ours[row], theirs), (text, row, ours[row], theirs)
+        assert is_same(text, ours[row], theirs), (text, row, ours[row], theirs)
     return faults
 
 

@@ -40,6 +40,8 @@ ANSWERED = r"""
     to_timestamp(1.5); to_date('31/01/2026', 'DD/MM/YYYY')
     to_timestamp('31.01.2026 17:05', 'DD.MM.YYYY HH24:MI'); coalesce(NULL::date, '2026-01-01')
     now() > TIMESTAMPTZ '2020-01-01'; current_date = now()::date
+    TIMESTAMP '2150-07-01' AT TIME ZONE 'Europe/Berlin'
+    TIMESTAMPTZ '9999-12-01' AT TIME ZONE 'Australia/Sydney'
 """
 FAILING = """
     1 / 0; 1.5 % 0; 9223372036854775807 + 1; 1e308::float8 * 10; sqrt(-1::float8); ln(0::float8)

@@ -129,6 +129,11 @@ def test_now_is_in_utc_and_is_read_at_each_batch():
     [
         ("7 / 2", 3.5),
         ("7.5 // 2", 3),
+        ("floor(log10(1000))", 3),
+        (
+            "substr('a', 999999999999999999999999999999999999.99)",
+            "cannot work out it (a whole number is needed)",
+        ),
         ("trunc(0.29e0, 2)", 0.29),
         ("CAST('12.0' AS INT)", 12),
         ("TRY_CAST('x' AS INT)", None),

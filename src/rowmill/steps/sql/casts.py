@@ -32,8 +32,10 @@ def to_text(column: pl.Series) -> pl.Series:
         raise WrongType
     if dtype == pl.Duration:
         return frames.as_text(column)
-    if dtype.is_nested():
-        return frames.comparable(frames.to_json(column))
+    if dtype == frames.JSON:
+        return frames.comparable(column)
+    if dtype.is_nested():  # `frames.to_json` spells an exponent in two ways, by what else the column holds
+        return frames.comparable(frames.json_of(frames.with_nan_as_text(frames.to_values(column))))
     return (times.as_date(column) if dtype == pl.Date else column).cast(pl.String)
 
 

@@ -38,7 +38,7 @@ def double(column: pl.Series) -> pl.Series:
 def integer(column: pl.Series) -> pl.Series:
     """A parameter that takes a whole number of any type."""
     if number(column).dtype != pl.Int64:
-        refuse(column != column.floor(), cannot("a whole number is needed"))
+        refuse(column != floor(column), cannot("a whole number is needed"))
     return complete(column.cast(pl.Int64, strict=False), OVERFLOW)
 
 
@@ -70,6 +70,18 @@ def finite(result: pl.Series, *arguments: pl.Series) -> pl.Series:
 def on_doubles(function: Callable[..., pl.Series]) -> Callable[[pl.Series], pl.Series]:
     """The body of a function of one double."""
     return lambda value: finite(function(double(value)), double(value))
+
+
+def by_libm(function: Callable[..., float]) -> Callable[..., pl.Series]:
+    """A function of `math` on series, where Polars' own is inexact: its `log10(1000)` is less than 3."""
+
+    def or_nan(*arguments: float) -> float:
+        try:
+            return function(*arguments)
+        except (ValueError, OverflowError):
+            return math.nan
+
+    return lambda *columns: each_row(or_nan, pl.Float64, *columns)
 
 
 def add(left: pl.Series, right: pl.Series) -> pl.Series:
@@ -127,12 +139,12 @@ def remainder(left: pl.Series, right: pl.Series) -> pl.Series:
 
 def power(base: pl.Series, exponent: pl.Series) -> pl.Series:
     base, exponent = double(base), double(exponent)
-    return finite(base.pow(exponent), base, exponent)
+    return finite(by_libm(math.pow)(base, exponent), base, exponent)
 
 
 def logarithm(first: pl.Series, second: pl.Series | None = None) -> pl.Series:
     """`log(x)` has the base 10, and `log(base, x)` the one given."""
-    log10 = on_doubles(pl.Series.log10)
+    log10 = on_doubles(by_libm(math.log10))
     return log10(first) if second is None else divide(log10(second), log10(first))
 
 

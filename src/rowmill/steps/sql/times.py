@@ -5,6 +5,7 @@ result lies in the years 1 to 9999.
 """
 
 import re
+from calendar import monthrange
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import date, timedelta
@@ -298,8 +299,14 @@ def difference(unit: str, start: pl.Series, end: pl.Series) -> pl.Series:
 def at_time_zone(zone: str, value: pl.Series) -> pl.Series:
     """What the zone's clocks showed at an instant; or the instant at which they showed a local time."""
     clock = as_timestamp(value)
+    years = clock.dt.year()
+    shift = years.replace_strict(
+        {year: _shift_to_known(year) for year in years.unique()}, return_dtype=pl.Int64
+    ).cast(pl.Int64)
+    clock = (clock.to_physical() - shift).cast(frames.NAIVE)
     if value.dtype == frames.IN_UTC:
-        return as_timestamp(value.dt.convert_time_zone(zone).dt.replace_time_zone(None))
+        shown = clock.cast(frames.IN_UTC).dt.convert_time_zone(zone).dt.replace_time_zone(None)
+        return _from_microseconds(shown.to_physical() + shift)
 
     def placed(local: pl.Series) -> pl.Series:
         return local.dt.replace_time_zone(zone, ambiguous="latest", non_existent="null").to_physical()
@@ -307,7 +314,15 @@ def at_time_zone(zone: str, value: pl.Series) -> pl.Series:
     ticks = placed(clock)
     if ticks.has_nulls():  # a time that the clocks skipped has the offset from before the change
         ticks = ticks.fill_null(placed(clock - timedelta(days=1)) + DAY)
-    return _from_microseconds(ticks, frames.IN_UTC)
+    return _from_microseconds(ticks + shift, frames.IN_UTC)
+
+
+def _shift_to_known(year: int) -> int:
+    """The microseconds back to a year with the same calendar, as Polars knows no summer time after 2099."""
+    if year < 2099:
+        return 0
+    alike = next(each for each in range(2098, 2000, -1) if monthrange(each, 2) == monthrange(year, 2))
+    return (date(year, 1, 1) - date(alike, 1, 1)).days * DAY
 
 
 def make_date(year: pl.Series, month: pl.Series, day: pl.Series) -> pl.Series:
