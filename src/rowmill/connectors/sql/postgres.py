@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 import polars as pl
+from msgspec import structs
 
 from rowmill.config.options import parse_options
 from rowmill.connectors.sql.database import (
@@ -87,6 +88,7 @@ class PostgresSink(SqlSink):
         chosen = parse_options(SqlOptions, ours | options, str(location))
         target = PostgresTarget(f"{location} (table {chosen.table})", chosen)
         super().__init__(PostgresConnection(target.name, login), target, chosen)
+        self.spec = structs.replace(self.spec, nested="arrays")
 
 
 class PostgresTarget(Target):
