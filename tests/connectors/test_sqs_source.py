@@ -9,9 +9,9 @@ import pytest
 import rowmill
 from rowmill.connectors.queues.sqs import source as sqs_source
 from rowmill.connectors.queues.sqs.queue import SqsQueue
-from rowmill.connectors.queues.sqs.url import is_queue_url
 from rowmill.model.protocols import Context
 from rowmill.support.location import Location
+from rowmill.support.sqs_url import is_queue_url
 from tests.support.loopback import wait_until
 from tests.support.queues import Sqs
 from tests.support.running import files, joined, record, records, start, write

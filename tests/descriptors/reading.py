@@ -2,9 +2,10 @@
 
 from types import SimpleNamespace
 
-from rowmill.descriptors.descriptor import Descriptor, Shelf
+from rowmill.descriptors.descriptor import Descriptor, Loader
 from rowmill.descriptors.document import parse_xml
-from rowmill.descriptors.grammars.base import Keys, Reading, Tally
+from rowmill.descriptors.grammars.base import Reading, Tally
+from rowmill.descriptors.key_use import Keys
 from rowmill.descriptors.site import Site
 from rowmill.model.reject import Fault
 
@@ -20,7 +21,7 @@ class Notes(dict):
 
 def descriptor_in(folder):
     root = parse_xml(b'<resource schema="s" resdir="."/>', "q.rd")
-    return Descriptor(root, str(folder / "q.rd"), f"{folder.name}/q", Shelf(Site(str(folder.parent)), True))
+    return Descriptor(root, str(folder / "q.rd"), f"{folder.name}/q", Loader(Site(str(folder.parent)), True))
 
 
 def opened(folder, kind, data, attributes="", children="", wanted=(), mentioned=(), computed=False):

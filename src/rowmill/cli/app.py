@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
-from rowmill import __version__
 from rowmill.cli.completion import VARIABLE, offer_files
 from rowmill.cli.repeats import repeated_flags
 from rowmill.support.location import scrub
+from rowmill.version import __version__
 
 _NAMES = "load run schema rejects lookup rd shuttle match serve user population completion"
 _DROP_INS = ("move", "devo-sender", "aidentified")

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from rowmill import __version__
 from rowmill.cli import flags
 from rowmill.formats.base import ReadOptions
+from rowmill.version import __version__
 
 _VARIABLES = {
     "URL": "address",

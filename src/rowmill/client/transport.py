@@ -9,12 +9,12 @@ from urllib.parse import urlsplit
 import urllib3
 from urllib3 import exceptions
 
-from rowmill import __version__
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
 from rowmill.storage.http.connection import TRUST_ADVICE, cause_of, passing, pool_for
 from rowmill.support.location import scrub
 from rowmill.support.retry import RetryPolicy, Transient, retry_after
+from rowmill.version import __version__
 
 
 class Refused(RowmillError):

@@ -7,11 +7,11 @@ from typing import Any
 
 from rowmill.config.options import parse_options
 from rowmill.connectors.files.open_file import is_open_file, name_of
-from rowmill.connectors.queues.sqs.url import is_queue_url
 from rowmill.formats.base import ReadOptions, format_of, reader_format
 from rowmill.model.errors import UsageError
 from rowmill.support.files import is_special
 from rowmill.support.location import Location
+from rowmill.support.sqs_url import is_queue_url
 
 _TEXT = {"format", "encoding", "max_record_bytes"}
 _TABLE = {"format", "header_row", "skip_footer"}

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import ast
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from rowmill.config import registry
 from rowmill.descriptors import scopes, vocabulary
 from rowmill.descriptors.document import Node
-from rowmill.descriptors.element import Element
+from rowmill.descriptors.element import Element, Resource
 from rowmill.descriptors.grammars.base import Grammar
 from rowmill.descriptors.grammars.embedded import CodeGrammar
 from rowmill.descriptors.key_use import KeyUse
@@ -19,9 +18,6 @@ from rowmill.descriptors.scripts import Script
 from rowmill.descriptors.sources import check_sources
 from rowmill.descriptors.tables import TableDef
 from rowmill.descriptors.triggers import trigger
-
-if TYPE_CHECKING:
-    from rowmill.descriptors.descriptor import Descriptor
 
 GRAMMARS = {
     "columnGrammar": "columns:ColumnGrammar",
@@ -41,7 +37,7 @@ GRAMMARS = {
 class Data(Element):
     """Each part is compiled when it is first asked for. Users' code has it as `data.dd`."""
 
-    def __init__(self, node: Node, rd: Descriptor) -> None:
+    def __init__(self, node: Node, rd: Resource) -> None:
         super().__init__(node, rd)
         self.dd = self
         self.label = self.id or f"at {node.place}"

@@ -4,24 +4,22 @@ from __future__ import annotations
 
 import os
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rowmill.descriptors import scopes
 from rowmill.descriptors.column_lists import BUILT_IN
+from rowmill.descriptors.data import Data
 from rowmill.descriptors.document import Node, Place, read_xml
-from rowmill.descriptors.element import Element
+from rowmill.descriptors.element import Element, Resource
 from rowmill.descriptors.library.namespace import Library
-from rowmill.descriptors.library.signals import NotFoundError, RDNotFound
-from rowmill.descriptors.resolution import Resolution, field_called
+from rowmill.descriptors.library.signals import RDNotFound
+from rowmill.descriptors.resolution import Resolution
 from rowmill.descriptors.site import Site
 from rowmill.descriptors.tables import Column, TableDef
-from rowmill.model.errors import UsageError, suggestion
-
-if TYPE_CHECKING:
-    from rowmill.descriptors.data import Data
+from rowmill.model.errors import UsageError
 
 
-class Shelf:
+class Loader:
     """The descriptors of one site, each loaded once."""
 
     def __init__(self, site: Site, runs_code: bool) -> None:
@@ -29,7 +27,7 @@ class Shelf:
         self.runs_code = runs_code
         self.library = Library(site)
         self.loaded: dict[str, Descriptor] = {}
-        self.owners: dict[Node, Descriptor] = {}
+        self.owners: dict[Node, Resource] = {}
         self.elements: dict[Node, Any] = {}
         self.loops_not_run: list[Place] = []
         site.descriptor = self.descriptor
@@ -45,11 +43,11 @@ class Shelf:
         return self.loaded[name]
 
 
-class Descriptor(Element):
+class Descriptor(Resource):
     """Users' code has it as `rd`, and may set attributes of its own on it."""
 
-    def __init__(self, root: Node, path: str, name: str, shelf: Shelf) -> None:
-        self.shelf, self.site = shelf, shelf.site
+    def __init__(self, root: Node, path: str, name: str, loader: Loader) -> None:
+        self.loader, self.site = loader, loader.site
         self.sourceId = name
         self.schema = _schema_of(root)
         folder = root.get("resdir", self.schema)
@@ -58,68 +56,19 @@ class Descriptor(Element):
         )
         super().__init__(root, self)
         self.macros = scopes.of_descriptor(self)
-        self._ids: dict[str, Node] = {}
-        shelf.loaded[name] = self
+        self._ids = {}
+        loader.loaded[name] = self
         Resolution(self).run()
 
-    def register(self, node: Node) -> None:
-        self.shelf.owners[node] = self
-        if name := node.attrs.get("id"):
-            self._ids[name] = node
-
-    def owner_of(self, node: Node) -> Descriptor:
-        return self.shelf.owners.get(node, self)
-
-    def find(self, reference: str, place: Place) -> Node:
-        """`id`, `table.column`, `dir/file#id` or `//built-in#id`."""
-        name, _, path = reference.strip().rpartition("#")
-        try:
-            holder = self.shelf.descriptor(name) if name else self
-        except RDNotFound:
-            if name.startswith(("//", "__system__/", "%")):
-                raise place.error(f"{reference} is not supported") from None
-            raise place.error(
-                f"{reference}: there is no {name}.rd; --inputs names the tree that has it"
-            ) from None
-        found = holder._find(path)
-        if found is None and not name and place.is_built_in:
-            found = self.shelf.descriptor(place.file)._find(path)
-        if found is None and holder.node.place.is_built_in:
-            raise place.error(f"{reference} is not supported: {suggestion(path, holder._ids)}")
-        if found is None:
-            first, dot, field = path.partition(".")
-            if dot and (table := holder._ids.get(first)):
-                names = [each.get("name", "") for each in table.all("column", "param")]
-                raise place.lacks(f"{first} has no column {field}: {suggestion(field, names)}")
-            raise place.lacks(f"nothing above has the id {path}: {suggestion(path, holder._ids)}")
-        if found.tag == "unsupported":
-            raise place.error(f"{reference} is not supported: {found.get('reason')}")
-        return found
-
-    def _find(self, path: str) -> Node | None:
-        first, _, field = path.partition(".")
-        if path in self._ids or first not in self._ids:
-            return self._ids.get(path)
-        return field_called(field, self._ids[first])
-
     def element(self, node: Node) -> Any:
-        from rowmill.descriptors.data import Data
-
-        if node not in self.shelf.elements:
+        if node not in self.loader.elements:
             kind = {"table": TableDef, "data": Data, "column": Column, "param": Column}.get(node.tag, Element)
-            self.shelf.elements[node] = kind(node, self.owner_of(node))
-        return self.shelf.elements[node]
-
-    def table(self, node: Node) -> TableDef:
-        if node.tag != "table":
-            raise node.error(f"a table is needed, and this is a <{node.tag}>")
-        table: TableDef = self.element(node)
-        return table
+            self.loader.elements[node] = kind(node, self.owner_of(node))
+        return self.loader.elements[node]
 
     def globals(self) -> dict[str, Any]:
-        """For one piece of users' code."""
         own = {"rd": self, "rd_": self, "__name__": "descriptor", scopes.FILE_FACTS: scopes.FileFacts(self)}
-        return self.shelf.library.globals() | own
+        return self.loader.library.globals() | own
 
     @property
     def tables(self) -> list[TableDef]:
@@ -128,22 +77,6 @@ class Descriptor(Element):
     @property
     def dds(self) -> list[Data]:
         return [self.element(each) for each in self.node.all("data")]
-
-    def getById(self, id: str, forceType: Any = None) -> Any:
-        if (node := self._find(id)) is None:
-            raise NotFoundError(id, "element", self.sourceId)
-        return self.element(node)
-
-    getTableDefById = getDataDescById = getById
-
-    def getAbsPath(self, relPath: str) -> str:
-        return os.path.join(self.resdir, relPath)
-
-    def getRelResdir(self) -> str:
-        return os.path.relpath(self.resdir, self.site.inputs)
-
-    def openRes(self, relPath: str, mode: str = "rb") -> Any:
-        return open(self.getAbsPath(relPath), mode)
 
 
 def load(
@@ -166,7 +99,7 @@ def load(
         if not os.path.isdir(inputs) or inside.startswith("../"):
             raise UsageError(f"--inputs must name a folder that has {path} below it; not {inputs}", "inputs")
     return Descriptor(
-        root, os.path.join(site.inputs, inside), inside.removesuffix(".rd"), Shelf(site, runs_code)
+        root, os.path.join(site.inputs, inside), inside.removesuffix(".rd"), Loader(site, runs_code)
     )
 
 

@@ -7,20 +7,17 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rowmill.config import registry
 from rowmill.descriptors import vocabulary
 from rowmill.descriptors.document import DescriptorError, Node
-from rowmill.descriptors.element import Element
+from rowmill.descriptors.element import Element, Resource
 from rowmill.descriptors.failures import failure
 from rowmill.descriptors.procedures import Procedure
 from rowmill.model.errors import RowmillError, UsageError, os_errors, suggestion
 from rowmill.model.protocols import Context
 from rowmill.support.location import Location
-
-if TYPE_CHECKING:
-    from rowmill.descriptors.descriptor import Descriptor
 
 _TIME = re.compile(r"(?:w([1-7])\s+|m(2[0-8]|1\d|0?[1-9])\s+)?(2[0-3]|[01]?\d):([0-5]?\d)")
 
@@ -28,7 +25,7 @@ _TIME = re.compile(r"(?:w([1-7])\s+|m(2[0-8]|1\d|0?[1-9])\s+)?(2[0-3]|[01]?\d):(
 class Job(Element):
     """Its code has it as `execDef`."""
 
-    def __init__(self, node: Node, rd: Descriptor) -> None:
+    def __init__(self, node: Node, rd: Resource) -> None:
         vocabulary.check(node)
         super().__init__(node, rd)
         self.title = node.get("title") or self.id or f"the job at {node.place}"
@@ -76,11 +73,11 @@ class Job(Element):
         self.spawn([sys.executable, self.rd.getAbsPath(pythonFile)])
 
 
-def of(rd: Descriptor) -> list[Job]:
+def of(rd: Resource) -> list[Job]:
     return [Job(node, rd) for node in rd.node.all("execute")]
 
 
-def of_loading(rd: Descriptor) -> list[Callable[[], object]]:
+def of_loading(rd: Resource) -> list[Callable[[], object]]:
     """What may leave something on `rd` for other code: jobs on="loaded", and setups that name `rd`."""
     found: list[Callable[[], object]] = []
     for node in rd.node.all("execute"):
@@ -95,7 +92,7 @@ def of_loading(rd: Descriptor) -> list[Callable[[], object]]:
     return found
 
 
-def execute(rd: Descriptor, name: str, database: str | None = None) -> None:
+def execute(rd: Resource, name: str, database: str | None = None) -> None:
     """Runs the job with this id, or else this title, after those that run on loading."""
     named = {node.get(key): node for key in ("title", "id") for node in rd.node.all("execute")}
     if name not in named:
@@ -110,7 +107,7 @@ def execute(rd: Descriptor, name: str, database: str | None = None) -> None:
 
 
 @contextmanager
-def transaction(rd: Descriptor, database: str | None) -> Iterator[None]:
+def transaction(rd: Resource, database: str | None) -> Iterator[None]:
     """The descriptor's code can use this database, which keeps nothing unless all goes well."""
     if database is None:
         yield

@@ -3,7 +3,18 @@
 import ast
 from collections.abc import Iterable
 
-from rowmill.descriptors.grammars.base import Keys
+from msgspec import Struct
+
+
+class Keys(Struct, frozen=True):
+    """What a data element's rowfilters, triggers and rowmakers are seen to do with records."""
+
+    wanted: frozenset[str] = frozenset()
+    """Keys that they read and never set, after mapKeys."""
+    mentioned: frozenset[str] = frozenset()
+    """Every key and string constant that they spell out, so a column of that name is in use as it is."""
+    computed: bool = False
+    """Their code may read or set keys that it does not spell out, so a source may have none of `wanted`."""
 
 
 class KeyUse:

@@ -6,17 +6,15 @@ import ast
 import re
 from collections.abc import Callable, Iterator
 from keyword import iskeyword
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rowmill.descriptors import python, vocabulary
 from rowmill.descriptors.document import Node
+from rowmill.descriptors.element import Resource
 from rowmill.descriptors.failures import failure
 from rowmill.descriptors.key_use import KeyUse
 from rowmill.descriptors.macros import Macros
 from rowmill.model.errors import suggestion
-
-if TYPE_CHECKING:
-    from rowmill.descriptors.descriptor import Descriptor
 
 _ARGUMENTS = {
     "apply": ("vars", "result", "targetTable", "_self"),
@@ -33,7 +31,7 @@ _DOTTED = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*")
 class Procedure:
     """Making one compiles it, and runs nothing."""
 
-    def __init__(self, node: Node, rd: Descriptor, macros: Macros) -> None:
+    def __init__(self, node: Node, rd: Resource, macros: Macros) -> None:
         vocabulary.check(node)
         self.place, self._rd, self._record = node.place, rd, _RECORDS.get(node.tag)
         self.label = f"{node.tag} {node.get('name') or node.get('procDef') or ''}".strip()
@@ -124,11 +122,11 @@ def defined(code: Any, names: dict[str, Any]) -> Callable[..., Any]:
     return found.popitem()[1]
 
 
-def loop_items(node: Node, rd: Descriptor) -> list[dict[str, str]]:
+def loop_items(node: Node, rd: Resource) -> list[dict[str, str]]:
     body = python.function(node, rd.macros, None, ["context"], "codeItems")
     code = python.compiled(ast.Module([body], []), node.place)
-    if not (rd.shelf.runs_code or node.place.is_built_in):
-        rd.shelf.loops_not_run.append(node.place)
+    if not (rd.loader.runs_code or node.place.is_built_in):
+        rd.loader.loops_not_run.append(node.place)
         return []
     try:
         items = defined(code, rd.globals())(_Context(rd, node))
@@ -139,7 +137,7 @@ def loop_items(node: Node, rd: Descriptor) -> list[dict[str, str]]:
 
 
 class _Context:
-    def __init__(self, rd: Descriptor, node: Node) -> None:
+    def __init__(self, rd: Resource, node: Node) -> None:
         self._rd, self._place = rd, node.place
 
     def getById(self, id: str, *_how: Any, **_named: Any) -> Any:

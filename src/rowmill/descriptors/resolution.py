@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from rowmill.descriptors import scopes, vocabulary
 from rowmill.descriptors.document import DescriptorError, Node
+from rowmill.descriptors.element import Resource, field_called
 from rowmill.descriptors.macros import Macros
 from rowmill.descriptors.templates import Templates, given
 from rowmill.model.errors import suggestion
-
-if TYPE_CHECKING:
-    from rowmill.descriptors.descriptor import Descriptor
 
 _FIELDS = ("column", "param")
 _REFERENCES = {"make": ("table", "rowmaker", "parmaker"), "foreignKey": ("inTable",)}
@@ -27,7 +24,7 @@ _NOT_COPIED = {
 class Resolution:
     """A mistake is kept in the element that has it, and raised only if that element is used."""
 
-    def __init__(self, rd: Descriptor) -> None:
+    def __init__(self, rd: Resource) -> None:
         self._rd = rd
         self._templates = Templates(rd)
         self._late: dict[Node, list[Node]] = {}
@@ -46,7 +43,7 @@ class Resolution:
                 self._resolve(node, parent)
             except DescriptorError as error:
                 node.broken = error
-            self._rd.shelf.elements.pop(parent, None)  # a LOOP's code may have looked at it, half read
+            self._rd.loader.elements.pop(parent, None)  # a LOOP's code may have looked at it, half read
 
     def _resolve(self, node: Node, parent: Node) -> None:
         if vocabulary.is_publication(node):
@@ -143,11 +140,6 @@ class Resolution:
 
     def _lenient(self, scope: Macros | None = None) -> Macros:
         return Macros({}, scope or self._rd.macros, lambda name: f"\\{name}")
-
-
-def field_called(name: str, holder: Node, other_than: Node | None = None) -> Node | None:
-    fields = (each for each in reversed(holder.children) if each is not other_than and each.tag != "meta")
-    return next((each for each in fields if each.get("name", "").removeprefix("quoted/") == name), None)
 
 
 def _inherit(node: Node, original: Node) -> None:

@@ -6,13 +6,13 @@ import ast
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 
 from rowmill.descriptors import python, scopes, vocabulary
 from rowmill.descriptors.document import NULL, Node, Place
-from rowmill.descriptors.element import Element
+from rowmill.descriptors.element import Element, Resource
 from rowmill.descriptors.failures import failure, fault_of, placed
 from rowmill.descriptors.key_use import KeyUse
 from rowmill.descriptors.library.signals import IgnoreThisRow
@@ -21,9 +21,6 @@ from rowmill.descriptors.tables import TableDef
 from rowmill.descriptors.triggers import Record, trigger
 from rowmill.model.errors import suggestion
 from rowmill.model.reject import Fault
-
-if TYPE_CHECKING:
-    from rowmill.descriptors.descriptor import Descriptor
 
 _FILE = "<rowmaker>"
 
@@ -54,7 +51,7 @@ class _Line(Struct):
 class Rowmaker(Element):
     """Users' code has it as `parent` and `_self`. For a parmaker, the row is a dict of params."""
 
-    def __init__(self, node: Node, rd: Descriptor, table: TableDef, use: KeyUse) -> None:
+    def __init__(self, node: Node, rd: Resource, table: TableDef, use: KeyUse) -> None:
         super().__init__(node, rd)
         vocabulary.check(node)
         self.rowsMade = 0

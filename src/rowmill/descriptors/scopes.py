@@ -5,24 +5,19 @@ from __future__ import annotations
 import os
 import re
 from datetime import UTC, date, datetime
-from typing import TYPE_CHECKING
 from urllib.parse import quote, quote_plus
 
-from rowmill.descriptors.element import Element
+from rowmill.descriptors.element import Element, Resource
 from rowmill.descriptors.library import paths
 from rowmill.descriptors.library.config import SERVER_URL, config
 from rowmill.descriptors.library.signals import NoConfigItem
 from rowmill.descriptors.macros import MAX_LENGTH, TOO_LONG, Macro, Macros
 
-if TYPE_CHECKING:
-    from rowmill.descriptors.descriptor import Descriptor
-    from rowmill.descriptors.tables import TableDef
-
 FILE_FACTS = "_file_facts"
 """The name under which users' code has a `FileFacts`."""
 
 
-def of_descriptor(rd: Descriptor) -> Macros:
+def of_descriptor(rd: Resource) -> Macros:
     def setting(section: str, key: str | None = None) -> str:
         try:
             return str(config(rd.site, section, key))
@@ -36,7 +31,7 @@ def of_descriptor(rd: Descriptor) -> Macros:
 
     return Macros(
         {
-            **_metadata(rd),
+            **metadata(rd),
             "colNames": column_names,
             "decapitalize": lambda text: text[:1].lower() + text[1:],
             "getConfig": setting,
@@ -60,35 +55,11 @@ def of_descriptor(rd: Descriptor) -> Macros:
     )
 
 
-def of_table(table: TableDef) -> Macros:
-    def param(name: str, default: str = "") -> str:
-        value = table.getParamByName(name).value if name in table.named_params else None
-        return default if value is None else str(value)
-
-    def named_for(ucds: str) -> str:
-        found = [each for ucd in ucds.split("|") for each in table.getColumnsByUCD(ucd.strip())]
-        if not found:
-            raise LookupError(f"no column has the UCD {ucds}")
-        return found[0].sql_name
-
-    return Macros(
-        table_names(table.rd, table.id or "")
-        | _metadata(table)
-        | {
-            "colNames": lambda: ", ".join(column.sql_name for column in table),
-            "getParam": param,
-            "nameForUCD": named_for,
-            "nameForUCDs": named_for,
-        },
-        table.rd.macros,
-    )
-
-
-def table_names(rd: Descriptor, name: str) -> dict[str, Macro]:
+def table_names(rd: Resource, name: str) -> dict[str, Macro]:
     return {"tablename": name, "curtable": f"{rd.schema}.{name}", "qName": f"{rd.schema}.{name}"}
 
 
-def of_grammar(rd: Descriptor, data: Element) -> Macros:
+def of_grammar(rd: Resource, data: Element) -> Macros:
     folder = data.getProperty("previewDir", None)
     return Macros(
         _of_source("rowIter.sourceToken")
@@ -102,7 +73,7 @@ def of_grammar(rd: Descriptor, data: Element) -> Macros:
     )
 
 
-def of_rowmaker(rd: Descriptor) -> Macros:
+def of_rowmaker(rd: Resource) -> Macros:
     token = "vars['parser_'].sourceToken"
     return Macros(
         _of_source(token)
@@ -147,7 +118,7 @@ class FileFacts:
     stem = staticmethod(paths.getFileStem)
     last = staticmethod(paths.lastSourceElements)
 
-    def __init__(self, rd: Descriptor) -> None:
+    def __init__(self, rd: Resource) -> None:
         self._rd = rd
         self.real = rd.site.real
 
@@ -174,7 +145,7 @@ def _property(holder: Element, name: str) -> str:
     return str(holder.getProperty(name))
 
 
-def _metadata(element: Element) -> dict[str, Macro]:
+def metadata(element: Element) -> dict[str, Macro]:
     def text(key: str, default: str | None = None) -> str:
         if (found := element.getMeta(key, default)) is None:
             raise LookupError(f"there is no meta called {key}")

@@ -7,14 +7,12 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rowmill.descriptors.document import DescriptorError, Node
+from rowmill.descriptors.element import Resource
 from rowmill.descriptors.grammars.base import Note
 from rowmill.model.errors import RowmillError, os_errors, suggestion
-
-if TYPE_CHECKING:
-    from rowmill.descriptors.descriptor import Descriptor
 
 _PATTERNS = ("pattern", "patterns")
 _IGNORES = ("ignoreSources", "ignoredSources")
@@ -32,7 +30,7 @@ def check_sources(node: Node) -> None:
     node.flag("recurse")
 
 
-def find_sources(node: Node, rd: Descriptor, note: Note) -> list[Any]:
+def find_sources(node: Node, rd: Resource, note: Note) -> list[Any]:
     """Items as they are written, then files as absolute paths."""
     found = [item.text for item in node.all("item", "items")]
     unmatched = []
@@ -61,7 +59,7 @@ def find_sources(node: Node, rd: Descriptor, note: Note) -> list[Any]:
     return _without(found, is_ignored, ignore, rd, note)
 
 
-def without_stored(paths: list[Any], node: Node, rd: Descriptor, note: Note, updating: bool) -> list[Any]:
+def without_stored(paths: list[Any], node: Node, rd: Resource, note: Note, updating: bool) -> list[Any]:
     """Less those that the queries of `ignoreSources` give."""
     if (ignore := node.one(*_IGNORES)) is None:
         return paths
@@ -84,7 +82,7 @@ def without_stored(paths: list[Any], node: Node, rd: Descriptor, note: Note, upd
 
 
 def _without(
-    sources: list[Any], is_ignored: Callable[[str], bool], ignore: Node, rd: Descriptor, note: Note
+    sources: list[Any], is_ignored: Callable[[str], bool], ignore: Node, rd: Resource, note: Note
 ) -> list[Any]:
     top = os.path.join(rd.site.inputs, "")
     kept = [source for source in sources if not is_ignored(source.removeprefix(top))]
@@ -94,7 +92,7 @@ def _without(
     return kept
 
 
-def _listed(ignore: Node, rd: Descriptor) -> set[str]:
+def _listed(ignore: Node, rd: Resource) -> set[str]:
     if not (name := ignore.get("fromfile")):
         return set()
     path = os.path.join(rd.resdir, name)
@@ -105,7 +103,7 @@ def _listed(ignore: Node, rd: Descriptor) -> set[str]:
         raise ignore.error(f"cannot read {rd.site.shown(path)}: {error.strerror}") from None
 
 
-def _as_glob(pattern: Node, rd: Descriptor) -> str:
+def _as_glob(pattern: Node, rd: Resource) -> str:
     return os.path.normpath(os.path.join(glob.escape(rd.resdir), pattern.text.strip()))
 
 
@@ -129,12 +127,12 @@ def _folders_below(top: str, above: frozenset[str]) -> Iterator[str]:
             yield from _folders_below(folder, above)
 
 
-def _no_match(pattern: Node, recurse: bool, rd: Descriptor) -> DescriptorError:
+def _no_match(pattern: Node, recurse: bool, rd: Resource) -> DescriptorError:
     hint = _near_miss(_as_glob(pattern, rd), recurse, rd)
     return pattern.error(f"no file in {rd.site.real(rd.resdir)} matches {pattern.text.strip()}{hint}")
 
 
-def _near_miss(pattern: str, recurse: bool, rd: Descriptor) -> str:
+def _near_miss(pattern: str, recurse: bool, rd: Resource) -> str:
     top = os.path.join(glob.escape(rd.resdir), "")
     rest = pattern.removeprefix(top)
     start = pattern.removesuffix(rest)

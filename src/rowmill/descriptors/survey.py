@@ -39,7 +39,7 @@ class Survey:
         with self._noting(rd.node):
             vocabulary.check(rd.node)
         self._look_at(rd.node, publishes=False)
-        for place in rd.shelf.loops_not_run:
+        for place in rd.loader.loops_not_run:
             self.notes.append(Finding(place, "codeItems was not run, so what its LOOP makes is not checked"))
         self.file = rd.node.place.file
         self.problems = sorted(self._problems.values())
@@ -59,7 +59,7 @@ class Survey:
         except RowmillError as error:
             place = getattr(error, "place", None) or node.place
             text = str(error).removeprefix(f"{place}: ")
-            if isinstance(error, NotDefined) and self._rd.shelf.loops_not_run:
+            if isinstance(error, NotDefined) and self._rd.loader.loops_not_run:
                 self.notes.append(Finding(place, f"unless codeItems makes it, {text}"))
             else:
                 place = node.place if place.is_built_in else place
@@ -156,7 +156,7 @@ class Survey:
             python.expression(node, macros, "vars")
 
     def _find_missing(self, trees: Sequence[ast.AST], file: str) -> None:
-        library = self._rd.shelf.library
+        library = self._rd.loader.library
         meanings = dict(pair for tree in trees for node in ast.walk(tree) for pair in _imported(node))
         for tree in trees:
             nodes = list(ast.walk(tree))

@@ -5,20 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rowmill.descriptors import scopes, vocabulary
 from rowmill.descriptors.column_types import ColumnType
 from rowmill.descriptors.document import NULL, DescriptorError, Node
-from rowmill.descriptors.element import Element
+from rowmill.descriptors.element import Element, Resource
 from rowmill.descriptors.library.signals import NotFoundError, StructureError
 from rowmill.descriptors.macros import Macros
 from rowmill.model.errors import suggestion
 from rowmill.model.schema import Constraints, Field, Schema
 from rowmill.model.tables import ForeignKey, Table
-
-if TYPE_CHECKING:
-    from rowmill.descriptors.descriptor import Descriptor
 
 MAX_COLUMNS = 10_000
 POLICIES = {"drop": "drop", "dropOld": "replace", "overwrite": "replace", "check": "check"}
@@ -29,7 +26,7 @@ _NAME = re.compile(r"[^\W\d]\w*")
 class Column(Element):
     """Or a param."""
 
-    def __init__(self, node: Node, rd: Descriptor) -> None:
+    def __init__(self, node: Node, rd: Resource) -> None:
         vocabulary.check(node)
         super().__init__(node, rd)
         written = node.need("name")
@@ -97,7 +94,7 @@ class Columns(list[Column]):
 
 
 class TableDef(Element):
-    def __init__(self, node: Node, rd: Descriptor) -> None:
+    def __init__(self, node: Node, rd: Resource) -> None:
         vocabulary.check(node)
         super().__init__(node, rd)
         self.id: str = node.need("id")
@@ -126,7 +123,7 @@ class TableDef(Element):
 
     @cached_property
     def macros(self) -> Macros:
-        return scopes.of_table(self)
+        return _macros_of(self)
 
     def _value_of(self, param: Column) -> Any:
         """Params are mostly metadata, so one that cannot be read stays text and stops no import."""
@@ -214,3 +211,27 @@ class TableDef(Element):
 def _annotations(column: Column) -> dict[str, str]:
     every = {"ucd": column.ucd, "utype": column.utype, "xtype": column.kind.xtype or column.xtype}
     return {name: text for name, text in every.items() if text}
+
+
+def _macros_of(table: TableDef) -> Macros:
+    def param(name: str, default: str = "") -> str:
+        value = table.getParamByName(name).value if name in table.named_params else None
+        return default if value is None else str(value)
+
+    def named_for(ucds: str) -> str:
+        found = [each for ucd in ucds.split("|") for each in table.getColumnsByUCD(ucd.strip())]
+        if not found:
+            raise LookupError(f"no column has the UCD {ucds}")
+        return found[0].sql_name
+
+    return Macros(
+        scopes.table_names(table.rd, table.id or "")
+        | scopes.metadata(table)
+        | {
+            "colNames": lambda: ", ".join(column.sql_name for column in table),
+            "getParam": param,
+            "nameForUCD": named_for,
+            "nameForUCDs": named_for,
+        },
+        table.rd.macros,
+    )

@@ -5,17 +5,15 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING
 
 from msgspec import structs
 
 from rowmill.descriptors import column_lists
 from rowmill.descriptors.document import DescriptorError, Node
+from rowmill.descriptors.element import Resource
 from rowmill.descriptors.macros import Macros
+from rowmill.descriptors.procedures import loop_items
 from rowmill.descriptors.vocabulary import TEMPLATES
-
-if TYPE_CHECKING:
-    from rowmill.descriptors.descriptor import Descriptor
 
 DEEPEST = 50
 MAX_ELEMENTS = 500_000
@@ -30,7 +28,7 @@ class _Expanded(str):
 
 
 class Templates:
-    def __init__(self, rd: Descriptor) -> None:
+    def __init__(self, rd: Resource) -> None:
         self._rd = rd
         self._made = 0
 
@@ -109,8 +107,6 @@ class Templates:
         if len(found := loop.all(*_ITEMS)) != 1:
             raise loop.error("<LOOP> needs exactly one of listItems, csvItems and codeItems")
         if found[0].tag == "codeItems":
-            from rowmill.descriptors.procedures import loop_items
-
             return loop_items(found[0], self._rd)
         text = self._rd.macros.expanded(found[0]).text
         if found[0].tag == "listItems":

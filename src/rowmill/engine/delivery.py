@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from rowmill.engine.checkpoint.file import SinkMark, clear_temporary
 from rowmill.engine.commit import renewed
 from rowmill.engine.declared import DeclaredTables
 from rowmill.engine.job import Encoded, Outcome, encode
@@ -24,6 +23,7 @@ from rowmill.engine.reject_file import Written
 from rowmill.engine.reporter import Reporter
 from rowmill.engine.routes import Router
 from rowmill.engine.sampling import StepChain
+from rowmill.engine.sink_mark import SinkMark, clear_temporary
 from rowmill.engine.transactions import HeldBatches, commit_groups, load_rank, share_transactions
 from rowmill.engine.upserts import without_repeats
 from rowmill.model.batch import Batch

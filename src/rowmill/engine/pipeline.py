@@ -279,7 +279,7 @@ def make_source(given: Any, **options: Any) -> Source:
 
 def source_class(location: Location) -> Any:
     if location.scheme in ("http", "https"):
-        from rowmill.connectors.queues.sqs.url import is_queue_url
+        from rowmill.support.sqs_url import is_queue_url
 
         if is_queue_url(location):
             return registry.find("source", "sqs")

@@ -12,7 +12,6 @@ from sqlalchemy.exc import OperationalError
 from sqlalchemy.exc import TimeoutError as NoConnection
 from starlette.requests import ClientDisconnect
 
-from rowmill import __version__
 from rowmill.database.refusals import Refusal
 from rowmill.server import collector
 from rowmill.server.api import datasets, login, transfers, uploads
@@ -22,6 +21,7 @@ from rowmill.server.pages import routes as pages
 from rowmill.server.site import Site, TheSite
 from rowmill.server.throttle import WINDOW
 from rowmill.support.location import scrub
+from rowmill.version import __version__
 
 log = logging.getLogger("rowmill")
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from rowmill import __version__
+from rowmill.version import __version__
 
 Scalar = Literal["string", "long", "double"]
 Type = Literal[

@@ -7,15 +7,15 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from rowmill import __version__
 from rowmill.cli import flags
 from rowmill.cli.completion import completion
+from rowmill.cli.move.levels import LEVELS
 from rowmill.connectors.sql.options import SqlOptions
 from rowmill.formats.base import ReadOptions
 from rowmill.model.errors import cannot
+from rowmill.version import __version__
 
 PURPOSE = "Move records from one location to another."
-LEVELS = ["TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL", "PANIC"]
 CONFIGURATION_FOLDERS = ["~/.senzing-tools", "~", "/etc/senzing-tools"]
 
 

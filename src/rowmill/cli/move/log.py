@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from rowmill.cli.console import Console
-from rowmill.cli.move import LEVELS
+from rowmill.cli.move.levels import LEVELS
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.protocols import EncodedBatch
 from rowmill.model.reject import Reject

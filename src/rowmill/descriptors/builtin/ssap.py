@@ -147,7 +147,8 @@ def _parameters(rd: Descriptor, table: str) -> dict[str, str]:
 
 
 def _table(rd: Descriptor, reference: str) -> TableDef:
-    return rd.table(rd.find(reference, rd.node.place))
+    table: TableDef = rd.table(rd.find(reference, rd.node.place))
+    return table
 
 
 def _view_defaults(rd: Descriptor) -> dict[str, str]:

@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, ClassVar
 
-from msgspec import Struct
-
 from rowmill.descriptors.document import Place
 from rowmill.descriptors.element import Element
+from rowmill.descriptors.key_use import Keys
 from rowmill.model.reject import Layout
 
 Note = Callable[[str, Iterable[str]], None]
@@ -20,17 +19,6 @@ Item = tuple[int, Any, Any]
 The raw record is text without its line end (bad bytes as surrogate escapes), bytes, or a dict that nothing
 will change. The record is a new dict or, if it cannot be read, a `Fault`.
 """
-
-
-class Keys(Struct, frozen=True):
-    """What a data element's rowfilters, triggers and rowmakers are seen to do with records."""
-
-    wanted: frozenset[str] = frozenset()
-    """Keys that they read and never set, after mapKeys."""
-    mentioned: frozenset[str] = frozenset()
-    """Every key and string constant that they spell out, so a column of that name is in use as it is."""
-    computed: bool = False
-    """Their code may read or set keys that it does not spell out, so a source may have none of `wanted`."""
 
 
 class Tally:

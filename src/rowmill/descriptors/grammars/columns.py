@@ -5,14 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING
 
 from rowmill.descriptors.document import Node
+from rowmill.descriptors.element import Resource
 from rowmill.descriptors.grammars.base import Item, Reading
 from rowmill.descriptors.grammars.text import FILE_ATTRIBUTES, TextGrammar
-
-if TYPE_CHECKING:
-    from rowmill.descriptors.descriptor import Descriptor
 
 _RANGE = r"\s*(?:(\d*)\s*-\s*(\d*)|(\d+))\s*"
 _DEFINITION = re.compile(rf"\s*(\w+)\s*:({_RANGE})")
@@ -21,7 +18,7 @@ _DEFINITION = re.compile(rf"\s*(\w+)\s*:({_RANGE})")
 class ColumnGrammar(TextGrammar):
     attributes = FILE_ATTRIBUTES | {"col", "colDefs", "commentIntroducer", "strip"}
 
-    def __init__(self, node: Node, rd: Descriptor) -> None:
+    def __init__(self, node: Node, rd: Resource) -> None:
         super().__init__(node, rd)
         self.commentIntroducer = self.verbatim("commentIntroducer")
         self.strip = node.flag("strip", True)

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain, repeat
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import structs
 
 from rowmill.descriptors.document import Node
+from rowmill.descriptors.element import Resource
 from rowmill.descriptors.grammars.base import Item, Reading
 from rowmill.descriptors.grammars.csv_records import Record, Splitter
 from rowmill.descriptors.grammars.keys import KeyMap
@@ -23,9 +24,6 @@ from rowmill.model.names import folded
 from rowmill.model.reject import Fault
 from rowmill.model.values import quoted
 
-if TYPE_CHECKING:
-    from rowmill.descriptors.descriptor import Descriptor
-
 SURPLUS = "NOTASSIGNED"
 
 _WIDEST = ReadOptions().max_columns
@@ -36,7 +34,7 @@ class CsvGrammar(TextGrammar):
     attributes = FILE_ATTRIBUTES | {"delimiter", "strip", "names", "mapKeys"}
     sources_name_keys = True
 
-    def __init__(self, node: Node, rd: Descriptor) -> None:
+    def __init__(self, node: Node, rd: Resource) -> None:
         super().__init__(node, rd)
         self.delimiter = (node.get("delimiter") or ",").replace("\\t", "\t")
         if len(self.delimiter) != 1 or self.delimiter in '"\r\n':

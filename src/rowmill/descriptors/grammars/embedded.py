@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, MutableMapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rowmill.descriptors.document import Node, Place
+from rowmill.descriptors.element import Resource
 from rowmill.descriptors.failures import failure, last_line
 from rowmill.descriptors.grammars.base import Grammar, Item, Reading
 from rowmill.descriptors.library.signals import FLUSH
@@ -14,16 +15,13 @@ from rowmill.descriptors.macros import Macros
 from rowmill.descriptors.procedures import Procedure
 from rowmill.model.reject import Fault, Layout
 
-if TYPE_CHECKING:
-    from rowmill.descriptors.descriptor import Descriptor
-
 _RECORD = (dict, MutableMapping)  # the first is far quicker to test for
 
 
 class CodeGrammar(Grammar):
     """Its records have no lines, so a reject's line is the record's number, and its raw text is JSON."""
 
-    def __init__(self, node: Node, rd: Descriptor) -> None:
+    def __init__(self, node: Node, rd: Resource) -> None:
         super().__init__(node, rd)
         self.isDispatching = node.flag("isDispatching")
         self.procedures: list[Procedure] = []
@@ -81,7 +79,7 @@ class CustomGrammar(CodeGrammar):
 
     def start(self) -> None:
         try:
-            self.userModule = module = self.rd.shelf.library.load_module(self.path)
+            self.userModule = module = self.rd.loader.library.load_module(self.path)
             self.rowIterator = module.RowIterator
             if hasattr(module, "makeDataPack"):
                 self.dataPack = module.makeDataPack(self)

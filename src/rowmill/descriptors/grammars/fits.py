@@ -10,11 +10,12 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rowmill.config.registry import import_part
 from rowmill.connectors.files.stream import Stream
 from rowmill.descriptors.document import Node
+from rowmill.descriptors.element import Resource
 from rowmill.descriptors.grammars.base import Grammar, Item, Reading
 from rowmill.descriptors.grammars.keys import KeyMap
 from rowmill.descriptors.grammars.text import MAX_LENGTH, all_decoded, spelled_out
@@ -22,9 +23,6 @@ from rowmill.formats.base import BLOCK
 from rowmill.model.errors import RowmillError
 from rowmill.model.reject import Fault, Layout
 from rowmill.storage.compression import GZIP
-
-if TYPE_CHECKING:
-    from rowmill.descriptors.descriptor import Descriptor
 
 _FITS_BLOCK = 2880
 _END = re.compile(rb"(?s)(?:.{80})*?END(?: {77}| *\Z)")
@@ -35,7 +33,7 @@ class FitsProdGrammar(Grammar):
     attributes = frozenset({"hdu", "hdusField", "mapKeys", "maxHeaderBlocks", "qnd"})
     sources_name_keys = True
 
-    def __init__(self, node: Node, rd: Descriptor) -> None:
+    def __init__(self, node: Node, rd: Resource) -> None:
         super().__init__(node, rd)
         self.hdu = node.number("hdu", 0)
         self.hdusField = node.get("hdusField")
@@ -80,7 +78,7 @@ class FitsTableGrammar(Grammar):
     attributes = frozenset({"hdu", "lowerKeys", "nanIsNULL"})
     sources_name_keys = True
 
-    def __init__(self, node: Node, rd: Descriptor) -> None:
+    def __init__(self, node: Node, rd: Resource) -> None:
         super().__init__(node, rd)
         self.hdu = node.number("hdu", 1)
         self.lowerKeys = node.flag("lowerKeys")

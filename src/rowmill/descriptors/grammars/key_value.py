@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING
 
 from rowmill.descriptors.document import Node
+from rowmill.descriptors.element import Resource
 from rowmill.descriptors.grammars.base import Item, Reading
 from rowmill.descriptors.grammars.keys import KeyMap
 from rowmill.descriptors.grammars.scanning import Scanner
@@ -15,15 +15,12 @@ from rowmill.descriptors.grammars.text import MAX_LENGTH, TextGrammar, spelled_o
 from rowmill.model.reject import Fault
 from rowmill.model.values import quoted
 
-if TYPE_CHECKING:
-    from rowmill.descriptors.descriptor import Descriptor
-
 
 class KeyValueGrammar(TextGrammar):
     attributes = frozenset({"kvSeparators", "pairSeparators", "commentPattern", "yieldPairs", "mapKeys"})
     sources_name_keys = True
 
-    def __init__(self, node: Node, rd: Descriptor) -> None:
+    def __init__(self, node: Node, rd: Resource) -> None:
         super().__init__(node, rd)
         self.kvSeparators = self.verbatim("kvSeparators") or ":="
         self.pairSeparators = self.verbatim("pairSeparators") or "\n"

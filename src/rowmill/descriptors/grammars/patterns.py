@@ -5,17 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rowmill.descriptors.document import Node
+from rowmill.descriptors.element import Resource
 from rowmill.descriptors.grammars.base import Item, Reading
 from rowmill.descriptors.grammars.scanning import Scanner
 from rowmill.descriptors.grammars.text import FILE_ATTRIBUTES, TextGrammar
 from rowmill.model.reject import Fault
 from rowmill.support.patterns import MatchTimeout
-
-if TYPE_CHECKING:
-    from rowmill.descriptors.descriptor import Descriptor
 
 _TOO_SLOW = Fault("takes too long to match the grammar's patterns")
 
@@ -24,7 +22,7 @@ class ReGrammar(TextGrammar):
     attributes = FILE_ATTRIBUTES | {"names", "lax", "fieldSep", "recordSep"}
     attributes |= {"commentPat", "stopPat", "recordCleaner"}
 
-    def __init__(self, node: Node, rd: Descriptor) -> None:
+    def __init__(self, node: Node, rd: Resource) -> None:
         super().__init__(node, rd)
         self.names = self.expanded_list("names")
         self.lax = node.flag("lax")
@@ -68,7 +66,7 @@ class ReGrammar(TextGrammar):
 class FreeReGrammar(TextGrammar):
     attributes = frozenset({"rowProduction", "parseRE", "stripTokens", "ignoreJunk"})
 
-    def __init__(self, node: Node, rd: Descriptor) -> None:
+    def __init__(self, node: Node, rd: Resource) -> None:
         super().__init__(node, rd)
         if (fields := self.pattern("parseRE")) is None:
             raise node.error(f"<{node.tag}> needs parseRE")

@@ -9,18 +9,15 @@ import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from functools import partial
-from typing import TYPE_CHECKING
 
 from rowmill.connectors.files.stream import Stream
 from rowmill.descriptors.document import Node
+from rowmill.descriptors.element import Resource
 from rowmill.descriptors.grammars.base import Grammar, Item, Reading
 from rowmill.formats.base import BLOCK, ReadOptions
 from rowmill.model.errors import RowmillError, os_errors
 from rowmill.model.reject import Fault, Layout
 from rowmill.support.patterns import TimedPattern
-
-if TYPE_CHECKING:
-    from rowmill.descriptors.descriptor import Descriptor
 
 MAX_LENGTH = ReadOptions().max_record_bytes
 FILE_ATTRIBUTES = frozenset({"topIgnoredLines", "preFilter", "gunzip"})
@@ -29,7 +26,7 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class TextGrammar(Grammar):
-    def __init__(self, node: Node, rd: Descriptor) -> None:
+    def __init__(self, node: Node, rd: Resource) -> None:
         super().__init__(node, rd)
         self.enc = node.get("enc")
         self.topIgnoredLines = node.number("topIgnoredLines", 0)

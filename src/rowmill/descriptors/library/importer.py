@@ -12,10 +12,10 @@ from importlib.util import module_from_spec, spec_from_file_location
 from types import CodeType, ModuleType
 from typing import Any
 
-import rowmill
 from rowmill.descriptors.library.modules import ASTRO_PACKAGES, MissingExtra, OldUrllib
+from rowmill.version import PACKAGE_FOLDER
 
-_INSTALLED = (*(os.path.join(each, "") for each in (os.path.dirname(os.__file__), *rowmill.__path__)),)
+_INSTALLED = tuple(os.path.join(each, "") for each in (os.path.dirname(os.__file__), PACKAGE_FOLDER))
 
 
 class Importer:

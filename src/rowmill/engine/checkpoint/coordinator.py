@@ -14,10 +14,7 @@ from msgspec import structs
 from rowmill.engine.checkpoint.file import (
     Checkpoint,
     CheckpointFile,
-    SinkMark,
     Unreadable,
-    clear_temporary,
-    temporary_of,
 )
 from rowmill.engine.checkpoint.skipping import ResumeSkipper
 from rowmill.engine.delivery import Delivery
@@ -25,6 +22,7 @@ from rowmill.engine.ledger import TooManyRejects
 from rowmill.engine.plan import Plan, output_id
 from rowmill.engine.reject_file import Written
 from rowmill.engine.reporter import Reporter
+from rowmill.engine.sink_mark import SinkMark, clear_temporary, temporary_of
 from rowmill.engine.stats import for_checkpoint
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context

@@ -3,16 +3,14 @@
 import os
 import time
 from contextlib import suppress
-from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from rowmill.engine.ledger import Counts
 from rowmill.engine.reject_file import Written
+from rowmill.engine.sink_mark import SinkMark
 from rowmill.model.errors import RowmillError, os_errors
-from rowmill.model.protocols import Sink
-from rowmill.model.protocols.capabilities import Staging
 from rowmill.support import temp_files
 from rowmill.support.files import sync_folder
 from rowmill.support.home import state_folder
@@ -21,27 +19,6 @@ from rowmill.support.locks import FileLock
 VERSION = 2
 """The digests of version 1 cannot be made again, so its runs start from the top."""
 KEEP_FINISHED_SECONDS = 30 * 24 * 3600
-
-
-class SinkMark(Struct):
-    state: Any = None
-    """What `Resumable.checkpoint` gave. Without it, the sink starts again."""
-    temporary: str | None = None
-    committed: bool = False
-    in_doubt: bool = False
-    """Its commit has begun."""
-    token: Any = msgspec.field(default=None, name="proof")
-    """What `Recoverable.commit_token` gave."""
-
-
-def temporary_of(sink: Sink[Any]) -> str | None:
-    return sink.temporary if isinstance(sink, Staging) else None
-
-
-def clear_temporary(sink: Sink[Any], mark: SinkMark) -> None:
-    """Remove the temporary file or folder that the mark's run has left."""
-    if isinstance(sink, Staging):
-        sink.clear(mark.temporary)
 
 
 class Checkpoint(Struct, kw_only=True):

@@ -10,13 +10,13 @@ from urllib.parse import urljoin, urlsplit
 import urllib3
 from urllib3 import exceptions
 
-from rowmill import __version__
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
 from rowmill.storage.compression import by_ending, by_head
 from rowmill.storage.http.connection import TRUST_ADVICE, cause_of, login_of, passing, pool_for
 from rowmill.support.location import Location, scrub
 from rowmill.support.retry import RetryPolicy, Transient, retry_after
+from rowmill.version import __version__
 
 MAX_REDIRECTS = 10
 _PASSING_STATUS = {408, 425, 429, 500, 502, 503, 504}

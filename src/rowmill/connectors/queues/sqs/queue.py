@@ -11,12 +11,12 @@ from botocore import exceptions
 from msgspec import Meta, Struct
 
 from rowmill.config.options import Options
-from rowmill.connectors.queues.sqs.url import endpoint_of, is_on_aws, region_of
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.protocols import Context
 from rowmill.storage.aws import make_client, sdk_errors
 from rowmill.support.location import Location
 from rowmill.support.retry import RetryPolicy, Transient
+from rowmill.support.sqs_url import endpoint_of, is_on_aws, region_of
 
 MAX_ENTRIES = 10
 CALLS = 8

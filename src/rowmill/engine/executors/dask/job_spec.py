@@ -10,13 +10,13 @@ from copy import copy
 import cloudpickle
 from msgspec import Struct, structs
 
-import rowmill
 from rowmill.engine.executors.dask.part_writer import Target
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context, Step
 from rowmill.model.protocols.capabilities import Portable
 from rowmill.support.files import version_of
 from rowmill.support.location import readable
+from rowmill.version import PACKAGE_FOLDER
 
 _borrowed: set[str] = set()
 """The folders that runs have added to this process's `sys.path`."""
@@ -92,7 +92,7 @@ def _own_folders() -> list[str]:
         if not (
             folder.startswith(tuple(f"{each}{os.sep}" for each in installed)) or folder.endswith("-packages")
         )
-        and folder != os.path.dirname(rowmill.__path__[0])
+        and folder != os.path.dirname(PACKAGE_FOLDER)
     ]
 
 

@@ -15,10 +15,10 @@ from typing import Any
 import dask
 from distributed import Client, KilledWorker
 
-from rowmill import __version__
 from rowmill.model.errors import RowmillError
 from rowmill.support.interrupts import interruptible, sleep
 from rowmill.support.location import Location, scrub
+from rowmill.version import __version__
 
 LOOK_EVERY = 0.5
 """Seconds between looks at which workers there are."""
@@ -156,10 +156,12 @@ def _entry() -> Callable[..., object]:
     """A nested function is pickled with its code, so a scheduler or worker without rowmill can take it."""
 
     def entry(version: str, order: bytes, *job_spec: bytes) -> object:
+        from importlib import import_module
+
         from distributed import get_worker
 
         try:
-            from rowmill import __version__ as own
+            own = import_module("rowmill").__version__  # the worker's, which may be of any release
         except ImportError:
             own = ""
         if own != version:
