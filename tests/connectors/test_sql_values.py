@@ -107,6 +107,19 @@ def test_json_lists_go_into_arrays(pg):
     assert pg.sql("SELECT * FROM t") == [tuple(record.values())]
 
 
+def test_strings_among_other_json_values_stay_strings_in_a_jsonb_column(pg):
+    pg.sql("CREATE TABLE t (n integer, a jsonb)")
+    given = [{"k": 1}, "123", 123, "abc", "true", "", None]
+    rowmill.load([{"n": number, "a": value} for number, value in enumerate(given)], pg.url)
+    assert [value for (value,) in pg.sql("SELECT a FROM t ORDER BY n")] == given
+
+
+def test_a_csv_cell_is_json_text_for_a_jsonb_column_also_beside_a_json_input(pg):
+    pg.sql("CREATE TABLE t (n integer, a jsonb)")
+    rowmill.load([write("in.jsonl", '{"n": 1, "a": {"k": 1}}'), write("in.csv", "n,a\n2,[2]\n")], pg.url)
+    assert pg.sql("SELECT a FROM t ORDER BY n") == [({"k": 1},), ([2],)]
+
+
 def test_parquet_uuids_and_lists_go_into_their_types(pg):
     pg.sql("CREATE TABLE t (id uuid PRIMARY KEY, ids uuid[], tags text[])")
     key = uuid.uuid4()

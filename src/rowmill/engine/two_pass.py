@@ -69,11 +69,14 @@ class TwoPass:
         self._seen: dict[str, _Seen] = {}
         self._schema: Schema | None = None
         self._from_json = self._spells_nan = False
+        self._json_typed = sink.spec.json_typed
 
     def hold(self, batch: Batch) -> None:
         """The first pass. It rejects, on the batch, what no table can hold."""
         self._schema = batch.schema or self._schema
         self._from_json |= batch.origin.layout.is_json and not self._sink.spec.casts
+        if not batch.origin.layout.is_json:  # a cell's text is the JSON itself
+            self._json_typed = ()
         self._spells_nan = batch.spells_nan
         if self._context.follow and batch.columns is None:
             self._reject_past_limit(batch)
@@ -158,6 +161,8 @@ class TwoPass:
             kind = type_of_field(declared) if declared else dt.String()
         elif dt.is_nested(kind):
             kind = self._nested_type(name, kind, declared)
+        elif kind == dt.Json("mixed") and match_names([name], self._json_typed):
+            return _Target(frames.JSON, lambda column: frames.to_json(column.values))
         elif isinstance(kind, dt.Json) or (dt.is_number(kind) and not self._sink.spec.typed):
             return self._text_target(name, kind)
         return _Target(to_polars(kind), partial(convert, target=kind), len(dt.leaves(kind)) or 1)

@@ -29,6 +29,8 @@ class Table(Struct):
     """The columns that may be given something other than null when an insert leaves them out."""
     numeric: frozenset[str]
     """The columns in which the database reads text as a number."""
+    json_typed: frozenset[str] = frozenset()
+    """The columns in which the database reads text as JSON."""
 
 
 class Child(Struct, frozen=True):

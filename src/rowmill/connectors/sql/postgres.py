@@ -151,6 +151,7 @@ class PostgresTarget(Target):
             sorted(places, key=places.__getitem__),
             frozenset(name for name, *_, has_default in columns if has_default),
             frozenset(name for name, kind in types.items() if kind.name == "numeric"),
+            frozenset(name for name, kind in types.items() if kind.name in ("json", "jsonb")),
         )
 
     def is_known_empty(self) -> bool:

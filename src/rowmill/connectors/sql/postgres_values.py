@@ -33,6 +33,8 @@ class ValueFitter:
         """`column` has been cast to `kind.field`, if there is one. It may query the database."""
         if kind.container:
             return self._fit_container(name, column, kind)
+        if kind.name in ("json", "jsonb") and column.dtype == frames.JSON:
+            return frames.comparable(column), {}  # a string keeps its quotes
         if kind.name == "uuid" and column.dtype == pl.Binary:
             return column.bin.encode("hex"), {}
         if kind.name in (TIMESTAMP, TIMESTAMPTZ):

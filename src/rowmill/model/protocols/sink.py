@@ -52,6 +52,8 @@ class SinkSpec(Struct, frozen=True, kw_only=True):
     """Which nested values a table has types for: none, lists of flat values, or all. The rest are JSON."""
     json_columns: Collection[str] = ()
     """Columns in which the destination needs nested values as JSON all the same."""
+    json_typed: Collection[str] = ()
+    """Columns whose own type is JSON, so that `1` and `"1"` are different values there."""
     refuses: bool = False
     """`write` may refuse single records, so batches must keep their raw text."""
     tables: Literal["one", "stored", "all"] = "one"
