@@ -47,6 +47,15 @@ class Constraints(Struct, frozen=True, omit_defaults=True, rename="camel"):
     exclusive_maximum: str | None = None
 
 
+class Attribute(Struct, frozen=True):
+    """What a class's attribute says of a field, and Table Schema cannot."""
+
+    alias: str | None = None
+    """The field's name in the input."""
+    default: str | None = None
+    """As JSON. None if the attribute has no default."""
+
+
 class Field(Struct, frozen=True, omit_defaults=True, rename="camel"):
     name: str
     type: Type
@@ -74,6 +83,16 @@ class Field(Struct, frozen=True, omit_defaults=True, rename="camel"):
     """An object's members, if the schema declares them."""
     array_item: "Field | None" = None
     """An array's items, if the schema declares them. It has the array's name."""
+    attribute: Attribute | None = None
+    """None unless the schema was a class."""
+
+    @property
+    def alias(self) -> str | None:
+        return self.attribute.alias if self.attribute else None
+
+    @property
+    def default(self) -> str | None:
+        return self.attribute.default if self.attribute else None
 
     @property
     def children(self) -> list["Field"]:

@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from rowmill.model import frames, nested, zones
 from rowmill.model.columns import Column
-from rowmill.model.names import match_names
 from rowmill.model.reject import Fault
 from rowmill.model.schema import Field
+from rowmill.schema.attributes import spellings_of, with_default
 from rowmill.schema.caster import Note
 from rowmill.schema.casts import Cells
 from rowmill.schema.rules import Checker
@@ -30,10 +30,14 @@ class FieldChecker:
         self._checker = Checker(field)
         self._children = [FieldChecker(child) for child in field.children]
 
-    def check(self, given: Column, note: Note) -> Checked:
-        """Check a column that has a value, or a null, for each record."""
-        field = self.field
-        typed, faults = self._checker.read(Cells.of_column(given.values, given.is_text), note)
+    def check(
+        self, given: Column, note: Note, absent: pl.Series | None = None, has_cells: bool = False
+    ) -> Checked:
+        """Check a column that has a value, or a null, for each record. See `with_default` for the rest."""
+        field, cells = self.field, Cells.of_column(given.values, given.is_text)
+        if field.attribute:
+            cells = with_default(field, cells, absent, has_cells=has_cells)
+        typed, faults = self._checker.read(cells, note)
         if field.timezone:
             typed, misplaced = zones.with_zone(typed, field.timezone, field.name)
             faults = misplaced | faults
@@ -57,7 +61,7 @@ class FieldChecker:
         """A child's rules hold only where there is an object, so a null one lacks no required member."""
         owners = objects.is_not_null().arg_true().to_list()
         decoded, names = frames.to_values(objects.drop_nulls()), [child.name for child in self.field.fields]
-        by_keys = {keys: match_names(names, keys) for keys in set(map(tuple, decoded))}
+        by_keys = {keys: spellings_of(self.field.fields, keys) for keys in set(map(tuple, decoded))}
         spellings = [by_keys[tuple(each)] for each in decoded]
         checked, members = Checked(objects, {}), {}
         for owner, each, found in zip(owners, decoded, spellings, strict=True):
@@ -70,15 +74,16 @@ class FieldChecker:
                 each[found[name]] if name in found else None
                 for each, found in zip(decoded, spellings, strict=True)
             ]
-            member = child._check_child(given, note)
+            absent = pl.Series([name not in found for found in spellings], dtype=pl.Boolean)
+            member = child._check_child(given, note, absent)
             members[name] = Column(member.values, owners).spread(len(objects)).values
             _pass_up(member, owners, checked)
         checked.values = nested.structs_of(members, objects.is_not_null())
         return checked
 
-    def _check_child(self, given: list[object], note: Note) -> Checked:
+    def _check_child(self, given: list[object], note: Note, absent: pl.Series | None = None) -> Checked:
         """Give the values the type that `type_of_field` promises, whichever values they are."""
-        checked = self.check(Column.of(given, from_json=True)[0], note)
+        checked = self.check(Column.of(given, from_json=True)[0], note, absent)
         if self.field.type == "any":
             checked.values = frames.to_json(checked.values)
         elif self.field.timezone:

@@ -8,7 +8,7 @@ from rowmill.model.names import folded
 from rowmill.model.schema import Constraints, Field, Type
 
 OF_SCHEMA = {"$schema", "fields", "fieldsMatch", "missingValues", "primaryKey", "uniqueKeys"}
-OF_FIELD = {*Field.__struct_encode_fields__, "categories"} - {"keepsEmpty"}
+OF_FIELD = {*Field.__struct_encode_fields__, "categories"} - {"keepsEmpty", "attribute"}
 OF_CONSTRAINTS = set(Constraints.__struct_encode_fields__)
 DESCRIPTIVE = {"name", "title", "description", "example", "examples", "rdfType", "categoriesOrdered"}
 UNENFORCED = {"foreignKeys", "jsonSchema"}

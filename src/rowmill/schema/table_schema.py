@@ -13,12 +13,12 @@ from rowmill.config.options import explain
 from rowmill.model import zones
 from rowmill.model.datatypes import DECIMAL_DIGITS
 from rowmill.model.errors import UsageError, suggestion
-from rowmill.model.schema import Field, FieldsMatch, Schema, Type
+from rowmill.model.schema import Attribute, Field, FieldsMatch, Schema, Type
 from rowmill.model.values import text_of
-from rowmill.schema import properties
+from rowmill.schema import attributes, classes, properties
 from rowmill.schema.rules import FORMATS, Checker
 
-SchemaLike: TypeAlias = Schema | Mapping[str, Any] | str | os.PathLike[str]
+SchemaLike: TypeAlias = Schema | Mapping[str, Any] | str | os.PathLike[str] | type
 
 _TEXT = {"$schema", "name", "description", "format", "unit", "pattern", "delimiter"}
 _TEXT |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
@@ -32,6 +32,8 @@ _VERSION_2 = re.compile(r"/2\.[0-9]+/")
 def load_schema(given: SchemaLike) -> Schema:
     if isinstance(given, Schema):
         return given
+    if isinstance(given, type):
+        return parse_schema(Document(given.__name__), classes.describe(given), ())
     if isinstance(given, Mapping):
         return parse_schema(Document("the schema"), dict(given), ())
     document = Document.read(os.fspath(given))
@@ -110,6 +112,8 @@ def _field(document: Document, data: Any, path: Path, schema: Mapping[str, Any])
         "missingValues": [text for text in missing if text],
         "keepsEmpty": kind in ("string", "any") and "" not in missing and (is_version_2 or not missing),
     }
+    if isinstance(attribute := data.get(classes.ATTRIBUTE), Attribute):
+        given |= {"attribute": attribute, "keepsEmpty": kind in ("string", "any")}
     with document.at(*path):
         try:
             field = msgspec.convert(given, Field, strict=False)
@@ -118,6 +122,7 @@ def _field(document: Document, data: Any, path: Path, schema: Mapping[str, Any])
         _check_settings(field)
     try:
         Checker(field)
+        attributes.check_default(field)
     except UsageError as error:
         raise document.error((*limits_path, error.option or ""), f"{owner}: {error}") from None
     return field

@@ -1,6 +1,7 @@
 """Checking records against a schema, and giving their values its types."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Annotated, Any
 
@@ -11,8 +12,9 @@ from rowmill.config.options import parse_options
 from rowmill.model import frames
 from rowmill.model.batch import Batch, Notes
 from rowmill.model.errors import RowmillError, suggestion
+from rowmill.model.lineage import Renaming
 from rowmill.model.names import OnlyNames, match_names
-from rowmill.model.protocols import Public, Step, StepSpec
+from rowmill.model.protocols import FieldPath, Public, Step, StepSpec
 from rowmill.model.protocols.capabilities import Upsert
 from rowmill.model.reject import Fault
 from rowmill.schema import conventions, matching
@@ -23,6 +25,7 @@ from rowmill.schema.table_schema import SchemaLike, load_schema, parse_schema
 from rowmill.steps.check_options import CheckOptions
 from rowmill.steps.key_check import KeyCheck
 from rowmill.steps.lacking import lacked_by_record
+from rowmill.steps.secrets import with_new_names
 
 
 class CheckSettings(CheckOptions, frozen=True):
@@ -40,11 +43,14 @@ class Check(Step):
         self.schema = load_schema(schema)
         self._options = parse_options(CheckOptions, options, "the check")
         self._has_any = any(field.type == "any" for field in self.schema.fields)
-        names, self._keys = self.schema.names, self.schema.keys
+        self._aliases = {field.alias: field.name for field in self.schema.fields if field.alias}
+        self._keys = self.schema.keys
+        names = [field.alias or field.name for field in self.schema.fields]
+        leaves_out = self._options.extra_columns in (None, "ignore") and not self._aliases
         self.spec = StepSpec(
             ordered=_why_ordered(self._keys) if self._keys else None,
             replays=bool(self._keys),
-            expected_names=OnlyNames(names) if self._options.extra_columns in (None, "ignore") else names,
+            expected_names=OnlyNames(names) if leaves_out else names,
         )
         self._upsert: Upsert | None = None
         self._key_check: KeyCheck | None = None
@@ -81,7 +87,12 @@ class Check(Step):
             KeyCheck(self.schema, self._upsert, hashed=self.among_secrets) if self._keys else None
         )
 
+    def left_clear(self, marked: Sequence[FieldPath]) -> Sequence[FieldPath]:
+        return with_new_names(marked, self._aliases)
+
     def process(self, batch: Batch) -> Batch:
+        self._rename_aliases(batch)
+        has_cells = batch.origin.layout.format in ("csv", "xlsx")
         present = batch.names()
         found = self._pair(batch, present)
         fields = batch.fields(self.schema.names)
@@ -90,9 +101,10 @@ class Check(Step):
         typed, lacked, faults, inner = {}, {}, dict[int, Fault](), dict[int, list[str]]()
         for checker in self._checkers:
             name = checker.field.name
-            if (mask := batch.lacking(name, fields[name])) is not None:
+            mask = batch.lacking(name, fields[name])
+            if mask is not None and checker.field.default in (None, "null"):
                 lacked[name] = mask
-            checked = checker.check(fields[name].spread(len(batch)), batch.warn)
+            checked = checker.check(fields[name].spread(len(batch)), batch.warn, mask, has_cells)
             typed[name], faults = checked.values, checked.faults | faults
             for index, paths in checked.extras.items():
                 inner.setdefault(index, []).extend(paths)
@@ -113,12 +125,24 @@ class Check(Step):
 
     def conventions_in(self, loaded: Batch) -> Notes:
         """The decimal marks and date orders of records that an earlier run delivered. It uses them up."""
+        self._rename_aliases(loaded)
         given = loaded.fields(self.schema.names)
         for field in self.schema.fields:
             if field.type in ("number", "date", "datetime"):
                 cells = Cells.of_column(given[field.name].values, given[field.name].is_text)
                 self._loaded_caster.doubted(field, cells, loaded.warn)
         return {topic: names for topic, names in loaded.notes.items() if topic in conventions.TOPICS}
+
+    def _rename_aliases(self, batch: Batch) -> None:
+        if not self._aliases:
+            return
+        found = match_names(list(self._aliases), batch.names())
+        new = {spelling: self._aliases[alias] for alias, spelling in found.items()}
+        after = Counter(new.get(name, name) for name in batch.columns or ())
+        if repeated := [name for name, count in after.items() if count > 1]:
+            raise RowmillError(f"{batch.origin.source} has both {repeated[0]} and its alias: leave one out")
+        batch.rename(self._aliases)
+        batch.lineage += (Renaming(new),)
 
     def _extras(self, batch: Batch, unpaired: list[str]) -> list[str]:
         """The fields outside the schema. Without a header, each record may spell a field in its own way."""
@@ -128,7 +152,8 @@ class Check(Step):
 
     def _pair(self, batch: Batch, present: Iterable[str]) -> dict[str, str]:
         found = match_names(self.schema.names, present)
-        missing = [name for name in self.schema.names if name not in found]
+        lacking = [field for field in self.schema.fields if field.name not in found]
+        missing = [field.alias or field.name for field in lacking if field.default is None]
         if batch.columns is not None:
             matching.check_header(self.schema, batch.origin.source, batch.columns, found)
         if missing and batch.columns is not None:
@@ -188,5 +213,5 @@ def _why_ordered(keys: Iterable[tuple[str, ...]]) -> str:
 
 
 def validate(schema: SchemaLike, *, extra_columns: str | None = None, allow_missing: bool = False) -> Step:
-    """The step that checks records against a Table Schema: a file, or a dict."""
+    """The step that checks records against a Table Schema, as a file or a dict; or against a class."""
     return Check(schema, extra_columns=extra_columns, allow_missing=allow_missing)

@@ -12,6 +12,7 @@ from rowmill.model.names import folded, match_names
 from rowmill.model.protocols import FieldPath, Step
 from rowmill.model.report import Report
 from rowmill.steps import dotted
+from rowmill.steps.secrets import with_new_names
 
 MAX_HINTS = 30
 """Other names that are kept of a batch which lacks a field, to suggest one if no record has it."""
@@ -93,9 +94,7 @@ class Rename(FieldStep):
         return "rename", self._new
 
     def left_clear(self, marked: Sequence[FieldPath]) -> Sequence[FieldPath]:
-        """The old name stays marked too, as a JSON record may spell it in a way that is not renamed."""
-        new = {folded(old): name for old, name in self._new.items()}
-        return [*marked, *((new[folded(first)], *rest) for first, *rest in marked if folded(first) in new)]
+        return with_new_names(marked, self._new)
 
     def process(self, batch: Batch) -> Batch:
         names, taken = dict(self._new), []

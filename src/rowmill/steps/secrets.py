@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from msgspec import Struct
 
+from rowmill.model.names import folded
 from rowmill.model.protocols import FieldPath, Step
 
 if TYPE_CHECKING:
@@ -53,3 +54,12 @@ class WatchesSecrets(Protocol):
 
 def secrets_of(step: Step) -> Secrets:
     return step.secrets if isinstance(step, HandlesSecrets) else Secrets()
+
+
+def with_new_names(marked: Sequence[FieldPath], names: Mapping[str, str]) -> Sequence[FieldPath]:
+    """Return the marked fields after a renaming, given as old: new.
+
+    An old name stays marked too, as a JSON record may spell it in a way that is not renamed.
+    """
+    new = {folded(old): name for old, name in names.items()}
+    return [*marked, *((new[folded(first)], *rest) for first, *rest in marked if folded(first) in new)]
