@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import rowmill
-from rowmill.connectors.sql.statements import split
+from rowmill.descriptors.dbapi.statements import split
 from rowmill.model.tables import ForeignKey
 from tests.support.declared import BAD, Declaring, table
 from tests.support.running import balances, files, read_jsonl

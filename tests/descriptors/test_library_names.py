@@ -130,8 +130,9 @@ def test_every_connection_is_the_runs_own(run, site, name):
     code = f"with base.{name}() as x: pass"
     with pytest.raises(NeedsDatabase, match=rf"base.{name}\(\) needs a database"):
         run(code)
-    site.sessions.append(SimpleNamespace(connection=object()))
-    assert run(code) is site.sessions[0].connection
+    session = SimpleNamespace(connection=object())
+    site.session = lambda _: session
+    assert run(code) is session.connection
 
 
 def test_notifications_are_logged(run, caplog):

@@ -34,7 +34,8 @@ def answering(rd, answer):
             raise RowmillError(answer)
         return ["path"], answer
 
-    rd.site.sessions.append(SimpleNamespace(query=query))
+    rd.site.sessions.append(object())
+    rd.site.session = lambda _: SimpleNamespace(query=query)
 
 
 def test_items_come_first_then_patterns_then_the_text(rd):

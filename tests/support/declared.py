@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from rowmill.descriptors.dbapi.script_session import script_session
 from rowmill.formats.base import Decoded
 from rowmill.model import frames
 from rowmill.model.batch import Batch, Origin
@@ -65,7 +66,7 @@ class Declaring(Source):
             if callable(event):
                 yield None
                 for session in self._sessions or [None]:
-                    event(session)
+                    event(session and script_session(session))
             else:
                 name, rows = event
                 yield Decoded(self._batch(name, rows, lines[name]))

@@ -86,7 +86,7 @@ class Store:
         """The driver's own arguments. A prepared statement would not survive a pooler such as PgBouncer."""
         if not self.database:
             return {}
-        from rowmill.connectors.sql.postgres_connection import login_of
+        from rowmill.connectors.sql.postgres.connection import login_of
 
         login, others = login_of(self.database)
         return {**login, **others, "prepare_threshold": None}

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from rowmill.descriptors import vocabulary
 from rowmill.descriptors.data import Data, Make
+from rowmill.descriptors.dbapi.script_session import script_session
 from rowmill.descriptors.descriptor import Descriptor
 from rowmill.descriptors.document import DescriptorError
 from rowmill.descriptors.failures import failure
@@ -156,7 +157,7 @@ class _DataImport:
     def _make_view(self, table: TableDef, session: Session) -> None:
         if (statement := table.viewStatement) is not None:
             try:
-                session.run_script(table.macros.expanded(statement).text)
+                script_session(session).run_script(table.macros.expanded(statement).text)
             except RowmillError as error:
                 raise failure(error, statement.place, f"the view {table.id}") from error
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rowmill.descriptors import python, vocabulary
+from rowmill.descriptors.dbapi.script_session import script_session
 from rowmill.descriptors.document import Node
 from rowmill.descriptors.failures import failure
 from rowmill.descriptors.grammars.base import Note
@@ -51,7 +52,7 @@ class Script:
                 note(NOT_RUN, [f"{self.label} ({self.node.place})"])
             else:
                 for session in rd.site.sessions:
-                    session.run_script(self._text, forgiving=self.language == "AC_SQL")
+                    script_session(session).run_script(self._text, forgiving=self.language == "AC_SQL")
         except SkipThis as skip:
             if self.moment == "newSource":
                 raise

@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from rowmill.descriptors.dbapi.script_session import ScriptSession, script_session
 from rowmill.model.errors import RowmillError
 from rowmill.support.location import readable
 
@@ -58,13 +59,13 @@ class Site:
         """For messages: from the working folder, if it is below that."""
         return readable(self.real(path).removeprefix(os.path.join(os.getcwd(), "")))
 
-    def session(self, what: str) -> Session:
+    def session(self, what: str) -> ScriptSession:
         """`what` names the thing that needs it."""
         if not self.sessions:
             raise NeedsDatabase(
                 f"{what} needs a database: give a SQLite or PostgreSQL URL as the destination"
             )
-        return self.sessions[0]
+        return script_session(self.sessions[0])
 
 
 class Unsupported(RowmillError):

@@ -73,7 +73,7 @@ def without_stored(paths: list[Any], node: Node, rd: Resource, note: Note, updat
             continue
         statement = rd.expand(statement)
         try:
-            stored.update(row[0] for row in rd.site.sessions[0].query(statement)[1])
+            stored.update(row[0] for row in rd.site.session("fromdb").query(statement)[1])
         except RowmillError as error:
             if not _NO_TABLE.search(str(error)):
                 raise ignore.error(f"{name} failed: {error}") from None

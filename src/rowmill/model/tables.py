@@ -1,7 +1,6 @@
 """Tables that a source declares, and the database session through which it has them built."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -52,11 +51,10 @@ class StatementFailed(RowmillError):
 
 
 class Session(ABC):
-    """A database sink's one transaction. A source uses it only when all that it has yielded is flushed.
+    """A database sink's one transaction. A source uses it only when all that it has yielded is flushed."""
 
-    SQL may name a table as NAMESPACE.NAME, even where the database has no schemas. A failed statement raises
-    `StatementFailed`.
-    """
+    dialect: str
+    """The kind of database, as its package in `connectors/sql` is called."""
 
     @abstractmethod
     def exists(self, table: Table) -> bool: ...
@@ -71,18 +69,3 @@ class Session(ABC):
     @abstractmethod
     def finish(self, table: Table) -> None:
         """A table that `create` made has all its rows."""
-
-    @abstractmethod
-    def run_script(self, script: str, forgiving: bool = False) -> None:
-        """Statements separated by semicolons. `forgiving` goes on after one that fails."""
-
-    @abstractmethod
-    def query(
-        self, statement: str, parameters: Mapping[str, Any] | Sequence[Any] | None = None
-    ) -> tuple[list[str], list[tuple[Any, ...]]]:
-        """The columns' names, and the rows. Parameters are marked %s or %(name)s."""
-
-    @property
-    @abstractmethod
-    def connection(self) -> Any:
-        """For users' Python: it looks like psycopg2's, and cannot end the transaction."""

@@ -10,8 +10,8 @@ from functools import cached_property
 from msgspec import Struct, structs
 
 from rowmill.connectors.files import hive
-from rowmill.connectors.sql.database import Forbidden, Target
-from rowmill.connectors.sql.options import SqlOptions
+from rowmill.connectors.sql.connection import Forbidden
+from rowmill.connectors.sql.target import Target
 from rowmill.model.errors import RowmillError
 from rowmill.model.names import folded
 from rowmill.model.protocols import Content, Context, Loaded, Public
@@ -47,8 +47,8 @@ class Entry(Struct, frozen=True):
 class LoadLedger:
     """Decides what is new in an input, and records the input."""
 
-    def __init__(self, target: Target, options: SqlOptions, context: Context) -> None:
-        self._target, self._options, self._context = target, options, context
+    def __init__(self, target: Target, context: Context) -> None:
+        self._target, self._options, self._context = target, target.options, context
         self._execute = target.connection.execute
         self._table = target.qualified(TABLE)
         described = target.describe(TABLE)
@@ -57,7 +57,8 @@ class LoadLedger:
         self.last_added: tuple[str, str] | None = None
         """The digest and time of the entry that this run added last."""
         # Before this transaction touches the ledger, as PostgreSQL would otherwise wait for it.
-        if described and "path" not in described.columns and context.has_input and options.mode == "append":
+        is_needed = context.has_input and self._options.mode == "append"
+        if described and "path" not in described.columns and is_needed:
             try:
                 target.extend_shared(self._table, _ADDED_COLUMNS)
             except Forbidden as error:

@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Sequence
 
 import polars as pl
 
-from rowmill.connectors.sql.database import Lacking, Target
+from rowmill.connectors.sql.connection import Lacking
+from rowmill.connectors.sql.target import Target
 from rowmill.model import frames
 from rowmill.model.names import folded
 from rowmill.model.reject import Fault

@@ -9,10 +9,13 @@ from typing import Any, Self
 import polars as pl
 from msgspec import structs
 
+from rowmill.config.options import parse_options
 from rowmill.connectors.sql import screening
-from rowmill.connectors.sql.database import Connection, Lacking, Table, Target, TimeKind, listed, quote
+from rowmill.connectors.sql.connection import Lacking, column_definitions
+from rowmill.connectors.sql.dialect import dialect_of
 from rowmill.connectors.sql.options import SqlOptions
 from rowmill.connectors.sql.table_rows import TableRows
+from rowmill.connectors.sql.target import Table, TimeKind
 from rowmill.connectors.sql.time_columns import TimeColumns
 from rowmill.connectors.sql.transaction import TableLoad, Transaction
 from rowmill.connectors.sql.upsert import Upserter
@@ -26,6 +29,7 @@ from rowmill.model.schema import Field, Schema
 from rowmill.schema.caster import Caster
 from rowmill.schema.casts import Cells, dtype_of
 from rowmill.support.interrupts import interruptible
+from rowmill.support.location import Location
 
 Columns = dict[str, pl.Series]
 
@@ -35,15 +39,20 @@ class SqlSink(Sink[TableRows]):
 
     Options = SqlOptions
 
-    def __init__(self, connection: Connection, target: Target, options: SqlOptions) -> None:
-        self._target, self._options = target, options
-        self.name, self.database_id = target.name, connection.database_id
-        self._load = TableLoad(target, options)
+    def __init__(self, location: Location, **given: Any) -> None:
+        dialect = dialect_of(location)
+        connection, query = dialect.connection.at(location)
+        options = self._options = parse_options(SqlOptions, query | given, connection.name)
+        self.name = connection.name = f"{connection.name} (table {options.table})"
+        self.database_id = connection.database_id
+        self._target = dialect.target(self.name, options)
+        self._load = TableLoad(self._target)
         self._transaction = Transaction(connection)
         self._transaction.loads.append(self._load)
         self.spec = SinkSpec(
             commit="atomic",
             shape="typed",
+            nested=self._target.nested,
             refuses=True,
             replaces=options.mode == "replace",
             tracks_loads=options.mode == "append",
@@ -232,15 +241,13 @@ class SqlSink(Sink[TableRows]):
             raise RowmillError(
                 f"{self.name} does not exist, and upsert needs a key: give the schema a primaryKey"
             )
-        parts = []
-        for name, dtype in dtypes.items():
-            rules = (schema.field(name) or Field(name, "string")).constraints
-            unique = rules.unique and key != [name]
-            parts.append(
-                f"{quote(name)} "
-                f"{self._target.type_name(dtype)}{' NOT NULL' * rules.required}{' UNIQUE' * unique}"
-            )
-        parts += [f"PRIMARY KEY ({listed(key)})"] if key else []
+        rules = {name: (schema.field(name) or Field(name, "string")).constraints for name in dtypes}
+        parts = column_definitions(
+            {name: self._target.type_name(dtype) for name, dtype in dtypes.items()},
+            key,
+            required=[name for name in dtypes if rules[name].required],
+            unique=[name for name in dtypes if rules[name].unique and key != [name]],
+        )
         self._target.connection.execute(f"CREATE TABLE {self._target.sql_name} ({', '.join(parts)})")
         self._target.note_created(dtypes)
         table = self._target.describe(self._target.table)

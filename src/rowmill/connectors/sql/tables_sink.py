@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import polars as pl
 
+from rowmill.config.options import parse_options
+from rowmill.connectors.sql.dialect import dialect_of
 from rowmill.connectors.sql.options import TablesOptions
-from rowmill.connectors.sql.session import SqlSession
 from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.protocols import Context, EncodedBatch, Sink, SinkSpec, WriteResult
@@ -15,6 +17,7 @@ from rowmill.model.reject import Fault
 from rowmill.model.tables import Table
 from rowmill.schema import table_frames
 from rowmill.support.interrupts import interruptible
+from rowmill.support.location import Location
 
 
 class TablesSink(Sink[pl.DataFrame]):
@@ -22,12 +25,14 @@ class TablesSink(Sink[pl.DataFrame]):
 
     Options = TablesOptions
 
-    def __init__(self, session: SqlSession, options: TablesOptions) -> None:
-        self._allows_shrink = options.allow_shrink
-        self._session, self._database = session, session.database
+    def __init__(self, location: Location, **given: Any) -> None:
+        dialect = dialect_of(location)
+        self._database, query = dialect.connection.at(location)
+        self._allows_shrink = parse_options(TablesOptions, query | given, self._database.name).allow_shrink
+        self._session = dialect.session(self._database)
         self.name = self._database.name
         self.spec = SinkSpec(commit="atomic", refuses=True, tables="all", path=self._database.path)
-        self.replaced_tables = session.replaced
+        self.replaced_tables = self._session.replaced
 
     def open(self, context: Context) -> None:
         self._tables: dict[str | None, Table] = {table.name: table for table in context.tables}

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from rowmill.connectors.sql.database import ZONE_ADVICE, Target, TimeKind
+from rowmill.connectors.sql.target import ZONE_ADVICE, Target, TimeKind
 from rowmill.model import frames, zones
 from rowmill.model.protocols import Context, Public
 

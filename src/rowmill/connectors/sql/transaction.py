@@ -6,9 +6,9 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from rowmill.connectors.sql.database import Connection, Forbidden, Target
+from rowmill.connectors.sql.connection import Connection, Forbidden
 from rowmill.connectors.sql.loads import LoadLedger
-from rowmill.connectors.sql.options import SqlOptions
+from rowmill.connectors.sql.target import Target
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.protocols import Context
 from rowmill.support.interrupts import interruptible
@@ -19,9 +19,9 @@ Result = TypeVar("Result")
 class TableLoad:
     """One table's part in a transaction."""
 
-    def __init__(self, target: Target, options: SqlOptions) -> None:
-        self.target, self.options = target, options
-        self.replaces = options.mode == "replace"
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.replaces = target.options.mode == "replace"
         self.rows_before = 0
         """How many rows `replace` has deleted."""
         self.ancestors: set[TableLoad] = set()
@@ -32,7 +32,7 @@ class TableLoad:
         self.target.open(connection, context)
         self.table = self.target.describe(self.target.table)
         self.children = self.target.children()
-        self.ledger = LoadLedger(self.target, self.options, context)
+        self.ledger = LoadLedger(self.target, context)
 
     def clear(self, replaced: set[str]) -> None:
         """Delete the rows that `replace` must, and the ledger's entries of a table that is empty.

@@ -8,7 +8,8 @@ from hashlib import blake2b
 import msgspec
 import polars as pl
 
-from rowmill.connectors.sql.database import Lacking, Target
+from rowmill.connectors.sql.connection import Lacking
+from rowmill.connectors.sql.target import Target
 from rowmill.model import frames
 from rowmill.model.errors import RowmillError
 from rowmill.model.reject import Fault

@@ -7,10 +7,10 @@ from datetime import date, datetime, time, timedelta
 from quopri import decodestring
 from typing import Any
 
+from rowmill.descriptors.dbapi.script_session import ScriptSession
 from rowmill.descriptors.library.signals import ValidationError
 from rowmill.descriptors.library.times import parseISODT
 from rowmill.descriptors.site import Site
-from rowmill.model.tables import Session
 
 
 def read_spellings(site: Site, name: str) -> dict[str, str]:
@@ -36,7 +36,9 @@ def selection(assignments: str, table: str, column: str) -> str:
     return f"SELECT {wanted} FROM {table} WHERE {column} = %(val)s LIMIT 1"
 
 
-def first_row(session: Session, query: str, known: Mapping[str, Any], blamed: str | None) -> dict[str, Any]:
+def first_row(
+    session: ScriptSession, query: str, known: Mapping[str, Any], blamed: str | None
+) -> dict[str, Any]:
     parameters = {name: known[name] for name in re.findall(r"%\((\w+)\)s", query)}
     names, rows = session.query(query, parameters or None)
     if not rows:

@@ -4,8 +4,8 @@ import re
 
 from msgspec import Struct
 
-from rowmill.connectors.sql.database import Connection
-from rowmill.connectors.sql.postgres_literals import Container
+from rowmill.connectors.sql.connection import Connection
+from rowmill.connectors.sql.postgres.literals import Container
 from rowmill.model.datatypes import DECIMAL_DIGITS
 from rowmill.model.schema import Field, Type
 

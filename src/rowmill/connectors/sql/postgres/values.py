@@ -4,11 +4,10 @@ from decimal import Decimal, InvalidOperation
 
 import polars as pl
 
-from rowmill.connectors.sql import postgres_literals
-from rowmill.connectors.sql.database import ZONE_ADVICE
-from rowmill.connectors.sql.postgres_connection import MAX_NAME_BYTES, PostgresConnection
-from rowmill.connectors.sql.postgres_literals import Item
-from rowmill.connectors.sql.postgres_types import TEXTS, TIMESTAMP, TIMESTAMPTZ, ColumnType
+from rowmill.connectors.sql.postgres.connection import MAX_NAME_BYTES, PostgresConnection
+from rowmill.connectors.sql.postgres.literals import Item, array_literal, items_in, quoted
+from rowmill.connectors.sql.postgres.types import TEXTS, TIMESTAMP, TIMESTAMPTZ, ColumnType
+from rowmill.connectors.sql.target import ZONE_ADVICE
 from rowmill.connectors.sql.time_columns import STORED_AS_UTC
 from rowmill.model import frames, zones
 from rowmill.model.protocols import Context, Public
@@ -94,7 +93,7 @@ class ValueFitter:
         if kind.container == "array":
             is_list = column.dtype in (pl.List, pl.Array)
             given = frames.to_values(column) if is_list else frames.as_text(column).to_list()
-            literals = [postgres_literals.array_literal(each, kind.parts[0].name) for each in given]
+            literals = [array_literal(each, kind.parts[0].name) for each in given]
         else:
             literals = frames.as_text(column).to_list()
         faults: dict[int, Fault] = {}
@@ -104,7 +103,7 @@ class ValueFitter:
             found = [
                 (index, item)
                 for index, literal in enumerate(literals)
-                for item in postgres_literals.items_in(literal or "", kind.container)
+                for item in items_in(literal or "", kind.container)
                 if (kind.container != "composite" or item.position == position)
                 and (part.name in TEXTS or item.text.lower() not in _INFINITIES)
             ]
@@ -148,7 +147,7 @@ class ValueFitter:
 def _with_items(literal: str, changes: list[tuple[Item, str]]) -> str:
     pieces, end = [], 0
     for item, text in changes:
-        pieces += [literal[end : item.start], postgres_literals.quoted(text)]
+        pieces += [literal[end : item.start], quoted(text)]
         end = item.end
     return "".join([*pieces, literal[end:]])
 

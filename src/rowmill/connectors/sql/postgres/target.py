@@ -2,32 +2,19 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import closing, suppress
-from typing import Any
 
 import polars as pl
-from msgspec import structs
 
-from rowmill.config.options import parse_options
-from rowmill.connectors.sql.database import (
-    Child,
-    Lacking,
-    Table,
-    Target,
-    TimeKind,
-    listed,
-    on_conflict,
-    quote,
-)
+from rowmill.connectors.sql.connection import Lacking, listed, quote
 from rowmill.connectors.sql.options import SqlOptions
-from rowmill.connectors.sql.postgres_connection import Merge, PostgresConnection, check_length, login_of
-from rowmill.connectors.sql.postgres_types import TIMESTAMPTZ, TypeCatalog
-from rowmill.connectors.sql.postgres_values import ValueFitter
-from rowmill.connectors.sql.sink import SqlSink
+from rowmill.connectors.sql.postgres.connection import PostgresConnection, check_length
+from rowmill.connectors.sql.postgres.types import TIMESTAMPTZ, TypeCatalog
+from rowmill.connectors.sql.postgres.values import ValueFitter
+from rowmill.connectors.sql.target import Child, Table, Target, TimeKind
 from rowmill.model import frames, nested
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
 from rowmill.model.reject import Fault
-from rowmill.support.location import Location
 
 # Comments on the timestamp columns that rowmill creates. Later runs read them, so they must not change.
 NO_TIMES_YET = "rowmill: its first value decides whether it has a time zone"
@@ -61,16 +48,6 @@ _COMMENT = (
     "SELECT col_description(attrelid, attnum) FROM pg_attribute "
     "WHERE attrelid = to_regclass(?) AND attname = ?"
 )
-# The columns that a constraint could refuse if an insert left them out, and what such an insert gives them.
-_CONSTRAINED = """
-    SELECT attname, concat('(', coalesce(pg_get_expr(adbin, adrelid), typdefault, 'NULL'), ')::',
-                           format_type(atttypid, atttypmod))
-    FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
-    LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
-    WHERE attrelid = to_regclass(?) AND attnum > 0 AND attgenerated = '' AND attidentity = ''
-    AND (attnotnull AND adbin IS NULL OR EXISTS (
-        SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'c' AND attnum = ANY (conkey)))
-"""
 _CHILDREN = """
     SELECT conrelid::regclass::text, nspname, relname, bool_or(confdeltype NOT IN ('a', 'r'))
     FROM pg_constraint JOIN pg_class c ON c.oid = conrelid JOIN pg_namespace n ON n.oid = relnamespace
@@ -82,29 +59,20 @@ _HOME = (
 )
 
 
-class PostgresSink(SqlSink):
-    def __init__(self, location: Location, **options: Any) -> None:
-        login, ours = login_of(location)
-        chosen = parse_options(SqlOptions, ours | options, str(location))
-        target = PostgresTarget(f"{location} (table {chosen.table})", chosen)
-        super().__init__(PostgresConnection(target.name, login), target, chosen)
-        self.spec = structs.replace(self.spec, nested="arrays")
-
-
 class PostgresTarget(Target):
     max_columns = 1600
+    nested = "arrays"
     connection: PostgresConnection
 
     def __init__(self, name: str, options: SqlOptions) -> None:
-        self.name = name
-        table, self._timezone = options.table, options.timezone
+        super().__init__(name, options)
+        table = options.table
         self._schema, _, self.table = table.partition(".") if "." in table else ("", "", table)
-        self._constrained: dict[str, str] | None = None
 
     def open(self, connection: PostgresConnection, context: Context) -> None:
         self.connection, self._context = connection.named(self.name), context
         self._catalog = TypeCatalog(self.connection)
-        self._fitter = ValueFitter(self.connection, context, self._timezone)
+        self._fitter = ValueFitter(self.connection, context, self.options.timezone)
         given = ".".join(quote(part) for part in (self._schema, self.table) if part)
         # An unquoted name in CREATE TABLE is stored in lower case.
         if home := self.connection.execute(_HOME, (given,)) or self.connection.execute(
@@ -191,7 +159,6 @@ class PostgresTarget(Target):
             ):
                 self.connection.execute(f"ALTER TABLE {target} ALTER {name} TYPE timestamptz")
                 self.connection.drop_stage(target)
-                self._constrained = None
                 self._comment(column, ZONED_TIMES)
                 self.describe(self.table)
                 return "zoned"
@@ -205,33 +172,14 @@ class PostgresTarget(Target):
         if self._refuses_copy or lacking:
             insert = f"INSERT INTO {self.sql_name} ({listed(frame.columns)}) OVERRIDING SYSTEM VALUE"
             return self.connection.insert_rows(frame, insert, unfit, lacking)
-        return self.connection.copy_rows(frame, self.sql_name, frame.columns, unfit=unfit)
+        return self.connection.copy_rows(frame, self.sql_name, frame.columns, unfit)
 
     def upsert(self, frame: pl.DataFrame, key: list[str]) -> dict[int, Fault]:
-        stage = self.connection.stage(self.sql_name)
-        merge = Merge(stage, self._upsert(stage, frame.columns, key))
-        return self.connection.copy_rows(frame, stage, frame.columns, merge)
+        return self.connection.upsert_rows(frame, self.sql_name, frame.columns, key)
 
     def _comment(self, column: str, comment: str | None) -> None:
         text = f"'{comment}'" if comment else "NULL"
         self.connection.execute(f"COMMENT ON COLUMN {self.sql_name}.{quote(column)} IS {text}")
-
-    def _upsert(self, stage: str, names: list[str], key: list[str]) -> str:
-        """PostgreSQL checks the row to insert before it finds the key, so that row borrows stored values."""
-        target = self.sql_name
-        if self._constrained is None:
-            self._constrained = dict(self.connection.execute(_CONSTRAINED, (target,)))
-        borrowed = {
-            name: f"CASE WHEN stored.{quote(key[0])} IS NULL THEN {default} ELSE stored.{quote(name)} END"
-            for name, default in self._constrained.items()
-            if name not in names
-        }
-        values = ", ".join([*(f"given.{quote(name)}" for name in names), *borrowed.values()])
-        join = f" LEFT JOIN {target} AS stored USING ({listed(key)})" if borrowed else ""
-        return (
-            f"INSERT INTO {target} ({listed([*names, *borrowed])}) OVERRIDING SYSTEM VALUE "
-            f"SELECT {values} FROM {stage} AS given{join}{on_conflict(names, key)}"
-        )
 
 
 def _is_zoned(dtype: pl.DataType) -> bool:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from rowmill.connectors.sql.postgres_connection import PostgresConnection
+from rowmill.connectors.sql.postgres.connection import PostgresConnection
 from rowmill.model.errors import RowmillError
 
 _RELATION = """

@@ -2,18 +2,21 @@
 
 import os
 import sqlite3
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from operator import length_hint
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from rowmill.connectors.sql.database import PASSED_OVER, Connection, listed, on_conflict, quote, unaccounted
+import polars as pl
+
+from rowmill.connectors.sql.connection import PASSED_OVER, Connection, listed, on_conflict, quote, unaccounted
+from rowmill.model import frames
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.protocols import Context
 from rowmill.model.reject import Fault
 from rowmill.support.files import require_folder
-from rowmill.support.location import Location
+from rowmill.support.location import Location, readable
 from rowmill.support.retry import RetryPolicy, Transient
 
 _BEFORE_THE_KEY = (sqlite3.SQLITE_CONSTRAINT_NOTNULL, sqlite3.SQLITE_CONSTRAINT_CHECK)
@@ -23,23 +26,23 @@ Watched = Literal["view", "table"] | None
 """What is inserted into, if its triggers may discard a row. Rows then go one at a time, to tell which."""
 
 
-def path_of(location: Location) -> str:
-    path = location.path[1:]
-    if location.host or path in ("", ":memory:"):
-        raise UsageError(
-            "a SQLite URL is sqlite:///FILE[?table=NAME], with a fourth slash for an absolute path"
-        )
-    return path
-
-
 class SqliteConnection(Connection):
-    def __init__(self, name: str, path: str, foreign_keys: bool) -> None:
+    def __init__(self, name: str, path: str) -> None:
         self.name = name
         self.path = self._path = path
         self.database_id = os.path.realpath(path)
-        self._foreign_keys = foreign_keys
+        self.enforces_foreign_keys = True
         self._connection: sqlite3.Connection | None = None
         self._made = self._begun = False
+
+    @classmethod
+    def at(cls, location: Location) -> tuple[Self, dict[str, str]]:
+        path = location.path[1:]
+        if location.host or path in ("", ":memory:"):
+            raise UsageError(
+                "a SQLite URL is sqlite:///FILE[?table=NAME], with a fourth slash for an absolute path"
+            )
+        return cls(readable(path), path), location.query
 
     @property
     def driver(self) -> sqlite3.Connection:
@@ -57,7 +60,7 @@ class SqliteConnection(Connection):
             self._connection = sqlite3.connect(
                 self._path, timeout=0.1, isolation_level=None, check_same_thread=False
             )
-        self.execute(f"PRAGMA foreign_keys = {int(self._foreign_keys)}")
+        self.execute(f"PRAGMA foreign_keys = {int(self.enforces_foreign_keys)}")
         self.execute("BEGIN IMMEDIATE")
         self._begun = True
         self.execute(f"PRAGMA defer_foreign_keys = {int(defer_constraints)}")
@@ -141,6 +144,19 @@ class SqliteConnection(Connection):
                 raise Transient("another program has the database locked") from error
             advice = ". Name another file" * (getattr(error, "sqlite_errorname", "") == "SQLITE_NOTADB")
             raise RowmillError(f"{self.name}: {error}{advice}") from error
+
+
+def rows_of(
+    frame: pl.DataFrame, as_text: Callable[[pl.Series], pl.Series] = frames.as_text
+) -> list[tuple[Any, ...]]:
+    """Return a frame's rows as parameters. A value of a type that SQLite lacks goes `as_text`."""
+
+    def values(column: pl.Series) -> list[Any]:
+        dtype = column.dtype
+        is_native = dtype.is_integer() or dtype.is_float() or dtype in (pl.String, pl.Boolean, pl.Binary)
+        return frames.to_values(column) if is_native else as_text(column).to_list()
+
+    return list(zip(*map(values, frames.columns_of(frame).values()), strict=True))
 
 
 def _update(table: str, names: list[str], key: list[str]) -> str:

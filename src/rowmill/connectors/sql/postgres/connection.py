@@ -6,20 +6,22 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count, pairwise
 from math import ceil
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 from urllib.parse import unquote, urlsplit
 
 import polars as pl
 import psycopg
 from psycopg import errors, pq
 
-from rowmill.connectors.sql.database import (
+from rowmill.connectors.sql.connection import (
     PASSED_OVER,
     Connection,
     Forbidden,
     Lacking,
     PassedOver,
     listed,
+    on_conflict,
+    quote,
     unaccounted,
 )
 from rowmill.model import frames
@@ -31,20 +33,32 @@ from rowmill.support.retry import RetryPolicy, Transient
 
 MAX_NAME_BYTES = 63
 MAX_INSERT_ROWS = 1000
-_STAGE_NUMBERS = count()
+PLACE = "rowmill place"
+"""A stage's column for the number of each row."""
 
 # SQLSTATE: a key upserted twice, bad data, a constraint, a check option, RAISE, a row too big or deep.
 _ABOUT_A_ROW = ("21000", "22", "23", "44", "P0", "54000", "54001")
 _MAY_PASS = re.compile(
     "refused|timeout|timed out|starting up|shutting down|too many|resolve|closed the|recovery"
 )
+_STAGE_NUMBERS = count()
+_CONSTRAINED = """
+    SELECT attname, concat('(', coalesce(pg_get_expr(adbin, adrelid), typdefault, 'NULL'), ')::',
+                           format_type(atttypid, atttypmod))
+    FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
+    LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
+    WHERE attrelid = to_regclass(?) AND attnum > 0 AND attgenerated = '' AND attidentity = ''
+    AND (attnotnull AND adbin IS NULL OR EXISTS (
+        SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'c' AND attnum = ANY (conkey)))
+"""
 
 
-class Merge(NamedTuple):
-    """Rows are copied to `stage`, and `statement` takes them on from there."""
+class Stage(NamedTuple):
+    """An empty temporary table with the columns of another and `PLACE`, and without constraints."""
 
-    stage: str
-    statement: str
+    name: str
+    constrained: dict[str, str]
+    """The other's columns that a constraint could refuse if an insert left them out, and their defaults."""
 
 
 def login_of(location: Location) -> tuple[dict[str, str], dict[str, str]]:
@@ -66,12 +80,18 @@ def login_of(location: Location) -> tuple[dict[str, str], dict[str, str]]:
 
 
 class PostgresConnection(Connection):
-    def __init__(self, name: str, login: dict[str, str], has_arrays: bool = False) -> None:
-        """Without `has_arrays`, a list is stored as JSON."""
-        self.name, self.has_arrays = name, has_arrays
+    def __init__(self, name: str, login: dict[str, str]) -> None:
+        self.name = name
+        self.has_arrays = False
+        """Whether a list goes to an array. Otherwise it is stored as JSON."""
         self.login = login
         self.database_id = repr(sorted(login.items()))
         self._connection: psycopg.Connection[Any] | None = None
+
+    @classmethod
+    def at(cls, location: Location) -> tuple[Self, dict[str, str]]:
+        login, others = login_of(location)
+        return cls(str(location), login), others
 
     @property
     def driver(self) -> psycopg.Connection[Any]:
@@ -80,7 +100,7 @@ class PostgresConnection(Connection):
 
     def begin(self, context: Context, defer_constraints: bool) -> None:
         self._timeout, self._follows = context.timeout, context.follow
-        self._stages: dict[str, str] = {}
+        self._stages: dict[str, Stage] = {}
         self._connection = RetryPolicy(self.name, context).call(self._connect)
         # In UTC, a time without a zone is stored as it reads.
         self.execute(f"SET LOCAL TimeZone = 'UTC'; SET LOCAL lock_timeout = {ceil(context.timeout * 1000)}")
@@ -118,35 +138,41 @@ class PostgresConnection(Connection):
             cursor = self.driver.execute(statement, parameters or None)
             return cursor.fetchall() if cursor.description else []
 
-    def stage(self, table: str) -> str:
-        """Return an empty temporary table with the columns of `table`, and no constraints."""
+    def stage(self, table: str) -> Stage:
         if table not in self._stages:
-            stage = f"pg_temp.rowmill_stage_{next(_STAGE_NUMBERS)}"
-            self.execute(f"CREATE TEMP TABLE {stage} ON COMMIT DROP AS SELECT * FROM {table} LIMIT 0")
-            self._stages[table] = stage
+            name = f"pg_temp.rowmill_stage_{next(_STAGE_NUMBERS)}"
+            columns = f"SELECT *, 0 AS {quote(PLACE)} FROM {table} LIMIT 0"
+            self.execute(f"CREATE TEMP TABLE {name} ON COMMIT DROP AS {columns}")
+            self._stages[table] = Stage(name, dict(self.execute(_CONSTRAINED, (table,))))
         return self._stages[table]
 
     def drop_stage(self, table: str) -> None:
         """Call this when the columns of `table` have changed."""
         if stage := self._stages.pop(table, None):
-            self.execute(f"DROP TABLE {stage}")
+            self.execute(f"DROP TABLE {stage.name}")
 
     def copy_rows(
-        self,
-        frame: pl.DataFrame,
-        table: str,
-        names: Sequence[str],
-        merge: Merge | None = None,
-        unfit: Collection[int] = (),
+        self, frame: pl.DataFrame, table: str, names: Sequence[str], unfit: Collection[int] = ()
     ) -> dict[int, Fault]:
         """Copy a frame into the columns `names`, and return the faults of the rows that were refused."""
-        copy = f"COPY {table} ({listed(names)}) FROM STDIN (FORMAT csv)"
-        rows = frames.frame_of(
-            {name: _for_copy(column, self.has_arrays) for name, column in frames.columns_of(frame).items()}
-        )
+        rows = self._for_copy(frame)
         return self.in_spans(
-            frame.height, lambda start, stop: self._copy(rows[start:stop], copy, merge), unfit
+            frame.height, lambda start, stop: self._copy(rows[start:stop], table, names), unfit
         )
+
+    def upsert_rows(
+        self, frame: pl.DataFrame, table: str, names: Sequence[str], key: list[str]
+    ) -> dict[int, Fault]:
+        """Like `copy_rows`, but through the table's stage, so that a row can update the one with its key."""
+        rows, stage = self._for_copy(frame), self.stage(table)
+        merge = _merge(stage, table, names, key)
+
+        def store(start: int, stop: int) -> None:
+            self._copy(rows[start:stop], stage.name, names)
+            self._require_stored(stop - start, self.driver.execute(merge).rowcount)
+            self.driver.execute(f"{'TRUNCATE' if stop - start > 1000 else 'DELETE FROM'} {stage.name}")
+
+        return self.in_spans(frame.height, store)
 
     def insert_rows(
         self, frame: pl.DataFrame, insert: str, unfit: Collection[int], lacking: Lacking
@@ -195,21 +221,24 @@ class PostgresConnection(Connection):
                         faults[start] = PASSED_OVER if isinstance(error, PassedOver) else _fault(error)
         return faults
 
-    def _copy(self, rows: pl.DataFrame, copy: str, merge: Merge | None) -> None:
+    def _for_copy(self, frame: pl.DataFrame) -> pl.DataFrame:
+        columns = frames.columns_of(frame)
+        return frames.frame_of({name: _for_copy(each, self.has_arrays) for name, each in columns.items()})
+
+    def _require_stored(self, given: int, stored: int) -> None:
+        if stored < given:
+            raise unaccounted(self.name, given - stored)
+
+    def _copy(self, rows: pl.DataFrame, table: str, names: Sequence[str]) -> None:
         data = io.BytesIO()
         # A lone \. ends a COPY unless it is quoted.
         rows.write_csv(
             data, include_header=False, quote_style="necessary" if rows.width > 1 else "non_numeric"
         )
         with self.driver.cursor() as cursor:
-            with cursor.copy(copy) as stream:
+            with cursor.copy(f"COPY {table} ({listed(names)}) FROM STDIN (FORMAT csv)") as stream:
                 stream.write(data.getbuffer())
-            if merge:
-                cursor.execute(merge.statement)
-            if cursor.rowcount < rows.height:
-                raise unaccounted(self.name, rows.height - cursor.rowcount)
-            if merge:
-                cursor.execute(f"{'TRUNCATE' if rows.height > 1000 else 'DELETE FROM'} {merge.stage}")
+            self._require_stored(rows.height, cursor.rowcount)
 
     def commit(self) -> None:
         with self.explained():
@@ -255,6 +284,21 @@ def check_length(names: Sequence[str]) -> None:
     for name in names:
         if len(name.encode()) > MAX_NAME_BYTES:
             raise RowmillError(f"PostgreSQL would cut the name {name} to {MAX_NAME_BYTES} bytes: rename it")
+
+
+def _merge(stage: Stage, table: str, names: Sequence[str], key: list[str]) -> str:
+    """PostgreSQL checks the row to insert before it finds the key, so that row borrows stored values."""
+    borrowed = {
+        name: f"CASE WHEN stored.{quote(key[0])} IS NULL THEN {default} ELSE stored.{quote(name)} END"
+        for name, default in stage.constrained.items()
+        if name not in names
+    }
+    values = ", ".join([*(f"given.{quote(name)}" for name in names), *borrowed.values()])
+    join = f" LEFT JOIN {table} AS stored USING ({listed(key)})" if borrowed else ""
+    return (
+        f"INSERT INTO {table} ({listed([*names, *borrowed])}) OVERRIDING SYSTEM VALUE "
+        f"SELECT {values} FROM {stage.name} AS given{join}{on_conflict(names, key)}"
+    )
 
 
 def _for_copy(column: pl.Series, arrays: bool) -> pl.Series:

@@ -5,15 +5,29 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
-from typing import IO, TYPE_CHECKING, Any, NamedTuple, Self
+from typing import IO, Any, NamedTuple, Protocol, Self
 
-from rowmill.connectors.sql.statements import Parameters
+from msgspec import Struct
+
+from rowmill.descriptors.dbapi.statements import Parameters
 from rowmill.model.errors import RowmillError
 
-if TYPE_CHECKING:
-    from rowmill.connectors.sql.session import SqlSession
-
 Row = tuple[Any, ...]
+
+
+class Result(Struct):
+    names: list[str] = []
+    rows: list[tuple[Any, ...]] = []
+    count: int = -1
+    """Rows that the statement gave or changed."""
+
+
+class Runner(Protocol):
+    """What a connection and its cursors need."""
+
+    def run(self, text: str, parameters: Parameters = None) -> Result: ...
+
+    def copy(self, statement: str, file: IO[Any]) -> int: ...
 
 
 class Column(NamedTuple):
@@ -24,7 +38,7 @@ class Column(NamedTuple):
 class _Closable:
     """Closing does nothing, as the run goes on in the same transaction."""
 
-    def __init__(self, session: SqlSession) -> None:
+    def __init__(self, session: Runner) -> None:
         self._session = session
 
     def close(self) -> None:

@@ -1,17 +1,14 @@
-"""SQLite: `sqlite:///relative.db?table=T`, or four slashes for an absolute path."""
+"""One table in a SQLite file."""
 
 import re
 from collections.abc import Collection, Sequence
 from itertools import groupby
-from typing import Any
 
 import polars as pl
 
-from rowmill.config.options import parse_options
-from rowmill.connectors.sql.database import Child, Lacking, Table, Target, TimeKind, listed, quote
-from rowmill.connectors.sql.options import SqlOptions
-from rowmill.connectors.sql.sink import SqlSink
-from rowmill.connectors.sql.sqlite_connection import SqliteConnection, Watched, path_of
+from rowmill.connectors.sql.connection import Lacking, listed, quote
+from rowmill.connectors.sql.sqlite.connection import SqliteConnection, Watched, rows_of
+from rowmill.connectors.sql.target import Child, Table, Target, TimeKind
 from rowmill.model import frames
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
@@ -19,7 +16,6 @@ from rowmill.model.reject import Fault
 from rowmill.model.schema import Field, Type
 from rowmill.model.values import survives_a_float
 from rowmill.model.zones import faults_at
-from rowmill.support.location import Location, readable
 
 # The first that a declared type matches, much as SQLite itself decides.
 _TYPES: list[tuple[str, Type]] = [
@@ -41,20 +37,9 @@ _CHILDREN = """
 """
 
 
-class SqliteSink(SqlSink):
-    def __init__(self, location: Location, **options: Any) -> None:
-        path = path_of(location)
-        chosen = parse_options(SqlOptions, location.query | options, readable(path))
-        target = SqliteTarget(f"{readable(path)} (table {chosen.table})", chosen.table)
-        super().__init__(SqliteConnection(target.name, path, foreign_keys=True), target, chosen)
-
-
 class SqliteTarget(Target):
     max_columns = 2000
     connection: SqliteConnection
-
-    def __init__(self, name: str, table: str) -> None:
-        self.name, self.table = name, table
 
     def open(self, connection: SqliteConnection, context: Context) -> None:
         self.connection, self._follows = connection.named(self.name), context.follow
@@ -185,7 +170,7 @@ class SqliteTarget(Target):
         return column, faults_at(texts.str.contains(_NUMBER) & ~same, column, reason, name)
 
     def insert(self, frame: pl.DataFrame, unfit: Collection[int], lacking: Lacking) -> dict[int, Fault]:
-        rows = _rows(frame)
+        rows = rows_of(frame)
         if not lacking:
             return self.connection.insert_rows(self.table, frame.columns, rows, [], unfit, self._watched)
         faults: dict[int, Fault] = {}
@@ -201,14 +186,4 @@ class SqliteTarget(Target):
         return faults
 
     def upsert(self, frame: pl.DataFrame, key: list[str]) -> dict[int, Fault]:
-        return self.connection.insert_rows(self.table, frame.columns, _rows(frame), key, (), self._watched)
-
-
-def _rows(frame: pl.DataFrame) -> list[tuple[Any, ...]]:
-    return list(zip(*map(_values, frames.columns_of(frame).values()), strict=True))
-
-
-def _values(column: pl.Series) -> list[Any]:
-    dtype = column.dtype
-    native = dtype.is_integer() or dtype.is_float() or dtype in (pl.String, pl.Boolean, pl.Binary)
-    return frames.to_values(column) if native else frames.as_text(column).to_list()
+        return self.connection.insert_rows(self.table, frame.columns, rows_of(frame), key, (), self._watched)

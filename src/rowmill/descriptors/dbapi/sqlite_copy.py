@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import date, datetime, time
 from typing import Any
 
-from rowmill.connectors.sql.database import listed, quote
-from rowmill.connectors.sql.sqlite_connection import SqliteConnection
-from rowmill.connectors.sql.statements import NAME, excerpt, unquoted
+from rowmill.connectors.sql.connection import listed, quote
+from rowmill.connectors.sql.sqlite.connection import SqliteConnection
+from rowmill.descriptors.dbapi.statements import NAME, excerpt, unquoted
 from rowmill.model import spelling, values
 from rowmill.model.errors import RowmillError
 

@@ -1,13 +1,14 @@
-"""What the database sinks need of one kind of database."""
+"""What the sink of one table needs from a kind of database."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from copy import copy
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import polars as pl
 from msgspec import Struct
 
+from rowmill.connectors.sql.connection import Connection, Lacking, quote
+from rowmill.connectors.sql.options import SqlOptions
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
 from rowmill.model.reject import Fault
@@ -15,8 +16,6 @@ from rowmill.model.schema import Field
 
 ZONE_ADVICE = "set timezone, such as timezone=UTC in the URL, to the zone of the times without one"
 
-Lacking = Sequence[frozenset[str]]
-"""For each row, the columns that its record lacked. Empty if no record lacked any."""
 TimeKind = Literal["zoned", "local", "utc"]
 """What a timestamp column holds. `utc` has a zone, but takes a run's local times as UTC if all are local."""
 
@@ -43,64 +42,18 @@ class Child(Struct, frozen=True):
     """Its rows change when a row of the other is deleted."""
 
 
-class Forbidden(RowmillError):
-    """The user lacks a privilege. The transaction can go on."""
-
-
-class PassedOver(RowmillError):
-    """The database stored fewer rows than it was given, and gave no reason."""
-
-
-PASSED_OVER = Fault("the database passed over it without a reason, as a trigger or rule can")
-
-
-class Connection(ABC):
-    """One transaction, which `begin` starts."""
-
-    name: str
-    """For messages: holds no secret."""
-    path: str | None = None
-    database_id: str
-    """Equal for two connections that would be alike. It may hold a secret."""
-
-    def named(self, name: str) -> Self:
-        """After `begin`: return a handle on the same transaction, whose messages have this name."""
-        handle = copy(self)
-        handle.name = name
-        return handle
-
-    @abstractmethod
-    def begin(self, context: Context, defer_constraints: bool) -> None:
-        """Constraints that can wait otherwise do not, so that the row at fault can be found."""
-
-    def check_constraints(self) -> None:  # noqa: B027
-        """Those that have waited."""
-
-    @abstractmethod
-    def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        """Parameters are marked ?, after the last quoted name."""
-
-    @abstractmethod
-    def commit(self) -> None: ...
-
-    @abstractmethod
-    def cancel(self) -> None:
-        """Stop a statement that another thread is running. Never raises."""
-
-    @abstractmethod
-    def close(self) -> None:
-        """Undoes whatever is not committed. Never raises."""
-
-
 class Target(ABC):
     """One table, as its kind of database loads it."""
 
-    name: str
-    """For messages: holds no secret."""
-    table: str
-    """The table's own name, as the load ledger has it."""
     max_columns: int
+    nested: Literal["json", "arrays"] = "json"
+    """See `SinkSpec.nested`."""
     connection: Connection
+
+    def __init__(self, name: str, options: SqlOptions) -> None:
+        self.name, self.options = name, options
+        self.table = options.table
+        """After `open`: the table's own name, as the load ledger has it."""
 
     @abstractmethod
     def open(self, connection: Any, context: Context) -> None:
@@ -183,25 +136,3 @@ class Target(ABC):
     @abstractmethod
     def upsert(self, frame: pl.DataFrame, key: list[str]) -> dict[int, Fault]:
         """Stores every row but those that it gives a fault for."""
-
-
-def quote(name: str) -> str:
-    if not name or "\0" in name:
-        raise RowmillError(f"a table or column cannot be called {name!r}: rename it")
-    return '"' + name.replace('"', '""') + '"'
-
-
-def listed(names: Sequence[str]) -> str:
-    return ", ".join(map(quote, names))
-
-
-def on_conflict(names: Sequence[str], key: list[str]) -> str:
-    if not key:
-        return ""
-    changed = [name for name in names if name not in key] or key[:1]
-    updates = ", ".join(f"{quote(name)} = excluded.{quote(name)}" for name in changed)
-    return f" ON CONFLICT ({listed(key)}) DO UPDATE SET {updates}"
-
-
-def unaccounted(name: str, count: int) -> PassedOver:
-    return PassedOver(f"{name} passed over {count:,} rows without a reason, as a trigger or rule can")

@@ -1,0 +1,1 @@
+"""PostgreSQL: `postgresql://USER@HOST/DATABASE`, through psycopg."""

@@ -1,0 +1,1 @@
+"""SQLite: `sqlite:///relative.db`, or four slashes for an absolute path."""
