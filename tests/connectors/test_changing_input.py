@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import rowmill
-from rowmill.connectors.files.file import FileSource
+from rowmill.connectors.files.file_source import FileSource
 from rowmill.model.protocols import Context
 from rowmill.support.location import Location
 from tests.descriptors.support import lay_out, simple

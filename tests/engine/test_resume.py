@@ -178,7 +178,7 @@ def test_a_match_learns_from_the_same_sample_again():
     "where",
     [
         MIDWAY,
-        "connectors.files.file:FileSink:commit:1",
+        "connectors.files.file_sink:FileSink:commit:1",
         "engine.checkpoint.coordinator:CheckpointCoordinator:committing:2",
         "connectors.sql.sink:SqlSink:commit:1",
         "engine.checkpoint.coordinator:CheckpointCoordinator:finish:1",
@@ -224,7 +224,7 @@ def test_tables_of_one_database_are_appended_to_once_whichever_side_of_their_com
 
 def test_a_crash_in_the_commit_is_no_leave_to_replace_another_programs_file():
     command = ["load", *lay_out(), "out.jsonl", "--resume"]
-    crash("connectors.files.file:FileSink:commit:1", *command)
+    crash("connectors.files.file_sink:FileSink:commit:1", *command)
     write("out.jsonl", "theirs")
     assert "already exists" in rowmill(*command).stderr and content("out.jsonl") == b"theirs"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from rowmill.connectors.files import stream
-from rowmill.connectors.files.file import FileSource
+from rowmill.connectors.files.file_source import FileSource
 from rowmill.engine.job import LineCounter
 from rowmill.formats import csv as csv_format
 from rowmill.model.errors import RowmillError

@@ -13,7 +13,7 @@ Kind = Literal["source", "sink", "table_sink", "reader", "writer", "step"]
 
 _PARTS: dict[Kind, dict[str, str]] = {
     "source": {
-        "file": "connectors.files.file:FileSource",
+        "file": "connectors.files.file_source:FileSource",
         "stdio": "connectors.files.stdio:StdinSource",
         "http": "connectors.files.http_source:HttpSource",
         "https": "connectors.files.http_source:HttpSource",
@@ -28,10 +28,10 @@ _PARTS: dict[Kind, dict[str, str]] = {
         "descriptor": "descriptors.source:DescriptorSource",
     },
     "sink": {
-        "file": "connectors.files.file:FileSink",
+        "file": "connectors.files.file_sink:FileSink",
         "folder": "connectors.files.folder:FolderSink",
         "s3": "connectors.files.s3_sink:S3Sink",
-        "s3 folder": "connectors.files.s3_folder:S3FolderSink",
+        "s3 folder": "connectors.files.folder:FolderSink",
         "stdio": "connectors.files.stdio:StdoutSink",
         "sqlite": "connectors.sql.sink:SqlSink",
         "postgresql": "connectors.sql.sink:SqlSink",

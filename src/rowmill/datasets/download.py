@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from rowmill.connectors.files.file import FileSink
+from rowmill.connectors.files.file_sink import FileSink
 from rowmill.datasets.formulas import guarded
 from rowmill.model import frames
 from rowmill.model.batch import Batch

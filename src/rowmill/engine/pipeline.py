@@ -13,7 +13,7 @@ from msgspec import structs
 from rowmill.config import registry
 from rowmill.config.options import parse_options
 from rowmill.connectors.discard import DiscardSink
-from rowmill.connectors.files.file import with_part
+from rowmill.connectors.files.names import with_part
 from rowmill.connectors.files.open_file import OpenFileSource, is_open_file
 from rowmill.connectors.read_options import refuse_unused_options
 from rowmill.engine import report_file

@@ -10,8 +10,7 @@ import pytest
 
 import rowmill
 from rowmill.engine.executors.dask.executor import DaskExecutor
-from rowmill.engine.executors.dask.parts import LocalParts
-from rowmill.engine.executors.dask.s3_parts import S3Parts
+from rowmill.engine.executors.dask.parts import LocalParts, Manifest
 from rowmill.engine.executors.dask.scheduler import Scheduler
 from rowmill.storage.s3.upload import Upload
 from tests.support.dask import Dask
@@ -97,7 +96,7 @@ def test_an_s3_commit_that_fails_takes_its_parts_back(dask, bucket, monkeypatch)
 
     rowmill.load(write("old.jsonl", records(1)), bucket.url("out/"))
     before = bucket.all()
-    monkeypatch.setattr(S3Parts, "_write_manifest", fail)
+    monkeypatch.setattr(Manifest, "write", fail)
     with pytest.raises(rowmill.RowmillError, match="no manifest"):
         rowmill.load(write("in.jsonl", records(700)), bucket.url("out/"), overwrite=True, cluster=dask.url)
     assert bucket.all() == before and bucket.uploads() == []

@@ -6,7 +6,7 @@ from typing import Any
 from rowmill.cli.move.log import MoveLog
 from rowmill.config import registry
 from rowmill.config.options import option_names
-from rowmill.connectors.files.file import OneFileSink
+from rowmill.connectors.files.file_sink import OneFileSink
 from rowmill.connectors.files.line_range import LineRange
 from rowmill.engine.pipeline import Pipeline, source_class
 from rowmill.model.errors import UsageError

@@ -1,12 +1,35 @@
 """One file being written in one format, plain or compressed."""
 
 from contextlib import suppress
-from typing import Any, BinaryIO
+from typing import Annotated, Any, BinaryIO, Literal
 
+from msgspec import Meta
+
+from rowmill.config import registry
+from rowmill.config.options import Options
 from rowmill.formats.base import Writer
+from rowmill.model.errors import UsageError
 from rowmill.model.protocols import Context
-from rowmill.storage.compression import Compression
+from rowmill.storage.compression import BY_NAME, Compression, by_ending
 from rowmill.support.interrupts import Stop
+
+
+class FileSinkOptions(Options, frozen=True):
+    format: Annotated[str | None, Meta(description="The output's format, if its name does not tell.")] = None
+    compression: Annotated[
+        Literal["gzip", "zstd", "none"] | None, Meta(description="Default: as the name ends, .gz or .zst.")
+    ] = None
+    allow_shrink: Annotated[bool, Meta(description="Let an empty input replace an output's records.")] = False
+
+    def compression_of(self, name: str = "") -> Compression | None:
+        return BY_NAME.get(self.compression) if self.compression else by_ending(name)
+
+
+def writer_for(format: str, compression: Compression | None) -> Writer:
+    if compression and format in ("parquet", "xlsx"):
+        raise UsageError(f"{format} is compressed already: leave out {compression.ending}")
+    writer: Writer = registry.find("writer", format)()
+    return writer
 
 
 class FileOutput:

@@ -1,16 +1,16 @@
-"""A prefix in S3 as a folder. All its objects are uploaded first, and then appear one by one."""
+"""A prefix in S3 as a store. All its objects are uploaded first, and then appear one by one."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, BinaryIO, cast
+from typing import BinaryIO, cast
 
 from rowmill.connectors.files.earlier_output import EarlierFile
-from rowmill.connectors.files.file import SUCCESS
-from rowmill.connectors.files.folder import OWN_FILE, PartitionedSink
+from rowmill.connectors.files.folder_store import FolderStore
+from rowmill.connectors.files.names import OWN_FILE, SUCCESS
 from rowmill.connectors.files.s3_listing import REPLACING, earlier_file
 from rowmill.model.errors import RowmillError
-from rowmill.model.protocols import Context, WriteResult
+from rowmill.model.protocols import Context
 from rowmill.storage.s3.bucket import Bucket, Exists, bucket_and_key
 from rowmill.storage.s3.staging import LAST_CALLS, Staging
 from rowmill.storage.s3.upload import Upload
@@ -18,9 +18,9 @@ from rowmill.support.interrupts import interruptible
 from rowmill.support.location import Location
 
 
-class S3FolderSink(PartitionedSink):
-    def __init__(self, location: Location, *, part: str | None = None, **options: Any) -> None:
-        super().__init__(location, part, options)
+class S3Folder(FolderStore):
+    def __init__(self, location: Location, name: str, part: str | None) -> None:
+        self.name, self._part = name, part
         self._bucket_name, key = bucket_and_key(location)
         self._prefix = key.rstrip("/") and f"{key.rstrip('/')}/"
         self._staging: Staging | None = None
@@ -29,26 +29,25 @@ class S3FolderSink(PartitionedSink):
         """The keys that a commit which fails can take back."""
 
     def open(self, context: Context) -> None:
-        self._use(context)
+        self._context = context
         self._bucket = Bucket(self._bucket_name, context.timeout, context.log)
         with interruptible():
             self._staging = Staging.new(self._bucket, self._prefix)
             self._old_keys()
-            self._find_columns()
         # Nothing is written until the end, so this is how to learn now whether it may be.
         Upload.begin(self._staging, self._prefix + SUCCESS).cancel()
 
+    @contextmanager
+    def create(self, folder: str, file_name: Callable[[int], str]) -> Iterator[BinaryIO]:
+        assert self._staging is not None
+        upload = Upload.begin(self._staging, f"{self._prefix}{folder and folder + '/'}{file_name(0)}")
+        self._uploads.append(upload)
+        yield cast(BinaryIO, upload)
+        upload.prepare_commit()
+
     def prepare_commit(self) -> None:
         assert self._staging is not None
-        self._check_fields()
-        with interruptible():
-            self._check_new_columns()
-            for folder, places in self._places.items():
-                key = f"{self._prefix}{folder and folder + '/'}{self._file_name(0)}"
-                self._uploads.append(upload := Upload.begin(self._staging, key))
-                self._write_pieces(cast(BinaryIO, upload), places)
-                upload.prepare_commit()
-            self._staging.wait()
+        self._staging.wait()
 
     def commit(self) -> None:
         assert self._staging is not None
@@ -65,17 +64,14 @@ class S3FolderSink(PartitionedSink):
         if self._part is None:
             self._bucket.put(marker, b"", only_if_absent=not self._context.overwrite)
         self._staging.remove()
-        self._spool.close()
 
-    def abort(self) -> WriteResult:
-        self._spool.close()
+    def abort(self) -> None:
         if self._staging:
             self._staging.abort()
         for upload in self._uploads:
             upload.close()
         with suppress(RowmillError):
             Bucket(self._bucket_name, LAST_CALLS).delete(self._placed)
-        return WriteResult()
 
     def _begin_replacing(self, old: set[str]) -> None:
         """Tells readers that the folder is no longer whole."""
@@ -87,9 +83,9 @@ class S3FolderSink(PartitionedSink):
         if old:
             self._bucket.delete([self._prefix + REPLACING])
 
-    def _earlier_parts(self) -> Iterator[EarlierFile]:
+    def earlier_files(self, format_of: Callable[[str], str | None]) -> Iterator[EarlierFile]:
         for stored, modified in self._bucket.dated_under(self._prefix):
-            if format := self._format_of_part(stored.key.rpartition("/")[2]):
+            if format := format_of(stored.key.rpartition("/")[2]):
                 yield earlier_file(self._bucket, stored, format, modified)
 
     def _complete(self, upload: Upload, *, can_undo: bool) -> None:

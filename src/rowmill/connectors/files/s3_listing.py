@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 
 from rowmill.connectors.files.earlier_output import EarlierFile
-from rowmill.connectors.files.file import REJECT_FILE
+from rowmill.connectors.files.names import REJECT_FILE
 from rowmill.model.errors import RowmillError
 from rowmill.storage.s3.bucket import Bucket, Refused, Stored
 

@@ -7,8 +7,9 @@ from typing import Any, BinaryIO, cast
 import msgspec
 
 from rowmill.connectors.files.earlier_output import EarlierFile
-from rowmill.connectors.files.file import OneFileSink, around_part, with_part
 from rowmill.connectors.files.file_output import FileOutput
+from rowmill.connectors.files.file_sink import OneFileSink
+from rowmill.connectors.files.names import around_part, with_part
 from rowmill.connectors.files.s3_listing import earlier_file
 from rowmill.model.protocols import Context, EncodedBatch, SinkSpec, WriteResult
 from rowmill.storage.s3.bucket import Bucket, Exists, Refused, bucket_and_key

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import structs
 
 from rowmill.config.options import parse_options
-from rowmill.connectors.files.file import require_format
+from rowmill.connectors.files.file_source import require_format
 from rowmill.connectors.files.hive import Partition, partitions_of, with_partition
 from rowmill.connectors.files.s3_listing import find
 from rowmill.connectors.files.stream import SharedFile, Stream

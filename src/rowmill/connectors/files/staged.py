@@ -2,15 +2,16 @@
 
 from typing import Any
 
-from rowmill.model.protocols import Context, SinkSpec
+from rowmill.model.protocols import Context
 from rowmill.support import temp_files
 from rowmill.support.files import identity_of
 
 
 class StagedLocally:
-    """Makes a sink `Staging` and `Recoverable`. What is renamed keeps its inode and time."""
+    """Gives the members of `Staging` and `Recoverable`. What is renamed keeps its inode and time."""
 
-    spec: SinkSpec
+    path: str | None
+    """What `temporary` is renamed to."""
     temporary: str | None = None
 
     def clear(self, temporary: str | None) -> None:
@@ -20,4 +21,4 @@ class StagedLocally:
         return identity_of(self.temporary)
 
     def has_committed(self, context: Context, token: Any) -> bool:
-        return bool(identity_of(self.spec.path) == token)
+        return bool(identity_of(self.path) == token)

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import structs
 
 from rowmill.config.options import parse_options
-from rowmill.connectors.files.file import FileSink
+from rowmill.connectors.files.file_sink import FileSink
 from rowmill.connectors.files.stream import Stream
 from rowmill.connectors.files.unchanged import Unchanged
 from rowmill.formats.base import ReadOptions

@@ -12,8 +12,7 @@ from msgspec import structs
 
 from rowmill.config.options import parse_options
 from rowmill.connectors.files.earlier_output import EarlierFile
-from rowmill.connectors.files.file import FileSinkOptions, writer_for
-from rowmill.connectors.files.file_output import FileOutput
+from rowmill.connectors.files.file_output import FileOutput, FileSinkOptions, writer_for
 from rowmill.model import spelling, values
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, UsageError, os_errors

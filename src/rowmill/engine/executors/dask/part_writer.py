@@ -6,7 +6,8 @@ from typing import Any, BinaryIO, Protocol
 import polars as pl
 from msgspec import Struct
 
-from rowmill.connectors.files.folder import PartitionedSink, Payload
+from rowmill.config.options import parse_options
+from rowmill.connectors.files.partitions import FolderOptions, Partitions, Payload
 from rowmill.engine.nested_cells import fit_nested
 from rowmill.formats.parquet_zones import Zones
 from rowmill.model import datatypes as dt
@@ -14,9 +15,8 @@ from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.conversion import convert
 from rowmill.model.errors import RowmillError, os_errors
-from rowmill.model.protocols import Context
+from rowmill.model.protocols import Context, EncodedBatch
 from rowmill.model.schema import Schema, type_of_field
-from rowmill.support.location import Location
 
 Columns = dict[str, str]
 """Each one's type, in order."""
@@ -55,11 +55,13 @@ class Target(Struct):
     """It goes into the names of this run's parts, where they may lie beside an earlier run's."""
 
 
-class PartWriter(PartitionedSink):
+class PartWriter:
     def __init__(self, target: Target, shard: int, context: Context) -> None:
-        super().__init__(Location(target.name), f"{shard:07}{target.mark}", target.options)
-        self._store = target.store
-        self._use(context)
+        self.name, self._store, self._context = target.name, target.store, context
+        options = parse_options(FolderOptions, target.options, target.name)
+        self._partitions = Partitions(target.name, f"{shard:07}{target.mark}", options)
+        self._partitions.open(context)
+        self.spec = self._partitions.spec
         self._columns: Columns | None = None
         self._zones = Zones()
         self._keeps_empty = not shard  # so that an output without records still has its columns
@@ -73,7 +75,7 @@ class PartWriter(PartitionedSink):
                     raise RowmillError(unknown_columns(self.name, f"{batch.origin.source} does not fix them"))
                 return {}, set()
             fit_nested(batch, self.spec.nested, self._context.nested_as_json)
-            if self.format == "parquet":
+            if self._partitions.format == "parquet":
                 self._settle_zones(batch)
             if len(batch) or batch.fixed:
                 found = {name: str(dtype) for name, dtype in batch.frame.schema.items()}
@@ -82,19 +84,22 @@ class PartWriter(PartitionedSink):
                 return {}, set()
             if not batch.fixed:  # as two passes would have it
                 batch.replace(batch.frame.cast({pl.Null: pl.String}))
-        return self._encoder(batch)
+        return self._partitions.encode(batch)
+
+    def write(self, encoded: EncodedBatch[Payload]) -> None:
+        self._partitions.hold(encoded.payload, is_wanted=bool(encoded.rows) or self._keeps_empty)
 
     def stage(self, attempt: str) -> Staged:
         parts = []
-        for number, (folder, places) in enumerate(self._places.items()):
-            parts.append(part := Part(f"{folder and folder + '/'}{self._file_name(number)}"))
+        for number, folder in enumerate(self._partitions.folders):
+            parts.append(part := Part(f"{folder and folder + '/'}{self._partitions.file_name(number)}"))
             with os_errors(f"write {self.name}"), self._store.create(part, attempt) as file:
-                self._write_pieces(file, places)
+                self._partitions.write(folder, file)
                 part.size = file.tell()
-        return Staged(parts, self._seen, self._columns)
+        return Staged(parts, self._partitions.seen, self._columns)
 
     def close(self) -> None:
-        self._spool.close()
+        self._partitions.close()
 
     def _settle_zones(self, batch: Batch) -> None:
         """Before it is partitioned, so that every part has the types that the driver is told of."""

@@ -12,8 +12,9 @@ import msgspec
 from msgspec import Struct
 
 from rowmill.config import registry
-from rowmill.connectors.files.file import MANIFEST
-from rowmill.connectors.files.folder import FolderSink, PartitionedSink
+from rowmill.connectors.files.folder import FolderSink
+from rowmill.connectors.files.local_folder import LocalFolder
+from rowmill.connectors.files.names import MANIFEST
 from rowmill.engine.executors.dask.part_writer import Columns, Part, Staged, Store, Target, same_columns
 from rowmill.engine.plan import output_id
 from rowmill.model.errors import RowmillError, os_errors
@@ -27,51 +28,72 @@ _OPEN = "open"
 """A file among the attempts, for as long as their run wants more."""
 
 
-class PartsSink(PartitionedSink):
-    """Its encoded batches are only counts. The list of parts waits in a temporary file."""
+class Manifest:
+    """The list of the parts that the driver has taken. It waits in a temporary file."""
+
+    def __init__(self, folder: str, format: str) -> None:
+        self._folder, self._format = folder, format
+        self._list: BinaryIO | None = None
+        self.records = self._count = 0
+
+    def add(self, parts: list[Part]) -> None:
+        self._count += len(parts)
+        with os_errors(f"list the parts of {self._folder} in {tempfile.gettempdir()}"):
+            self._list = self._list or tempfile.TemporaryFile(prefix="rowmill-")  # noqa: SIM115
+            self._list.write(msgspec.json.Encoder().encode_lines(parts))
+
+    def parts(self) -> Iterator[Part]:
+        if self._list:
+            self._list.seek(0)
+            yield from map(msgspec.json.Decoder(Part).decode, self._list)
+
+    def write(self, file: BinaryIO) -> None:
+        head = {"version": VERSION, "format": self._format, "records": self.records, "parts": self._count}
+        file.write(msgspec.json.encode(head) + b"\n")
+        for part in self.parts():
+            file.write(msgspec.json.encode({"path": part.path, "bytes": part.size}) + b"\n")
+
+    def close(self) -> None:
+        if self._list:
+            with suppress(OSError):
+                self._list.close()
+
+
+class PartsSink(FolderSink):
+    """A folder whose files the workers write, so its encoded batches are only counts."""
 
     target: Target | None = None
     """Known after `open`, which a sink that had committed before a crash is spared."""
 
     def __init__(self, location: Location, run: str, **options: Any) -> None:
         super().__init__(location, **options)
-        self._run, self._given = run, options
         self._columns: Columns | None = None
-        self._list: BinaryIO | None = None
-        self._records = self._count = 0
+        self._manifest = Manifest(self.name, self.format)
+        if location.scheme == "file":
+            self._parts_store = LocalParts(location, self.name, self._manifest, digest(self))
+        else:
+            kind = registry.import_part("engine.executors.dask.s3_parts", "S3Parts", "S3")
+            self._parts_store = kind(location, self.name, self._manifest, run)
+        self._store = self._parts_store
+
+    def open(self, context: Context) -> None:
+        super().open(context)
+        _, options = self.made_from
+        self.target = Target(self.name, options, self._parts_store.for_workers, self._parts_store.mark)
 
     def write(self, encoded: EncodedBatch[Any]) -> WriteResult:
-        self._records += len(encoded.rows)
+        self._manifest.records += len(encoded.rows)
         return WriteResult.for_all(encoded)
 
     def accept(self, staged: Staged, source: str) -> None:
-        self._seen |= staged.fields
         self._columns = same_columns(self.name, self._columns, staged.columns, source)
-        self._places |= {os.path.dirname(part.path): [] for part in staged.parts}
-        self._check_partitions()
-        self._count += len(staged.parts)
-        with os_errors(f"list the parts of {self.name} in {tempfile.gettempdir()}"):
-            self._list = self._list or tempfile.TemporaryFile(prefix="rowmill-")  # noqa: SIM115
-            self._list.write(msgspec.json.Encoder().encode_lines(staged.parts))
+        self._partitions.add((os.path.dirname(part.path) for part in staged.parts), staged.fields)
+        self._manifest.add(staged.parts)
+        self._parts_store.take(staged.parts)
 
-    def _aim(self, store: Store, mark: str = "") -> None:
-        self.target = Target(self.name, self._given, store, mark)
-
-    def _parts(self) -> Iterator[Part]:
-        if self._list:
-            self._list.seek(0)
-            yield from map(msgspec.json.Decoder(Part).decode, self._list)
-
-    def _write_manifest(self, file: BinaryIO) -> None:
-        head = {"version": VERSION, "format": self.format, "records": self._records, "parts": self._count}
-        file.write(msgspec.json.encode(head) + b"\n")
-        for part in self._parts():
-            file.write(msgspec.json.encode({"path": part.path, "bytes": part.size}) + b"\n")
-
-    def _close_list(self) -> None:
-        if self._list:
-            with suppress(OSError):
-                self._list.close()
+    def prepare_commit(self) -> None:
+        self._partitions.check_fields()
+        self._store.prepare_commit()
 
 
 class Attempts(Struct):
@@ -94,15 +116,20 @@ class Attempts(Struct):
             os.fsync(file.fileno())
 
 
-class LocalParts(PartsSink, FolderSink):
+class LocalParts(LocalFolder):
     """Parts that are taken move into the temporary folder, which gets the output's name at the commit."""
 
-    _attempts: str | None = None
+    mark = ""
+
+    def __init__(self, location: Location, name: str, manifest: Manifest, output_digest: str) -> None:
+        super().__init__(location, name, None)
+        self._manifest, self._output_digest = manifest, output_digest
+        self._attempts: str | None = None
 
     def open(self, context: Context) -> None:
         super().open(context)
         parent, base = os.path.split(self._real)
-        stem = os.path.join(parent, f".{base[:50]}.{digest(self)[:8]}")
+        stem = os.path.join(parent, f".{base[:50]}.{self._output_digest[:8]}")
         for left in glob.glob(f"{glob.escape(stem)}.*.attempts"):
             shutil.rmtree(
                 os.path.join(parent, f".{base[:50]}.{left.split('.')[-2]}.part"), ignore_errors=True
@@ -113,25 +140,24 @@ class LocalParts(PartsSink, FolderSink):
             os.mkdir(self._attempts)
             shutil.copymode(str(self.temporary), self._attempts)
             open(os.path.join(self._attempts, _OPEN), "x").close()
-        self._aim(Attempts(self._attempts))
+        self.for_workers: Store = Attempts(self._attempts)
 
-    def accept(self, staged: Staged, source: str) -> None:
-        super().accept(staged, source)
+    def take(self, parts: list[Part]) -> None:
         with os_errors(f"write {self.name}"):
-            for part in staged.parts:
+            for part in parts:
                 path = os.path.join(str(self.temporary), part.path)
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 os.rename(os.path.join(str(self._attempts), part.ticket), path)
 
     def prepare_commit(self) -> None:
-        self._check_fields()
         temporary = str(self.temporary)
         with os_errors(f"write {self.name}"):
-            for part in self._parts():  # a network file system can lose what a worker thought it had written
+            # A network file system can lose what a worker thought it had written.
+            for part in self._manifest.parts():
                 if os.path.getsize(os.path.join(temporary, part.path)) != part.size:
                     raise RowmillError(f"{self.name}{part.path} is not as its worker wrote it. Run again")
             with open(os.path.join(temporary, MANIFEST), "xb") as file:
-                self._write_manifest(file)
+                self._manifest.write(file)
                 file.flush()
                 os.fsync(file.fileno())
         for folder, _, _ in os.walk(temporary):
@@ -141,12 +167,12 @@ class LocalParts(PartsSink, FolderSink):
         super().commit()
         self._clear()
 
-    def abort(self) -> WriteResult:
+    def abort(self) -> None:
         self._clear()
-        return super().abort()
+        super().abort()
 
     def _clear(self) -> None:
-        self._close_list()
+        self._manifest.close()
         if self._attempts:
             with suppress(OSError):
                 os.unlink(os.path.join(self._attempts, _OPEN))
@@ -155,15 +181,10 @@ class LocalParts(PartsSink, FolderSink):
 
 
 def in_parts(sink: Sink[Any], run: str) -> Sink[Any]:
-    if not isinstance(sink, PartitionedSink):
+    if not isinstance(sink, FolderSink):
         return sink
     location, options = sink.made_from
-    if isinstance(sink, FolderSink):
-        return LocalParts(location, run, **options)
-    parts: Sink[Any] = registry.import_part("engine.executors.dask.s3_parts", "S3Parts", "S3")(
-        location, run, **options
-    )
-    return parts
+    return PartsSink(location, run, **options)
 
 
 def digest(sink: Sink[Any]) -> str:

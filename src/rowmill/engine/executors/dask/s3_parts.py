@@ -14,17 +14,18 @@ from typing import BinaryIO
 
 from msgspec import Struct
 
-from rowmill.connectors.files.file import MANIFEST, SUCCESS
-from rowmill.connectors.files.s3_folder import S3FolderSink
+from rowmill.connectors.files.names import MANIFEST, SUCCESS
+from rowmill.connectors.files.s3_folder import S3Folder
 from rowmill.connectors.files.s3_listing import REPLACING
 from rowmill.engine.executors.dask.part_writer import Part
-from rowmill.engine.executors.dask.parts import PartsSink
+from rowmill.engine.executors.dask.parts import Manifest
 from rowmill.model.errors import RowmillError
-from rowmill.model.protocols import Context, WriteResult
+from rowmill.model.protocols import Context
 from rowmill.storage.s3.bucket import WRITER, Bucket, Exists, Refused
 from rowmill.storage.s3.staging import LAST_CALLS
 from rowmill.storage.s3.upload import part_size, writing
 from rowmill.support.interrupts import interruptible
+from rowmill.support.location import Location
 
 _OF_A_CLUSTER = re.compile(r"([^/]*=[^/]*/)*part-[0-9]+-[0-9a-f]{12}-[0-9]+\.[^/]+")
 
@@ -72,20 +73,24 @@ class Uploads(Struct):
             part.ticket = upload, etags
 
 
-class S3Parts(PartsSink, S3FolderSink):
+class S3Parts(S3Folder):
     _beacon: str | None = None
     _can_undo = _was_whole = _marks_replacing = False
+
+    def __init__(self, location: Location, name: str, manifest: Manifest, run: str) -> None:
+        super().__init__(location, name, None)
+        self._manifest, self._run, self.mark = manifest, run, f"-{run}"
 
     def open(self, context: Context) -> None:
         super().open(context)
         with interruptible():
             self._abort_uploads(self._bucket)
             beacon = self._bucket.call("create_multipart_upload", Key=self._prefix + MANIFEST)["UploadId"]
-        self._aim(Uploads(self._bucket, self._prefix, self._run, beacon), f"-{self._run}")
+        self.for_workers = Uploads(self._bucket, self._prefix, self._run, beacon)
         self._beacon = beacon
 
-    def prepare_commit(self) -> None:
-        self._check_fields()
+    def take(self, parts: list[Part]) -> None:
+        """Their uploads stay as they are, until the commit completes them."""
 
     def commit(self) -> None:
         """An earlier output stays whole until every new part is there."""
@@ -94,12 +99,12 @@ class S3Parts(PartsSink, S3FolderSink):
         self._can_undo, self._was_whole = True, marker in old
         self._marks_replacing = bool(old) and self._prefix + REPLACING not in old
         self._begin_replacing(old)
-        for part in self._parts():
+        for part in self._manifest.parts():
             self._staging.send(partial(self._publish, part))
         self._staging.wait()
         try:
             with writing(self._bucket, manifest, only_if_absent=not self._context.overwrite) as file:
-                self._write_manifest(file)
+                self._manifest.write(file)
                 self._can_undo = False  # S3 may take the manifest, and its answer be lost
         except (Refused, Exists):
             self._can_undo = True
@@ -112,10 +117,9 @@ class S3Parts(PartsSink, S3FolderSink):
         self._staging.remove()
         self._clear()
 
-    def abort(self) -> WriteResult:
+    def abort(self) -> None:
         super().abort()
         self._clear()
-        return WriteResult()
 
     def _publish(self, part: Part) -> None:
         upload, etags = part.ticket
@@ -127,7 +131,7 @@ class S3Parts(PartsSink, S3FolderSink):
 
     def _clear(self) -> None:
         """What S3 cannot be told now is left to the next run."""
-        self._close_list()
+        self._manifest.close()
         hasty = Bucket(self._bucket_name, LAST_CALLS)
         with suppress(RowmillError):
             if self._beacon:  # first, so that no worker leaves an upload after the listing

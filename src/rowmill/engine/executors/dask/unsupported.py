@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from rowmill.connectors.discard import DiscardSink
-from rowmill.connectors.files.folder import PartitionedSink
+from rowmill.connectors.files.folder import FolderSink
 from rowmill.connectors.files.stream import SharedSource
 from rowmill.engine.plan import Plan
 from rowmill.model.errors import UsageError
@@ -32,7 +32,7 @@ def _reasons(plan: Plan) -> Iterator[str]:
         if step.spec.ordered:
             yield f"the step {step.label} {step.spec.ordered}"
     for sink in plan.sinks:
-        if not isinstance(sink, DiscardSink | PartitionedSink):
+        if not isinstance(sink, DiscardSink | FolderSink):
             yield (
                 f"{sink.name} cannot be written in parts: name a folder, local or on S3, that ends in / "
                 "(--output-format gives its format)"
