@@ -5,6 +5,7 @@ import json
 import pytest
 
 import rowmill
+from rowmill.connectors.sql.transaction import Transaction
 from tests.support.bursts import Bursts, rejected_lines
 from tests.support.running import balances, read_jsonl, write
 
@@ -128,3 +129,24 @@ def test_a_message_names_the_table_at_fault(pg):
     pg.sql("CREATE TABLE a (id integer, item text); CREATE VIEW b AS SELECT 1 AS id, 'x' AS item")
     with pytest.raises(rowmill.RowmillError, match=r"\(table b\): cannot insert"):
         rowmill.load(ORDERS, [f"{pg.base}?table=a", f"{pg.base}?table=b"])
+
+
+@pytest.mark.parametrize("has_committed", [False, True])
+def test_resume_fills_both_tables_once_after_a_commit_that_gave_no_answer(db, monkeypatch, has_committed):
+    db.sql("CREATE TABLE t (id integer PRIMARY KEY, item text)")
+    commit = Transaction.commit
+
+    def unanswered(transaction):
+        if has_committed:
+            commit(transaction)
+        raise rowmill.RowmillError("no answer")
+
+    sinks = [f"{db.url}&mode=upsert", f"{db.base}?table=log&reload=true"]
+    with monkeypatch.context() as patch, pytest.raises(rowmill.RowmillError, match="no answer"):
+        patch.setattr(Transaction, "commit", unanswered)
+        rowmill.load(lay_out(ORDERS), sinks, resume=True)
+    report = rowmill.load("in.jsonl", sinks, resume=True)
+    assert [output.delivered for output in report.outputs] == [2, 2]
+    assert (
+        db.sql("SELECT * FROM t ORDER BY 1") == db.sql("SELECT * FROM log ORDER BY 1") == [(1, "a"), (2, "b")]
+    )
