@@ -1,5 +1,6 @@
 """A canary is put where each kind of failure would quote it, and looked for in all that the run leaves."""
 
+import ast
 import gzip
 import json
 import pickle
@@ -17,6 +18,7 @@ import xlsxwriter
 import rowmill
 from rowmill.engine.redaction import Redactor
 from rowmill.engine.reject_file import RejectFile
+from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Step, StepSpec
 from rowmill.model.protocols.step import KEEPS_STATE
 from rowmill.model.reject import Fault, Layout, Reject
@@ -132,7 +134,7 @@ def test_a_sink_s_refusal_and_the_wait_for_its_columns_show_nothing(monkeypatch)
 
 
 class Careless(Step):
-    """It marks a field, and quotes it wherever it can."""
+    """It marks a field, and repeats its value wherever it can, with no quotes around it."""
 
     secrets = Secrets(marked=[("email",)])
 
@@ -142,19 +144,23 @@ class Careless(Step):
     def process(self, batch):
         value = batch.dicts()[0]["email"]
         if self.error:
-            raise self.error(f"bad {value!r}") from KeyError(value)
+            raise self.error(f"bad {value}") from KeyError(value)
         batch.warn("seen", [value])
-        batch.reject({0: Fault(f"{value!r} is not 'web'", "email", value)})
+        batch.warn(f"saw {value}", ["once"])
+        batch.reject({0: Fault(f"{value} is not 'web'", "email", value), 1: Fault("is not 'app'", "email")})
         return batch
 
     def summarise(self, stats, report):
-        report.findings.append(f'commonest: "{SECRET}"')
+        report.findings.append(f"commonest: {SECRET}")
+        report.findings.append(Message("{} of {}", Public("2"), SECRET))
 
 
 @pytest.mark.parametrize("name", ["r.json", "r.html"])
 def test_without_a_key_the_text_is_left_out_and_the_commands_say_so(name):
     report = rowmill.check(write("in.csv", CSV), steps=[Careless()], report=name, rejects="r.jsonl")
-    assert report.reasons[0].reason == "(not shown) is not 'web'" and report.notes == ["seen: (not shown)"]
+    assert {each.reason for each in report.reasons} == {"(not shown)", "is not 'app'"}
+    assert report.notes == ["seen: (not shown)", "(not shown): (not shown)"]
+    assert report.findings == ["(not shown)", "2 of (not shown)"]
     shown = running.rowmill("rejects", "show", "r.jsonl")
     exported = running.rowmill("rejects", "export", "r.jsonl", "mend.csv", "--key-file", "k")
     assert b"the run had no key" in shown.stdout and "the run had no key" in exported.stderr
@@ -170,6 +176,46 @@ def test_an_exception_keeps_its_place_and_loses_its_values(error, workers):
         )
     told = "".join(traceback.format_exception(caught.value))
     assert "in process" in told and leaks(told) == []
+
+
+def test_a_hidden_reason_is_kept_with_the_encrypted_detail(ring):
+    steps = [Careless(), rowmill.encrypt("email", key_file="k")]
+    report = rowmill.load(write("in.csv", CSV), "out.csv", steps=steps)
+    entry = read_jsonl(report.reject_file)[0]
+    assert f"{SECRET} is not 'web'" in ring.decrypt(entry["detail_encrypted"]) and leaks(report) == []
+
+
+def test_a_run_without_secrets_keeps_every_text():
+    step = Careless()
+    step.secrets = Secrets()
+    report = rowmill.load(write("in.csv", CSV), "out.csv", steps=[step], report="r.json", resume=False)
+    assert read_jsonl(report.reject_file)[0]["reason"] == f"{SECRET} is not 'web'"
+    assert report.notes == [f"seen: {SECRET}", f"saw {SECRET}: once"]
+    assert json.loads(Path("r.json").read_text())["findings"] == [f"commonest: {SECRET}", f"2 of {SECRET}"]
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_an_error_with_a_template_loses_only_its_values(workers):
+    step = Careless(_with_a_template, True)
+    with pytest.raises(rowmill.RowmillError, match=r"^in.jsonl: \(not shown\), \(not shown\)"):
+        rowmill.check(write("in.jsonl", JSONL), steps=[step], workers=workers)
+
+
+def _with_a_template(text):
+    return rowmill.RowmillError(Message("{}: {}", Public("in.jsonl"), Message("{}, {}", text, 4111)))
+
+
+def test_no_template_has_values_formatted_into_it():
+    templates = []
+    for path in Path(rowmill.__file__).parent.rglob("*.py"):
+        if "model.message import" in (text := path.read_text()):
+            for node in ast.walk(ast.parse(text)):
+                if isinstance(node, ast.Call) and ast.unparse(node.func) == "Message":
+                    templates.append(node.args[0])
+                elif isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "template":
+                    templates.append(node.value)
+    computed = {ast.unparse(each) for each in templates if not isinstance(each, ast.Constant)}
+    assert templates and computed <= {"template"}
 
 
 def test_decrypt_delivers_clear_values_and_tells_none(ring):

@@ -9,10 +9,12 @@ from msgspec import structs
 
 from rowmill.connectors.discard import DiscardSink
 from rowmill.engine.pipeline import Pipeline
-from rowmill.engine.redaction import HIDDEN, Redactor
+from rowmill.engine.redaction import Redactor
+from rowmill.engine.step_messages import marked_results
 from rowmill.formats.base import Decoded
 from rowmill.model import values
 from rowmill.model.batch import Batch
+from rowmill.model.message import HIDDEN
 from rowmill.model.protocols import Context, Source, SourceSpec, Split, Step
 from rowmill.model.protocols.step import KEEPS_STATE
 from rowmill.steps.secrets import Secrets, secrets_of
@@ -41,7 +43,8 @@ class Peek(Step):
 
     def process(self, batch: Batch) -> Batch:
         before = len(batch.rejects) if self._step else 0
-        batch = self._step.process(batch) if self._step else batch
+        if self._step:
+            (batch,) = marked_results(self._step, batch, map(self._step.process, [batch]))
         if not self.spec.text_format:
             batch.validate_json()
         table = batch.origin.table

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from rowmill.engine.stats import StepStats, add_stats
+from rowmill.engine.step_messages import marked_results
 from rowmill.model.batch import Batch, Notes, Origin
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import EncodedBatch, Split, Step
@@ -89,7 +90,7 @@ def through_steps(steps: NumberedSteps, batch: Batch, stats: StepStats) -> Itera
         yield batch
         return
     number, step = steps[0]
-    for result in _results(step, batch):
+    for result in marked_results(step, batch, _results(step, batch)):
         if missing := result.read + result.added - len(result) - len(result.rejects) - result.dropped:
             raise RowmillError(f"the step {type(step).__name__} lost count of {abs(missing):,} records")
         # A checkpoint has the counts of a batch that is read again.
@@ -100,11 +101,7 @@ def through_steps(steps: NumberedSteps, batch: Batch, stats: StepStats) -> Itera
 
 
 def _results(step: Step, batch: Batch) -> Iterator[Batch]:
-    try:
-        yield from step.pieces(batch) if isinstance(step, Expanding) else [step.process(batch)]
-    except RowmillError as error:
-        error.header = batch.columns or ()
-        raise
+    yield from step.pieces(batch) if isinstance(step, Expanding) else [step.process(batch)]
 
 
 def encode(batch: Batch, encoders: Sequence[Encoder]) -> Outcome:

@@ -151,8 +151,8 @@ class Ledger:
             self._conventions.add(topic, items)
             return
         for item in items:
-            if len(known := self._notes.setdefault(topic, {})) < MAX_ITEMS:
-                known[item] = None
+            if len(known := self._notes.setdefault(str(topic), {})) < MAX_ITEMS:
+                known[str(item)] = None
             elif item not in known:
                 known["and more"] = None
 

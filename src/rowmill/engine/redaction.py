@@ -2,6 +2,9 @@
 
 No part can know where a secret has got to: a broken record has no fields, and a header may be a record. So
 all that a run tells passes through here, and whatever could hold a value is hidden, marked or not.
+
+A `Message` loses its values. What a step says in other text is hidden whole (see `step_messages.py`). The
+plain text of sources, sinks and the libraries behind them loses whatever it has in quotes.
 """
 
 from __future__ import annotations
@@ -14,13 +17,12 @@ from msgspec import structs
 
 from rowmill.connectors.discard import DiscardSink
 from rowmill.engine.routes import Route
-from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.errors import RowmillError, UsageError, text_of
+from rowmill.model.message import HIDDEN, Message, Public
 from rowmill.model.names import folded
-from rowmill.model.protocols import FieldPath, Public, Step
+from rowmill.model.protocols import FieldPath, Step
 from rowmill.model.reject import Reject
 from rowmill.steps.secrets import MovesMarks, WatchesSecrets, secrets_of
-
-HIDDEN = "(not shown)"
 
 _QUOTED = re.compile(r"""(?<!\w)b?(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'(?!\w))""", re.DOTALL)
 
@@ -65,7 +67,7 @@ class Redactor:
             is_value = inside and ("\\" in inside or inside.encode(errors="replace") in reject.raw)
             return HIDDEN if is_value else found[0]
 
-        reason = _QUOTED.sub(unless_foreign, reject.fault.reason)
+        reason = HIDDEN if reject.has_secret_reason else _QUOTED.sub(unless_foreign, reject.fault.reason)
         return structs.replace(
             reject,
             fault=structs.replace(reject.fault, reason=reason, detail=None),
@@ -73,8 +75,13 @@ class Redactor:
             layout=structs.replace(reject.layout, header=None),
         )
 
-    def text(self, text: str) -> str:
-        """Messages put values in quotes. A mark alone, such as a separator, is no secret."""
+    def text(self, text: str, header: Sequence[str] = ()) -> str:
+        """The text without its values. `header` has the columns of the batch that it is about."""
+        if isinstance(text, Message):
+            # A header that names no secret field may be the first record of a file that has none.
+            is_real_header = not header or not self._names.isdisjoint(map(folded, header))
+            return text.redacted(shows_column_names=is_real_header)
+        # Punctuation alone, such as a separator, is no secret.
         return _QUOTED.sub(lambda found: HIDDEN if re.search(r"\w", found[0]) else found[0], text)
 
     def noting(self, note: Note, *, for_sinks: bool = False) -> Note:
@@ -87,7 +94,10 @@ class Redactor:
     def failure(self, failure: BaseException) -> BaseException:
         """It still tells where it was raised, but nothing of what its causes said."""
         if isinstance(failure, RowmillError):
-            failure.args = (self.text(self._without_header(str(failure), failure.header)),)
+            if failure.secret_from:
+                failure.args = (f"the step {failure.secret_from} failed {HIDDEN}; --debug shows where",)
+            else:
+                failure.args = (self.text(text_of(failure), failure.header),)
             failure.traceback, failure.header = _without_message(failure.traceback), ()
         elif isinstance(failure, SystemExit):
             failure = SystemExit().with_traceback(failure.__traceback__)
@@ -97,14 +107,6 @@ class Redactor:
         failure.__cause__ = failure.__context__ = None
         failure.__notes__ = []
         return failure
-
-    def _without_header(self, text: str, header: Sequence[str]) -> str:
-        """A header that names no secret field may be the first record of a file that has none."""
-        if self._names.isdisjoint(map(folded, header)):
-            cells = sorted((cell for cell in header if cell and cell in text), key=len, reverse=True)
-            if cells:
-                return re.sub(rf"(?<!\w)(?:{'|'.join(map(re.escape, cells))})(?!\w)", HIDDEN, text)
-        return text
 
 
 def _left_clear(steps: Sequence[Step], clear: Sequence[FieldPath]) -> Sequence[FieldPath]:

@@ -203,7 +203,8 @@ def _add_encrypted(entry: Entry, reject: Reject, keys: "KeyRing | None") -> None
     entry.version, entry.raw, entry.raw_left_out = VERSION, None, keys is None
     entry.arrow = None
     if keys:
-        header, detail = reject.layout.header, reject.fault.detail
+        header = reject.layout.header
+        detail = str(reject.fault) if reject.has_secret_reason else reject.fault.detail
         entry.raw_encrypted = keys.encrypt_bytes(bytes(reject.raw))
         if isinstance(reject.raw, TypedRow):
             entry.arrow_encrypted = keys.encrypt_bytes(reject.raw.arrow)

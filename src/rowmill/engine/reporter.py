@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,9 +12,11 @@ from rowmill.engine.plan import Plan
 from rowmill.engine.redaction import Note
 from rowmill.engine.reject_file import RejectFile
 from rowmill.engine.stats import StepStats
+from rowmill.engine.step_messages import marked, step_errors
 from rowmill.engine.watcher import Watcher
 from rowmill.model.errors import RowmillError, StdoutClosed, UsageError
-from rowmill.model.protocols import Sink
+from rowmill.model.protocols import Sink, Step
+from rowmill.model.protocols.capabilities import Summarising
 from rowmill.model.report import ROUTED_VERSION, Report
 from rowmill.support.interrupts import Stop
 from rowmill.support.location import readable, scrub
@@ -43,10 +46,21 @@ class Reporter:
 
     def log(self, text: str) -> None:
         """Tell the user something at once, and only once."""
-        text = self._redactor.text(text) if self._redactor else text
+        text = self._redactor.text(text) if self._redactor else str(text)
         if text not in self.report.notices and len(self.report.notices) < MAX_NOTICES:
             self.report.notices.append(text)
             self.watcher.notice(text)
+
+    def summarise(self, number: int, step: Step) -> None:
+        """Let a step add to the report, or fail the run, after the last batch."""
+        if not isinstance(step, Summarising):
+            return
+        findings, earlier = self.report.findings, len(self.report.findings)
+        try:
+            with step_errors(step):
+                step.summarise(self.stats.get(number, Counter()), self.report)
+        finally:
+            findings[earlier:] = [marked(step, text) for text in findings[earlier:]]
 
     def as_failure(self, error: BaseException) -> BaseException:
         """Turn what was raised into the failure that may be shown."""
@@ -82,8 +96,7 @@ class Reporter:
 
     def _close_ledger(self, failure: BaseException | None) -> None:
         report = self.report
-        if self._redactor:
-            report.findings = list(map(self._redactor.text, report.findings))
+        report.findings = list(map(self._redactor.text if self._redactor else str, report.findings))
         self.ledger.close(self._describe(failure) if failure else None)
         if isinstance(failure, StdoutClosed):
             report.exit_code = StdoutClosed.exit_code

@@ -1,6 +1,5 @@
 """The one run loop: results come from an executor, go to the sinks, and are committed by a policy."""
 
-from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, nullcontext
 
@@ -24,7 +23,7 @@ from rowmill.engine.watcher import Watcher
 from rowmill.model.batch import Batch, Origin
 from rowmill.model.errors import RowmillError, StdoutClosed, UsageError
 from rowmill.model.protocols import Context, Source
-from rowmill.model.protocols.capabilities import Acknowledging, Summarising
+from rowmill.model.protocols.capabilities import Acknowledging
 from rowmill.model.reject import Layout
 from rowmill.model.report import Report
 from rowmill.support import temp_files
@@ -173,8 +172,7 @@ class Run:
                 self._deliver(self._steps.process(batch))
         self._release_held()
         for number, step in enumerate(steps):
-            if isinstance(step, Summarising):
-                step.summarise(self._reporter.stats.get(number, Counter()), self._reporter.report)
+            self._reporter.summarise(number, step)
         for file in step_files:
             file.check()
 

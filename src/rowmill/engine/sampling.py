@@ -5,6 +5,7 @@ from typing import Any
 
 from rowmill.engine.job import NumberedSteps, through_steps
 from rowmill.engine.stats import StepStats
+from rowmill.engine.step_messages import step_errors
 from rowmill.model.batch import Batch
 from rowmill.model.protocols.capabilities import Fittable
 
@@ -74,7 +75,8 @@ class StepChain:
         for batch in held:
             sample.append(batch.part(slice(0, left)))
             left -= len(sample[-1])
-        self.params[number] = step.fit(sample)
+        with step_errors(step, sample[0].columns if sample else None):
+            self.params[number] = step.fit(sample)
         for batch in held:
             yield from self.process(batch, index)
         del self._held[index]  # only now, so that a run which fails above still counts them as held

@@ -26,7 +26,8 @@ from rowmill.formats.row import Row
 from rowmill.model import frames, spelling
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
-from rowmill.model.protocols import Public, Split
+from rowmill.model.message import Public
+from rowmill.model.protocols import Split
 from rowmill.support.threads import ThreadPool
 
 BLOCK = 10 * MIB

@@ -11,8 +11,9 @@ from rowmill.formats.row import Row
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
 from rowmill.model.lineage import copies_of
+from rowmill.model.message import Public
 from rowmill.model.names import match_names
-from rowmill.model.protocols import Context, Public
+from rowmill.model.protocols import Context
 from rowmill.model.reject import Fault
 from rowmill.model.values import quoted
 

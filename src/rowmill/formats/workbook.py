@@ -29,8 +29,9 @@ from rowmill.formats.sheet_scan import unread_cells
 from rowmill.model import values
 from rowmill.model.batch import Batch, Origin
 from rowmill.model.errors import RowmillError, suggestion
+from rowmill.model.message import Public
 from rowmill.model.names import OnlyNames, match_names
-from rowmill.model.protocols import Public, Split
+from rowmill.model.protocols import Split
 from rowmill.model.reject import Fault, Layout
 
 ROWS_A_BATCH = 5000

@@ -21,6 +21,7 @@ from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, UsageError, suggestion
 from rowmill.model.lineage import copies_of
+from rowmill.model.message import Public
 from rowmill.model.names import match_names
 from rowmill.model.protocols import Step, StepSpec
 from rowmill.model.reject import Fault
@@ -116,7 +117,7 @@ class Enrich(FieldStep):
         on, keys = self._keys(batch)
         if taken := [name for name in self._columns if name in (batch.columns or ())]:
             raise RowmillError(
-                f"{self.label}: the records already have a field {taken[0]}: set prefix, or columns"
+                Public(f"{self.label}: the records already have a field {taken[0]}: set prefix, or columns")
             )
         places = self._index.find(keys)
         rows = places.fill_null(self._size)

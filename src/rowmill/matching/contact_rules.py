@@ -16,6 +16,7 @@ from rowmill.matching.texts import texts_of
 from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import Public
 from rowmill.model.names import match_names
 from rowmill.model.protocols import Step
 from rowmill.model.protocols.step import KEEPS_STATE
@@ -58,7 +59,7 @@ class ContactRules(Step):
     def process(self, batch: Batch) -> Batch:
         self._rows += batch.read - batch.dropped
         if self._rows > MAX_ROWS:
-            raise RowmillError(f"a list has at most {MAX_ROWS:,} rows: split this one")
+            raise RowmillError(Public(f"a list has at most {MAX_ROWS:,} rows: split this one"))
         cells = cells_of(batch)
         self._names |= dict.fromkeys(cells)
         faults = missing_values(batch, cells, self._logic) if self._logic else {}

@@ -19,6 +19,7 @@ from rowmill.matching.reference import Reference
 from rowmill.matching.values import Array
 from rowmill.matching.weights import Weights
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import ColumnNames, Message, Public
 from rowmill.model.names import match_names
 
 STATUSES = ("matched", "ambiguous", "possible", "none", "household")
@@ -70,12 +71,13 @@ class Matcher:
         kinds = self._kinds(contacts)
         if size and not any(self._is_telling(contacts, ours, theirs) for ours, theirs in kinds.items()):
             wanted = "a name, email, phone, street, id number or LinkedIn profile"
-            raise RowmillError(
-                f"there is nothing to match on: the contacts and {self.reference.name} must both have "
-                f"{wanted if self.logic == 'OPPORTUNISTIC' else f'an {self.logic.lower()}'}. "
-                f"The contacts have {_found(contacts.columns)}; the reference has "
-                f"{_found(self.reference.people.columns)}. --field KIND=COLUMN says what a column holds"
+            wanted = wanted if self.logic == "OPPORTUNISTIC" else f"an {self.logic.lower()}"
+            template = (
+                "there is nothing to match on: the contacts and {} must both have {}. "
+                "The contacts have {}; the reference has {}. --field KIND=COLUMN says what a column holds"
             )
+            found = [ColumnNames(_found(each.columns)) for each in (contacts, self.reference.people)]
+            raise RowmillError(Message(template, Public(self.reference.name), Public(wanted), *found))
         if size >= learning.ENOUGH and self.logic == "OPPORTUNISTIC":
             self._fit(texts, contacts, kinds)
         self.reference.settle()

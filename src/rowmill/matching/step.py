@@ -27,6 +27,7 @@ from rowmill.matching.values import Array, nulls
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, UsageError, suggestion
 from rowmill.model.lineage import Copy, Lineage
+from rowmill.model.message import Message, Public
 from rowmill.model.names import folded
 from rowmill.model.protocols import Step, StepSpec
 from rowmill.model.report import Report
@@ -107,9 +108,8 @@ class Match(Step):
         texts = {name: pl.concat([part.get(name, nulls(size)) for part, size in parts]) for name in names}
         known = [*texts, *self._matcher.reference.people.columns.headings]
         for column in self._corrections.keys() - set(map(folded, known)) if texts else ():
-            raise UsageError(
-                f"--field: neither file has a column {column}: {suggestion(column, known)}", "fields"
-            )
+            template = "--field: neither file has a column {}: {}"
+            raise UsageError(Message(template, Public(column), suggestion(column, known)), "fields")
         self._matcher.learn(texts, sum(map(len, sample)))
         self._has_learnt = True
         return self._matcher.weights, self._matcher.used, self._matcher.unused
@@ -122,7 +122,9 @@ class Match(Step):
         present = batch.names()
         if taken := [name for name in added if name in present]:
             raise RowmillError(
-                f"the contacts already have a column {taken[0]}, which a match adds: rename or remove it"
+                Public(
+                    f"the contacts already have a column {taken[0]}, which a match adds: rename or remove it"
+                )
             )
         parts, start = [self._rows(None, 0)], 0
         for scored in self._matcher.scores(texts, len(batch)):

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from rowmill.model.message import ColumnNames, Message, Public
+
 if TYPE_CHECKING:
     from rowmill.model.report import Report
 
@@ -40,6 +42,8 @@ class RowmillError(Exception):
     """What the run had done when it failed; None if it had not begun."""
     header: Sequence[str] = ()
     """The columns of the batch on which a step failed, which the text may list."""
+    secret_from: str | None = None
+    """The name of the step that raised it, if the text may hold a value that is not marked as one."""
 
     def __init__(self, text: str, traceback: Sequence[str] = ()) -> None:
         super().__init__(text)
@@ -71,6 +75,12 @@ class StdoutClosed(RowmillError):
     """What a shell shows for any command that SIGPIPE has ended."""
 
 
+def text_of(error: RowmillError) -> str:
+    """An error's text as it was given, so that a `Message` keeps its values apart."""
+    given = error.args[0] if error.args else None
+    return given if isinstance(given, Message | Public) else str(error)
+
+
 def cannot(doing: str, error: OSError) -> str:
     """`cannot <doing>: <the system's reason>`, and what to do where that is known."""
     reason = error.strerror or str(error)
@@ -86,7 +96,7 @@ def os_errors(doing: str) -> Iterator[None]:
     except OSError as error:
         # Polars passes on only the text of an error in its output.
         is_closed = doing in ("write stdout", "write /dev/stdout", "write -") and _BROKEN_PIPE in str(error)
-        raise (StdoutClosed if is_closed else RowmillError)(cannot(doing, error)) from error
+        raise (StdoutClosed if is_closed else RowmillError)(Public(cannot(doing, error))) from error
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
@@ -96,6 +106,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     choices = sorted(known)
     lowered = {choice.lower(): choice for choice in choices}
     if close := get_close_matches(word.lower(), lowered, n=1):
-        return f"did you mean {lowered[close[0]]}?"
+        return Message("did you mean {}?", ColumnNames(lowered[close[0]]))
     choices[20:] = ["..."] if choices[20:] else []
-    return f"the choices are {', '.join(choices)}" if choices else "there are none"
+    if not choices:
+        return Message("there are none")
+    return Message("the choices are {}", ColumnNames(", ".join(choices)))

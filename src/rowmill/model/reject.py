@@ -67,3 +67,5 @@ class Reject(Struct):
     """The record was past the size limit, and `raw` is only its beginning."""
     message_id: str | None = None
     """Where the source is a queue, in which a line is only a count from the start of the run."""
+    has_secret_reason: bool = False
+    """The reason may hold a value, so a run with secrets keeps it only with the encrypted detail."""

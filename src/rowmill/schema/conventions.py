@@ -7,7 +7,7 @@ process from workers and clusters, and are kept in checkpoints, so one `Conventi
 from collections.abc import Iterable
 
 from rowmill.model.errors import RowmillError
-from rowmill.model.protocols import Public
+from rowmill.model.message import Public
 
 ASSUMED_POINT = Public("read with a decimal point where it could group thousands")
 DECIMAL_COMMA = Public("written with a decimal comma")

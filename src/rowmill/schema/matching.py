@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import ColumnNames, Message, Public
 from rowmill.model.schema import Schema
 
 MAX_NAMES_SHOWN = 10
@@ -16,25 +17,34 @@ def allows_missing(schema: Schema) -> bool:
 def check_extras(schema: Schema, source: str, extras: Sequence[str]) -> None:
     """Raises if there are `extras`, columns outside the schema, and it allows none."""
     if extras and schema.fields_match in ("exact", "equal", "superset"):
-        raise RowmillError(
-            f"{source} has columns outside the schema: {', '.join(extras[:MAX_NAMES_SHOWN])}. "
-            f"Add them to it, or take out its fieldsMatch: {schema.fields_match}"
-        )
+        raise outside_the_schema(source, extras, f"take out its fieldsMatch: {schema.fields_match}")
+
+
+def outside_the_schema(source: str, extras: Sequence[str], remedy: str) -> RowmillError:
+    template = "{} has columns outside the schema: {}. Add them to it, or {}"
+    return RowmillError(Message(template, Public(source), _listed(extras), Public(remedy)))
+
+
+def header_as_read(header: Sequence[str]) -> Message:
+    return Message("The header was read as {}; --header-row can name another", _listed(header))
+
+
+def _listed(columns: Sequence[str]) -> ColumnNames:
+    return ColumnNames(", ".join(columns[:MAX_NAMES_SHOWN]))
 
 
 def check_header(schema: Schema, source: str, header: Sequence[str], found: Mapping[str, str]) -> None:
     """Raises for a header whose order or overlap is wrong. `found` has the column of each matched field."""
     if schema.fields_match == "partial" and not found:
-        raise RowmillError(
-            f"{source} has none of the schema's fields, and fieldsMatch: partial needs one. "
-            f"The header was read as {', '.join(header[:MAX_NAMES_SHOWN])}; --header-row can name another"
-        )
+        template = "{} has none of the schema's fields, and fieldsMatch: partial needs one. {}"
+        raise RowmillError(Message(template, Public(source), header_as_read(header)))
     if schema.fields_match == "exact":
         matched = set(found.values())
         in_header = [column for column in header if column in matched]
         for (name, wanted), column in zip(found.items(), in_header, strict=True):
             if column != wanted:
-                raise RowmillError(
-                    f"{source} has the column {column} where the schema has {name}, and fieldsMatch: exact "
+                template = (
+                    "{} has the column {} where the schema has {}, and fieldsMatch: exact "
                     "needs the same order. Reorder them, or set fieldsMatch: equal"
                 )
+                raise RowmillError(Message(template, Public(source), ColumnNames(column), Public(name)))

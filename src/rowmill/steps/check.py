@@ -13,8 +13,9 @@ from rowmill.model import frames
 from rowmill.model.batch import Batch, Notes
 from rowmill.model.errors import RowmillError, suggestion
 from rowmill.model.lineage import Renaming
+from rowmill.model.message import Message, Public
 from rowmill.model.names import OnlyNames, match_names
-from rowmill.model.protocols import FieldPath, Public, Step, StepSpec
+from rowmill.model.protocols import FieldPath, Step, StepSpec
 from rowmill.model.protocols.capabilities import Upsert
 from rowmill.model.reject import Fault
 from rowmill.schema import conventions, matching
@@ -160,16 +161,12 @@ class Check(Step):
             if not (self._options.allow_missing or matching.allows_missing(self.schema)):
                 others = [name for name in present if name not in found.values()]
                 close = suggestion(missing[0], others)
-                hint = f" ({close})" if close.startswith("did") else ""
-                advice = "Correct the header or the schema, or pass --allow-missing"
+                hint = Message(" ({})", close) if close.startswith("did") else Public()
+                advice = Message("Correct the header or the schema, or pass --allow-missing")
                 if len(missing) > len(found):
-                    advice += (
-                        f". The header was read as {', '.join(batch.columns[:8])}; "
-                        "--header-row can name another"
-                    )
-                raise RowmillError(
-                    f"{batch.origin.source} has no column {', '.join(missing[:10])}{hint}. {advice}"
-                )
+                    advice = Message("{}. {}", advice, matching.header_as_read(batch.columns[:8]))
+                lacking = Public(f"{batch.origin.source} has no column {', '.join(missing[:10])}")
+                raise RowmillError(Message("{}{}. {}", lacking, hint, advice))
             batch.warn(Public("not in the header, so empty"), missing)
         return found
 
@@ -183,9 +180,8 @@ class Check(Step):
             left_out = (members | self._left_out(batch, fields)).items()
             return {index: Fault(reason, detail=ascii(names[:10])[1:-1][:1000]) for index, names in left_out}
         if extras and policy == "fail":
-            raise RowmillError(
-                f"{batch.origin.source} has columns outside the schema: {', '.join(extras[:10])}. "
-                "Add them to it, or pass --extra-columns ignore or keep"
+            raise matching.outside_the_schema(
+                batch.origin.source, extras, "pass --extra-columns ignore or keep"
             )
         batch.warn(
             Public(f"{'kept unchecked' if policy == 'keep' else 'left out'}, outside the schema"),

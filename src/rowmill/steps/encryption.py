@@ -16,6 +16,7 @@ from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.columns import Column
 from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.message import Public
 from rowmill.model.protocols import FieldPath, Step, StepSpec
 from rowmill.model.reject import Fault
 from rowmill.model.report import Report
@@ -176,10 +177,8 @@ class _CipherStep(Step):
                 raise self._missing(batch.origin.source, field, "its header")
 
     def _missing(self, source: str, field: FieldPath, where: str) -> RowmillError:
-        return RowmillError(
-            f"{self.label}: {source} has no field {'.'.join(field)} in {where}. "
-            "Correct its spelling, or give the step allow-missing"
-        )
+        problem = f"{self.label}: {source} has no field {'.'.join(field)} in {where}"
+        return RowmillError(Public(f"{problem}. Correct its spelling, or give the step allow-missing"))
 
 
 class Encrypt(_CipherStep):

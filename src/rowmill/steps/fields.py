@@ -8,6 +8,7 @@ from rowmill.model.batch import NAME_TAKEN, Batch
 from rowmill.model.columns import Column
 from rowmill.model.errors import RowmillError, UsageError, suggestion
 from rowmill.model.lineage import Copy, Renaming
+from rowmill.model.message import ColumnNames, Message, Public
 from rowmill.model.names import folded, match_names
 from rowmill.model.protocols import FieldPath, Step
 from rowmill.model.report import Report
@@ -72,7 +73,8 @@ class FieldStep(Step):
                 raise self._missing(name, others)
 
     def _missing(self, name: str, others: Iterable[str]) -> RowmillError:
-        return RowmillError(f"{self.label}: no record has a field {name}: {suggestion(name, others)}")
+        problem = Public(f"{self.label}: no record has a field {name}")
+        return RowmillError(Message("{}: {}", problem, suggestion(name, others)))
 
 
 class Rename(FieldStep):
@@ -109,7 +111,9 @@ class Rename(FieldStep):
         after = batch.columns and [new.get(name, name) for name in batch.columns]
         if after and len(set(after)) < len(after):
             repeated = next(name for name in after if after.count(name) > 1)
-            raise RowmillError(f"{self.label}: there is already a field {repeated}")
+            raise RowmillError(
+                Message("{}: there is already a field {}", Public(self.label), ColumnNames(repeated))
+            )
         batch.rename(names)
         batch.lineage += (Renaming(new),)
         return batch

@@ -10,6 +10,7 @@ import polars as pl
 from rowmill.model import frames, zones
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import Public
 from rowmill.model.reject import Fault
 from rowmill.model.values import quoted
 
@@ -59,7 +60,9 @@ class UniqueKeys:
                 index = indexes[-1 - rest.__length_hint__()]  # type: ignore[attr-defined]
                 faults[index] = self._fault([part[index] for part in parts], sources[index])
             except sqlite3.Error as error:
-                raise RowmillError(f"cannot keep the unique keys in the temporary folder: {error}") from error
+                raise RowmillError(
+                    Public(f"cannot keep the unique keys in the temporary folder: {error}")
+                ) from error
             else:
                 return faults
 

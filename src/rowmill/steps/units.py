@@ -12,6 +12,7 @@ from rowmill.config.document import Setting
 from rowmill.config.options import Options, parse_options
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.message import Public
 from rowmill.model.protocols import Step
 from rowmill.model.reject import Fault
 from rowmill.model.schema import Constraints, Field, Schema
@@ -58,7 +59,9 @@ class Convert(FieldStep):
         (name,) = self.find(batch).values()
         known = batch.schema and batch.schema.field(name)
         if not (unit := self._from or (known and known.unit)):
-            raise RowmillError(f"{self.label}: {name} has no unit: give one with from, or in the schema")
+            raise RowmillError(
+                Public(f"{self.label}: {name} has no unit: give one with from, or in the schema")
+            )
         cells = Cells.of_column(batch.series([name])[name])
         numbers, faults = self._caster.cast(Field(name, "number", float_number=True), cells, batch.warn)
         scale, offset = _conversion(unit, self._to)
@@ -88,16 +91,21 @@ def _conversion(old: str, new: str) -> tuple[float, float]:
         except ValueError as error:
             hint = str(error).partition("Did you mean")[2].partition("?")[0]
             names = old if old == new else f"{old} or {new}"
-            raise UsageError(f"{names} is not a unit" + (f": did you mean{hint}?" if hint else "")) from None
+            advice = f": did you mean{hint}?" if hint else ""
+            raise UsageError(Public(f"{names} is not a unit{advice}")) from None
         try:
             zero, one, far = (
                 float(source.to(target, value, units.temperature())) for value in (0.0, 1.0, 1e9)
             )
         except units.UnitsError:
-            raise UsageError(f"cannot convert {old} to {new}: they measure different things") from None
+            raise UsageError(
+                Public(f"cannot convert {old} to {new}: they measure different things")
+            ) from None
     scale = (far - zero) / 1e9 if zero else one
     if not isclose(zero + scale, one, rel_tol=1e-9) or not isclose(zero + scale * 1e9, far, rel_tol=1e-9):
-        raise UsageError(f"cannot convert {old} to {new}: rowmill converts only by a factor and an offset")
+        raise UsageError(
+            Public(f"cannot convert {old} to {new}: rowmill converts only by a factor and an offset")
+        )
     return scale, zero
 
 

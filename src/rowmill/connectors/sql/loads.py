@@ -13,8 +13,9 @@ from rowmill.connectors.files import hive
 from rowmill.connectors.sql.connection import Forbidden
 from rowmill.connectors.sql.target import Target
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import Public
 from rowmill.model.names import folded
-from rowmill.model.protocols import Content, Context, Loaded, Public
+from rowmill.model.protocols import Content, Context, Loaded
 
 TABLE = "_rowmill_loads"
 VERSION = 2

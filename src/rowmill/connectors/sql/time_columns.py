@@ -4,7 +4,8 @@ import polars as pl
 
 from rowmill.connectors.sql.target import ZONE_ADVICE, Target, TimeKind
 from rowmill.model import frames, zones
-from rowmill.model.protocols import Context, Public
+from rowmill.model.message import Public
+from rowmill.model.protocols import Context
 
 STORED_AS_UTC = Public("has no time zone, so was stored as UTC (timezone= names another)")
 

@@ -5,7 +5,7 @@ Each has a small base class and a frozen spec. What only some parts can do is an
 """
 
 from rowmill.model.protocols.content import Content, Loaded
-from rowmill.model.protocols.context import Context, Public
+from rowmill.model.protocols.context import Context
 from rowmill.model.protocols.sink import EncodedBatch, Sink, SinkSpec, WriteResult
 from rowmill.model.protocols.source import Source, SourceSpec
 from rowmill.model.protocols.split import Split
@@ -17,7 +17,6 @@ __all__ = [
     "EncodedBatch",
     "FieldPath",
     "Loaded",
-    "Public",
     "Sink",
     "SinkSpec",
     "Source",

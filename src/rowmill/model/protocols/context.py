@@ -11,10 +11,6 @@ from rowmill.model.protocols.content import Content
 from rowmill.model.tables import Session, Table
 
 
-class Public(str):
-    """A note's topic whose items have no value outside quotes. A run with secrets shows no other's items."""
-
-
 class Context(Struct, frozen=True):
     """What a run tells its sources and sinks."""
 

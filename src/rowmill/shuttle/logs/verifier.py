@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from rowmill.model.protocols import Public
+from rowmill.model.message import Public
 from rowmill.model.values import Record, quoted
 from rowmill.shuttle import wire
 from rowmill.shuttle.logs import forms

@@ -10,7 +10,8 @@ from rowmill.connectors.sql.postgres.types import TEXTS, TIMESTAMP, TIMESTAMPTZ,
 from rowmill.connectors.sql.target import ZONE_ADVICE
 from rowmill.connectors.sql.time_columns import STORED_AS_UTC
 from rowmill.model import frames, zones
-from rowmill.model.protocols import Context, Public
+from rowmill.model.message import Public
+from rowmill.model.protocols import Context
 from rowmill.model.reject import Fault
 from rowmill.model.zones import Fitted, faults_at
 from rowmill.schema.casts import Cells, cast
