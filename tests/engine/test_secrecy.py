@@ -157,7 +157,7 @@ class Careless(Step):
 
 @pytest.mark.parametrize("name", ["r.json", "r.html"])
 def test_without_a_key_the_text_is_left_out_and_the_commands_say_so(name):
-    report = rowmill.check(write("in.csv", CSV), steps=[Careless()], report=name, rejects="r.jsonl")
+    report = rowmill.check(write("in.csv", CSV + "3,\n"), steps=[Careless()], report=name, rejects="r.jsonl")
     assert {each.reason for each in report.reasons} == {"(not shown)", "is not 'app'"}
     assert report.notes == ["seen: (not shown)", "(not shown): (not shown)"]
     assert report.findings == ["(not shown)", "2 of (not shown)"]
@@ -180,15 +180,15 @@ def test_an_exception_keeps_its_place_and_loses_its_values(error, workers):
 
 def test_a_hidden_reason_is_kept_with_the_encrypted_detail(ring):
     steps = [Careless(), rowmill.encrypt("email", key_file="k")]
-    report = rowmill.load(write("in.csv", CSV), "out.csv", steps=steps)
+    report = rowmill.load(write("in.csv", CSV + "3,\n"), "out.csv", steps=steps)
     entry = read_jsonl(report.reject_file)[0]
     assert f"{SECRET} is not 'web'" in ring.decrypt(entry["detail_encrypted"]) and leaks(report) == []
 
 
-def test_a_run_without_secrets_keeps_every_text():
-    step = Careless()
-    step.secrets = Secrets()
-    report = rowmill.load(write("in.csv", CSV), "out.csv", steps=[step], report="r.json", resume=False)
+def test_a_run_without_secrets_keeps_every_text(monkeypatch):
+    monkeypatch.setattr(Careless, "secrets", Secrets())
+    source = write("in.csv", CSV + "3,\n")
+    report = rowmill.load(source, "out.csv", steps=[Careless()], report="r.json", resume=False)
     assert read_jsonl(report.reject_file)[0]["reason"] == f"{SECRET} is not 'web'"
     assert report.notes == [f"seen: {SECRET}", f"saw {SECRET}: once"]
     assert json.loads(Path("r.json").read_text())["findings"] == [f"commonest: {SECRET}", f"2 of {SECRET}"]
