@@ -165,8 +165,8 @@ class Check(Step):
                 advice = Message("Correct the header or the schema, or pass --allow-missing")
                 if len(missing) > len(found):
                     advice = Message("{}. {}", advice, matching.header_as_read(batch.columns[:8]))
-                lacking = Public(f"{batch.origin.source} has no column {', '.join(missing[:10])}")
-                raise RowmillError(Message("{}{}. {}", lacking, hint, advice))
+                problem = Public(f"{batch.origin.source} has no column {', '.join(missing[:10])}")
+                raise RowmillError(Message("{}{}. {}", problem, hint, advice))
             batch.warn(Public("not in the header, so empty"), missing)
         return found
 
