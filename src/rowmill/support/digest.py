@@ -85,8 +85,12 @@ def _parts(value: Any) -> tuple[str, object]:
 
 def _given_options(options: Struct) -> list[tuple[str, object]]:
     """The options that differ from their defaults, by declared name, so that a new option changes nothing."""
+    try:
+        fields = structs.fields(options)
+    except NameError:  # it reads the annotations, which may name what only a type checker imports
+        return sorted(structs.asdict(options).items())
     given = {}
-    for field in structs.fields(options):
+    for field in fields:
         default = field.default if field.default_factory is NODEFAULT else field.default_factory()
         value = getattr(options, field.name)
         if type(value) is not type(default) or value != default:
