@@ -27,7 +27,7 @@ class Column(Struct):
     """One field's values. Records that lack the field take no room."""
 
     values: pl.Series
-    """In a flat type if that changes no value's type or digits. Otherwise each is its JSON text."""
+    """The values, in a flat type if that changes no value's type or digits, or else each as JSON text."""
     indexes: Sequence[int] | None = None
     """The record that each value is from, in order. None if every record has the field."""
     type: dt.DataType | None = None
@@ -93,19 +93,20 @@ class Column(Struct):
         return cls(pl.Series(), [])
 
     def data_type(self) -> dt.DataType:
+        """Return the narrowest type that holds the values."""
         return self.type or polars_types.type_of(self.values)
 
     def spread(self, size: int) -> Self:
         """Return the column with a value for each of `size` records: null for those that lack the field."""
         if self.indexes is None:
             return self
-        places = pl.Series(dtype=pl.UInt32).clear(size)
+        positions = pl.Series(dtype=pl.UInt32).clear(size)
         if self.indexes:
-            places = places.scatter(
+            positions = positions.scatter(
                 self.indexes, pl.int_range(len(self.indexes), dtype=pl.UInt32, eager=True)
             )
-        is_text = None if self.is_text is None else self.is_text.gather(places).fill_null(False)
-        return type(self)(self.values.gather(places), None, self.type, is_text)
+        is_text = None if self.is_text is None else self.is_text.gather(positions).fill_null(False)
+        return type(self)(self.values.gather(positions), None, self.type, is_text)
 
     def absent(self, size: int) -> pl.Series | None:
         """Return which of `size` records lack the field, or None if none does."""
@@ -122,9 +123,9 @@ def values_by_key(
 
     The cost is in proportion to the values that the records have, however many different keys there are.
     """
-    if len(keys) > MAX_CELLS_A_VALUE and len(keys) * len(records) > MAX_CELLS_A_VALUE * sum(
-        map(len, records)
-    ):
+    cells = len(keys) * len(records)
+    is_sparse = len(keys) > MAX_CELLS_A_VALUE and cells > MAX_CELLS_A_VALUE * sum(map(len, records))
+    if is_sparse:
         indexes: dict[Any, list[int]] = {key: [] for key in chain(keys, *records)}
         for index, record in enumerate(records):
             for key in record:
@@ -162,8 +163,10 @@ def retyped(given: list[Any], earlier: pl.Series) -> pl.Series | None:
         return None
     if new.dtype != earlier.dtype or repr(frames.to_values(new)) != repr(changed):
         return None
-    places = pl.int_range(len(given), eager=True).scatter(indexes, range(len(given), len(given) + len(new)))
-    return pl.concat([earlier, new]).gather(places)
+    positions = pl.int_range(len(given), eager=True).scatter(
+        indexes, range(len(given), len(given) + len(new))
+    )
+    return pl.concat([earlier, new]).gather(positions)
 
 
 def _holds_as_written(kind: dt.DataType, given: Sequence[Any], kinds: set[Any]) -> bool:

@@ -21,7 +21,10 @@ TimeUnit = Literal["ms", "us", "ns"]
 
 
 class DataType(msgspec.Struct, frozen=True):
-    """A type. Some also say how large their values are, which decides what else can hold them."""
+    """The type of a column.
+
+    Some types also say how large their values are, which decides what other types can hold them.
+    """
 
 
 class Null(DataType, frozen=True):
@@ -29,27 +32,27 @@ class Null(DataType, frozen=True):
 
 
 class Boolean(DataType, frozen=True):
-    pass
+    """True or false."""
 
 
 class String(DataType, frozen=True):
-    pass
+    """Unicode text."""
 
 
 class Binary(DataType, frozen=True):
-    pass
+    """Bytes."""
 
 
 class Date(DataType, frozen=True):
-    pass
+    """A calendar day."""
 
 
 class Time(DataType, frozen=True):
-    pass
+    """A time of day, without a zone."""
 
 
 class Float(DataType, frozen=True):
-    pass
+    """A 64-bit floating-point number."""
 
 
 class Integer(DataType, frozen=True):
@@ -68,27 +71,37 @@ class Decimal(DataType, frozen=True):
 
 
 class Datetime(DataType, frozen=True):
+    """A date with a time of day."""
+
     unit: TimeUnit = "us"
     zone: str | None = None
     """An IANA name, `OFFSETS`, or None for local times."""
     fits_nanoseconds: bool = False
-    """All are in the years from 1678 to 2261, which 64 bits of nanoseconds reach."""
+    """All values are in the years from 1678 to 2261, which 64 bits of nanoseconds reach."""
 
 
 class Duration(DataType, frozen=True):
+    """A length of time."""
+
     unit: TimeUnit = "us"
     fits_nanoseconds: bool = False
 
 
 class List(DataType, frozen=True):
+    """An array whose items have one type."""
+
     item: DataType
 
 
 class Struct(DataType, frozen=True):
+    """An object with a fixed set of keys, each with its own type."""
+
     fields: dict[str, DataType]
 
 
 class Map(DataType, frozen=True):
+    """An object whose keys are data, and whose values have one type."""
+
     key: DataType
     value: DataType
 
@@ -97,7 +110,7 @@ class Json(DataType, frozen=True):
     """Values that have no one type, each held as its JSON text."""
 
     holds: Literal["nested", "numbers", "mixed"] = "nested"
-    """Only arrays and objects; only numbers, which no numeric type holds exactly; or anything."""
+    """What the values are: arrays and objects, numbers that no numeric type holds exactly, or anything."""
 
 
 def unify(old: DataType, new: DataType) -> DataType:
@@ -122,6 +135,7 @@ def unify(old: DataType, new: DataType) -> DataType:
 
 
 def unify_all(kinds: Iterable[DataType]) -> DataType:
+    """Return the narrowest type that holds the values of all the given types."""
     return reduce(unify, kinds, cast(DataType, Null()))
 
 

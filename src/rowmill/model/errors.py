@@ -48,7 +48,7 @@ class RowmillError(Exception):
     def __init__(self, text: str, traceback: Sequence[str] = ()) -> None:
         super().__init__(text)
         self.traceback = traceback
-        """Its lines, where the user's own Python failed."""
+        """The lines of the traceback, if the user's own Python failed."""
 
 
 class UsageError(RowmillError):
@@ -82,7 +82,7 @@ def text_of(error: RowmillError) -> str:
 
 
 def cannot(doing: str, error: OSError) -> str:
-    """`cannot <doing>: <the system's reason>`, and what to do where that is known."""
+    """Return the message `cannot <doing>: <the system's reason>`, with advice where there is any."""
     reason = error.strerror or str(error)
     advice = next((f". {advice}" for words, advice in _ADVICE.items() if words in reason), "")
     return f"cannot {doing}: {reason}{advice}"
@@ -100,14 +100,15 @@ def os_errors(doing: str) -> Iterator[None]:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """The end of a message about a name that is not known."""
+    """Return the end of a message about an unknown name: the closest known name, or the choices."""
     from difflib import get_close_matches
 
     choices = sorted(known)
     lowered = {choice.lower(): choice for choice in choices}
     if close := get_close_matches(word.lower(), lowered, n=1):
         return Message("did you mean {}?", ColumnNames(lowered[close[0]]))
-    choices[20:] = ["..."] if choices[20:] else []
+    if len(choices) > 20:
+        choices[20:] = ["..."]
     if not choices:
         return Message("there are none")
     return Message("the choices are {}", ColumnNames(", ".join(choices)))

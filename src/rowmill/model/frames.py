@@ -28,17 +28,22 @@ NAN_WORDS = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
 def columns_of(frame: pl.DataFrame) -> dict[str, pl.Series]:
-    """Nameless, because Polars takes a name such as `*` or `^a$` for a pattern."""
+    """Return a frame's columns by name.
+
+    The series are nameless, because Polars takes a name such as `*` or `^a$` for a pattern.
+    """
     return {column.name: column.alias("") for column in frame.get_columns()}
 
 
 def frame_of(columns: dict[str, pl.Series]) -> pl.DataFrame:
+    """Return a frame of these columns, whatever characters their names have."""
     frame = pl.DataFrame([column.alias(str(number)) for number, column in enumerate(columns.values())])
     frame.columns = list(columns)
     return frame
 
 
 def without(frame: pl.DataFrame, indexes: Collection[int]) -> pl.DataFrame:
+    """Return the frame without the rows at these indexes."""
     if not frame.width:  # nor has it the rows of its batch
         return frame
     return frame.filter(pl.repeat(True, frame.height, eager=True).scatter(list(indexes), False))
@@ -66,6 +71,7 @@ def to_json(column: pl.Series) -> pl.Series:
 
 
 def with_nan_as_text(value: Any) -> Any:
+    """Return a value with NaN and the infinities, at any depth, replaced by their words."""
     if isinstance(value, float):
         return value if isfinite(value) or type(value) is values.RawNumber else NAN_WORDS[str(float(value))]
     if isinstance(value, list | tuple):
@@ -76,7 +82,10 @@ def with_nan_as_text(value: Any) -> Any:
 
 
 def as_moments(clock: pl.Series, offset: pl.Series) -> pl.Series:
-    """`offset` is in seconds, and null for a time without a zone."""
+    """Return a MOMENT column of clock times and their offsets, or just `clock` if no time has a zone.
+
+    `offset` is in seconds, and null for a time without a zone.
+    """
     if offset.null_count() == len(offset):
         return clock
     return _moments(clock, offset)
@@ -97,7 +106,10 @@ def _moments(clock: pl.Series, offset: pl.Series) -> pl.Series:
 
 
 def comparable(column: pl.Series) -> pl.Series:
-    """In a type that Polars can work on. A time with a zone becomes UTC; one without stays as it is."""
+    """Return a column in a type that Polars can work on.
+
+    JSON becomes its text. A time with a zone becomes UTC, and one without stays as it is.
+    """
     if column.dtype == JSON:
         return column.struct.field("rowmill json").alias("")
     if column.dtype == MOMENT:
@@ -107,6 +119,7 @@ def comparable(column: pl.Series) -> pl.Series:
 
 
 def zoned_count(column: pl.Series) -> int:
+    """Return how many values of a MOMENT column have a zone, or 0 for any other column."""
     return column.struct.field("rowmill offset").count() if column.dtype == MOMENT else 0
 
 
@@ -165,6 +178,7 @@ def to_values(column: pl.Series) -> list[Any]:
 
 
 def to_records(frame: pl.DataFrame) -> list[Record]:
+    """Return a dict for each row of a frame, with the values that `to_values` gives."""
     names = frame.columns
     rows = zip(*map(to_values, columns_of(frame).values()), strict=True)
     return [dict(zip(names, row)) for row in rows]  # noqa: B905  # a keyword slows zip by a third
@@ -193,7 +207,7 @@ def _leaves_or_maps(column: pl.Series) -> list[pl.Series]:
 
 
 def _is_written_by_polars(leaf: pl.Series) -> bool:
-    """Polars writes a decimal as a string, and NaN as null."""
+    """Whether Polars writes a column as exact JSON. It writes a decimal as a string, and NaN as null."""
     dtype = leaf.dtype
     if dtype.is_float():
         return leaf.is_finite().all()
@@ -201,10 +215,10 @@ def _is_written_by_polars(leaf: pl.Series) -> bool:
 
 
 def _unquoted(texts: pl.Series) -> pl.Series:
-    places = texts.str.starts_with('"').arg_true()
-    if not len(places):
+    indexes = texts.str.starts_with('"').arg_true()
+    if not len(indexes):
         return texts
-    return texts.clone().scatter(places, texts.gather(places).str.json_decode(pl.String))
+    return texts.clone().scatter(indexes, texts.gather(indexes).str.json_decode(pl.String))
 
 
 def _nested_values(column: pl.Series) -> list[Any]:
@@ -245,11 +259,12 @@ class FrameTexts(Sequence[bytes]):
 
 
 def pack_row(row: pl.DataFrame) -> bytes:
-    """A frame with its exact types and values, as an Arrow IPC stream in zlib."""
+    """Return a frame with its exact types and values, as an Arrow IPC stream in zlib."""
     # In the newer layout, a nested string takes along the buffer that it shares with other rows.
     stream = row.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest())
     return zlib.compress(stream.getvalue(), 1)
 
 
 def unpack_row(packed: bytes) -> pl.DataFrame:
+    """Return the frame that `pack_row` has packed."""
     return pl.read_ipc_stream(zlib.decompress(packed))

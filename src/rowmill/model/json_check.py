@@ -30,6 +30,7 @@ class JsonCheck:
         self.accept: Callable[[bytes], object] = msgspec.json.Decoder(_AnyObject).decode
 
     def faults(self, lines: Sequence[bytes]) -> dict[int, Fault]:
+        """Return the fault of each bad line, by its index."""
         found = {}
         rest = iter(lines)
         while True:
@@ -43,6 +44,7 @@ class JsonCheck:
                 return found
 
     def fault(self, line: bytes) -> Fault | None:
+        """Return the fault of a line that `accept` has refused, or None if the line is good after all."""
         if fault := syntax_fault(line):
             return Fault(f"not valid JSON: {fault.reason}", detail=fault.detail)
         if not line.startswith(b"{"):
@@ -51,7 +53,7 @@ class JsonCheck:
 
 
 def syntax_fault(line: bytes) -> Fault | None:
-    """The parser's reason why `line` is not one JSON value, if it is not."""
+    """Return the parser's reason why `line` is not one JSON value, or None if it is one."""
     try:
         # JSON's grammar allows half a surrogate pair; msgspec does not.
         msgspec.json.decode(_SURROGATE_ESCAPE.sub(rb"\\ufffd", line), type=msgspec.Raw)
@@ -61,8 +63,8 @@ def syntax_fault(line: bytes) -> Fault | None:
         if line.startswith(b"\xef\xbb\xbf"):
             return Fault("a byte-order mark in the middle of the input")
         parts = _PARSER_MESSAGE.fullmatch(str(error))
-        reason, place = parts.groups() if parts else (str(error), None)
-        return Fault(reason.replace("Input data was truncated", "the line ends too early"), detail=place)
+        reason, position = parts.groups() if parts else (str(error), None)
+        return Fault(reason.replace("Input data was truncated", "the line ends too early"), detail=position)
     return None
 
 
@@ -72,5 +74,5 @@ def begins_document(line: bytes) -> bool:
 
 
 def kind_of(value: bytes) -> str:
-    """What a well-formed JSON value is, in words."""
+    """Return the kind of a well-formed JSON value in words, such as "an array"."""
     return _KINDS.get(value[:1], "a number")

@@ -25,5 +25,5 @@ Lineage = tuple[Copy | Renaming, ...]
 
 
 def copies_of(sources: Mapping[str, str]) -> Lineage:
-    """The lineage of top-level fields that each stand for one other, given as copy: original."""
+    """Return the lineage of top-level fields that each stand for one other, given as copy: original."""
     return tuple(Copy((target,), ((source,),)) for target, source in sources.items())

@@ -17,12 +17,12 @@ class OnlyNames(tuple[str, ...]):
 
 @lru_cache(maxsize=1 << 15)
 def folded(name: str) -> str:
-    """`Order ID`, `order_id` and `OrderId` are one name."""
+    """Return a name without case and spacing, so that `Order ID`, `order_id` and `OrderId` are equal."""
     return _SPACING.sub("", unicodedata.normalize("NFKC", name)).casefold() or name
 
 
 def match_names(wanted: Sequence[str], present: Iterable[str]) -> dict[str, str]:
-    """For each wanted name that is there, its spelling. Exact spellings are paired first."""
+    """Return the spelling of each wanted name that is present. Exact spellings are paired first."""
     left = dict.fromkeys(present)
     found = {name: name for name in wanted if name in left}
     if len(found) < len(wanted):
@@ -37,6 +37,7 @@ def match_names(wanted: Sequence[str], present: Iterable[str]) -> dict[str, str]
 
 
 def safe_name(text: str) -> str:
+    """Return text as a file name: percent-encoded, and cut short with a digest if it is too long."""
     escaped = re.sub(r"^\.|\.$|^_(?=_HIVE)", lambda mark: f"%{ord(mark[0]):02X}", quote(text, safe=""))
     if len(escaped) <= MAX_NAME_LENGTH:
         return escaped

@@ -62,8 +62,8 @@ def lists_of(items: pl.Series, lengths: pl.Series) -> pl.Series:
     filled = owned.group_by("owner", maintain_order=True).agg("items")["items"]
     empty = pl.Series([[]], dtype=pl.List(pl.Null)).cast(filled.dtype)
     has_items = lengths > 0
-    places = (has_items.fill_null(False).cum_sum() * has_items.cast(pl.UInt32)).alias("")
-    return pl.concat([empty, filled]).gather(places).alias("")
+    indexes = (has_items.fill_null(False).cum_sum() * has_items.cast(pl.UInt32)).alias("")
+    return pl.concat([empty, filled]).gather(indexes).alias("")
 
 
 def maps_of(keys: pl.Series, members: pl.Series, lengths: pl.Series) -> pl.Series:

@@ -1,12 +1,12 @@
-"""Steps that give several batches for one, so that memory does not grow with the rows that they make."""
+"""Splitting a batch, for steps that give several batches for one so that their memory stays bounded."""
 
 from msgspec import structs
 
 from rowmill.model.batch import Batch
 
 
-class Cutter:
-    """Cuts a batch into consecutive pieces, whose accounts add up to its own."""
+class BatchSplitter:
+    """Splits a batch into consecutive pieces, whose counts add up to those of the batch."""
 
     def __init__(self, batch: Batch) -> None:
         self._batch = batch
@@ -14,7 +14,10 @@ class Cutter:
         self._unread = batch.read
 
     def up_to(self, stop: int) -> Batch:
-        """The records from the end of the last piece. The first piece has the rejects and notes so far."""
+        """Return the records from the end of the last piece up to the index `stop`.
+
+        The first piece also has the batch's rejects and notes so far.
+        """
         batch = self._batch
         piece = self._part(self._start, stop)
         if self._start == 0:
@@ -27,7 +30,7 @@ class Cutter:
         return piece
 
     def last_again(self) -> Batch:
-        """The last record of the last piece, counted as added, for more of the rows that it has made."""
+        """Return the last piece's last record again, counted as added, to carry more of its rows."""
         piece = self._part(self._start - 1, self._start)
         piece.read, piece.added = 0, 1
         return piece

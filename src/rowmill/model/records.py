@@ -29,6 +29,8 @@ Header = list[str] | None
 
 
 class FrameRecords:
+    """Records held as a Polars frame, in which every record has every field."""
+
     lines = None
 
     def __init__(self, frame: pl.DataFrame) -> None:
@@ -56,6 +58,7 @@ class FrameRecords:
     def columns(
         self, names: Sequence[str] | None, header: Header, spells_nan: bool
     ) -> tuple[dict[str, Column], dict[int, Fault]]:
+        """Return the named fields, or all, and no faults. See `RowRecords.columns`."""
         from rowmill.model.columns import Column
 
         typed = self.typed()
@@ -120,6 +123,8 @@ class FrameRecords:
 
 
 class RowRecords:
+    """Records held as lines of JSON or as dicts, so that each has its own keys, order and digits."""
+
     def __init__(
         self,
         lines: list[bytes] | None,
@@ -140,7 +145,7 @@ class RowRecords:
         self._keys: list[Any] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Dicts that can be decoded again are left out."""
+        """Pickle the records, leaving out dicts that can be decoded again."""
         dicts = self._dicts if self.lines is None else None
         return RowRecords, (self.lines, dicts, self._typed, self._from_json)
 
@@ -155,6 +160,7 @@ class RowRecords:
         return [key for key in self._all_keys() if isinstance(key, str)]
 
     def typed(self) -> dict[str, pl.Series]:
+        """Return the columns that fields were made from, which give their types to values that still fit."""
         return self._typed
 
     def dicts(self) -> list[Record]:
@@ -164,6 +170,7 @@ class RowRecords:
     def columns(
         self, names: Sequence[str] | None, header: Header, spells_nan: bool
     ) -> tuple[dict[str, Column], dict[int, Fault]]:
+        """Return the named fields, or all, and the faults of the records that a column cannot hold."""
         from rowmill.model import columns, spelling
 
         records, typed = self.dicts(), self._typed
@@ -179,10 +186,10 @@ class RowRecords:
         found, faults = {}, dict[int, Fault]()
         for name, key in keys.items():
             indexes, cells = given[key]
-            places = range(len(records)) if indexes is None else indexes
+            positions = range(len(records)) if indexes is None else indexes
             if problem := _unfit_name(name):
                 faults |= dict.fromkeys(
-                    places, Fault(f"cannot be written: {problem}", ascii(name).strip("'"))
+                    positions, Fault(f"cannot be written: {problem}", ascii(name).strip("'"))
                 )
                 continue
             earlier = typed.get(key)
@@ -194,12 +201,13 @@ class RowRecords:
             cells = list(map(spelling.cell_spelt, cells)) if spells_nan else cells
             found[name], problems = columns.Column.of(cells, from_json=self._from_json and earlier is None)
             found[name].indexes = indexes
-            faults |= {places[index]: Fault(reason, name) for index, reason in problems.items()}
+            faults |= {positions[index]: Fault(reason, name) for index, reason in problems.items()}
         return found, faults
 
     def put(
         self, given: Mapping[str, pl.Series | Column], header: Header, exact: bool
     ) -> tuple[Records, Header]:
+        """Return the records with these fields set, and the header that they then have."""
         from rowmill.model import frames
 
         columns = _as_columns(given)
@@ -208,8 +216,8 @@ class RowRecords:
         records, typed = list(map(dict.copy, self.dicts())), dict(self._typed)
         for name, column in columns.items():
             key, indexes = usual.get(name, name), column.indexes
-            places = range(len(records)) if indexes is None else indexes
-            for index, value in zip(places, frames.to_values(column.values), strict=True):
+            positions = range(len(records)) if indexes is None else indexes
+            for index, value in zip(positions, frames.to_values(column.values), strict=True):
                 records[index][own[index].get(name, key) if own else key] = value
             if indexes is None and not column.values.dtype.is_object():
                 typed[key] = column.values
@@ -218,12 +226,13 @@ class RowRecords:
         return RowRecords(None, records, typed, self._from_json), header
 
     def unnested(self, name: str, members: Sequence[tuple[str, Column]]) -> Records:
+        """Return the records with `members` in the place of the field `name`."""
         from rowmill.model import frames
 
         new: list[Record] = [{} for _ in self.dicts()]
         for key, column in members:
-            places = range(len(new)) if column.indexes is None else column.indexes
-            for index, value in zip(places, frames.to_values(column.values), strict=True):
+            positions = range(len(new)) if column.indexes is None else column.indexes
+            for index, value in zip(positions, frames.to_values(column.values), strict=True):
                 new[index][key] = value
         keys = (next(iter(own), None) for own in self._new_names({name: name}))
         typed = _spliced(self._typed, match_names([name], self._typed).get(name), {})
@@ -231,6 +240,7 @@ class RowRecords:
         return RowRecords(None, list(map(_spliced, self.dicts(), keys, new)), typed)
 
     def renamed(self, names: Mapping[str, str]) -> tuple[Records, list[int]]:
+        """Return the renamed records, and the indexes of those in which two fields got one name."""
         before = self.dicts()
         records = [
             {new.get(key, key): value for key, value in record.items()}
@@ -242,6 +252,7 @@ class RowRecords:
         return RowRecords(None, records, typed, self._from_json), clashes
 
     def selected(self, names: Mapping[str, str], keep_others: bool) -> RowRecords:
+        """Return the records with the fields in `names` first, renamed, and the others kept or left out."""
         records = list(map(_selected, self.dicts(), self._new_names(names), repeat(keep_others)))
         typed = _selected(self._typed, _new_names(names, self._typed), keep_others)
         return RowRecords(None, records, typed, self._from_json)
@@ -268,6 +279,7 @@ class RowRecords:
         return spelling.to_json_lines(self.dicts())
 
     def unshared(self) -> Records:
+        """Return records that users' code may change in place without changing these."""
         dicts = deepcopy(self._dicts) if self.lines is None else None
         return RowRecords(self.lines, dicts, self._typed, self._from_json)
 
@@ -304,6 +316,7 @@ Records = FrameRecords | RowRecords
 
 
 def some(items: Sequence[Any], which: slice | list[int]) -> Any:
+    """Return the items in a slice, or at a list of indexes."""
     return items[which] if isinstance(which, slice) else [items[index] for index in which]
 
 

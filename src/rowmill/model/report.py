@@ -1,4 +1,4 @@
-"""The account of a run."""
+"""The report of a run: its counts, its rejects by reason, and its notes."""
 
 from typing import Literal
 
@@ -7,13 +7,16 @@ from msgspec import Struct, structs
 from rowmill.model.reject import Fault, Reject
 
 ROUTED_VERSION = 2
-"""Of a report whose sinks take different records, so that its totals are sums. Any other is of version 1."""
+"""The version of a report whose sinks take different records, so that its totals are sums.
+
+Any other report is of version 1.
+"""
 MAX_REASONS = 1000
 MAX_SAMPLE_LENGTH = 2000
 
 
 class Output(Struct):
-    """One table in one sink: read + added = delivered + rejected + dropped + undelivered."""
+    """The counts of one table in one sink: read + added = delivered + rejected + dropped + undelivered."""
 
     sink: str
     table: str | None = None
@@ -43,7 +46,10 @@ class Reason(Struct):
 
 
 class Report(Struct):
-    """Totals and outputs. With several sinks, `delivered` is what the sink that got the least got."""
+    """The result of a run: its status, its totals, and the counts of each output.
+
+    Where several sinks take the same records, `delivered` is the count of the sink that got the fewest.
+    """
 
     version: int = 1
     status: Literal["delivered", "rejects", "failed"] = "failed"
@@ -60,13 +66,13 @@ class Report(Struct):
     reject_file: str | None = None
     reasons: list[Reason] = []
     notes: list[str] = []
-    """About the records: what was passed over, left out or skipped."""
+    """Warnings about the records: what was passed over, left out or skipped."""
     notices: list[str] = []
-    """About the run, as it went."""
+    """Messages about the run itself, logged as it went."""
     findings: list[str] = []
-    """What steps have found, which is no problem."""
+    """What steps have found. A finding is no problem."""
     charts: dict[str, dict[str, int]] = {}
-    """For each title, counts by label."""
+    """The steps' charts: for each title, counts by label."""
     seconds: float = 0.0
 
 
@@ -93,7 +99,9 @@ class ReasonCounter:
             )
 
     def samples_of(self, reason: Reason) -> list[Reject]:
+        """Return the first rejects of a kind, with their raw text cut short."""
         return self._samples.get((reason.field, reason.reason), [])
 
     def commonest(self) -> list[Reason]:
+        """Return the kinds of reject, the commonest first."""
         return sorted(self._reasons.values(), key=lambda reason: -reason.count)

@@ -33,7 +33,7 @@ _FLAT_TYPES |= {"time": dt.Time(), "datetime": dt.Datetime()}
 
 
 class Constraints(Struct, frozen=True, omit_defaults=True, rename="camel"):
-    """Bounds and allowed values are text, to be read as the field's cells are."""
+    """The rules for a field's values. Bounds and allowed values are text, read as its cells are."""
 
     required: bool = False
     unique: bool = False
@@ -53,16 +53,18 @@ class Attribute(Struct, frozen=True):
     alias: str | None = None
     """The field's name in the input."""
     default: str | None = None
-    """As JSON. None if the attribute has no default."""
+    """The attribute's default as JSON, or None if it has none."""
 
 
 class Field(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """One field of a schema: its type, how its text is read, and its rules."""
+
     name: str
     type: Type
     format: str = "default"
     description: str | None = None
     scale: int | None = None
-    """Makes a number an exact decimal, with this many places."""
+    """The number of decimal places, which makes a number an exact decimal."""
     unit: str | None = None
     decimal_char: str | None = None
     group_char: str | None = None
@@ -82,9 +84,9 @@ class Field(Struct, frozen=True, omit_defaults=True, rename="camel"):
     fields: tuple["Field", ...] = ()
     """An object's members, if the schema declares them."""
     array_item: "Field | None" = None
-    """An array's items, if the schema declares them. It has the array's name."""
+    """An array's items, if the schema declares them, as a field with the array's name."""
     attribute: Attribute | None = None
-    """None unless the schema was a class."""
+    """What the field's attribute adds, if the schema was a class."""
 
     @property
     def alias(self) -> str | None:
@@ -103,6 +105,8 @@ class Field(Struct, frozen=True, omit_defaults=True, rename="camel"):
 
 
 class Schema(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """The fields that records should have, and the keys that must not repeat."""
+
     fields: tuple[Field, ...]
     primary_key: tuple[str, ...] = ()
     unique_keys: tuple[tuple[str, ...], ...] = ()
@@ -122,13 +126,13 @@ class Schema(Struct, frozen=True, omit_defaults=True, rename="camel"):
         return next((field for field in self.fields if field.name == name), None)
 
     def renamed(self, names: Mapping[str, str]) -> "Schema":
-        """Only the fields in `names`, under their new names. A key that loses a field is no key."""
+        """Return a schema of the fields in `names`, renamed. A primary key that loses a field is dropped."""
         kept = [structs.replace(each, name=names[each.name]) for each in self.fields if each.name in names]
         key = [names[name] for name in self.primary_key] if set(self.primary_key) <= set(names) else []
         return Schema(tuple(kept), tuple(key))
 
     def unchecked(self, names: list[str]) -> "Schema":
-        """These fields have new values, of which nothing is known."""
+        """Return the schema with the named fields as plain strings, since they have new, unknown values."""
         fields = (Field(each.name, "string") if each.name in names else each for each in self.fields)
         return Schema(tuple(fields), self.primary_key)
 
@@ -149,7 +153,7 @@ def type_of_field(field: Field) -> dt.DataType:
 
 
 def _type_of_child(field: Field) -> dt.DataType:
-    """Inside a struct or list, the type cannot depend on which values a batch has."""
+    """Return the type of a member or item, which cannot depend on which values a batch has."""
     if field.type == "datetime":
         return dt.Datetime(zone="UTC" if field.timezone else dt.OFFSETS)
     return dt.Json("mixed") if field.type == "any" else type_of_field(field)

@@ -15,7 +15,7 @@ from rowmill.model.values import Record
 
 
 def spelt(value: Any) -> Any:
-    """A value that JSON can hold."""
+    """Return a value that JSON can hold, with NaN, bytes and times at any depth as text."""
     if isinstance(value, float):
         return frames.with_nan_as_text(value)
     if isinstance(value, list | tuple):
@@ -28,11 +28,12 @@ def spelt(value: Any) -> Any:
 
 
 def cell_spelt(value: Any) -> Any:
-    """A value for a table, whose columns can hold NaN and times, but whose arrays are JSON."""
+    """Return a value for a table, whose columns can hold NaN and times, but whose arrays are JSON."""
     return spelt(value) if isinstance(value, list | tuple | dict | bytes) else value
 
 
 def to_json_lines(records: pl.DataFrame | Sequence[Record]) -> tuple[list[bytes], dict[int, Fault]]:
+    """Return a line of JSON for each record, and the faults of those that JSON cannot hold."""
     if not isinstance(records, pl.DataFrame):
         return values.encode_records(list(map(spelt, records)))
     columns = {name: _scalars_spelt(each) for name, each in frames.columns_of(records).items()}
@@ -43,7 +44,7 @@ def to_json_lines(records: pl.DataFrame | Sequence[Record]) -> tuple[list[bytes]
 
 
 def as_text(column: pl.Series) -> pl.Series:
-    """An array is JSON."""
+    """Return the text of each value of a column. An array's text is JSON."""
     column = _scalars_spelt(column)
     if column.dtype == pl.List:
         return pl.Series(list(map(values.text_of, _spelt_values(column))), dtype=pl.String)
@@ -54,7 +55,7 @@ def as_text(column: pl.Series) -> pl.Series:
 
 
 def leaves(column: pl.Series) -> pl.Series:
-    """The values inside arrays of any depth."""
+    """Return the values inside arrays of any depth."""
     while column.dtype == pl.List:
         column = column.filter(column.list.len() > 0).explode()
     return column
@@ -67,7 +68,7 @@ def _scalars_spelt(column: pl.Series) -> pl.Series:
 
 
 def _is_plain_json(column: pl.Series) -> bool:
-    """Polars writes it as `spelt` would."""
+    """Whether Polars writes a column's values as `spelt` would."""
     dtype = (inner := leaves(column)).dtype
     if dtype == pl.Float64:
         return inner.is_finite().all()

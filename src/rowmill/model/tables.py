@@ -10,6 +10,8 @@ from rowmill.model.schema import Schema
 
 
 class ForeignKey(Struct, frozen=True):
+    """Columns of a declared table that refer to the columns `references` of another table."""
+
     columns: tuple[str, ...]
     namespace: str
     table: str
@@ -17,11 +19,14 @@ class ForeignKey(Struct, frozen=True):
 
 
 class Table(Struct, eq=False):
-    """Batches name it in `origin.table`. They are frames with its columns, unless a step changes them."""
+    """A table that a source declares.
+
+    Its batches name it in `origin.table`, and are frames with its columns unless a step changes them.
+    """
 
     name: str
     namespace: str
-    """The database schema that it belongs in, where the database has schemas."""
+    """The database schema that the table belongs in, where the database has schemas."""
     schema: Schema
     sql_types: dict[str, str]
     """Each column's type, as PostgreSQL spells it."""
@@ -32,22 +37,25 @@ class Table(Struct, eq=False):
     foreign_keys: tuple[ForeignKey, ...] = ()
     temporary: bool = False
     is_view: bool = False
-    """Only a database has it, and no batch names it."""
+    """The table is a view: only a database has it, and no batch names it."""
     rebuilt: bool = True
-    """What an earlier run left in it is replaced, not added to."""
+    """What an earlier run left in the table is replaced, not added to."""
     on_repeat: Literal["refuse", "drop", "replace", "check"] = "refuse"
-    """For a row whose key the database has from before. `check` drops an equal row and refuses another."""
+    """What to do with a row whose key the database has from before.
+
+    `check` drops an equal row and refuses another.
+    """
     params: dict[str, Any] = {}
     """Values that hold for the whole table. They are final when the source ends."""
 
     @property
     def is_stored(self) -> bool:
-        """Its rows are a result of the run, at any destination."""
+        """Whether the table's rows are a result of the run, at any destination."""
         return not (self.is_view or self.temporary)
 
 
 class StatementFailed(RowmillError):
-    """The database refused it, and the transaction can go on."""
+    """The database refused a statement, and the transaction can go on."""
 
 
 class Session(ABC):
@@ -64,8 +72,8 @@ class Session(ABC):
 
     @abstractmethod
     def create(self, table: Table) -> None:
-        """With its primary key. For a view, only the namespace is made."""
+        """Create a table with its primary key. For a view, only the namespace is made."""
 
     @abstractmethod
     def finish(self, table: Table) -> None:
-        """A table that `create` made has all its rows."""
+        """Complete a table that `create` made, now that it has all its rows."""

@@ -39,14 +39,17 @@ def _outside(times: pl.Series, days: tuple[int, int]) -> pl.Series:
 
 
 def far_text(ticks: int, dtype: Any) -> str:
-    """DuckDB and PostgreSQL store the largest number for an infinite date."""
+    """Return the text of a date or timestamp that Polars cannot print.
+
+    DuckDB and PostgreSQL store the largest number for an infinite date.
+    """
     if abs(ticks) >= (2**31 - 1 if dtype == pl.Date else 2**63 - 1):
         return "infinity" if ticks > 0 else "-infinity"
     return f"{ticks} {getattr(dtype, 'time_unit', 'days')} from 1970"
 
 
 def duration_text(nanoseconds: int) -> str:
-    """ISO 8601 in days and seconds, as msgspec writes a timedelta."""
+    """Return a duration as ISO 8601 in days and seconds, as msgspec writes a timedelta."""
     days, rest = divmod(abs(nanoseconds), _DAY)
     seconds, fraction = divmod(rest, 10**9)
     digits = f".{fraction:09}".rstrip("0") if fraction else ""

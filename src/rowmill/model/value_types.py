@@ -1,4 +1,4 @@
-"""The type of a column of Python values. It is the definition that the vectorised code is tested against."""
+"""Finding the type of a column of Python values. The vectorised code is tested against this definition."""
 
 from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta

@@ -32,6 +32,7 @@ class RawNumber(float):
 
 
 def read_float(text: str) -> float:
+    """Return a JSON number as a float, or as a `RawNumber` if a float would be written differently."""
     number = float(text)
     # Any plain number of up to 15 digits survives a float; that spares most numbers the slow repr.
     if len(text) < 16 and text[-1] != "0" and number > 1e-4 and "e" not in text and "E" not in text:
@@ -47,7 +48,7 @@ def survives_a_float(text: str) -> bool:
 
 
 def plain(value: Any) -> Any:
-    """A NumPy or pandas scalar, or a subclass of a basic type, as the basic type."""
+    """Return a NumPy or pandas scalar, or an instance of a basic type's subclass, as the basic type."""
     if type(value) is RawNumber:
         return value
     if getattr(value, "nanosecond", 0):  # finer than a datetime
@@ -84,7 +85,7 @@ NOT_FINITE = "JSON has no NaN or infinity"
 
 
 def encode(value: Any) -> bytes:
-    """Raises one of UNWRITABLE for what JSON cannot hold."""
+    """Return a value as JSON. Raises one of `UNWRITABLE` for what JSON cannot hold."""
     text = _encode(value)
     if (b"null" in text or b"NaN" in text or b"Infinity" in text) and not _all_finite([value]):
         raise ValueError(NOT_FINITE)
@@ -92,7 +93,7 @@ def encode(value: Any) -> bytes:
 
 
 def decode_records(lines: Sequence[bytes]) -> tuple[list[Record], dict[int, Fault]]:
-    """A record for each line; where there is a fault, an empty one."""
+    """Return a record for each line of JSON, and the faults by index. A bad line gives an empty record."""
     records: list[Record] = []
     faults = {}
     rest = iter(lines)
@@ -111,7 +112,7 @@ def decode_records(lines: Sequence[bytes]) -> tuple[list[Record], dict[int, Faul
 
 
 def encode_all(records: Sequence[Record]) -> bytes | None:
-    """JSON Lines, quickly; None if any record needs `encode_records` to look at it."""
+    """Return records as JSON Lines, quickly, or None if any record needs `encode_records` to look at it."""
     try:
         return None if _may_hold_nan(records) else encode_lines(records)
     except UNWRITABLE:
@@ -119,7 +120,7 @@ def encode_all(records: Sequence[Record]) -> bytes | None:
 
 
 def encode_records(records: Sequence[Record]) -> tuple[list[bytes], dict[int, Fault]]:
-    """A line for each record; where there is a fault, an empty one."""
+    """Return a line of JSON for each record, and the faults by index, whose lines are not to be used."""
     lines: list[bytes] = []
     faults = {}
     rest = iter(records)
@@ -137,6 +138,7 @@ def encode_records(records: Sequence[Record]) -> tuple[list[bytes], dict[int, Fa
 
 
 def unwritable(record: Record) -> Fault:
+    """Return the fault of a record that JSON cannot hold, naming the first field that is to blame."""
     for name, value in record.items():
         try:
             encode({name: value})
@@ -146,7 +148,8 @@ def unwritable(record: Record) -> Fault:
 
 
 def _may_hold_nan(records: Sequence[Record]) -> bool:
-    """msgspec writes a float NaN as null, and a Decimal one as a word that is not JSON.
+    """Whether the records may hold NaN. msgspec writes a float NaN as null, and a Decimal one as a word that
+    is not JSON.
 
     MessagePack keeps a float's bits, so one search of it spares a walk through every value in Python.
     """
@@ -172,7 +175,7 @@ def _all_finite(values: Any) -> bool:
 
 
 def text_of(value: Any) -> str | None:
-    """A value as a cell would show it: text as it is, a date as ISO 8601, anything else as JSON."""
+    """Return a value as a cell would show it: text as it is, a date as ISO 8601, anything else as JSON."""
     if value is None or type(value) is str:
         return value
     if type(value) is float and not isfinite(value):
@@ -182,13 +185,13 @@ def text_of(value: Any) -> str | None:
 
 
 def quoted(text: str) -> str:
-    """A value for a reject's detail."""
+    """Return text in quotes, and cut short if it is long, for a reject's detail."""
     text = text if len(text) <= MAX_QUOTED_LENGTH else text[:MAX_QUOTED_LENGTH] + "..."
     return _encode(text.encode(errors="replace").decode()).decode()  # it may stand for bytes that are no text
 
 
 def lenient_line(record: Any) -> bytes:
-    """For the raw text of a record that never was text. It never fails."""
+    """Return JSON to stand as the raw text of a record that never was text. This never fails."""
     try:
         return encode(record)
     except UNWRITABLE:
@@ -207,12 +210,14 @@ def _or_repr(value: Any) -> Any:
 
 
 def double_text(number: float) -> str:
-    """A finite number as ECMAScript's Number::toString writes it."""
+    """Return a finite number as ECMAScript's Number::toString writes it."""
     text = repr(number)
     if "e" not in text:
         return text.removesuffix(".0") if number else "0"
     mantissa, _, power = text.partition("e")
-    exponent, digits, sign = int(power), mantissa.lstrip("-").replace(".", ""), "-" * (number < 0)
+    exponent = int(power)
+    digits = mantissa.lstrip("-").replace(".", "")
+    sign = "-" if number < 0 else ""
     if 0 < exponent < 21:
         return sign + digits.ljust(exponent + 1, "0")
     if -7 < exponent < 0:

@@ -24,7 +24,7 @@ def require_zone(timezone: str) -> None:
 
 
 def has_zone(column: pl.Series) -> pl.Series:
-    """Whether each time has a zone. It is null where the time is."""
+    """Return whether each time has a zone, and null for a null."""
     if column.dtype != frames.MOMENT:
         return column != column
     clock, offset = column.struct.unnest()
@@ -43,14 +43,14 @@ def with_zone(column: pl.Series, timezone: str, field: str) -> Fitted:
     if not local.any():
         return column, {}
     clock, offset = _clock_and_offset(column)
-    placed = clock.dt.replace_time_zone(timezone, ambiguous="null", non_existent="null")
-    instant = placed.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    zoned = clock.dt.replace_time_zone(timezone, ambiguous="null", non_existent="null")
+    instant = zoned.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     seconds = (clock - instant).dt.total_seconds().cast(pl.Int32)
     # ISO 8601 cannot spell an offset with seconds, as zones had in the 19th century.
     is_odd = local & (seconds % 60 != 0).fill_null(False)
     clock, seconds = instant.zip_with(is_odd, clock), (seconds * 0).zip_with(is_odd, seconds)
     reason = f"is skipped or comes twice in {timezone}, as the clocks change: write it with its offset"
-    faults = faults_at(local & placed.is_null(), column, reason, field)
+    faults = faults_at(local & zoned.is_null(), column, reason, field)
     return frames.as_moments(clock, seconds.zip_with(local, offset)), faults
 
 
@@ -80,7 +80,7 @@ def of_one_kind(column: pl.Series, *, zoned: bool, timezone: str | None, field: 
 
 
 def faults_at(chosen: pl.Series, column: pl.Series, reason: str, field: str) -> dict[int, Fault]:
-    """A fault that quotes the value, for each place where `chosen` is true."""
+    """Return a fault that quotes the value, for each index at which `chosen` is true."""
     indexes = chosen.arg_true()
     texts = frames.as_text(column.gather(indexes)) if len(indexes) else ()
     return {

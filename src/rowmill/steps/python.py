@@ -14,7 +14,7 @@ from rowmill.config.document import Setting
 from rowmill.config.options import Options, parse_options
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, UsageError
-from rowmill.model.pieces import Cutter
+from rowmill.model.pieces import BatchSplitter
 from rowmill.model.protocols import Step, StepSpec
 from rowmill.model.protocols.capabilities import Upsert
 from rowmill.model.protocols.step import KEEPS_STATE
@@ -144,7 +144,7 @@ class RowFilter(PythonStep):
         function, watches = self._function, self._watches(batch)
         records = watched_rows(batch, function) if watches else batch.dicts()
         before = _leaves_by_row(batch) if self.among_secrets else None
-        cutter, start = Cutter(batch), 0
+        splitter, start = BatchSplitter(batch), 0
         made: list[Record] = []
         sources: list[int] = []
         faults: dict[int, Fault] = {}
@@ -181,19 +181,19 @@ class RowFilter(PythonStep):
                     faults[index - start] = fault
                     del made[kept:], sources[kept:]
                     continue
-                piece = cutter.up_to(index + 1)
+                piece = splitter.up_to(index + 1)
                 piece.expand(sources, faults)
                 parts, last_row = batch.origin.parts, batch.rows[index]
                 parts[last_row] = parts.get(last_row, 1) + spill.count
                 yield finished(piece, made)
                 start, made, sources, faults = index + 1, [], [], {}
                 for block in spill:
-                    piece = cutter.last_again()
+                    piece = splitter.last_again()
                     parts[last_row] -= len(block) - 1  # they are counted already
                     piece.expand([0] * len(block), {})
                     yield finished(piece, block)
         if start == 0 or start < len(records):
-            piece = cutter.up_to(len(records)) if start else batch
+            piece = splitter.up_to(len(records)) if start else batch
             piece.expand(sources, faults)
             yield finished(piece, made)
 

@@ -14,7 +14,7 @@ from rowmill.model.batch import Batch
 from rowmill.model.columns import Column, values_by_key
 from rowmill.model.errors import UsageError
 from rowmill.model.lineage import Copy
-from rowmill.model.pieces import Cutter
+from rowmill.model.pieces import BatchSplitter
 from rowmill.model.protocols import FieldPath, Step
 from rowmill.model.reject import Fault
 from rowmill.model.schema import Schema
@@ -98,18 +98,18 @@ class Explode(FieldStep):
         batch.fixed &= arrays.dtype != frames.JSON
         batch.schema = batch.schema and _without_keys(batch.schema.unchecked([spelling]))
         sources = nested.owners_of(counts)
-        cutter, done = Cutter(batch), 0
+        splitter, done = BatchSplitter(batch), 0
         for start in range(0, max(len(sources), 1), size):
             own = sources[start : start + size].to_list()
             if own and own[0] < done:  # the last piece ended inside this record's array
                 count = own.count(own[0])
                 yield self._filled(
-                    cutter.last_again(), [0] * count, items.slice(start, count), None, again=True
+                    splitter.last_again(), [0] * count, items.slice(start, count), None, again=True
                 )
                 start, own = start + count, own[count:]
                 if not own:
                     continue
-            piece = batch if len(sources) <= size else cutter.up_to(own[-1] + 1)
+            piece = batch if len(sources) <= size else splitter.up_to(own[-1] + 1)
             lacking = None if absent is None else absent.gather(own)
             yield self._filled(piece, [index - done for index in own], items.slice(start, len(own)), lacking)
             done = own[-1] + 1 if own else 0

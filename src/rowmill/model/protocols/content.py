@@ -11,11 +11,11 @@ class Content(Struct, frozen=True, kw_only=True):
     """One file, download or pipe, identified before any of its records is read."""
 
     name: str
-    """For messages."""
+    """The input's name in messages."""
     path: str
-    """The same from any working folder. It holds no secret."""
+    """The input's path or URL, the same from any working folder. It holds no secret."""
     size: int
-    """Bytes, after decompression."""
+    """The input's size in bytes, after decompression."""
     sha256: str
     part: str | None = None
     """The sheet or the records key that was asked for. Two parts of a file hold different records."""
@@ -23,15 +23,15 @@ class Content(Struct, frozen=True, kw_only=True):
     """A digest of the other reading options. None says that the path alone identifies the records, so
     that an earlier load counts whatever its options and steps were."""
     blocks: Callable[[], Iterable[bytes]] = tuple
-    """Gives the bytes again, from the start."""
+    """A function that gives the input's bytes again, from the start."""
     splits: Callable[[int], Iterator[Split | None]] = lambda _: iter(())
-    """Reads so many of the first bytes as if they were the whole input."""
+    """A function that reads the given number of first bytes as if they were the whole input."""
 
 
 class Loaded(Struct, frozen=True):
     """The beginning of an input that a sink has from an earlier run."""
 
     size: int
-    """Bytes. If these are all of them, the sink wants nothing of the input."""
+    """How many bytes the sink has. If these are all of them, the sink wants nothing of the input."""
     rejects_cut_record: bool = False
     """A record in which the earlier load ended is a reject. Otherwise it stops the run."""

@@ -15,16 +15,20 @@ class Context(Struct, frozen=True):
     """What a run tells its sources and sinks."""
 
     log: Callable[[str], None]
-    """Tells the user something at once. Any thread may call it."""
+    """A function that shows the user a message at once. Any thread may call it."""
     warn: Callable[[str, Iterable[str]], None]
-    """Adds items under a topic of the summary."""
+    """A function that adds items under a topic of the summary."""
     overwrite: bool = False
     timeout: float = 30
     """Seconds for which a server may be unreachable, silent or blocked."""
     expected_names: Sequence[str] = ()
     """The fields that a header should name."""
     has_input: Callable[[Content], bool] | None = None
-    """If set, a source asks it of each input before reading any record, and skips those that it affirms."""
+    """A function that says whether the sinks have an input already.
+
+    If it is set, a source asks it about each input before reading any record, and skips those that the sinks
+    have.
+    """
     max_columns: int = 10_000
     nested_as_json: bool = False
     """Tables hold arrays and objects as JSON, even if they have types for them."""
@@ -33,20 +37,26 @@ class Context(Struct, frozen=True):
     small_batches: bool = False
     """A step or sink would rather save memory than the fixed cost of a batch."""
     text_format: str | None = None
-    """The first step's: see `Step.text_format`."""
+    """The `StepSpec.text_format` of the first step."""
     follow: bool = False
     """A queue that is empty waits for more, and gives None at least twice a second meanwhile."""
     acks_as_it_goes: bool = False
-    """Otherwise a queue gets no `ack` until it has been drained."""
+    """A queue is acknowledged during the run. Otherwise it gets no `ack` until it has been drained."""
     dry_run: bool = False
     """No sink delivers, so a queue gets no `ack` at all."""
     tables: Sequence[Table] = ()
-    """For sinks: what the sources declare."""
+    """The tables that the sources declare. Only sinks are told."""
     redacts: bool = False
     """Raw text holds secrets, and must not be written to a temporary file as it is."""
     add_finding: Callable[[str], None] = lambda _: None
-    """Adds a finding to the summary: unlike a note, it is no problem, and names no value."""
+    """A function that adds a finding to the summary.
+
+    Unlike a note, a finding is no problem, and names no value.
+    """
     watch_pipe: Callable[[Any], None] | None = None
-    """If set, a source gives it the `PipeCopy` of each pipe that it reads, for a failed run to keep."""
+    """A function that, if set, takes the `PipeCopy` of each pipe that is read, for a failed run to keep."""
     sessions: list[Session] = []
-    """One list for the run. A database adds its own in `open`; a source reads it once `chunks` starts."""
+    """The run's database sessions, in one shared list.
+
+    A database sink adds its own in `open`, and a source reads the list once `splits` starts.
+    """

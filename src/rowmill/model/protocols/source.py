@@ -1,4 +1,4 @@
-"""What a source must do."""
+"""The protocol of a source, which hands out its input as splits."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence

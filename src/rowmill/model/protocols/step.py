@@ -1,4 +1,4 @@
-"""What a step must do."""
+"""The protocol of a step, which changes, checks or filters batches."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
