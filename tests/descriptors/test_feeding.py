@@ -171,7 +171,7 @@ def test_repeated_keys_follow_the_policy_across_batches(policy, rows, size):
     attributes = 'primary="a"' + (f' dupePolicy="{policy}"' if policy else "")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(feeding, "FIRST_BLOCK", size)
-        patch.setattr(feeding, "LARGEST_BLOCK", size)
+        patch.setattr(feeding, "MAX_BLOCK", size)
         text = "a,b\n" + "".join(f"{a},{b}\n" for a, b in rows)
         result = imported(simple("a:integer b:integer", attributes=attributes), text)
     assert [(row["a"], row["b"]) for row in result.rows["t"]] == kept

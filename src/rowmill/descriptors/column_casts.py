@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from rowmill.descriptors.column_types import ColumnType
-from rowmill.descriptors.last_cast import LARGEST_REAL
+from rowmill.descriptors.last_cast import MAX_REAL
 from rowmill.schema.table_frames import dtype_of_sql
 
 _NATIVE: dict[str, type] = dict.fromkeys(["smallint", "integer", "bigint"], int)
@@ -82,7 +82,7 @@ def _in_range(
 ) -> tuple[pl.Series, pl.Series | None]:
     if not series.dtype.is_float():
         return series, doubtful
-    large = series.abs() > LARGEST_REAL if kind.sql == "real" else series.is_infinite()
+    large = series.abs() > MAX_REAL if kind.sql == "real" else series.is_infinite()
     return series, large if doubtful is None else doubtful | large
 
 

@@ -13,7 +13,7 @@ _ATTRIBUTES = ("name", "type", "required", "unit", "ucd", "utype", "xtype")
 
 
 def is_ready(node: Node) -> bool:
-    """It is a list, and waits for no macro."""
+    """Whether a node is a built-in list of columns whose attributes have no macro left to expand."""
     is_list = node.tag in ("columns", "params", "pars") and node.place.is_built_in
     return is_list and not any("\\" in text for text in node.attrs.values())
 

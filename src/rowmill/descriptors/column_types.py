@@ -22,7 +22,7 @@ _PLAIN: dict[str, tuple[Type, Cast]] = {
     "smallint": ("integer", partial(last_cast.integer, 16)),
     "integer": ("integer", partial(last_cast.integer, 32)),
     "bigint": ("integer", partial(last_cast.integer, 64)),
-    "real": ("number", partial(last_cast.number, last_cast.LARGEST_REAL)),
+    "real": ("number", partial(last_cast.number, last_cast.MAX_REAL)),
     "double precision": ("number", partial(last_cast.number, sys.float_info.max)),
     "boolean": ("boolean", last_cast.boolean),
     "date": ("date", last_cast.day),

@@ -88,7 +88,7 @@ class Parsing:
         for procedure in self.filters:
             if not (procedure.yields or procedure.returns):
                 raise procedure.place.error(f"the {procedure.label} never yields: end it with `yield row`")
-            procedure.tell(use)
+            procedure.record_key_use(use)
         ignore, fields = node.one("ignoreOn"), node.one("sourceFields")
         self.ignores = ignore and trigger(ignore, use)
         self.source_fields = Procedure(fields, rd, macros) if fields else None

@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 
 from rowmill.model.errors import UsageError, os_errors
 
-DEEPEST = 200
+MAX_DEPTH = 200
 NULL = "__NULL__"
 
 _TRUE, _FALSE = ("true", "yes", "t", "on", "enabled", "1"), ("false", "no", "f", "off", "disabled", "0")
@@ -140,8 +140,8 @@ def parse_xml(data: bytes, name: str) -> Node:
 
     def start(tag: str, attrs: dict[str, str]) -> None:
         place = Place(name, parser.CurrentLineNumber)
-        if len(stack) > DEEPEST:
-            raise place.error(f"elements are nested more than {DEEPEST} deep")
+        if len(stack) > MAX_DEPTH:
+            raise place.error(f"elements are nested more than {MAX_DEPTH} deep")
         own = {key: value for key, value in attrs.items() if not key.startswith(("xmlns", "xsi:"))}
         stack.append(Node(tag, place, own, text_lines=[place.line]))
         stack[-2].children.append(stack[-1])

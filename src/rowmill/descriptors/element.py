@@ -45,12 +45,12 @@ class Element:
         self._set[name] = value
 
     def getMeta(self, key: str, default: Any = None, **_how: Any) -> Any:
-        """Its own, or else the descriptor's, or else that of a server that has not been configured."""
+        """The element's metadata for `key`, or else the descriptor's, or else an unconfigured server's."""
         found = meta_of(self.node, key) or meta_of(self.rd.node, key) or _OF_THE_SITE.get(key)
         return MetaText(found) if found else default
 
     def getURL(self, rendName: str, absolute: bool = True, **_how: Any) -> str:
-        """Of a service."""
+        """The URL of the service that this element describes."""
         return f"{SERVER_URL if absolute else ''}/{self.rd.sourceId}/{self.id}/{rendName}"
 
     def expand(self, text: str) -> str:

@@ -44,7 +44,7 @@ def failure(error: BaseException, place: Place, what: str) -> RowmillError:
 
 
 def last_line(error: BaseException, file: str) -> int | None:
-    """Of those in that file that were running."""
+    """The deepest line of `file` in the error's traceback, if there is one."""
     frames = traceback.walk_tb(error.__traceback__)
     return [None, *(line for frame, line in frames if frame.f_code.co_filename == file)][-1]
 

@@ -12,7 +12,7 @@ from msgspec import Struct
 from rowmill.connectors.files.unchanged import Unchanged
 from rowmill.descriptors.data import Data, Make
 from rowmill.descriptors.failures import failure, fault_of, placed
-from rowmill.descriptors.grammars.base import Item, Note, Reading, Tally
+from rowmill.descriptors.grammars.base import Item, Reading, Tally, Warn
 from rowmill.descriptors.grammars.embedded import CodeGrammar
 from rowmill.descriptors.library.signals import IgnoreThisRow, SkipThis
 from rowmill.descriptors.rowmaker import Rowmaker
@@ -28,10 +28,10 @@ Filter = Callable[[Record, Any], Iterable[Record]]
 Batches = Iterator[Batch | None]
 """None has the sinks take all that came before, so that a script finds it in the database."""
 
-FIRST_BLOCK, LARGEST_BLOCK = 64, 8192
+FIRST_BLOCK, MAX_BLOCK = 64, 8192
 BLOCK_BYTES = 4 << 20
 MAX_HELD_ROWS = 8192
-"""Of the rows that rowfilters make of one record, how many wait in memory."""
+"""How many of the rows that rowfilters make of one record may wait in memory."""
 
 
 class _Lane(Struct, eq=False):
@@ -46,15 +46,15 @@ class Feeder:
     """A sourceDone script has it as `feeder`."""
 
     def __init__(
-        self, data: Data, targets: dict[str, Target], block: Block, note: Note, *, redacts: bool
+        self, data: Data, targets: dict[str, Target], block: Block, warn: Warn, *, redacts: bool
     ) -> None:
         assert data.parsing
         self._redacts = redacts
         self._data, self._parsing, self._grammar = data, data.parsing, data.parsing.grammar
-        self._targets, self._block, self._note = targets, block, note
+        self._targets, self._block, self._warn = targets, block, warn
         self._size, self._keys = FIRST_BLOCK, data.use.keys()
         self._seen: set[str] = set()
-        self._tally = Tally(note)
+        self._tally = Tally(warn)
         if isinstance(self._grammar, CodeGrammar):
             self._grammar.start()
         self._filter = _chained([each.start(self._grammar) for each in self._parsing.filters])
@@ -97,7 +97,7 @@ class Feeder:
                 yield from self._run_scripts("sourceDone", token, self)
         except SkipThis as skip:
             where = f"{name} from line {self._line:,}" if self._line else name
-            self._note("skipped by SkipThis", [f"{where} ({skip})" if str(skip) else where])
+            self._warn("skipped by SkipThis", [f"{where} ({skip})" if str(skip) else where])
 
     def _read(self, reading: Reading) -> Generator[Batch | None, None, bool]:
         """False if the source as a whole is rejected."""
@@ -172,7 +172,7 @@ class Feeder:
                 target.dropped.append(self._block.add(raw, self._line))
             if len(self._block.raws) >= self._size:
                 yield from self.flush()
-        self._note("records that no make takes", [f"{count:,} of {reading.source_name}"])
+        self._warn("records that no make takes", [f"{count:,} of {reading.source_name}"])
 
     def _feed(self, first: Item, records: Iterator[Item], reading: Reading) -> Batches:
         raws, lines, parser, fields = self._block.raws, self._block.lines, self._parser, self._fields
@@ -299,7 +299,7 @@ class Feeder:
                     if self._data.rd.site.sessions:
                         yield from self.flush()
                         yield None
-                    script.run(self._targets[make.table.id], self._note, *arguments)
+                    script.run(self._targets[make.table.id], self._warn, *arguments)
 
     def add(self, data: Record) -> None:
         row = self._block.add(dict(data), self._line, made=True)
@@ -311,7 +311,7 @@ class Feeder:
         for batch in batches(self._block, self._targets.values()):
             size += batch.frame.estimated_size()  # type: ignore[assignment]
             yield batch
-        self._size = max(min(BLOCK_BYTES * rows // max(size, 1), LARGEST_BLOCK, 8 * self._size), 1)
+        self._size = max(min(BLOCK_BYTES * rows // max(size, 1), MAX_BLOCK, 8 * self._size), 1)
 
     def finish(self) -> Batches:
         yield from self.flush()
@@ -319,11 +319,11 @@ class Feeder:
             unfed = [
                 name for name, key in target.unfed.items() if key not in self._seen and target.has_had_rows
             ]
-            self._note(f"columns of {target.declared.name} that no input key feeds", unfed)
+            self._warn(f"columns of {target.declared.name} that no input key feeds", unfed)
         for key in sorted(self._seen.intersection(self._lacking)):
             count, first = self._lacking[key]
             others = f" and {count - 1:,} more" * (count > 1)
-            self._note("keys that only some sources have", [f"{key} (not in {first}{others})"])
+            self._warn("keys that only some sources have", [f"{key} (not in {first}{others})"])
         self._tally.report()
 
 

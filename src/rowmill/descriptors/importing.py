@@ -11,7 +11,7 @@ from rowmill.descriptors.descriptor import Descriptor
 from rowmill.descriptors.document import DescriptorError
 from rowmill.descriptors.failures import failure
 from rowmill.descriptors.feeding import Batches, Feeder, batches
-from rowmill.descriptors.grammars.base import Note
+from rowmill.descriptors.grammars.base import Warn
 from rowmill.descriptors.repeats import Repeats
 from rowmill.descriptors.scripts import NOT_RUN
 from rowmill.descriptors.sources import find_sources, without_stored
@@ -49,8 +49,8 @@ def chosen(rd: Descriptor, ids: Sequence[str]) -> list[Data]:
 class Import:
     """Making one compiles all that it needs, and finds the sources."""
 
-    def __init__(self, plan: Sequence[Data], note: Note, redacts: bool) -> None:
-        self._plan, self.note, self.redacts = plan, note, redacts
+    def __init__(self, plan: Sequence[Data], warn: Warn, redacts: bool) -> None:
+        self._plan, self.warn, self.redacts = plan, warn, redacts
         self._definitions: dict[str, TableDef] = {}
         self.tables: dict[str, Table] = {}
         for data in plan:
@@ -58,7 +58,7 @@ class Import:
                 self._declare(make, data)
         try:
             self.sources = [
-                find_sources(data.sources, data.rd, note) if data.sources else [] for data in plan
+                find_sources(data.sources, data.rd, warn) if data.sources else [] for data in plan
             ]
         except DescriptorError as error:  # the descriptor may be right, and the files missing
             raise RowmillError(str(error)) from None
@@ -86,7 +86,7 @@ class Import:
 
 class _DataImport:
     def __init__(self, whole: Import, data: Data, later: Sequence[Data]) -> None:
-        self._whole, self._data, self._note, self._repeats = whole, data, whole.note, whole.repeats
+        self._whole, self._data, self._warn, self._repeats = whole, data, whole.warn, whole.repeats
         self._later = {make.table.id for each in later for make in each.makes}
         self._replaced = {make.table.id: each for each in later if not each.updating for make in each.makes}
         self._sessions: list[Session] = data.rd.site.sessions
@@ -103,8 +103,8 @@ class _DataImport:
             if new[make.table.id]:
                 self._run_scripts([make], "preImport")
         if data.sources is not None:
-            feeder = Feeder(data, self._targets, self._block, self._note, redacts=self._whole.redacts)
-            for token in without_stored(list(tokens), data.sources, data.rd, self._note, data.updating):
+            feeder = Feeder(data, self._targets, self._block, self._warn, redacts=self._whole.redacts)
+            for token in without_stored(list(tokens), data.sources, data.rd, self._warn, data.updating):
                 yield from self._admitted(feeder.read(token, data.rd.site.shown(token)))
                 self._whole.done += 1
             yield from self._admitted(feeder.finish())
@@ -148,9 +148,9 @@ class _DataImport:
                 session.create(table)
                 self._make_view(target.tableDef, session)
         if table.is_view and not self._sessions:
-            self._note(NOT_RUN, [f"the view {table.name} ({target.tableDef.node.place})"])
+            self._warn(NOT_RUN, [f"the view {table.name} ({target.tableDef.node.place})"])
         if table.temporary and not self._sessions:
-            self._note("temporary tables, whose rows only a database or a folder takes", [table.name])
+            self._warn("temporary tables, whose rows only a database or a folder takes", [table.name])
         self._run_scripts(makes, "afterMeta")
         return True
 
@@ -168,7 +168,7 @@ class _DataImport:
         scripts = {script.node: (script, make) for make in makes for script in make.scripts}
         for script, make in scripts.values():
             if script.moment == moment:
-                script.run(self._targets[make.table.id], self._note)
+                script.run(self._targets[make.table.id], self._warn)
 
     def _settle(self) -> Batches:
         """Delivers the rows that scripts have added."""
@@ -186,7 +186,7 @@ class _DataImport:
         for batch in admitted:
             assert isinstance(batch, Batch)
             if len(batch) and (later := self._replaced.get(name := batch.origin.table or "")):
-                self._note(
+                self._warn(
                     'rows are lost to a later data that is not updating="True"',
                     [f"{later.label} rebuilds {name} after {self._data.label}"],
                 )

@@ -23,7 +23,7 @@ _TIME = re.compile(r"(?:w([1-7])\s+|m(2[0-8]|1\d|0?[1-9])\s+)?(2[0-3]|[01]?\d):(
 
 
 class Job(Element):
-    """Its code has it as `execDef`."""
+    """An <execute> element. The job's code has it as `execDef`."""
 
     def __init__(self, node: Node, rd: Resource) -> None:
         vocabulary.check(node)

@@ -18,7 +18,7 @@ class Keys(Struct, frozen=True):
 
 
 class KeyUse:
-    """It is told of each piece of processing, in the order in which they run."""
+    """Collects the keys that rowfilters, triggers and rowmakers use. Add them in the order that they run."""
 
     def __init__(self) -> None:
         self.written = {"parser_"}

@@ -15,7 +15,7 @@ from rowmill.descriptors.library import casts, geometry
 from rowmill.descriptors.library.signals import STCError
 
 Cast = Callable[[Any], Any]
-LARGEST_REAL = 3.4028235677973362e38
+MAX_REAL = 3.4028235677973362e38
 
 _INTEGER = re.compile(r"\s*[+-]?[0-9]+\s*")
 _TRUTHS = {

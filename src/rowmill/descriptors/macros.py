@@ -72,7 +72,7 @@ class Macros:
         yield rest, rest
 
     def _call(self, call: re.Match[str], place: Place) -> tuple[str, int]:
-        """Its value, and where it ends."""
+        """Return a macro call's value, and the offset at which the call ends."""
         escape, name = call.groups()
         if escape:
             return _ESCAPES[escape], call.end()

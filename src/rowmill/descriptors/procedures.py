@@ -94,7 +94,7 @@ class Procedure:
     def returns(self) -> bool:
         return any(isinstance(each, ast.Return) and each.value for each in python.own_nodes(self._function))
 
-    def tell(self, use: KeyUse) -> None:
+    def record_key_use(self, use: KeyUse) -> None:
         for tree in [
             *(tree for tree, _ in self._setups),
             *self._late.values(),

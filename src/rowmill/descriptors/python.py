@@ -64,7 +64,7 @@ def compiled(tree: ast.Module | ast.Expression, place: Place) -> CodeType:
 
 
 def own_nodes(tree: ast.AST) -> Iterator[ast.AST]:
-    """Of a function, without those of the functions inside it."""
+    """Yield a function's syntax nodes, without those of the functions inside it."""
     for child in ast.iter_child_nodes(tree):
         yield child
         if not isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef):

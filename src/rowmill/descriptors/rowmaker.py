@@ -75,7 +75,7 @@ class Rowmaker(Element):
         self._vars = [self._rule(each) for part in parts for each in part.all("var")]
         self.applies = [Procedure(each, rd, self._macros) for part in parts for each in part.all("apply")]
         for procedure in self.applies:
-            procedure.tell(use)
+            procedure.record_key_use(use)
             self.trees += procedure.trees
         self._maps = [
             rule for part in parts for rule in (*map(self._rule, part.all("map")), *self._simple_maps(part))
@@ -219,7 +219,7 @@ class Rowmaker(Element):
 
 
 def _assignment(target: str, rule: Rule, cast: str) -> str:
-    """Its lines are separated by NUL, which `ast.unparse` never writes."""
+    """The code that sets one column, with NUL between its lines: `ast.unparse` never writes that."""
     if rule.body:
         value = ast.unparse(rule.body)
     else:

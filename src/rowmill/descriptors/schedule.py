@@ -19,14 +19,14 @@ from rowmill.descriptors.jobs import Job
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.support.interrupts import Stop, interruptible
 
-Tell = Callable[[str, RowmillError | None], None]
+Log = Callable[[str, RowmillError | None], None]
 
 
 class Schedule:
     """A job that fails is told of and tried again at its next time; one that is still running is skipped."""
 
-    def __init__(self, rd: Descriptor, tell: Tell, database: str | None) -> None:
-        self._jobs, self._tell = jobs.of(rd), tell
+    def __init__(self, rd: Descriptor, log: Log, database: str | None) -> None:
+        self._jobs, self._log = jobs.of(rd), log
         self._transaction = partial(jobs.transaction, rd, database)
         self._turn = threading.Lock() if database else nullcontext()
         """Jobs that share a database run one at a time."""
@@ -53,7 +53,7 @@ class Schedule:
                 self._scheduler.add_job(
                     self._begin, times, [job], next_run_time=first, misfire_grace_time=None, coalesce=True
                 )
-                self._tell(f"{job.title}: first run at {first:%Y-%m-%d %H:%M:%S} UTC", None)
+                self._log(f"{job.title}: first run at {first:%Y-%m-%d %H:%M:%S} UTC", None)
         self._scheduler.start()
 
     def stop(self) -> None:
@@ -62,31 +62,31 @@ class Schedule:
             self._scheduler.shutdown()
         for job, lock in self._running.items():
             if lock.locked():
-                self._tell(f"{job.title}: waiting for it to end; a second signal cuts it short", None)
+                self._log(f"{job.title}: waiting for it to end; a second signal cuts it short", None)
             lock.acquire()
 
     def _begin(self, job: Job) -> None:
         if self._running[job].acquire(blocking=False):
             threading.Thread(target=self._run, args=[job], daemon=True).start()
         else:
-            self._tell(f"{job.title}: skipped, as its last run has not ended", None)
+            self._log(f"{job.title}: skipped, as its last run has not ended", None)
 
     def _run(self, job: Job) -> None:
         try:
             with self._turn, self._transaction():
-                self._tell(f"{job.title}: started", None)
+                self._log(f"{job.title}: started", None)
                 job.run()
-            self._tell(f"{job.title}: done", None)
+            self._log(f"{job.title}: done", None)
         except RowmillError as error:
             self.failures += 1
-            self._tell(f"{job.title}: failed", error)
+            self._log(f"{job.title}: failed", error)
         finally:
             self._running[job].release()
 
 
-def keep_schedule(rd: Descriptor, tell: Tell, database: str | None = None) -> bool:
+def keep_schedule(rd: Descriptor, log: Log, database: str | None = None) -> bool:
     """Until a signal comes. True if no run failed."""
-    schedule = Schedule(rd, tell, database)
+    schedule = Schedule(rd, log, database)
     with suppress(Stop), interruptible():
         schedule.start()
         threading.Event().wait()

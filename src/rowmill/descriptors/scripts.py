@@ -10,7 +10,7 @@ from rowmill.descriptors import python, vocabulary
 from rowmill.descriptors.dbapi.script_session import script_session
 from rowmill.descriptors.document import Node
 from rowmill.descriptors.failures import failure
-from rowmill.descriptors.grammars.base import Note
+from rowmill.descriptors.grammars.base import Warn
 from rowmill.descriptors.library.signals import SkipThis
 from rowmill.descriptors.procedures import defined
 from rowmill.descriptors.tables import TableDef
@@ -42,14 +42,14 @@ class Script:
         else:
             self._text = table.macros.expanded(node).text
 
-    def run(self, target: Any, note: Note, *arguments: Any) -> None:
+    def run(self, target: Any, warn: Warn, *arguments: Any) -> None:
         rd = self._table.rd
         try:
             if self.tree:
                 self._function = self._function or defined(self._code, rd.globals())
                 self._function(target, *arguments)
             elif not rd.site.sessions:
-                note(NOT_RUN, [f"{self.label} ({self.node.place})"])
+                warn(NOT_RUN, [f"{self.label} ({self.node.place})"])
             else:
                 for session in rd.site.sessions:
                     script_session(session).run_script(self._text, forgiving=self.language == "AC_SQL")

@@ -26,7 +26,7 @@ class Site:
         self.inputs = os.path.abspath(inputs)
         self.authority = authority
         self.sessions: list[Session] = []
-        """Of the run's database sinks."""
+        """The sessions of the run's database sinks."""
         self._mounted: tuple[str, str] | None = None
 
     @classmethod

@@ -35,7 +35,7 @@ class DescriptorSource(Source):
         )
 
     def open(self, context: Context) -> None:
-        options, self._note = self._options, context.warn
+        options, self._warn = self._options, context.warn
         Unsupported.take()
         rd = load(self._path, options.inputs, options.authority)
         plan = chosen(
@@ -72,7 +72,7 @@ class DescriptorSource(Source):
     def _watched(self) -> Iterator[None]:
         """The warnings of the descriptor's code go in the summary: those it logs, and NumPy's too."""
         log, handler = logging.getLogger("rowmill.descriptors"), logging.Handler(logging.WARNING)
-        handler.emit = lambda record: self._note("warning", [record.getMessage()])  # type: ignore[method-assign]
+        handler.emit = lambda record: self._warn("warning", [record.getMessage()])  # type: ignore[method-assign]
         log.addHandler(handler)
         try:
             with warnings.catch_warnings():

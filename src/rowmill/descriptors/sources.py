@@ -11,7 +11,7 @@ from typing import Any
 
 from rowmill.descriptors.document import DescriptorError, Node
 from rowmill.descriptors.element import Resource
-from rowmill.descriptors.grammars.base import Note
+from rowmill.descriptors.grammars.base import Warn
 from rowmill.model.errors import RowmillError, os_errors, suggestion
 
 _PATTERNS = ("pattern", "patterns")
@@ -30,7 +30,7 @@ def check_sources(node: Node) -> None:
     node.flag("recurse")
 
 
-def find_sources(node: Node, rd: Resource, note: Note) -> list[Any]:
+def find_sources(node: Node, rd: Resource, warn: Warn) -> list[Any]:
     """Items as they are written, then files as absolute paths."""
     found = [item.text for item in node.all("item", "items")]
     unmatched = []
@@ -48,7 +48,7 @@ def find_sources(node: Node, rd: Resource, note: Note) -> list[Any]:
             raise node.error(f"there is no source {rd.site.shown(found[-1])}{hint}")
     if unmatched and not found:
         raise _no_match(unmatched[0], node.flag("recurse"), rd)
-    note("patterns that match no file", [f"{each.text.strip()} ({each.place})" for each in unmatched])
+    warn("patterns that match no file", [f"{each.text.strip()} ({each.place})" for each in unmatched])
     if (ignore := node.one(*_IGNORES)) is None:
         return found
     patterns, listed = [each.text.strip() for each in ignore.all(*_PATTERNS)], _listed(ignore, rd)
@@ -56,10 +56,10 @@ def find_sources(node: Node, rd: Resource, note: Note) -> list[Any]:
     def is_ignored(name: str) -> bool:
         return name in listed or any(fnmatchcase(name, pattern) for pattern in patterns)
 
-    return _without(found, is_ignored, ignore, rd, note)
+    return _without(found, is_ignored, ignore, rd, warn)
 
 
-def without_stored(paths: list[Any], node: Node, rd: Resource, note: Note, updating: bool) -> list[Any]:
+def without_stored(paths: list[Any], node: Node, rd: Resource, warn: Warn, updating: bool) -> list[Any]:
     """Less those that the queries of `ignoreSources` give."""
     if (ignore := node.one(*_IGNORES)) is None:
         return paths
@@ -69,7 +69,7 @@ def without_stored(paths: list[Any], node: Node, rd: Resource, note: Note, updat
             continue
         topic = f"{name} ignored no source"
         if not rd.site.sessions:
-            note(topic, [f"there is no database to ask ({ignore.place})"])
+            warn(topic, [f"there is no database to ask ({ignore.place})"])
             continue
         statement = rd.expand(statement)
         try:
@@ -77,18 +77,18 @@ def without_stored(paths: list[Any], node: Node, rd: Resource, note: Note, updat
         except RowmillError as error:
             if not _NO_TABLE.search(str(error)):
                 raise ignore.error(f"{name} failed: {error}") from None
-            note(topic, [f"its table does not exist yet ({ignore.place})"])
-    return _without(paths, stored.__contains__, ignore, rd, note)
+            warn(topic, [f"its table does not exist yet ({ignore.place})"])
+    return _without(paths, stored.__contains__, ignore, rd, warn)
 
 
 def _without(
-    sources: list[Any], is_ignored: Callable[[str], bool], ignore: Node, rd: Resource, note: Note
+    sources: list[Any], is_ignored: Callable[[str], bool], ignore: Node, rd: Resource, warn: Warn
 ) -> list[Any]:
     top = os.path.join(rd.site.inputs, "")
     kept = [source for source in sources if not is_ignored(source.removeprefix(top))]
     if len(kept) < len(sources):
         count = f"{len(sources) - len(kept):,} of {len(sources):,}" if kept else f"all {len(sources):,}"
-        note("sources left out by ignoreSources", [f"{count} ({ignore.place})"])
+        warn("sources left out by ignoreSources", [f"{count} ({ignore.place})"])
     return kept
 
 

@@ -36,7 +36,7 @@ class Survey:
         self.skipped: list[Finding] = []
         self.notes: list[Finding] = []
         self._problems: dict[Place, Finding] = {}
-        with self._noting(rd.node):
+        with self._collecting_mistakes(rd.node):
             vocabulary.check(rd.node)
         self._look_at(rd.node, publishes=False)
         for place in rd.loader.loops_not_run:
@@ -53,7 +53,7 @@ class Survey:
         }
 
     @contextmanager
-    def _noting(self, node: Node) -> Iterator[None]:
+    def _collecting_mistakes(self, node: Node) -> Iterator[None]:
         try:
             yield
         except RowmillError as error:
@@ -73,10 +73,10 @@ class Survey:
             if not publishes or node.tag in _SKIPPED_ALONE:
                 self.skipped.append(Finding(node.place, f"{node.tag} {node.attrs.get('id', '')}".strip()))
             publishes = True
-        with self._noting(node):
+        with self._collecting_mistakes(node):
             if not publishes:
                 self._describe(node)
-        with self._noting(node):
+        with self._collecting_mistakes(node):
             self._compile(node, publishes, in_setup)
         if node.tag not in ("mixinDef", "mapKeys"):
             for child in node.children:
@@ -113,7 +113,7 @@ class Survey:
         facts = [f"{grammar} -> {', '.join(tables) or 'no table'}"]
         facts += ["updating"] * data.updating + ["only when named"] * (not node.flag("auto", True))
         trees: list[ast.AST] = []
-        with self._noting(node):
+        with self._collecting_mistakes(node):
             if data.sources is not None:
                 try:
                     facts.insert(
@@ -128,7 +128,7 @@ class Survey:
                     self._check_module(data.parsing.grammar.path)
         self.data.append(Finding(node.place, f"{data.id or '(no id)'}: {'; '.join(facts)}"))
         for part in node.all("make"):
-            with self._noting(part):
+            with self._collecting_mistakes(part):
                 make = Make(part, data, node.one("sources") is not None)
                 trees += [tree for maker in (make.rowmaker, make.parmaker) if maker for tree in maker.trees]
                 trees += [script.tree for script in make.scripts if script.tree]
@@ -190,7 +190,7 @@ def _imported(node: ast.AST) -> Iterator[tuple[str, str]]:
 
 
 def _without_arguments(node: Node, macros: Macros) -> Node:
-    """Of the macros that are not known here."""
+    """Remove from a node's text the arguments of the macros that are not known here."""
 
     def shortened(call: re.Match[str]) -> str:
         return call[0] if call[1] in macros.own else f"\\{call[1]}"

@@ -24,7 +24,7 @@ _NAME = re.compile(r"[^\W\d]\w*")
 
 
 class Column(Element):
-    """Or a param."""
+    """A table's column or param."""
 
     def __init__(self, node: Node, rd: Resource) -> None:
         vocabulary.check(node)

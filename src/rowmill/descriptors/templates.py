@@ -15,7 +15,7 @@ from rowmill.descriptors.macros import Macros
 from rowmill.descriptors.procedures import loop_items
 from rowmill.descriptors.vocabulary import TEMPLATES
 
-DEEPEST = 50
+MAX_DEPTH = 50
 MAX_ELEMENTS = 500_000
 
 _ITEMS = ("listItems", "csvItems", "codeItems")
@@ -41,8 +41,10 @@ class Templates:
             try:
                 if node.broken:
                     raise node.broken
-                if depth > DEEPEST:
-                    raise node.error(f"templates are nested more than {DEEPEST} deep: does one feed itself?")
+                if depth > MAX_DEPTH:
+                    raise node.error(
+                        f"templates are nested more than {MAX_DEPTH} deep: does one feed itself?"
+                    )
                 made = self._run(node)
             except DescriptorError as error:
                 yield Node("FEED", node.place, broken=error)

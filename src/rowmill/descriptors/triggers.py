@@ -24,7 +24,7 @@ def trigger(
     defaults: Mapping[str, Any] | None = None,
     has: Callable[[Record, str], bool] = contains,
 ) -> Condition:
-    """It is asked before `defaults` are added, so that keyMissing can be true of a column."""
+    """Compile a trigger. It runs before `defaults` are added, so that keyMissing can hold for a column."""
     either = _condition(node, use, defaults or {}, has)
 
     def bail(record: Record) -> bool:

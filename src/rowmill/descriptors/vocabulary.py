@@ -60,7 +60,7 @@ _KNOWN = {
 
 
 def is_publication(node: Node) -> bool:
-    """It has no effect on rows."""
+    """Whether an element only serves publication, and so has no effect on rows."""
     return node.tag in PUBLICATION or node.tag.endswith("Core")
 
 
@@ -69,7 +69,7 @@ def is_grammar(node: Node) -> bool:
 
 
 def knows(node: Node) -> bool:
-    """It is an element with parts, and not an attribute written as one."""
+    """Whether a node is a known element with parts, and not an attribute written as an element."""
     return node.tag in _KNOWN and bool(node.attrs or node.children)
 
 
@@ -89,5 +89,5 @@ def check(node: Node, known: Iterable[str] | None = None) -> None:
 
 
 def key_of(node: Node) -> str:
-    """Of a map, a var, a par or a bind, under any of its spellings."""
+    """The key of a map, a var, a par or a bind, under any of its spellings."""
     return (node.get("dest") or node.get("name") or node.need("key")).strip()

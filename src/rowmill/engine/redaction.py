@@ -26,7 +26,7 @@ from rowmill.steps.secrets import MovesMarks, WatchesSecrets, secrets_of
 
 _QUOTED = re.compile(r"""(?<!\w)b?(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'(?!\w))""", re.DOTALL)
 
-Note = Callable[[str, Iterable[str]], None]
+Warn = Callable[[str, Iterable[str]], None]
 
 
 class Redactor:
@@ -60,7 +60,7 @@ class Redactor:
         return cls([*steps, *own_steps], clear, any(map(secrets_of, own_steps))) if has_secrets else None
 
     def reject(self, reject: Reject) -> Reject:
-        """Without its text, header and detail. A reason should quote no value; one that does loses it."""
+        """The reject without its text, header and detail, and without any value in its reason."""
 
         def unless_foreign(found: re.Match[str]) -> str:
             inside = (found[1] or found[2] or "").removesuffix("...")
@@ -84,15 +84,15 @@ class Redactor:
         # Punctuation alone, such as a separator, is no secret.
         return _QUOTED.sub(lambda found: HIDDEN if re.search(r"\w", found[0]) else found[0], text)
 
-    def noting(self, note: Note, *, for_sinks: bool = False) -> Note:
-        def concealed(topic: str, items: Iterable[str]) -> None:
+    def warnings(self, warn: Warn, *, for_sinks: bool = False) -> Warn:
+        def redacted(topic: str, items: Iterable[str]) -> None:
             shown = isinstance(topic, Public) or (for_sinks and not self._sinks_see_secrets)
-            note(self.text(topic), [self.text(item) if shown else HIDDEN for item in items])
+            warn(self.text(topic), [self.text(item) if shown else HIDDEN for item in items])
 
-        return concealed
+        return redacted
 
     def failure(self, failure: BaseException) -> BaseException:
-        """It still tells where it was raised, but nothing of what its causes said."""
+        """The failure without its values. It keeps where it was raised, and loses what its causes said."""
         if isinstance(failure, RowmillError):
             if failure.secret_from:
                 failure.args = (f"the step {failure.secret_from} failed {HIDDEN}; --debug shows where",)

@@ -9,7 +9,7 @@ from typing import Any
 from rowmill.engine import report_file
 from rowmill.engine.ledger import Ledger
 from rowmill.engine.plan import Plan
-from rowmill.engine.redaction import Note
+from rowmill.engine.redaction import Warn
 from rowmill.engine.reject_file import RejectFile
 from rowmill.engine.stats import StepStats
 from rowmill.engine.step_messages import marked, step_errors
@@ -38,11 +38,11 @@ class Reporter:
         self.stats: StepStats = {}
         self.may_write_report = False
         """False until it is known that the report's file is no input or output."""
-        self.warn: Note = self.ledger.note
-        self.warn_for_sinks: Note = self.ledger.note
+        self.warn: Warn = self.ledger.note
+        self.warn_for_sinks: Warn = self.ledger.note
         if self._redactor:
-            self.warn = self._redactor.noting(self.ledger.note)
-            self.warn_for_sinks = self._redactor.noting(self.ledger.note, for_sinks=True)
+            self.warn = self._redactor.warnings(self.ledger.note)
+            self.warn_for_sinks = self._redactor.warnings(self.ledger.note, for_sinks=True)
 
     def log(self, text: str) -> None:
         """Tell the user something at once, and only once."""

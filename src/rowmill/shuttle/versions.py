@@ -14,6 +14,6 @@ def is_older(one: str, other: str) -> bool:
 
 
 def _numbers(log_version: str) -> list[list[int]]:
-    """Those in its version and in its revision. The earliest shuttles have no revision."""
+    """The numbers in a log's version and in its revision. The earliest shuttles have no revision."""
     version, _, revision, *_ = [*log_version.split(":"), "", ""]
     return [[int(each) for each in re.findall(r"[0-9]{1,18}", part)] for part in (version, revision)]

@@ -49,7 +49,7 @@ def cell_text(value: Any) -> str:
 
 
 def body_text(body: dict[str, Any]) -> str:
-    """Its own keys stay in their order."""
+    """A log's body as JSON, with its keys in their own order."""
     return values.encode({name: _spelt(value) for name, value in body.items()}).decode()
 
 

@@ -105,7 +105,7 @@ class MoveLog(Console):
         self.print(self._format(FAILURE, str(error) if self._json else f"error: {error}", None))
 
     def _multiples(self, every: int, encoded: EncodedBatch[Any]) -> range:
-        """Those that this encoded batch reaches. With --rate, several encoded batches share one origin."""
+        """The multiples of `every` among a batch's lines. With --rate, several batches share one origin."""
         origin = encoded.origin
         done = self._reached[1] if self._reached[0] is origin else origin.first_line - 1
         done = max(done, self._settings["record_min"] - 1)

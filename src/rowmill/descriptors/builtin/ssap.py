@@ -141,7 +141,7 @@ def _view(rd: Descriptor, view: str) -> tuple[dict[str, str], dict[str, Column]]
 
 
 def _parameters(rd: Descriptor, table: str) -> dict[str, str]:
-    """Of the mixin that is being applied. Its table is still being read, so that has no `TableDef` yet."""
+    """The parameters of the mixin being applied. The table is still being read, so it has no `TableDef`."""
     use = rd.find(table, rd.node.place).all("mixin")[-1]
     return {name: text for name in use.attrs if (text := use.get(name))}
 

@@ -12,7 +12,7 @@ from rowmill.descriptors.element import Element
 from rowmill.descriptors.key_use import Keys
 from rowmill.model.reject import Layout
 
-Note = Callable[[str, Iterable[str]], None]
+Warn = Callable[[str, Iterable[str]], None]
 Item = tuple[int, Any, Any]
 """A physical line (in a binary file, the row's number from 1), the raw record, and the record.
 
@@ -24,8 +24,8 @@ will change. The record is a new dict or, if it cannot be read, a `Fault`.
 class Tally:
     """What may be so of any number of records, in any number of sources. Each topic is told once."""
 
-    def __init__(self, note: Note) -> None:
-        self.note = note
+    def __init__(self, warn: Warn) -> None:
+        self.warn = warn
         self._counts: dict[str, int] = {}
         self._firsts: dict[str, tuple[str, int]] = {}
 
@@ -35,7 +35,7 @@ class Tally:
 
     def report(self) -> None:
         for topic, (source, line) in self._firsts.items():
-            self.note(topic, [f"{self._counts[topic]:,} (first at line {line:,} of {source})"])
+            self.warn(topic, [f"{self._counts[topic]:,} (first at line {line:,} of {source})"])
 
 
 class Reading:
@@ -46,7 +46,7 @@ class Reading:
         self.sourceToken = token
         self.source_name = name
         self.input_keys = keys
-        self.note = tally.note
+        self.warn = tally.warn
         """Adds items under a topic of the summary."""
         self.count = partial(tally.count, name)
         """Counts a line under a topic of the summary."""
@@ -60,10 +60,10 @@ class Reading:
 
 
 class Grammar(Element, ABC):
-    """Its constructor checks the element, and touches no source."""
+    """Reads a source's records. The constructor checks the element, and touches no source."""
 
     attributes: ClassVar[frozenset[str]] = frozenset()
-    """Its own attributes and children, beside those that all grammars have."""
+    """The attributes and children that this grammar takes, beside those that all grammars do."""
     sources_name_keys: ClassVar[bool] = False
     """Each source says which keys its records have, so one may lack a key that others have."""
     isDispatching = False

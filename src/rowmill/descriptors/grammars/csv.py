@@ -26,7 +26,7 @@ from rowmill.model.values import quoted
 
 SURPLUS = "NOTASSIGNED"
 
-_WIDEST = ReadOptions().max_columns
+_MAX_COLUMNS = ReadOptions().max_columns
 _STRAY = Fault("has a quote that is not closed")
 
 
@@ -82,7 +82,7 @@ class CsvGrammar(TextGrammar):
             names, size = splitter.first(lines[at : at + SAMPLE_ROWS])
             known = True
             if splitter.delimiter != self.delimiter:
-                reading.note(
+                reading.warn(
                     "read with another delimiter", [f"{splitter.delimiter!r} in {reading.source_name}"]
                 )
         elif not known:
@@ -91,11 +91,11 @@ class CsvGrammar(TextGrammar):
         if names and self._needs_strip(names, folds, reading):
             splitter = Splitter(splitter.delimiter, strip=True)
             names, size = splitter.first(lines[at : at + SAMPLE_ROWS])
-            reading.note(
+            reading.warn(
                 'read as with strip="True", since blanks follow the delimiters', [reading.source_name]
             )
         titles = [(n, spelled_out(line.strip())) for n, line in enumerate(lines[:at], first) if line.strip()]
-        reading.note(
+        reading.warn(
             "passed over above the header", [f"{where(reading, n)} {quoted(text[:80])}" for n, text in titles]
         )
         place, raw = where(reading, first + at), "".join(lines[at : at + size])
@@ -103,8 +103,10 @@ class CsvGrammar(TextGrammar):
             raise RowmillError(f"{place}: the header is {bad[2]}")
         if names is None or (size > 1 and splitter.has_stray_quote(lines[at : at + size])):
             raise RowmillError(f"{place}: the header {_STRAY}")
-        if len(names) > _WIDEST:
-            raise RowmillError(f"{place}: the header has {len(names):,} columns; the limit is {_WIDEST:,}")
+        if len(names) > _MAX_COLUMNS:
+            raise RowmillError(
+                f"{place}: the header has {len(names):,} columns; the limit is {_MAX_COLUMNS:,}"
+            )
         if sought and not known and not keys.computed:
             raise RowmillError(
                 f"{place}: the header has none of the keys that the descriptor reads "

@@ -19,7 +19,7 @@ _RECORD = (dict, MutableMapping)  # the first is far quicker to test for
 
 
 class CodeGrammar(Grammar):
-    """Its records have no lines, so a reject's line is the record's number, and its raw text is JSON."""
+    """A grammar in users' code. A reject's line is its record's number, and its raw text is JSON."""
 
     def __init__(self, node: Node, rd: Resource) -> None:
         super().__init__(node, rd)

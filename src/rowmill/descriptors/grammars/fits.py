@@ -45,7 +45,7 @@ class FitsProdGrammar(Grammar):
         """The raw record is the file's name."""
         fits, path = _astropy(self).fits, os.fspath(reading.sourceToken)
         if self.qnd and self.hdu:
-            reading.note('hdu has no effect without qnd="False"', [str(self.node.place)])
+            reading.warn('hdu has no effect without qnd="False"', [str(self.node.place)])
         with ExitStack() as files:
             record: dict[str, Any] | Fault
             try:
@@ -115,7 +115,7 @@ class FitsTableGrammar(Grammar):
                 part = data[start : start + step]
                 pairs = [values_of(part.field(n), self.nanIsNULL) for n in range(len(names))]
             marked = [f"{names[n]} ({null})" for n, null in nulls.items() if null in pairs[n][0]]
-            reading.note("TNULL values, which stay numbers as in DaCHS: nullExpr makes them null", marked)
+            reading.warn("TNULL values, which stay numbers as in DaCHS: nullExpr makes them null", marked)
             raws = zip(*(plain for plain, _ in pairs), strict=True)
             rows = zip(*(pairs[n][1] for n in columns.values()), strict=True)
             faults = _undecodable(names, [plain for plain, _ in pairs])
@@ -181,7 +181,7 @@ def _primary(fits: Any, path: str, reading: Reading) -> Any:
             blocks.append(file.read(_FITS_BLOCK))
     text, replaced = _NOT_ASCII.subn(b"?", b"".join([*blocks[:-1], end[0]]))
     if replaced:
-        reading.note("FITS headers with ? in place of bytes that are not ASCII", [reading.source_name])
+        reading.warn("FITS headers with ? in place of bytes that are not ASCII", [reading.source_name])
     return fits.Header.fromstring(text.decode().ljust(-(-len(text) // 80) * 80))
 
 
@@ -195,5 +195,5 @@ def _value(fits: Any, card: Any, reading: Reading) -> Any:
     except fits.VerifyError:
         card.verify("silentfix+ignore")
         value = card.value
-        reading.note("FITS cards that break the standard", [f"{card.keyword} in {reading.source_name}"])
+        reading.warn("FITS cards that break the standard", [f"{card.keyword} in {reading.source_name}"])
     return None if isinstance(value, fits.card.Undefined) else value

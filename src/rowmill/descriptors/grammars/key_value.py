@@ -52,7 +52,7 @@ class KeyValueGrammar(TextGrammar):
                 return line, raw, pair
             if record.get(pair["key"], pair["value"]) != pair["value"]:
                 topic = "repeated keys, of which the last value counts"
-                reading.note(topic, [f"{pair['key']} in {where(reading, line)}"])
+                reading.warn(topic, [f"{pair['key']} in {where(reading, line)}"])
             record[pair["key"]] = pair["value"]
         return 1, raw, self.mapKeys.renamed(record)
 

@@ -60,7 +60,7 @@ class KeyMap:
                 )
             elif found:
                 result[key] = record[found[0]]
-                reading.note("found under another spelling", [f"{sought} as {found[0]!r}"])
+                reading.warn("found under another spelling", [f"{sought} as {found[0]!r}"])
         return result
 
     def columns(self, names: Sequence[str], reading: Reading) -> dict[str, int]:
@@ -70,7 +70,7 @@ class KeyMap:
             for name, count in Counter(self.maps.get(each, each) for each in names).items()
             if count > 1 and name.strip()
         ]
-        reading.note("repeated names, of which the last column counts", _in_source(repeated, reading))
+        reading.warn("repeated names, of which the last column counts", _in_source(repeated, reading))
         found: dict[str, int] = self.matched({name: index for index, name in enumerate(names)}, reading)
         return dict(sorted(found.items(), key=lambda pair: pair[1]))
 

@@ -70,7 +70,7 @@ class TextGrammar(Grammar):
                     first, line = line, line + len(lines)
                     yield first, lines
         if line == 1:
-            reading.note("empty sources", [reading.source_name])
+            reading.warn("empty sources", [reading.source_name])
 
     def undecodable(self, line: int, raw: str) -> Item | None:
         """The record as a fault, if it has bytes that are not of the encoding."""

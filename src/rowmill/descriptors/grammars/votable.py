@@ -35,7 +35,7 @@ class VoTableGrammar(Grammar):
             yield from table.feed(block)
         yield from table.feed(b"")
         if table.columns is None:
-            reading.note("empty sources", [reading.source_name])
+            reading.warn("empty sources", [reading.source_name])
 
 
 class _Table:
@@ -78,11 +78,11 @@ class _Table:
             raise self._error(f"not a VOTable: it begins with <{tag}>")
         if tag == "INFO" and attrs.get("name") == "QUERY_STATUS" and attrs.get("value") != "OK":
             status = f"{attrs.get('value')} in {self._reading.source_name}"
-            self._reading.note("VOTables whose query did not end well", [status])
+            self._reading.warn("VOTables whose query did not end well", [status])
         if self._done:
             if tag == "DATA":
                 place = where(self._reading, self._parser.CurrentLineNumber)
-                self._reading.note("tables after the first, which are not read", [place])
+                self._reading.warn("tables after the first, which are not read", [place])
         elif tag == "TD":
             self._cells.append("")
         elif tag == "TR":

@@ -8,7 +8,7 @@ from typing import Any
 
 from rowmill.descriptors.library.shapes import Geometry
 
-DEEPEST_ORDER = 29
+MAX_ORDER = 29
 
 Runs = list[tuple[int, int]]
 """Neighbouring cells are held as their first and the one after their last, since there may be billions."""
@@ -21,8 +21,8 @@ class SMoc(Geometry):
 
     def __init__(self, cells: dict[int, Runs], maxOrder: int) -> None:
         for order, runs in cells.items():
-            if not 0 <= order <= DEEPEST_ORDER:
-                raise ValueError(f"a MOC's orders go up to {DEEPEST_ORDER}, not {order}")
+            if not 0 <= order <= MAX_ORDER:
+                raise ValueError(f"a MOC's orders go up to {MAX_ORDER}, not {order}")
             if any(first < 0 or end > 12 * 4**order for first, end in runs):
                 raise ValueError(f"a MOC's cells of order {order} go from 0 to {12 * 4**order - 1}")
         self.cells = {order: runs for order in sorted(cells) if (runs := _joined(cells[order]))}

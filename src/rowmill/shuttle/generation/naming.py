@@ -10,13 +10,13 @@ from itertools import chain, count
 from rowmill.shuttle.model import LogSchema
 
 EVENT_PREFIX = "setBodyOf"
-_LONGEST_ID = 60
+_MAX_ID_LENGTH = 60
 """Characters. The class names a file, and a file's name has 255 bytes at most."""
 
 
 def class_name(schema: LogSchema, *, ascii_only: bool = False) -> str:
     words = "".join(c if _is_kept(c) else " " for c in unicodedata.normalize("NFKC", schema.id)).split()
-    stem = _cleaned("".join(map(capitalised, words)), ascii_only)[:_LONGEST_ID]
+    stem = _cleaned("".join(map(capitalised, words)), ascii_only)[:_MAX_ID_LENGTH]
     return f"{stem if stem[:1].isalpha() else 'Log' + stem}SentinelShuttle"
 
 

@@ -20,14 +20,14 @@ _GENERATED_ID = re.compile(r"[0-9a-f]{24}")
 
 
 class BadLog(Exception):
-    """Its fault quotes no value of the log."""
+    """A log that is not valid. The fault's reason quotes no value of the log."""
 
     def __init__(self, reason: str, field: str | None = None, detail: str | None = None) -> None:
         self.fault = Fault(reason, field, detail)
 
 
 class Log(Struct):
-    """Its values are as they came."""
+    """One log, with its values as they were read."""
 
     header: dict[str, Any]
     body: dict[str, Any]

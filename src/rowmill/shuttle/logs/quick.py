@@ -15,7 +15,7 @@ from rowmill.model import values
 from rowmill.shuttle import wire
 from rowmill.shuttle.logs import forms
 from rowmill.shuttle.logs.demands import Demand, Demands, Key
-from rowmill.shuttle.logs.types import LARGEST_LONG, SMALLEST_LONG
+from rowmill.shuttle.logs.types import MAX_LONG, MIN_LONG
 from rowmill.shuttle.logs.verifier import holds_token
 from rowmill.shuttle.model import BODY, WIRE_BODY, LogField, LogSchema
 from rowmill.support.patterns import MatchTimeout
@@ -25,7 +25,7 @@ MAX_METAS = 100
 
 _SCALARS: dict[str, Any] = {
     "string": str,
-    "long": Annotated[int, Meta(ge=SMALLEST_LONG, le=LARGEST_LONG)],
+    "long": Annotated[int, Meta(ge=MIN_LONG, le=MAX_LONG)],
     "double": float,
 }
 _NO_META = Raw(b"null")
@@ -229,7 +229,7 @@ class Quick:
 
 
 def _struct(members: list[tuple[str, str, Any, Any]]) -> Any:
-    """Of attributes with their names in JSON, types and defaults."""
+    """Define a Struct from each member's attribute, name in JSON, type and default."""
     return msgspec.defstruct(
         "Log",
         [(attribute, kind, default) for attribute, _, kind, default in members],

@@ -11,7 +11,7 @@ from rowmill.shuttle.logs.forms import BadLog
 from rowmill.shuttle.model import LogField
 from rowmill.shuttle.rules.children import Step, steps_of
 
-SMALLEST_LONG, LARGEST_LONG = -(2**63), 2**63 - 1
+MIN_LONG, MAX_LONG = -(2**63), 2**63 - 1
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,400}")
 _NUMBER = re.compile(r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,9})?|Infinity)|NaN")
@@ -39,7 +39,7 @@ def typed(field: LogField, value: Any, *, numbers_as_text: bool, not_finite: Cal
             return number
         else:
             exact = Decimal(value.text if isinstance(value, RawNumber) else value)
-        if not SMALLEST_LONG <= exact <= LARGEST_LONG:
+        if not MIN_LONG <= exact <= MAX_LONG:
             raise BadLog("does not fit in 64 bits", field.name)
         if exact != int(exact):
             raise wrong_type

@@ -27,7 +27,7 @@ class Verifier:
     def __init__(
         self, schema: LogSchema, demands: Demands, keys: KeyRing | None, marked_by: LogSchema
     ) -> None:
-        """It opens only the tokens that `marked_by` has encrypted again."""
+        """The verifier decrypts only the tokens that `marked_by` has encrypted again."""
         self._schema, self._demands, self._keys = schema, demands, keys
         self._header = {field.name: field for field in schema.header}
         self._body = {field.name: field for field in schema.body}

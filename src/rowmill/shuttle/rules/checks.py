@@ -53,14 +53,14 @@ class _Builder:
         parts: list[Rule] = []
         about_rule = f"rule {_shortened(rule or '')}"
         if rule and rule.strip():
-            with self.noting_mistakes(about_rule):
+            with self.collecting_mistakes(about_rule):
                 tree = parse(rule)
                 self.judges_empty = any(isinstance(r, Comparison) and r.says_empty for r in tree.walk())
                 parts = _conjuncts(tree)
         if field.type == "fixed string" and field.size is not None:
             self.add_length(Length(field.size, field.size), f"not exactly {field.size} characters")
         if length := (field.length or "").strip():
-            with self.noting_mistakes(f"length {_shortened(length)}"):
+            with self.collecting_mistakes(f"length {_shortened(length)}"):
                 self.add_length(parse_length(length), f"its length is not {length}")
         for part in parts:
             self.mistakes += [f"{about_rule}: {mistake}" for mistake in self.add_rule(part)]
@@ -68,7 +68,7 @@ class _Builder:
             self.add_child(child)
 
     @contextmanager
-    def noting_mistakes(self, about: str) -> Iterator[None]:
+    def collecting_mistakes(self, about: str) -> Iterator[None]:
         try:
             yield
         except RuleError as error:
@@ -91,7 +91,7 @@ class _Builder:
     def add_child(self, child: LogField) -> None:
         inner = _Builder(child, child.rule, self.schema)
         self.mistakes += [f"{child.name}: {mistake}" for mistake in inner.mistakes]
-        with self.noting_mistakes(child.name):
+        with self.collecting_mistakes(child.name):
             if self.field.shape != "json":
                 raise RuleError("only a json field has children")
             self.checks += _child_checks(child, inner, children.finder(self.field.name, child.name))

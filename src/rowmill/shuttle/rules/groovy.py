@@ -31,7 +31,7 @@ class _Condition(NamedTuple):
     empty: Term
     filled: Term
     of_items: bool = False
-    """It holds for every item, which is not the same as failing for every item when it does not."""
+    """The condition is about every item, so its negation does not mean that every item fails."""
 
 
 class _Subject(NamedTuple):
@@ -73,7 +73,7 @@ class _Parser(Scanner):
         super().__init__(text)
         self.field_name = field_name
         self.variables: dict[str, Literal["item", "key"]] = {}
-        """Those of the closure that is being read."""
+        """The variables of the closure that is being read."""
 
     def choice(self) -> _Condition:
         with self.nested():

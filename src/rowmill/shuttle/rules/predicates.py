@@ -65,7 +65,7 @@ class Predicate:
             test, place = self._of_value(rule, subject), self._place(None, subject)
             return lambda row: test(row[place])
         if isinstance(rule, Comparison):
-            return self._noting_mistakes(rule, partial(self._comparison_in_row, rule, subject))
+            return self._collecting_mistakes(rule, partial(self._comparison_in_row, rule, subject))
         assert isinstance(rule, Combination)
         if rule.name != "keys":
             return _combine(rule.name, [self._of_row(part, subject) for part in rule.parts])
@@ -77,9 +77,9 @@ class Predicate:
     def _of_value(self, rule: Rule, subject: LogField) -> Test:
         if isinstance(rule, Combination):
             return _combine(rule.name, [self._of_value(part, subject) for part in rule.parts])
-        return self._noting_mistakes(rule, partial(self._simple, rule, subject))
+        return self._collecting_mistakes(rule, partial(self._simple, rule, subject))
 
-    def _noting_mistakes(self, rule: Rule, build: Callable[[], Test]) -> Test:
+    def _collecting_mistakes(self, rule: Rule, build: Callable[[], Test]) -> Test:
         try:
             return build()
         except RuleError as error:

@@ -78,7 +78,7 @@ class Comparison(Rule, frozen=True):
     right: Reference | str
     """`$empty` and `$nonempty` are comparisons with empty text."""
     says_empty: bool = False
-    """It was written with `$empty`."""
+    """Whether the rule was written with `$empty`."""
 
 
 @lru_cache(maxsize=1024)

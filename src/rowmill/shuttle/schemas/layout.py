@@ -96,7 +96,7 @@ def _runs(
 
 
 def _names_a_field(cell: Cell, fields: Collection[str]) -> bool:
-    """Or nearly: a misspelt name must be reported, not taken for a comment."""
+    """Whether a cell names a field, or nearly: a misspelt name must be reported, not taken for a comment."""
     name = cell.partition(ARROW)[0].strip()
     return name in fields or (name.isidentifier() and bool(get_close_matches(name, fields, 1, 0.85)))
 

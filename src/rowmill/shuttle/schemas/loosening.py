@@ -51,7 +51,7 @@ def _implies(old: Rule, new: Rule, numeric: bool) -> bool:
 
 
 def _bound(rule: Rule) -> tuple[str, float, bool] | None:
-    """Its side, then what orders it: the greater, the stricter."""
+    """A bound's side, then two values that order it: the greater, the stricter. None for other rules."""
     if not (found := re.fullmatch(r"([<>])(=?)\s*(-?[0-9]{1,15}(?:\.[0-9]+)?)\s*", rule.text)):
         return None
     return found[1], float(found[3]) * (1 if found[1] == ">" else -1), not found[2]

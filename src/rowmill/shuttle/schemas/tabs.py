@@ -44,7 +44,7 @@ class Cell(str):
 class Tab(Struct, frozen=True):
     place: str
     cells: dict[tuple[int, int], Cell]
-    """Those that hold something, by row and column, in reading order."""
+    """The cells that hold something, by row and column, in reading order."""
 
     def at(self, row: int, column: int) -> Cell:
         return self.cells.get((row, column)) or _cell(None, self.place, row, column)
@@ -54,7 +54,7 @@ class Block(Struct, frozen=True):
     tab: Tab
     tag_row: int
     rows: list[int]
-    """Those below the tag row that hold something."""
+    """The rows below the tag row that hold something."""
     columns: list[int]
     mistakes: Mistakes
 

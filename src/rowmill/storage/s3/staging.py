@@ -66,9 +66,9 @@ class Staging:
             self._busy += 1
         threading.Thread(target=self._serve, args=[work], name="rowmill-s3", daemon=True).start()
 
-    def wait(self, most: int = 0) -> None:
+    def wait(self, max_busy: int = 0) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self._busy <= most or self._failure)
+            self._changed.wait_for(lambda: self._busy <= max_busy or self._failure)
         if self._failure:
             raise self._failure
 
