@@ -90,7 +90,7 @@ class Parsing:
                 raise procedure.place.error(f"the {procedure.label} never yields: end it with `yield row`")
             procedure.record_key_use(use)
         ignore, fields = node.one("ignoreOn"), node.one("sourceFields")
-        self.ignores = ignore and trigger(ignore, use)
+        self.ignores = trigger(ignore, use) if ignore else None
         self.source_fields = Procedure(fields, rd, macros) if fields else None
         self.procedures = self.filters + ([self.source_fields] if self.source_fields else [])
         if self.source_fields:

@@ -70,7 +70,7 @@ class Rowmaker(Element):
         )
         parts = sorted([node, *feeds], key=lambda part: not part.flag("first"))
         ignore = node.one("ignoreOn")
-        self.ignores = ignore and trigger(ignore, use, self.defaults, self._has)
+        self.ignores = trigger(ignore, use, self.defaults, self._has) if ignore else None
         self.trees: list[ast.AST] = []
         self._vars = [self._rule(each) for part in parts for each in part.all("var")]
         self.applies = [Procedure(each, rd, self._macros) for part in parts for each in part.all("apply")]
