@@ -1,1 +1,1 @@
-"""The run loop, and how its work is spread and accounted for."""
+"""The engine: it plans a run, spreads the work, delivers the batches and accounts for every record."""

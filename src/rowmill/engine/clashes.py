@@ -1,4 +1,4 @@
-"""No file or queue may play two parts in one run."""
+"""Checks that no file or queue plays two parts in one run, such as input and output."""
 
 import os
 from collections.abc import Sequence
@@ -13,13 +13,17 @@ from rowmill.support.location import readable
 
 
 def refuse_replacing_an_input(plan: Plan) -> None:
+    """Raise `UsageError` if a sink would replace a remote object that the run reads."""
     for sink in plan.sinks:
         if any(isinstance(source, ReadsUrls) and source.reads(sink.name) for source in plan.sources):
             raise UsageError(f"{sink.name} is both an input and an output: give one another name")
 
 
 def refuse_sharing_a_queue(plan: Plan) -> None:
-    """Call this once all are open, as a queue's address is not known before."""
+    """Raise `UsageError` if one queue is two inputs, or an input and an output.
+
+    The sources and sinks must be open, as a queue's address is not known before.
+    """
     read = [source.address for source in plan.sources if isinstance(source, Addressable) and source.address]
     if len(set(read)) < len(read):
         raise UsageError("a queue can be only one input of a run")
@@ -42,7 +46,7 @@ def among_files(plan: Plan, tables: Sequence[Table]) -> str | None:
     for path, role in written:
         if path and not is_special(path):
             real = os.path.realpath(path)
-            other = next((what for place, what in roles.items() if f"{place}/".startswith(f"{real}/")), None)
+            other = next((what for used, what in roles.items() if f"{used}/".startswith(f"{real}/")), None)
             if other == role:
                 return f"{readable(path)} can be only one sink of a run"
             if other:

@@ -27,7 +27,7 @@ class CommitPolicy:
         return False
 
     def committed(self) -> None:
-        """The sinks have committed, and the source is acknowledged."""
+        """Take note that the sinks have committed, and the source is acknowledged."""
 
 
 class RollingCommits(CommitPolicy):

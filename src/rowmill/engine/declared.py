@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class DeclaredTables:
+    """The declared tables of a run. `with_rows` has those that are not views, by name."""
+
     def __init__(self, tables: Sequence[Table]) -> None:
         self.with_rows: dict[str | None, Table] = {}
         for table in tables:
@@ -24,6 +26,7 @@ class DeclaredTables:
         self._stored = [table for table in tables if table.is_stored]
 
     def check_sink(self, sink: Sink[Any]) -> None:
+        """Raise `UsageError` if a sink holds one table, and the run has several."""
         if len(self._stored) > 1 and sink.spec.tables == "one":
             names = ", ".join(table.name for table in self._stored)
             raise UsageError(
@@ -32,19 +35,22 @@ class DeclaredTables:
             )
 
     def see(self, origin: Origin) -> None:
+        """Note that a batch's table has had one. Raises if the table was not declared."""
         if self.with_rows and origin.table not in self.with_rows:
             raise RowmillError(f"records from {origin.source} are for {origin.table}, not a declared table")
         self._unseen.pop(origin.table, None)
 
     def is_for(self, sink: Sink[Any], origin: Origin) -> bool:
+        """Whether a sink takes this batch. Only some sinks take those of temporary tables."""
         table = self.with_rows.get(origin.table)
         return table is None or not table.temporary or sink.spec.tables == "all"
 
     def params_left_out(self, sink: Sink[Any]) -> list[str]:
+        """Return the names of the tables whose `params` this sink cannot keep."""
         return [] if sink.spec.holds_params else [table.name for table in self._stored if table.params]
 
     def missing_batches(self, source: str) -> Iterator[Batch]:
-        """An empty one for each table that has had none, so that its output still has its columns."""
+        """Yield an empty batch for each table that has had none, so that its output has its columns."""
         from rowmill.schema.table_frames import empty_frame
 
         for table in list(self._unseen.values()):

@@ -1,4 +1,4 @@
-"""A pipeline's first records after each step. No sink is opened, and nothing is written."""
+"""A dry run, which shows a pipeline's first records after each step, and opens no sink."""
 
 import os
 from collections import Counter
@@ -28,7 +28,7 @@ class Peek(Step):
     spec = KEEPS_STATE
 
     def __init__(self, step: Step | None, redactor: Redactor | None = None, hidden: bool = False) -> None:
-        """`hidden` says that its records may have secrets in clear."""
+        """Wrap a step, or with None the source. `hidden` says that its records may have secrets in clear."""
         self._redactor, self._hidden = redactor, hidden
         self.secrets = Secrets(marked=secrets_of(step).marked if step else (), reveals=redactor is not None)
         self._step = step
@@ -53,7 +53,8 @@ class Peek(Step):
         texts = first.raw_lines() if self.spec.text_format else list(map(values.lenient_line, first.dicts()))
         self._shown[table] += len(texts)
         if not self._hidden:
-            self.lines += [f"{table}: " * bool(table) + text.decode() for text in texts]
+            prefix = f"{table}: " if table else ""
+            self.lines += [prefix + text.decode() for text in texts]
         elif not self.lines:
             self.lines.append(HIDDEN)
         for reject in batch.rejects[before:][:SHOWN]:
@@ -64,6 +65,8 @@ class Peek(Step):
 
 
 class _Beginning(Source):
+    """A source cut down to the first records of each of its tables."""
+
     def __init__(self, source: Source) -> None:
         self.name, self.spec = source.name, SourceSpec(declares_tables=source.spec.declares_tables)
         self._source = source
@@ -94,11 +97,11 @@ class _Beginning(Source):
 
 
 def dry_run(pipeline: Pipeline) -> tuple[Pipeline, list[Peek]]:
-    """A pipeline to run in its place, and what will hold the results."""
+    """Return a pipeline to run in place of this one, and the `Peek` steps that will hold its results."""
     steps, redactor = [None, *pipeline.steps], pipeline.redactor
-    last = max((place for place, step in enumerate(steps) if step and secrets_of(step)), default=0)
+    last = max((index for index, step in enumerate(steps) if step and secrets_of(step)), default=0)
     last = len(steps) if redactor and redactor.left_clear else last
-    peeks = [Peek(step, redactor, hidden=place < last) for place, step in enumerate(steps)]
+    peeks = [Peek(step, redactor, hidden=index < last) for index, step in enumerate(steps)]
     for first in pipeline.steps[:1]:
         peeks[0].spec = structs.replace(
             KEEPS_STATE, expected_names=first.spec.expected_names, text_format=first.spec.text_format

@@ -10,13 +10,13 @@ _NO_COLUMN = "is not in the header that has been written: give the output a sche
 
 
 class FirstColumns:
-    """Each commit infers its own columns. This fits them to those of the first."""
+    """Fits the columns that each commit infers to those of the first commit."""
 
     def __init__(self) -> None:
         self._names: list[str] = []
 
     def fit(self, batch: Batch) -> None:
-        """Rejects, on the batch, each record that has a value in another column."""
+        """Give a batch the first columns, and reject each record that has a value in another column."""
         present = frames.columns_of(batch.frame)
         self._names = self._names or list(present)
         if list(present) == self._names:

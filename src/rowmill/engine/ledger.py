@@ -17,14 +17,16 @@ from rowmill.model.report import ROUTED_VERSION, Output, ReasonCounter, Report
 from rowmill.schema import conventions
 
 MAX_ITEMS = 200
-"""Under one topic of the notes."""
+"""The most items that are kept under one topic of the notes."""
 
 
 class RejectLimit(Struct, frozen=True):
+    """The value of `--max-rejects`: a count, or a percentage of the records."""
+
     amount: float
     percent: bool
     implied: bool = False
-    """The user gave none, but a sink replaces a live table."""
+    """The user gave no limit, but a sink replaces a live table."""
 
     @classmethod
     def parse(cls, given: int | str) -> "RejectLimit":
@@ -40,7 +42,7 @@ class RejectLimit(Struct, frozen=True):
 
 
 class TooManyRejects(RowmillError):
-    """Carrying on would end in the same way."""
+    """A run has rejected more records than it may. Resuming it would end in the same way."""
 
 
 class Counts(Struct):
@@ -58,7 +60,10 @@ _NONE_ALLOWED = RejectLimit(0, percent=False, implied=True)
 
 
 class Ledger:
-    """`undelivered` counts what a sink was given and has not yet answered for."""
+    """The counts of a run, for each sink and table. Sinks go by number.
+
+    An output's `undelivered` counts what its sink was given and has not yet answered for.
+    """
 
     def __init__(self, report: Report, sinks: Sequence[Sink[Any]], limit: RejectLimit | None) -> None:
         self.report = report
@@ -74,20 +79,21 @@ class Ledger:
         """What earlier rounds have committed."""
 
     def declare(self, tables: Sequence[str | None]) -> None:
-        """Each has an output even if it stays empty, and its rejects are judged apart from the others'."""
+        """Give each declared table an output, even if it stays empty. Each one's rejects are judged apart."""
         self._declared = tables
         for sink in range(len(self._sinks)):
             for table in tables:
                 self._output(sink, table)
 
     def counts(self) -> Counts:
+        """Return a copy of the counts, for a checkpoint."""
         outputs = [list(map(copy, tables.values())) for tables in self._outputs]
         notes = {topic: list(items) for topic, items in self._notes.items()} | self._conventions.as_notes()
         report = self.report
         return Counts(report.read, report.added, report.rejected, report.dropped, outputs, notes)
 
     def restore(self, counts: Counts, sinks: Iterable[int], rejects: Iterable[Reject]) -> None:
-        """The other sinks count from nothing."""
+        """Take up a checkpoint's counts for the run and for these sinks. The others count from nothing."""
         self.report.read, self.report.added, self.report.rejected = counts.read, counts.added, counts.rejected
         self.report.dropped = counts.dropped
         for sink in sinks:
@@ -119,13 +125,14 @@ class Ledger:
             self._rejected[reject.table] += 1
 
     def withhold(self, sink: int, rejects: Iterable[Reject]) -> None:
-        """A sink will not get these, which are in the reject file."""
+        """Count, for one sink, rejects that are in the reject file and that it will not get."""
         for table, count in Counter(reject.table for reject in rejects).items():
             output = self._output(sink, table)
             output.rejected += count
             output.undelivered -= count
 
     def confirm(self, sink: int, write_result: WriteResult) -> None:
+        """Count the records that a sink has confirmed or dropped."""
         for table, count in write_result.confirmed.items():
             output = self._output(sink, table)
             output.delivered += count
@@ -141,28 +148,32 @@ class Ledger:
         output.undelivered += count
 
     def skip(self, sink: int, table: str | None, count: int) -> None:
-        """Records that one sink has from an earlier run, or that are not meant for it."""
+        """Count as dropped the records that a sink has from an earlier run, or that are not for it."""
         output = self._output(sink, table)
         output.dropped += count
         output.undelivered -= count
 
     def note(self, topic: str, items: Iterable[str]) -> None:
+        """Add items under a topic of the summary, each once."""
         if topic in conventions.TOPICS:  # these are checked, not shown
             self._conventions.add(topic, items)
             return
         for item in items:
-            if len(known := self._notes.setdefault(str(topic), {})) < MAX_ITEMS:
+            known = self._notes.setdefault(str(topic), {})
+            if len(known) < MAX_ITEMS:
                 known[str(item)] = None
             elif item not in known:
                 known["and more"] = None
 
     @property
     def samples(self) -> list[Reject]:
+        """The first few rejects of each of the commonest kinds."""
         return [
             each for reason in self._reasons.commonest()[:20] for each in self._reasons.samples_of(reason)
         ]
 
     def committed(self, sink: int) -> None:
+        """Make what a sink has confirmed so far final."""
         for output in self._outputs_of(sink):
             output.committed = True
             self._final[sink, output.table] = output.delivered
@@ -176,11 +187,13 @@ class Ledger:
         return any(output.committed for output in self._outputs[sink].values())
 
     def undone(self, sink: int) -> None:
+        """Count as undelivered again what an aborted sink has confirmed since its last commit."""
         for output in self._outputs_of(sink):
             final = self._final.get((sink, output.table), 0)
             output.delivered, output.undelivered = final, output.undelivered + output.delivered - final
 
     def check_count(self) -> None:
+        """Raise `TooManyRejects` if the number of rejects is past the limit. `check_end` judges a share."""
         for table, rejected in self._rejects_by_table():
             live = any(
                 isinstance(sink, RebuildsTables) and table in sink.replaced_tables for sink in self._sinks
@@ -195,21 +208,25 @@ class Ledger:
                 raise TooManyRejects(f"more records{_of(table)} were rejected than {limit} allows")
 
     def check_end(self, *, is_last: bool = True) -> None:
-        """Raises unless the sinks may commit. A round of a followed queue may well be all rejects."""
+        """Raise unless the sinks may commit.
+
+        Only the last commit fails for being all rejects, which a round of a followed queue may well be.
+        """
         self.check_count()
+        tables = self._declared
+        if is_last and not tables:
+            tables = [None]  # the run's one unnamed table
         for sink in range(len(self._sinks)):
             if missing := sum(abs(output.undelivered) for output in self._outputs_of(sink)):
                 raise RowmillError(f"{self._sinks[sink].name} did not account for {missing:,} records")
-            for table in self._declared or ([None] if is_last else []):
+            for table in tables:
                 outputs = self._judged(sink, table)
-                rejected, dropped = (
-                    sum(getattr(each, name) for each in outputs) for name in ("rejected", "dropped")
-                )
+                rejected = sum(each.rejected for each in outputs)
+                dropped = sum(each.dropped for each in outputs)
                 # A dropped footer must not save a run; a filter that meant to drop nearly everything may.
                 if self._limit is None and rejected > dropped and not any(each.delivered for each in outputs):
-                    raise TooManyRejects(
-                        f"every record{_of(table)} {'that was not dropped ' * bool(dropped)}was rejected"
-                    )
+                    which = "that was not dropped " if dropped else ""
+                    raise TooManyRejects(f"every record{_of(table)} {which}was rejected")
         for table, rejected in self._rejects_by_table():
             share = 100 * rejected / max(sum(each.read + each.added for each in self._judged(0, table)), 1)
             if self._limit and self._limit.percent and share > self._limit.amount:
@@ -218,6 +235,7 @@ class Ledger:
                 )
 
     def close(self, error: str | None) -> None:
+        """Complete the report, with the status and exit code that the counts and `error` give."""
         report = self.report
         report.outputs = [output for sink in range(len(self._sinks)) for output in self._outputs_of(sink)]
         report.reasons = self._reasons.commonest()

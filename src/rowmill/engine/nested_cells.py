@@ -56,7 +56,7 @@ def _is_not_finite(leaf: pl.Series) -> pl.Series:
 
 
 def _without_nulls(kind: dt.DataType) -> dt.DataType:
-    """A part that has had no value is text, as such a column is."""
+    """Return a type in which each part that has had no value is text, as such a column is."""
     match kind:
         case dt.Struct(fields):
             return dt.Struct({name: _without_nulls(field) for name, field in fields.items()})

@@ -16,19 +16,22 @@ from rowmill.model.values import text_of
 
 MAX_COLUMNS = 500
 MAX_VALUES = 1000
-"""Different values that are counted in a column."""
+"""The most different values that are counted in a column."""
 _MAX_VALUE_LENGTH = 200
 
 
 class ColumnProfile:
+    """The types, bounds and commonest values of one column."""
+
     def __init__(self) -> None:
         self.types: dict[str, None] = {}
         self.filled = 0
         self.counts: Counter[str] | None = Counter()
-        """None once there are too many to count."""
+        """How often each value has come, or None once there are too many to count."""
         self._bounds: list[Any] = []
 
     def see(self, column: pl.Series) -> None:
+        """Add a batch's values to the profile. Nulls and empty text do not count as filled."""
         column = column.filter(column != "") if column.dtype == pl.String else column
         plain = frames.comparable(column).drop_nulls()
         if not len(plain):
@@ -51,12 +54,12 @@ class ColumnProfile:
         self.counts = counts if counts is not None and len(counts) <= MAX_VALUES else None
 
     def commonest(self, count: int) -> list[tuple[str, int]]:
-        """Ties go by value, so that they do not depend on how the input was cut."""
+        """Return the commonest values. Ties go by value, so they do not depend on how the input was cut."""
         return sorted((self.counts or {}).items(), key=lambda pair: (-pair[1], pair[0]))[:count]
 
     @property
     def bounds(self) -> list[Any]:
-        """The least and the greatest, each as its sort key and its text, where values can be compared."""
+        """The least and greatest values, each as its sort key and its text, if values can be compared."""
         comparable = set(self.types) <= {"integer", "number"} or len(self.types) == 1
         return [min(self._bounds), max(self._bounds)] if self._bounds and comparable else []
 
@@ -108,19 +111,22 @@ class Profile(Step):
         return batch
 
     def _shown(self, names: Collection[str]) -> list[str]:
-        """Those of `names` that the page has already, or still has room for."""
+        """Return the names that the page has already, or still has room for."""
         new = [name for name in names if name not in self._names]
         self._names.update(new[: MAX_COLUMNS - len(self._names)])
         return [name for name in names if name in self._names]
 
 
 def _extremes(column: pl.Series) -> list[tuple[Any, str]]:
-    """Times are compared as numbers, since Python cannot hold them all."""
+    """Return a column's least and greatest values, each as its sort key and its text.
+
+    Times are compared as numbers, since Python cannot hold them all.
+    """
     if not column.dtype.is_temporal():
         return [(value, str(text_of(value))) for value in (column.min(), column.max())]
     ticks, scale = column.to_physical(), NANOSECONDS[getattr(column.dtype, "time_unit", "ns")]
-    places = [ticks.arg_min() or 0, ticks.arg_max() or 0]
-    return [(ticks[place] * scale, frames.as_text(column[place : place + 1])[0]) for place in places]
+    indexes = [ticks.arg_min() or 0, ticks.arg_max() or 0]
+    return [(ticks[index] * scale, frames.as_text(column[index : index + 1])[0]) for index in indexes]
 
 
 def _type_name(dtype: pl.DataType) -> str:

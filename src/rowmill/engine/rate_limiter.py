@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rowmill.model.batch import Batch
 from rowmill.support import interrupts
 
-PARTS_A_SECOND = 20
+PARTS_PER_SECOND = 20
 
 
 class RateLimiter:
@@ -14,7 +14,7 @@ class RateLimiter:
 
     def __init__(self, rate: float) -> None:
         self._rate = rate
-        self._size = max(int(rate / PARTS_A_SECOND), 1)
+        self._size = max(int(rate / PARTS_PER_SECOND), 1)
         self._due = time.monotonic()
 
     def parts(self, batch: Batch) -> Iterator[Batch]:
@@ -22,7 +22,7 @@ class RateLimiter:
             yield batch.part(slice(start, start + self._size))
 
     def wait(self, records: int) -> None:
-        """Until `records` more may go."""
+        """Sleep until so many more records may go."""
         now = time.monotonic()
         self._due = max(self._due + records / self._rate, now)
         interrupts.sleep(self._due - now)

@@ -22,10 +22,15 @@ if TYPE_CHECKING:
     from rowmill.support.keys import KeyRing
 
 VERSION = 2
-"""Of a concealed entry, which a reader of version 1 would take for an empty record. Others are of 1."""
+"""The version of an entry whose record is encrypted or left out.
+
+A reader of version 1 would take it for an empty record. Other entries are of version 1.
+"""
 
 
-class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
+class RejectEntry(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """One line of a reject file: where the record was, why it was rejected, and its raw text."""
+
     version: int
     source: str
     line: int
@@ -47,7 +52,7 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
     raw: str | None = None
     raw_base64: str | None = None
     arrow: str | None = None
-    """Of a Parquet row: its `TypedRow.arrow`, in base64."""
+    """A Parquet row's `TypedRow.arrow`, in base64."""
     raw_encrypted: str | None = None
     arrow_encrypted: str | None = None
     header_encrypted: str | None = None
@@ -62,10 +67,11 @@ class Written(msgspec.Struct):
     path: str
     real_path: str
     beginning: tuple[int, int]
-    """The length and CRC-32 of its first line: by now another run's file may have this name."""
+    """The length and CRC-32 of the file's first line, since by now another run's file may have this name."""
     size: int = 0
 
     def is_intact(self) -> bool:
+        """Whether the file is still this run's, and has all that the checkpoint counted."""
         with suppress(OSError), open(self.real_path, "rb") as file:
             first, size = file.read(self.beginning[0]), os.fstat(file.fileno()).st_size
             is_torn = not self.size and b"\n" not in first
@@ -74,7 +80,9 @@ class Written(msgspec.Struct):
 
 
 class RejectFile:
-    """Made at the first reject, readable by its owner alone, and never over another file."""
+    """A run's reject file. It is made at the first reject, readable by its owner alone, and never over
+    another file.
+    """
 
     def __init__(self, wanted: str, redactor: Redactor | None = None) -> None:
         self._redactor = redactor
@@ -86,7 +94,10 @@ class RejectFile:
         self.before_first_write: Callable[[Written], None] | None = None
 
     def write(self, rejects: list[Reject], output: str | None = None) -> list[Reject]:
-        """Gives them back as they may be shown."""
+        """Append rejects, and return them as they may be shown.
+
+        `output` is the one sink that refused them.
+        """
         shown = list(map(self._redactor.reject, rejects)) if self._redactor else rejects
         entries = [_entry(reject, output) for reject in shown]
         if self._redactor:
@@ -101,7 +112,7 @@ class RejectFile:
         return shown
 
     def _append(self, file: BinaryIO, lines: bytes) -> None:
-        """All of them or none: half a line, as a full disk leaves, would make the file unreadable."""
+        """Write all the lines or none. Half a line, as a full disk leaves, would make the file unreadable."""
         size = file.tell() if self._written else 0
         try:
             file.write(lines)
@@ -121,12 +132,12 @@ class RejectFile:
             self._unsynced = False
 
     def written(self) -> Written | None:
-        """Once it is on disk."""
+        """Sync the file, and return what a checkpoint keeps of it. None if there is no file."""
         self.sync()
         return self._written and replace(self._written, size=self._file.tell() if self._file else 0)
 
     def carry_on(self, written: Written) -> None:
-        """What came after the checkpoint will come again."""
+        """Reopen a checkpoint's reject file, and cut off the later rejects, which will come again."""
         with os_errors(f"write the reject file {readable(written.path)}"):
             if written.size:
                 self._file = open(written.real_path, "r+b")  # noqa: SIM115
@@ -158,20 +169,18 @@ class RejectFile:
 
 
 def default_path(output_path: str | None, source_name: str) -> str:
-    """Beside a file output, else in the working folder and named after the input."""
+    """Return the reject file's path: beside a file output, or else here and named after the input."""
     folder, name = os.path.split(output_path) if output_path else ("", os.path.basename(source_name))
     stem = os.path.splitext(plain_name(name))[0]
-    if (
-        not output_path
-        and not name.replace("-", "").replace("_", "").replace(".", "").replace(" ", "").isalnum()
-    ):
+    is_plain = name.replace("-", "").replace("_", "").replace(".", "").replace(" ", "").isalnum()
+    if not (output_path or is_plain):
         stem = "rowmill"
     return os.path.join(folder, f"{stem[:50]}.rejects.jsonl")
 
 
-def _entry(reject: Reject, output: str | None) -> Entry:
+def _entry(reject: Reject, output: str | None) -> RejectEntry:
     fault = reject.fault
-    entry = Entry(
+    entry = RejectEntry(
         version=1,
         source=reject.source,
         line=reject.line,
@@ -199,7 +208,7 @@ def _entry(reject: Reject, output: str | None) -> Entry:
     return entry
 
 
-def _add_encrypted(entry: Entry, reject: Reject, keys: "KeyRing | None") -> None:
+def _add_encrypted(entry: RejectEntry, reject: Reject, keys: "KeyRing | None") -> None:
     entry.version, entry.raw, entry.raw_left_out = VERSION, None, keys is None
     entry.arrow = None
     if keys:

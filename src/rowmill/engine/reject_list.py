@@ -32,7 +32,7 @@ class RejectList(Sequence[RejectedRecord]):
         weakref.finalize(self, self._spool.close)
         self._starts = [0]
         """The index of each page's first reject. The last page is in memory."""
-        self._places: list[int] = []
+        self._offsets: list[int] = []
         self._last: list[RejectedRecord] = []
         self._last_bytes = 0
         self._loaded: dict[int, list[RejectedRecord]] = {}
@@ -51,7 +51,7 @@ class RejectList(Sequence[RejectedRecord]):
         )
         self._last_bytes += len(reject.raw)
         if len(self._last) >= MAX_PAGE_REJECTS or self._last_bytes >= MAX_PAGE_BYTES:
-            self._places.append(self._spool.put(self._last))
+            self._offsets.append(self._spool.put(self._last))
             self._starts.append(len(self))
             self._last, self._last_bytes = [], 0
 
@@ -77,8 +77,8 @@ class RejectList(Sequence[RejectedRecord]):
         return f"{self[:5]}{more}"
 
     def _page(self, number: int) -> list[RejectedRecord]:
-        if number == len(self._places):
+        if number == len(self._offsets):
             return self._last
         if number not in self._loaded:
-            self._loaded = {number: self._spool.get(self._places[number])}
+            self._loaded = {number: self._spool.get(self._offsets[number])}
         return self._loaded[number]

@@ -13,7 +13,7 @@ import msgspec
 
 from rowmill.config import registry
 from rowmill.connectors.files.file_output import FileOutput
-from rowmill.engine.reject_file import VERSION, Entry
+from rowmill.engine.reject_file import VERSION, RejectEntry
 from rowmill.formats.base import format_of
 from rowmill.model import values
 from rowmill.model.errors import RowmillError, UsageError, os_errors
@@ -39,15 +39,20 @@ _WRITTEN_AS["parquet"] = ("jsonl", "json")
 
 
 class Exported(msgspec.Struct):
+    """The result of `export_rejects`: the files that it wrote, and what the user should know about them."""
+
     files: dict[str, int]
     """How many records each file has."""
     warnings: list[str]
 
 
-def read_rejects(path: str, key_file: KeyFile | None = None) -> Iterator[tuple[Reject, Entry]]:
-    """A reject has no text where its entry has `raw_left_out`, or still has `raw_encrypted`."""
+def read_rejects(path: str, key_file: KeyFile | None = None) -> Iterator[tuple[Reject, RejectEntry]]:
+    """Yield each reject of a file, with its entry. `key_file` decrypts those of a run with secrets.
+
+    A reject has no text if its entry has `raw_left_out`, or still has `raw_encrypted`.
+    """
     keys = None if key_file is None else KeyRing.read(key_file)
-    decode = msgspec.json.Decoder(Entry).decode
+    decode = msgspec.json.Decoder(RejectEntry).decode
     with os_errors(f"read {readable(path)}"), open(path, encoding="latin-1") as file:
         # Text mode takes LF, CRLF and CR alike, and Latin-1 gives each byte back as it was.
         for number, text in enumerate(file, 1):
@@ -87,7 +92,11 @@ def export_rejects(
     overwrite: bool = False,
     key_file: KeyFile | None = None,
 ) -> Exported:
-    """Inputs with different headers go to OUTPUT, OUTPUT.2 and so on. A record is written once."""
+    """Write the records of the reject file `path` to `output`, in their input's format, each once.
+
+    Inputs with different headers go to OUTPUT, OUTPUT.2 and so on. `key_file` decrypts the rejects of a run
+    with secrets.
+    """
     path, output = os.fspath(path), os.fspath(output)
     if os.path.realpath(path) == os.path.realpath(output):
         raise UsageError(f"{readable(path)} cannot be its own export")
@@ -156,7 +165,7 @@ def export_rejects(
     return Exported({file.name: file.count for file in files.values()}, warnings)
 
 
-def _require_text(entry: Entry, path: str) -> None:
+def _require_text(entry: RejectEntry, path: str) -> None:
     if entry.raw_encrypted is not None:
         raise UsageError(f"the records in {readable(path)} are encrypted: pass --key-file")
     if entry.raw_left_out:
@@ -184,7 +193,7 @@ def _is_json_type(dtype: "pl.DataType") -> bool:
 
 
 def _refuse_bytes_as_text(row: "pl.DataFrame", reject: Reject) -> None:
-    """Base64 looks like any other text, so a load would store it in place of the bytes."""
+    """Raise if a row holds bytes. Base64 looks like any other text, so a load would store it as such."""
     import polars as pl
 
     from rowmill.model.frames import columns_of
@@ -199,6 +208,7 @@ def _refuse_bytes_as_text(row: "pl.DataFrame", reject: Reject) -> None:
 
 
 def _name(output: str, layout: Layout, number: int, *, as_parquet: bool) -> str:
+    """Return the name of the export's file with this number. Raises if `output` does not suit the format."""
     if layout.format == "bytes" and number == 0:
         return "/dev/stdout" if output == "-" else output
     allowed = ("parquet",) if as_parquet else _WRITTEN_AS.get(layout.format, (layout.format,))
@@ -215,10 +225,12 @@ def _name(output: str, layout: Layout, number: int, *, as_parquet: bool) -> str:
 
 
 class _File:
+    """One exported file, to which raw records are added."""
+
     def __init__(self, name: str, layout: Layout, overwrite: bool) -> None:
         self.name, self.count = name, 0
-        self._whole = None if name == "/dev/stdout" else AtomicFile(name, overwrite, private=True)
-        file: Any = self._whole.file if self._whole else DirectFile(name)
+        self._atomic = None if name == "/dev/stdout" else AtomicFile(name, overwrite, private=True)
+        file: Any = self._atomic.file if self._atomic else DirectFile(name)
         if layout.encoding:
             file = codecs.EncodedFile(file, "utf-8", layout.encoding)
         is_bytes = layout.format == "bytes"  # blocks of a pipe, which may be compressed already
@@ -243,23 +255,23 @@ class _File:
 
     def commit(self) -> None:
         self._output.finish()
-        if self._whole:
-            self._whole.commit()
+        if self._atomic:
+            self._atomic.commit()
 
     def discard(self) -> None:
         self._output.abort()
-        if self._whole:
-            self._whole.discard()
+        if self._atomic:
+            self._atomic.discard()
 
 
 class _ParquetFile:
-    """Rows of one schema, each given as a frame."""
+    """One exported Parquet file, to which rows of one schema are added, each as a frame."""
 
     def __init__(self, name: str, _layout: Layout, overwrite: bool) -> None:
         self.name, self.count = name, 0
-        self._whole = AtomicFile(name, overwrite, private=True)
+        self._atomic = AtomicFile(name, overwrite, private=True)
         writer = registry.find("writer", "parquet")()
-        self._output = FileOutput(self._whole.file, writer, None, Context(print, lambda *_: None))
+        self._output = FileOutput(self._atomic.file, writer, None, Context(print, lambda *_: None))
 
     def add(self, row: Any) -> None:
         self._output.write(row)
@@ -267,8 +279,8 @@ class _ParquetFile:
 
     def commit(self) -> None:
         self._output.finish()
-        self._whole.commit()
+        self._atomic.commit()
 
     def discard(self) -> None:
         self._output.abort()
-        self._whole.discard()
+        self._atomic.discard()

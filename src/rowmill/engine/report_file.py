@@ -19,12 +19,13 @@ if TYPE_CHECKING:
 
 
 def check_name(path: str) -> None:
+    """Raise `UsageError` unless a report's path ends in .json or .html."""
     if not path.lower().endswith((".json", ".html")):
         raise UsageError(f"the report's name must end in .json or .html, unlike {readable(path)}", "report")
 
 
 def profile_for(path: str | None, shows_values: bool) -> Profile | None:
-    """The step that a page needs at the end of the pipeline."""
+    """Return the step that an HTML report needs at the end of the pipeline, or None for another report."""
     if not _is_page(path):
         return None
     from rowmill.engine.profile import Profile
@@ -33,7 +34,10 @@ def profile_for(path: str | None, shows_values: bool) -> Profile | None:
 
 
 def replace_stale(report: Report, path: str) -> None:
-    """For a run that failed before it began, and so before it could tell that `path` is not an input."""
+    """Write the report of a run that failed before it began, but only over an earlier report.
+
+    Such a run has not yet checked that `path` is not one of its inputs.
+    """
     with suppress(OSError), open(path, "rb") as file:
         head = file.read(200)
         if b'"exit_code"' in head or b'content="rowmill"' in head:
@@ -43,21 +47,21 @@ def replace_stale(report: Report, path: str) -> None:
 def write(
     report: Report, path: str, samples: Sequence[Reject] = (), profile: ProfileStats | None = None
 ) -> None:
+    """Write a report atomically, as JSON or as a page. Only a page shows `samples` and `profile`."""
     is_page = _is_page(path)
     content = (
         _page(report, samples, profile)
         if is_page
         else msgspec.json.format(msgspec.json.encode(report)) + b"\n"
     )
-    whole = AtomicFile(
-        path, overwrite=True, private=is_page
-    )  # a page quotes records, as the reject file does
+    # A page quotes records, so it is private, as the reject file is.
+    atomic = AtomicFile(path, overwrite=True, private=is_page)
     try:
         with os_errors(f"write the report {readable(path)}"):
-            whole.file.write(content)
-        whole.commit()
+            atomic.file.write(content)
+        atomic.commit()
     finally:
-        whole.discard()
+        atomic.discard()
 
 
 def _is_page(path: str | None) -> bool:

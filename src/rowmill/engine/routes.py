@@ -15,11 +15,13 @@ UNROUTED = Fault("no sink takes it: give one where: otherwise, or drop it with a
 
 
 class Route(Struct, frozen=True, kw_only=True):
+    """One output of a pipeline: a sink, the condition that its records meet, and its own steps."""
+
     sink: Sink[Any]
     factory: Callable[..., Sink[Any]] | None = None
-    """Makes another sink like it, with more options. None for a sink that the caller has built."""
+    """A function that makes another such sink, with more options. None if the caller built the sink."""
     where: Step | None = None
-    """A filter. The sink takes the records that it keeps."""
+    """A filter step. The sink takes the records that the filter keeps."""
     otherwise: bool = False
     """The sink takes the records that no route's `where` keeps."""
     steps: Sequence[Step] = ()
@@ -65,9 +67,11 @@ class Router:
             if verdict is None:
                 parts.append(batch.part(unclaimed if route.otherwise else None))
                 continue
-            parts.append(part := batch.part(sorted(verdict)))
-            faults = enumerate(map(verdict.__getitem__, sorted(verdict)))
-            part.reject({index: fault for index, fault in faults if fault})
+            taken = sorted(verdict)
+            part = batch.part(taken)
+            faults = [verdict[index] for index in taken]
+            part.reject({index: fault for index, fault in enumerate(faults) if fault})
+            parts.append(part)
         if all(self._conditions):
             batch.reject(dict.fromkeys(unclaimed, UNROUTED))
         for route, part in zip(self._routes, parts, strict=True):
@@ -77,7 +81,7 @@ class Router:
         return parts
 
     def _verdict(self, steps: NumberedSteps, batch: Batch) -> dict[int, Fault | None]:
-        """The index of each record that the condition keeps, or fails on."""
+        """Return, by index, None for each record that a condition keeps, and a fault for each it fails on."""
         probe, origin = batch.part(), batch.origin
         # Several records may have one row of the input, so each gets a line of its own here: its index.
         probe.origin = Origin(origin.source, origin.layout, [b""] * len(batch), len(batch), 0, origin.table)

@@ -30,6 +30,7 @@ class StepChain:
 
     @property
     def wants_sample(self) -> bool:
+        """Whether any step has yet to be fitted."""
         return any(map(self._waits, range(len(self.steps))))
 
     def prepare(self) -> None:

@@ -10,17 +10,20 @@ from rowmill.model.protocols.capabilities import Staging
 
 
 class SinkMark(Struct):
+    """One sink's entry in a checkpoint."""
+
     state: Any = None
     """What `Resumable.checkpoint` gave. Without it, the sink starts again."""
     temporary: str | None = None
     committed: bool = False
     in_doubt: bool = False
-    """Its commit has begun."""
+    """The sink's commit has begun, and may have taken effect."""
     token: Any = msgspec.field(default=None, name="proof")
     """What `Recoverable.commit_token` gave."""
 
 
 def temporary_of(sink: Sink[Any]) -> str | None:
+    """Return the path of a sink's temporary file or folder, if it has one."""
     return sink.temporary if isinstance(sink, Staging) else None
 
 

@@ -9,6 +9,7 @@ StepStats = dict[int, Any]
 
 
 def add_stats(totals: StepStats, more: Mapping[int, Any]) -> None:
+    """Add each step's stats in `more` to `totals`."""
     for number, stats in more.items():
         if number in totals:
             totals[number].update(stats)
@@ -17,5 +18,5 @@ def add_stats(totals: StepStats, more: Mapping[int, Any]) -> None:
 
 
 def for_checkpoint(totals: StepStats) -> dict[int, dict[str, int]]:
-    """Only counts are stored. A step with other stats has them rebuilt, by `StepSpec.replays`."""
+    """Return the stats that are counts. A step with other stats has them rebuilt, by `StepSpec.replays`."""
     return {number: dict(stats) for number, stats in totals.items() if isinstance(stats, Counter)}

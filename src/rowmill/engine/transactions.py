@@ -30,7 +30,7 @@ def share_transactions(sinks: Iterable[Sink[Any]]) -> None:
 
 
 def load_rank(sink: Sink[Any]) -> int:
-    """Return 0 for a sink that need not wait for any other."""
+    """Return a sink's rank in the order of loading, which is 0 if it need not wait for any other."""
     return sink.load_rank() if isinstance(sink, SharingTransaction) else 0
 
 
@@ -39,13 +39,13 @@ class HeldBatches:
 
     def __init__(self, context: Context) -> None:
         self._spool = EncryptedSpool() if context.redacts else Spool()
-        self._places: list[int] = []
+        self._offsets: list[int] = []
 
     def hold(self, batch: Batch) -> None:
-        self._places.append(self._spool.put(batch))
+        self._offsets.append(self._spool.put(batch))
 
     def release(self) -> Iterator[Batch]:
-        return map(self._spool.get, self._places)
+        return map(self._spool.get, self._offsets)
 
     def close(self) -> None:
         self._spool.close()

@@ -14,17 +14,20 @@ from rowmill.model.reject import Fault, Layout, Reject
 from rowmill.support.files import AtomicFile
 from rowmill.support.location import readable
 
-RELEASE_EVERY = 1.0
+RELEASE_SECONDS = 1.0
 """Seconds after which a run waits for a queue's confirms, so that the copy need not grow."""
 
 _UNDELIVERED = Fault("a block of the input that the failed run did not deliver")
 
 
 class PipeKeeper:
-    """Watches the run's pipes: `passed` for each batch, `release` when all are durable, `keep` on failure."""
+    """Keeps what a run has read from pipes until it is delivered.
+
+    The run calls `passed` for each batch, `release` when all are durable, and `keep` if it fails.
+    """
 
     def __init__(self, reject_path: str, redactor: Redactor | None, follows: bool) -> None:
-        """The file is named after `reject_path`, the reject file's, and put beside it."""
+        """Plan to write any file beside the reject file at `reject_path`, and named after it."""
         self._stem = os.path.splitext(reject_path)[0].removesuffix(".rejects")
         self._redactor, self._follows = redactor, follows
         self._copies: dict[str, PipeCopy] = {}
@@ -37,9 +40,11 @@ class PipeKeeper:
 
     @property
     def is_due(self) -> bool:
-        return bool(self._passed) and time.monotonic() - self._released_at > RELEASE_EVERY
+        """Whether the run should flush its sinks now, so that the copies can be released."""
+        return bool(self._passed) and time.monotonic() - self._released_at > RELEASE_SECONDS
 
     def passed(self, origin: Origin) -> None:
+        """Note that the sinks have been given a batch, if its pipe can be cut after it."""
         layout = origin.layout
         if origin.source not in self._copies or "\n".encode(layout.encoding or "ascii") != b"\n":
             return
@@ -50,16 +55,16 @@ class PipeKeeper:
             self._passed[origin.source] = origin.first_line, layout
 
     def release(self) -> None:
-        """Every batch that has passed is durably delivered, or is in the reject file."""
+        """Let go of the batches that have passed, which are all durably delivered or in the reject file."""
         self._released_at = time.monotonic()
         for name, (line, _) in self._passed.items():
             self._copies[name].release(line)
 
     def keep(self) -> list[str]:
-        """Writes the files. Gives a sentence for the summary about each."""
+        """Write what is left of each pipe to a file, and return a sentence about each for the summary."""
         import tempfile
 
-        told = []
+        sentences = []
         for copy in self._copies.values():
             copy.stop()
             if not any(block.strip() for block in copy.unreleased()):
@@ -73,11 +78,11 @@ class PipeKeeper:
                         copy, os.path.join(tempfile.gettempdir(), os.path.basename(self._stem))
                     )
             except RowmillError as error:
-                told.append(f"{what} is lost: {error}")
+                sentences.append(f"{what} is lost: {error}")
                 continue
             how = "; rowmill rejects export --key-file decrypts it" if self._redactor else ""
-            told.append(f"{what} is kept in {readable(path)}{how}")
-        return told
+            sentences.append(f"{what} is kept in {readable(path)}{how}")
+        return sentences
 
     def close(self) -> None:
         for copy in self._copies.values():
@@ -90,13 +95,13 @@ class PipeKeeper:
         if self._redactor:
             return self._write_encrypted(copy, blocks, f"{stem}.undelivered.jsonl")
         path = next(each for each in _names(f"{stem}.undelivered", copy.ending) if not os.path.lexists(each))
-        whole = AtomicFile(path, overwrite=False, private=True)
+        atomic = AtomicFile(path, overwrite=False, private=True)
         try:
             with os_errors(f"write {readable(path)}"):
-                whole.file.writelines(blocks)
-            whole.commit()
+                atomic.file.writelines(blocks)
+            atomic.commit()
         finally:
-            whole.discard()
+            atomic.discard()
         return path
 
     def _write_encrypted(self, copy: PipeCopy, blocks: Iterable[bytes], wanted: str) -> str:

@@ -9,20 +9,23 @@ from rowmill.model.report import Report
 
 
 class Watcher:
-    """Does nothing; override what is of interest."""
+    """Receives the events of a run. Its methods do nothing: override those that are of interest."""
 
     def notice(self, text: str) -> None:
-        """May be called from any thread."""
+        """Take a message for the user. Any thread may call this."""
 
     def rejected(self, rejects: list[Reject]) -> None:
-        """They are in the reject file."""
+        """Take rejects that have just been written to the reject file."""
 
     def handing_over(self, encoded: EncodedBatch[Any]) -> None:
-        """The first sink is about to be given these records."""
+        """Take note of records that the first sink is about to be given."""
 
     def exit_code(self, usual: int) -> int:
-        """For a command whose exit codes are another tool's."""
+        """Return the run's exit code. A command whose exit codes are another tool's overrides this."""
         return usual
 
     def progress(self, report: Report, fraction: Callable[[], float | None]) -> None:
-        """Called often. `fraction` gives the share read of the input's bytes, where their number is known."""
+        """Take the counts so far. The run calls this often.
+
+        `fraction` gives the share of the input's bytes that has been read, if their number is known.
+        """

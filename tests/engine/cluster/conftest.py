@@ -12,4 +12,4 @@ def dask(tmp_path_factory, _moto):
 
 @pytest.fixture(autouse=True)
 def _in_small_units(monkeypatch):
-    monkeypatch.setattr(shards, "SMALLEST", 20_000)
+    monkeypatch.setattr(shards, "MIN_SHARD_BYTES", 20_000)

@@ -99,7 +99,7 @@ def test_parts_come_in_any_format(both, settings):
     ids=["gzip", "CR", "array", "CSV"],
 )
 def test_a_file_that_cannot_be_cut_is_read_whole_and_that_is_said(both, name, pack, monkeypatch):
-    monkeypatch.setattr(shards, "SMALLEST", 5000)
+    monkeypatch.setattr(shards, "MIN_SHARD_BYTES", 5000)
     write(name, pack(lines()))
     report = both(lambda out, **how: rowmill.load(name, out, **how))
     assert len(parts()) == 1 and f"{name} cannot be cut" in report.notices[0]
@@ -153,7 +153,7 @@ def test_a_field_that_no_unit_has_fails_the_run(dask):
 
 
 def test_a_match_learns_once_from_the_same_sample(both, monkeypatch):
-    monkeypatch.setattr(shards, "SMALLEST", 200_000)
+    monkeypatch.setattr(shards, "MIN_SHARD_BYTES", 200_000)
     population.lay_out(Path(), 2000, 5600)
     pl.read_csv("contacts.csv", infer_schema=False).write_ndjson("contacts.jsonl")
     report = both(lambda out, **how: rowmill.match("contacts.jsonl", out, reference="reference.csv", **how))

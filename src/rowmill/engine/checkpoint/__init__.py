@@ -1,1 +1,1 @@
-"""Carrying on after a crash."""
+"""Checkpoints, from which `--resume` carries on after a crash."""

@@ -14,15 +14,20 @@ from rowmill.model.protocols import Split
 
 
 class ResumeSkipper:
-    def __init__(self, behind: int, largest: int | None, replays: Callable[[], bool]) -> None:
-        """`replays` says whether anything still needs the records that are behind the checkpoint."""
+    """A filter of splits that skips the records behind a checkpoint, and limits the size of the others."""
+
+    def __init__(self, behind: int, max_size: int | None, replays: Callable[[], bool]) -> None:
+        """Skip the first `behind` records, and cut later splits to at most `max_size`.
+
+        `replays` says whether anything still needs the records that are behind the checkpoint.
+        """
         self.behind = behind
-        self._largest, self._replays = largest, replays
+        self._max_size, self._replays = max_size, replays
         self._lines = LineCounter()
 
     def __call__(self, splits: Iterable[Split | None]) -> Iterator[Split | None]:
         for split in splits:
-            if split is None or not (self.behind or self._largest):
+            if split is None or not (self.behind or self._max_size):
                 yield split
                 continue
             batch = self._lines.decoded(split)
@@ -35,14 +40,14 @@ class ResumeSkipper:
                 yield Decoded(old)
                 if self.behind:
                     continue
-            while self._largest and size_of(batch) > self._largest:
-                piece, batch = _cut(batch, self._largest)
+            while self._max_size and size_of(batch) > self._max_size:
+                piece, batch = _cut(batch, self._max_size)
                 yield Decoded(piece)
             yield Decoded(batch, split.position)
 
 
 def _cut(batch: Batch, count: int) -> tuple[Batch, Batch]:
-    """The first `count` of its records and rejects, in the order of the input; and the rest."""
+    """Return a batch's first `count` records and rejects, in the order of the input, and then the rest."""
     origin, early = batch.origin, []
     if batch.rejects and count:
         # Several records of a JSON array may share a line.

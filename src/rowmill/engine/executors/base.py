@@ -15,7 +15,7 @@ class SplitResult(Struct):
     source: Source
     position: object
     pieces: Iterator[Piece]
-    """One or more. Take them all before the next split's."""
+    """The result's one or more pieces, which must all be taken before those of the next split."""
 
 
 class SplitFilter(Protocol):
@@ -29,6 +29,8 @@ class SplitFilter(Protocol):
 
 
 class Executor(Protocol):
+    """Runs the job on each split of the plan's sources, here or elsewhere."""
+
     def open(self, source_context: Context, sink_context: Context) -> None:
         """Connect, after the sources are open and before the sinks are."""
 
@@ -38,7 +40,7 @@ class Executor(Protocol):
         """Yield each split's result, and None when all that was read is given out and the source is idle."""
 
     def fraction(self) -> float | None:
-        """The share of the input that is done, if its size is known."""
+        """Return the share of the input that is done, or None if its size is not known."""
 
     def close(self) -> None:
         """Release everything, however the run has ended."""

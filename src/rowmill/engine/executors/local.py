@@ -23,11 +23,14 @@ if TYPE_CHECKING:
 MIN_POOL_BYTES = 32 << 20
 """Below this much input, starting workers takes longer than it saves."""
 MAX_AUTO_WORKERS = 8
-"""The main process cannot keep up with more."""
+"""The most workers that `auto` starts. The main process cannot keep up with more."""
 
 
 class LocalExecutor:
-    """The main process is one of the workers: it takes a split itself whenever the others are busy."""
+    """Runs the job on this machine.
+
+    The main process is one of the workers: it takes a split itself whenever the others are busy.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
@@ -84,7 +87,10 @@ class LocalExecutor:
             self._pool = None
 
     def _is_worth_a_pool(self, source: Source, split: Split) -> bool:
-        """A stream, or a compressed file, shows its size only as it goes."""
+        """Count a split, and say whether workers should start now.
+
+        A stream, or a compressed file, shows its size only as it goes.
+        """
         self._splits += 1
         if self._workers == 1:
             return False

@@ -31,12 +31,14 @@ SLOT = 2 * BLOCK
 
 
 class Task(Struct):
+    """A split in flight: the pipe of its worker, and its slot of shared memory."""
+
     pipe: Connection
     slot: int
 
 
 class Pool:
-    """Tasks must be taken in the order in which they were submitted."""
+    """A pool of worker processes. Tasks must be taken in the order in which they were submitted."""
 
     def __init__(self, job: Job, workers: int) -> None:
         self.capacity = SLOTS_EACH * workers
@@ -60,7 +62,7 @@ class Pool:
             theirs.close()
 
     def submit(self, split: Split) -> Task | None:
-        """None if the workers have enough to do, or the split does not fit a slot."""
+        """Give a split to a worker. Return None if all have enough to do, or it does not fit a slot."""
         if self._submitted - self._taken == self.capacity:
             return None
         task = Task(self._pipes[self._submitted % len(self._pipes)], self._submitted % self.capacity)
@@ -76,7 +78,7 @@ class Pool:
             return task.pipe.poll()
 
     def take(self, task: Task) -> Iterator[Piece]:
-        """The pieces of the task's result. Take them all before anything else is asked of the pool."""
+        """Yield the pieces of a task's result. Take them all before anything else is asked of the pool."""
         self._taken += 1
         has_more = True
         while has_more:
@@ -88,7 +90,7 @@ class Pool:
             yield result
 
     def close(self) -> None:
-        """Workers hold nothing worth saving, and one may be stuck in a user's code."""
+        """Kill the workers. They hold nothing worth saving, and one may be stuck in a user's code."""
         for process in self._processes:
             process.kill()
         for process, pipe in zip(self._processes, self._pipes, strict=False):
@@ -97,13 +99,19 @@ class Pool:
 
 
 def _may_fork() -> bool:
-    """A forked worker is ready at once. But one forked beside other threads, such as Polars's, can hang."""
+    """Whether workers can be forked, which makes them ready at once.
+
+    A process that is forked beside other threads, such as Polars's, can hang.
+    """
     return sys.platform == "linux" and len(os.listdir("/proc/self/task")) == threading.active_count() == 1
 
 
 @contextmanager
 def _signals_held() -> Iterator[None]:
-    """A worker inherits the mask, so that Ctrl-C cannot hit it before it has learnt to ignore it."""
+    """Block signals while a worker starts.
+
+    It inherits the mask, so that Ctrl-C cannot hit it before it has learnt to ignore it.
+    """
     if os.name != "posix":
         yield
         return
@@ -147,7 +155,7 @@ def _pack(value: object, memory: memoryview, slot: int) -> bytes | None:
 
 
 def _serve(pickled_job: bytes, shared: Any, pipe: Connection, inherited: list[Connection]) -> None:
-    """A worker's life. It ends when the main process closes the pipe, or dies."""
+    """Run the job on each split that comes, in a worker, until the main process closes the pipe or dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if os.name == "posix":

@@ -27,14 +27,19 @@ from rowmill.support.interrupts import interruptible
 from rowmill.support.location import Location, readable
 from rowmill.support.spool import EncryptedSpool, Spool
 
-TASKS_A_THREAD = 4
-"""In flight. Results are taken in order, so the spare tasks keep workers busy behind a slow shard."""
+TASKS_PER_THREAD = 4
+"""How many tasks are in flight for each thread.
+
+Results are taken in order, so the spare tasks keep workers busy behind a slow shard.
+"""
 MAX_ATTEMPTS = 4
 LARGE_FILE_SHARDS = 4
 """The user is told of a file that cannot be cut, if it has the bytes of this many shards."""
 
 
 class DaskExecutor:
+    """Cuts the input into shards, has workers run them, and takes their results in input order."""
+
     def __init__(self, plan: Plan) -> None:
         location = Location(plan.settings.cluster or "")
         refuse_unsupported(plan, location)
@@ -48,7 +53,7 @@ class DaskExecutor:
         self._done = self._total = 0.0
 
     def open(self, source_context: Context, sink_context: Context) -> None:
-        """The scheduler knows of a second copy of this run on another machine."""
+        """Connect to the scheduler, which knows if a second copy of this run is going on elsewhere."""
         self._source_context, self._sink_context = source_context, sink_context
         outputs = [digest(sink) for sink in self.plan.sinks if isinstance(sink, PartsSink)]
         self._clients = self._scheduler.connect(outputs)
@@ -76,7 +81,7 @@ class DaskExecutor:
         in_flight: deque[tuple[int, shards.Shard, float, Task]] = deque()
         for number, (shard, size) in enumerate(self._shards(files)):
             in_flight.append((number, shard, size, self._submit(number, shard)))
-            while len(in_flight) >= TASKS_A_THREAD * scheduler.threads:
+            while len(in_flight) >= TASKS_PER_THREAD * scheduler.threads:
                 yield from self._collect(*in_flight.popleft(), wanted)
         while in_flight:
             yield from self._collect(*in_flight.popleft(), wanted)
@@ -100,7 +105,7 @@ class DaskExecutor:
 
     def _shards(self, files: Sequence[SharedFile]) -> Iterator[tuple[shards.Shard, float]]:
         """Yield each shard with its share of the input's bytes."""
-        size, has_told = shards.shard_size(int(self._total), self._scheduler.threads), False
+        size, has_warned = shards.shard_size(int(self._total), self._scheduler.threads), False
         for file in files:
             found = None
             if file.size > size:
@@ -109,8 +114,8 @@ class DaskExecutor:
             if found:
                 yield from shards.cut(file, found, size)
                 continue
-            if file.size >= LARGE_FILE_SHARDS * size and not has_told:
-                has_told = True
+            if file.size >= LARGE_FILE_SHARDS * size and not has_warned:
+                has_warned = True
                 self._source_context.log(
                     f"{file.name} cannot be cut, so one worker reads all of it, and so for any file like it. "
                     "Only plain JSON Lines and local Parquet can be: more files would use more workers"
@@ -118,7 +123,7 @@ class DaskExecutor:
             yield shards.Shard(file), file.size
 
     def _submit(self, number: int, shard: shards.Shard) -> Task:
-        """Earlier shards go first, since results are taken in order."""
+        """Submit a shard's task. Earlier shards go first, since results are taken in order."""
         order = partial(worker.move, self._id, number, shard, self._params)
         return self._scheduler.submit("shard", order, priority=-number)
 
@@ -131,9 +136,9 @@ class DaskExecutor:
             with closing(
                 EncryptedSpool() if self.plan.redactor and account.earlier_pages else Spool()
             ) as spool:
-                if (places := self._copy_pages(account, spool)) is not None:
+                if (offsets := self._copy_pages(account, spool)) is not None:
                     self._done += size
-                    for page in chain(map(spool.get, places), [account.page]):
+                    for page in chain(map(spool.get, offsets), [account.page]):
                         yield from (self._result(entry, wanted.is_behind) for entry in page)
                     self._accept(account, shard)
                     return
@@ -141,18 +146,21 @@ class DaskExecutor:
         raise RowmillError(f"one worker after another was lost before it had given up the rejects of {shard}")
 
     def _copy_pages(self, account: worker.Account, spool: Spool) -> list[int] | None:
-        """Fetch the pages that wait on a worker. Return their places in `spool`, or None if it has died."""
-        places = []
-        for place in account.earlier_pages:
-            is_last = place == account.earlier_pages[-1]
-            order = partial(worker.page_at, self._id, account.attempt, place, is_last)
+        """Fetch the pages that wait on a worker. Return their offsets in `spool`, or None if it has died."""
+        offsets = []
+        for offset in account.earlier_pages:
+            is_last = offset == account.earlier_pages[-1]
+            order = partial(worker.page_at, self._id, account.attempt, offset, is_last)
             if (page := self._scheduler.fetch(account.worker, order)) is None:
                 return None
-            places.append(spool.put(page))
-        return places
+            offsets.append(spool.put(page))
+        return offsets
 
     def _result(self, entry: bytes, is_replayed: bool) -> SplitResult:
-        """`is_replayed` says that a checkpoint, from a crash in the commit, has the counts already."""
+        """Unpack one entry of a page.
+
+        `is_replayed` says that a checkpoint, from a crash in the commit, has the counts already.
+        """
         continues, is_first_piece, piece = pickle.loads(entry)
         self._lines.number(piece.records, continues, is_first_piece=is_first_piece)
         if is_replayed:

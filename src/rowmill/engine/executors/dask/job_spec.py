@@ -10,7 +10,7 @@ from copy import copy
 import cloudpickle
 from msgspec import Struct, structs
 
-from rowmill.engine.executors.dask.part_writer import Target
+from rowmill.engine.executors.dask.part_writer import PartsTarget
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context, Step
 from rowmill.model.protocols.capabilities import Portable
@@ -23,18 +23,21 @@ _borrowed: set[str] = set()
 
 
 class JobSpec(Struct):
+    """All that a worker needs for a run, apart from its shards. Each step is pickled by itself."""
+
     steps: Sequence[bytes]
-    targets: Sequence[Target | None]
-    """For each sink; None for one that keeps nothing."""
+    targets: Sequence[PartsTarget | None]
+    """Where each sink's parts go, or None for a sink that keeps nothing."""
     context: Context
     max_rejects: float
-    """Past these the run is bound to fail."""
+    """The number of rejects past which the run is bound to fail."""
     files: dict[str, object]
-    """Those that the steps will read, with their versions."""
+    """The files that the steps will read, with their versions."""
     folders: list[str]
-    """Where the user's own modules are."""
+    """The folders that hold the user's own modules."""
 
     def unpack(self) -> list[Step]:
+        """Return the steps, on a worker. Raises if it lacks their files or their modules."""
         for path, version in self.files.items():
             if version_of(path) != version:
                 raise RowmillError(
@@ -50,8 +53,9 @@ class JobSpec(Struct):
 
 
 def pack(
-    steps: Sequence[Step], targets: Sequence[Target | None], context: Context, max_rejects: float
+    steps: Sequence[Step], targets: Sequence[PartsTarget | None], context: Context, max_rejects: float
 ) -> bytes:
+    """Return the pickled `JobSpec` of a run."""
     steps = list(map(_portable, steps))
     files: dict[str, object] = {path: version_of(path) for step in steps for path in step.spec.paths}
     if missing := [path for path, version in files.items() if version is None]:
@@ -97,7 +101,10 @@ def _own_folders() -> list[str]:
 
 
 def _borrow(folders: list[str]) -> None:
-    """A worker outlives a run, and must not answer the next with a module that has been edited since."""
+    """Put the user's folders on `sys.path`, and forget the modules that earlier runs took from theirs.
+
+    A worker outlives a run, and must not answer the next with a module that has been edited since.
+    """
     for name, module in list(sys.modules.items()):
         file, top = getattr(module, "__dict__", {}).get("__file__") or "", name.partition(".")[0]
         stems = [os.path.join(folder, top) for folder in _borrowed]

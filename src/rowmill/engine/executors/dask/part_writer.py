@@ -19,44 +19,52 @@ from rowmill.model.protocols import Context, EncodedBatch
 from rowmill.model.schema import Schema, type_of_field
 
 Columns = dict[str, str]
-"""Each one's type, in order."""
+"""The type of each column, by name and in order."""
 
 
 class Part(Struct):
+    """One file that a worker has written for the output folder."""
+
     path: str
-    """That it will have inside the folder."""
+    """The path that the part will have inside the folder."""
     size: int = 0
     ticket: Any = None
-    """JSON by which its store finds it."""
+    """JSON by which the store finds the waiting part."""
 
 
 class Staged(Struct):
+    """The parts that one attempt at a shard has left in the store for one sink."""
+
     parts: list[Part]
     fields: set[str]
-    """Those to partition by that its records had."""
+    """The fields to partition by that the shard's records had."""
     columns: Columns | None
 
 
 class Store(Protocol):
-    """Where parts wait. It is pickled."""
+    """Where parts wait for the driver to take them. A store must be picklable."""
 
     def check(self) -> None:
-        """Fails unless this worker can reach it."""
+        """Raise unless this worker can reach the store."""
 
     def create(self, part: Part, attempt: str) -> AbstractContextManager[BinaryIO]:
-        """The part is durable, and has its ticket, when the block ends."""
+        """Open a part for writing. It is durable, and has its ticket, when the block ends."""
 
 
-class Target(Struct):
+class PartsTarget(Struct):
+    """What a worker needs to write parts for one folder sink."""
+
     name: str
     options: dict[str, Any]
     store: Store
     mark: str = ""
-    """It goes into the names of this run's parts, where they may lie beside an earlier run's."""
+    """Text for the names of this run's parts, where they may lie beside an earlier run's."""
 
 
 class PartWriter:
-    def __init__(self, target: Target, shard: int, context: Context) -> None:
+    """Encodes and holds one shard's records for one sink, and then writes them as parts."""
+
+    def __init__(self, target: PartsTarget, shard: int, context: Context) -> None:
         self.name, self._store, self._context = target.name, target.store, context
         options = parse_options(FolderOptions, target.options, target.name)
         self._partitions = Partitions(target.name, f"{shard:07}{target.mark}", options)
@@ -90,9 +98,12 @@ class PartWriter:
         self._partitions.hold(encoded.payload, is_wanted=bool(encoded.rows) or self._keeps_empty)
 
     def stage(self, attempt: str) -> Staged:
+        """Write a part for each partition to the store."""
         parts = []
         for number, folder in enumerate(self._partitions.folders):
-            parts.append(part := Part(f"{folder and folder + '/'}{self._partitions.file_name(number)}"))
+            name = self._partitions.file_name(number)
+            part = Part(f"{folder}/{name}" if folder else name)
+            parts.append(part)
             with os_errors(f"write {self.name}"), self._store.create(part, attempt) as file:
                 self._partitions.write(folder, file)
                 part.size = file.tell()
@@ -102,12 +113,15 @@ class PartWriter:
         self._partitions.close()
 
     def _settle_zones(self, batch: Batch) -> None:
-        """Before it is partitioned, so that every part has the types that the driver is told of."""
+        """Give the batch's times their stored types.
+
+        This precedes partitioning, so that every part has the types that the driver is told of.
+        """
         self._zones.reject_mixed(batch)
         batch.replace(self._zones.stored_frame(batch.frame))
 
     def _make_frame(self, batch: Batch, schema: Schema) -> None:
-        """Verified logs stay dicts, though their schema gives the columns and their types."""
+        """Turn verified logs, which are still dicts, into a frame with their schema's columns and types."""
         present, table = batch.fields(schema.names), {}
         for field in schema.fields:
             column = present[field.name].spread(len(batch))
@@ -120,12 +134,14 @@ class PartWriter:
 
 
 def same_columns(sink: str, known: Columns | None, new: Columns | None, source: str) -> Columns | None:
+    """Return the columns of a sink's parts. Raises if the `new` ones differ from those `known`."""
     if known is not None and new is not None and list(known.items()) != list(new.items()):
         raise RowmillError(unknown_columns(sink, f"they, or their types, change in {source}"))
     return new if known is None else known
 
 
 def unknown_columns(sink: str, why: str) -> str:
+    """Return the message for a run whose columns cannot be known in one pass."""
     return (
         f"this run cannot be spread, as every part of {sink} needs the same columns, and {why}: only two "
         "passes could know them. Give a --schema that has them all, write JSON Lines, or leave out --cluster"

@@ -15,7 +15,7 @@ from rowmill.config import registry
 from rowmill.connectors.files.folder import FolderSink
 from rowmill.connectors.files.local_folder import LocalFolder
 from rowmill.connectors.files.names import MANIFEST
-from rowmill.engine.executors.dask.part_writer import Columns, Part, Staged, Store, Target, same_columns
+from rowmill.engine.executors.dask.part_writer import Columns, Part, PartsTarget, Staged, Store, same_columns
 from rowmill.engine.plan import output_id
 from rowmill.model.errors import RowmillError, os_errors
 from rowmill.model.protocols import Context, EncodedBatch, Sink, WriteResult
@@ -25,7 +25,7 @@ from rowmill.support.location import Location, readable
 
 VERSION = 1
 _OPEN = "open"
-"""A file among the attempts, for as long as their run wants more."""
+"""The name of a file that stays among the attempts for as long as their run wants more."""
 
 
 class Manifest:
@@ -62,8 +62,11 @@ class Manifest:
 class PartsSink(FolderSink):
     """A folder whose files the workers write, so its encoded batches are only counts."""
 
-    target: Target | None = None
-    """Known after `open`, which a sink that had committed before a crash is spared."""
+    target: PartsTarget | None = None
+    """What workers need to write parts.
+
+    `open` sets it, and is not called if the sink committed before a crash.
+    """
 
     def __init__(self, location: Location, run: str, **options: Any) -> None:
         super().__init__(location, **options)
@@ -79,13 +82,14 @@ class PartsSink(FolderSink):
     def open(self, context: Context) -> None:
         super().open(context)
         _, options = self.made_from
-        self.target = Target(self.name, options, self._parts_store.for_workers, self._parts_store.mark)
+        self.target = PartsTarget(self.name, options, self._parts_store.for_workers, self._parts_store.mark)
 
     def write(self, encoded: EncodedBatch[Any]) -> WriteResult:
         self._manifest.records += len(encoded.rows)
         return WriteResult.for_all(encoded)
 
     def accept(self, staged: Staged, source: str) -> None:
+        """Take the parts of one attempt at a shard into the output."""
         self._columns = same_columns(self.name, self._columns, staged.columns, source)
         self._partitions.add((os.path.dirname(part.path) for part in staged.parts), staged.fields)
         self._manifest.add(staged.parts)
@@ -97,14 +101,14 @@ class PartsSink(FolderSink):
 
 
 class Attempts(Struct):
-    """A hidden folder beside the output."""
+    """The store of a local output: a hidden folder beside it."""
 
     folder: str
 
     def check(self) -> None:
         if not os.path.exists(os.path.join(self.folder, _OPEN)):
-            place = readable(os.path.dirname(self.folder))
-            raise RowmillError(f"a worker cannot see {place} as it is here: write to storage that all share")
+            parent = readable(os.path.dirname(self.folder))
+            raise RowmillError(f"a worker cannot see {parent} as it is here: write to storage that all share")
 
     @contextmanager
     def create(self, part: Part, attempt: str) -> Iterator[BinaryIO]:
@@ -117,7 +121,10 @@ class Attempts(Struct):
 
 
 class LocalParts(LocalFolder):
-    """Parts that are taken move into the temporary folder, which gets the output's name at the commit."""
+    """A local folder of parts.
+
+    Parts that are taken move into the temporary folder, which gets the output's name at the commit.
+    """
 
     mark = ""
 
@@ -181,6 +188,7 @@ class LocalParts(LocalFolder):
 
 
 def in_parts(sink: Sink[Any], run: str) -> Sink[Any]:
+    """Return the `PartsSink` for a folder sink, and any other sink as it is."""
     if not isinstance(sink, FolderSink):
         return sink
     location, options = sink.made_from
@@ -188,5 +196,5 @@ def in_parts(sink: Sink[Any], run: str) -> Sink[Any]:
 
 
 def digest(sink: Sink[Any]) -> str:
-    """Tells one output from another, from any working folder."""
+    """Return a digest that identifies a sink's output, from any working folder."""
     return digest_of(*output_id(sink))

@@ -31,6 +31,8 @@ _OF_A_CLUSTER = re.compile(r"([^/]*=[^/]*/)*part-[0-9]+-[0-9a-f]{12}-[0-9]+\.[^/
 
 
 class Uploads(Struct):
+    """The store of an output on S3: multipart uploads that are not completed yet."""
+
     bucket: Bucket
     prefix: str
     run: str
@@ -52,17 +54,14 @@ class Uploads(Struct):
             yield file
             file.seek(0)
             key, etags = self.prefix + part.path, list[str]()
-            upload = self.bucket.call("create_multipart_upload", Key=key, Metadata={WRITER: self.run})[
-                "UploadId"
-            ]
+            created = self.bucket.call("create_multipart_upload", Key=key, Metadata={WRITER: self.run})
+            upload = created["UploadId"]
             call = partial(self.bucket.call, Key=key, UploadId=upload)
             try:
                 self.check()
                 for number in count(1):
-                    if (
-                        not (data := file.read(part_size(number, equal=self.bucket.needs_equal_parts())))
-                        and etags
-                    ):
+                    data = file.read(part_size(number, equal=self.bucket.needs_equal_parts()))
+                    if etags and not data:
                         break
                     checksum = self.bucket.checksum(io.BytesIO(data))
                     etags.append(call("upload_part", PartNumber=number, Body=data, **checksum)["ETag"])
@@ -74,6 +73,8 @@ class Uploads(Struct):
 
 
 class S3Parts(S3Folder):
+    """A folder of parts on S3, whose commit completes the workers' uploads."""
+
     _beacon: str | None = None
     _can_undo = _was_whole = _marks_replacing = False
 
@@ -90,10 +91,10 @@ class S3Parts(S3Folder):
         self._beacon = beacon
 
     def take(self, parts: list[Part]) -> None:
-        """Their uploads stay as they are, until the commit completes them."""
+        """Do nothing: the parts' uploads stay as they are, until the commit completes them."""
 
     def commit(self) -> None:
-        """An earlier output stays whole until every new part is there."""
+        """Publish the parts and the manifest. An earlier output stays whole until every new part is there."""
         assert self._staging is not None
         old, marker, manifest = self._old_keys(), self._prefix + SUCCESS, self._prefix + MANIFEST
         self._can_undo, self._was_whole = True, marker in old
@@ -130,7 +131,10 @@ class S3Parts(S3Folder):
         )
 
     def _clear(self) -> None:
-        """What S3 cannot be told now is left to the next run."""
+        """Abort the open uploads, and undo a half-done commit.
+
+        What S3 cannot be told now is left to the next run.
+        """
         self._manifest.close()
         hasty = Bucket(self._bucket_name, LAST_CALLS)
         with suppress(RowmillError):

@@ -16,13 +16,13 @@ from rowmill.model.errors import os_errors
 from rowmill.model.protocols import Context, Split
 from rowmill.storage.compression import by_ending
 
-SMALLEST, LARGEST = MIB // 4, 64 * MIB
-SHARDS_A_THREAD = 32
-"""So that the last shard keeps the others waiting for only a small share of the run."""
+MIN_SHARD_BYTES, MAX_SHARD_BYTES = MIB // 4, 64 * MIB
+SHARDS_PER_THREAD = 32
+"""Enough shards that the last keeps the others waiting for only a small share of the run."""
 
 
 class Shard(Struct, frozen=True):
-    """A whole file."""
+    """The input of one task: a whole file, or in a subclass a range of one."""
 
     file: SharedFile
 
@@ -30,10 +30,11 @@ class Shard(Struct, frozen=True):
         return self.file.name
 
     def splits(self, context: Context) -> Iterator[Split | None]:
+        """Yield the shard's splits, with the fields of the partition that its file is in."""
         return with_partition(self.stored_splits(context), self.file.partition)
 
     def stored_splits(self, context: Context) -> Iterator[Split | None]:
-        """As the reader gives them."""
+        """Yield the splits as the reader gives them, without the partition's fields."""
         return self._stream().splits(self.file.path, self.file.options, context)
 
     def _stream(self) -> Stream:
@@ -69,7 +70,7 @@ class LinesBetween(Shard, frozen=True):
 
 
 class RowsBetween(Shard, frozen=True):
-    """Of Parquet. Only the row groups that hold them are read."""
+    """A range of the rows of a Parquet file. Only the row groups that hold them are read."""
 
     start: int
     end: int
@@ -84,11 +85,15 @@ class RowsBetween(Shard, frozen=True):
 
 
 def shard_size(total: int, threads: int) -> int:
-    return min(max(total // (threads * SHARDS_A_THREAD), SMALLEST), LARGEST)
+    """Return the bytes of a shard, for an input of `total` bytes."""
+    return min(max(total // (threads * SHARDS_PER_THREAD), MIN_SHARD_BYTES), MAX_SHARD_BYTES)
 
 
 def survey(file: SharedFile, context: Context) -> Decode | int | None:
-    """On a worker: how the file's lines are decoded, or how many rows it has; None if it cannot be cut."""
+    """Return how a file's lines are decoded, or how many rows it has, or None if it cannot be cut.
+
+    This runs on a worker.
+    """
     format = file.options.format or format_of(file.path)
     if format == "parquet" and file.plain_file:
         from rowmill.formats.parquet import rows_in
@@ -107,7 +112,10 @@ def survey(file: SharedFile, context: Context) -> Decode | int | None:
 
 
 def cut(file: SharedFile, found: Decode | int, size: int) -> Iterator[tuple[Shard, float]]:
-    """`found` is the survey's. Each shard comes with its share of the file's bytes, which is about `size`."""
+    """Yield a file's shards, each with its share of the bytes, which is about `size`.
+
+    `found` is what `survey` returned for the file.
+    """
     extent = found if isinstance(found, int) else file.size
     count = min(-(-file.size // size), extent)
     for number in range(count):
@@ -119,7 +127,7 @@ def cut(file: SharedFile, found: Decode | int, size: int) -> Iterator[tuple[Shar
 
 
 def _whole_lines(file: io.BufferedIOBase, size: int) -> Iterator[bytes]:
-    """That many bytes, and the rest of the last line."""
+    """Yield the next `size` bytes of a file, and the rest of the last line."""
     block = b"\n"
     while size > 0 and (block := file.read(min(BLOCK, size))):
         size -= len(block)

@@ -14,6 +14,7 @@ from rowmill.support.location import Location
 
 
 def refuse_unsupported(plan: Plan, scheduler: Location) -> None:
+    """Raise `UsageError`, with every reason, if the plan cannot run on this cluster."""
     if scheduler.scheme not in ("tcp", "tls") or not scheduler.url.hostname:
         raise UsageError("--cluster takes a Dask scheduler, as tcp://HOST:8786 or tls://HOST:8786", "cluster")
     if found := list(_reasons(plan)):

@@ -36,17 +36,17 @@ Page = list[bytes]
 
 
 class Account(Struct):
-    """Of one attempt at a shard."""
+    """The result of one attempt at a shard: its counts, rejects, messages and parts."""
 
     worker: str
     attempt: str
     page: Page = []
     earlier_pages: list[int] = []
-    """Their places, for `page_at`."""
+    """The offsets of the pages that wait on the worker's disk, for `page_at`."""
     staged: list[Staged | None] = []
     notices: list[str] = []
     notes: list[tuple[bool, str, list[str]]] = []
-    """Whether it is a sink's, its topic, and its items."""
+    """Each note as whether it is a sink's, its topic, and its items."""
     failure: BaseException | None = None
 
 
@@ -63,6 +63,7 @@ class WorkerState:
         self._has_params = False
 
     def call(self, work: Callable[..., Value], *arguments: Any) -> Value:
+        """Call a function on the steps' own thread, and return its result."""
         return self._thread.submit(work, *arguments).result()
 
     def steps(self, params: Mapping[int, Any] | None = None) -> NumberedSteps:
@@ -84,7 +85,9 @@ class WorkerState:
         return steps
 
     def _use_params(self, steps: NumberedSteps, params: Mapping[int, Any]) -> None:
-        for number, step in () if self._has_params else steps:
+        if self._has_params:
+            return
+        for number, step in steps:
             if number in params and isinstance(step, Fittable):
                 step.use_params(params[number])
         self._has_params = True
@@ -95,7 +98,10 @@ _lock, _lock_of_imports = threading.Lock(), threading.Lock()
 
 
 def obey(order: bytes, *job_spec: bytes) -> bytes:
-    """A failure is given back, not raised: Dask would log it, and it may quote a secret."""
+    """Run a pickled order, and return its pickled result or failure.
+
+    A failure is not raised, since Dask would log it, and it may quote a secret.
+    """
     try:
         return pickle.dumps(pickle.loads(order)(*job_spec))
     except (Exception, SystemExit) as error:
@@ -103,7 +109,10 @@ def obey(order: bytes, *job_spec: bytes) -> bytes:
 
 
 def prepare(run: str, file: SharedFile | None, clients: Collection[str], job_spec: bytes) -> None:
-    """Fails for what this worker cannot see or load. It also drops what killed drivers have left."""
+    """Prepare the steps, and fail for what this worker cannot see or load.
+
+    This also drops what killed drivers have left.
+    """
     for other, state in list(_states.items()):
         if not (state.busy or any(other in client for client in clients)):
             forget(other)
@@ -143,7 +152,7 @@ def fit(run: str, files: Sequence[SharedFile], job_spec: bytes) -> dict[int, Any
 
 
 def move(run: str, number: int, shard: shards.Shard, params: Mapping[int, Any], job_spec: bytes) -> Account:
-    """Reads a shard, and leaves its parts where no reader looks, for the driver to take or not."""
+    """Read a shard, and leave its parts where no reader looks, for the driver to take or not."""
     account = Account(get_worker().address, os.urandom(8).hex())
     with _state(run, job_spec) as state, ExitStack() as cleanup:
         steps = state.steps(params)
@@ -164,7 +173,8 @@ def move(run: str, number: int, shard: shards.Shard, params: Mapping[int, Any], 
                             writer.write(encoded.batch)
                     piece.records = _without_records(outcome)
                     _add(state, account, pickle.dumps((split.continues, not index, piece)))
-                    if (rejected := rejected + len(outcome.rejects)) > state.job_spec.max_rejects:
+                    rejected += len(outcome.rejects)
+                    if rejected > state.job_spec.max_rejects:
                         raise RowmillError("more records were rejected than --max-rejects allows")
             account.staged = [writer.stage(account.attempt) if writer else None for writer in writers]
         except (Exception, SystemExit) as error:  # the rejects before it still count
@@ -172,16 +182,18 @@ def move(run: str, number: int, shard: shards.Shard, params: Mapping[int, Any], 
     return account
 
 
-def page_at(run: str, attempt: str, place: int, is_last: bool) -> Page | None:
+def page_at(run: str, attempt: str, offset: int, is_last: bool) -> Page | None:
+    """Return a page that waits on this worker's disk, or None if the worker no longer has it."""
     if not (spool := run in _states and _states[run].spools.get(attempt)):
         return None
-    page: Page = spool.get(place)
+    page: Page = spool.get(offset)
     if is_last:
         _states[run].spools.pop(attempt).close()
     return page
 
 
 def forget(run: str) -> None:
+    """Release all that this worker holds for a run."""
     if state := _states.pop(run, None):
         state.close()
 
