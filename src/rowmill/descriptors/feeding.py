@@ -208,7 +208,7 @@ class Feeder:
                         looks = dispatches
                     offer(made, row, lanes)
                     if filtered and (count - before) % MAX_HELD_ROWS == 0:  # the record may yet fail
-                        spill = spill or RowSpill[Detached](sealed=self._redacts)
+                        spill = spill or RowSpill[Detached](encrypted=self._redacts)
                         spill.add(self._detach(row))
             except Exception as error:
                 if not isinstance(error, IgnoreThisRow):

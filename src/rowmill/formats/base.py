@@ -81,17 +81,17 @@ class Input(Protocol):
     consumed: int
     """Stored bytes that have been read. A reader that goes to `plain_file` keeps it up to date."""
     waits: bool
-    """It is a pipe or a download, whose next bytes may be long in coming."""
+    """The input is a pipe or a download, whose next bytes may be long in coming."""
 
     @property
     def plain_file(self) -> str | None:
-        """Its path, if it is a regular local file that is not compressed."""
+        """The input's path, if it is a regular local file that is not compressed."""
 
     def blocks(self) -> Iterator[bytes]:
-        """Its content, inflated, cut anywhere. An empty block says that the input is waiting."""
+        """Yield the content, inflated and cut anywhere. An empty block says that the input is waiting."""
 
     def as_file(self) -> AbstractContextManager[BinaryIO]:
-        """Its content, for a reader that must seek: `plain_file`, or a temporary copy."""
+        """Open the content for a reader that must seek: `plain_file`, or a temporary copy."""
 
 
 class Decoded(Struct, frozen=True):
@@ -123,7 +123,7 @@ class Writer(ABC):
     """Writes one output in one format: `start`, any number of `write`, then `finish` or `abort`."""
 
     ending: str | None = None
-    """Of its files, where that is not the format's name."""
+    """The ending of the format's files, if that is not the format's name."""
     shape: Literal["records", "table", "typed"] = "records"
     """See `SinkSpec.shape`; and so for the next two."""
     nested: Literal["json", "arrays", "native"] = "json"
@@ -131,7 +131,7 @@ class Writer(ABC):
     appends = False
     """What it has written can be added to by another, after `carry_on`."""
     holds_params = False
-    """It writes the `params` of the one stored table in its context."""
+    """The writer writes the `params` of the one stored table in its context."""
 
     def sink_spec(self, spec: SinkSpec) -> SinkSpec:
         """Return a sink's spec with what this format needs."""
@@ -146,7 +146,7 @@ class Writer(ABC):
         self.context = context
 
     def carry_on(self) -> None:  # noqa: B027
-        """After `start`: the output has its beginning already."""
+        """Take note, after `start`, that the output has its beginning already."""
 
     def write(self, payload: Any) -> None:
         self.out.write(payload)

@@ -85,7 +85,7 @@ def looks_joined(name: str) -> bool:
 
 
 def _last_word(cell: str) -> str:
-    """In the singular. Text of more than three words is no name."""
+    """Return a cell's last word, in the singular. Text of more than three words is no name, and has none."""
     words = _WORD.findall(cell[:_MAX_VALUE_LENGTH])
     word: str = words[-1].lower() if 0 < len(words) <= 3 else ""
     return word if word in _COLUMN_WORDS else word.removesuffix("s")

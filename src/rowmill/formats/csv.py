@@ -47,7 +47,7 @@ class _Buffer:
         self._blocks = blocks
 
     def grow(self) -> bool:
-        """By a block, or until the input waits. False if nothing came."""
+        """Read another block, or until the input waits. Return False if nothing came."""
         taken, size = [self.data, self._next], 0
         while size < self._size and (block := next(self._blocks, None)):
             taken.append(block)
@@ -81,7 +81,7 @@ class CsvReader(Reader):
     def _body(
         self, name: str, buffer: _Buffer, rows: RowReader, dialect: Dialect, line: int
     ) -> Iterator[Split | None]:
-        """It may run on another thread, so its notes go with its batches."""
+        """Yield the splits after the header. This may run on another thread, so notes go with the batches."""
         fixed = None
         while True:
             final, end = buffer.ended, self._body_end(buffer, dialect)
@@ -174,7 +174,7 @@ class CsvReader(Reader):
         return len(lines) > 1 and whole and not self.options.multiline
 
     def _body_end(self, buffer: _Buffer, dialect: Dialect) -> int:
-        """Until the input ends, any last rows may be the footer, or its totals."""
+        """Return where the safe rows end. Until the input ends, any last rows may be a footer or totals."""
         data, whole, skip = buffer.data, buffer.whole_lines(), self.options.skip_footer
         end, left = whole, LAST_ROWS if skip is None else skip
         while left and end:

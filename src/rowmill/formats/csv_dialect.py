@@ -67,7 +67,7 @@ class Dialect:
         self._escapes = re.compile(f"{escape}(.)|({quote}){quote}".encode(), re.DOTALL) if escape else None
 
     def parse(self, data: bytes, start: int, most_cells: int) -> Parsed:
-        """`most_cells` bounds how far a stray quote can lead."""
+        """Parse the record that begins at `start`. `most_cells` bounds how far a stray quote can lead."""
         line_end = LINE.match(data, start).end()  # type: ignore[union-attr]
         if not self._marks.search(data, start, line_end):
             bare = data[start:line_end].rstrip(b"\r\n").split(self._separator)
@@ -95,7 +95,10 @@ class Dialect:
         return self._escapes.sub(self._unescaped, text) if self._escapes else text
 
     def _unescaped(self, found: re.Match[bytes]) -> bytes:
-        """No program escapes a letter or digit to mean itself, so an unknown pair is kept as it stands."""
+        """Return what an escape stands for.
+
+        No program escapes a letter or digit to mean itself, so an unknown pair is kept as it stands.
+        """
         character = found[1]
         if character is None:
             return found[0]

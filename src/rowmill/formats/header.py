@@ -90,7 +90,7 @@ class Columns:
     def __init__(
         self, name: str, cells: list[str] | None, width: int, options: ReadOptions, context: Context
     ) -> None:
-        """`cells` is the header; None if there is none."""
+        """Name the columns from `cells`, the header, which is None if there is none."""
         if width > options.max_columns:
             raise RowmillError(
                 f"{name} has {width:,} columns, more than the {options.max_columns:,} of --max-columns"
@@ -132,7 +132,7 @@ class Columns:
 
 
 def totals_fault(last: Sequence[str | None]) -> Fault | None:
-    """For one of a table's last rows, when --skip-footer does not say what it is."""
+    """Return a fault if one of a table's last rows looks like totals, for a run without --skip-footer."""
     label, *rest = [cell.strip() for cell in last if cell and cell.strip()] or [""]
     if len(last) > 1 and _TOTALS.fullmatch(label) and all(map(is_value, rest)):
         return Fault("looks like totals: --skip-footer drops last rows, and --skip-footer 0 delivers it")

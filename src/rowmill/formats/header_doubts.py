@@ -179,7 +179,10 @@ def _has_better_names(row: Row, first: Row, rest: list[Row]) -> bool:
 
 
 def _is_first_full_row(before: list[Row], row: Row, rest: list[Row]) -> bool:
-    """It takes a further sign, since a true header with an empty name is also above a fuller row."""
+    """Whether a row is the first that fills the table's width, and has a further sign of being a header.
+
+    The sign is needed since a true header with an empty name is also above a fuller row.
+    """
     size, first = len(row.filled), before[0]
     if any(len(each.filled) >= size for each in before) or any(len(each.filled) > size + 1 for each in rest):
         return False

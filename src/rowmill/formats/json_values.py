@@ -204,6 +204,6 @@ class JsonValues:
         return self._broken(position, f"not valid JSON: {mark!r} is out of place")
 
     def _broken(self, position: int, problem: str) -> RowmillError:
-        """Where one record ends can no longer be told, so this cannot be a reject."""
+        """Return the error for broken syntax. It cannot be a reject, as the record's end is unknown."""
         line = self._line + self._data.count(b"\n", 0, position)
         return RowmillError(f"{self._name}, line {line:,}: {problem}")

@@ -31,7 +31,7 @@ _DEPTH_CHANGE = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 
 
 Decode = Callable[[str, bytes, ReadOptions], Batch]
-"""Of a source's name and some whole lines. It is pickled."""
+"""A picklable function that makes a batch of a source's name and some whole lines."""
 
 
 class Lines(Struct, frozen=True):
@@ -100,18 +100,18 @@ class Oversize(Struct, frozen=True):
 
 class JsonLinesReader(Reader):
     def __init__(self, options: ReadOptions, context: Context, decode: Decode | None = None) -> None:
-        """`decode` is for another format that has a record a line."""
+        """Another format that has a record a line gives its own `decode`."""
         super().__init__(options, context)
         self._decode = decode or decode_lines
 
     def splits(self, data: Input, blocks: Iterable[bytes] | None = None) -> Iterator[Split | None]:
-        """`blocks` are the input's, from a caller that has already looked at their start."""
+        """Yield the input's splits. A caller that has already looked at its start passes its `blocks`."""
         if data.plain_file is None or self.options.encoding:
             return self._from_stream(data.name, blocks or self.text_blocks(data))
         return self._from_file(data, data.plain_file)
 
     def between(self, name: str, blocks: Iterable[bytes], position: int) -> Iterator[Split | None]:
-        """`blocks` are some whole lines of a plain file, which begin at the offset `position`."""
+        """Yield the splits of some whole lines of a plain file, which begin at the offset `position`."""
         return self._from_stream(name, blocks, position)
 
     def _from_file(self, data: Input, path: str) -> Iterator[Split | None]:
@@ -136,7 +136,10 @@ class JsonLinesReader(Reader):
                 data.consumed = start = end
 
     def _from_stream(self, name: str, blocks: Iterable[bytes], position: int = 0) -> Iterator[Split | None]:
-        """`position` is the offset of the first byte of `held`: the line whose end has not come yet."""
+        """Yield splits of whole lines.
+
+        `position` is the offset of `held`, the line that has not ended yet.
+        """
         held: list[bytes] = []
         size = 0
         for block in _with_lf(blocks):

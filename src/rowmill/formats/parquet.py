@@ -199,7 +199,10 @@ def _group_size(first: pl.DataFrame) -> int:
 
 
 def _encode(zones: Zones, batch: Batch) -> pl.DataFrame:
-    """`zones` can keep state, since a tabular sink's records are encoded in one process, in order."""
+    """Return a batch's frame.
+
+    `zones` can keep state, since a tabular sink's records are encoded in one process, in order.
+    """
     zones.reject_mixed(batch)
     if not batch.frame.width:
         batch.reject(dict.fromkeys(range(len(batch)), _NO_FIELDS))

@@ -25,7 +25,7 @@ _MAPS, _LIST_TYPE, _TIMES, _TIMESTAMPS, _INTERVAL = (1, 2), 3, (7, 8), (9, 10), 
 _LOGICAL_MAP, _LOGICAL_TIME, _LOGICAL_UUID = 2, 7, 14  # of LogicalType
 _ARROW_SCHEMA = re.compile(rb"\x18\x0cARROW:schema\x18")
 _OFFSET_ZONE = re.compile(rb"\x06\0\0\0[+-](?:[0-9]{2}:(?!00)[0-9]{2})\0")
-"""In an Arrow schema, a zone such as +05:30, on which Polars panics."""
+"""Matches a zone such as +05:30 in an Arrow schema, on which Polars panics."""
 _UTC_ZONE = b"\x03\0\0\0UTC\0\0\0\0"
 _MAGIC = b"PAR1"
 _TRAILER = 8
@@ -40,7 +40,7 @@ class DamagedFooter(ValueError):
 class Leaf(NamedTuple):
     is_int96: bool
     is_legacy_utc: bool
-    """It is a timestamp from before logical types, which the format defines as an instant in UTC."""
+    """The leaf is a timestamp from before logical types, which the format defines as an instant in UTC."""
     is_uuid: bool
     is_interval: bool
     ticks_a_day: int | None
@@ -75,7 +75,7 @@ class Footer:
         return sum(group[_GROUP_ROWS] for group in self._groups)
 
     def leaves(self) -> list[list[Leaf]]:
-        """For each column, its leaves, depth first."""
+        """Return the leaves of each column, depth first."""
         elements = iter(self._field(_SCHEMA))
 
         def leaves(element: dict[int, Any]) -> list[Leaf]:
@@ -202,7 +202,7 @@ def _raw_fields(data: io.BytesIO) -> Fields:
 
 
 def _struct(fields: Fields) -> bytes:
-    """Each field's header is in the long form, which has its whole id."""
+    """Encode a Thrift struct. Each field's header is in the long form, which has its whole id."""
     parts = [bytes([kind]) + _varint(number << 1) + value for number, (kind, value) in sorted(fields.items())]
     return b"".join([*parts, b"\0"])
 

@@ -126,7 +126,10 @@ def _leaf_types(dtype: Any) -> list[pl.DataType]:
 
 
 def _retyped(dtype: Any, leaves: Iterator[_Leaf], *, for_reading: bool) -> Any:
-    """`dtype` as its leaves need it. A scan takes no other zone, and a map's units only from a list type."""
+    """Return `dtype` as its leaves need it.
+
+    A scan takes no other zone, and a map's units only from a list type.
+    """
 
     def retyped(inner: Any) -> Any:
         return _retyped(inner, leaves, for_reading=for_reading)

@@ -56,6 +56,6 @@ def _stored_inside(leaf: pl.Series) -> pl.Series:
 
 
 def _timestamp_columns(frame: pl.DataFrame) -> dict[str, pl.Series]:
-    """Those whose type leaves the zone open."""
+    """Return the timestamp columns whose type leaves the zone open."""
     kinds = (frames.MOMENT, frames.NAIVE)
     return {name: column for name, column in frames.columns_of(frame).items() if column.dtype in kinds}

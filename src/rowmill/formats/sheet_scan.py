@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 from rowmill.model.errors import RowmillError
 
 MAX_CELLS = 100_000_000
-"""Of the rectangle from A1 to a sheet's last cell, all of which calamine holds in memory."""
+"""The limit on the rectangle from A1 to a sheet's last cell, all of which calamine holds in memory."""
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _FORMULA = re.compile(rb"<c ([^>]*)><f[^>]*?(?:/>|>([^<]*)</f>)(?:<v ?/>|<v></v>)?</c>")
@@ -20,7 +20,10 @@ _FAR_COLUMN = re.compile(rb'<c r="([A-Z]{2,3})[0-9]+"[^>/]*>')
 
 
 def unread_cells(name: str, file: BinaryIO, title: str) -> dict[tuple[int, int], str]:
-    """By row and column, from 0: an xlsx formula that has no value, or the error that an ods cell shows."""
+    """Return the cells that calamine wrongly reads as empty, by row and column from 0.
+
+    Each is an xlsx formula that has no value, or the error that an ods cell shows.
+    """
     return _uncalculated(name, file, title) | _ods_errors(file, title)
 
 

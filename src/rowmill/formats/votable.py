@@ -115,13 +115,13 @@ class _Column:
         self.dtype: Any = pl.String()
         self._datatype: str | None = None
         self._lengths: list[set[int]] = []
-        """Of arrays, at each depth."""
+        """The lengths that the column's arrays have had, at each depth."""
         self._ascii = True
         self._zoned = self._has_gaps = False
 
     @property
     def is_text(self) -> bool:
-        """Only an array's outermost length may vary."""
+        """Whether the column must be written as text. Only an array's outermost length may vary."""
         ragged = any(len(found) > 1 or 0 in found for found in self._lengths[1:])
         return self._datatype is None or self._has_gaps or ragged
 

@@ -49,7 +49,10 @@ class Caster:
         return column, self._doubted(field, cells, column, unusual, note) | faults
 
     def doubted(self, field: Field, cells: Cells, note: Note) -> dict[int, Fault]:
-        """Only the cells that their column puts in doubt, for a destination that reads the text itself."""
+        """Return the faults of just the cells that their column puts in doubt.
+
+        This is for a destination that reads the text itself.
+        """
         column, _, unusual = cast_telling_unusual(field, cells)
         return self._doubted(field, cells, column, unusual, note)
 

@@ -37,7 +37,7 @@ def describe(kind: type) -> dict[str, Any]:
 
 
 def _field(field: ClassField, outer: tuple[type, ...]) -> dict[str, Any]:
-    """`outer` has the classes that the field is in, the outermost first."""
+    """Describe one attribute as a field. `outer` has the classes that it is in, the outermost first."""
     owner = f"{outer[-1].__name__}.{field.name}"
     kind, metadata, is_nullable = _unwrapped(field.annotation, owner)
     is_nullable |= field.default is None

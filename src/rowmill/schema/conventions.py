@@ -37,13 +37,13 @@ TOPICS = frozenset(topic for pair in _CONFLICTS for topic in pair)
 
 
 class Conventions:
-    """For each convention, the columns of a run that have followed it."""
+    """Tracks which columns of a run have followed each convention."""
 
     def __init__(self) -> None:
         self._columns: dict[str, set[str]] = {topic: set() for topic in TOPICS}
 
     def add(self, topic: str, columns: Iterable[str]) -> None:
-        """Raises `RowmillError` if one of the columns has also followed the opposite convention."""
+        """Note the columns that follow a convention. Raises if one has also followed the opposite one."""
         self._columns[topic].update(columns)
         for (first, second), problem in _CONFLICTS.items():
             if topic in (first, second) and (both := self._columns[first] & self._columns[second]):

@@ -15,7 +15,7 @@ def allows_missing(schema: Schema) -> bool:
 
 
 def check_extras(schema: Schema, source: str, extras: Sequence[str]) -> None:
-    """Raises if there are `extras`, columns outside the schema, and it allows none."""
+    """Raise if there are `extras`, columns outside the schema, and the schema allows none."""
     if extras and schema.fields_match in ("exact", "equal", "superset"):
         raise outside_the_schema(source, extras, f"take out its fieldsMatch: {schema.fields_match}")
 
@@ -34,7 +34,7 @@ def _listed(columns: Sequence[str]) -> ColumnNames:
 
 
 def check_header(schema: Schema, source: str, header: Sequence[str], found: Mapping[str, str]) -> None:
-    """Raises for a header whose order or overlap is wrong. `found` has the column of each matched field."""
+    """Raise for a header whose order or overlap is wrong. `found` has the column of each matched field."""
     if schema.fields_match == "partial" and not found:
         template = "{} has none of the schema's fields, and fieldsMatch: partial needs one. {}"
         raise RowmillError(Message(template, Public(source), header_as_read(header)))

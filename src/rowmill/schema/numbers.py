@@ -80,7 +80,10 @@ def marks(field: Field) -> tuple[str | None, str | None]:
 
 
 def _spelling(text: str, field: Field, native: bool, what: str) -> str:
-    """`native` says that the text is from a typed number, to which no setting about spelling applies."""
+    """Return a number's plain spelling.
+
+    `native` says that the text is from a typed number, to which no setting about spelling applies.
+    """
     if native:
         if not _PLAIN.fullmatch(text):
             raise Unreadable(f"not {what}")

@@ -43,7 +43,7 @@ APPLIES_TO = {
 }
 """The types that a property has a meaning for. A property that is not listed has one for every type."""
 HARMLESS = set(APPLIES_TO) - OF_CONSTRAINTS - {"scale", "fields", "arrayItem"}
-"""On a field of another type, these are custom properties: to ignore them there changes nothing."""
+"""Properties that count as custom on a field of another type, since ignoring them changes nothing."""
 
 _COMMON_CUSTOM = {"units", "type", "format"}
 _LONG_NAME = 8

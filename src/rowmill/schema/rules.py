@@ -115,7 +115,7 @@ def _not_among(allowed: pl.Series, column: pl.Series) -> pl.Series:
 
 
 def _json_not_among(allowed: pl.Series, column: pl.Series) -> pl.Series:
-    """By value, since the order of an object's keys means nothing."""
+    """Mark the JSON values that are not allowed. They are decoded, since the order of keys means nothing."""
     choices = list(map(values.decode, allowed))
     marks = [text is not None and values.decode(text) not in choices for text in column.to_list()]
     return pl.Series(marks, dtype=pl.Boolean)

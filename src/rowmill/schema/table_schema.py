@@ -41,7 +41,7 @@ def load_schema(given: SchemaLike) -> Schema:
 
 
 def parse_schema(document: Document, data: Any, path: Path) -> Schema:
-    """`data` is what stands at `path` in the document."""
+    """Return the schema that `data` describes, which is what stands at `path` in the document."""
     if isinstance(data, Mapping) and "header" in data and "fields" not in data:
         raise document.error(path, "this is a log schema: use `rowmill shuttle verify` or `convert` with it")
     given = _settings(document, data, path, properties.OF_SCHEMA, "a schema")
@@ -86,7 +86,7 @@ def _check_key(setting: str, key: tuple[str, ...], fields: Mapping[str, Field]) 
 
 
 def _field(document: Document, data: Any, path: Path, schema: Mapping[str, Any]) -> Field:
-    """`schema` has the settings of the schema that the field is in."""
+    """Return the field that `data` describes. `schema` has the settings of the schema that it is in."""
     given = _settings(document, data, path, properties.OF_FIELD, "a field")
     if not given.get("name"):
         raise document.error(path, "a field needs a name")

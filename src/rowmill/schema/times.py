@@ -60,7 +60,7 @@ def time(text: str, field: Field, native: bool) -> str:
 
 
 def _by_pattern(text: str, field: Field, what: str) -> DateTime | None:
-    """With a pattern, the one other spelling is ISO 8601: typed cells arrive in it."""
+    """Read a time by the field's pattern. The one other spelling is ISO 8601, in which typed cells arrive."""
     if field.format in ("default", "any"):
         return None
     with suppress(ValueError):

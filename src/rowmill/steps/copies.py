@@ -18,7 +18,7 @@ MIN_TEXT_LENGTH = 4
 MIN_NUMBER_LENGTH = 7
 """Shorter values are too often equal by chance. A date counts as a number."""
 MAX_COMPARISONS = 100_000
-"""For one record. Past it, only whole values are compared."""
+"""The most comparisons for one record. Past it, only whole values are compared."""
 
 Leaves = set[tuple[FieldPath, str]]
 """A record's single values, each as lower-case text with the keys that lead to it."""
@@ -138,7 +138,7 @@ def _decoded(text: str) -> Any:
 
 
 def _copied(before: Leaves, after: Leaves) -> Iterator[tuple[FieldPath, FieldPath]]:
-    """Each target and source, where the target has come to hold the whole of the source's value."""
+    """Yield each target and source, where the target has come to hold the whole of the source's value."""
     if not (new := after - before):
         return
     holders: dict[str, list[FieldPath]] = {}

@@ -31,7 +31,7 @@ class FieldStep(Step):
         self._names = list(names)
 
     def find(self, batch: Batch, names: Sequence[str] | None = None) -> dict[str, str]:
-        """Each name's spelling in the batch; as it is, where no record has it."""
+        """Return each name's spelling in the batch, or the name as it is if no record has it."""
         names = self._names if names is None else names
         present = batch.names()
         found = match_names(names, present)

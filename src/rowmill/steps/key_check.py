@@ -14,7 +14,7 @@ from rowmill.steps.unique import UniqueKeys
 
 class KeyCheck:
     def __init__(self, schema: Schema, upsert: Upsert | None, *, hashed: bool) -> None:
-        """`hashed` is as for `UniqueKeys`."""
+        """Check the schema's keys. With `hashed`, only digests of them are stored, as in `UniqueKeys`."""
         self._upsert, self._hashed = upsert, hashed
         is_needed = upsert is None or not upsert.is_everywhere
         self._among_records = UniqueKeys(schema.keys, hashed=hashed) if is_needed else None
@@ -27,7 +27,10 @@ class KeyCheck:
         self.forget_updated_rows()
 
     def forget_updated_rows(self) -> None:
-        """After a commit, only the table's own constraints guard its rows, as they do between two runs."""
+        """Forget the upserted rows after a commit.
+
+        From then on only the table's own constraints guard them, as they do between two runs.
+        """
         keys = self._row_keys
         self._among_rows = UniqueKeys(keys, hashed=self._hashed, updates=True) if keys else None
 

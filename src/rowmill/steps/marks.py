@@ -27,14 +27,14 @@ def followed(marks: Sequence[FieldPath], lineage: Lineage, lifted: Sequence[Fiel
 def noticed(
     marks: Sequence[FieldPath], lineage: Lineage, lifted: Sequence[FieldPath]
 ) -> Iterator[tuple[Copy, list[FieldPath]]]:
-    """Each copy of a marked value that only some rows have, with the unmarked fields that it has reached."""
+    """Yield each copy of a marked value that only some rows have, with the unmarked fields it has reached."""
     *stages, last = _marks_by_stage(marks, lineage, lifted)
-    for place, (event, before) in enumerate(zip(lineage, stages, strict=True)):
+    for index, (event, before) in enumerate(zip(lineage, stages, strict=True)):
         if not isinstance(event, Copy) or event.rows is None or covers(lifted, event.target):
             continue
         if any(covers(before, source) for source in event.sources):
             reached = [event.target]
-            for later in lineage[place + 1 :]:
+            for later in lineage[index + 1 :]:
                 reached = _after(later, reached, lifted, follows_noticed=True)
             yield event, [field for field in reached if not covers([*marks, *last], field)]
 

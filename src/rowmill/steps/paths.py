@@ -48,7 +48,7 @@ class Unchangeable(Exception):
         super().__init__(reason)
         self.reason = reason
         self.keys: list[str] = []
-        """Those that led to the value."""
+        """The keys that led to the value."""
 
 
 def path_of(names: Iterable[str]) -> str:
@@ -71,7 +71,7 @@ def _spelt(name: str) -> str:
 
 
 def _unfolded(name: str) -> str:
-    """It has no dot, and folding leaves no name like it."""
+    """Return a stand-in for a name, which has no dot, and to which no other name folds."""
     return "= " + name.encode(errors="surrogatepass").hex()
 
 
@@ -99,13 +99,13 @@ def only_search(paths: Paths) -> bool:
 
 @lru_cache(maxsize=1 << 14)
 def _entered(paths: Paths, key: object) -> tuple[Paths, bool]:
-    """`below` and `only_search` in one look-up, for the loop over every key of every record."""
+    """Return `below` and `only_search` in one look-up, for the loop over every key of every record."""
     rest = below(paths, key)
     return rest, only_search(rest)
 
 
 def may_hold_fields(value: Any) -> bool:
-    """False for a value in which a search can find nothing, as it can for most."""
+    """Whether a search could find a field inside a value. For most values it cannot."""
     return "{" in value if type(value) is str else type(value) not in _SINGLE_TYPES
 
 
@@ -173,7 +173,7 @@ def _changed_object(value: Mapping[Any, Any], paths: Paths, change: Change) -> A
 
 
 def changed_text(text: str, paths: Paths, change: Change) -> str:
-    """`changed`, for the values of the JSON that a text holds."""
+    """Return a text with `changed` applied to the values of the JSON that it holds."""
     if "" not in paths and not only_search(paths) and not json_text.is_json(text):
         raise _not_an_object()
     result = []

@@ -46,7 +46,7 @@ class PythonStep(Step):
     among_secrets = False
 
     def __init__(self, load: "InlineCode | ModuleFunction | partial[Function]", parallel: bool) -> None:
-        """`load` runs any set-up, and gives the function."""
+        """Wrap a user's function. `load` runs any set-up, and gives the function."""
         self._load = load
         self.spec = StepSpec(cpu_heavy=True) if parallel else KEEPS_STATE
         self._is_upserted = False
@@ -87,7 +87,7 @@ class PythonStep(Step):
         return self._is_upserted and bool(batch.lacked)
 
     def _fault(self, error: Exception) -> Fault:
-        """It points at the deepest line that is in the same file as the user's function."""
+        """Return an error as a fault, which points at the deepest line in the file of the user's function."""
         if isinstance(error, NullInDoubt):
             reason = "is None, perhaps only as the record lacked a field, so the upsert can neither keep nor "
             return Fault(f"{reason}erase it: put the {self.label} before the check", str(error))
@@ -176,7 +176,7 @@ class RowFilter(PythonStep):
                 del made[kept:], sources[kept:]
             if rest is None:
                 continue
-            with closing(RowSpill[Record](sealed=self.among_secrets)) as spill:
+            with closing(RowSpill[Record](encrypted=self.among_secrets)) as spill:
                 if fault := self._spill(rest, spill):
                     faults[index - start] = fault
                     del made[kept:], sources[kept:]

@@ -10,9 +10,9 @@ Row = TypeVar("Row")
 
 
 class RowSpill(Generic[Row]):
-    def __init__(self, *, sealed: bool) -> None:
-        """`sealed` encrypts the temporary file."""
-        self._spool = EncryptedSpool() if sealed else Spool()
+    def __init__(self, *, encrypted: bool) -> None:
+        """Begin with no rows. `encrypted` says whether the temporary file is."""
+        self._spool = EncryptedSpool() if encrypted else Spool()
         self._blocks: list[int | list[Row]] = []
         self.count = 0
 

@@ -134,7 +134,7 @@ def check_call(function: Callable[..., Any], params: dict[str, Any]) -> None:
 
 
 def user_traceback(error: BaseException) -> list[str]:
-    """Its lines, without rowmill's own frames; none if the user's code never ran."""
+    """Return an error's traceback without rowmill's own frames, or no lines if the user's code never ran."""
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [
         each

@@ -15,7 +15,7 @@ from rowmill.model.values import Record
 from rowmill.steps.lacking import lacked_by_record, masks_of
 
 Lacked = bool | None
-"""Of a null: True if it stands for a field that the record lacked, False if explicit, None if in doubt."""
+"""What a null means: True for a field that the record lacked, False if explicit, None if in doubt."""
 
 
 class NullInDoubt(Exception):
@@ -95,7 +95,7 @@ class WatchedRow(dict[str, Any]):
         return row
 
     def _sources_of(self, count: int, row: Record) -> list[Lacked]:
-        """For each null that `row` has under a new name."""
+        """Return the meaning of each null that `row` has under a new name."""
         reads = list(dict(self._reads).items())
         sources = [read for read in reads if read[0] not in row]  # they were moved
         if len(sources) < count:  # or copied

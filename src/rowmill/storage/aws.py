@@ -14,7 +14,7 @@ from rowmill.support.retry import Transient
 
 
 def make_client(service: str, name: str, timeout: float, endpoint: str | None = None, **config: Any) -> Any:
-    """`name` is for messages, and `config` goes to botocore's `Config`."""
+    """Return a client of an AWS service. `name` is for messages; `config` goes to botocore's `Config`."""
     usual = {"connect_timeout": timeout, "read_timeout": timeout, "retries": {"total_max_attempts": 1}}
     try:
         return boto3.Session().client(service, endpoint_url=endpoint, config=Config(**usual | config))
@@ -26,7 +26,7 @@ def make_client(service: str, name: str, timeout: float, endpoint: str | None = 
 
 @contextmanager
 def sdk_errors(name: str) -> Iterator[None]:
-    """Those that are not the service's own answer, which is a `ClientError`."""
+    """Translate the SDK's own errors. The service's answer, a `ClientError`, is left to the caller."""
     try:
         yield
     except exceptions.NoCredentialsError:

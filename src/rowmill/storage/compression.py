@@ -21,14 +21,14 @@ class Compression(ABC):
 
     @abstractmethod
     def reading(self, file: Any) -> io.BufferedReader:
-        """It raises EOFError where the data is cut, and one of `errors` where it is damaged."""
+        """Return a reader, which raises EOFError if the data is cut, and one of `errors` if it is damaged."""
 
     @abstractmethod
     def errors(self) -> tuple[type[Exception], ...]: ...
 
     @abstractmethod
     def writing(self, file: BinaryIO) -> BinaryIO:
-        """One stream, with a checksum. Closing it leaves `file` open."""
+        """Return a writer of one stream, with a checksum. Closing it leaves `file` open."""
 
     def require(self, name: str, head: bytes) -> None:
         if not head.startswith(self.magic):
@@ -94,7 +94,7 @@ def is_undecided(head: bytes) -> bool:
 
 
 def plain_name(name: str) -> str:
-    """Without the ending of its compression."""
+    """Return a file's name without the ending of its compression."""
     return _ENDING.sub("", name)
 
 

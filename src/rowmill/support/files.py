@@ -18,12 +18,12 @@ WRITE_BACK = 8 << 20
 
 
 class AtomicFile:
-    """Written under a temporary name beside `path`; `commit` syncs it and gives it its name."""
+    """A file that is written under a temporary name beside `path`. `commit` syncs it and renames it."""
 
     def __init__(
         self, path: str, overwrite: bool, private: bool = False, begun: tuple[str, int] | None = None
     ) -> None:
-        """`begun` is an earlier one's `temporary`, and how many of its bytes to keep."""
+        """Begin the file. `begun` carries on an earlier one: its `temporary`, and how many bytes to keep."""
         self._name = readable(path)
         self._path = os.path.realpath(path)
         self._overwrite = overwrite
@@ -48,7 +48,7 @@ class AtomicFile:
             self._written_back = end
 
     def sync(self) -> int:
-        """Gives its size."""
+        """Wait until what is written is on disk, and return its size."""
         with os_errors(f"write {self._name}"):
             self.file.flush()
             os.fsync(self.file.fileno())
@@ -70,6 +70,7 @@ class AtomicFile:
         sync_folder(self._path)
 
     def discard(self) -> None:
+        """Close and remove the temporary file. After a commit this does nothing."""
         with suppress(OSError):
             self.file.close()
         with suppress(OSError):
@@ -115,7 +116,7 @@ def require_folder(path: str, name: str | None = None) -> None:
 
 
 def version_of(path: str) -> tuple[int, int] | None:
-    """Its size and time. None for what is not a regular file, and so may never be the same twice."""
+    """Return a file's size and time, or None if it is not a regular file, and so may never be the same."""
     with suppress(OSError):
         if stat.S_ISREG((status := os.stat(path)).st_mode):
             return status.st_size, status.st_mtime_ns
@@ -170,7 +171,7 @@ class DirectFile(io.RawIOBase):
 
 
 def wait_for(descriptor: int, event: int) -> None:
-    """By poll, since select fails in a program that has 1,024 files open."""
+    """Wait for an event on a file descriptor. `select` would fail in a program with 1,024 files open."""
     poll = select.poll()
     poll.register(descriptor, event)
     poll.poll()

@@ -78,7 +78,7 @@ def interruptibly(items: Iterator[Item]) -> Iterator[Item]:
 
 @contextmanager
 def patiently() -> Iterator[None]:
-    """For a run that only a signal ends: the first is not raised, but shows in `stop_request`."""
+    """Let the first signal show in `stop_request` instead of raising, for a run that only a signal ends."""
     _state.patient = True
     try:
         yield

@@ -32,7 +32,7 @@ class KeyRing:
     """The newest key encrypts. The others are kept to read what they once encrypted."""
 
     def __init__(self, keys: Sequence[bytes], paths: Sequence[str] = ()) -> None:
-        """`keys` are of 64 bytes, oldest first."""
+        """Hold `keys`, which are of 64 bytes each, oldest first."""
         self._keys = list(keys)
         self.paths = paths
         """The file that they came from, if any."""
@@ -59,7 +59,7 @@ class KeyRing:
         return self.encrypt_bytes(text.encode(errors="surrogatepass"))
 
     def decrypt(self, token: str) -> str:
-        """Raises Undecryptable."""
+        """Return the text that a token holds. Raises `Undecryptable` if it cannot be decrypted."""
         try:
             return self.decrypt_bytes(token).decode(errors="surrogatepass")
         except UnicodeDecodeError:
@@ -78,9 +78,9 @@ class KeyRing:
         if start not in self._ciphers:
             raise Undecryptable(f"was encrypted with key {start[4:-1]}, which is not in the key file")
         try:
-            sealed = urlsafe_b64decode(rest + "==")
-            if _spelt(sealed) == rest:  # the decoder passes over stray characters and spare bits
-                return self._ciphers[start].decrypt(sealed, [start.encode()])
+            ciphertext = urlsafe_b64decode(rest + "==")
+            if _spelt(ciphertext) == rest:  # the decoder passes over stray characters and spare bits
+                return self._ciphers[start].decrypt(ciphertext, [start.encode()])
         except (ValueError, InvalidTag):
             pass
         raise Undecryptable("is damaged: it was cut or changed after it was encrypted")
@@ -93,7 +93,7 @@ class KeyRing:
 
 
 def looks_encrypted(text: str) -> bool:
-    """It begins as a token does. Only the key can tell whether it is a sound one."""
+    """Whether text begins as a token does. Only the key can tell whether it is a sound one."""
     return _TOKEN_START.match(text) is not None
 
 

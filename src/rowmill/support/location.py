@@ -40,7 +40,7 @@ class Location:
 
     @property
     def holds_files(self) -> bool:
-        """As an output, it is a file in some format, or a folder of them."""
+        """Whether an output at this location is a file in some format, or a folder of files."""
         return self.scheme in ("file", "s3")
 
     @property
@@ -58,7 +58,7 @@ class Location:
         return self.url.netloc.rpartition("@")[2]
 
     def __str__(self) -> str:
-        """Without user, password or query, where signatures and tokens live."""
+        """Return the location without user, password or query, where signatures and tokens live."""
         if self.scheme == "file":
             return readable(self.path)
         if self.scheme == "lookup":

@@ -52,7 +52,7 @@ class TimedPattern:
         return cast("list[str]", self._limited(self._compiled.split, text))
 
     def finditer(self, text: str, start: int = 0) -> Iterator[re.Match[str]]:
-        """All the matches are found at once, so that the caller's work on them is not timed."""
+        """Return the matches, all found at once so that the caller's work on them is not timed."""
 
         def find_all(text: str, **limits: Any) -> list[Any]:
             return list(self._compiled.finditer(text, start, **limits))

@@ -10,21 +10,23 @@ from rowmill.model.errors import os_errors
 
 
 class Spool:
+    """Pickled values in a temporary file, each found again by its offset."""
+
     def __init__(self) -> None:
         self._file: IO[bytes] | None = None
 
     def put(self, value: object) -> int:
-        """Gives the value's place."""
+        """Store a value, and return the offset that `get` takes."""
         with os_errors(f"write a temporary file in {tempfile.gettempdir()} (TMPDIR names another folder)"):
             self._file = self._file or tempfile.TemporaryFile(prefix="rowmill-")  # noqa: SIM115
-            place = self._file.seek(0, 2)
+            offset = self._file.seek(0, 2)
             pickle.dump(value, self._file, pickle.HIGHEST_PROTOCOL)
             self._file.flush()
-        return place
+        return offset
 
-    def get(self, place: int) -> Any:
+    def get(self, offset: int) -> Any:
         assert self._file is not None
-        self._file.seek(place)
+        self._file.seek(offset)
         return pickle.load(self._file)
 
     def close(self) -> None:
@@ -34,7 +36,7 @@ class Spool:
 
 
 class EncryptedSpool(Spool):
-    """For batches, which carry their raw text. Its key is never written anywhere."""
+    """A spool for values that may hold secrets, such as batches. Its key is never written anywhere."""
 
     def __init__(self) -> None:
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -46,6 +48,6 @@ class EncryptedSpool(Spool):
         nonce = os.urandom(12)
         return super().put((nonce, self._cipher.encrypt(nonce, pickle.dumps(value), None)))
 
-    def get(self, place: int) -> Any:
-        nonce, sealed = super().get(place)
-        return pickle.loads(self._cipher.decrypt(nonce, sealed, None))
+    def get(self, offset: int) -> Any:
+        nonce, ciphertext = super().get(offset)
+        return pickle.loads(self._cipher.decrypt(nonce, ciphertext, None))

@@ -36,7 +36,7 @@ def region_of(location: Location) -> str | None:
 
 
 def endpoint_of(location: Location) -> str | None:
-    """Where calls for a queue URL go. None leaves it to the SDK, which takes the region's or the user's."""
+    """Return where calls for a queue URL go. With None, the SDK takes the region's or the user's endpoint."""
     host = location.url.hostname or ""
     if location.scheme == "sqs" or host == "lookup":
         return None

@@ -29,7 +29,7 @@ def listing() -> Iterator[None]:
 
 
 def announce(path: str) -> str:
-    """Gives `path`, which must be absolute, and a name that nothing else will ever have."""
+    """List a temporary path, and return it. It must be absolute, and a name that nothing else will have."""
     _rewrite(added=[path])
     return path
 

@@ -50,7 +50,7 @@ class EarlierFile(Struct, frozen=True):
             return True
 
     def columns(self) -> "dict[str, pl.DataType]":
-        """Of Parquet, from its footer; of CSV, from its header."""
+        """Return the file's columns: from a Parquet file's footer, or from a CSV file's header."""
         if self.format == "parquet":
             from rowmill.formats.parquet import schema_in
 

@@ -51,7 +51,7 @@ def with_new_members(earlier: Any, given: Any) -> pl.DataType:
 
 
 def _nested_exactly(given: list[Any], dtype: Any, *, is_text: bool = False) -> pl.Series:
-    """`exactly`, for Python values and a struct, list or map. With `is_text`, they are JSON text."""
+    """Fit Python values to a struct, list or map, as `exactly` does. With `is_text`, they are JSON text."""
     wanted = list if isinstance(dtype, pl.List | pl.Array) else dict
     given = list(map(_decoded, given)) if is_text else given
     given = [each if isinstance(each, wanted) else None for each in given]

@@ -48,7 +48,10 @@ class FileOutput:
         self._writer.write(payload)
 
     def end_stream(self) -> bool:
-        """So that the file can be cut here and added to. Says whether this stream has had any bytes."""
+        """End the compressed stream, so that the file can be cut here and added to.
+
+        Return whether the stream has had any bytes.
+        """
         has_bytes = self._out.tell() > 0
         if self._out is not self._file:
             self._out.close()

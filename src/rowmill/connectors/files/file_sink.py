@@ -64,7 +64,7 @@ class OneFileSink(Sink[Any]):
         self._series_columns: FolderColumns | None = None
 
     def encoder(self) -> Callable[[Batch], Any]:
-        """In a series, whose types `open` finds anew for each file, `write` encodes."""
+        """Return the encoder. In a series, whose types `open` finds anew for each file, `write` encodes."""
         return Batch.part if self._series_columns else self._writer.encoder()
 
     def write(self, encoded: EncodedBatch[Any]) -> WriteResult:
@@ -98,7 +98,7 @@ class OneFileSink(Sink[Any]):
         return True
 
     def _join_series(self, context: Context) -> None:
-        """For `open`: a Parquet file that joins a series takes the types of those before it."""
+        """Give a Parquet file that joins a series the types of the files before it. `open` calls this."""
         if self.format == "parquet" and self.spec.atomic and (self._part is not None or context.follow):
             from rowmill.connectors.files.folder_columns import FolderColumns, columns_of_parts
 
@@ -121,7 +121,7 @@ class OneFileSink(Sink[Any]):
 
     @abstractmethod
     def _reopen(self, context: Context, state: list[Any]) -> bool:
-        """In place of `open`, if those bytes are still there."""
+        """Reopen a checkpoint's file in place of `open`, and return whether its bytes are still there."""
 
 
 class FileSink(StagedLocally, OneFileSink):

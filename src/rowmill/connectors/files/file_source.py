@@ -142,7 +142,7 @@ def _open_version(path: str, version: object, offset: int) -> io.RawIOBase:
 
 
 def _glob_inside(folder: str) -> str:
-    """For files like its first, which partitions may put some folders deep."""
+    """Return a glob for files like a folder's first, which partitions may put some folders deep."""
     first = next(filter(os.path.isfile, glob.iglob(f"{glob.escape(folder)}/**/*.*", recursive=True)), None)
     inside = os.path.relpath(first, folder) if first else "any.csv"
     return "*/" * inside.count(os.sep) + "*" + readable(os.path.splitext(inside)[1])

@@ -23,7 +23,7 @@ NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 class Value(NamedTuple):
     value: str | int | date | None
     type: Any
-    """That of the column, which a null has too."""
+    """The type of the column, which a null has too."""
 
 
 Partition = dict[str, Value]
@@ -71,7 +71,10 @@ def own_folders(path: str) -> dict[str, str | None]:
 
 
 def _texts_in(pattern: str, path: str) -> dict[str, str | None]:
-    """From the folders that wildcards matched, and the partition folders that lead straight to those."""
+    """Return the partition values in a path.
+
+    They come from the folders that wildcards matched, and the partition folders that lead straight to those.
+    """
     folders = path.split("/")[:-1]
     start = min(_WILDCARD.split(pattern)[0].count("/"), len(folders))
     while start and _FOLDER.fullmatch(folders[start - 1]):
@@ -106,7 +109,7 @@ def _is_date(text: str) -> bool:
 
 
 def _keeps_absence(path: str) -> bool:
-    """In rowmill's own JSON Lines parts, a record without the field never had it, which is not a null."""
+    """Whether a file is one of rowmill's own JSON Lines parts, in which an absent field is not a null."""
     return path.rpartition("/")[2].startswith("part-") and format_of(path) == "jsonl"
 
 

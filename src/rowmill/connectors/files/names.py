@@ -8,9 +8,9 @@ from rowmill.storage.compression import plain_name
 from rowmill.support.location import Location
 
 MANIFEST = "_manifest"
-"""In a folder that a cluster wrote, the list of its parts."""
+"""The name of the list of parts, in a folder that a cluster wrote."""
 SUCCESS = "_SUCCESS"
-"""As Hadoop has it: an empty file that is there only while its folder is whole."""
+"""The name of an empty file that is there only while its folder is whole, as Hadoop has it."""
 REJECT_FILE = re.compile(r".*\.rejects(\.\d+)?\.jsonl", re.DOTALL)
 UNDELIVERED_FILE = re.compile(r".*\.undelivered(\.\d+)?(\.\w+)?", re.DOTALL)
 OWN_FILE = re.compile(rf"part-[0-9]+(-[0-9a-f]+)*\.[a-z0-9.]+|{MANIFEST}")

@@ -38,7 +38,7 @@ class Partitions:
         self.ending = (writer.ending or self.format) + (self._compression.ending if self._compression else "")
         self.encode = partial(_partition, name, self._fields, self._limit, writer.encoder())
         self.folders: dict[str, list[int]] = {}
-        """For each subfolder, the places of its records in the temporary file."""
+        """For each subfolder, the offsets of its records in the temporary file."""
         self.seen: set[str] = set()
         """The fields to partition by that any record has had."""
         self._spool = Spool()
@@ -49,7 +49,7 @@ class Partitions:
         self._spool = EncryptedSpool() if context.redacts else Spool()
 
     def hold(self, payload: Payload, *, is_wanted: bool) -> None:
-        """`is_wanted` is False for a batch without records that should not make a file."""
+        """Keep an encoded batch. `is_wanted` is False for one without records that should make no file."""
         pieces, seen = payload
         self.add(pieces if is_wanted else (), seen)
         for folder, piece in pieces.items() if is_wanted else ():
@@ -127,5 +127,5 @@ def _values_of(fields: list[str], batch: Batch) -> tuple[dict[str, list[str | No
 
 
 def _folder_name(field: str, value: str | None) -> str:
-    """As Hive spells it, so that query engines read the values back."""
+    """Return a partition's folder name as Hive spells it, so that query engines read the values back."""
     return f"{safe_name(field)}={NULL_PARTITION if value is None else safe_name(value)}"

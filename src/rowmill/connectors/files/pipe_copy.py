@@ -66,7 +66,7 @@ class PipeCopy:
         self.ended.wait(MAX_DRAIN_SECONDS + 1)
 
     def unreleased(self) -> Iterator[bytes]:
-        """After `stop`: the content from `first_line` on."""
+        """Yield the content from `first_line` on. Call `stop` first."""
         if not self._blocks:
             return
         (line_ends, start), *later = self._blocks
@@ -114,7 +114,7 @@ class StoppablePipe(io.RawIOBase):
         return count
 
     def _has_bytes(self) -> bool:
-        """Or has ended. It waits a moment."""
+        """Wait a moment, and return whether the pipe has bytes or has ended."""
         if os.name != "posix":
             return True
         poll = select.poll()

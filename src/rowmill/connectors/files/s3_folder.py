@@ -94,7 +94,7 @@ class S3Folder(FolderStore):
             self._placed.append(upload.key)
 
     def _old_keys(self) -> set[str]:
-        """Those that this run replaces. Raises unless it may."""
+        """Return the keys that this run replaces. Raises unless it may replace them."""
         keys = set()
         for stored in self._bucket.under(self._prefix) if self._part is None else ():
             name = stored.key.rpartition("/")[2]

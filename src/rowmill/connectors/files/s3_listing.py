@@ -19,7 +19,10 @@ REPLACING = "_REPLACING"
 
 
 def find(bucket: Bucket, pattern: str, notify: Callable[[str], None] = lambda _: None) -> list[Stored]:
-    """At least one, in the order of their keys. A key that exists is never taken for a glob."""
+    """Return the matching objects, at least one, in the order of their keys.
+
+    A key that exists is never taken for a glob.
+    """
     name, prefix = bucket.url(pattern), _MAGIC.split(pattern)[0]
     try:
         if pattern[-1:] not in ("", "/") and (exact := bucket.head(pattern)):
@@ -59,19 +62,22 @@ def find(bucket: Bucket, pattern: str, notify: Callable[[str], None] = lambda _:
 
 
 def _matches(parts: list[str], names: list[str], *, hidden: bool) -> bool:
-    """Unless `hidden`, a bookkeeping name is matched only by a part that begins as it does."""
+    """Whether a key's names match a glob's parts.
+
+    Unless `hidden`, a bookkeeping name is matched only by a part that begins as it does.
+    """
     reached = {0}
     for name in names:
-        for place, part in enumerate(parts):
-            if part == "**" and place in reached:
-                reached.add(place + 1)
+        for index, part in enumerate(parts):
+            if part == "**" and index in reached:
+                reached.add(index + 1)
         shown = hidden or not _BOOKKEEPING.match(name)
         fitting = [
-            place
-            for place, part in enumerate(parts)
-            if place in reached and (shown or part[:1] == name[:1]) and fnmatchcase(name, part)
+            index
+            for index, part in enumerate(parts)
+            if index in reached and (shown or part[:1] == name[:1]) and fnmatchcase(name, part)
         ]
-        reached = {place + 1 for place in fitting} | {place for place in fitting if parts[place] == "**"}
+        reached = {index + 1 for index in fitting} | {index for index in fitting if parts[index] == "**"}
     return len(parts) in reached
 
 

@@ -8,7 +8,7 @@ from rowmill.support.files import identity_of
 
 
 class StagedLocally:
-    """Gives the members of `Staging` and `Recoverable`. What is renamed keeps its inode and time."""
+    """A mixin with the members of `Staging` and `Recoverable`. What is renamed keeps its inode and time."""
 
     path: str | None
     """What `temporary` is renamed to."""

@@ -27,11 +27,14 @@ class SharedFile(Struct, frozen=True):
 
     name: str
     path: str
-    """Its ending tells the format."""
+    """The file's path, whose ending gives the format."""
     size: int
     options: ReadOptions
     open_at: Callable[[int], io.RawIOBase]
-    """From an offset. It is pickled, and fails unless the bytes are those that the source saw."""
+    """A picklable function that opens the file at an offset.
+
+    It fails unless the bytes are those that the source saw.
+    """
     plain_file: str | None = None
     partition: dict[str, Any] = {}
     """The columns that its Hive partition folders give to each record."""
@@ -40,7 +43,7 @@ class SharedFile(Struct, frozen=True):
 @runtime_checkable
 class SharedSource(Protocol):
     def shared_files(self) -> list[SharedFile]:
-        """After `open`, in order."""
+        """Return the source's files in order. Call `open` first."""
 
 
 class Stream:
@@ -104,7 +107,7 @@ class Stream:
 
     @contextmanager
     def _opener(self) -> Iterator[Callable[[], io.RawIOBase]]:
-        """Gives a function that opens the content as a seekable file, which may take a temporary copy."""
+        """Yield a function that opens the content as a seekable file, which may take a temporary copy."""
         if self._open_copy or self.plain_file:
             yield self._open_copy or self._open_plain_file
             return
@@ -187,7 +190,7 @@ class _Counted(io.RawIOBase):
         self._ahead = b""
 
     def head(self) -> bytes:
-        """Before any read: enough to tell the compression, which a pipe may give a byte at a time."""
+        """Peek, before any read, at enough bytes to tell the compression. A pipe may give one at a time."""
         head = b""
         while compression.is_undecided(head) and (more := self.read(io.DEFAULT_BUFFER_SIZE)):
             head += more

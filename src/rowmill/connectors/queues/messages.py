@@ -38,7 +38,7 @@ class Messages:
         self._last: dict[str | None, tuple[str, int, int]] = {}
 
     def state(self) -> list[Any]:
-        """For a checkpoint, which may fall between two records of one line."""
+        """Return the state of the ids for a checkpoint, which may fall between two records of one line."""
         return list(self._last.items())
 
     def carry_on(self, state: list[Any]) -> None:
@@ -74,7 +74,7 @@ class Messages:
 
 
 def _start(table: str | None, source: str) -> str:
-    """Of a long name only the end is kept, after a digest of all of it."""
+    """Return the start of a message id. Of a long name only the end is kept, after a digest of it all."""
     source = f"{table}:{source}" if table else source
     name = source.encode()
     if len(name) <= MAX_SOURCE_LENGTH:
@@ -118,7 +118,7 @@ class InFlight:
             self._changed.notify_all()
 
     def wait_for(self, condition: Callable[[], bool]) -> None:
-        """Raises what a sending thread failed with."""
+        """Wait until a condition holds. Raises what a sending thread has failed with."""
         while True:
             with self._changed:
                 if self._error:

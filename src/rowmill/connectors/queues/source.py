@@ -51,7 +51,7 @@ class QueueSource(Source):
         return Bodies(self.name, bodies, ids, first, position, self.reading, are_logs)
 
     def cannot_hold_more(self, held: int, waiting: int) -> None:
-        """For a drain whose queue has more, and will not give it. Raises, unless the run only looks."""
+        """Raise because a drained queue has more, and will not give it. A dry run only logs this."""
         problem = f"{self.name} gave {held:,} messages, and keeps back about {waiting:,}"
         if self.context.dry_run:
             self.context.log(f"{problem}, which were not read")
@@ -112,7 +112,7 @@ def _as_utf8(body: bytes, encoding: str | None) -> bytes | Fault:
 
 
 def _as_line(text: bytes) -> bytes | Fault:
-    """Only in well-formed JSON is a line break sure to mean nothing."""
+    """Return a message as one line, or its fault. Only in valid JSON is a line break sure to mean nothing."""
     if not text:
         return Fault("the message is empty")
     line, breaks = _LINE_BREAK.subn(b"", text)

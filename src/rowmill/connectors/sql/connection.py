@@ -29,7 +29,7 @@ class Connection(ABC):
     """One transaction, which `begin` starts."""
 
     name: str
-    """For messages: holds no secret."""
+    """The database's name in messages. It holds no secret."""
     path: str | None = None
     database_id: str
     """Equal for two connections that would be alike. It may hold a secret."""
@@ -40,7 +40,7 @@ class Connection(ABC):
         """Return a connection that has not begun, and the URL's parameters that are not for the driver."""
 
     def named(self, name: str) -> Self:
-        """After `begin`: return a handle on the same transaction, whose messages have this name."""
+        """Return a handle on the transaction, which must have begun, whose messages have this name."""
         handle = copy(self)
         handle.name = name
         return handle
@@ -50,7 +50,7 @@ class Connection(ABC):
         """Constraints that can wait otherwise do not, so that the row at fault can be found."""
 
     def check_constraints(self) -> None:  # noqa: B027
-        """Those that have waited."""
+        """Check the constraints that were deferred."""
 
     @abstractmethod
     def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:

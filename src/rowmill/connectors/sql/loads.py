@@ -32,7 +32,7 @@ class Entry(Struct, frozen=True):
     version: int
     table_name: str
     sha256: str
-    """Of the content. In version 1, of the content, a NUL and the part, if a part was asked for."""
+    """The content's digest. In version 1, a NUL and the part follow the content, if a part was asked for."""
     source: str
     loaded_at: str
     path: str | None = None
@@ -272,7 +272,7 @@ def _line_ends(blocks: Iterable[bytes]) -> Iterator[int]:
 
 
 def _digests_at(blocks: Iterable[bytes], sizes: Iterable[int]) -> Iterator[tuple[int, str]]:
-    """For each size, in rising order, the SHA-256 of so many of the first bytes. It takes one pass."""
+    """Yield each size, in rising order, with the SHA-256 of so many first bytes. This takes one pass."""
     digest, done = hashlib.sha256(), 0
     rest, block = iter(blocks), memoryview(b"")
     for size in sizes:

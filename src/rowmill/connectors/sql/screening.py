@@ -52,7 +52,7 @@ def screened(
 
 
 def _spellings(fields: Iterable[str], columns: Collection[str]) -> dict[str, list[str]]:
-    """For each column, the fields that name it."""
+    """Return, for each column, the fields that name it."""
     by_fold = {folded(name): name for name in reversed(list(columns))}
     spellings: dict[str, list[str]] = {}
     for name in fields:

@@ -44,7 +44,7 @@ class SqlSession(Session):
 
     @abstractmethod
     def target(self, table: Table) -> str:
-        """Its name, for SQL."""
+        """Return a table's name as SQL spells it."""
 
     @abstractmethod
     def insert(self, table: Table, frame: pl.DataFrame, upsert: bool) -> dict[int, Fault]:
@@ -52,11 +52,11 @@ class SqlSession(Session):
 
     @abstractmethod
     def repeats(self, table: Table, frame: pl.DataFrame) -> dict[int, bool]:
-        """For each row whose key the table has, whether the two rows are equal."""
+        """Return, for each row whose key the table has, whether the two rows are equal."""
 
     @abstractmethod
     def prepare_commit(self) -> None:
-        """Fails if the run would leave a view or foreign key broken."""
+        """Raise if the run would leave a view or foreign key broken."""
 
     @abstractmethod
     def _drop(self, table: Table) -> None: ...

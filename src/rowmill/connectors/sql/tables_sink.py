@@ -21,7 +21,10 @@ from rowmill.support.location import Location
 
 
 class TablesSink(Sink[pl.DataFrame]):
-    """It stores a batch before `write` returns, so the session is free whenever the source runs."""
+    """The sink of declared tables.
+
+    It stores a batch before `write` returns, so the session is free whenever the source runs.
+    """
 
     Options = TablesOptions
 

@@ -39,7 +39,7 @@ class Child(Struct, frozen=True):
     identity: str
     """See `Target.identity`."""
     cascades: bool
-    """Its rows change when a row of the other is deleted."""
+    """The child's rows change when a row of its parent is deleted."""
 
 
 class Target(ABC):
@@ -65,7 +65,7 @@ class Target(ABC):
 
     @property
     def identity(self) -> str:
-        """After `open`: equal for two names of one table."""
+        """Return a value that is equal for two names of one table. Call `open` first."""
         return self.column_identity(self.sql_name)
 
     @abstractmethod
@@ -76,7 +76,7 @@ class Target(ABC):
         return int(self.connection.execute(f"SELECT count(*) FROM {self.sql_name}")[0][0])
 
     def create_shared(self, statement: str) -> None:
-        """For a table that loads of other tables use too."""
+        """Create a table that loads of other tables use too."""
         self.connection.execute(statement)
 
     def extend_shared(self, table: str, columns: Sequence[str]) -> None:
@@ -86,7 +86,7 @@ class Target(ABC):
 
     @abstractmethod
     def qualified(self, table: str) -> str:
-        """For SQL: a table that lives beside this one."""
+        """Return the name, as SQL spells it, of a table that lives beside this one."""
 
     @abstractmethod
     def describe(self, table: str) -> Table | None: ...
@@ -96,7 +96,7 @@ class Target(ABC):
 
     @abstractmethod
     def check_names(self, names: Sequence[str]) -> None:
-        """Raises unless a new table can have these columns."""
+        """Raise unless a new table can have these columns."""
 
     def allows_name(self, name: str) -> bool:
         """Whether a new table can have a column of this name."""
@@ -115,7 +115,7 @@ class Target(ABC):
         """Called once the table has been created for columns of these types."""
 
     def is_known_empty(self) -> bool:
-        """Raises `Forbidden` for a user who may only insert."""
+        """Whether the table has no rows. Raises `Forbidden` for a user who may only insert."""
         return not self.connection.execute(f"SELECT 1 FROM {self.sql_name} LIMIT 1")
 
     @abstractmethod

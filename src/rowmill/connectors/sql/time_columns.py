@@ -19,7 +19,10 @@ class TimeColumns:
         self._kinds: dict[str, TimeKind] = {}
 
     def fit(self, name: str, column: pl.Series, timezone: str | None, *, is_key: bool) -> zones.Fitted:
-        """It may query the database. `timezone` converts a time of the other kind, which is else a fault."""
+        """Fit times to their column, which may query the database.
+
+        `timezone` converts a time of the other kind, which is otherwise a fault.
+        """
         if (first_has_zone := zones.first_has_zone(column)) is None:
             return frames.comparable(column), {}
         if name not in self._kinds:

@@ -56,7 +56,10 @@ class TableLoad:
 
 
 class Transaction:
-    """Each sink that shares it calls `begin`, `commit` or `abort`, and the first call does the work."""
+    """A transaction that sinks share.
+
+    Each calls `begin`, `commit` or `abort`, and the first call does the work.
+    """
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection

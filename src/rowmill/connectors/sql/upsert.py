@@ -32,7 +32,7 @@ class StoredKeys:
         )
 
     def add(self, keys: list[Key]) -> int:
-        """Gives the number of keys that are new."""
+        """Remember keys, and return how many of them are new."""
         if secret := self._secret:
             keys = [(blake2b(repr(key).encode(), key=secret, digest_size=16).hexdigest(),) for key in keys]
         statement = "INSERT OR IGNORE INTO stored SELECT value FROM json_each(?)"
@@ -52,7 +52,7 @@ class Upserter:
     def upsert(
         self, frame: pl.DataFrame, unfit: Collection[int], lacking: Lacking
     ) -> tuple[int, dict[int, Fault]]:
-        """Gives the number of keys that no earlier batch has stored, and the faults of the refused rows."""
+        """Upsert rows. Return how many keys no earlier batch stored, and the faults of refused rows."""
         columns = frames.columns_of(frame)
         parts = [
             frames.as_text(frames.comparable(columns[name])).to_list()

@@ -224,7 +224,7 @@ class _Call(Struct):
 def call_on_items(
     name: str, function: Function, arguments: Sequence[pl.Series], owners: pl.Series
 ) -> pl.Series:
-    """For a body: call a function on the items of lists. `owners` has the row of each item."""
+    """Call a function on the items of lists, from another's body. `owners` has the row of each item."""
     scope = Scope({}, owners, {})
     result = call(name, function, arguments, scope)
     if scope.problems:

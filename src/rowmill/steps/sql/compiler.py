@@ -151,7 +151,7 @@ class Compiler:
         )
 
     def _arrow(self, tree: exp.Expr) -> Node:
-        """`->` and `->>`, which read text as JSON, and count a list's items from 0."""
+        """Compile `->` or `->>`, which read text as JSON, and count a list's items from 0."""
         if not isinstance(tree.expression, exp.JSONPath):
             raise _unsupported(tree)
         node = function_node("->", Function(casts.parse_json), self.compile(tree.this))
@@ -253,7 +253,7 @@ class Compiler:
         return node
 
     def _amounts(self, tree: exp.Interval) -> list[tuple[str, Node]]:
-        """Each unit of an interval, with its amount. Months come first, all together."""
+        """Return each unit of an interval, with its amount. Months come first, all together."""
         unit = tree.unit.name if tree.unit else ""
         try:
             if not tree.this.is_string:

@@ -73,7 +73,7 @@ class SqlExpression:
         return self._is_fixed[dtypes]
 
     def test(self, columns: Mapping[str, pl.Series], size: int) -> tuple[pl.Series, dict[int, Fault]]:
-        """As `evaluate`, for a condition: a value that is not true, false or null is a fault."""
+        """Evaluate the expression as a condition: a value that is not true, false or null is a fault."""
         scope = _scope(columns, size)
         return _without_failed(forms.condition(scope, self._node), scope), self._faults(scope)
 

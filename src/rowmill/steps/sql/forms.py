@@ -30,7 +30,7 @@ _TIME_READERS: dict[pl.DataType, Convert] = {
 
 
 def condition(scope: Scope, node: Node) -> pl.Series:
-    """True, false or null for each row. A value of any other type is a problem."""
+    """Evaluate a node to true, false or null for each row. A value of any other type is a problem."""
     value = node(scope)
     if value.dtype != pl.Boolean:
         value = call("a condition", _BOOLEAN, [value], scope).cast(pl.Boolean)

@@ -20,7 +20,7 @@ decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def by_type(column: pl.Series) -> Iterator[tuple[pl.Series, pl.Series]]:
-    """For each type in a JSON column, the indexes of its values, and those values.
+    """Yield, for each type in a JSON column, the indexes of its values and those values.
 
     An array becomes a list of JSON values. An object stays JSON, as does a number that no type holds.
     """

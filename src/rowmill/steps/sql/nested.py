@@ -62,7 +62,7 @@ def _first_match(key: str, keys: pl.Series, members: pl.Series, owners: pl.Serie
 
 
 def subscript(value: pl.Series, key: pl.Series) -> pl.Series:
-    """`value[key]`: a list's item, or an object's member."""
+    """Return `value[key]`: a list's item, or an object's member."""
     if value.dtype == pl.List:
         return item(value, numbers.count(key))
     if value.dtype != pl.Map and key.dtype != pl.String:
@@ -88,7 +88,7 @@ def item(lists: pl.Series, number: pl.Series) -> pl.Series:
 
 
 def sliced(value: pl.Series, first: pl.Series, last: pl.Series) -> pl.Series:
-    """`value[first:last]` of a list or a text, with both ends."""
+    """Return `value[first:last]` of a list or a text, with both ends."""
     size = texts.length(value)
     begin = (size + first).zip_with(first < 0, first - 1).clip(0)
     count = ((size + last + 1).zip_with(last < 0, last) - begin).clip(0)
@@ -113,7 +113,7 @@ def _as_lists(items: pl.Series, owners: pl.Series, size: int) -> pl.Series:
 
 
 def make_list(size: int, items: Sequence[pl.Series]) -> pl.Series:
-    """For each row, the list of its values in these columns."""
+    """Return, for each row, the list of its values in these columns."""
     return _joined([(each, indexes(size)) for each in items], size)
 
 
@@ -166,7 +166,7 @@ def distinct(lists: pl.Series) -> pl.Series:
 
 
 def sort(lists: pl.Series) -> pl.Series:
-    """In ascending order, with nulls last."""
+    """Sort each list in ascending order, with nulls last."""
     items, owners = items_of(lists)
     keys = pl.DataFrame({"owner": owners} | _sort_keys(items, owners))
     order = keys.with_row_index().sort(keys.columns, nulls_last=True, maintain_order=True)["index"]

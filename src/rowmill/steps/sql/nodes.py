@@ -64,7 +64,7 @@ def text_constant(text: str) -> Constant:
 
 
 def number_constant(text: str) -> Constant:
-    """With an exponent it is a double, and with a point an exact decimal."""
+    """Return a number literal's node. With an exponent it is a double, and with a point an exact decimal."""
     try:
         if "e" in text.lower() and not isinf(float(text)):
             return Constant(pl.Series([float(text)]))

@@ -143,7 +143,7 @@ def power(base: pl.Series, exponent: pl.Series) -> pl.Series:
 
 
 def logarithm(first: pl.Series, second: pl.Series | None = None) -> pl.Series:
-    """`log(x)` has the base 10, and `log(base, x)` the one given."""
+    """Return a logarithm: `log(x)` has the base 10, and `log(base, x)` the one given."""
     log10 = on_doubles(by_libm(math.log10))
     return log10(first) if second is None else divide(log10(second), log10(first))
 

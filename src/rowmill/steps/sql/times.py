@@ -227,7 +227,7 @@ def multiply(left: pl.Series, right: pl.Series) -> pl.Series:
 
 
 def shifted(start: pl.Series, amount: pl.Series, *, unit: str, sign: int) -> pl.Series:
-    """`start + INTERVAL amount unit`. A date stays one if the amount is an integer, of days or more."""
+    """Return `start + INTERVAL amount unit`. A date stays one if the amount is whole days or larger units."""
     if unit in MONTHS:
         return add_months(start, numbers.count(amount) * (sign * MONTHS[unit]))
     length = interval(amount, sign * MICROSECONDS[unit])

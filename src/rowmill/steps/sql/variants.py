@@ -62,7 +62,7 @@ def is_null(column: pl.Series) -> pl.Series:
 
 
 def variants(column: pl.Series) -> list[pl.Series]:
-    """One series for each type in the column, as long as the column, and null where another type is.
+    """Return a series for each type in the column, as long as the column, and null where another type is.
 
     Each is in the one form that functions know for its type, such as Int64 for every integer.
     """
@@ -104,7 +104,7 @@ def spread(values: pl.Series, at: pl.Series, size: int) -> pl.Series:
 
 
 def place(parts: Iterable[Part], size: int) -> pl.Series:
-    """One column from parts that share no index. It is a union if their types differ."""
+    """Return one column from parts that share no index. It is a union if their types differ."""
     by_type: dict[pl.DataType, list[Part]] = {}
     for at, values in chain.from_iterable(map(_of_one_type, parts)):
         by_type.setdefault(values.dtype, []).append((at, values))
@@ -117,7 +117,7 @@ def place(parts: Iterable[Part], size: int) -> pl.Series:
 
 
 def first_present(columns: Sequence[pl.Series], size: int) -> pl.Series:
-    """For each row, the first of its values in these columns that is not null."""
+    """Return, for each row, the first of its values in these columns that is not null."""
     parts, is_open = [], pl.repeat(True, size, eager=True)
     for column in columns:
         missing = is_null(column)

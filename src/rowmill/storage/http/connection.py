@@ -13,7 +13,7 @@ TRUST_ADVICE = "For a private authority, set SSL_CERT_FILE"
 
 
 def login_of(url: str) -> str | None:
-    """As Latin-1 text, which urllib3 turns back into the bytes that the URL spelt."""
+    """Return a URL's login as Latin-1 text, which urllib3 turns back into the bytes that the URL spelt."""
     parts = urlsplit(url)
     if parts.username is None:
         return None
@@ -46,7 +46,7 @@ def cause_of(error: exceptions.HTTPError) -> BaseException | None:
 
 
 def passing(error: exceptions.HTTPError, timeout: float, broken: str = "the connection broke") -> Transient:
-    """For an error that the caller has found worth another try."""
+    """Return the `Transient` for an error that the caller has found worth another try."""
     if isinstance(error, exceptions.TimeoutError):
         return Transient(f"the server sent nothing for {timeout:g} s")
     return Transient(broken if isinstance(error, exceptions.ProtocolError) else scrub(str(error)))

@@ -53,7 +53,7 @@ class Exists(RowmillError):
 
 
 class Bucket:
-    """It can be pickled, and used by several threads."""
+    """One S3 bucket. It can be pickled, and used by several threads."""
 
     def __init__(self, name: str, timeout: float = 30, notify: Callable[[str], None] | None = None) -> None:
         self.name, self.timeout = name, timeout
@@ -66,7 +66,7 @@ class Bucket:
         return f"s3://{self.name}/{key}"
 
     def head(self, key: str) -> Stored | None:
-        """None also where there is no such bucket: an answer to HEAD does not say which is missing."""
+        """Return an object's facts, or None if it or the bucket is missing: HEAD does not say which."""
         try:
             reply = self.call("head_object", Key=key)
         except Refused as refusal:
@@ -85,7 +85,7 @@ class Bucket:
         return (stored for stored, _ in self.dated_under(prefix, deep=deep))
 
     def dated_under(self, prefix: str, *, deep: bool = True) -> Iterator[tuple[Stored, float]]:
-        """Like `under`, with the time at which each was written."""
+        """Yield what `under` does, with the time at which each object was written."""
         # A directory bucket takes only a prefix that ends in the delimiter.
         asked = prefix[: prefix.rfind("/") + 1] if self.is_directory else prefix
         request = {"Prefix": asked} | ({} if deep else {"Delimiter": "/"})
@@ -163,7 +163,7 @@ class Bucket:
         return self.retry_policy(_key_in(request)).call(partial(self.attempt, method, **request))
 
     def attempt(self, method: str, **request: Any) -> Any:
-        """One try, which may raise `Transient`."""
+        """Make one try at a call, which may raise `Transient`."""
         name = self.url(_key_in(request))
         client = self._client()
         try:

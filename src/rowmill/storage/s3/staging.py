@@ -27,7 +27,7 @@ class Staging:
     """A folder that is locked while its run lives. It ends with `remove`, `abort` or `release`."""
 
     def __init__(self, bucket: Bucket, folder: str) -> None:
-        """Raises OSError if the folder is gone, or another's."""
+        """Lock the staging folder. Raises OSError if it is gone, or another run's."""
         self.bucket, self.folder = bucket, folder
         self.stopped = False
         self._lock = FileLock(os.path.join(folder, "lock"))
@@ -60,7 +60,10 @@ class Staging:
             file.write(msgspec.json.encode([key, upload_id]) + b"\n")
 
     def send(self, work: Callable[[], object]) -> None:
-        """On a daemon thread, so that a stalled call cannot hold up an exit. Waits while all are busy."""
+        """Start work on a daemon thread, so that a stalled call cannot hold up an exit.
+
+        This waits while all senders are busy.
+        """
         self.wait(SENDERS - 1)
         with self._changed:
             self._busy += 1

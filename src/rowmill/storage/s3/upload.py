@@ -37,11 +37,14 @@ class Mark(Struct, frozen=True):
     """S3 has those before this one, of which `digest` sums up the ETags."""
     digest: str = ""
     size: int = 0
-    """Of this part's file."""
+    """The size of the present part's file."""
 
 
 class Upload(io.RawIOBase):
-    """`write`, `prepare_commit`, and after the staging's `wait`, `complete`. Until then nothing shows."""
+    """One multipart upload, of which nothing shows until it is complete.
+
+    Call `write`, `prepare_commit`, the staging's `wait`, and then `complete`.
+    """
 
     def __init__(self, staging: Staging, key: str, mark: Mark, etags: dict[int, str]) -> None:
         self.key, self.writer = key, mark.writer
@@ -69,7 +72,7 @@ class Upload(io.RawIOBase):
 
     @classmethod
     def carry_on(cls, staging: Staging, key: str, mark: Mark) -> "Upload | None":
-        """None if S3 or this machine no longer has all that `mark` stands for."""
+        """Resume an upload, or return None if S3 or this machine no longer has all that `mark` stands for."""
         etags: dict[int, str] = {}
         page = {"IsTruncated": True, "NextPartNumberMarker": 0}
         with suppress(Refused, OSError):

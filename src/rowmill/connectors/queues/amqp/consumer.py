@@ -138,7 +138,10 @@ class Consumer(Receiver):
         return self._grant - (self._tags.last - max(self._tags.acked, self._granted_at))
 
     def _can_grant(self) -> bool:
-        """Only once the last grant is used up: pika rejects what comes for a cancelled consumer."""
+        """Whether the broker may be granted more messages.
+
+        The last grant must be used up, since pika rejects what comes for a cancelled consumer.
+        """
         if self._credit() > 0:
             return False
         if self._drained:

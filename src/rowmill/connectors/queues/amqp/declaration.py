@@ -79,7 +79,10 @@ def declaration_of(
 
 
 def _declared_values(link: Link, queue: str) -> dict[str, Any]:
-    """Each refused declaration names one difference. A user who may not declare the queue learns none."""
+    """Learn a queue's settings by declaring it: each refusal names one difference.
+
+    A user who may not declare the queue learns none.
+    """
     flags = {"durable": True, "auto_delete": False}
     arguments: dict[str, Any] = {}
     while True:

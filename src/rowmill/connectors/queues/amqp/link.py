@@ -101,7 +101,9 @@ class Link:
         return replies[0]
 
     def wait(self, done: Callable[[], bool], *, for_broker: bool = True) -> None:
-        """Raises when the channel or connection ends or, `for_broker`, when the broker stays silent."""
+        """Wait until `done`. Raises if the channel or connection ends or, with `for_broker`, if the broker
+        stays silent.
+        """
         deadline = time.monotonic() + self._timeout
         while True:
             if self._ended:

@@ -70,9 +70,9 @@ class QuorumConsumer(Consumer):
         self._limit = limit
         self._spool = EncryptedSpool() if context.redacts else Spool()
         self._held: dict[int, _AtRisk] = {}
-        """By delivery tag on the present channel."""
+        """The held messages, by delivery tag on the present channel."""
         self._orphans: dict[int, list[_AtRisk]] = {}
-        """By hash, those that a lost channel held and that have not come back."""
+        """The messages that a lost channel held and that have not come back, by hash."""
         self._unconfirmed: set[int] = set()
         self._is_copy_refused = False
 

@@ -118,7 +118,7 @@ class StreamReader(Receiver):
         self._tell()
 
     def _pass_on(self, link: Link, expected: int | None) -> int | None:
-        """Gives the run the messages that it has room for. Returns the offset that should come next."""
+        """Give the run the messages that it has room for, and return the offset that should come next."""
         while self._arrived and self._has_room():
             offset, name, body = message = self._arrived.popleft()
             if expected is not None and offset > expected:

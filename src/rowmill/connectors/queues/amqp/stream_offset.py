@@ -18,7 +18,10 @@ class Cursor(Struct, frozen=True):
 
     offset: int
     digest: str
-    """Of its id and body. A stream that was deleted and made again has another message at this offset."""
+    """A digest of the message's id and body.
+
+    A stream that was deleted and made again has another message at this offset.
+    """
     version: int = VERSION
 
     @classmethod
@@ -27,7 +30,7 @@ class Cursor(Struct, frozen=True):
 
 
 class CursorFile:
-    """One file under ROWMILL_HOME for each broker, stream and group."""
+    """A group's stored cursor: one file under ROWMILL_HOME for each broker, stream and group."""
 
     def __init__(self, *key: object) -> None:
         name = hashlib.sha256(msgspec.json.encode(key)).hexdigest()[:32]
@@ -47,7 +50,7 @@ class CursorFile:
         raise RowmillError(f"{self._path} {problem}. Delete it to read the stream from its first message")
 
     def require_writable(self) -> None:
-        """Fails before anything is delivered that a later run would deliver again."""
+        """Raise now if the cursor cannot be stored, before anything is delivered that would come again."""
         self._begin().discard()
 
     def write(self, cursor: Cursor) -> None:

@@ -51,7 +51,7 @@ def quiet_seconds(context: Context) -> float:
 
 
 class Cluster(Generic[Chosen]):
-    """One topic of it. An option with a dot in its name is a setting of librdkafka's."""
+    """One topic of a Kafka cluster. An option with a dot in its name is a setting of librdkafka's."""
 
     def __init__(self, location: Location, kind: type[Chosen], options: Mapping[str, Any]) -> None:
         self.name, self.topic = str(location), location.path[1:]

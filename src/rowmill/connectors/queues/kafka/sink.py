@@ -32,7 +32,7 @@ SMALL_BATCH = 16_384
 """Bytes, as Java's producer has it. A longer message then has a batch to itself."""
 
 _ANY = -1
-"""As a partition, it leaves the choice to the partitioner."""
+"""The partition number that leaves the choice to the partitioner."""
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _Keyed = tuple[Message, bytes | None]
 

@@ -80,8 +80,8 @@ class _Taken(Struct):
     tombstones: int = 0
 
 
-class _Placed(Struct, frozen=True):
-    """Its records have their partition as their source, and their offset as their line."""
+class _KafkaSplit(Struct, frozen=True):
+    """A split whose records have their partition as their source, and their offset as their line."""
 
     bodies: Split
     keys: list[bytes | None] | None
@@ -130,7 +130,10 @@ class KafkaSource(QueueSource):
         self._moved: dict[int, int] = {}
         """Where partitions now start that no longer have the group's offset."""
         self._losses: dict[int, str] = {}
-        """They fail the run, but only once what it took is durable: it may have the last copy."""
+        """Messages about deleted offsets, by partition.
+
+        They fail the run, but only once what it took is durable, since it may have the last copy.
+        """
         self._unacked: object = None
         """The last split's position, until it is acknowledged."""
         self._has_ended = False
@@ -160,7 +163,9 @@ class KafkaSource(QueueSource):
                 self._unacked = dict(self._next)
                 # A key is often the very value that the run encrypts.
                 keys = None if self.context.redacts else taken.keys
-                yield _Placed(bodies, keys, taken.partitions, taken.offsets, taken.tombstones, self._unacked)
+                yield _KafkaSplit(
+                    bodies, keys, taken.partitions, taken.offsets, taken.tombstones, self._unacked
+                )
             elif not self._is_drained():
                 yield None
             if self._is_drained() and not self._taken.bodies:
@@ -318,7 +323,7 @@ class KafkaSource(QueueSource):
         self._floors = None
 
     def _start(self, partition: int, wanted: int, first: int, end: int) -> int:
-        """`wanted` is negative for a new group."""
+        """Return the offset at which to start a partition. `wanted` is negative for a new group."""
         if wanted < 0 or first <= wanted <= end:
             return max(wanted, first)
         if wanted > end:

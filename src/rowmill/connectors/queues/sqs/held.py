@@ -31,7 +31,7 @@ class _Hold(Struct, gc=False):
 
 
 class Held:
-    """It keeps no bodies. Messages are numbered from 1, as they are first received."""
+    """The received messages, without their bodies. They are numbered from 1, as they first come."""
 
     def __init__(self, queue: SqsQueue, visibility: int, context: Context) -> None:
         self._queue, self._visibility, self._context = queue, visibility, context
@@ -48,7 +48,10 @@ class Held:
         return len(self._holds)
 
     def add(self, message: dict[str, Any]) -> bool:
-        """False for one that is held already. Only the latest handle is sure to delete it."""
+        """Hold a message, or return False if it is held already.
+
+        Only its latest handle is sure to delete it.
+        """
         name, handle, now = message["MessageId"], message["ReceiptHandle"], time.monotonic()
         receives = int(message.get("Attributes", {}).get("ApproximateReceiveCount", 1))
         with self._lock:
@@ -119,7 +122,7 @@ class Held:
                     self._context.log(f"cannot keep messages hidden, so they may repeat: {error}")
 
     def _extend(self, holds: list[_Hold]) -> None:
-        """By as long as they have been held, so that a long run needs ever fewer calls."""
+        """Hide messages for as long again as they were held, so that a long run needs ever fewer calls."""
         now = time.monotonic()
         seconds = max(self._visibility, min(int(now - holds[0].since), MAX_EXTENSION_LENGTH))
         again = {int(entry["Id"]) for entry in self._change(holds, seconds) if not _is_final(entry)}
@@ -128,7 +131,7 @@ class Held:
                 hold.renew_at = now + seconds / 3
 
     def _change(self, holds: list[_Hold], seconds: int) -> Any:
-        """Gives the entries that failed."""
+        """Set the visibility timeout of messages, and return the entries that failed."""
         entries = [
             {"Id": str(key), "ReceiptHandle": hold.handle, "VisibilityTimeout": seconds}
             for key, hold in enumerate(holds)

@@ -20,7 +20,7 @@ from rowmill.support.sqs_url import endpoint_of, is_on_aws, region_of
 
 MAX_ENTRIES = 10
 CALLS = 8
-"""At one time."""
+"""How many calls are made at one time."""
 
 _QUEUE_PATH = re.compile(r"(/[\w-]+)*/([0-9]+|queue)/[\w-]{1,80}(\.fifo)?/?")
 _NO_QUEUE = ("NonExistentQueue", "QueueDoesNotExist")
@@ -72,10 +72,10 @@ class SqsQueue:
 
     @property
     def address(self) -> str:
-        """On AWS, a queue is the same through each endpoint of its region."""
+        """The queue's identity. On AWS, a queue is the same through each endpoint of its region."""
         meta = self._client.meta
-        place = meta.region_name if is_on_aws(meta.endpoint_url) else meta.endpoint_url.rstrip("/")
-        return f"{place}{urlsplit(self.url).path.rstrip('/')}"
+        site = meta.region_name if is_on_aws(meta.endpoint_url) else meta.endpoint_url.rstrip("/")
+        return f"{site}{urlsplit(self.url).path.rstrip('/')}"
 
     def close(self) -> None:
         self._client.close()
@@ -85,7 +85,7 @@ class SqsQueue:
         return {name: int(value) for name, value in (self._ask(names) or {}).items() if name in names}
 
     def redrive_policy(self) -> RedrivePolicy | None:
-        """None without permission to ask."""
+        """Return the queue's redrive policy, or None without permission to ask."""
         if (found := self._ask(["RedrivePolicy"])) is None:
             return None
         return msgspec.json.decode(found.get("RedrivePolicy") or "{}", type=RedrivePolicy, strict=False)

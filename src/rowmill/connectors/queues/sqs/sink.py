@@ -25,7 +25,7 @@ from rowmill.support.location import Location
 from rowmill.support.retry import RetryPolicy, Transient
 
 MAX_BYTES = 1 << 20
-"""For one message, and for a batch in all."""
+"""The size limit of one message, and of a batch in all."""
 
 # In UTF-8: control characters, U+FFFE and U+FFFF. Surrogates cannot occur in valid UTF-8.
 _FORBIDDEN = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]|\xef\xbf[\xbe\xbf]")
@@ -82,7 +82,7 @@ class SqsSink(QueueSink[list[bytes]]):
         return [super().checkpoint(), self._run_id, self._sent]
 
     def resume(self, context: Context, state: Any) -> bool:
-        """With the same deduplication ids, so that a FIFO queue drops the repeats."""
+        """Carry on with the same deduplication ids, so that a FIFO queue drops the repeats."""
         messages, self._run_id, self._sent = state
         return super().resume(context, messages)
 
@@ -140,7 +140,10 @@ class SqsSink(QueueSink[list[bytes]]):
             self._stopping.set()
 
     def _send(self, pending: dict[int, Message], retry_policy: RetryPolicy) -> None:
-        """One call. What is settled leaves `pending`, so that a retry sends only the rest."""
+        """Send messages in one call.
+
+        What is settled leaves `pending`, so that a retry sends only the rest.
+        """
         if self._stopping.is_set():
             raise RowmillError(f"{self.name}: stopped")
         entries = [self._entry(number, message) for number, message in pending.items()]

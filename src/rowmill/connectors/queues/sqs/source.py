@@ -30,7 +30,10 @@ from rowmill.support.threads import ThreadPool
 POLL = 1
 """Seconds. A longer poll that outlived the run would take messages, and hide them."""
 EMPTY_POLLS = 2
-"""In a row, before SQS's counts are believed; twice as many where they may not be asked for."""
+"""How many polls in a row must be empty before SQS's counts are believed.
+
+It takes twice as many if the counts may not be asked for.
+"""
 MAX_HELD = 100_000
 """SQS allows about 120,000 in flight, and past that a long poll is empty and says nothing."""
 COUNT_TIMEOUTS = 4
@@ -115,7 +118,7 @@ class SqsSource(QueueSource):
                         self._held.add(message)
             self._held.give_back()
             self._queue.close()
-            self._tell_of_redrive(self._held)
+            self._warn_of_redrive(self._held)
 
     def _refuse_redrive(self) -> None:
         """A look is a receive like any other, and SQS moves a message that has had too many."""
@@ -132,7 +135,7 @@ class SqsSource(QueueSource):
             "a file and look at that, or add allow-redrive=true to the URL's parameters"
         )
 
-    def _tell_of_redrive(self, held: Held) -> None:
+    def _warn_of_redrive(self, held: Held) -> None:
         policy = self._redrive
         if policy and policy.dead_letter_target_arn and (count := held.received(policy.max_receive_count)):
             self.context.log(

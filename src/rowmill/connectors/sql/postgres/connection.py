@@ -163,7 +163,10 @@ class PostgresConnection(Connection):
     def upsert_rows(
         self, frame: pl.DataFrame, table: str, names: Sequence[str], key: list[str]
     ) -> dict[int, Fault]:
-        """Like `copy_rows`, but through the table's stage, so that a row can update the one with its key."""
+        """Copy rows through the table's stage, so that each can update the one with its key.
+
+        Return faults.
+        """
         rows, stage = self._for_copy(frame), self.stage(table)
         merge = _merge(stage, table, names, key)
 
@@ -177,7 +180,7 @@ class PostgresConnection(Connection):
     def insert_rows(
         self, frame: pl.DataFrame, insert: str, unfit: Collection[int], lacking: Lacking
     ) -> dict[int, Fault]:
-        """Like `copy_rows`, by `insert` and VALUES, which is slower but can give one row a default."""
+        """Store rows by `insert` and VALUES, which is slower than COPY but can give one row a default."""
         literals, faults = {}, dict[int, Fault]()
         for name, column in frames.columns_of(frame).items():
             texts = _for_copy(column, self.has_arrays).cast(pl.String)
@@ -255,7 +258,7 @@ class PostgresConnection(Connection):
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
-        """So that one failed statement does not end the transaction."""
+        """Run a block in a savepoint, so that one failed statement does not end the transaction."""
         self.driver.execute("SAVEPOINT attempt")
         try:
             yield

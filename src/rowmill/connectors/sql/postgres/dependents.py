@@ -59,7 +59,7 @@ class Dependents:
         self._keys: list[tuple[int, str, str, str]] = []
 
     def drop(self, name: str, for_good: bool = True) -> None:
-        """Without CASCADE, so that PostgreSQL names any other kind of dependent, and refuses."""
+        """Drop a relation without CASCADE, so that PostgreSQL names any other dependent, and refuses."""
         execute = self._database.execute
         for oid, qualified, kind in execute(_RELATION, (name,)):
             for (view,) in execute(_VIEWS_ON.format(oid=oid)):

@@ -86,7 +86,7 @@ class PostgresTarget(Target):
         self.connection.lock(self.sql_name)
 
     def create_shared(self, statement: str) -> None:
-        """In a transaction of its own: in this one, it would keep the others waiting, and then fail them."""
+        """Create a shared table in its own transaction. In this one, other loads would wait and then fail."""
         with closing(PostgresConnection(self.name, self.connection.login)) as brief:
             brief.begin(self._context, defer_constraints=False)
             brief.lock(statement)

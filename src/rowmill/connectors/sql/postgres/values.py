@@ -30,7 +30,7 @@ class ValueFitter:
         """By column, whether the times inside its arrays, ranges or composites come with zones."""
 
     def fit(self, name: str, column: pl.Series, kind: ColumnType) -> Fitted:
-        """`column` has been cast to `kind.field`, if there is one. It may query the database."""
+        """Fit a column that has been cast to `kind.field`, if there is one. This may query the database."""
         if kind.container:
             return self._fit_container(name, column, kind)
         if kind.name in ("json", "jsonb") and column.dtype == frames.JSON:
@@ -74,7 +74,7 @@ class ValueFitter:
         return _has_places_past(texts, places)
 
     def _cut_intervals(self, texts: pl.Series, declared: str) -> pl.Series:
-        """Only the database can read an interval, so it is asked which of them the column's type changes."""
+        """Mark the intervals that the column's type would change. Only the database can read an interval."""
         distinct = texts.filter(~texts.str.contains("\0", literal=True)).unique().to_list()
         # The type says what a bare number counts, so such a number is read as the column would read it.
         query = (
@@ -137,7 +137,10 @@ class ValueFitter:
         return column, changed | faults
 
     def _takes_zoned(self, name: str, times: pl.Series) -> bool:
-        """In a container, as in a column, `timestamptz` takes local times as UTC only if all are local."""
+        """Whether a container's times need zones.
+
+        As in a column, `timestamptz` takes local times as UTC only if all are local.
+        """
         if self._timezone or zones.first_has_zone(times) is None:
             return True
         if not self._zoned.setdefault(name, bool(frames.zoned_count(times))):

@@ -82,7 +82,7 @@ class SqliteConnection(Connection):
         unfit: Collection[int] = (),
         watched: Watched = None,
     ) -> dict[int, Fault]:
-        """Gives the faults of the rows that were refused."""
+        """Insert or upsert rows, and return the faults of those that were refused."""
         indexes, faults = [index for index in range(len(rows)) if index not in unfit], {}
         # OR ABORT overrules a table's own ON CONFLICT IGNORE or REPLACE, which would lose rows silently.
         statement = f"INSERT OR ABORT INTO {quote(table)} "
@@ -160,7 +160,7 @@ def rows_of(
 
 
 def _update(table: str, names: list[str], key: list[str]) -> str:
-    """It takes the same parameters as the insert."""
+    """Return the statement that updates a row by its key. It takes the same parameters as the insert."""
     pairs = {name: f"{quote(name)} = ?{number}" for number, name in enumerate(names, 1)}
     changes = [pair for name, pair in pairs.items() if name not in key] or [pairs[key[0]]]
     found = " AND ".join(pairs[name] for name in key)
