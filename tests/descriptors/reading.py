@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from rowmill.descriptors.descriptor import Descriptor, Loader
 from rowmill.descriptors.document import parse_xml
-from rowmill.descriptors.grammars.base import Reading, Tally
+from rowmill.descriptors.grammars.base import Reading, WarningCounter
 from rowmill.descriptors.key_use import Keys
 from rowmill.descriptors.site import Site
 from rowmill.model.reject import Fault
@@ -29,15 +29,15 @@ def opened(folder, kind, data, attributes="", children="", wanted=(), mentioned=
     node = parse_xml(f"<grammar {attributes}>{children}</grammar>".encode(), "q.rd")
     grammar, notes = kind(node, descriptor_in(folder)), Notes()
     keys = Keys(frozenset(wanted), frozenset([*wanted, *mentioned]), computed)
-    notes.tally = Tally(notes.add)
-    reading = Reading(grammar, str(folder / "in"), "in", keys, notes.tally)
+    notes.counter = WarningCounter(notes.add)
+    reading = Reading(grammar, str(folder / "in"), "in", keys, notes.counter)
     return grammar.records(reading), reading, notes
 
 
 def read(*arguments, **options):
     records, reading, notes = opened(*arguments, **options)
     items = list(records)
-    notes.tally.report()
+    notes.counter.report()
     return SimpleNamespace(
         items=items,
         rows=[record for _, _, record in items if not isinstance(record, Fault)],

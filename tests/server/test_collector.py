@@ -15,7 +15,7 @@ from rowmill import generate_shuttle
 from rowmill.collector.published import published
 from rowmill.collector.publishing import publish
 from rowmill.collector.spool import LogSpool, read_segment
-from rowmill.server.collector import LARGEST_BODY, MAX_REQUESTS
+from rowmill.server.collector import MAX_BODY_BYTES, MAX_REQUESTS
 from rowmill.support.keys import KeyRing, generate_key
 from tests.support.collector import batch, rows
 from tests.support.logs import log, schema
@@ -79,7 +79,7 @@ def test_a_preflight_allows_credentials(web):
 def test_what_can_never_be_taken_is_refused_for_good(web, new_schema):
     assert web.post("/putlog/client/unknown", content=batch(logged())).status_code == 404
     assert [web.post("/track", content=body).text for body in (b"", b"data=%ff", b"data=e")] == ["-1\n"] * 3
-    too_large = b" " * (LARGEST_BODY + 1)
+    too_large = b" " * (MAX_BODY_BYTES + 1)
     assert web.post(f"/putlog/client/{new_schema().token}", content=too_large).status_code == 413
 
 

@@ -51,11 +51,11 @@ def show(file: str, samples: int, key_file: str | None) -> None:
     for reason in reasons:
         lines += ["", f"{reason.count:7,}  {reason.kind}"]
         for reject in counter.samples_of(reason):
-            place = f"line {reject.line:,}" + (f" of {reject.source}" if len(sources) > 1 else "")
-            place += f", message {reject.message_id}" if reject.message_id else ""
-            place += f", table {reject.table}" if reject.table else ""
+            where = f"line {reject.line:,}" + (f" of {reject.source}" if len(sources) > 1 else "")
+            where += f", message {reject.message_id}" if reject.message_id else ""
+            where += f", table {reject.table}" if reject.table else ""
             raw = reject.raw.decode(errors="backslashreplace")
-            lines.append(f"{'':9}{place}{f' ({reject.fault.detail})' if reject.fault.detail else ''}")
+            lines.append(f"{'':9}{where}{f' ({reject.fault.detail})' if reject.fault.detail else ''}")
             if raw:
                 lines.append(f"{'':11}{raw[:MAX_SHOWN_LENGTH]}{'...' * (len(raw) > MAX_SHOWN_LENGTH)}")
     click.echo("\n".join(map(printable, lines)))

@@ -64,8 +64,8 @@ def _where(output: Output, several_sinks: bool, is_apart: bool) -> str:
 
 
 def _reason(reason: Reason, several_sources: bool) -> str:
-    place = f"line {reason.line:,}" + (f" of {reason.source}" if several_sources else "")
+    where = f"line {reason.line:,}" + (f" of {reason.source}" if several_sources else "")
     detail = reason.detail or ""
     if len(detail) > MAX_DETAIL_LENGTH:
         detail = f"{detail[: MAX_DETAIL_LENGTH - 33]}...{detail[-30:]}"  # its end may say where the rule is
-    return f"{reason.kind} (first at {place}{detail and ': '}{detail})"
+    return f"{reason.kind} (first at {where}{detail and ': '}{detail})"

@@ -20,7 +20,7 @@ from rowmill.support.interrupts import Stop
 from rowmill.support.retry import MAX_PAUSE
 
 DEFAULT_URL = "http://127.0.0.1:8400"
-SMALLEST_PART_MIB = 5
+MIN_PART_MIB = 5
 ABORT_SECONDS = 5
 MAX_NOTES, MAX_NOTE_LENGTH = 100, 2000
 """The API's limits on the notes that come with an upload."""
@@ -116,7 +116,7 @@ class MatchingClient:
         from rowmill.client.contact_list import translate  # only an upload waits for Polars to load
         from rowmill.client.translation import READING
 
-        if part_mib < SMALLEST_PART_MIB:
+        if part_mib < MIN_PART_MIB:
             raise RowmillError(f"--upload-part-size must be greater than 5 Mb, or exactly 5; not {part_mib}")
         if concurrent_uploads < 1:
             raise UsageError(f"--concurrent-uploads takes a number from 1; not {concurrent_uploads}")

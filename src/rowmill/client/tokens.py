@@ -37,12 +37,12 @@ class TokenCache:
 
     def write(self, token: str, seconds: float) -> None:
         salt = os.urandom(_SALT_BYTES)
-        sealed = self._cipher(salt).encrypt(json.dumps([token, time.time() + seconds]).encode())
+        ciphertext = self._cipher(salt).encrypt(json.dumps([token, time.time() + seconds]).encode())
         with suppress(OSError, RowmillError):
             self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
             whole = AtomicFile(str(self._path), overwrite=True, private=True)
             try:
-                whole.file.write(salt + sealed)
+                whole.file.write(salt + ciphertext)
                 whole.commit()
             finally:
                 whole.discard()

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.csv import CsvWriter
-from rowmill.formats.csv_dialect import Dialect
+from rowmill.formats.csv_dialect import CsvDialect
 from rowmill.formats.jsonl import encoding_fault
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, os_errors
@@ -93,7 +93,7 @@ class LineForLine(Translation):
 
     def _misfits(self, width: int) -> Iterable[tuple[int, bytes]]:
         rejects, self._rejects = self._rejects, []
-        dialect = rejects and Dialect(rejects[0].layout.separator or ",", self._options)
+        dialect = rejects and CsvDialect(rejects[0].layout.separator or ",", self._options)
         for reject in rejects:
             cells = dialect and dialect.parse(reject.raw, 0, self._options.max_columns).cells
             if cells and len(cells) != width and not (reject.truncated or encoding_fault(reject.raw)):

@@ -18,7 +18,7 @@ from rowmill.shuttle.schemas.writing import dump_log_schema
 from rowmill.shuttle.versions import is_older
 from rowmill.support.keys import KeyRing
 
-LARGEST_REVISION = 10**18 - 1
+MAX_REVISION = 10**18 - 1
 
 
 def publish(
@@ -62,7 +62,7 @@ def publish(
 def _add_revision(publication: Publication, schema: LogSchema) -> None:
     """It is held against every other revision, since apps that were built with any may still send."""
     title = f"revision {schema.revision} of {schema.id}"
-    if schema.revision > LARGEST_REVISION:
+    if schema.revision > MAX_REVISION:
         raise UsageError("a revision has at most 18 digits")
     revision = Revision(schema_id=schema.id, number=schema.revision, text=dump_log_schema(schema))
     if same := next((each for each in publication.revisions if each.number == revision.number), None):

@@ -37,8 +37,8 @@ class Revisions(Step):
     def process(self, batch: Batch) -> Batch:
         groups: dict[int, list[int]] = {len(self._schemas) - 1: []}
         for index, text in enumerate(batch.raw_lines()):
-            groups.setdefault(self._place(text), []).append(index)
-        parts = [self._step(place).process(batch.part(indexes)) for place, indexes in groups.items()]
+            groups.setdefault(self._schema_number(text), []).append(index)
+        parts = [self._step(number).process(batch.part(indexes)) for number, indexes in groups.items()]
         records = {row: record for part in parts for row, record in zip(part.rows, part.dicts(), strict=True)}
         batch.take_account_of(parts)
         batch.rows = array("I", sorted(records))
@@ -46,18 +46,22 @@ class Revisions(Step):
         batch.schema, batch.dialect = parts[0].schema, parts[0].dialect
         return batch
 
-    def _place(self, text: bytes) -> int:
+    def _schema_number(self, text: bytes) -> int:
         """A revision that was not published gets the next that was, which accepts all that it would."""
         newest = len(self._schemas) - 1
         with suppress(forms.BadLog, RecursionError):
             said = newest and forms.parse(text, self._newest).header.get(self._version_field)
             if isinstance(said, str) and (found := _REVISION.fullmatch(said)):
-                later = (place for place, each in enumerate(self._schemas) if each.revision >= int(found[1]))
+                later = (
+                    number for number, each in enumerate(self._schemas) if each.revision >= int(found[1])
+                )
                 return next(later, newest)
         return newest
 
-    def _step(self, place: int) -> Logs:
-        if place not in self._steps:
-            step = self._steps[place] = Logs(self._schemas[place], self.secrets.keys, marked_by=self._newest)
+    def _step(self, number: int) -> Logs:
+        if number not in self._steps:
+            step = self._steps[number] = Logs(
+                self._schemas[number], self.secrets.keys, marked_by=self._newest
+            )
             step.prepare()
-        return self._steps[place]
+        return self._steps[number]

@@ -61,13 +61,13 @@ class LogSpool:
         for folder in (self.folder, self.folder.parent):
             sync_folder(str(folder))
 
-    def append(self, arrivals: Sequence[Arrival], keys: KeyRing | None, most_bytes: int) -> None:
+    def append(self, arrivals: Sequence[Arrival], keys: KeyRing | None, max_bytes: int) -> None:
         """They are on disk when it returns. If it raises, none is kept."""
         # The first line end parts them from a line that a crash left unfinished.
         data = b"\n".join([b"", *(_line(each, keys) for each in arrivals), b""])
         with self._locked(), os_errors(f"write in {self.folder}"):
-            if self.waiting_bytes() >= most_bytes:
-                raise RowmillError(f"{most_bytes // MIB:,} MiB are waiting, the limit of --max-waiting-mib")
+            if self.waiting_bytes() >= max_bytes:
+                raise RowmillError(f"{max_bytes // MIB:,} MiB are waiting, the limit of --max-waiting-mib")
             if shutil.disk_usage(self.folder).free < SPARE_DISK + len(data):
                 raise RowmillError(f"the disk of {self.folder} is nearly full")
             name = f"{datetime.now(UTC):{_STAMP}}-{os.urandom(4).hex()}{_OPEN}"

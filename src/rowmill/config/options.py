@@ -61,10 +61,10 @@ def _choices(kind: type[Options], option: str) -> list[str]:
 
 
 def explain(error: msgspec.ValidationError, owner: str) -> UsageError:
-    problem, _, place = str(error).replace("`", "").partition(" - at $.")
+    problem, _, path = str(error).replace("`", "").partition(" - at $.")
     problem = problem.replace("Object missing required field", "needs").replace("Expected", "expected")
     if problem.startswith("expected"):
         problem = re.sub(r"\w+", lambda word: _KINDS.get(word[0], word[0]), problem).replace(" | ", " or ")
     problem += ": add ?table=NAME to its URL" if problem == "needs table" else ""
-    option = re.split(r"[.\[]", place)[0] or None
-    return UsageError(f"{owner}: {place}: {problem}" if place else f"{owner} {problem}", option)
+    option = re.split(r"[.\[]", path)[0] or None
+    return UsageError(f"{owner}: {path}: {problem}" if path else f"{owner} {problem}", option)

@@ -57,8 +57,8 @@ class FrameSink(Sink[pl.DataFrame]):
     spec = SinkSpec(commit="atomic", shape="table", casts=True, small_batches=True)
     """All ends as text, so a JSON key that is now a number and now a string must gain no quotes."""
 
-    def __init__(self, path: Path, most_rows: int | None = None) -> None:
-        self._path, self._most_rows, self._empty = path, most_rows, pl.DataFrame()
+    def __init__(self, path: Path, max_rows: int | None = None) -> None:
+        self._path, self._max_rows, self._empty = path, max_rows, pl.DataFrame()
         self._whole: AtomicFile | None = None
 
     def open(self, context: Context) -> None:
@@ -70,7 +70,7 @@ class FrameSink(Sink[pl.DataFrame]):
     def write(self, encoded: EncodedBatch[pl.DataFrame]) -> WriteResult:
         assert self._whole
         if height := encoded.payload.height:
-            self._whole.file.writelines(map(packed, encoded.payload.iter_slices(self._most_rows or height)))
+            self._whole.file.writelines(map(packed, encoded.payload.iter_slices(self._max_rows or height)))
         else:
             self._empty = encoded.payload
         return WriteResult.for_all(encoded)

@@ -112,7 +112,7 @@ class PeopleSink(LoadSink):
         ids = pl.concat([before[key], given[key]]).unique(maintain_order=True)
         if given[key].n_unique() < given.height:
             given = _last_of_each(given, key)
-        old, new = _places(ids, before[key]), _places(ids, given[key])
+        old, new = _indexes(ids, before[key]), _indexes(ids, given[key])
         after = {name: column.gather(old) for name, column in frames.columns_of(before).items()}
         for name, column in frames.columns_of(given).items():
             cells = column.gather(new)
@@ -129,7 +129,7 @@ def _last_of_each(given: pl.DataFrame, key: str) -> pl.DataFrame:
     return merged
 
 
-def _places(ids: pl.Series, among: pl.Series) -> pl.Series:
+def _indexes(ids: pl.Series, among: pl.Series) -> pl.Series:
     """Null for an id that is not there."""
     numbered = among.to_frame("id").with_row_index("place")
     return ids.to_frame("id").join(numbered, "id", "left", maintain_order="left")["place"]
@@ -137,9 +137,9 @@ def _places(ids: pl.Series, among: pl.Series) -> pl.Series:
 
 def _differences(before: pl.DataFrame, after: pl.DataFrame, key: str) -> tuple[int, int, int]:
     """How many are added, changed and removed."""
-    place = _places(after[key], before[key])
+    index = _indexes(after[key], before[key])
     old, new = frames.columns_of(before), frames.columns_of(after)
     differs, empty = pl.repeat(False, after.height, eager=True), after[key].clear(after.height)
     for name in {*old, *new}:
-        differs |= new.get(name, empty).ne_missing(old[name].gather(place) if name in old else empty)
-    return place.null_count(), int((differs & place.is_not_null()).sum()), before.height - place.count()
+        differs |= new.get(name, empty).ne_missing(old[name].gather(index) if name in old else empty)
+    return index.null_count(), int((differs & index.is_not_null()).sum()), before.height - index.count()

@@ -12,7 +12,7 @@ from msgspec import Struct
 from rowmill.connectors.files.unchanged import Unchanged
 from rowmill.descriptors.data import Data, Make
 from rowmill.descriptors.failures import failure, fault_of, placed
-from rowmill.descriptors.grammars.base import Item, Reading, Tally, Warn
+from rowmill.descriptors.grammars.base import Item, Reading, Warn, WarningCounter
 from rowmill.descriptors.grammars.embedded import CodeGrammar
 from rowmill.descriptors.library.signals import IgnoreThisRow, SkipThis
 from rowmill.descriptors.rowmaker import Rowmaker
@@ -54,7 +54,7 @@ class Feeder:
         self._targets, self._block, self._warn = targets, block, warn
         self._size, self._keys = FIRST_BLOCK, data.use.keys()
         self._seen: set[str] = set()
-        self._tally = Tally(warn)
+        self._warning_counter = WarningCounter(warn)
         if isinstance(self._grammar, CodeGrammar):
             self._grammar.start()
         self._filter = _chained([each.start(self._grammar) for each in self._parsing.filters])
@@ -85,7 +85,7 @@ class Feeder:
 
     def read(self, token: Any, name: str) -> Batches:
         """One source."""
-        reading = Reading(self._grammar, token, name, self._keys, self._tally)
+        reading = Reading(self._grammar, token, name, self._keys, self._warning_counter)
         self._block.begin(name)
         self._line = 0
         try:
@@ -324,7 +324,7 @@ class Feeder:
             count, first = self._lacking[key]
             others = f" and {count - 1:,} more" * (count > 1)
             self._warn("keys that only some sources have", [f"{key} (not in {first}{others})"])
-        self._tally.report()
+        self._warning_counter.report()
 
 
 def batches(block: Block, targets: Iterable[Target]) -> list[Batch]:

@@ -14,7 +14,7 @@ from msgspec import structs
 from rowmill.connectors.files.stream import Stream
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.csv import CsvReader
-from rowmill.formats.csv_dialect import Dialect
+from rowmill.formats.csv_dialect import CsvDialect
 from rowmill.formats.header import SAMPLE_ROWS, matching_row
 from rowmill.formats.row import Row
 from rowmill.model.batch import Batch
@@ -51,7 +51,7 @@ class CsvFile(Source):
     def _top_rows(self, stream: Stream) -> list[Row]:
         options = self._options
         head = next(CsvReader(options, self._context).text_blocks(stream), b"").removeprefix(BOM_UTF8)
-        found = Dialect(options.separator or ",", options).rows(head, 0, 1, options)
+        found = CsvDialect(options.separator or ",", options).rows(head, 0, 1, options)
         return [row for row, _, _ in islice(found, SAMPLE_ROWS)]
 
     def _refuse_another_delimiter(self, first: list[str]) -> None:
@@ -84,7 +84,7 @@ class HeaderCheck(Step):
             if len(names) != len(columns):
                 raise RowmillError(f"{path} has {len(columns)} columns, and headers has {len(names)}")
         else:
-            cells = Dialect(delimiter, self._options).parse(header.encode(), 0, len(columns)).cells
+            cells = CsvDialect(delimiter, self._options).parse(header.encode(), 0, len(columns)).cells
             names = [cell.decode() for cell in cells or ()]
         if twice := [name for name in names if name and names.count(name) > 1]:
             raise RowmillError(f"{path}: the headers name the column {twice[0]} twice")

@@ -10,7 +10,7 @@ from itertools import islice
 import polars as pl
 
 from rowmill.formats.base import MIB, NO_FIELDS, Decoded, Input, Reader, Writer
-from rowmill.formats.csv_dialect import LINE, Dialect, find_separator
+from rowmill.formats.csv_dialect import LINE, CsvDialect, find_separator
 from rowmill.formats.csv_rows import RowReader, Shape
 from rowmill.formats.header import (
     LAST_ROWS,
@@ -79,7 +79,7 @@ class CsvReader(Reader):
             yield from body if buffer.ended or data.waits else _one_ahead(body)
 
     def _body(
-        self, name: str, buffer: _Buffer, rows: RowReader, dialect: Dialect, line: int
+        self, name: str, buffer: _Buffer, rows: RowReader, dialect: CsvDialect, line: int
     ) -> Iterator[Split | None]:
         """Yield the splits after the header. This may run on another thread, so notes go with the batches."""
         fixed = None
@@ -116,7 +116,7 @@ class CsvReader(Reader):
             limit = f"{self.options.max_record_bytes:,} bytes, the limit that --max-record-bytes sets"
             raise RowmillError(f"{name}: line {line:,} is longer than {limit}")
 
-    def _begin(self, name: str, buffer: _Buffer) -> tuple[RowReader, Dialect, int] | None:
+    def _begin(self, name: str, buffer: _Buffer) -> tuple[RowReader, CsvDialect, int] | None:
         """Takes everything down to the header out of the buffer. None for an empty file."""
         options, expected = self.options, self.context.expected_names
         buffer.data = buffer.data.removeprefix(BOM_UTF8)
@@ -132,7 +132,7 @@ class CsvReader(Reader):
             )
         told = _SEPARATOR_LINE.match(head)
         separator = options.separator or (told and told[1].decode("latin-1")) or self.separator
-        dialect = Dialect(separator or find_separator(name, head, options, expected), options)
+        dialect = CsvDialect(separator or find_separator(name, head, options, expected), options)
         if not (found := list(dialect.rows(head, told.end() if told else 0, 2 if told else 1, options))):
             if not buffer.ended:
                 raise RowmillError(
@@ -168,12 +168,12 @@ class CsvReader(Reader):
         buffer.data = buffer.data[end:]
         return rows, dialect, len(head[:end].splitlines()) + 1
 
-    def _swallows_rows(self, raw: bytes, header: Row, dialect: Dialect) -> bool:
+    def _swallows_rows(self, raw: bytes, header: Row, dialect: CsvDialect) -> bool:
         lines = raw.splitlines()
         whole = all(dialect.cells_in_line(line) >= len(header.cells) > 1 for line in lines)
         return len(lines) > 1 and whole and not self.options.multiline
 
-    def _body_end(self, buffer: _Buffer, dialect: Dialect) -> int:
+    def _body_end(self, buffer: _Buffer, dialect: CsvDialect) -> int:
         """Return where the safe rows end. Until the input ends, any last rows may be a footer or totals."""
         data, whole, skip = buffer.data, buffer.whole_lines(), self.options.skip_footer
         end, left = whole, LAST_ROWS if skip is None else skip
@@ -187,7 +187,7 @@ class CsvReader(Reader):
         last = dialect.rows(data[end:whole], 0, 1, self.options)
         return end if not buffer.ended and any(totals_fault(row.cells) for row, _, _ in last) else whole
 
-    def _take_footer(self, batch: Batch, footer: bytes, line: int, dialect: Dialect) -> None:
+    def _take_footer(self, batch: Batch, footer: bytes, line: int, dialect: CsvDialect) -> None:
         if self.options.skip_footer is None:
             last = batch.frame.tail(LAST_ROWS).rows()
             faults = {len(batch) - len(last) + n: totals_fault(list(cells)) for n, cells in enumerate(last)}
@@ -204,7 +204,7 @@ class CsvReader(Reader):
 class TsvReader(CsvReader):
     """A file named .tsv may still have been saved with another separator; a tab in its head settles it."""
 
-    def _begin(self, name: str, buffer: _Buffer) -> tuple[RowReader, Dialect, int] | None:
+    def _begin(self, name: str, buffer: _Buffer) -> tuple[RowReader, CsvDialect, int] | None:
         self.separator = "\t" if b"\t" in buffer.data[:MIB] else None
         return super()._begin(name, buffer)
 
@@ -233,7 +233,7 @@ class TsvWriter(CsvWriter):
     separator = "\t"
 
 
-def _blank_rows(footer: bytes, dialect: Dialect) -> int:
+def _blank_rows(footer: bytes, dialect: CsvDialect) -> int:
     return sum(map(dialect.is_blank_row, footer.splitlines()))
 
 

@@ -23,7 +23,7 @@ _CONTROLS = {b"0": b"\0", b"b": b"\b", b"f": b"\f", b"n": b"\n", b"r": b"\r", b"
 _CONTROLS |= {b"Z": b"\x1a"}
 
 
-class Null(bytes):
+class NullCell(bytes):
     """An unquoted cell of only the escape character and N. It has no text."""
 
 
@@ -36,7 +36,7 @@ class Parsed(Struct):
     """The data ends inside a quoted cell."""
 
 
-class Dialect:
+class CsvDialect:
     def __init__(self, separator: str, options: ReadOptions) -> None:
         self.separator = _character("separator", _SEPARATOR_NAMES.get(separator.lower(), separator))
         self.quote = "" if options.quote.lower() in ("", "none") else _character("quote", options.quote)
@@ -66,8 +66,8 @@ class Dialect:
         self._quoted_blank = re.compile(f"{empty}(?:{sep}{empty})+{sep}*".encode())
         self._escapes = re.compile(f"{escape}(.)|({quote}){quote}".encode(), re.DOTALL) if escape else None
 
-    def parse(self, data: bytes, start: int, most_cells: int) -> Parsed:
-        """Parse the record that begins at `start`. `most_cells` bounds how far a stray quote can lead."""
+    def parse(self, data: bytes, start: int, max_cells: int) -> Parsed:
+        """Parse the record that begins at `start`. `max_cells` bounds how far a stray quote can lead."""
         line_end = LINE.match(data, start).end()  # type: ignore[union-attr]
         if not self._marks.search(data, start, line_end):
             bare = data[start:line_end].rstrip(b"\r\n").split(self._separator)
@@ -75,7 +75,7 @@ class Dialect:
         cells: list[bytes] = []
         position = start
         while (found := self._cell.match(data, position)) and (
-            position < line_end or len(cells) <= most_cells
+            position < line_end or len(cells) <= max_cells
         ):
             inside, bare_text, after = found.groups()
             if inside is None:
@@ -91,7 +91,7 @@ class Dialect:
 
     def _unquoted_cell(self, text: bytes) -> bytes:
         if text == self._null:
-            return Null()
+            return NullCell()
         return self._escapes.sub(self._unescaped, text) if self._escapes else text
 
     def _unescaped(self, found: re.Match[bytes]) -> bytes:
@@ -144,7 +144,7 @@ def find_separator(name: str, head: bytes, options: ReadOptions, expected: Seque
     scores = {}
     for separator in SEPARATORS:
         if separator.encode() in head and separator not in (options.quote, options.escape):
-            found = Dialect(separator, options).rows(head, 0, 1, options)
+            found = CsvDialect(separator, options).rows(head, 0, 1, options)
             rows = [row for row, _, _ in found if row.line >= (options.header_row or 0)][:SAMPLE_ROWS]
             scores[separator] = _score(rows, options, expected)
     ranked = sorted(scores, key=scores.__getitem__, reverse=True)

@@ -4,9 +4,9 @@ import re
 
 import polars as pl
 
-from rowmill.formats.csv_dialect import Dialect
+from rowmill.formats.csv_dialect import CsvDialect
 
-_WIDEST_REGEX = 100
+_MAX_REGEX_COLUMNS = 100
 _BARE_CR = re.compile(rb"\r(?!\n)")
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _CR = "\x1a"
@@ -15,14 +15,16 @@ _LINE = pl.col("line")
 
 
 class PlainLines:
-    def __init__(self, dialect: Dialect, columns: int, cells: int, header: list[str], longest: int) -> None:
+    def __init__(
+        self, dialect: CsvDialect, columns: int, cells: int, header: list[str], longest: int
+    ) -> None:
         """A row has `cells`, of which those after `columns` are empty."""
         sep, pad = (_in_regex(each) for each in (dialect.separator, dialect.padding))
         special = _in_regex(f'"\0{_CR}{dialect.quote}{dialect.escape}')
         bare = f"(?:[^{special}{sep}{pad}](?:[^{special}{sep}]*[^{special}{sep}{pad}])?)?"
         cell = f'(?:{bare}|"(?:[^{special}]|"")*")' if dialect.quote == '"' else bare
         tail = f"{sep * (cells - columns)}{_CR}?$"
-        if columns <= _WIDEST_REGEX:
+        if columns <= _MAX_REGEX_COLUMNS:
             self._is_row = _LINE.str.contains(f"^{cell}(?:{sep}{cell}){{{columns - 1}}}{tail}")
         else:
             count = _LINE.str.replace_all('"[^"]*"', "").str.count_matches(dialect.separator, literal=True)

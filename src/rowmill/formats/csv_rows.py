@@ -14,7 +14,7 @@ import polars as pl
 from msgspec import Struct
 
 from rowmill.formats.base import ReadOptions
-from rowmill.formats.csv_dialect import LINE, Dialect, Null
+from rowmill.formats.csv_dialect import LINE, CsvDialect, NullCell
 from rowmill.formats.csv_lines import PlainLines
 from rowmill.formats.header import Columns
 from rowmill.formats.jsonl import encoding_fault, too_long
@@ -73,7 +73,7 @@ class RowReader:
     def __init__(
         self,
         name: str,
-        dialect: Dialect,
+        dialect: CsvDialect,
         shape: Shape,
         columns: Columns,
         layout: Layout,
@@ -176,7 +176,7 @@ class RowReader:
             return Fault("repeats the header")
         cells = cells[: shape.usual] + [b""] * (shape.usual - len(cells))
         if self._null:
-            cells = [self._null.encode() if isinstance(cell, Null) else cell for cell in cells]
+            cells = [self._null.encode() if isinstance(cell, NullCell) else cell for cell in cells]
         return self._separator.join([b'"%s"' % cell.replace(b'"', b'""') for cell in cells]) + b"\n"
 
     def _repeats_header(self, raw: bytes, cells: list[bytes]) -> bool:

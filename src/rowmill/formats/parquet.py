@@ -133,8 +133,8 @@ class ParquetWriter(Writer):
             self._held.append(self._spool.put(payload))
 
     def _write_held(self) -> None:
-        for place in self._held:
-            self._write(self._spool.get(place))
+        for offset in self._held:
+            self._write(self._spool.get(offset))
         self._held.clear()
 
     def _write(self, payload: pl.DataFrame) -> None:

@@ -15,7 +15,7 @@ MAX_CELLS = 100_000_000
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _FORMULA = re.compile(rb"<c ([^>]*)><f[^>]*?(?:/>|>([^<]*)</f>)(?:<v ?/>|<v></v>)?</c>")
-_PLACE = re.compile(rb'\br="([A-Z]{1,3})([0-9]+)"')
+_CELL_REF = re.compile(rb'\br="([A-Z]{1,3})([0-9]+)"')
 _FAR_COLUMN = re.compile(rb'<c r="([A-Z]{2,3})[0-9]+"[^>/]*>')
 
 
@@ -42,8 +42,8 @@ def _ods_errors(file: BinaryIO, title: str) -> dict[tuple[int, int], str]:
         for cell in row:
             width = int(cell.get(f"{_TABLE}number-columns-repeated", 1))
             if any(key.endswith("}value-type") and value == "error" for key, value in cell.items()):
-                places = product(range(top, top + height), range(left, left + width))
-                errors.update(dict.fromkeys(places, "".join(cell.itertext()).strip()))
+                positions = product(range(top, top + height), range(left, left + width))
+                errors.update(dict.fromkeys(positions, "".join(cell.itertext()).strip()))
             left += width
         top += height
     return errors
@@ -52,16 +52,16 @@ def _ods_errors(file: BinaryIO, title: str) -> dict[tuple[int, int], str]:
 def _uncalculated(name: str, file: BinaryIO, title: str) -> dict[tuple[int, int], str]:
     """Programs write formulas without a value; only a spreadsheet works them out."""
     sheet = _sheet_xml(file, title)
-    last = _PLACE.search(sheet, max(sheet.rfind(b"<c ", 0, max(sheet.rfind(b"</c>"), 0)), 0))
+    last = _CELL_REF.search(sheet, max(sheet.rfind(b"<c ", 0, max(sheet.rfind(b"</c>"), 0)), 0))
     widest = max(map(_column, set(_FAR_COLUMN.findall(sheet))), default=0)
     if last and int(last[2]) * widest > MAX_CELLS:
         raise RowmillError(
             f"sheet {title} of {name} spans more than {MAX_CELLS:,} cells: delete its stray cells"
         )
     return {
-        (int(place[2]) - 1, _column(place[1]) - 1): "=" + html.unescape(formula.decode(errors="replace"))
+        (int(ref[2]) - 1, _column(ref[1]) - 1): "=" + html.unescape(formula.decode(errors="replace"))
         for attributes, formula in (_FORMULA.findall(sheet) if b"<f" in sheet else ())
-        if b't="str"' not in attributes and (place := _PLACE.search(attributes))
+        if b't="str"' not in attributes and (ref := _CELL_REF.search(attributes))
     }
 
 

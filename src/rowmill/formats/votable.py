@@ -55,14 +55,14 @@ class VoTableWriter(Writer):
         self._schema: Schema | None = None
         self._columns: dict[str, _Column] = {}
         self._spool = EncryptedSpool() if context.redacts else Spool()
-        self._places: list[int] = []
+        self._offsets: list[int] = []
 
     def write(self, payload: Payload) -> None:
         frame, self._schema = payload
         for name, column in frames.columns_of(frame).items():
             self._columns.setdefault(name, _Column()).see(column)
         if frame.height:
-            self._places.append(self._spool.put(frame))
+            self._offsets.append(self._spool.put(frame))
 
     def finish(self) -> None:
         self.out.write(self._head().encode())
@@ -73,9 +73,9 @@ class VoTableWriter(Writer):
 
     def _write_data(self) -> None:
         self.out.write(b"<DATA><TABLEDATA>\n")
-        for place in self._places:
+        for offset in self._offsets:
             with interruptible():
-                present = frames.columns_of(self._spool.get(place))
+                present = frames.columns_of(self._spool.get(offset))
                 cells = (pl.lit(self._columns[name].cells(each)) for name, each in present.items())
                 rows = pl.select(
                     ("<TR><TD>" + pl.concat_str(cells, separator="</TD><TD>") + "</TD></TR>\n").str.join()

@@ -26,9 +26,9 @@ class KeyIndex:
         self._texts, hashes = texts, texts.hash(self._seed)
         self._order, self._hashes = hashes.arg_sort(), hashes.sort()
         self._networks: dict[str, int] = {}
-        places = given.str.contains(MAYBE_NETWORK).arg_true()
-        for place, key in zip(places, given.gather(places), strict=True):
-            if (code := network_of(key)) and (first := self._networks.setdefault(code, place)) != place:
+        positions = given.str.contains(MAYBE_NETWORK).arg_true()
+        for position, key in zip(positions, given.gather(positions), strict=True):
+            if (code := network_of(key)) and (first := self._networks.setdefault(code, position)) != position:
                 raise RowmillError(f"{label}: the keys {given[first]} and {key} are one network")
         sizes = {tuple(map(int, code.split("/")[:2])) for code in self._networks}
         self._prefixes = {
@@ -40,9 +40,9 @@ class KeyIndex:
         if self._kind not in ("str", "ip4"):
             texts = frames.as_text(read_column("", self._kind, texts)[0])
         spelt = texts.str.to_lowercase() if self._ignore_case else texts
-        places = self._exactly(spelt)
-        if places.null_count():
-            missed = texts.filter(places.is_null())
+        positions = self._exactly(spelt)
+        if positions.null_count():
+            missed = texts.filter(positions.is_null())
             missed = missed if self._networks else missed.filter(missed.str.contains(_RESPELT))
             missed = missed.unique().drop_nulls()
             found = {text: self._in_network(text) for text in missed}
@@ -50,24 +50,26 @@ class KeyIndex:
             odd = missed.filter(missed.str.contains(_RESPELT))
             plain = pl.Series([(each := address_of(text)) and str(each) for text in odd], dtype=pl.String)
             found |= {
-                text: place
-                for text, place in zip(odd, self._exactly(plain), strict=True)
-                if place is not None
+                text: position
+                for text, position in zip(odd, self._exactly(plain), strict=True)
+                if position is not None
             }
             if found:
-                places = places.fill_null(texts.replace_strict(found, default=None, return_dtype=pl.UInt32))
-        return places
+                positions = positions.fill_null(
+                    texts.replace_strict(found, default=None, return_dtype=pl.UInt32)
+                )
+        return positions
 
     def _exactly(self, texts: pl.Series) -> pl.Series:
         if self._texts.is_empty():
             return pl.Series(dtype=pl.UInt32).clear(len(texts))
         nearest = self._hashes.search_sorted(texts.hash(self._seed)).clip(0, len(self._hashes) - 1)
-        places = self._order.gather(nearest)
-        return pl.select(pl.when(self._texts.gather(places) == texts).then(places)).to_series()
+        positions = self._order.gather(nearest)
+        return pl.select(pl.when(self._texts.gather(positions) == texts).then(positions)).to_series()
 
     def _in_network(self, text: str) -> int | None:
         if (address := address_of(text)) is not None:
             for prefix in self._prefixes[address.version]:
-                if (place := self._networks.get(network_code(address, prefix))) is not None:
-                    return place
+                if (position := self._networks.get(network_code(address, prefix))) is not None:
+                    return position
         return None

@@ -59,9 +59,9 @@ class Store:
             with os_errors(f"make {os.path.dirname(self.path)}"):
                 os.makedirs(os.path.dirname(self.path), 0o700, exist_ok=True)
         with self._errors():
-            place = self.path if create or os.path.exists(self.path) else ":memory:"
+            filename = self.path if create or os.path.exists(self.path) else ":memory:"
             self._database = sqlite3.connect(
-                place, timeout=0.1, isolation_level=None, check_same_thread=False
+                filename, timeout=0.1, isolation_level=None, check_same_thread=False
             )
         self._run("BEGIN")  # all that is read is of one version
         if self._run("PRAGMA user_version")[0][0] > FORMAT:

@@ -53,7 +53,7 @@ _LEADING_CODE = re.compile(r"(?:[a-z]{1,2} )?(\d{4,5}) (?=[a-z])")
 _NUMBER = re.compile(r"\d+[a-z]?")
 _UNIT_FIRST = re.compile(r"(?i)^\s*(?:unit |apt |flat )?(\d+[a-z]?) ?/ ?(?=\d+[a-z]? [a-z]{2})")
 _UNIT_DASHED = re.compile(r"(?i)^\s*#? ?((\d{1,5})[a-z]?) ?- ?(?=(\d{3,5})[a-z]? +\w)")
-_WIDEST_RANGE = 20
+_MAX_RANGE_WIDTH = 20
 _ABBREVIATED = re.compile(r"(?<=[a-z]{3})(strasse|str)\b")
 _SEGMENTS = re.compile(r"[,\n;]")
 
@@ -66,7 +66,7 @@ def parsed(text: str, has_number: bool = False, whole: bool = False) -> Address:
         text = _UNIT_FIRST.sub(r"unit \1, ", text)  # 4/12 Smith St
     # 305-1200 Bay St; but 210-214 is a range of houses, and 37-12 is one house in Queens.
     if "-" in text and (dashed := _UNIT_DASHED.match(text)):
-        is_range = 0 < int(dashed[3]) - int(dashed[2]) <= _WIDEST_RANGE
+        is_range = 0 < int(dashed[3]) - int(dashed[2]) <= _MAX_RANGE_WIDTH
         text = text if is_range else f"unit {dashed[1]}, {text[dashed.end() :]}"
     segments = [part for each in _SEGMENTS.split(text[:300].replace("#", " unit ")) if (part := words(each))]
     if not segments or segments[0] in PLACEHOLDERS:

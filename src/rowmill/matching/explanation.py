@@ -18,10 +18,10 @@ def explanation(title: str, scored: Scored, row: int, reference: Reference) -> l
     ranked = pairs[np.argsort(-found.same[pairs].astype(np.float32), kind="stable")][:MAX_CANDIDATES]
     lines = [f"{title}: {STATUSES[scored.status[row]]} ({reasons.reasons(scored, reference)[row]})"]
     records = reference.records(evidence.person[ranked])
-    for place, (pair, name) in enumerate(
+    for position, (pair, name) in enumerate(
         zip(ranked.tolist(), reference.ids(evidence.person[ranked]), strict=True)
     ):
-        cells = [column[place] for field, column in records.items() if field != reference.id_column]
+        cells = [column[position] for field, column in records.items() if field != reference.id_column]
         lines += [
             "",
             f"  {found.same[pair]:.4f}  {name}: {', '.join(str(cell) for cell in cells if cell)}"[:200],
@@ -30,7 +30,7 @@ def explanation(title: str, scored: Scored, row: int, reference: Reference) -> l
         for aspect, (text, conflicts) in reasons.phrases(levels).items():
             bits = found.ratios[aspect][pair] / math.log(2)
             if text == "{nickname}":
-                [text] = reasons.nickname_phrases(scored, ranked[place : place + 1], reference)
+                [text] = reasons.nickname_phrases(scored, ranked[position : position + 1], reference)
             plainly = aspect_of(aspect).label + (" differs" if conflicts else " agrees")
             if text or abs(bits) >= 0.05:
                 lines.append(f"  {bits:+12.1f}  {text or plainly}")

@@ -64,9 +64,9 @@ def is_index(given: Any) -> bool:
 
 def write_index(reference: Reference, whole: AtomicFile) -> None:
     arrays = {"\0".join(path): np.ascontiguousarray(array) for path, array in _arrays_of(reference)}
-    places, offset = {}, 0
+    offsets, offset = {}, 0
     for name, array in arrays.items():
-        places[name] = array.dtype.str, offset, len(array)
+        offsets[name] = array.dtype.str, offset, len(array)
         offset += _padded(array.nbytes)
     header = _Header(
         VERSION,
@@ -74,7 +74,7 @@ def write_index(reference: Reference, whole: AtomicFile) -> None:
         reference.fields,
         reference.id_column,
         dict(reference.corrections),
-        places,
+        offsets,
         _derivation(),
         msgspec.Raw(msgspec.json.encode(reference.people.columns)),
         fingerprints(reference.paths),

@@ -53,7 +53,9 @@ def each_listed(texts: Texts) -> list[Texts]:
     if not any(each.str.contains(":::", literal=True).any() for each in texts.values()):
         return [texts]
     lists = {part: each.str.split(":::").list for part, each in texts.items()}
-    return [{part: each.get(place, null_on_oob=True) for part, each in lists.items()} for place in range(3)]
+    return [
+        {part: each.get(position, null_on_oob=True) for part, each in lists.items()} for position in range(3)
+    ]
 
 
 def addresses_in(texts: Texts, is_work: bool) -> Iterator[Layer]:

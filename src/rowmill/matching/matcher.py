@@ -24,7 +24,7 @@ from rowmill.model.names import match_names
 
 STATUSES = ("matched", "ambiguous", "possible", "none", "household")
 MATCHED, AMBIGUOUS, POSSIBLE, NONE, HOUSEHOLD = range(len(STATUSES))
-LEAST = 0.2
+MIN_PROBABILITY = 0.2
 """Candidates that together are less likely than this give `none`."""
 AT_ONCE = 8_000
 """Contacts that are scored together, so that memory does not grow with a batch."""
@@ -194,7 +194,7 @@ class Matcher:
             chances[second] / np.maximum(chances[best], 1e-300),
         )
         status = np.select(
-            [is_sure & (rival < 0.9), ~is_sure & (together < LEAST), rival > 0.25],
+            [is_sure & (rival < 0.9), ~is_sure & (together < MIN_PROBABILITY), rival > 0.25],
             [MATCHED, NONE, AMBIGUOUS],
             POSSIBLE,
         )

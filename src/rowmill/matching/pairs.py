@@ -83,9 +83,9 @@ class Field:
         """Of those that differ. It is asked once for each two values."""
         pairs = self.differing(among)
         both = self.left[pairs].astype(np.int64) << 32 | self.right[pairs]
-        _, firsts, places = np.unique(both, return_index=True, return_inverse=True)
+        _, firsts, positions = np.unique(both, return_index=True, return_inverse=True)
         self.level[pairs] = np.fromiter(map(level_of, *self.texts(pairs[firsts])), np.uint8, len(firsts))[
-            places
+            positions
         ]
 
     def within(self, edits: int, share: float = 1) -> Array:

@@ -154,10 +154,10 @@ class People:
             parts = [part.str.strip_suffix(".0") for part in parts[: 3 if len(parts) == 3 else 1]]
             written = [pl.select(pl.concat_str(parts, separator="-").fill_null(parts[0])).to_series()]
         for texts in written:
-            found, places = distinct(texts)
+            found, positions = distinct(texts)
             dates = [cleaning.birth_date(text) or (None, False) for text in found.to_list()]
-            number = pl.Series([day for day, _ in dates], dtype=pl.Int32).gather(places)
-            either = pl.Series([either for _, either in dates], dtype=pl.Boolean).gather(places)
+            number = pl.Series([day for day, _ in dates], dtype=pl.Int32).gather(positions)
+            either = pl.Series([either for _, either in dates], dtype=pl.Boolean).gather(positions)
             yield {"value": number.cast(pl.String), "date": number, "either": either}
 
 

@@ -48,10 +48,10 @@ def reasons(scored: Scored, reference: Reference) -> list[str]:
 def of_pairs(scored: Scored, pairs: Array, reference: Reference) -> list[str]:
     levels = {name: each.level[pairs] for name, each in scored.evidence.outcomes.items()}
     kinds = mixed(np.ones(len(pairs), np.uint64), *(each + 1 for each in levels.values()))
-    _, firsts, places = np.unique(kinds, return_index=True, return_inverse=True)
+    _, firsts, positions = np.unique(kinds, return_index=True, return_inverse=True)
     each_kind = zip(*(each[firsts].tolist() for each in levels.values()), strict=True)
     sentences = [_sentence(tuple(zip(levels, kind, strict=True))) for kind in each_kind]
-    texts = list(map(sentences.__getitem__, places.tolist()))
+    texts = list(map(sentences.__getitem__, positions.tolist()))
     if "first" in levels:
         rows = np.flatnonzero(levels["first"] == Level.NICKNAME)
         for row, phrase in zip(rows.tolist(), nickname_phrases(scored, pairs[rows], reference), strict=True):
@@ -97,8 +97,10 @@ def _sentence(levels: Levels) -> str:
 def phrases(levels: dict[str, int]) -> dict[str, tuple[str, bool]]:
     """For each aspect that was compared, its words, and whether it is a conflict."""
     found = {}
-    places = {WHOLE_ADDRESS if name == "street" else name: place for place, name in enumerate(ASPECTS)}
-    for name in sorted(levels, key=lambda name: places.get(name, len(places))):
+    positions = {
+        WHOLE_ADDRESS if name == "street" else name: position for position, name in enumerate(ASPECTS)
+    }
+    for name in sorted(levels, key=lambda name: positions.get(name, len(positions))):
         if name == WHOLE_ADDRESS and levels[name]:
             found[name] = _of_address({part: Level(levels.get(part, 0)) for part in ADDRESS})
         elif levels[name] and name not in (*ADDRESS, AREA, WHOLE_ADDRESS):

@@ -202,10 +202,10 @@ class Match(Step):
         records = reference.records(person[told])
         return [
             pl.Series(STATUSES).gather(status),
-            reference.ids(person[named]).gather(_places(named)),
+            reference.ids(person[named]).gather(_indexes(named)),
             rows["confidence"].set(pl.Series(~named), None),
             rows["reason"],
-            *(records[name].gather(places) for places in [_places(told)] for name in self._attributes),
+            *(records[name].gather(indexes) for indexes in [_indexes(told)] for name in self._attributes),
         ]
 
     def _add(self, batch: Batch, sources: Array, added: dict[str, pl.Series]) -> None:
@@ -239,7 +239,7 @@ def _kinds_like(kind: str) -> Sequence[str]:
     return [kind]
 
 
-def _places(chosen: Array) -> pl.Series:
+def _indexes(chosen: Array) -> pl.Series:
     """For each row, its place among those chosen; null for the others."""
     return pl.Series(np.cumsum(chosen) - 1).set(pl.Series(~chosen), None)
 

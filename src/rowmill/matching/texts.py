@@ -8,7 +8,7 @@ import polars as pl
 
 from rowmill.model import frames, values
 
-DEEPEST = 3
+MAX_DEPTH = 3
 MAX_COLUMNS = 500
 MAX_LENGTH = 1_000
 """Only this much of a cell is compared, since edit distances take the square of the length."""
@@ -37,7 +37,7 @@ def flattened(name: str, cells: list[Any]) -> dict[str, pl.Series]:
     found: dict[str, list[str | None]] = {}
     for row, cell in enumerate(cells):
         seen: Counter[str] = Counter()
-        for path, text in _leaves(name, cell, DEEPEST):
+        for path, text in _leaves(name, cell, MAX_DEPTH):
             seen[path] += 1
             numbered = path if seen[path] == 1 else f"{seen[path]} {path}"
             if numbered not in found and len(found) < MAX_COLUMNS:

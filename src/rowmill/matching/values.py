@@ -54,8 +54,8 @@ def mixed(*parts: Array) -> Array:
 def distinct(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The values that occur, and each row's place among them."""
     if len(texts) < 100:  # finding them would take longer than it saves
-        places = pl.Series((texts.is_not_null().to_numpy().cumsum() - 1).astype(np.uint32))
-        return texts.drop_nulls(), places.set(texts.is_null(), None) if texts.null_count() else places
+        positions = pl.Series((texts.is_not_null().to_numpy().cumsum() - 1).astype(np.uint32))
+        return texts.drop_nulls(), positions.set(texts.is_null(), None) if texts.null_count() else positions
     found = texts.drop_nulls().unique()
     return found, texts.replace_strict(
         found, pl.int_range(len(found), dtype=pl.UInt32, eager=True), default=None, return_dtype=pl.UInt32
@@ -64,21 +64,21 @@ def distinct(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 def each_value(texts: pl.Series, clean: Callable[[str], str | None]) -> pl.Series:
     """`clean` is called once for each value that occurs."""
-    found, places = distinct(texts)
-    return pl.Series(list(map(clean, found.to_list())), dtype=pl.String).gather(places)
+    found, positions = distinct(texts)
+    return pl.Series(list(map(clean, found.to_list())), dtype=pl.String).gather(positions)
 
 
 def each_parsed(
     texts: pl.Series, parse: Callable[[str], Sequence[str | None]], width: int
 ) -> list[pl.Series]:
-    found, places = distinct(texts)
+    found, positions = distinct(texts)
     pieces: list[list[pl.Series]] = [[pl.Series(dtype=pl.String)] for _ in range(width)]
     for start in range(0, len(found), 1 << 14):
         parts = zip(*map(parse, found.slice(start, 1 << 14).to_list()), strict=True)
         for piece, part in zip(pieces, parts, strict=True):
             piece.append(pl.Series(part, dtype=pl.String))
     whole = (pl.concat(piece, rechunk=True) for piece in pieces)
-    return [each.gather(places) if each.count() else nulls(len(texts)) for each in whole]
+    return [each.gather(positions) if each.count() else nulls(len(texts)) for each in whole]
 
 
 def nulls(size: int) -> pl.Series:
@@ -137,8 +137,8 @@ class Values:
         )
 
     def texts(self, codes: Array) -> list[str]:
-        found, places = np.unique(codes, return_inverse=True)
-        return list(map(unpacked(self.arrays, found).__getitem__, places.tolist()))
+        found, positions = np.unique(codes, return_inverse=True)
+        return list(map(unpacked(self.arrays, found).__getitem__, positions.tolist()))
 
     def derived(self, change: Callable[[str], str | None]) -> Array:
         """For each item, the hash of what `change` makes of its text."""
@@ -149,8 +149,8 @@ class Values:
         return self.hashes[self.codes]
 
     def count_of(self, hashes: Array) -> Array:
-        places = np.minimum(np.searchsorted(self.hashes, hashes), len(self.hashes) - 1)
-        return self.counts[places] * (self.hashes[places] == hashes)
+        positions = np.minimum(np.searchsorted(self.hashes, hashes), len(self.hashes) - 1)
+        return self.counts[positions] * (self.hashes[positions] == hashes)
 
     def collisions(self) -> float:
         """The chance that two items have the same value."""

@@ -14,7 +14,7 @@ from rowmill.model import datatypes as dt
 from rowmill.model import frames, polars_types, value_types, values
 from rowmill.model.values import RawNumber
 
-MAX_CELLS_A_VALUE = 4
+MAX_CELLS_PER_VALUE = 4
 """Records are scanned once for each key, until they would fill fewer than one cell in so many."""
 
 _FLAT_KINDS = {str, bool, int, float, RawNumber, bytes, date, datetime}
@@ -124,7 +124,7 @@ def values_by_key(
     The cost is in proportion to the values that the records have, however many different keys there are.
     """
     cells = len(keys) * len(records)
-    is_sparse = len(keys) > MAX_CELLS_A_VALUE and cells > MAX_CELLS_A_VALUE * sum(map(len, records))
+    is_sparse = len(keys) > MAX_CELLS_PER_VALUE and cells > MAX_CELLS_PER_VALUE * sum(map(len, records))
     if is_sparse:
         indexes: dict[Any, list[int]] = {key: [] for key in chain(keys, *records)}
         for index, record in enumerate(records):

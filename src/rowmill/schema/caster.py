@@ -86,9 +86,9 @@ def _assumes_a_point(field: Field) -> bool:
 
 def _written(cells: Cells, indexes: list[int] | pl.Series) -> pl.DataFrame:
     """The `index` and `text` of those of the chosen cells that were text, not typed values."""
-    places = pl.Series(indexes, dtype=pl.UInt32)
-    chosen = pl.DataFrame({"index": places, "text": cells.texts.gather(places)})
-    return chosen.filter(~cells.native.gather(places)) if isinstance(cells.native, pl.Series) else chosen
+    positions = pl.Series(indexes, dtype=pl.UInt32)
+    chosen = pl.DataFrame({"index": positions, "text": cells.texts.gather(positions)})
+    return chosen.filter(~cells.native.gather(positions)) if isinstance(cells.native, pl.Series) else chosen
 
 
 def _matching(written: pl.DataFrame, pattern: str) -> list[int]:

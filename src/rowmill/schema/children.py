@@ -99,7 +99,7 @@ def _has_members(field: Field) -> bool:
 
 def _pass_up(child: Checked, owners: list[int], parent: Checked) -> None:
     """Give a parent's values the first fault of their children, and all their extras."""
-    for place, fault in sorted(child.faults.items()):
-        parent.faults.setdefault(owners[place], fault)
-    for place, paths in child.extras.items():
-        parent.extras.setdefault(owners[place], []).extend(paths)
+    for position, fault in sorted(child.faults.items()):
+        parent.faults.setdefault(owners[position], fault)
+    for position, paths in child.extras.items():
+        parent.extras.setdefault(owners[position], []).extend(paths)

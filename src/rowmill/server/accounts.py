@@ -20,7 +20,7 @@ from rowmill.model.errors import RowmillError, UsageError
 TOKEN_LIFE = timedelta(hours=12)
 GRACE = timedelta(minutes=10)
 """Aidentified's client uses a token to its last second, and never logs in again after a 401."""
-SHORTEST_PASSWORD, MAX_PASSWORD_LENGTH = 8, 1024
+MIN_PASSWORD_LENGTH, MAX_PASSWORD_LENGTH = 8, 1024
 
 _EMAIL = re.compile(r"[^\s@]{1,64}@[^\s@]{1,255}")
 _hasher = PasswordHasher()
@@ -109,8 +109,8 @@ def _require(session: Session, email: str) -> Account:
 
 
 def _hashed(password: str) -> str:
-    if not SHORTEST_PASSWORD <= len(password) <= MAX_PASSWORD_LENGTH:
-        raise UsageError(f"a password has {SHORTEST_PASSWORD} to {MAX_PASSWORD_LENGTH:,} characters")
+    if not MIN_PASSWORD_LENGTH <= len(password) <= MAX_PASSWORD_LENGTH:
+        raise UsageError(f"a password has {MIN_PASSWORD_LENGTH} to {MAX_PASSWORD_LENGTH:,} characters")
     return _hasher.hash(password.encode(errors="replace"))
 
 

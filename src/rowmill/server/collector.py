@@ -12,7 +12,7 @@ from rowmill.collector.intake import Intake, Verdict
 from rowmill.database.refusals import TooLarge
 from rowmill.formats.base import MIB
 
-LARGEST_BODY = 16 * MIB
+MAX_BODY_BYTES = 16 * MIB
 MAX_REQUESTS = 500
 MAX_BYTES = 64 * MIB
 """Of the requests in flight, which are held in memory."""
@@ -37,8 +37,8 @@ class Door:
                 async for piece in request.stream():
                     body += piece
                     self._bytes += len(piece)
-                    if len(body) > LARGEST_BODY:
-                        raise TooLarge(f"a batch of logs has at most {LARGEST_BODY:,} bytes")
+                    if len(body) > MAX_BODY_BYTES:
+                        raise TooLarge(f"a batch of logs has at most {MAX_BODY_BYTES:,} bytes")
                     if self._bytes > MAX_BYTES:
                         return Verdict.LATER
             ip = request.client.host if request.client else ""

@@ -5,7 +5,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rowmill.formats.base import MIB
 
-LARGEST_REQUEST = MIB
+MAX_REQUEST_BYTES = MIB
 STREAMING = ("/upload/", "/log/")
 """Routes under these read their bodies piece by piece, and have limits of their own."""
 
@@ -30,8 +30,8 @@ class Guard:
         async def limited() -> Message:
             nonlocal size
             message = await receive()
-            if (size := size + len(message.get("body", b""))) > LARGEST_REQUEST:
-                raise HTTPException(413, f"a request has at most {LARGEST_REQUEST:,} bytes")
+            if (size := size + len(message.get("body", b""))) > MAX_REQUEST_BYTES:
+                raise HTTPException(413, f"a request has at most {MAX_REQUEST_BYTES:,} bytes")
             return message
 
         async def with_headers(message: Message) -> None:

@@ -26,7 +26,7 @@ class Throttle:
     def check(self, email: str, address: str) -> None:
         while self._failures and self._failures[0][0] < time.monotonic() - WINDOW:
             self._failures.popleft()
-        alike = [(each == email, place == address) for _, each, place in self._failures]
+        alike = [(each == email, its_address == address) for _, each, its_address in self._failures]
         both = alike.count((True, True))
         if (
             both >= MAX_FOR_ONE_ACCOUNT_FROM_ONE_ADDRESS

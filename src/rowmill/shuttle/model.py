@@ -125,5 +125,5 @@ class LogSchema(Struct, frozen=True):
             "_$schemaId": self.id,
             "_$projectId": "",
             "_$encryptionFields": self.encrypted,
-            "_$fieldOrder": {name: place for place, name in enumerate(names)},
+            "_$fieldOrder": {name: position for position, name in enumerate(names)},
         }

@@ -42,8 +42,8 @@ def move_member(batch: Batch, path: str, new_key: str | None) -> list[int]:
     """
     taken, heads = [], [head for head, _ in _splits(path, batch.names())]
     for head, column in batch.fields(heads).items():
-        moved, places = _moved(column.values, path[len(head) + 1 :], new_key)
-        taken += [place if column.indexes is None else column.indexes[place] for place in places]
+        moved, positions = _moved(column.values, path[len(head) + 1 :], new_key)
+        taken += [position if column.indexes is None else column.indexes[position] for position in positions]
         if moved is not column.values:
             batch.put({head: Column(moved, column.indexes)})
     return taken
@@ -80,10 +80,10 @@ def _inside(objects: Column, path: str) -> Column | None:
 
 
 def _sparse(given: list[Any], indexes: Sequence[int] | None) -> Column:
-    places = [place for place, value in enumerate(given) if value is not _ABSENT]
-    column = Column.of_parts([given[place] for place in places])
-    if indexes is not None or len(places) < len(given):
-        column.indexes = places if indexes is None else [indexes[place] for place in places]
+    positions = [position for position, value in enumerate(given) if value is not _ABSENT]
+    column = Column.of_parts([given[position] for position in positions])
+    if indexes is not None or len(positions) < len(given):
+        column.indexes = positions if indexes is None else [indexes[position] for position in positions]
     return column
 
 
@@ -117,12 +117,12 @@ def _moved(objects: pl.Series, path: str, new_key: str | None) -> tuple[pl.Serie
     if objects.dtype not in (frames.JSON, pl.Map):
         return objects, []
     given, taken = frames.to_values(frames.to_json(objects)), []
-    for place, value in enumerate(given):
+    for position, value in enumerate(given):
         if found := _holder(value, path):
             try:
                 members = _with_key(*found, new_key)
             except KeyTaken:
-                taken.append(place)
+                taken.append(position)
                 continue
             found[0].clear()
             found[0].update(members)
@@ -133,8 +133,8 @@ def _moved_in_struct(structs: pl.Series, path: str, new_key: str | None) -> tupl
     members, is_valid, taken = nested.members_of(structs), structs.is_not_null(), list[int]()
     if (key := match_names([path], members).get(path)) is None:
         for head, key in _splits(path, list(members)):
-            members[key], places = _moved(members[key], path[len(head) + 1 :], new_key)
-            taken += places
+            members[key], positions = _moved(members[key], path[len(head) + 1 :], new_key)
+            taken += positions
     else:
         try:
             members = _with_key(members, key, new_key)

@@ -60,16 +60,16 @@ def searched_cells(column: pl.Series, rest: Paths, change: Change, clue: str) ->
     if column.dtype not in _TEXT_TYPES:
         return column, {}
     if column.dtype == pl.Binary:
-        texts, places = column, column.bin.contains(clue.encode()).arg_true()
+        texts, positions = column, column.bin.contains(clue.encode()).arg_true()
     else:
         texts = column.cast(pl.String)
-        places = texts.str.contains(clue, literal=True).arg_true()
-    before = texts.gather(places).to_list()
+        positions = texts.str.contains(clue, literal=True).arg_true()
+    before = texts.gather(positions).to_list()
     after, errors = paths.each_changed(before, each)
     if after != before:
-        new = texts.clone().scatter(places, pl.Series(after, dtype=texts.dtype))
+        new = texts.clone().scatter(positions, pl.Series(after, dtype=texts.dtype))
         column = new.cast(pl.Categorical) if column.dtype == pl.Categorical else new
-    return column, {places[index]: error for index, error in errors.items()}
+    return column, {positions[index]: error for index, error in errors.items()}
 
 
 def _changed_struct(column: pl.Series, rest: Paths, change_leaf: ChangeLeaf) -> Changed:

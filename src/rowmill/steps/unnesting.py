@@ -142,8 +142,8 @@ def _others(column: Column, opening: str, dtypes: tuple[Any, ...]) -> list[int]:
         return []
     else:
         is_other = given.is_not_null()
-    places = is_other.arg_true().to_list()
-    return places if column.indexes is None else [column.indexes[place] for place in places]
+    positions = is_other.arg_true().to_list()
+    return positions if column.indexes is None else [column.indexes[position] for position in positions]
 
 
 def _members(path: FieldPath, objects: Column) -> Iterator[tuple[FieldPath, Column]]:
@@ -157,12 +157,14 @@ def _members(path: FieldPath, objects: Column) -> Iterator[tuple[FieldPath, Colu
                 yield (*path, key), column
         return
     rows = [{} if each is None else dict(_leaves(path, each)) for each in frames.to_values(objects.values)]
-    for leaf, (places, given) in values_by_key(rows, list(dict.fromkeys(chain.from_iterable(rows)))).items():
+    for leaf, (positions, given) in values_by_key(
+        rows, list(dict.fromkeys(chain.from_iterable(rows)))
+    ).items():
         column = Column.of_parts(given)
-        if objects.indexes is None or places is None:
-            column.indexes = objects.indexes if places is None else places
+        if objects.indexes is None or positions is None:
+            column.indexes = objects.indexes if positions is None else positions
         else:
-            column.indexes = [objects.indexes[place] for place in places]
+            column.indexes = [objects.indexes[position] for position in positions]
         yield leaf, column
 
 

@@ -71,11 +71,11 @@ def readable(name: str) -> str:
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
-def absolute(place: str | None) -> str | None:
+def absolute(given: str | None) -> str | None:
     """A path or URL in a form that is the same from any working folder, and holds no secret."""
-    if place is None:
+    if given is None:
         return None
-    location = Location(place)
+    location = Location(given)
     return readable(os.path.realpath(location.path)) if location.scheme == "file" else str(location)
 
 

@@ -189,7 +189,7 @@ def test_the_upload_of_a_killed_run_is_carried_on_with_or_cleared(bucket, key, s
 
 def test_a_run_killed_just_after_its_commit_is_not_repeated(bucket):
     arguments = ["load", write("in.jsonl", records(3)), bucket.url("out.jsonl")]
-    crash("storage.s3.staging:Staging:remove:1", *arguments)
+    crash("storage.s3.staging:UploadStaging:remove:1", *arguments)
     before = bucket.client.head_object(Bucket=bucket.name, Key="out.jsonl")["Metadata"]
     assert command(*arguments, "--resume").returncode == 0
     assert bucket.client.head_object(Bucket=bucket.name, Key="out.jsonl")["Metadata"] == before

@@ -117,7 +117,9 @@ class FileSource(Source):
         # Another process may have another working folder, and its own /dev/stdin.
         real = os.path.realpath(path)
         plain = not by_head(head) and os.path.isfile(real) and os.path.getsize(real) > 0
-        return Stream(name, open_raw, waits=False, plain_file=real if plain else None, place=readable(real))
+        return Stream(
+            name, open_raw, waits=False, plain_file=real if plain else None, input_id=readable(real)
+        )
 
 
 def require_format(name: str, options: ReadOptions, context: Context) -> None:

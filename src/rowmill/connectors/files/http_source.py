@@ -41,7 +41,7 @@ class HttpSource(Source):
         # A query tells one input from another, but it may hold a token.
         query = self._location.url.query
         stream = Stream(
-            self.name, lambda: download, waits=True, place=query and f"{self.name}?{digest_of(query)}"
+            self.name, lambda: download, waits=True, input_id=query and f"{self.name}?{digest_of(query)}"
         )
         try:
             for split in stream.splits(self._location.path, self._options, self._context):

@@ -12,7 +12,7 @@ from rowmill.connectors.files.s3_listing import REPLACING, earlier_file
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
 from rowmill.storage.s3.bucket import Bucket, Exists, bucket_and_key
-from rowmill.storage.s3.staging import LAST_CALLS, Staging
+from rowmill.storage.s3.staging import LAST_CALLS, UploadStaging
 from rowmill.storage.s3.upload import Upload
 from rowmill.support.interrupts import interruptible
 from rowmill.support.location import Location
@@ -23,7 +23,7 @@ class S3Folder(FolderStore):
         self.name, self._part = name, part
         self._bucket_name, key = bucket_and_key(location)
         self._prefix = key.rstrip("/") and f"{key.rstrip('/')}/"
-        self._staging: Staging | None = None
+        self._staging: UploadStaging | None = None
         self._uploads: list[Upload] = []
         self._placed: list[str] = []
         """The keys that a commit which fails can take back."""
@@ -32,7 +32,7 @@ class S3Folder(FolderStore):
         self._context = context
         self._bucket = Bucket(self._bucket_name, context.timeout, context.log)
         with interruptible():
-            self._staging = Staging.new(self._bucket, self._prefix)
+            self._staging = UploadStaging.new(self._bucket, self._prefix)
             self._old_keys()
         # Nothing is written until the end, so this is how to learn now whether it may be.
         Upload.begin(self._staging, self._prefix + SUCCESS).cancel()

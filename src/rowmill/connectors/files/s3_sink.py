@@ -13,7 +13,7 @@ from rowmill.connectors.files.names import around_part, with_part
 from rowmill.connectors.files.s3_listing import earlier_file
 from rowmill.model.protocols import Context, EncodedBatch, SinkSpec, WriteResult
 from rowmill.storage.s3.bucket import Bucket, Exists, Refused, bucket_and_key
-from rowmill.storage.s3.staging import Staging
+from rowmill.storage.s3.staging import UploadStaging
 from rowmill.storage.s3.upload import Mark, Upload
 from rowmill.support.interrupts import interruptible
 from rowmill.support.location import Location
@@ -24,12 +24,12 @@ class S3Sink(OneFileSink):
         self._bucket_name, self._series = bucket_and_key(location)
         self._key = with_part(self._series, part)
         super().__init__(str(location), self._key, part, SinkSpec(commit="atomic", rolls=True), options)
-        self._staging: Staging | None = None
+        self._staging: UploadStaging | None = None
         self._upload: Upload | None = None
 
     def open(self, context: Context) -> None:
         with interruptible():
-            self._staging = Staging.new(self._check(context), self._series)
+            self._staging = UploadStaging.new(self._check(context), self._series)
             self._join_series(context)
         self._start(Upload.begin(self._staging, self._key), context)
 
@@ -50,7 +50,7 @@ class S3Sink(OneFileSink):
     def has_committed(self, context: Context, token: Any) -> bool:
         bucket = Bucket(self._bucket_name, context.timeout, context.log)
         with interruptible():
-            Staging.new(bucket, self._series).remove()  # an upload that is aborted cannot complete late
+            UploadStaging.new(bucket, self._series).remove()  # an upload that is aborted cannot complete late
             return bucket.is_written_by(self._key, token)
 
     def commit(self) -> None:
@@ -101,7 +101,7 @@ class S3Sink(OneFileSink):
         with interruptible():
             bucket = self._check(context)
             try:
-                staging = Staging(bucket, state[0])
+                staging = UploadStaging(bucket, state[0])
             except OSError:
                 return False
             upload = None

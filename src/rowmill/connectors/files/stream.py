@@ -57,16 +57,16 @@ class Stream:
         waits: bool,
         plain_file: str | None = None,
         must_be: compression.Compression | None = None,
-        place: str | None = None,
+        input_id: str | None = None,
         is_pipe: bool = False,
     ) -> None:
-        """`place` identifies the input from any working folder, where `name` does not.
+        """`input_id` identifies the input from any working folder, where `name` does not.
 
         `is_pipe` says that what is read is gone from the input, so that a failed run must keep it.
         """
         self._is_pipe = is_pipe
         self._pipe_copy: PipeCopy | None = None
-        self._place = place or name
+        self._input_id = input_id or name
         self.name = name
         self.consumed = 0
         self.plain_file = plain_file
@@ -133,7 +133,7 @@ class Stream:
         part = options.sheet or options.records_key
         return Content(
             name=self.name,
-            path=self._place,
+            path=self._input_id,
             size=size,
             sha256=sha256.hexdigest(),
             part=str(part) if part else None,

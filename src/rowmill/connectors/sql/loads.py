@@ -26,7 +26,7 @@ _ADDED_COLUMNS = ["path text", "bytes bigint", "part text", "options text", "ste
 _LINE_END = re.compile(rb"(?=[\r\n])|(?<=[\r\n])")
 
 
-class Entry(Struct, frozen=True):
+class LoadEntry(Struct, frozen=True):
     """One row of the ledger."""
 
     version: int
@@ -69,7 +69,7 @@ class LoadLedger:
     def admit(self, content: Content, steps: str) -> Loaded | None:
         """What the table has of the input already. Raises if loading might duplicate, and skipping lose."""
         choice = "reload" if self._options.reload else "skip-loaded" if self._options.skip_loaded else None
-        new = Entry(
+        new = LoadEntry(
             VERSION,
             self._target.table,
             content.sha256,
@@ -110,7 +110,7 @@ class LoadLedger:
         if self._exists:
             self._execute(f"DELETE FROM {self._table} WHERE table_name = ?", (self._target.table,))
 
-    def _earlier_load(self, new: Entry, content: Content) -> Entry | None:
+    def _earlier_load(self, new: LoadEntry, content: Content) -> LoadEntry | None:
         """The entry that covers the most of the input, with its `bytes`."""
         covering = list(self._covering(new, content))
         if content.size and all(entry.bytes != content.size for entry in covering):
@@ -133,7 +133,7 @@ class LoadLedger:
             return own
         raise RowmillError(self._question(longest, new))
 
-    def _covering(self, new: Entry, content: Content) -> Iterator[Entry]:
+    def _covering(self, new: LoadEntry, content: Content) -> Iterator[LoadEntry]:
         """The entries of equal content, and those of the same path whose content the input begins with."""
         if not self._exists:
             return
@@ -153,13 +153,13 @@ class LoadLedger:
             sizes: Iterable[int] = _line_ends(content.blocks())
         else:
             sizes = sorted({entry.bytes for entry in others if entry.bytes and entry.bytes < content.size})
-        by_digest: dict[str, list[Entry]] = {}
+        by_digest: dict[str, list[LoadEntry]] = {}
         for entry in others:
             by_digest.setdefault(entry.sha256, []).append(entry)
         for size, digest in _digests_at(content.blocks(), sizes):
             yield from (structs.replace(entry, bytes=size) for entry in by_digest.get(digest, ()))
 
-    def _beginnings_elsewhere(self, new: Entry, content: Content) -> Iterator[Entry]:
+    def _beginnings_elsewhere(self, new: LoadEntry, content: Content) -> Iterator[LoadEntry]:
         """The entries of other paths with whose records the input begins, as a rotated log does."""
         sizes = sorted(size for size in self._digests_before_run if size < content.size)
         for size, digest in _digests_at(content.blocks(), sizes):
@@ -178,19 +178,19 @@ class LoadLedger:
             digests.setdefault(size, set()).add(digest)
         return digests
 
-    def _entries(self, condition: str, *parameters: str) -> list[Entry]:
+    def _entries(self, condition: str, *parameters: str) -> list[LoadEntry]:
         """The table's entries that meet an SQL condition."""
         rows = self._execute(
-            f"SELECT {', '.join(Entry.__struct_fields__)} FROM {self._table} "
+            f"SELECT {', '.join(LoadEntry.__struct_fields__)} FROM {self._table} "
             f"WHERE table_name = ? AND ({condition})",
             (self._target.table, *parameters),
         )
-        entries = [Entry(*row) for row in rows]
+        entries = [LoadEntry(*row) for row in rows]
         if any(entry.version > VERSION for entry in entries):
             raise RowmillError(f"{self._target.name}: {TABLE} was written by a newer rowmill: upgrade")
         return entries
 
-    def _question(self, earlier: Entry, new: Entry) -> str:
+    def _question(self, earlier: LoadEntry, new: LoadEntry) -> str:
         if not _is_same_path(earlier, new):
             how = f"as {earlier.path or earlier.source}"
         else:
@@ -204,12 +204,12 @@ class LoadLedger:
             f"{'skip it' if is_whole else 'load only what is new'}"
         )
 
-    def _add(self, entry: Entry) -> None:
+    def _add(self, entry: LoadEntry) -> None:
         if not self._exists:
             columns = [*(f"{column} NOT NULL" for column in _FIRST_COLUMNS), *_ADDED_COLUMNS]
             self._target.create_shared(f"CREATE TABLE IF NOT EXISTS {self._table} ({', '.join(columns)})")
             self._exists = True
-        names = Entry.__struct_fields__
+        names = LoadEntry.__struct_fields__
         self._execute(
             f"INSERT INTO {self._table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})",
             structs.astuple(entry),
@@ -217,15 +217,15 @@ class LoadLedger:
         self.last_added = entry.sha256, entry.loaded_at
 
 
-def _settings(entry: Entry) -> tuple[str | None, ...]:
+def _settings(entry: LoadEntry) -> tuple[str | None, ...]:
     return entry.part and folded(entry.part), entry.options, entry.steps
 
 
-def _is_same_load(earlier: Entry, new: Entry) -> bool:
+def _is_same_load(earlier: LoadEntry, new: LoadEntry) -> bool:
     return _is_same_path(earlier, new) and (earlier.options is None or _settings(earlier) == _settings(new))
 
 
-def _is_same_path(earlier: Entry, new: Entry) -> bool:
+def _is_same_path(earlier: LoadEntry, new: LoadEntry) -> bool:
     if earlier.path is not None:
         return earlier.path == new.path
     # Version 1 has the name as it was typed, and not the folder that it was typed in.
@@ -233,7 +233,7 @@ def _is_same_path(earlier: Entry, new: Entry) -> bool:
     return earlier.source == new.source or path == os.path.realpath(typed) or path.endswith(os.sep + typed)
 
 
-def _has_other_records(one: Entry, other: Entry) -> bool:
+def _has_other_records(one: LoadEntry, other: LoadEntry) -> bool:
     """Whether two inputs give different records even where their bytes are equal."""
     return _is_other_part(one.part, other.part) or _is_other_partition(one, other)
 
@@ -243,7 +243,7 @@ def _is_other_part(one: str | None, other: str | None) -> bool:
     return bool(one and other and one.isdecimal() == other.isdecimal() and folded(one) != folded(other))
 
 
-def _is_other_partition(one: Entry, other: Entry) -> bool:
+def _is_other_partition(one: LoadEntry, other: LoadEntry) -> bool:
     """Whether partition folders give two files' records other values, even if their bytes are equal."""
     first, second = (hive.own_folders(entry.source) for entry in (one, other))
     return any(first[name] != second[name] for name in first.keys() & second.keys())

@@ -86,9 +86,11 @@ class TablesSink(Sink[pl.DataFrame]):
         left = {} if table.name in session.made else self._repeats(table, frame)
         going = [index for index in range(frame.height) if index not in left]
         faults = session.insert(table, frame[going] if left else frame, upsert=False) if going else {}
-        if refused := [going[place] for place in faults]:
+        if refused := [going[position] for position in faults]:
             left |= zip(refused, faults.values(), strict=True)
-            left |= {refused[place]: each for place, each in self._repeats(table, frame[refused]).items()}
+            left |= {
+                refused[position]: each for position, each in self._repeats(table, frame[refused]).items()
+            }
         return left
 
     def _repeats(self, table: Table, frame: pl.DataFrame) -> dict[int, Fault | None]:

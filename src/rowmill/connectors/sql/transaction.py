@@ -98,16 +98,16 @@ class Transaction:
 
     def commit_token(self) -> Any:
         """Name a new entry of a load ledger. Only an append makes one: the other modes can be repeated."""
-        for place, load in enumerate(self.loads):
+        for position, load in enumerate(self.loads):
             if added := load.ledger.last_added:
-                return [*added, load.ledger.count(*added), place]
+                return [*added, load.ledger.count(*added), position]
         return None
 
     def has_committed(self, context: Context, token: Any) -> bool:
         if self._has_committed is None:
-            digest, when, count, place = token
+            digest, when, count, position = token
             self._open(context)
-            self._has_committed = self.loads[place].ledger.count(digest, when) >= count
+            self._has_committed = self.loads[position].ledger.count(digest, when) >= count
             self.abort()
         return self._has_committed
 

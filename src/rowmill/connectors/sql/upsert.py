@@ -117,4 +117,4 @@ class Upserter:
     ) -> dict[int, Fault]:
         given = {name: each for name, each in frames.columns_of(frame[going]).items() if name not in left_out}
         refused = self._target.upsert(frames.frame_of(given), self._key)
-        return {going[place]: fault for place, fault in refused.items()}
+        return {going[position]: fault for position, fault in refused.items()}

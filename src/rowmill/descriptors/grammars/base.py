@@ -21,7 +21,7 @@ will change. The record is a new dict or, if it cannot be read, a `Fault`.
 """
 
 
-class Tally:
+class WarningCounter:
     """What may be so of any number of records, in any number of sources. Each topic is told once."""
 
     def __init__(self, warn: Warn) -> None:
@@ -41,14 +41,14 @@ class Tally:
 class Reading:
     """One source being read."""
 
-    def __init__(self, grammar: Grammar, token: Any, name: str, keys: Keys, tally: Tally) -> None:
+    def __init__(self, grammar: Grammar, token: Any, name: str, keys: Keys, counter: WarningCounter) -> None:
         self.grammar = grammar
         self.sourceToken = token
         self.source_name = name
         self.input_keys = keys
-        self.warn = tally.warn
+        self.warn = counter.warn
         """Adds items under a topic of the summary."""
-        self.count = partial(tally.count, name)
+        self.count = partial(counter.count, name)
         """Counts a line under a topic of the summary."""
         self.layout = Layout("text")
         """How to write raw records back. A grammar may change it before its first record."""

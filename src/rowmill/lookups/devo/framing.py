@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from rowmill.model.errors import RowmillError
 
 MAX_EVENT_LENGTH = 16 << 20
-LARGEST_MEMBER = 64 << 20
-"""Inflated."""
+MAX_MEMBER_BYTES = 64 << 20
+"""The size limit of a member, once it is inflated."""
 
 _COUNT = re.compile(rb"([1-9][0-9]{0,11}) (?=<)")
 _MAYBE_COUNT = re.compile(rb"[0-9]{1,12} ?\Z|\x1f\Z")
@@ -57,10 +57,10 @@ class Framer:
     def _inflate(self) -> Iterator[bytes]:
         member = self._member = self._member or zlib.decompressobj(31)
         try:
-            self._inflated += member.decompress(bytes(self._data), LARGEST_MEMBER + 1 - len(self._inflated))
+            self._inflated += member.decompress(bytes(self._data), MAX_MEMBER_BYTES + 1 - len(self._inflated))
         except zlib.error as error:
             raise RowmillError(f"damaged gzip ({error})") from None
-        _within(len(self._inflated), LARGEST_MEMBER, "a gzip member")
+        _within(len(self._inflated), MAX_MEMBER_BYTES, "a gzip member")
         self._data = bytearray(member.unused_data)
         if member.eof:
             whole, self._member, self._inflated = bytes(self._inflated), None, bytearray()

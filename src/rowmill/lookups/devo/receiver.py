@@ -52,7 +52,7 @@ class Receiver(socketserver.ThreadingTCPServer):
         self.applying = threading.Lock()
         self._applied: dict[str, tuple[bytes, object]] = {}
         """By lookup: the digest of the last upload that was applied, and the version that it made."""
-        self.places = threading.BoundedSemaphore(MAX_CONNECTIONS)
+        self.slots = threading.BoundedSemaphore(MAX_CONNECTIONS)
         self.address_family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
         with os_errors(f"listen on {settings.host}:{settings.port}"):
             super().__init__((settings.host, settings.port), _Connection)
@@ -121,7 +121,7 @@ class _Connection(socketserver.BaseRequestHandler):
         self._open_row: tuple[Staged, bytearray, bool] | None = None
 
     def handle(self) -> None:
-        if not self.server.places.acquire(blocking=False):
+        if not self.server.slots.acquire(blocking=False):
             self.server.log(f"{self._sender}: refused, as {MAX_CONNECTIONS} connections are open")
             return
         try:
@@ -129,7 +129,7 @@ class _Connection(socketserver.BaseRequestHandler):
                 self._read()
         finally:
             self._ended.set()
-            self.server.places.release()
+            self.server.slots.release()
             with suppress(OSError):
                 self.request.close()
 

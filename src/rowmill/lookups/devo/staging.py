@@ -35,7 +35,7 @@ _ACTION = "rowmill action"
 class Staged(Source):
     """A row's line is its number in the upload."""
 
-    def __init__(self, lookup: str, action: str, headers: str, sender: str, most_bytes: int) -> None:
+    def __init__(self, lookup: str, action: str, headers: str, sender: str, max_bytes: int) -> None:
         self.name = f"upload from {sender}"
         self.lookup, self.action = lookup, action
         self.touched = time.monotonic()
@@ -49,8 +49,8 @@ class Staged(Source):
         self.digest = hashlib.sha256(f"{action} {headers}\n".encode())
         """Of its action, headers and rows so far."""
         self._shape = shape_of(headers)
-        self._room = most_bytes
-        self._spool, self._places = Spool(), list[int]()
+        self._room = max_bytes
+        self._spool, self._offsets = Spool(), list[int]()
         self._recent: list[tuple[bool, bytes]] = []
         self._recent_bytes = 0
 
@@ -64,11 +64,11 @@ class Staged(Source):
             self._recent_bytes += size
             self.digest.update(b"%d %d %b" % (delete, len(row), row))
             if len(self._recent) == ROWS_A_PIECE or self._recent_bytes > 1 << 22:
-                self._places.append(self._spool.put(self._recent))
+                self._offsets.append(self._spool.put(self._recent))
                 self._recent, self._recent_bytes = [], 0
 
     def fail(self, problem: str) -> None:
-        self.problem, self._recent, self._places = self.problem or problem, [], []
+        self.problem, self._recent, self._offsets = self.problem or problem, [], []
         self._spool.close()
 
     def apply(self, action: str, headers: str, allow_shrink: bool) -> Report:
@@ -91,8 +91,8 @@ class Staged(Source):
 
     def splits(self) -> Iterator[Split]:
         line = 1
-        for place in [*self._places, None]:
-            rows = self._recent if place is None else self._spool.get(place)
+        for offset in [*self._offsets, None]:
+            rows = self._recent if offset is None else self._spool.get(offset)
             yield Decoded(self._batch(rows, line), line)
             line += len(rows)
 
@@ -102,7 +102,7 @@ class Staged(Source):
         for index, (delete, raw) in enumerate(rows):
             cells = _cells(raw)
             if delete and not isinstance(cells, Fault) and key < len(cells):  # only its key matters
-                cells = [cells[key] if place == key else None for place in range(len(names))]
+                cells = [cells[key] if index == key else None for index in range(len(names))]
             if not isinstance(cells, Fault) and len(cells) != len(names):
                 cells = Fault(f"has {len(cells):,} values for {len(names):,} columns")
             if isinstance(cells, Fault):

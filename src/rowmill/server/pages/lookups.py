@@ -45,11 +45,11 @@ def one_lookup(
 def _rows(store: Store, shape: Shape, search: str) -> Iterator[list[str]]:
     """First the row that `lookup get` gives for `search`; then those with each of its words in some cell."""
     names = shape.key_first
-    booleans = [place for place, name in enumerate(names) if shape.types[name] == "bool"]
+    booleans = [position for position, name in enumerate(names) if shape.types[name] == "bool"]
 
     def texts(cells: list[object]) -> list[str]:
-        for place in booleans:
-            cells[place] = None if cells[place] is None else "true" if cells[place] else "false"
+        for position in booleans:
+            cells[position] = None if cells[position] is None else "true" if cells[position] else "false"
         return ["" if cell is None else str(cell) for cell in cells]
 
     best = None

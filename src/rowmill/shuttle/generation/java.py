@@ -48,7 +48,7 @@ def files(schema: LogSchema, package: str = DEFAULT_PACKAGE, *, android: bool = 
         class_name=name,
         names=setters(schema),
         methods=event_methods(schema),
-        most_parameters=_MAX_PARAMETERS,
+        max_parameters=_MAX_PARAMETERS,
     )
     return {"/".join([*folders, f"{name}.java"]): text}
 

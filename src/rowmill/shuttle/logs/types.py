@@ -57,28 +57,28 @@ def typed(field: LogField, value: Any, *, numbers_as_text: bool, not_finite: Cal
     return value if shape == "json" else {key: item(each) for key, each in value.items()} or None
 
 
-def with_numbers(field: LogField, opened: Any, sealed: Any) -> Any:
+def with_numbers(field: LogField, decrypted: Any, encrypted: Any) -> Any:
     """A json field's decrypted value, with numbers again in the children that are declared as numbers.
 
-    `sealed` is the value as it was before decryption, which shows where the tokens were.
+    `encrypted` is the value as it was before decryption, which shows where the tokens were.
     """
     for child in field.children:
         if child.scalar != "string":
-            opened = _numbers_at(steps_of(field.name, child.name), opened, sealed)
-    return opened
+            decrypted = _numbers_at(steps_of(field.name, child.name), decrypted, encrypted)
+    return decrypted
 
 
-def _numbers_at(steps: list[Step], opened: Any, sealed: Any) -> Any:
-    if isinstance(opened, dict | list):
-        keys = list(opened) if isinstance(opened, dict) else range(len(opened))
-        copy: Any = opened.copy()
+def _numbers_at(steps: list[Step], decrypted: Any, encrypted: Any) -> Any:
+    if isinstance(decrypted, dict | list):
+        keys = list(decrypted) if isinstance(decrypted, dict) else range(len(decrypted))
+        copy: Any = decrypted.copy()
         for key in keys:
             if not steps or steps[0] in (key, None):
-                copy[key] = _numbers_at(steps[1:], opened[key], sealed[key])
+                copy[key] = _numbers_at(steps[1:], decrypted[key], encrypted[key])
         return copy
-    if not steps and isinstance(opened, str) and opened != sealed and _NUMBER.fullmatch(opened):
-        return int(opened) if _INTEGER.fullmatch(opened) else float(opened)
-    return opened
+    if not steps and isinstance(decrypted, str) and decrypted != encrypted and _NUMBER.fullmatch(decrypted):
+        return int(decrypted) if _INTEGER.fullmatch(decrypted) else float(decrypted)
+    return decrypted
 
 
 def finite(value: Any, not_finite: Callable[[], None]) -> Any:

@@ -38,7 +38,7 @@ class Verifier:
     def verify(self, text: bytes) -> tuple[Record, list[tuple[str, str]]]:
         """The record, and each topic and field for the summary. Raises BadLog for the first fault."""
         self._notes: list[tuple[str, str]] = []
-        self._sealed: set[str] = set()
+        self._encrypted: set[str] = set()
         log = forms.parse(text, self._schema)
         for name, value in log.header.items():
             if name not in self._header and value not in (None, ""):
@@ -55,7 +55,7 @@ class Verifier:
             self._refuse_new_marks(log)
         known, older = body | record, is_older(version, self._version)
         for demand in demands:
-            if demand.field.name not in self._sealed:
+            if demand.field.name not in self._encrypted:
                 _meet(demand, known, older)
         record[BODY] = body
         return record, self._notes
@@ -88,7 +88,7 @@ class Verifier:
     def _read(self, field: LogField, value: Any, in_header: bool) -> Any:
         was_encrypted = self._is_encrypted(field.name, value)
         opened = self._opened(field.name, value)
-        if field.name in self._sealed:
+        if field.name in self._encrypted:
             return value
         if was_encrypted and field.children:
             opened = with_numbers(field, opened, value)
@@ -109,7 +109,7 @@ class Verifier:
         if not self._is_encrypted(name, value):
             return value
         if self._keys is None:
-            self._sealed.add(name)
+            self._encrypted.add(name)
             self._note(STILL_ENCRYPTED, name)
             return value
         try:

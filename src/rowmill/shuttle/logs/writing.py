@@ -82,8 +82,8 @@ class LogDialect:
     def _texts(self, batch: Batch, name: str) -> list[str | None]:
         if not self._as_lines:
             return [wire.cell_text(record.get(name)) for record in batch.dicts()]
-        place = self._header.index(name)
-        cells = [line.split(b"\t", place + 1)[place].decode() for line in batch.raw_lines()]
+        position = self._header.index(name)
+        cells = [line.split(b"\t", position + 1)[position].decode() for line in batch.raw_lines()]
         return [wire.unescape(cell) if "\\" in cell and not self._sentinel else cell for cell in cells]
 
     @cached_property

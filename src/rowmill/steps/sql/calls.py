@@ -16,7 +16,7 @@ import polars as pl
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rowmill.steps.sql.variants import Part, indexes, is_null, nulls, place, type_name, variants
+from rowmill.steps.sql.variants import Part, assemble, indexes, is_null, nulls, type_name, variants
 
 LITERAL = "literal"
 """The name of a series that holds a quoted literal, which may stand for a value of another type."""
@@ -111,7 +111,7 @@ If it returns the very series that it was given, then it does so for every serie
 """
 
 
-class Setting(Struct, frozen=True):
+class ScalarParameter(Struct, frozen=True):
     """A parameter, such as a pattern, that the body gets as one Python value.
 
     `read` prepares that value, and raises ValueError for a bad one. If the argument differs from row to row,
@@ -126,7 +126,7 @@ class Function(Struct, frozen=True):
     """A function whose result is null if any argument is."""
 
     body: Callable[..., pl.Series]
-    parameters: Sequence[Convert | Setting | None] = ()
+    parameters: Sequence[Convert | ScalarParameter | None] = ()
     """How each argument is converted. One with None, or past the end, is passed as it is."""
 
 
@@ -134,7 +134,7 @@ def call(name: str, function: Function, arguments: Sequence[pl.Series], scope: S
     """The function's result for each row of the scope, to which the rows' problems are added."""
     converted, settings = list(arguments), {}
     for position, parameter in enumerate(function.parameters[: len(arguments)]):
-        if isinstance(parameter, Setting):
+        if isinstance(parameter, ScalarParameter):
             settings[position], parameter = parameter.read, parameter.convert
         if parameter and not _is_ready(arguments[position], parameter):
             converted[position] = _Call(name, parameter, {}).run([arguments[position]], scope)
@@ -166,7 +166,7 @@ class _Call(Struct):
         ]
         if problems:
             scope.fail(problems if size == len(scope) else dict.fromkeys(range(len(scope)), problems[0]))
-        result = place(parts, size)
+        result = assemble(parts, size)
         if result.dtype == pl.Null:
             scope.untyped.add(self.name)
         return result

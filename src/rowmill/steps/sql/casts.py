@@ -12,7 +12,7 @@ from rowmill.model.nested import only_where
 from rowmill.schema.numbers import FLOAT_DIGITS
 from rowmill.steps.sql import numbers, times
 from rowmill.steps.sql.calls import OVERFLOW, Convert, WrongType, cannot, complete, each_row, refuse
-from rowmill.steps.sql.variants import is_null, is_union, place, variants
+from rowmill.steps.sql.variants import assemble, is_null, is_union, variants
 
 _NOT_A_NUMBER = cannot("text is not a number")
 _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True)
@@ -142,7 +142,7 @@ def of_one_type(column: pl.Series, *, widen: bool = True) -> pl.Series:
         _as_moments(fields) or (_as_numbers(fields) if widen else None) or list(map(frames.to_json, fields))
     )
     present = [(~is_null(field)).arg_true() for field in fields]
-    return place([(at, each.gather(at)) for at, each in zip(present, same, strict=True)], len(column))
+    return assemble([(at, each.gather(at)) for at, each in zip(present, same, strict=True)], len(column))
 
 
 def _as_moments(fields: list[pl.Series]) -> list[pl.Series] | None:

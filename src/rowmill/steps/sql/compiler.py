@@ -12,7 +12,7 @@ from rowmill.steps.sql.calls import Function, Node
 from rowmill.steps.sql.functions import FUNCTIONS, OPERATORS
 from rowmill.steps.sql.nodes import (
     Constant,
-    Field,
+    FieldNode,
     cast_node,
     form_node,
     function_node,
@@ -69,7 +69,7 @@ class Compiler:
     """Compiles one expression, and notes what it reads."""
 
     def __init__(self) -> None:
-        self.fields: list[Field] = []
+        self.fields: list[FieldNode] = []
         self.other_keys: list[str] = []
         """The keys of members that are taken from computed values."""
 
@@ -84,7 +84,7 @@ class Compiler:
             return self._comparison(tree)
         match tree:
             case exp.Column() if isinstance(tree.this, exp.Identifier):
-                self.fields.append(Field(tuple(part.name for part in tree.parts)))
+                self.fields.append(FieldNode(tuple(part.name for part in tree.parts)))
                 return self.fields[-1]
             case exp.Dot() if isinstance(tree.expression, exp.Identifier):
                 return self._member(self.compile(tree.this), tree.expression.name)
@@ -132,7 +132,7 @@ class Compiler:
         return function_node(name, entry, *nodes) if isinstance(entry, Function) else form_node(entry, *nodes)
 
     def _member(self, owner: Node, key: str) -> Node:
-        if isinstance(owner, Field):
+        if isinstance(owner, FieldNode):
             owner.path += (key,)
             return owner
         self.other_keys.append(key)

@@ -15,7 +15,7 @@ from rowmill.model import frames
 from rowmill.model.nested import only_where
 from rowmill.steps.sql import casts, comparisons, nested, texts, times
 from rowmill.steps.sql.calls import LITERAL, Convert, Function, Invalid, Node, Scope, call, of_type
-from rowmill.steps.sql.variants import Part, indexes, is_null, place, spread
+from rowmill.steps.sql.variants import Part, assemble, indexes, is_null, spread
 
 Form = Callable[..., pl.Series]
 
@@ -125,7 +125,7 @@ def _merged(scope: Scope, branches: list[Part]) -> pl.Series:
     if len(beside) == 1 and (read := _TIME_READERS.get(beside.pop())):
         with suppress(Invalid):
             branches = [(at, read(value) if value.name == LITERAL else value) for at, value in branches]
-    return place(branches, len(scope))
+    return assemble(branches, len(scope))
 
 
 def null_if(scope: Scope, left: Node, right: Node) -> pl.Series:

@@ -8,23 +8,27 @@ from functools import partial
 import polars as pl
 
 from rowmill.steps.sql import casts, forms, nested, numbers, texts, time_formats, times
-from rowmill.steps.sql.calls import Convert, Function, Setting
+from rowmill.steps.sql.calls import Convert, Function, ScalarParameter
 from rowmill.steps.sql.forms import Form
 
 TEXT, COUNT, LIST, MOMENT = texts.text, numbers.count, nested.a_list, times.moment
-CHARACTERS = Setting(TEXT, str)
-PLACES = Setting(COUNT, numbers.decimal_places)
-REGEX = Setting(TEXT, texts.read_regex)
-FLAGS = Setting(TEXT, texts.read_flags)
-GROUP = Setting(COUNT, texts.read_group)
-UNIT = Setting(TEXT, times.read_unit)
-READING_FORMAT = Setting(TEXT, time_formats.reading_format)
-READING_TEMPLATE = Setting(TEXT, lambda text: time_formats.reading_format(time_formats.from_template(text)))
-WRITING_FORMAT = Setting(TEXT, time_formats.writing_format)
-WRITING_TEMPLATE = Setting(TEXT, lambda text: time_formats.writing_format(time_formats.from_template(text)))
+CHARACTERS = ScalarParameter(TEXT, str)
+PLACES = ScalarParameter(COUNT, numbers.decimal_places)
+REGEX = ScalarParameter(TEXT, texts.read_regex)
+FLAGS = ScalarParameter(TEXT, texts.read_flags)
+GROUP = ScalarParameter(COUNT, texts.read_group)
+UNIT = ScalarParameter(TEXT, times.read_unit)
+READING_FORMAT = ScalarParameter(TEXT, time_formats.reading_format)
+READING_TEMPLATE = ScalarParameter(
+    TEXT, lambda text: time_formats.reading_format(time_formats.from_template(text))
+)
+WRITING_FORMAT = ScalarParameter(TEXT, time_formats.writing_format)
+WRITING_TEMPLATE = ScalarParameter(
+    TEXT, lambda text: time_formats.writing_format(time_formats.from_template(text))
+)
 
 
-def _entry(body: Callable[..., pl.Series], *parameters: Convert | Setting | None) -> Function:
+def _entry(body: Callable[..., pl.Series], *parameters: Convert | ScalarParameter | None) -> Function:
     return Function(body, parameters)
 
 
@@ -92,7 +96,7 @@ _TABLE: dict[str, Function | Form] = {
     "lower": _entry(lambda value: value.str.to_lowercase(), TEXT),
     "upper": _entry(lambda value: value.str.to_uppercase(), TEXT),
     "initcap": _entry(lambda value: value.str.to_titlecase(), TEXT),
-    "normalize": _entry(texts.normalize, TEXT, Setting(TEXT, texts.normal_form)),
+    "normalize": _entry(texts.normalize, TEXT, ScalarParameter(TEXT, texts.normal_form)),
     "trim btrim": _entry(texts.trim, TEXT, CHARACTERS),
     "ltrim": _entry(texts.trim_start, TEXT, CHARACTERS),
     "rtrim": _entry(texts.trim_end, TEXT, CHARACTERS),
@@ -128,13 +132,13 @@ _TABLE: dict[str, Function | Form] = {
     # Dates and times
     "now": forms.now,
     "today": lambda scope: forms.now(scope).dt.date(),
-    "date_part datepart": _entry(times.part, Setting(TEXT, times.read_part)),
+    "date_part datepart": _entry(times.part, ScalarParameter(TEXT, times.read_part)),
     **{name: _entry(partial(times.part, times.read_part(name))) for name in _PART_NAMES.split()},
     "date_trunc datetrunc": _entry(times.truncate, UNIT, MOMENT),
     "date_diff datediff": _entry(times.difference, UNIT, MOMENT, MOMENT),
     "last_day": _entry(lambda value: times.as_date(value).dt.month_end(), MOMENT),
     "make_date": _entry(times.make_date, COUNT, COUNT, COUNT),
-    "timezone": _entry(times.at_time_zone, Setting(TEXT, times.read_zone), MOMENT),
+    "timezone": _entry(times.at_time_zone, ScalarParameter(TEXT, times.read_zone), MOMENT),
     "epoch_ms": _entry(times.epoch_ms),
     "strftime": _entry(time_formats.write, None, WRITING_FORMAT),
     "to_char": _entry(time_formats.write, None, WRITING_TEMPLATE),
@@ -144,7 +148,9 @@ _TABLE: dict[str, Function | Form] = {
     "time": _entry(time_formats.parse_time, TEXT, READING_FORMAT),
     # Lists
     "list_value": forms.make_list,
-    "array_length cardinality": _entry(nested.list_length, LIST, Setting(COUNT, nested.read_dimension)),
+    "array_length cardinality": _entry(
+        nested.list_length, LIST, ScalarParameter(COUNT, nested.read_dimension)
+    ),
     "list_extract array_get": _entry(nested.item, LIST, COUNT),
     "list_slice array_slice": _entry(nested.sliced, None, COUNT, COUNT),
     "list_contains array_contains": _entry(nested.contains, LIST),

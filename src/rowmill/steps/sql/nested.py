@@ -14,14 +14,14 @@ from rowmill.steps.sql.calls import (
     OVERFLOW,
     Function,
     Invalid,
-    Setting,
+    ScalarParameter,
     WrongType,
     call_on_items,
     cannot,
     of_type,
     refuse,
 )
-from rowmill.steps.sql.variants import first_present, indexes, is_null, nulls, place, spread, variants
+from rowmill.steps.sql.variants import assemble, first_present, indexes, is_null, nulls, spread, variants
 
 a_list = of_type(pl.List)
 
@@ -43,7 +43,7 @@ def member(value: pl.Series, key: str) -> pl.Series:
     return fields[found[key]] if found else nulls(len(value))
 
 
-MEMBER = Function(member, [None, Setting(casts.to_text, str)])
+MEMBER = Function(member, [None, ScalarParameter(casts.to_text, str)])
 
 
 def _json_member(text: str, key: str) -> str | None:
@@ -127,7 +127,7 @@ def _joined(pieces: Sequence[tuple[pl.Series, pl.Series]], size: int) -> pl.Seri
         parts.append((indexes(len(items)) + total, items))
         total += len(items)
     owners = pl.concat([indexes(0), *(owners for _, owners in pieces)])
-    return _as_lists(casts.of_one_type(place(parts, total)), owners, size)
+    return _as_lists(casts.of_one_type(assemble(parts, total)), owners, size)
 
 
 def compare_items(

@@ -10,7 +10,7 @@ from sqlglot import exp
 from rowmill.model import frames
 from rowmill.model.datatypes import DECIMAL_DIGITS
 from rowmill.steps.sql import casts, forms, nested, times
-from rowmill.steps.sql.calls import LITERAL, Convert, Function, Node, Scope, Setting, call
+from rowmill.steps.sql.calls import LITERAL, Convert, Function, Node, ScalarParameter, Scope, call
 from rowmill.steps.sql.parser import BadSql
 from rowmill.steps.sql.variants import indexes, nulls
 
@@ -46,7 +46,7 @@ class Constant:
         return self.value
 
 
-class Field:
+class FieldNode:
     """The node of a field, or of a member that keys lead to from one."""
 
     def __init__(self, path: Path) -> None:
@@ -79,7 +79,7 @@ def number_constant(text: str) -> Constant:
 def function_node(name: str, function: Function, *nodes: Node) -> Node:
     """The node of a call. A setting that is written as a literal is checked now."""
     for parameter, node in zip(function.parameters, nodes, strict=False):
-        if isinstance(parameter, Setting) and isinstance(node, Constant):
+        if isinstance(parameter, ScalarParameter) and isinstance(node, Constant):
             scope = Scope({}, indexes(1), {})
             call(name, Function(lambda _: nulls(1), [parameter]), [node.value], scope)
             if scope.problems:

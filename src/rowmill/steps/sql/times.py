@@ -16,7 +16,7 @@ import polars as pl
 from rowmill.model import frames
 from rowmill.steps.sql import numbers
 from rowmill.steps.sql.calls import OVERFLOW, WrongType, cannot, complete, refuse
-from rowmill.steps.sql.variants import place
+from rowmill.steps.sql.variants import assemble
 
 INTERVAL = pl.Duration("us")
 SECOND = 1_000_000
@@ -106,7 +106,7 @@ def moment(column: pl.Series) -> pl.Series:
     fields = _iso_fields(column)
     clock, has_clock, has_zone = fields["local"], fields["clock"].is_not_null(), fields["zone"].is_not_null()
     kinds = [(~has_clock, clock.dt.date()), (has_clock & ~has_zone, clock), (has_zone, _instant(fields))]
-    return place(
+    return assemble(
         [(is_it.arg_true(), each.filter(is_it)) for is_it, each in kinds if is_it.any()], len(column)
     )
 
@@ -117,7 +117,9 @@ def operand(column: pl.Series) -> pl.Series:
         return column
     is_time = column.str.contains(_ISO)
     spelt = moment(column.set(~is_time, "1970-01-01")).filter(is_time)
-    return place([(is_time.arg_true(), spelt), ((~is_time).arg_true(), column.filter(~is_time))], len(column))
+    return assemble(
+        [(is_time.arg_true(), spelt), ((~is_time).arg_true(), column.filter(~is_time))], len(column)
+    )
 
 
 def as_date(column: pl.Series) -> pl.Series:

@@ -1,8 +1,8 @@
 """Columns whose values are of several types.
 
 An expression works on each value according to that value's own type. `variants` splits a column into one
-series for each type in it, and `place` joins results again. A column of several types is held as a union: a
-struct with a field for each type, of which at most one is set in a row.
+series for each type in it, and `assemble` joins results again. A column of several types is held as a
+union: a struct with a field for each type, of which at most one is set in a row.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -103,7 +103,7 @@ def spread(values: pl.Series, at: pl.Series, size: int) -> pl.Series:
     return values.gather(_positions(at, size))
 
 
-def place(parts: Iterable[Part], size: int) -> pl.Series:
+def assemble(parts: Iterable[Part], size: int) -> pl.Series:
     """Return one column from parts that share no index. It is a union if their types differ."""
     by_type: dict[pl.DataType, list[Part]] = {}
     for at, values in chain.from_iterable(map(_of_one_type, parts)):
@@ -124,7 +124,7 @@ def first_present(columns: Sequence[pl.Series], size: int) -> pl.Series:
         at = (is_open & ~missing).arg_true()
         parts.append((at, column.gather(at)))
         is_open &= missing
-    return place(parts, size)
+    return assemble(parts, size)
 
 
 def _of_one_type(part: Part) -> Iterator[Part]:

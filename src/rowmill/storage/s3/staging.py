@@ -23,7 +23,7 @@ LAST_CALLS = 5
 """Seconds for which a run that is giving up waits for S3."""
 
 
-class Staging:
+class UploadStaging:
     """A folder that is locked while its run lives. It ends with `remove`, `abort` or `release`."""
 
     def __init__(self, bucket: Bucket, folder: str) -> None:
@@ -36,14 +36,14 @@ class Staging:
         self._failure: Exception | None = None
 
     @classmethod
-    def new(cls, bucket: Bucket, key: str) -> "Staging":
+    def new(cls, bucket: Bucket, key: str) -> "UploadStaging":
         """First aborts the uploads that dead runs left for the same output."""
         home = state_folder("uploads")
         with suppress(OSError):
             os.makedirs(home, 0o700, exist_ok=True)
         home = home if os.access(home, os.W_OK) else tempfile.gettempdir()
-        place = f"{os.environ.get('AWS_ENDPOINT_URL')} {bucket.url(key)}"
-        stem = os.path.join(home, f"rowmill-{hashlib.sha256(place.encode()).hexdigest()[:24]}")
+        destination = f"{os.environ.get('AWS_ENDPOINT_URL')} {bucket.url(key)}"
+        stem = os.path.join(home, f"rowmill-{hashlib.sha256(destination.encode()).hexdigest()[:24]}")
         for folder in glob.glob(f"{glob.escape(stem)}.*") if sys.platform != "win32" else ():
             with suppress(OSError):
                 if os.stat(folder).st_uid == os.getuid():

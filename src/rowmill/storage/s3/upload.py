@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 
 from rowmill.model.errors import RowmillError, os_errors
 from rowmill.storage.s3.bucket import WRITER, Bucket, Refused
-from rowmill.storage.s3.staging import Staging
+from rowmill.storage.s3.staging import UploadStaging
 from rowmill.support.files import sync_folder
 
 FIRST_PART = 8 << 20
@@ -46,7 +46,7 @@ class Upload(io.RawIOBase):
     Call `write`, `prepare_commit`, the staging's `wait`, and then `complete`.
     """
 
-    def __init__(self, staging: Staging, key: str, mark: Mark, etags: dict[int, str]) -> None:
+    def __init__(self, staging: UploadStaging, key: str, mark: Mark, etags: dict[int, str]) -> None:
         self.key, self.writer = key, mark.writer
         self._staging, self._bucket = staging, staging.bucket
         self._mark, self._etags, self._number = mark, etags, mark.part
@@ -57,7 +57,7 @@ class Upload(io.RawIOBase):
         self._file = self._open_part(mark.size)
 
     @classmethod
-    def begin(cls, staging: Staging, key: str) -> "Upload":
+    def begin(cls, staging: UploadStaging, key: str) -> "Upload":
         writer = os.urandom(16).hex()
         upload_id = staging.bucket.call("create_multipart_upload", Key=key, Metadata={WRITER: writer})[
             "UploadId"
@@ -71,7 +71,7 @@ class Upload(io.RawIOBase):
             return cls(staging, key, Mark(upload_id, writer), {})
 
     @classmethod
-    def carry_on(cls, staging: Staging, key: str, mark: Mark) -> "Upload | None":
+    def carry_on(cls, staging: UploadStaging, key: str, mark: Mark) -> "Upload | None":
         """Resume an upload, or return None if S3 or this machine no longer has all that `mark` stands for."""
         etags: dict[int, str] = {}
         page = {"IsTruncated": True, "NextPartNumberMarker": 0}
@@ -177,7 +177,7 @@ class Upload(io.RawIOBase):
 @contextmanager
 def writing(bucket: Bucket, key: str, *, only_if_absent: bool = False) -> Iterator[BinaryIO]:
     """An object of any size, which appears if the block ends well."""
-    staging = Staging.new(bucket, key)
+    staging = UploadStaging.new(bucket, key)
     try:
         with Upload.begin(staging, key) as upload:
             yield cast(BinaryIO, upload)
@@ -189,7 +189,7 @@ def writing(bucket: Bucket, key: str, *, only_if_absent: bool = False) -> Iterat
         staging.abort()
 
 
-def _local_errors(staging: Staging) -> AbstractContextManager[None]:
+def _local_errors(staging: UploadStaging) -> AbstractContextManager[None]:
     return os_errors(f"keep a part of an upload in {staging.folder}")
 
 

@@ -105,7 +105,7 @@ class Consumer(Receiver):
                 self._depth(link)  # an ack has no reply, but the next one follows it
             elif self._can_settle(durable):
                 self._settled = durable
-                self._tell()
+                self._notify()
             elif self._can_grant():
                 self._renew(link)
             else:
@@ -179,7 +179,7 @@ class Consumer(Receiver):
             tags.lost.clear()
         if not (self._context.follow or self._drained):
             self.left, self._drained = depth, True
-            self._tell()
+            self._notify()
 
     def _on_message(self, _channel: object, method: Any, properties: Any, body: bytes) -> None:
         name = properties.message_id or f"sha256:{hashlib.sha256(body).hexdigest()}"

@@ -25,7 +25,7 @@ WINDOW = 1000
 _TOO_LARGE = re.compile(r"larger than (?:configured )?max size (\d+)")
 
 
-class Route(Struct, frozen=True):
+class AmqpRoute(Struct, frozen=True):
     exchange: str
     queue: str
     key: str
@@ -34,7 +34,7 @@ class Route(Struct, frozen=True):
 
 class Publisher:
     def __init__(
-        self, name: str, parameters: pika.ConnectionParameters, route: Route, context: Context
+        self, name: str, parameters: pika.ConnectionParameters, route: AmqpRoute, context: Context
     ) -> None:
         self.in_flight = InFlight()
         self._name = name
@@ -191,7 +191,7 @@ class Publisher:
             # RabbitMQ 4.3 and later close the connection on a transient queue.
             if route.durable or "transient_nonexcl_queues" not in str(refusal):
                 raise
-            self._route = Route(route.exchange, route.queue, route.key, durable=True)
+            self._route = AmqpRoute(route.exchange, route.queue, route.key, durable=True)
             raise Transient("the broker allows no transient queue, so it will be durable") from None
 
     def _publish(self, link: Link) -> None:

@@ -56,7 +56,7 @@ class _AtRisk(Struct, gc=False):
     position: int
     """How many messages must be durable for this one to be."""
     hashed: int
-    place: int
+    offset: int
     """Where the spool has its properties and body."""
 
 
@@ -106,14 +106,14 @@ class QuorumConsumer(Consumer):
         hashed = hash((properties.message_id, body))
         if method.redelivered and self._orphans.get(hashed):
             self._orphans[hashed].pop()
-        place = self._spool.put((properties, body))
-        self._held[method.delivery_tag] = _AtRisk(self._tags.count, hashed, place)
+        offset = self._spool.put((properties, body))
+        self._held[method.delivery_tag] = _AtRisk(self._tags.count, hashed, offset)
 
     def _undelivered(self) -> list[tuple[int | None, _AtRisk]]:
         """The messages at risk that are not durable, in the order received, with their delivery tags."""
         every: list[tuple[int | None, _AtRisk]] = list(self._held.items())
         every += [(None, message) for equal in self._orphans.values() for message in equal]
-        every.sort(key=lambda each: each[1].place)
+        every.sort(key=lambda each: each[1].offset)
         return [(tag, message) for tag, message in every if message.position > self._durable]
 
     def _replace_undelivered(self, link: Link) -> None:
@@ -133,7 +133,7 @@ class QuorumConsumer(Consumer):
             batch = undelivered[start:stop]
             self._unconfirmed = set(range(start + 1, stop + 1))
             for _, message in batch:
-                properties, body = self._spool.get(message.place)
+                properties, body = self._spool.get(message.offset)
                 channel.basic_publish("", self._queue, body, _for_a_copy(properties))
             link.wait(lambda: not self._unconfirmed)
             if self._is_copy_refused:
@@ -175,7 +175,7 @@ class QuorumConsumer(Consumer):
             os.makedirs(folder, 0o700, exist_ok=True)
             with tempfile.NamedTemporaryFile(dir=folder, suffix=".jsonl", delete=False) as file:
                 for message in messages:
-                    file.write(self._spool.get(message.place)[1].rstrip() + b"\n")
+                    file.write(self._spool.get(message.offset)[1].rstrip() + b"\n")
                 file.flush()
                 os.fsync(file.fileno())
         sync_folder(file.name)

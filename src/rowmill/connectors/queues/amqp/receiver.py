@@ -125,7 +125,7 @@ class Receiver(ABC):
     def _wake(self) -> None:
         self._loop.add_callback_threadsafe(lambda: None)
 
-    def _tell(self) -> None:
+    def _notify(self) -> None:
         with self._changed:
             self._changed.notify_all()
 
@@ -148,7 +148,7 @@ class Receiver(ABC):
             self._error = error
         finally:
             self._loop.deactivate_poller()
-            self._tell()
+            self._notify()
 
     def _use_one_connection(self) -> None:
         with closing(Link(self._name, self._loop, self._context.timeout, lambda: self._stopping)) as link:

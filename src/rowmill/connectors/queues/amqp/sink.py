@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import structs
 
-from rowmill.connectors.queues.amqp.publisher import WINDOW, Publisher, Route
+from rowmill.connectors.queues.amqp.publisher import WINDOW, AmqpRoute, Publisher
 from rowmill.connectors.queues.amqp.url import AmqpOptions, address_of, name_of, options_of, parameters_of
 from rowmill.connectors.queues.sink import QueueSink
 from rowmill.model.batch import Batch
@@ -23,7 +23,7 @@ class AmqpSink(QueueSink[list[bytes]]):
         if not chosen.queue_name and not chosen.exchange:
             raise UsageError(f"{location} names no queue: add ?queue-name=NAME")
         key = chosen.routing_key if chosen.exchange and chosen.routing_key else chosen.queue_name
-        self._route = Route(chosen.exchange, chosen.queue_name, key, chosen.durable)
+        self._route = AmqpRoute(chosen.exchange, chosen.queue_name, key, chosen.durable)
         self._location = location
         self._publisher: Publisher | None = None
         self.name = name_of(location, chosen)

@@ -115,7 +115,7 @@ class StreamReader(Receiver):
             if self._tag or not is_behind:
                 self._retry_policy.progress()
             self._drained = quiet_rounds >= 2 and not is_behind
-        self._tell()
+        self._notify()
 
     def _pass_on(self, link: Link, expected: int | None) -> int | None:
         """Give the run the messages that it has room for, and return the offset that should come next."""

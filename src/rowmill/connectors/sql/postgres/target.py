@@ -113,10 +113,10 @@ class PostgresTarget(Target):
         if table == self.table:
             self._types = types
             self._refuses_copy = self.connection.execute(_REFUSES_COPY, (self.qualified(table),))[0][0]
-        places = {name: place for name, _, _, place, _ in columns if place is not None}
+        positions = {name: position for name, _, _, position, _ in columns if position is not None}
         return Table(
             {name: kind.field(name) for name, kind in types.items()},
-            sorted(places, key=places.__getitem__),
+            sorted(positions, key=positions.__getitem__),
             frozenset(name for name, *_, has_default in columns if has_default),
             frozenset(name for name, kind in types.items() if kind.name == "numeric"),
             frozenset(name for name, kind in types.items() if kind.name in ("json", "jsonb")),

@@ -110,7 +110,7 @@ class ValueFitter:
             ]
             texts = pl.Series([item.text for _, item in found], dtype=pl.String)
             fitted, wrong = self._fit_items(name, texts, part)
-            faults = {found[place][0]: fault for place, fault in wrong.items()} | faults
+            faults = {found[at][0]: fault for at, fault in wrong.items()} | faults
             changes: dict[int, list[tuple[Item, str]]] = {}
             for (index, item), text in zip(found, frames.as_text(fitted), strict=True):
                 if text is not None and text != item.text:

@@ -65,7 +65,7 @@ class SqliteTarget(Target):
         }
         if table == self.table:
             self._study({name: declared for name, declared, _, _ in columns}, kinds)
-        key = [name for name, _, place, _ in sorted(columns, key=lambda column: column[2]) if place]
+        key = [name for name, _, position, _ in sorted(columns, key=lambda column: column[2]) if position]
         return Table(
             {name: kind and Field(name, kind) for name, kind in kinds.items()},
             key,
@@ -105,7 +105,7 @@ class SqliteTarget(Target):
             key = self.connection.execute(
                 "SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", (parent,)
             )
-            targets = [target or key[place][0] for place, (_, _, target) in enumerate(pairs)]
+            targets = [target or key[position][0] for position, (_, _, target) in enumerate(pairs)]
             given = [f"NEW.{quote(column)}" for _, column, _ in pairs]
             is_orphan = (
                 f"{' AND '.join(f'{each} IS NOT NULL' for each in given)} AND NOT EXISTS "
@@ -178,11 +178,11 @@ class SqliteTarget(Target):
         columns = frame.columns
         for lacked, run in groupby(fit, lacking.__getitem__):
             indexes = list(run)
-            places = [place for place, name in enumerate(columns) if name not in lacked]
-            some = [tuple(rows[index][place] for place in places) for index in indexes]
-            names = [columns[place] for place in places]
+            positions = [position for position, name in enumerate(columns) if name not in lacked]
+            some = [tuple(rows[index][position] for position in positions) for index in indexes]
+            names = [columns[position] for position in positions]
             refused = self.connection.insert_rows(self.table, names, some, [], (), self._watched)
-            faults |= {indexes[place]: fault for place, fault in refused.items()}
+            faults |= {indexes[position]: fault for position, fault in refused.items()}
         return faults
 
     def upsert(self, frame: pl.DataFrame, key: list[str]) -> dict[int, Fault]:
