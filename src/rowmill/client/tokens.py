@@ -40,12 +40,9 @@ class TokenCache:
         ciphertext = self._cipher(salt).encrypt(json.dumps([token, time.time() + seconds]).encode())
         with suppress(OSError, RowmillError):
             self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            whole = AtomicFile(str(self._path), overwrite=True, private=True)
-            try:
-                whole.file.write(salt + ciphertext)
-                whole.commit()
-            finally:
-                whole.discard()
+            with AtomicFile(str(self._path), overwrite=True, private=True) as atomic:
+                atomic.file.write(salt + ciphertext)
+                atomic.commit()
 
     def clear(self) -> None:
         with suppress(OSError):

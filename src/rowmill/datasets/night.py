@@ -99,16 +99,13 @@ def _changed(before: pl.DataFrame, after: pl.DataFrame, guard_version: int) -> p
 def _triggers(
     latest: Iterable[pl.DataFrame], sent: Iterable[pl.DataFrame], known: pl.DataFrame, now_sent: Path
 ) -> Iterator[pl.DataFrame]:
-    whole = AtomicFile(str(now_sent), overwrite=True)
-    try:
+    with AtomicFile(str(now_sent), overwrite=True) as atomic:
         for frame, earlier in zip(latest, sent, strict=False):
             matched = frame.filter(frame[STATUS] == "matched")
             yield from _unsent(matched, earlier, known)
             pairs = matched.select(ROW, PERSON, sent=pl.lit(known.height, pl.Int64))
-            whole.file.write(packed(pl.concat([pairs, earlier.join(pairs, [ROW, PERSON], "anti")])))
-        whole.commit()
-    finally:
-        whole.discard()
+            atomic.file.write(packed(pl.concat([pairs, earlier.join(pairs, [ROW, PERSON], "anti")])))
+        atomic.commit()
 
 
 def _unsent(matched: pl.DataFrame, sent: pl.DataFrame, known: pl.DataFrame) -> Iterator[pl.DataFrame]:

@@ -10,7 +10,7 @@ from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.tables import Table
 from rowmill.steps.unique import UniqueKeys
-from rowmill.support.spool import EncryptedSpool, Spool
+from rowmill.support.spool import new_spool
 
 
 class Repeats:
@@ -20,7 +20,7 @@ class Repeats:
         self._policy, self._key = table.on_repeat, table.schema.primary_key
         self._keys = UniqueKeys([self._key], hashed=redacts) if self._key else None
         self._rows = UniqueKeys([("row",)], hashed=redacts) if self._key and self._policy == "check" else None
-        self._spool = EncryptedSpool() if redacts else Spool()
+        self._spool = new_spool(encrypted=redacts)
         self._waiting: list[int] = []
 
     def admit(self, batch: Batch) -> Iterator[Batch]:

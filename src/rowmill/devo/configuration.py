@@ -65,12 +65,9 @@ class Configuration(dict[str, Any]):
         if save_bak and os.path.exists(path):
             shutil.copy2(path, f"{path}.bak")
         text = yaml.safe_dump(dict(self)) if path.endswith((".yaml", ".yml")) else json.dumps(self, indent=2)
-        whole = AtomicFile(path, overwrite=True, private=True)
-        try:
-            whole.file.write(text.encode())
-            whole.commit()
-        finally:
-            whole.discard()
+        with AtomicFile(path, overwrite=True, private=True) as atomic:
+            atomic.file.write(text.encode())
+            atomic.commit()
         return True
 
 

@@ -55,13 +55,10 @@ def write(
         else msgspec.json.format(msgspec.json.encode(report)) + b"\n"
     )
     # A page quotes records, so it is private, as the reject file is.
-    atomic = AtomicFile(path, overwrite=True, private=is_page)
-    try:
+    with AtomicFile(path, overwrite=True, private=is_page) as atomic:
         with os_errors(f"write the report {readable(path)}"):
             atomic.file.write(content)
         atomic.commit()
-    finally:
-        atomic.discard()
 
 
 def _is_page(path: str | None) -> bool:

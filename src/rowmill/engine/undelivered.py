@@ -95,13 +95,10 @@ class PipeKeeper:
         if self._redactor:
             return self._write_encrypted(copy, blocks, f"{stem}.undelivered.jsonl")
         path = next(each for each in _names(f"{stem}.undelivered", copy.ending) if not os.path.lexists(each))
-        atomic = AtomicFile(path, overwrite=False, private=True)
-        try:
+        with AtomicFile(path, overwrite=False, private=True) as atomic:
             with os_errors(f"write {readable(path)}"):
                 atomic.file.writelines(blocks)
             atomic.commit()
-        finally:
-            atomic.discard()
         return path
 
     def _write_encrypted(self, copy: PipeCopy, blocks: Iterable[bytes], wanted: str) -> str:

@@ -105,6 +105,20 @@ class Decoded(Struct, frozen=True):
         return self.batch
 
 
+class WrappedSplit(Struct, frozen=True):
+    """The base of a split that stands where another does, and adds something to its `decode`."""
+
+    split: Split
+
+    @property
+    def position(self) -> object:
+        return self.split.position
+
+    @property
+    def continues(self) -> bool:
+        return self.split.continues
+
+
 class Reader(ABC):
     def __init__(self, options: ReadOptions, context: Context) -> None:
         self.options = options

@@ -22,7 +22,7 @@ from rowmill.model.batch import Batch, Origin, first_rows
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context, Split
 from rowmill.model.reject import Fault, Layout
-from rowmill.support.spool import EncryptedSpool, Spool
+from rowmill.support.spool import new_spool
 
 CELLS_A_BATCH = 400_000
 ROW_GROUP = 65_536
@@ -118,7 +118,7 @@ class ParquetWriter(Writer):
     def start(self, out: BinaryIO, context: Context) -> None:
         super().start(out, context)
         self._zones = Zones()
-        self._spool = EncryptedSpool() if context.redacts else Spool()
+        self._spool = new_spool(encrypted=context.redacts)
         self._held: list[int] = []
         """Frames that wait until each timestamp column has had a value, which decides its type."""
         self._frames: queue.Queue[pl.DataFrame | None] = queue.Queue(maxsize=1)

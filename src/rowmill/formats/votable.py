@@ -22,7 +22,7 @@ from rowmill.model.protocols import Context
 from rowmill.model.reject import Fault
 from rowmill.model.schema import Field, Schema
 from rowmill.support.interrupts import interruptible
-from rowmill.support.spool import EncryptedSpool, Spool
+from rowmill.support.spool import new_spool
 
 Payload = tuple[pl.DataFrame, Schema | None]
 
@@ -54,7 +54,7 @@ class VoTableWriter(Writer):
         self._table = max(context.tables, key=lambda table: table.is_stored, default=None)
         self._schema: Schema | None = None
         self._columns: dict[str, _Column] = {}
-        self._spool = EncryptedSpool() if context.redacts else Spool()
+        self._spool = new_spool(encrypted=context.redacts)
         self._offsets: list[int] = []
 
     def write(self, payload: Payload) -> None:

@@ -132,13 +132,12 @@ def snapshot(name: str) -> tuple[Shape, pl.DataFrame]:
 
 def _keep(frame: pl.DataFrame, path: str) -> None:
     """A copy that cannot be written costs only time."""
-    with suppress(RowmillError, OSError, pl.exceptions.PolarsError):
-        whole = AtomicFile(path, overwrite=True)
-        try:
-            frame.write_parquet(whole.file, compression="lz4")
-            whole.commit()
-        finally:
-            whole.discard()
+    with (
+        suppress(RowmillError, OSError, pl.exceptions.PolarsError),
+        AtomicFile(path, overwrite=True) as atomic,
+    ):
+        frame.write_parquet(atomic.file, compression="lz4")
+        atomic.commit()
 
 
 class LocalSource(Source):

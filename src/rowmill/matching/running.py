@@ -39,9 +39,6 @@ def indexed(reference: Inputs, path: Place, *, overwrite: bool = False, **settin
     options = parse_options(MatchOptions, {"reference": reference, **settings}, "an index")
     if isinstance(reference, str | os.PathLike) and os.path.realpath(reference) == os.path.realpath(path):
         raise UsageError(f"{os.fspath(path)} is both the reference and the index: give one another name")
-    whole = AtomicFile(os.fspath(path), overwrite, private=True)
-    try:
-        write_index(prepared := reference_of(options), whole)
-    finally:
-        whole.discard()
+    with AtomicFile(os.fspath(path), overwrite, private=True) as atomic:
+        write_index(prepared := reference_of(options), atomic)
     return prepared

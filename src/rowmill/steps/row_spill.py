@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Iterator
 from typing import Generic, TypeVar
 
-from rowmill.support.spool import EncryptedSpool, Spool
+from rowmill.support.spool import new_spool
 
 Row = TypeVar("Row")
 
@@ -12,7 +12,7 @@ Row = TypeVar("Row")
 class RowSpill(Generic[Row]):
     def __init__(self, *, encrypted: bool) -> None:
         """Begin with no rows. `encrypted` says whether the temporary file is."""
-        self._spool = EncryptedSpool() if encrypted else Spool()
+        self._spool = new_spool(encrypted=encrypted)
         self._blocks: list[int | list[Row]] = []
         self.count = 0
 

@@ -7,7 +7,7 @@ import select
 import stat
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from rowmill.model.errors import RowmillError, os_errors
 from rowmill.support import temp_files
@@ -39,6 +39,13 @@ class AtomicFile:
                 self.file.truncate(self.file.seek(self._written_back))
             elif exists:
                 os.chmod(self.temporary, stat.S_IMODE(os.stat(self._path).st_mode))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Discard the file, unless the block has committed it."""
+        self.discard()
 
     def write_back(self) -> None:
         """Have the system start on what is written so far, so that the final sync has little left to do."""

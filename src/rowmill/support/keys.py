@@ -125,13 +125,10 @@ def _write(path: str, old: list[bytes], replace: bool) -> KeyRing:
         pass
     keys = [*old, new]
     lines = [_FILE_MARK, *(f"{_id_of(key)}:{_spelt(key)}" for key in keys), ""]
-    whole = AtomicFile(path, overwrite=replace, private=True)
-    try:
+    with AtomicFile(path, overwrite=replace, private=True) as atomic:
         with os_errors(f"write {readable(path)}"):
-            whole.file.write("\n".join(lines).encode())
-        whole.commit()
-    finally:
-        whole.discard()
+            atomic.file.write("\n".join(lines).encode())
+        atomic.commit()
     return KeyRing(keys, [path])
 
 

@@ -51,3 +51,8 @@ class EncryptedSpool(Spool):
     def get(self, offset: int) -> Any:
         nonce, ciphertext = super().get(offset)
         return pickle.loads(self._cipher.decrypt(nonce, ciphertext, None))
+
+
+def new_spool(*, encrypted: bool) -> Spool:
+    """Return an empty spool, which should be `encrypted` if its values may hold secrets."""
+    return EncryptedSpool() if encrypted else Spool()

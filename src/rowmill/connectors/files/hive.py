@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import structs
 
-from rowmill.formats.base import Decoded, format_of
+from rowmill.formats.base import Decoded, WrappedSplit, format_of
 from rowmill.model import values
 from rowmill.model.batch import Batch
 from rowmill.model.names import match_names
@@ -62,7 +62,7 @@ def with_partition(splits: Iterator[Split | None], partition: Partition) -> Iter
         elif isinstance(split, Decoded):
             yield Decoded(_add(split.batch, partition), split.position, split.continues)
         else:
-            yield _PartitionChunk(split, partition)
+            yield _PartitionSplit(split, partition)
 
 
 def own_folders(path: str) -> dict[str, str | None]:
@@ -113,17 +113,8 @@ def _keeps_absence(path: str) -> bool:
     return path.rpartition("/")[2].startswith("part-") and format_of(path) == "jsonl"
 
 
-class _PartitionChunk(Struct, frozen=True):
-    split: Split
+class _PartitionSplit(WrappedSplit, frozen=True):
     partition: Partition
-
-    @property
-    def position(self) -> object:
-        return self.split.position
-
-    @property
-    def continues(self) -> bool:
-        return self.split.continues
 
     def decode(self) -> Batch:
         return _add(self.split.decode(), self.partition)

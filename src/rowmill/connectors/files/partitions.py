@@ -13,7 +13,7 @@ from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, suggestion
 from rowmill.model.names import match_names, safe_name
 from rowmill.model.protocols import Context, SinkSpec
-from rowmill.support.spool import EncryptedSpool, Spool
+from rowmill.support.spool import Spool, new_spool
 
 Payload = tuple[dict[str, Any], set[str]]
 """What was encoded for each subfolder, and which of the fields the batch had."""
@@ -46,7 +46,7 @@ class Partitions:
     def open(self, context: Context) -> None:
         self._context = context
         # A pickled frame has the unused bytes of its buffers, which may be clear secrets.
-        self._spool = EncryptedSpool() if context.redacts else Spool()
+        self._spool = new_spool(encrypted=context.redacts)
 
     def hold(self, payload: Payload, *, is_wanted: bool) -> None:
         """Keep an encoded batch. `is_wanted` is False for one without records that should make no file."""

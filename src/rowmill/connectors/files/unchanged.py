@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 from msgspec import Struct
 
-from rowmill.formats.base import Decoded
+from rowmill.formats.base import Decoded, WrappedSplit
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Split
@@ -70,19 +70,10 @@ class Unchanged(Struct, frozen=True):
                 yield split if split is None or isinstance(split, Decoded) else _CheckedSplit(split, self)
 
 
-class _CheckedSplit(Struct, frozen=True):
+class _CheckedSplit(WrappedSplit, frozen=True):
     """A split that may read its bytes only when it is decoded, in any process."""
 
-    split: Split
     file: Unchanged
-
-    @property
-    def position(self) -> object:
-        return self.split.position
-
-    @property
-    def continues(self) -> bool:
-        return self.split.continues
 
     def decode(self) -> Batch:
         with self.file.reading():

@@ -21,7 +21,7 @@ from rowmill.model.protocols import Context
 from rowmill.support.files import sync_folder
 from rowmill.support.home import state_folder
 from rowmill.support.retry import Transient
-from rowmill.support.spool import EncryptedSpool, Spool
+from rowmill.support.spool import new_spool
 
 NO_LIMIT = -1
 COPIES_AT_ONCE = 200
@@ -68,7 +68,7 @@ class QuorumConsumer(Consumer):
     ) -> None:
         super().__init__(name, parameters, queue, context)
         self._limit = limit
-        self._spool = EncryptedSpool() if context.redacts else Spool()
+        self._spool = new_spool(encrypted=context.redacts)
         self._held: dict[int, _AtRisk] = {}
         """The held messages, by delivery tag on the present channel."""
         self._orphans: dict[int, list[_AtRisk]] = {}

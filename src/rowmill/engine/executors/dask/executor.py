@@ -25,7 +25,7 @@ from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
 from rowmill.support.interrupts import interruptible
 from rowmill.support.location import Location, readable
-from rowmill.support.spool import EncryptedSpool, Spool
+from rowmill.support.spool import Spool, new_spool
 
 TASKS_PER_THREAD = 4
 """How many tasks are in flight for each thread.
@@ -133,9 +133,8 @@ class DaskExecutor:
         """Yield the results of one attempt at a shard, whole, and never those of another."""
         for _ in range(MAX_ATTEMPTS):
             account: worker.Account = self._scheduler.result(task, f"working on {shard}")
-            with closing(
-                EncryptedSpool() if self.plan.redactor and account.earlier_pages else Spool()
-            ) as spool:
+            has_secrets = bool(self.plan.redactor and account.earlier_pages)
+            with closing(new_spool(encrypted=has_secrets)) as spool:
                 if (offsets := self._copy_pages(account, spool)) is not None:
                     self._done += size
                     for page in chain(map(spool.get, offsets), [account.page]):

@@ -25,7 +25,7 @@ from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context, EncodedBatch, Split
 from rowmill.model.protocols.capabilities import Fittable
 from rowmill.model.reject import Layout
-from rowmill.support.spool import EncryptedSpool, Spool
+from rowmill.support.spool import Spool, new_spool
 
 PAGE = MIB
 """Bytes of accounts and rejects after which the rest wait on the worker's disk."""
@@ -251,8 +251,8 @@ def _without_records(outcome: Outcome) -> Outcome:
 
 def _add(state: WorkerState, account: Account, entry: bytes) -> None:
     if sum(map(len, account.page)) >= PAGE:
-        kind = EncryptedSpool if state.job_spec.context.redacts else Spool
-        account.earlier_pages.append(state.spools.setdefault(account.attempt, kind()).put(account.page))
+        spool = state.spools.setdefault(account.attempt, new_spool(encrypted=state.job_spec.context.redacts))
+        account.earlier_pages.append(spool.put(account.page))
         account.page = []
     account.page.append(entry)
 
