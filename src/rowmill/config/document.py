@@ -64,7 +64,7 @@ class Document:
         return f"{self.name}, line {self._lines[path]}" if path else self.name
 
     def text_line(self, *path: str | int) -> int:
-        """The line on which the text of the string at `path` begins."""
+        """Return the line on which the text of the string at `path` begins."""
         return self._text_lines.get(path, 1)
 
     def error(self, path: Path, text: str) -> UsageError:
@@ -121,7 +121,7 @@ class Setting(msgspec.Struct, frozen=True):
         return Setting(self.document, (*self.path, key), value, self.folder)
 
     def items(self) -> "list[Setting]":
-        """A list's items; a single value counts as a list of one."""
+        """Return a list's items; a single value counts as a list of one."""
         if isinstance(self.value, list):
             return [self.inner(index) for index in range(len(self.value))]
         return [] if self.value is None else [self]
@@ -133,7 +133,7 @@ class Setting(msgspec.Struct, frozen=True):
         return self.value
 
     def texts(self, kind: Any) -> Any:
-        """The value as `kind`, which is made of strings: a bare 2024 is the text 2024."""
+        """Return the value as `kind`, which is made of strings: a bare 2024 is the text 2024."""
 
         def as_text(value: Any) -> Any:
             if isinstance(value, dict):
@@ -152,7 +152,7 @@ class Setting(msgspec.Struct, frozen=True):
         return os.path.join(self.folder, self.with_environment())
 
     def with_environment(self) -> Any:
-        """The value, with each ${NAME} replaced by that variable. $${NAME} stays as ${NAME}."""
+        """Return the value, with each ${NAME} replaced by that variable. $${NAME} stays as ${NAME}."""
         if isinstance(self.value, dict):
             return {key: self.inner(key).with_environment() for key in self.value}
         if isinstance(self.value, list):

@@ -43,7 +43,7 @@ class Router:
     def __init__(
         self, routes: Sequence[Route], conditions: Sequence[NumberedSteps], stats: StepStats
     ) -> None:
-        """`conditions` has each route's `where`, or no step."""
+        """Route by `conditions`, which has each route's `where` step, or no step."""
         self._routes, self._conditions, self._stats = routes, conditions, stats
 
     def prepare(self) -> None:

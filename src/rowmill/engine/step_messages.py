@@ -43,7 +43,7 @@ def marked_results(step: Step, batch: Batch, results: Iterable[Batch]) -> Iterat
 
 
 def marked(step: Step, text: str) -> str:
-    """A step's topic or finding: as it is if it is trusted, and otherwise as one secret value."""
+    """Return a step's topic or finding: as it is if it is trusted, and otherwise as one secret value."""
     return text if _is_own(step) or _is_declared(step, text) else Message("{}", text)
 
 

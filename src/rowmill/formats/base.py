@@ -128,7 +128,7 @@ class Reader(ABC):
     def splits(self, data: Input) -> Iterator[Split | None]: ...
 
     def text_blocks(self, data: Input) -> Iterator[bytes]:
-        """The input as UTF-8."""
+        """Return the input as UTF-8."""
         blocks = _unless_binary(data.name, data.blocks())
         return _transcoded(data.name, blocks, self.options.encoding) if self.options.encoding else blocks
 
@@ -173,12 +173,12 @@ class Writer(ABC):
 
 
 def format_of(name: str) -> str | None:
-    """The format that a file's ending stands for, under any `.gz` or `.zst`."""
+    """Return the format that a file's ending stands for, under any `.gz` or `.zst`."""
     return _ENDINGS.get(plain_name(name).lower().rpartition(".")[2])
 
 
 def reader_format(path: str, options: ReadOptions, text_format: str | None) -> str:
-    """The format in which `path` is read. JSON's reader tells its layouts apart by the first bytes."""
+    """Return the format in which `path` is read. JSON's reader tells its layouts apart by the first bytes."""
     named = format_of(path)
     format = options.format or ("json" if named in (None, "jsonl") else named)
     return text_format if text_format and format in ("json", "jsonl", "tsv") else format

@@ -53,7 +53,7 @@ def is_year(cell: str) -> bool:
 
 
 def shape_of(cell: str) -> str:
-    """What the cells of one column tend to share: `-1.5e3` and `2.25` have one shape, `7` another."""
+    """Return what the cells of one column tend to share: `-1.5e3` and `2.25` have one shape, `7` another."""
     if (kind := kind_of(cell)) in ("email", "url", "uuid", "boolean"):
         return kind
     if re.fullmatch(_DECIMAL, cell[:_MAX_VALUE_LENGTH]):
@@ -67,7 +67,7 @@ def is_common_name(cell: str) -> bool:
 
 
 def promised_kind(name: str) -> Kind | None:
-    """The kind of values that a column's name leads one to expect, if any."""
+    """Return the kind of values that a column's name leads one to expect, if any."""
     return _COLUMN_WORDS.get(_last_word(name))
 
 

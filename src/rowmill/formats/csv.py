@@ -60,7 +60,7 @@ class _Buffer:
         return size > 0 or self.ended
 
     def whole_lines(self) -> int:
-        """How many bytes they take. A CR at the very end may be half of a CRLF."""
+        """Return how many bytes the whole lines take. A CR at the very end may be half of a CRLF."""
         return (
             len(self.data) if self.ended else max(self.data.rfind(b"\n"), self.data.rfind(b"\r", 0, -1)) + 1
         )

@@ -107,7 +107,7 @@ class CsvDialect:
         return found[0] if character.isalnum() else character
 
     def cells_in_line(self, line: bytes) -> int:
-        """How many cells a physical line would have, if a stray quote in it were plain text."""
+        """Return how many cells a physical line would have, if a stray quote in it were plain text."""
         return self._whole_quoted.sub(b"", line).count(self._separator) + 1
 
     def is_blank_row(self, raw: bytes) -> bool:
@@ -124,7 +124,7 @@ class CsvDialect:
     def rows(
         self, data: bytes, start: int, line: int, options: ReadOptions
     ) -> Iterator[tuple[Row, int, int]]:
-        """The rows that are not blank, each with the offsets of its start and end."""
+        """Yield the rows that are not blank, each with the offsets of its start and end."""
         while start < len(data):
             parsed = self.parse(data, start, options.max_columns)
             if parsed.cells and line < (options.header_row or 0):  # what is above the header need not be CSV
@@ -140,7 +140,7 @@ class CsvDialect:
 
 
 def find_separator(name: str, head: bytes, options: ReadOptions, expected: Sequence[str]) -> str:
-    """The one under which the header matches the schema or, failing that, most rows are equally wide."""
+    """Return the separator with which the header matches the schema, or else most rows are equally wide."""
     scores = {}
     for separator in SEPARATORS:
         if separator.encode() in head and separator not in (options.quote, options.escape):

@@ -40,7 +40,7 @@ class Shape(Struct, frozen=True):
 
     @classmethod
     def of(cls, header: Row, below: list[Row]) -> "Shape":
-        """A separator at the end of a row is allowed only where most rows have it.
+        """Return the rows' shape. A separator at the end of a row is allowed only where most rows have it.
 
         Elsewhere it may be the sign of an unquoted separator, which has pushed cells into the wrong columns.
         """

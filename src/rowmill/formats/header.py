@@ -27,7 +27,7 @@ _TOTALS = re.compile(r"((grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal):?
 
 
 def find_header(name: str, rows: list[Row], options: ReadOptions, expected: Sequence[str]) -> int | None:
-    """The header's index in `rows`; None if there is no header. Raises where it would be a guess."""
+    """Return the header's index in `rows`; None if there is no header. Raises where it would be a guess."""
     if options.header_row == 0 or not rows:
         return None
     if options.header_row:
@@ -58,7 +58,7 @@ def find_header(name: str, rows: list[Row], options: ReadOptions, expected: Sequ
 
 
 def matching_row(rows: list[Row], expected: Sequence[str]) -> int | None:
-    """The first of the rows that name the most fields of the schema, if they name enough."""
+    """Return the first of the rows that name the most fields of the schema, if they name enough."""
     counts = []
     for row in rows if expected else ():
         counts.append(len(match_names(expected, row.cells)))
@@ -122,7 +122,7 @@ class Columns:
         """Like `names`, but a repeated one is as the header has it."""
 
     def in_use(self, filled: Sequence[int]) -> list[int]:
-        """The indexes of the columns, given those of `unused` that have now had a value."""
+        """Return the indexes of the columns, given those of `unused` that have now had a value."""
         self.unused -= set(filled)
         return [index for index in range(len(self.names)) if index not in self.unused]
 

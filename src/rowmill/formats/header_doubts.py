@@ -26,7 +26,7 @@ _TITLE_MARK = re.compile(
 
 
 def title_doubt(above: list[Row], header: Row, below: list[Row]) -> str | None:
-    """The single cells `above` may be no title, but the header and first records of a narrower table."""
+    """Doubt a title: the single cells `above` may be the header and first records of a narrower table."""
     last = above[-1]
     adjacent = last.line + 1 == header.line
     singles_below = (
@@ -54,7 +54,7 @@ def _are_titles(above: list[Row], header: Row, below: list[Row]) -> bool:
 
 
 def records_above_doubt(above: list[Row], header: Row, below: list[Row]) -> str | None:
-    """The header names the schema's fields, but a row above it could be one of the table's records."""
+    """Doubt a header that names the schema's fields, if a row above it could be one of the records."""
     patterns = {_pattern(row) for row in below[:NEAR_ROWS]}
     for row in above:
         if row.width != header.width or row.first.endswith(":") or _pattern(row) not in patterns:
@@ -66,7 +66,7 @@ def records_above_doubt(above: list[Row], header: Row, below: list[Row]) -> str 
 
 
 def header_doubt(above: list[Row], header: Row, below: list[Row]) -> str | None:
-    """The first row of the table may be a note or a record."""
+    """Doubt the first row of the table, if it may be a note or a record."""
     if doubt := _width_doubt(header, below):
         return doubt
     if later := _header_below_details(header, below) or _header_below_notes(above, header, below):

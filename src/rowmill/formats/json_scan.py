@@ -22,7 +22,7 @@ class UnclosedString(Exception):
 
 
 def end_of_value(data: bytes, position: int) -> int | None:
-    """The offset past the value that begins at `position`, or None if it goes on in later data."""
+    """Return the offset past the value that begins at `position`, or None if it goes on in later data."""
     if data[position] not in b"[{":
         scalar = _SCALAR.match(data, position)
         end = scalar.end() if scalar else position
@@ -86,7 +86,7 @@ def arrays_under(key: str, text: bytes) -> list[bytes]:
 
 
 def decode_key(string: bytes) -> str | None:
-    """The text of a quoted JSON string, or None if it is not valid."""
+    """Return the text of a quoted JSON string, or None if it is not valid."""
     try:
         key: str = json.loads(string.decode())
     except ValueError:

@@ -69,7 +69,7 @@ def rows_in(path: str) -> int | None:
 
 
 def schema_in(name: str, size: int, open_at: Callable[[int], io.RawIOBase]) -> dict[str, pl.DataType]:
-    """The columns of a file, for which only its end is read."""
+    """Return the columns of a file, for which only its end is read."""
 
     def tail(count: int) -> bytes:
         with open_at(max(size - count, 0)) as file:

@@ -41,7 +41,7 @@ class Zones:
         return frames.frame_of({name: self.stored(name, column) for name, column in columns.items()})
 
     def stored(self, name: str, column: pl.Series) -> pl.Series:
-        """A column in a type that Parquet has, after `reject_mixed`. Instants are stored as UTC."""
+        """Return a column in a type that Parquet has, after `reject_mixed`. Instants are stored as UTC."""
         if nested.is_container(column.dtype):
             return nested.with_leaves(column, _stored_inside)
         plain = frames.comparable(column)

@@ -175,7 +175,7 @@ class _Column:
         return column.to_frame("cell").select(_numbers(pl.col("cell"), column.dtype)).to_series()
 
     def cells(self, column: pl.Series) -> pl.Series:
-        """An empty cell is a null, whatever the type."""
+        """Return the text of each cell. An empty cell is a null, whatever the type."""
         texts = self.texts(column).fill_null("")
         return texts.str.replace_many(_ESCAPES) if self.is_text else texts
 

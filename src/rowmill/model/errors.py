@@ -76,7 +76,7 @@ class StdoutClosed(RowmillError):
 
 
 def text_of(error: RowmillError) -> str:
-    """An error's text as it was given, so that a `Message` keeps its values apart."""
+    """Return an error's text as it was given, so that a `Message` keeps its values apart."""
     given = error.args[0] if error.args else None
     return given if isinstance(given, Message | Public) else str(error)
 

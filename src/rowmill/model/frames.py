@@ -244,7 +244,7 @@ class FrameTexts(Sequence[bytes]):
     """The raw text of records that were read as a frame: JSON, made only for those that are rejected."""
 
     def __init__(self, frame: pl.DataFrame, *, typed: bool = False) -> None:
-        """With `typed`, each text is a `TypedRow`."""
+        """Wrap a frame. With `typed`, each text is a `TypedRow`."""
         self._frame = frame
         self._typed = typed
         self._records: list[Record] | None = None

@@ -29,7 +29,7 @@ _MONTH, _DAY_ONLY = "(?:0?[1-9]|1[0-2])", "(?:1[3-9]|2[0-9]|3[01])"
 
 
 def no_note(topic: str, columns: Iterable[str]) -> None:
-    """The `Note` of a caller that casts a whole column at once."""
+    """Ignore a note. This is the `Note` of a caller that casts a whole column at once."""
 
 
 class Caster:
@@ -44,7 +44,7 @@ class Caster:
         """For each column, the conventions that it has shown."""
 
     def cast(self, field: Field, cells: Cells, note: Note = no_note) -> tuple[pl.Series, dict[int, Fault]]:
-        """The values, and the faults by index. `note` is `Batch.warn` or `Context.warn`."""
+        """Return the values, and the faults by index. `note` is `Batch.warn` or `Context.warn`."""
         column, faults, unusual = cast_telling_unusual(field, cells)
         return column, self._doubted(field, cells, column, unusual, note) | faults
 

@@ -17,7 +17,7 @@ MONTH_FIRST = {gap: Public(f"dated month{gap}day{gap}year") for gap in DATE_SEPA
 
 
 def order_advice(gap: str) -> str:
-    """The setting that settles the order of dates whose parts are separated by `gap`."""
+    """Return the setting that settles the order of dates whose parts are separated by `gap`."""
     return f"set format, such as %d{gap}%m{gap}%Y or %m{gap}%d{gap}%Y"
 
 
@@ -50,5 +50,5 @@ class Conventions:
                 raise RowmillError(f"the column {min(both)} {problem}")
 
     def as_notes(self) -> dict[str, list[str]]:
-        """The topics and columns from which `add` rebuilds this, for a checkpoint."""
+        """Return the topics and columns from which `add` rebuilds this, for a checkpoint."""
         return {topic: sorted(columns) for topic, columns in self._columns.items() if columns}

@@ -74,7 +74,7 @@ def _decimal(spelt: str, scale: int, native: bool) -> str:
 
 
 def marks(field: Field) -> tuple[str | None, str | None]:
-    """The decimal and group characters, as far as the schema settles them."""
+    """Return the decimal and group characters, as far as the schema settles them."""
     implied = "," if field.group_char == "." else "." if field.group_char == "," else None
     return field.decimal_char or implied, field.group_char or None
 

@@ -51,7 +51,7 @@ _LONG_NAME = 8
 
 
 def mistake_in(name: str, known: Iterable[str]) -> str | None:
-    """What is wrong with a property that is not among `known`. None for a custom property."""
+    """Return what is wrong with a property that is not among `known`. None for a custom property."""
     if name in OF_CONSTRAINTS:
         return "it belongs under a field's constraints"
     if name in _COMMON_CUSTOM or name.startswith(("_", "x-")) or ":" in name:

@@ -42,7 +42,7 @@ class Checker:
         self._rules = list(_rules(field))
 
     def read(self, cells: Cells, note: Note = no_note) -> tuple[pl.Series, dict[int, Fault]]:
-        """The values of one batch, and the faults by index. `note` is as for `Caster.cast`."""
+        """Return the values of one batch, and the faults by index. `note` is as for `Caster.cast`."""
         if cells.texts.null_count() == len(cells.texts) and not self.field.constraints.required:
             return self._no_values.clear(len(cells.texts)), {}
         column, faults = self._caster.cast(self.field, cells, note)

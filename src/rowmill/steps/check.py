@@ -209,5 +209,5 @@ def _why_ordered(keys: Iterable[tuple[str, ...]]) -> str:
 
 
 def validate(schema: SchemaLike, *, extra_columns: str | None = None, allow_missing: bool = False) -> Step:
-    """The step that checks records against a Table Schema, as a file or a dict; or against a class."""
+    """Return the step that checks records against a Table Schema, as a file or a dict; or against a class."""
     return Check(schema, extra_columns=extra_columns, allow_missing=allow_missing)

@@ -89,7 +89,7 @@ def _leaves_that_matter(earlier: list[Record], new: Record) -> tuple[Leaves, Lea
 
 
 def copies_in(changes: Iterable[tuple[int, Leaves, Leaves]]) -> Lineage:
-    """The copies that were made, given each row with its leaves before and after."""
+    """Return the copies that were made, given each row with its leaves before and after."""
     rows: dict[tuple[FieldPath, FieldPath], set[int]] = {}
     for row, before, after in changes:
         for pair in _copied(before, after):

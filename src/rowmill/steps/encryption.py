@@ -78,7 +78,7 @@ class _CipherStep(Step):
         )
 
     def definition(self) -> tuple[object, ...]:
-        """The oldest key stands for the key file, which stays the same file when a key is added."""
+        """Return the definition. The oldest key stands for the key file, so adding a key changes nothing."""
         return self.__class__.label, self._named, self.keys.ids[0]
 
     def version(self) -> object:
@@ -312,7 +312,7 @@ def encrypt(
     allow_missing: bool = False,
     keep_clear: Fields = None,
 ) -> Step:
-    """The step that encrypts fields: `encrypt(["email", "body.phone"], key_file="shop.key")`.
+    """Return the step that encrypts fields: `encrypt(["email", "body.phone"], key_file="shop.key")`.
 
     A bare name is taken at any depth. Fields that earlier steps made from these are encrypted too, except
     those that `keep_clear` names.
@@ -321,5 +321,5 @@ def encrypt(
 
 
 def decrypt(fields: Fields = None, *, key_file: KeyFile | KeyRing, allow_missing: bool = False) -> Step:
-    """The step that decrypts these fields; without any, every token that it finds."""
+    """Return the step that decrypts these fields; without any, every token that it finds."""
     return Decrypt(fields, key_file=key_file, allow_missing=allow_missing)

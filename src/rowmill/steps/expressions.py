@@ -164,12 +164,12 @@ def _may_hold_objects(column: pl.Series) -> bool:
 
 
 def filter(condition: str) -> Step:
-    """The step that keeps the records for which a SQL condition is true: `filter("amount > 0")`."""
+    """Return the step that keeps the records for which a SQL condition is true: `filter("amount > 0")`."""
     return Filter(condition)
 
 
 def assert_that(rules: Mapping[str, str] | None = None, /, **named: str) -> Step:
-    """The step that rejects records which break a rule: `assert_that(positive="amount > 0")`.
+    """Return the step that rejects records which break a rule: `assert_that(positive="amount > 0")`.
 
     A condition that is null breaks its rule, as a false one does.
     """
@@ -177,5 +177,5 @@ def assert_that(rules: Mapping[str, str] | None = None, /, **named: str) -> Step
 
 
 def derive(fields: Mapping[str, str] | None = None, /, **named: str) -> Step:
-    """The step that sets fields to SQL expressions: `derive(total="quantity * price")`."""
+    """Return the step that sets fields to SQL expressions: `derive(total="quantity * price")`."""
     return Derive({**(fields or {}), **named})

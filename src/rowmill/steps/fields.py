@@ -148,10 +148,10 @@ def _parent(path: str) -> str:
 
 
 def rename(names: Mapping[str, str]) -> Step:
-    """The step that gives fields new names: `rename({"old": "new"})`."""
+    """Return the step that gives fields new names: `rename({"old": "new"})`."""
     return Rename(names)
 
 
 def select(*names: str | Sequence[str]) -> Step:
-    """The step that keeps these fields, in this order."""
+    """Return the step that keeps these fields, in this order."""
     return Select([name for each in names for name in ([each] if isinstance(each, str) else each)])

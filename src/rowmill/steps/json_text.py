@@ -45,7 +45,7 @@ def pieces(text: str) -> Iterator[tuple[str, bool]]:
 
 
 def quoted_keys(text: str) -> list[str]:
-    """What looks like an object's keys in text that is not JSON, such as cut JSON or a Python dict."""
+    """Return what looks like an object's keys in text that is not JSON, such as cut JSON or a Python dict."""
     return _QUOTED_KEY.findall(text)
 
 

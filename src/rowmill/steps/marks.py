@@ -9,7 +9,7 @@ from rowmill.steps import paths
 
 
 def as_mark(field: FieldPath) -> FieldPath:
-    """The mark for a field that a user named: a bare name takes its key at any depth."""
+    """Return the mark for a field that a user named: a bare name takes its key at any depth."""
     return (paths.Deep.of(field[0]),) if len(field) == 1 else field
 
 
@@ -19,7 +19,7 @@ def covers(marks: Iterable[FieldPath], field: FieldPath) -> bool:
 
 
 def followed(marks: Sequence[FieldPath], lineage: Lineage, lifted: Sequence[FieldPath]) -> list[FieldPath]:
-    """A mark for each other field that was made from a marked one, except the `lifted` fields."""
+    """Return a mark for each other field that was made from a marked one, except the `lifted` fields."""
     *_, last = _marks_by_stage(marks, lineage, lifted)
     return [field for field in last if not covers(marks, field)]
 

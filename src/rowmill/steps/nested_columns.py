@@ -37,7 +37,7 @@ def changed_column(column: pl.Series, rest: Paths, change_leaf: ChangeLeaf) -> C
 
 
 def changed_cells(column: pl.Series, rest: Paths, change: Change) -> Changed:
-    """A flat column with every cell changed. It becomes text."""
+    """Return a flat column with every cell changed. It becomes text."""
     each = partial(paths.changed, paths=rest, change=change)
     items, errors = paths.each_changed(frames.to_values(column), each)
     if column.dtype == pl.Object:

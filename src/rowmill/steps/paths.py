@@ -77,7 +77,7 @@ def _unfolded(name: str) -> str:
 
 @lru_cache(maxsize=1 << 14)
 def below(paths: Paths, key: object) -> Paths:
-    """What is left of the paths that go through this key. It is `WHOLE` if any has arrived."""
+    """Return what is left of the paths that go through this key. It is `WHOLE` if any has arrived."""
     loose, exact = path_of([str(key)]), _unfolded(str(key))
     left = []
     for path in paths:
@@ -141,7 +141,7 @@ def changed(value: Any, paths: Paths, change: Change) -> Any:
 
 
 def each_changed(items: list[Any], change: Change) -> tuple[list[Any], dict[int, Unchangeable]]:
-    """The changed items, with None for each that failed; and the errors of those."""
+    """Return the changed items, with None for each that failed; and the errors of those."""
     results, errors = [], {}
     for index, item in enumerate(items):
         try:
@@ -199,7 +199,7 @@ def _not_an_object() -> Unchangeable:
 
 
 def found_in(value: Any, paths: Paths) -> list[Any]:
-    """The values that the paths lead to, up to the first that stands in their way."""
+    """Return the values that the paths lead to, up to the first that stands in their way."""
     found: list[Any] = []
 
     def keep(item: Any) -> Any:

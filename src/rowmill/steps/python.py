@@ -245,7 +245,7 @@ def rowfilter(
     parallel: bool = False,
     **params: Any,
 ) -> Step:
-    """The step that calls `function(row, **params)`, which yields any number of rows.
+    """Return the step that calls `function(row, **params)`, which yields any number of rows.
 
     `setup` runs once, and may return more keywords. `parallel` lets workers share a function without state.
     """
@@ -260,5 +260,5 @@ def apply(
     parallel: bool = False,
     **params: Any,
 ) -> Step:
-    """The step that calls `function(row, **params)`, which changes the row or returns a new one."""
+    """Return the step that calls `function(row, **params)`, which changes the row or returns a new one."""
     return Apply(partial(_bound, function, setup, params), parallel)

@@ -54,7 +54,7 @@ class SenzingRule(Step):
 
 
 def senzing() -> Step:
-    """The step that rejects what Senzing would discard."""
+    """Return the step that rejects what Senzing would discard."""
     return SenzingRule()
 
 

@@ -14,12 +14,12 @@ from rowmill.support.keys import TOKEN_MARK, KeyRing, Undecryptable, looks_encry
 
 
 def encrypted(keys: KeyRing, value: Any) -> Any:
-    """A value's token; or a list or a map with a token for each of its values."""
+    """Return a value's token; or a list or a map with a token for each of its values."""
     return _token(keys, value) if type(value) is str else _each_value(value, partial(_token, keys))
 
 
 def decrypted(keys: KeyRing, is_required: bool, value: Any) -> Any:
-    """The value with each of its tokens as text again, also in JSON that a text holds.
+    """Return the value with each of its tokens as text again, also in JSON that a text holds.
 
     Raises Unchangeable for a token that does not decrypt and, if `is_required`, for a value that is no token.
     """

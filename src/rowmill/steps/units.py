@@ -110,5 +110,5 @@ def _conversion(old: str, new: str) -> tuple[float, float]:
 
 
 def convert(field: str, *, to: str, unit: str | None = None) -> Step:
-    """The step that converts a field from `unit`, by default its schema's, to another."""
+    """Return the step that converts a field from `unit`, by default its schema's, to another."""
     return Convert(field, to, unit)

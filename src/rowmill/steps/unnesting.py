@@ -213,10 +213,10 @@ def _without_keys(schema: Schema) -> Schema:
 
 
 def flatten(*names: str) -> Step:
-    """The step that replaces objects by their members: `flatten("who")` gives `who_name`."""
+    """Return the step that replaces objects by their members: `flatten("who")` gives `who_name`."""
     return Flatten(names)
 
 
 def explode(name: str) -> Step:
-    """The step that gives a record for each item of an array: `explode("tags")`."""
+    """Return the step that gives a record for each item of an array: `explode("tags")`."""
     return Explode(name)

@@ -96,7 +96,7 @@ class ModuleFunction:
         return partial(function, **params) if params else function
 
     def spelling(self, file: str) -> str:
-        """A file of code by the name that it was given, whatever the working folder is."""
+        """Return a file of code by the name that it was given, whatever the working folder is."""
         module = self._reference.rpartition(":")[0]
         return (
             os.path.join(self._folder, module) if file == os.path.join(self._whole_folder, module) else file
@@ -122,7 +122,7 @@ class ModuleFunction:
 
 
 def check_call(function: Callable[..., Any], params: dict[str, Any]) -> None:
-    """A mistaken parameter would otherwise reject every record."""
+    """Raise if the function cannot take `params`. A mistaken one would otherwise reject every record."""
     try:
         inspect.signature(function).bind({}, **params)
     except TypeError as error:

@@ -124,7 +124,7 @@ class WatchedRow(dict[str, Any]):
 
 
 def watched_rows(batch: Batch, function: Callable[..., Any]) -> list[Record]:
-    """The batch's records for `function`. Those that lack nothing stay plain dicts."""
+    """Return the batch's records for `function`. Those that lack nothing stay plain dicts."""
     has_variables = _has_variables(function)
     return [
         WatchedRow(record, lacked, has_variables) if lacked else record

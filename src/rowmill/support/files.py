@@ -99,13 +99,13 @@ class AtomicFile:
 
 
 def temporary_beside(path: str) -> str:
-    """A name for a file or folder that will take the place of `path`, which is absolute."""
+    """Return a name for a file or folder that will take the place of `path`, which is absolute."""
     folder, base = os.path.split(path)
     return temp_files.announce(os.path.join(folder, f".{base[:50]}.{os.urandom(4).hex()}.part"))
 
 
 def identity_of(path: str | None) -> list[int] | None:
-    """What a file or folder keeps when it is renamed."""
+    """Return what a file or folder keeps when it is renamed."""
     with suppress(OSError):
         return [(status := os.stat(path or "")).st_ino, status.st_mtime_ns]
     return None
@@ -131,7 +131,7 @@ def version_of(path: str) -> tuple[int, int] | None:
 
 
 def is_special(path: str) -> bool:
-    """A device, a named pipe or a name for an open descriptor: it can be written to, but not replaced."""
+    """Whether a path can be written to but not replaced: a device, a named pipe or an open descriptor."""
     if _descriptor(path) is not None:
         return True
     return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)

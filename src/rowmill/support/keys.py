@@ -42,7 +42,7 @@ class KeyRing:
 
     @classmethod
     def read(cls, path: KeyFile) -> "KeyRing":
-        """A key file; or `env:NAME`, a variable that holds the text of one."""
+        """Read a key file, or with `env:NAME` a variable that holds the text of one."""
         path = os.fspath(path)
         if _KEY.search(path):
             raise UsageError("--key-file takes the name of a file, or env:NAME; not the keys themselves")

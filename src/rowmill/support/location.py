@@ -67,12 +67,12 @@ class Location:
 
 
 def readable(name: str) -> str:
-    """A file name as valid Unicode, whatever bytes it has."""
+    """Return a file name as valid Unicode, whatever bytes it has."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def absolute(given: str | None) -> str | None:
-    """A path or URL in a form that is the same from any working folder, and holds no secret."""
+    """Return a path or URL in a form that is the same from any working folder, and holds no secret."""
     if given is None:
         return None
     location = Location(given)

@@ -38,7 +38,7 @@ class ScratchFile:
             return self._ciphered(self._file.read(min(count, self.size - offset)), offset)
 
     def open(self) -> io.RawIOBase:
-        """The whole content, as a seekable file. Unless it is encrypted, it has a descriptor."""
+        """Return the whole content, as a seekable file. Unless it is encrypted, it has a descriptor."""
         if self._key:
             return Window(self.read, self.size)
         file = io.FileIO(self._file.fileno(), closefd=False)

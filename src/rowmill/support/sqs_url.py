@@ -17,7 +17,7 @@ _ACCOUNT_AND_NAME = re.compile(r"/[0-9]{12}/[\w-]{1,80}(\.fifo)?/?")
 
 
 def is_queue_url(location: Location) -> bool:
-    """The path alone is not enough: a download's may well be /202401311200/orders."""
+    """Whether a URL is an SQS queue's. Its path is not enough: a download's may be /202401311200/orders."""
     if location.scheme not in ("http", "https") or not _ACCOUNT_AND_NAME.fullmatch(location.url.path):
         return False
     host = location.url.hostname or ""
@@ -27,7 +27,7 @@ def is_queue_url(location: Location) -> bool:
 
 
 def region_of(location: Location) -> str | None:
-    """The region that a queue URL's host names. Requests must be signed for it."""
+    """Return the region that a queue URL's host names. Requests must be signed for it."""
     host = location.url.hostname or ""
     if legacy := _LEGACY_HOST.fullmatch(host):
         return legacy[1] or "us-east-1"

@@ -35,7 +35,7 @@ def announce(path: str) -> str:
 
 
 def keep(paths: Collection[str | None]) -> None:
-    """A checkpoint answers for these from now on."""
+    """Take paths off the list, since a checkpoint answers for them from now on."""
     _rewrite(kept=paths)
 
 

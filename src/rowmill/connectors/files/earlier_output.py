@@ -39,7 +39,7 @@ class EarlierFile(Struct, frozen=True):
         return cls(readable(path), format, status.st_size, partial(_open_at, path), status.st_mtime)
 
     def has_records(self) -> bool:
-        """A header alone is no record. A file that cannot be read counts as having some."""
+        """Whether the file has more than a header. A file that cannot be read counts as having records."""
         if not 0 < self.size <= MAX_EMPTY_FILE:
             return self.size > 0
         try:

@@ -14,7 +14,7 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
 
 
 def exactly(column: pl.Series, dtype: pl.DataType) -> pl.Series:
-    """The column in another type, with null for each value that this would change."""
+    """Return the column in another type, with null for each value that this would change."""
     nulls = pl.Series(dtype=dtype).clear(len(column))
     if not column.count():
         return nulls
@@ -39,7 +39,10 @@ def exactly(column: pl.Series, dtype: pl.DataType) -> pl.Series:
 
 
 def with_new_members(earlier: Any, given: Any) -> pl.DataType:
-    """A struct may gain members, as a table may gain columns."""
+    """Return the `earlier` type with the new members of `given`.
+
+    A struct may gain them, as a table may gain columns.
+    """
     if isinstance(earlier, pl.List) and isinstance(given, pl.List):
         return pl.List(with_new_members(earlier.inner, given.inner))
     if not (isinstance(earlier, pl.Struct) and isinstance(given, pl.Struct)):

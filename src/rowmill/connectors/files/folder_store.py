@@ -41,7 +41,7 @@ class FolderStore(ABC):
     def abort(self) -> None: ...
 
     def clear(self, temporary: str | None) -> None:  # noqa: B027
-        """A store that has no `temporary` has nothing to remove."""
+        """Remove an earlier run's `temporary`. A store that has none has nothing to do."""
 
     def commit_token(self) -> Any:
         return None

@@ -37,7 +37,7 @@ _decode_keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def partitions_of(pattern: str, paths: Sequence[str], context: Context) -> list[Partition]:
-    """The partition of each file that a name or a glob has given.
+    """Return the partition of each file that a name or a glob has given.
 
     A column is of integers or dates only if every value is written back as it was, so `02134` stays text.
     Logs have none: their folders are named after what they hold already.
@@ -66,7 +66,7 @@ def with_partition(splits: Iterator[Split | None], partition: Partition) -> Iter
 
 
 def own_folders(path: str) -> dict[str, str | None]:
-    """The partition folders that lead straight to a file, which count however the file is named."""
+    """Return the partition folders that lead straight to a file, which count however the file is named."""
     return _texts_in(path, path)
 
 

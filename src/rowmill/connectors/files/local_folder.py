@@ -68,7 +68,10 @@ class LocalFolder(StagedLocally, FolderStore):
         shutil.rmtree(old, ignore_errors=True)
 
     def clear(self, temporary: str | None) -> None:
-        """A crash between the commit's two renames has left the folder that was there under another name."""
+        """Clear up after a crash.
+
+        One between the commit's two renames left the old folder under another name.
+        """
         if temporary and not os.path.exists(real := os.path.realpath(self.path)):
             with suppress(OSError):
                 os.rename(f"{temporary}.old", real)

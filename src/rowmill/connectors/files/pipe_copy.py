@@ -49,7 +49,7 @@ class PipeCopy:
             self._after_cr = block.endswith(b"\r")
 
     def release(self, first_line: int) -> None:
-        """The lines before this one are delivered, or are in the reject file."""
+        """Let go of the lines before `first_line`, which are delivered or are in the reject file."""
         with self._lock:
             self.first_line = first_line
             del self._blocks[: self._block_with_first_line()]

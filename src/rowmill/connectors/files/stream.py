@@ -79,7 +79,7 @@ class Stream:
         """Opens a file that has the content already."""
 
     def splits(self, path: str, options: ReadOptions, context: Context) -> Iterator[Split | None]:
-        """The format is that of `path`'s ending. For any kind of JSON, the first bytes tell the layout."""
+        """Yield splits in the format of `path`'s ending. For JSON, the first bytes show the layout."""
         format = reader_format(path, options, context.text_format)
         make_reader: Callable[[ReadOptions, Context], Reader] = registry.find("reader", format)
         self.holds_secrets = context.redacts

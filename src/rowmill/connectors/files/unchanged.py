@@ -63,7 +63,7 @@ class Unchanged(Struct, frozen=True):
         self.check()
 
     def splits(self, splits: Iterator[Split | None]) -> Iterator[Split | None]:
-        """The file's splits, of which none is decoded from bytes that came after a change."""
+        """Yield the file's splits, of which none is decoded from bytes that came after a change."""
         with self.reading():
             for split in splits:
                 self.check()

@@ -44,7 +44,7 @@ class QueueSource(Source):
         self.context = context
 
     def split(self, bodies: list[bytes], ids: list[str], position: object) -> Split:
-        """A message's id must be the same when it is delivered again."""
+        """Return the split of some messages. A message's id must be the same when it comes again."""
         first, self.count = self.count + 1, self.count + len(bodies)
         self.consumed += sum(map(len, bodies))
         are_logs = "logs" in (self.context.text_format, self.reading.format)
@@ -65,7 +65,7 @@ class QueueSource(Source):
 
 
 def split_options(given: Mapping[str, Any], owner: str) -> tuple[ReadOptions, dict[str, Any]]:
-    """The options of reading, and those that are left for the queue itself."""
+    """Return the options of reading, and those that are left for the queue itself."""
     names = [name for name in given if name.replace("-", "_") in ReadOptions.__struct_fields__]
     reading = parse_options(ReadOptions, {name: given[name] for name in names}, owner)
     return reading, {name: value for name, value in given.items() if name not in names}

@@ -47,14 +47,14 @@ class Connection(ABC):
 
     @abstractmethod
     def begin(self, context: Context, defer_constraints: bool) -> None:
-        """Constraints that can wait otherwise do not, so that the row at fault can be found."""
+        """Begin the transaction. Constraints wait only if deferred, so that a row at fault can be found."""
 
     def check_constraints(self) -> None:  # noqa: B027
         """Check the constraints that were deferred."""
 
     @abstractmethod
     def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        """Parameters are marked ?, after the last quoted name."""
+        """Run a statement, and return its rows. Parameters are marked ?, after the last quoted name."""
 
     @abstractmethod
     def commit(self) -> None: ...

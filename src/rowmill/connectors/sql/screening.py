@@ -17,7 +17,7 @@ Columns = dict[str, pl.Series]
 
 
 def creatable(target: Target, fields: Sequence[str], lacking: Lacking) -> list[str]:
-    """The columns of a new table: the fields of the messages whose keys can all be columns."""
+    """Return the columns of a new table: the fields of the messages whose keys can all be columns."""
     chosen: dict[str, str] = {}
     shapes = list(dict.fromkeys(lacking))
     # Fields that only later batches have come last, as one more message.
@@ -35,7 +35,7 @@ def creatable(target: Target, fields: Sequence[str], lacking: Lacking) -> list[s
 def screened(
     given: Columns, lacking: Lacking, columns: Collection[str]
 ) -> tuple[Columns, Lacking, dict[int, Fault]]:
-    """The records with one field for each column that they fill, what they now lack, and their faults.
+    """Return the records with one field for each column that they fill, what they now lack, and their faults.
 
     `lacking` has an item for each record.
     """

@@ -59,7 +59,7 @@ class TablesSink(Sink[pl.DataFrame]):
         return WriteResult(Counter({name: stored}), refused, Counter({name: dropped}))
 
     def would_erase_records(self) -> bool:
-        """A script may have filled a rebuilt table, though no record was read."""
+        """Whether a rebuilt table would be left empty. A script may have filled it, with no record read."""
         tables = [self._session.target(self._tables[name]) for name in self._session.replaced]
         is_empty = (not self._database.execute(f"SELECT 1 FROM {table} LIMIT 1") for table in tables)
         return not self._allows_shrink and any(is_empty)

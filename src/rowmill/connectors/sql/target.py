@@ -124,7 +124,7 @@ class Target(ABC):
 
     @abstractmethod
     def fit(self, name: str, column: pl.Series) -> tuple[pl.Series, dict[int, Fault]]:
-        """Values as they are to be sent to this column, and the faults of those that it would change."""
+        """Return values as they are to be sent to this column, and the faults of those it would change."""
 
     @abstractmethod
     def insert(self, frame: pl.DataFrame, unfit: Collection[int], lacking: Lacking) -> dict[int, Fault]:

@@ -24,7 +24,8 @@ class Context(Struct, frozen=True):
     expected_names: Sequence[str] = ()
     """The fields that a header should name."""
     has_input: Callable[[Content], bool] | None = None
-    """A function that says whether the sinks have an input already.
+    """A function that says whether the sinks have an input already. If it is set, a source asks it about each
+    input before reading any record, and skips those that the sinks have.
 
     If it is set, a source asks it about each input before reading any record, and skips those that the sinks
     have.

@@ -82,7 +82,7 @@ def read_dimension(dimension: int) -> int:
 
 
 def item(lists: pl.Series, number: pl.Series) -> pl.Series:
-    """The first item is 1, and the last -1."""
+    """Return each list's item with this number. The first item is 1, and the last -1."""
     index = (number - 1).zip_with(number > 0, number).set(number == 0, None)
     return lists.list.get(index, null_on_oob=True)
 

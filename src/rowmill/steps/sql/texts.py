@@ -57,7 +57,7 @@ def trim_end(value: pl.Series, characters: str = _SPACES) -> pl.Series:
 
 
 def substring(value: pl.Series, start: pl.Series, size: pl.Series | None = None) -> pl.Series:
-    """A negative start counts from the end, and a negative size backwards from the start."""
+    """Return part of a text. A negative start counts from the end, and a negative size backwards."""
     total = length(value)
     first = (total + start).zip_with(start < 0, start - 1)
     if size is None:

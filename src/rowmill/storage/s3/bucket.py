@@ -81,7 +81,7 @@ class Bucket:
         return self.name.endswith("--x-s3")
 
     def under(self, prefix: str, *, deep: bool = True) -> Iterator[Stored]:
-        """The objects whose keys begin so, without the markers that stand for folders."""
+        """Return the objects whose keys begin so, without the markers that stand for folders."""
         return (stored for stored, _ in self.dated_under(prefix, deep=deep))
 
     def dated_under(self, prefix: str, *, deep: bool = True) -> Iterator[tuple[Stored, float]]:
@@ -127,7 +127,7 @@ class Bucket:
             self.call("delete_object", Key=key)
 
     def publish(self, method: str, key: str, writer: str, only_if_absent: bool, **request: Any) -> None:
-        """A call that makes an object appear, whose `WRITER` is `writer`."""
+        """Make a call by which an object appears, whose `WRITER` is `writer`."""
         try:
             self.call(method, Key=key, **request, **({"IfNoneMatch": "*"} if only_if_absent else {}))
         except Refused as refusal:

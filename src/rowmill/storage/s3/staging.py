@@ -76,7 +76,7 @@ class UploadStaging:
             raise self._failure
 
     def abort(self) -> None:
-        """What S3 cannot be told now stays listed, for the next run."""
+        """Abort the uploads. What S3 cannot be told now stays listed, for the next run."""
         if self.stopped:
             return
         self.stopped = True

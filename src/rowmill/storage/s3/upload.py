@@ -21,7 +21,8 @@ MAX_PARTS = 10_000
 
 
 def part_size(number: int, *, equal: bool = False) -> int:
-    """A part's size doubles every thousand parts: to 4 GiB, where S3 allows 5, and to 8.5 TB in all.
+    """Return a part's size. It doubles every thousand parts: to 4 GiB, where S3 allows 5, and to 8.5 TB in
+    all.
 
     For a store that needs `equal` parts, it is enough for 670 GB.
     """
@@ -176,7 +177,7 @@ class Upload(io.RawIOBase):
 
 @contextmanager
 def writing(bucket: Bucket, key: str, *, only_if_absent: bool = False) -> Iterator[BinaryIO]:
-    """An object of any size, which appears if the block ends well."""
+    """Open an object of any size for writing. It appears if the block ends well."""
     staging = UploadStaging.new(bucket, key)
     try:
         with Upload.begin(staging, key) as upload:

@@ -55,7 +55,7 @@ class Tags:
         return bool(self._positions) and self._positions[0] <= durable
 
     def settle(self, durable: int) -> int:
-        """The tag to acknowledge, with all before it."""
+        """Return the tag to acknowledge, with all before it."""
         count = bisect_right(self._positions, durable)
         del self._hashes[:count], self._positions[:count]
         self.acked += count

@@ -38,7 +38,7 @@ class NoSuchQueue(RowmillError):
 
 
 def depth_of(link: Link, name: str, queue: str) -> int:
-    """The number of messages that wait in `queue`. `name` is for errors."""
+    """Return the number of messages that wait in `queue`. `name` is for errors."""
     try:
         return int(link.call("queue_declare", queue, passive=True).method.message_count)
     except Refused as refusal:

@@ -63,7 +63,7 @@ class Link:
         connection.add_on_connection_unblocked_callback(lambda _, frame: self._block(None))
 
     def rabbitmq_version(self) -> tuple[int, ...]:
-        """The broker's major and minor version. Empty if it is not RabbitMQ."""
+        """Return the broker's major and minor version. Empty if it is not RabbitMQ."""
         assert self._connection is not None
         about = self._connection.server_properties or {}
         if "RabbitMQ" not in str(about.get("product")):
@@ -75,13 +75,13 @@ class Link:
         self._stopped = lambda: False
 
     def channel(self) -> Channel:
-        """The open channel; a new one after the broker has closed the last."""
+        """Return the open channel; a new one after the broker has closed the last."""
         if self._channel is None or not self._channel.is_open:
             self._channel = self.new_channel()
         return self._channel
 
     def new_channel(self) -> Channel:
-        """A further channel, which `call` does not use."""
+        """Return a further channel, which `call` does not use."""
 
         def closed(_channel: Channel, error: BaseException) -> None:
             if isinstance(error, exceptions.ChannelClosedByBroker):

@@ -56,7 +56,7 @@ class Receiver(ABC):
         self._thread.start()
 
     def take(self, seconds: float) -> tuple[list[bytes], list[str]] | None:
-        """The bodies and ids that have come, which may be none. None once the queue is drained."""
+        """Return the bodies and ids that have come, which may be none. None once the queue is drained."""
         # A moment's wait makes one batch of a burst.
         self._wait_for(lambda: self._drained, 0.02)
         self._wait_for(lambda: bool(self._bodies) or self._drained, seconds)

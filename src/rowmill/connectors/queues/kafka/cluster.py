@@ -46,7 +46,7 @@ Client = TypeVar("Client", Producer, Consumer)
 
 
 def quiet_seconds(context: Context) -> float:
-    """How long a wait for an answer is not yet worth telling."""
+    """Return how long to wait for an answer before telling the user."""
     return min(3, context.timeout / 4)
 
 
@@ -95,7 +95,10 @@ class Cluster(Generic[Chosen]):
     def partitions(
         self, client: Producer | Consumer, context: Context, poll: Callable[[float], object]
     ) -> list[int]:
-        """A wrong login or topic fails at once. `poll` lets the client tell what has gone wrong."""
+        """Return the topic's partitions.
+
+        A wrong login or topic fails at once. `poll` lets the client report what has gone wrong.
+        """
 
         def look() -> list[int]:
             # The call sits out its time even after a refusal, so the first ones are short.

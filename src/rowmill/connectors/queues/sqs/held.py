@@ -63,7 +63,7 @@ class Held:
             return True
 
     def received(self, times: int) -> int:
-        """How many of the held messages SQS has handed out at least so many times."""
+        """Return how many of the held messages SQS has handed out at least so many times."""
         with self._lock:
             return sum(hold.receives >= times for hold in self._holds.values())
 

@@ -31,7 +31,7 @@ class Item(NamedTuple):
 
 
 def items_in(literal: str, kind: Container) -> Iterator[Item]:
-    """The values that are not null. A malformed literal is left for the database to refuse."""
+    """Yield the values that are not null. A malformed literal is left for the database to refuse."""
     end = max(literal.find("{"), 0) if kind == "array" else 0  # an array may begin with its bounds
     position = 0
     for found in _ITEMS[kind].finditer(literal, end):

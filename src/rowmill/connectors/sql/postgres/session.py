@@ -39,7 +39,7 @@ class PostgresSession(SqlSession):
         return bool(self.database.execute("SELECT to_regclass(?)", (self.target(table),))[0][0])
 
     def finish(self, table: Table) -> None:
-        """A key to a table that is still being filled waits for the end of the run."""
+        """Complete a table. A key to a table that is still being filled waits for the end of the run."""
         self._finished.add(table.name)
         self._waiting_keys[table.name] = []
         for key in () if table.is_view else table.foreign_keys:
@@ -64,7 +64,7 @@ class PostgresSession(SqlSession):
         return self.database.upsert_rows(frame, target, names, _names(table, table.schema.primary_key))
 
     def repeats(self, table: Table, frame: pl.DataFrame) -> dict[int, bool]:
-        """Rows are compared once they have the columns' types, as a `real` has lost digits by then."""
+        """Compare rows with the stored ones in the columns' types, as a `real` has lost digits by then."""
         stage = self.database.stage(self.target(table)).name
         names, key = _names(table, frame.columns), _names(table, table.schema.primary_key)
         numbered = frames.columns_of(frame) | {PLACE: pl.int_range(frame.height, eager=True)}

@@ -54,7 +54,7 @@ class ColumnType(Struct, frozen=True):
         return [int(size) for size in re.findall(r"-?[0-9]+", self.declared.partition("(")[2])]
 
     def field(self, name: str) -> Field | None:
-        """What rowmill casts a value to. None where the database must read the text."""
+        """Return what rowmill casts a value to. None where the database must read the text."""
         if self.name == "numeric" and self.sizes:
             precision, scale = self.sizes
             is_held = precision <= DECIMAL_DIGITS and 0 <= scale < DECIMAL_DIGITS

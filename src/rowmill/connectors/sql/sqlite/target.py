@@ -144,7 +144,10 @@ class SqliteTarget(Target):
         return name.encode().lower().decode()
 
     def time_kind(self, column: str, first: TimeKind) -> TimeKind:
-        """Times are ISO 8601 text, so a stored one shows whether they have zones."""
+        """Return a column's kind of time.
+
+        Times are ISO 8601 text, so a stored one shows if they have zones.
+        """
         name = quote(column)
         stored = self.connection.execute(
             f"SELECT {name} FROM {self.sql_name} WHERE {name} GLOB '[0-9]*-*' LIMIT 1"
