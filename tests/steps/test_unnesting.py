@@ -155,3 +155,57 @@ def test_an_array_with_nan_that_leaves_a_map_does_not_become_null(step):
         {"m": pl.Series([{"k": [float("nan")]}], dtype=pl.Map(pl.String, pl.List(pl.Float64)))}
     )
     assert output(frame, step)[0][0].endswith(':["NaN"]}')
+
+
+ORDERS = [
+    {"o": {"items": [{"sku": "a"}, {"sku": "b"}], "no": 1}, "id": 1},
+    {"o": {"items": [], "no": 2}, "id": 2},
+    {"o": None, "id": 3},
+]
+
+
+@pytest.mark.parametrize("piece_size", [-2, 100])
+@pytest.mark.parametrize("make", [list, pl.DataFrame])
+def test_explode_puts_each_item_where_a_path_led_to_its_array(make, piece_size, monkeypatch):
+    monkeypatch.setattr(unnesting, "MAX_ADDED_RECORDS", piece_size)
+    assert output(make(ORDERS), rowmill.explode("o.Items"))[0] == [
+        '{"o":{"items":{"sku":"a"},"no":1},"id":1}',
+        '{"o":{"items":{"sku":"b"},"no":1},"id":1}',
+        '{"o":{"items":null,"no":2},"id":2}',
+        '{"o":null,"id":3}',
+    ]
+
+
+def test_flatten_takes_the_object_that_a_path_leads_to_out_of_its_own(people):
+    first = output(people, rowmill.flatten("who.home"))[0][0]
+    assert first == '{"id":1,"who":{"name":"Ann"},"tags":["a","b"],"who_home_city":"Oslo"}'
+
+
+@pytest.mark.parametrize("step", [rowmill.flatten("who.hmoe"), rowmill.explode("who.hmoe")])
+def test_a_misspelt_path_to_take_apart_fails_the_run(people, step):
+    with pytest.raises(rowmill.RowmillError, match=r"no record has a field who\.hmoe"):
+        output(people, step)
+
+
+@pytest.mark.parametrize("mark", ["city", "home", "who", "who.home", "who.home.city"])
+def test_encrypt_follows_the_members_of_a_flattened_path(people, mark):
+    generate_key("k.key")
+    delivered, _ = output(people, rowmill.flatten("who.home"), rowmill.encrypt(mark, key_file="k.key"))
+    assert "who_home_city" in delivered[0] and "Oslo" not in delivered[0]
+
+
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        (rowmill.rename({"a.b": "c"}), ['{"c":[1],"a":{"b":[2]}}', '{"a":{},"c":[3]}']),
+        (rowmill.rename({"a.b": "a.c"}), ['{"a.c":[1],"a":{"b":[2]}}', '{"a":{"c":[3]}}']),
+        (rowmill.explode("a.b"), ['{"a.b":1,"a":{"b":[2]}}', '{"a":{"b":3}}']),
+    ],
+)
+def test_a_member_stays_as_it_is_when_a_key_with_dots_comes_before_it(step, expected):
+    assert output(lines('{"a.b":[1],"a":{"b":[2]}}', '{"a":{"b":[3]}}'), step)[0] == expected
+
+
+def test_only_the_first_of_two_members_that_a_path_spells_is_moved():
+    given = lines('{"a":{"b.c":1},"a.b":{"c":2}}')
+    assert output(given, rowmill.rename({"a.b.c": "x"}))[0] == ['{"a":{},"a.b":{"c":2},"x":1}']

@@ -1,6 +1,7 @@
 """Dotted paths, such as `who.name`, which lead into objects. A key that itself has the dots comes first."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -12,6 +13,11 @@ from rowmill.model.names import match_names
 
 _ABSENT: Any = object()
 
+Members = dict[str, Any]
+"""An object's values by key; or the columns of a struct by name."""
+Edit = Callable[[Members, str, Any], Members]
+"""Gives an object's new members from its members, the key that a path ends in, and the value given for it."""
+
 
 class KeyTaken(Exception):
     """An object has a member of the name that another was to get."""
@@ -22,7 +28,7 @@ def read_path(batch: Batch, path: str) -> Column | None:
 
     The batch is no longer `fixed` if their type may be another in the next batch.
     """
-    heads = [head for head, _ in _splits(path, batch.names())]
+    heads = heads_of(batch, path)
     columns = batch.fields([*heads, path])
     found = list(filter(None, (_inside(columns[head], path[len(head) + 1 :]) for head in heads)))
     if not found:
@@ -35,18 +41,55 @@ def read_path(batch: Batch, path: str) -> Column | None:
     return _sparse([first.get(index, _ABSENT) for index in range(len(batch))], None)
 
 
-def move_member(batch: Batch, path: str, new_key: str | None) -> list[int]:
-    """Give the member that a path leads to another key in its object, or take it out if that is None.
+def heads_of(batch: Batch, path: str) -> list[str]:
+    """Return the beginnings of a path that name fields of the batch, the shortest first."""
+    return [head for head, _ in _splits(path, batch.names())]
 
-    Returns the indexes of the records in which that key is taken.
-    """
-    taken, heads = [], [head for head, _ in _splits(path, batch.names())]
-    for head, column in batch.fields(heads).items():
-        moved, positions = _moved(column.values, path[len(head) + 1 :], new_key)
-        taken += [position if column.indexes is None else column.indexes[position] for position in positions]
-        if moved is not column.values:
-            batch.put({head: Column(moved, column.indexes)})
+
+def remove_member(batch: Batch, path: str) -> None:
+    """Take the member that a path leads to out of its object."""
+    _edit(batch, path, _without_key)
+
+
+def rename_member(batch: Batch, path: str, new_key: str) -> list[int]:
+    """Give the member that a path leads to another key. Return the records in which that key is taken."""
+    return _edit(batch, path, partial(_with_key, new_key))
+
+
+def replace_at(batch: Batch, path: str, given: pl.Series) -> None:
+    """Replace what a path leads to. `given` has a value for each record, even one without the path."""
+    _edit(batch, path, _with_value, given)
+    if indexes := _indexes(batch.fields([path])[path]):
+        batch.put({path: Column(given.gather(indexes), indexes)})
+
+
+def _edit(batch: Batch, path: str, edit: Edit, given: pl.Series | None = None) -> list[int]:
+    """Edit, in each record, only the member that `read_path` reads. Return those with a key that is taken."""
+    heads, taken = heads_of(batch, path), []
+    columns = batch.fields([*heads, path])
+    settled = set(_indexes(columns[path]))
+    for head in heads:
+        column, rest = columns[head], path[len(head) + 1 :]
+        indexes = _indexes(column)
+        if settled:
+            kept = [at for at, index in enumerate(indexes) if index not in settled]
+            indexes = [indexes[at] for at in kept]
+            column = Column(column.values.gather(pl.Series(kept, dtype=pl.UInt32)), indexes)
+        if not indexes:
+            continue
+        own = pl.Series().clear(len(indexes)) if given is None else given.gather(indexes)
+        edited, clashes = _edited(column.values, rest, edit, own)
+        taken += [indexes[at] for at in clashes]
+        if edited is not column.values:
+            batch.put({head: Column(edited, column.indexes)})
+        if head != heads[-1] and (inside := _inside(column, rest)):
+            settled.update(_indexes(inside))
     return taken
+
+
+def _indexes(column: Column) -> list[int]:
+    """Return the indexes of the records that have a field."""
+    return list(range(len(column.values)) if column.indexes is None else column.indexes)
 
 
 def _splits(path: str, keys: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -57,8 +100,7 @@ def _splits(path: str, keys: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 
 def _pairs(column: Column) -> Iterator[tuple[int, Any]]:
-    given = frames.to_values(column.values)
-    return enumerate(given) if column.indexes is None else zip(column.indexes, given, strict=True)
+    return zip(_indexes(column), frames.to_values(column.values), strict=True)
 
 
 def _is_struct(column: pl.Series) -> bool:
@@ -103,41 +145,51 @@ def _value_at(value: Any, path: str) -> Any:
     return found[0][found[1]] if found else _ABSENT
 
 
-def _with_key(members: dict[str, Any], key: str, new_key: str | None) -> dict[str, Any]:
-    if new_key is None:
-        return {name: member for name, member in members.items() if name != key}
+def _without_key(members: Members, key: str, _: Any) -> Members:
+    return {name: member for name, member in members.items() if name != key}
+
+
+def _with_key(last_part: str, members: Members, key: str, _: Any) -> Members:
+    new_key = ".".join([*key.split(".")[:-1], last_part])
     if new_key != key and new_key in members:
         raise KeyTaken
     return {new_key if name == key else name: member for name, member in members.items()}
 
 
-def _moved(objects: pl.Series, path: str, new_key: str | None) -> tuple[pl.Series, list[int]]:
+def _with_value(members: Members, key: str, value: Any) -> Members:
+    return members | {key: value}
+
+
+def _edited(objects: pl.Series, path: str, edit: Edit, given: pl.Series) -> tuple[pl.Series, list[int]]:
     if _is_struct(objects):
-        return _moved_in_struct(objects, path, new_key)
+        return _edited_structs(objects, path, edit, given)
     if objects.dtype not in (frames.JSON, pl.Map):
         return objects, []
-    given, taken = frames.to_values(frames.to_json(objects)), []
-    for position, value in enumerate(given):
+    decoded, taken = frames.to_values(frames.to_json(objects)), []
+    for position, (value, new) in enumerate(zip(decoded, frames.to_values(given), strict=True)):
         if found := _holder(value, path):
             try:
-                members = _with_key(*found, new_key)
+                members = edit(*found, frames.with_nan_as_text(new))
             except KeyTaken:
                 taken.append(position)
                 continue
             found[0].clear()
             found[0].update(members)
-    return frames.json_of(given), taken
+    return frames.json_of(decoded), taken
 
 
-def _moved_in_struct(structs: pl.Series, path: str, new_key: str | None) -> tuple[pl.Series, list[int]]:
+def _edited_structs(
+    structs: pl.Series, path: str, edit: Edit, given: pl.Series
+) -> tuple[pl.Series, list[int]]:
     members, is_valid, taken = nested.members_of(structs), structs.is_not_null(), list[int]()
     if (key := match_names([path], members).get(path)) is None:
         for head, key in _splits(path, list(members)):
-            members[key], positions = _moved(members[key], path[len(head) + 1 :], new_key)
-            taken += positions
+            if _inside(Column(members[key]), rest := path[len(head) + 1 :]):
+                members[key], taken = _edited(members[key], rest, edit, given)
+                break
     else:
         try:
-            members = _with_key(members, key, new_key)
+            members = edit(members, key, given)
         except KeyTaken:
             return structs, is_valid.arg_true().to_list()
     if not members:

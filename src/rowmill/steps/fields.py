@@ -48,14 +48,17 @@ class FieldStep(Step):
             self.count_fields(batch, [name], [] if column.indexes == [] else [name], batch.names())
         return column
 
-    def lift_paths(self, batch: Batch, names: Sequence[str]) -> list[str]:
-        """Copy what dotted paths lead to into fields of those names, and return the names."""
-        found = {name: self.path_in(batch, name) for name in names}
-        columns = {name: column for name, column in found.items() if column is not None}
-        if columns:
+    def lift_paths(self, batch: Batch, names: Sequence[str], *, remove: bool = False) -> None:
+        """Copy what dotted paths lead to into fields of those names. With `remove`, it leaves its object."""
+        found = {}
+        for name in sorted(names, key=len, reverse=True):  # a member leaves before its object does
+            if (column := self.path_in(batch, name)) is not None:
+                found[name] = column
+                if remove:
+                    dotted.remove_member(batch, name)
+        if columns := {name: found[name] for name in names if name in found}:
             batch.put(columns)
             batch.lineage += tuple(Copy((name,), (tuple(name.split(".")),)) for name in columns)
-        return list(columns)
 
     def count_fields(
         self, batch: Batch, wanted: Iterable[str], found: Collection[str], present: Sequence[str]
@@ -102,11 +105,12 @@ class Rename(FieldStep):
         names, taken = dict(self._new), []
         for old, name in self._new.items():
             if _parent(old) and _parent(old) == _parent(name) and self.path_in(batch, old) is not None:
-                taken += dotted.move_member(batch, old, names.pop(old).rpartition(".")[2])
+                taken += dotted.rename_member(batch, old, name.rpartition(".")[2])
+                if not match_names([old], batch.names()):  # no record has a field with those very dots
+                    del names[old]
                 batch.lineage += (Copy(tuple(name.split(".")), (tuple(old.split(".")),)),)
         batch.reject(dict.fromkeys(taken, NAME_TAKEN))
-        for old in self.lift_paths(batch, list(names)):
-            dotted.move_member(batch, old, None)
+        self.lift_paths(batch, list(names), remove=True)
         new = {spelling: names[name] for name, spelling in self.find(batch, list(names)).items()}
         after = batch.columns and [new.get(name, name) for name in batch.columns]
         if after and len(set(after)) < len(after):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -14,10 +15,12 @@ from rowmill.model.batch import Batch
 from rowmill.model.columns import Column, values_by_key
 from rowmill.model.errors import UsageError
 from rowmill.model.lineage import Copy
+from rowmill.model.names import match_names
 from rowmill.model.pieces import BatchSplitter
 from rowmill.model.protocols import FieldPath, Step
 from rowmill.model.reject import Fault
 from rowmill.model.schema import Schema
+from rowmill.steps import dotted
 from rowmill.steps.fields import FieldStep
 
 SEPARATOR = "_"
@@ -44,6 +47,7 @@ class Flatten(FieldStep):
 
     def process(self, batch: Batch) -> Batch:
         for name in self._names:
+            self.lift_paths(batch, [name], remove=True)
             self.find(batch, [name])
             self._flatten(batch, name)
         return batch
@@ -60,8 +64,8 @@ class Flatten(FieldStep):
         batch.fixed &= (
             all(column.type is None for column in members.values()) and objects.values.dtype != frames.JSON
         )
-        batch.unnest(name, [(SEPARATOR.join(path), column) for path, column in members.items()])
-        batch.lineage += tuple(Copy((SEPARATOR.join(path),), (path,)) for path in members)
+        batch.unnest(name, [(_flat_name(path), column) for path, column in members.items()])
+        batch.lineage += tuple(Copy((_flat_name(path),), (path,)) for path in members)
 
 
 class Explode(FieldStep):
@@ -89,30 +93,40 @@ class Explode(FieldStep):
 
     def _pieces(self, batch: Batch, size: int) -> Iterator[Batch]:
         name = self._name
-        (spelling,) = self.find(batch).values()
-        unfit = _others(batch.fields([name])[name], "[", (pl.List, pl.Array))
-        batch.reject(dict.fromkeys(unfit, Fault("is not an array, so it cannot be exploded", name)))
-        column = batch.fields([name])[name]
+        column, is_path = self._arrays(batch)
+        if unfit := _others(column, "[", (pl.List, pl.Array)):
+            batch.reject(dict.fromkeys(unfit, Fault("is not an array, so it cannot be exploded", name)))
+            column, is_path = self._arrays(batch)
         arrays, absent = column.spread(len(batch)).values, column.absent(len(batch))
         items, counts = _items(arrays)
         batch.fixed &= arrays.dtype != frames.JSON
-        batch.schema = batch.schema and _without_keys(batch.schema.unchecked([spelling]))
+        if batch.schema:
+            changed = match_names(dotted.heads_of(batch, name) if is_path else [name], batch.schema.names)
+            batch.schema = _without_keys(batch.schema.unchecked(list(changed.values())))
+        if is_path:  # or each new record would first get a copy of the whole array
+            dotted.replace_at(batch, name, pl.Series().clear(len(batch)))
+        fill = partial(self._filled, is_path=is_path)
         sources = nested.owners_of(counts)
         splitter, done = BatchSplitter(batch), 0
         for start in range(0, max(len(sources), 1), size):
             own = sources[start : start + size].to_list()
             if own and own[0] < done:  # the last piece ended inside this record's array
                 count = own.count(own[0])
-                yield self._filled(
-                    splitter.last_again(), [0] * count, items.slice(start, count), None, again=True
-                )
+                yield fill(splitter.last_again(), [0] * count, items.slice(start, count), None, again=True)
                 start, own = start + count, own[count:]
                 if not own:
                     continue
             piece = batch if len(sources) <= size else splitter.up_to(own[-1] + 1)
             lacking = None if absent is None else absent.gather(own)
-            yield self._filled(piece, [index - done for index in own], items.slice(start, len(own)), lacking)
+            yield fill(piece, [index - done for index in own], items.slice(start, len(own)), lacking)
             done = own[-1] + 1 if own else 0
+
+    def _arrays(self, batch: Batch) -> tuple[Column, bool]:
+        """Return the values to explode, and whether they are inside objects."""
+        if (column := self.path_in(batch, self._name)) is not None:
+            return column, True
+        self.find(batch)
+        return batch.fields([self._name])[self._name], False
 
     def _filled(
         self,
@@ -120,17 +134,25 @@ class Explode(FieldStep):
         sources: list[int],
         items: pl.Series,
         absent: pl.Series | None,
+        *,
+        is_path: bool,
         again: bool = False,
     ) -> Batch:
         """Return the piece with its records repeated, and each with its item."""
         if again:
             piece.origin.parts[piece.rows[0]] = piece.origin.parts.get(piece.rows[0], 1) + 1
         piece.expand(sources, {})
-        column = (
-            Column(items) if absent is None else Column(items.filter(~absent), (~absent).arg_true().to_list())
-        )
-        piece.put({self._name: column})
+        if is_path:
+            dotted.replace_at(piece, self._name, items)
+        elif absent is None:
+            piece.put({self._name: items})
+        else:
+            piece.put({self._name: Column(items.filter(~absent), (~absent).arg_true().to_list())})
         return piece
+
+
+def _flat_name(path: FieldPath) -> str:
+    return SEPARATOR.join([*path[0].split("."), *path[1:]])
 
 
 def _others(column: Column, opening: str, dtypes: tuple[Any, ...]) -> list[int]:
@@ -181,9 +203,7 @@ def _clashes(batch: Batch, members: dict[FieldPath, Column]) -> dict[int, Fault]
     every, faults = range(len(batch)), dict[int, Fault]()
     present, holders = set(batch.names()), dict[str, list[Sequence[int]]]()
     for path, column in members.items():
-        holders.setdefault(SEPARATOR.join(path), []).append(
-            every if column.indexes is None else column.indexes
-        )
+        holders.setdefault(_flat_name(path), []).append(every if column.indexes is None else column.indexes)
     for name, groups in holders.items():
         if name in present:
             groups.append([index for index, record in enumerate(batch.dicts()) if name in record])
