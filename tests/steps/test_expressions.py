@@ -28,6 +28,7 @@ def derived(expression):
     ("expression", "results"),
     [
         ("a * b", ["overflow in a * b", 0]),
+        ("bitxor(bitand(b, 6), bitor(b, 1))", [1, 1]),
         ("a + a", ["overflow in a + a", 14]),
         ("a * b * a * a > 0", ["overflow in a * b * a * a > 0", False]),
         ("-a - a - 1", ["overflow in -a - a - 1", -15]),
@@ -251,3 +252,33 @@ def test_a_long_json_number_keeps_its_digits_in_an_expression():
         loaded('{"a":12345678901234567.89}', "in.jsonl", steps=[derive(a="a + 1")]).text
         == '{"a":12345678901234568.89}'
     )
+
+
+@pytest.mark.parametrize("neighbour", [1.5, 2, None])
+def test_a_number_from_json_is_not_widened_by_its_neighbours(neighbour):
+    step = rowmill.derive(g="coalesce(f, 0)", text="g::TEXT", both="[f, 0]")
+    record, *_ = rowmill.read([{"f": None}, {"f": neighbour}], steps=[step])
+    assert repr(record) == repr({"f": None, "g": 0, "text": "0", "both": [None, 0]})
+
+
+@pytest.mark.parametrize("prices", [[1.5, None], [1.5, 2, None]])
+def test_a_decimal_beside_an_integer_stays_a_decimal_from_json(prices):
+    step = rowmill.derive(price="coalesce(price::DECIMAL(9, 2), 0)")
+    column = rowmill.read([{"price": each} for each in prices], steps=[step]).to_polars()["price"]
+    assert column.cast(str).to_list() == [f"{each or 0:.2f}" for each in prices]
+
+
+@pytest.mark.parametrize("neighbour", [Decimal("0.20"), Decimal("0.5"), Decimal("1E+3"), 0, 2**70, 0.5, None])
+def test_a_decimal_from_python_stays_exact_beside_any_exact_number(neighbour):
+    steps = [rowmill.filter("v IS NULL OR v * 3 <> 0.3"), derive(w="v * 3", same="v")]
+    given = [{"v": Decimal("1.10")}, {"v": neighbour}, {"v": Decimal("0.10")}]
+    first, second = rowmill.read(given, steps=steps)
+    assert (repr(first["w"]), repr(first["same"])) == ("Decimal('3.30')", "Decimal('1.10')")
+    assert second["w"] == (neighbour and neighbour * 3)
+
+
+@pytest.mark.parametrize("value", [date(2026, 1, 31), Decimal("1.10"), 1, b"x"])
+@pytest.mark.parametrize("neighbour", ["n/a", float("nan")])
+def test_a_python_value_keeps_its_type_beside_one_of_another(value, neighbour):
+    first, *_ = rowmill.read([{"v": value}, {}, {"v": neighbour}], steps=[derive(w="v")])
+    assert repr(first["w"]) == repr(value)

@@ -34,6 +34,8 @@ class Column(Struct):
     """The type that holds the values, if it was found while they were read."""
     is_text: pl.Series | None = None
     """Which values were strings, if some that were not, such as dates, are strings in JSON."""
+    mixed: Sequence[Any] | None = None
+    """The Python values, if `values` has lost the type of some because of the others beside them."""
 
     @classmethod
     def of(cls, given: Sequence[Any], *, from_json: bool = False) -> tuple[Self, dict[int, str]]:
@@ -78,13 +80,16 @@ class Column(Struct):
             return cls(_datetimes(given, kind), type=kind)
         has_nan = len(kinds) > 1 and float in kinds and not all(map(_is_json_value, given))
         if has_nan and kind == dt.Float():
-            return cls(pl.Series([value and float(value) for value in given], dtype=pl.Float64), type=kind)
+            floats = pl.Series([value and float(value) for value in given], dtype=pl.Float64)
+            return cls(floats, type=kind, mixed=given)
         if len(kinds) <= 1 and _holds_as_written(kind, given, kinds):
             return cls(pl.Series(given, dtype=polars_types.to_polars(kind)), type=kind)
         spelt = list(map(frames.with_nan_as_text, given)) if has_nan else given
         column = cls(frames.json_of(spelt), type=kind)
         if has_nan or not kinds.isdisjoint((date, time, datetime, timedelta, bytes)):
             column.is_text = pl.Series([type(value) is str for value in given])
+        if column.is_text is not None or Decimal in kinds:
+            column.mixed = given
         return column
 
     @classmethod

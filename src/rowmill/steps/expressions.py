@@ -17,6 +17,7 @@ from rowmill.steps.fields import FieldStep
 from rowmill.steps.lacking import mark_derived
 from rowmill.steps.paths import may_hold_fields
 from rowmill.steps.sql.expression import SqlExpression
+from rowmill.steps.sql.variants import operand
 
 
 class _ExpressionStep(FieldStep):
@@ -35,6 +36,11 @@ class _ExpressionStep(FieldStep):
                 if column is not None and column.indexes != []:
                     self._found_paths.add(path)
             self.count_fields(batch, [path], self._found_paths & {path}, batch.names())
+
+
+def _inputs(batch: Batch, expression: SqlExpression) -> dict[str, pl.Series]:
+    fields = batch.fields(expression.names)
+    return {name: operand(column, len(batch)) for name, column in fields.items()}
 
 
 def _dotted_paths(expression: SqlExpression) -> list[str]:
@@ -69,7 +75,7 @@ class Filter(_ExpressionStep):
 
     def process(self, batch: Batch) -> Batch:
         self.count_names(batch, self._condition)
-        inputs = batch.series(self._condition.names)
+        inputs = _inputs(batch, self._condition)
         verdicts, faults = self._condition.test(inputs, len(batch))
         batch.reject(faults)
         if faults:
@@ -100,7 +106,7 @@ class Assert(_ExpressionStep):
         for rule in self._rules.values():
             self.count_names(batch, rule)
         for name, rule in self._rules.items():
-            inputs = batch.series(rule.names)
+            inputs = _inputs(batch, rule)
             verdicts, faults = rule.test(inputs, len(batch))
             reason = f"breaks the rule {name}"
             broken = {index: Fault(reason, detail=str(fault)) for index, fault in faults.items()}
@@ -132,8 +138,8 @@ class Derive(_ExpressionStep):
     def process(self, batch: Batch) -> Batch:
         for name, expression in self._fields.items():
             self.count_names(batch, expression)
-            inputs = batch.series(expression.names)
-            result, faults = expression.evaluate(inputs, len(batch))
+            inputs = _inputs(batch, expression)
+            result, faults = expression.evaluate(inputs, len(batch), typed=batch.is_frame)
             batch.fixed = batch.fixed and expression.has_fixed_type(inputs)
             batch.lineage += (Copy((name,), expression.fields),)
             if self.among_secrets:

@@ -79,6 +79,8 @@ class Scope(Struct, frozen=True):
     problems: dict[int, Problem]
     """The first problem of each row, by its index in `columns`."""
     now: datetime | None = None
+    widens: bool = True
+    """Whether numbers of several types in one result are given a type that holds them all."""
     untyped: set[str] = set()
     """The functions that have given a result of no type."""
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from rowmill.model import frames, values
 from rowmill.model.datatypes import DECIMAL_DIGITS
-from rowmill.model.nested import only_where
+from rowmill.model.nested import is_container, only_where
 from rowmill.schema.numbers import FLOAT_DIGITS
 from rowmill.steps.sql import numbers, times
 from rowmill.steps.sql.calls import OVERFLOW, Convert, WrongType, cannot, complete, each_row, refuse
@@ -124,6 +124,17 @@ def for_batch(column: pl.Series, *, widen: bool) -> pl.Series:
     if _innermost(column.dtype) != frames.JSON:
         return column
     return only_where(~is_null(column), frames.to_json(column))
+
+
+def own_values(column: pl.Series) -> pl.Series | None:
+    """A union's values as Python's, which only rows can hold. None for a list, a struct or no union."""
+    fields = column.struct.unnest().get_columns() if is_union(column) else []
+    if not fields or any(is_container(field.dtype) for field in fields):
+        return None
+    rows = zip(*map(frames.to_values, fields), strict=True)
+    return pl.Series(
+        [next((each for each in row if each is not None), None) for row in rows], dtype=pl.Object
+    )
 
 
 def _innermost(dtype: Any) -> Any:

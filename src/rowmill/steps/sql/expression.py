@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import polars as pl
+from msgspec.structs import replace
 
 from rowmill.model import frames
 from rowmill.model.errors import UsageError
@@ -51,12 +52,24 @@ class SqlExpression:
     def __reduce__(self) -> tuple[Any, ...]:
         return SqlExpression, (self.text, self._field)
 
-    def evaluate(self, columns: Mapping[str, pl.Series], size: int) -> tuple[pl.Series, dict[int, Fault]]:
-        """The value for each of `size` rows, and the faults by index. `columns` has each of `names`."""
-        scope = _scope(columns, size)
-        value = scope.full(self._node(scope))
-        widen = all(column.dtype != frames.JSON for column in columns.values())
-        return casts.for_batch(_without_failed(value, scope), widen=widen).alias(""), self._faults(scope)
+    def evaluate(
+        self, columns: Mapping[str, pl.Series], size: int, *, typed: bool = True
+    ) -> tuple[pl.Series, dict[int, Fault]]:
+        """The value for each of `size` rows, and the faults by index.
+
+        Args:
+            columns: Each of `names`.
+            size: The number of rows.
+            typed: The columns' types are a table's. Otherwise they were found from the values of these
+                rows, so to widen a number by them would make one row's result depend on the others.
+        """
+        widens = typed and all(column.dtype != frames.JSON for column in columns.values())
+        scope = replace(_scope(columns, size), widens=widens)
+        value = _without_failed(scope.full(self._node(scope)), scope)
+        result = None if typed else casts.own_values(value)
+        if result is None:
+            result = casts.for_batch(value, widen=widens)
+        return result.alias(""), self._faults(scope)
 
     def has_fixed_type(self, columns: Mapping[str, pl.Series]) -> bool:
         """Whether columns of these types give a result of one type, whatever their values are."""

@@ -173,7 +173,7 @@ def _text(scope: Scope, node: Node) -> pl.Series:
 
 
 def make_list(scope: Scope, *items: Node) -> pl.Series:
-    return nested.make_list(len(scope), [scope.full(item(scope)) for item in items])
+    return nested.make_list(len(scope), [scope.full(item(scope)) for item in items], widen=scope.widens)
 
 
 def now(scope: Scope) -> pl.Series:

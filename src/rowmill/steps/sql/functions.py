@@ -86,9 +86,9 @@ _TABLE: dict[str, Function | Form] = {
     "atan2": _entry(numbers.arctangent),
     "isnan": _entry(lambda value: value.is_nan(), numbers.double),
     "isfinite": _entry(lambda value: value.is_finite(), numbers.double),
-    "bit_and": _bitwise(operator.and_),
-    "bit_or": _bitwise(operator.or_),
-    "bit_xor xor": _bitwise(operator.xor),
+    "bit_and bitand": _bitwise(operator.and_),
+    "bit_or bitor": _bitwise(operator.or_),
+    "bit_xor bitxor xor": _bitwise(operator.xor),
     # Text
     "length len char_length character_length": _entry(texts.length),
     "octet_length": _entry(texts.byte_length),

@@ -112,22 +112,22 @@ def _as_lists(items: pl.Series, owners: pl.Series, size: int) -> pl.Series:
     return lists.zip_with(lists.is_not_null(), items.clear().implode().new_from_index(0, size))
 
 
-def make_list(size: int, items: Sequence[pl.Series]) -> pl.Series:
+def make_list(size: int, items: Sequence[pl.Series], *, widen: bool = True) -> pl.Series:
     """Return, for each row, the list of its values in these columns."""
-    return _joined([(each, indexes(size)) for each in items], size)
+    return _joined([(each, indexes(size)) for each in items], size, widen=widen)
 
 
 def concatenate(first: pl.Series, second: pl.Series) -> pl.Series:
     return _joined([items_of(a_list(first)), items_of(a_list(second))], len(first))
 
 
-def _joined(pieces: Sequence[tuple[pl.Series, pl.Series]], size: int) -> pl.Series:
+def _joined(pieces: Sequence[tuple[pl.Series, pl.Series]], size: int, *, widen: bool = True) -> pl.Series:
     parts, total = [], 0
     for items, _ in pieces:
         parts.append((indexes(len(items)) + total, items))
         total += len(items)
     owners = pl.concat([indexes(0), *(owners for _, owners in pieces)])
-    return _as_lists(casts.of_one_type(assemble(parts, total)), owners, size)
+    return _as_lists(casts.of_one_type(assemble(parts, total), widen=widen), owners, size)
 
 
 def compare_items(

@@ -6,6 +6,7 @@ union: a struct with a field for each type, of which at most one is set in a row
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 from functools import lru_cache, reduce
 from itertools import chain
 from operator import and_
@@ -13,6 +14,7 @@ from operator import and_
 import polars as pl
 
 from rowmill.model import frames
+from rowmill.model.columns import Column
 from rowmill.model.datatypes import DECIMAL_DIGITS
 from rowmill.model.nested import only_where
 from rowmill.steps.sql import json_values
@@ -59,6 +61,21 @@ def is_null(column: pl.Series) -> pl.Series:
     if column.dtype == frames.JSON:
         return (frames.comparable(column) == "null").fill_null(True)
     return frames.comparable(column).is_null()
+
+
+def operand(column: Column, size: int) -> pl.Series:
+    """A field's value for each of `size` records, each in its own type whatever values are beside it."""
+    if column.mixed is None:
+        return column.spread(size).values
+    groups: dict[object, dict[int, object]] = {}
+    for index, value in zip(column.indexes or range(size), column.mixed, strict=True):
+        kind = value.as_tuple().exponent if isinstance(value, Decimal) else type(value)
+        groups.setdefault(kind, {})[index] = value
+    parts = [
+        (pl.Series(list(group), dtype=pl.UInt32), Column.of(list(group.values()))[0].values)
+        for group in groups.values()
+    ]
+    return assemble(parts, size)
 
 
 def variants(column: pl.Series) -> list[pl.Series]:
