@@ -62,10 +62,6 @@ NESTED_AS_TEXT = dict.fromkeys(
     ["jsonl", "json", "dicts", "pandas"], "SQL sees lists and objects from JSON, dicts and pandas as text"
 )
 LENGTH_OF_TEXT = dict.fromkeys(TYPED_SOURCES, "SQL's `length` takes only text")
-TEXT_ARITHMETIC = dict.fromkeys(
-    ["parquet", "arrow", "polars", "csv"],
-    "a wrong type fails the run from a table, but is a reject from JSON",
-)
 
 
 @pytest.mark.parametrize("source", cases(TYPED_SOURCES, NESTED_AS_TEXT))
@@ -92,13 +88,14 @@ def test_sql_matches_a_name_in_any_letter_case(source):
     assert load_from(source, table, steps=[rowmill.filter("amount > 1")]).rows == table[1:]
 
 
-@pytest.mark.parametrize("source", cases([*TYPED_SOURCES[1:], "csv", "xlsx"], TEXT_ARITHMETIC))
+@pytest.mark.parametrize("source", [*TYPED_SOURCES[1:], "csv", "xlsx"])
 def test_arithmetic_on_text_ends_as_it_does_from_json_lines(source):
     table = [{"id": 1, "x": "a"}, {"id": 2, "x": None}, {"id": 3, "x": "b"}]
+    step = rowmill.derive(y="nullif(x, '') * 2")  # CSV holds the null as empty text
 
     def outcome(source):
         try:
-            result = load_from(source, table, steps=[rowmill.derive(y="x * 2")])
+            result = load_from(source, table, steps=[step])
         except rowmill.RowmillError:
             return "the run fails"
         return len(result.rows), [(reject["field"], reject["reason"]) for reject in result.rejects]

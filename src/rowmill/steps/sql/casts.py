@@ -127,7 +127,7 @@ def for_batch(column: pl.Series, *, widen: bool) -> pl.Series:
 
 
 def own_values(column: pl.Series) -> pl.Series | None:
-    """A union's values as Python's, which only rows can hold. None for a list, a struct or no union."""
+    """Return a union's values as Python objects, for rows. None if it has lists or structs, or is none."""
     fields = column.struct.unnest().get_columns() if is_union(column) else []
     if not fields or any(is_container(field.dtype) for field in fields):
         return None

@@ -64,7 +64,7 @@ def is_null(column: pl.Series) -> pl.Series:
 
 
 def operand(column: Column, size: int) -> pl.Series:
-    """A field's value for each of `size` records, each in its own type whatever values are beside it."""
+    """Return a field's value for each of `size` records, in its own type whatever is beside it."""
     if column.mixed is None:
         return column.spread(size).values
     groups: dict[object, dict[int, object]] = {}
