@@ -277,8 +277,14 @@ def test_a_decimal_from_python_stays_exact_beside_any_exact_number(neighbour):
     assert second["w"] == (neighbour and neighbour * 3)
 
 
-@pytest.mark.parametrize("value", [date(2026, 1, 31), Decimal("1.10"), 1, b"x"])
+@pytest.mark.parametrize("value", [Decimal("1.10"), 1, b"x"])
 @pytest.mark.parametrize("neighbour", ["n/a", float("nan")])
 def test_a_python_value_keeps_its_type_beside_one_of_another(value, neighbour):
     first, *_ = rowmill.read([{"v": value}, {}, {"v": neighbour}], steps=[derive(w="v")])
     assert repr(first["w"]) == repr(value)
+
+
+def test_a_date_or_else_a_word_is_plain_text_from_json():
+    steps = [derive(d="coalesce(d::DATE, 'none')")]
+    rowmill.load([{"d": "2026-01-31"}, {"d": None}], "out.csv", steps=steps)
+    assert Path("out.csv").read_text().split() == ["d", "2026-01-31", "none"]

@@ -127,9 +127,14 @@ def for_batch(column: pl.Series, *, widen: bool) -> pl.Series:
 
 
 def own_values(column: pl.Series) -> pl.Series | None:
-    """Return a union's values as Python objects, for rows. None if it has lists or structs, or is none."""
+    """Return a union of flat values as Python objects, which only rows can hold. None for any other column.
+
+    Times beside text are left to `for_batch`, which makes them text, as it does in a table.
+    """
     fields = column.struct.unnest().get_columns() if is_union(column) else []
-    if not fields or any(is_container(field.dtype) for field in fields):
+    dtypes = [field.dtype for field in fields]
+    has_times = any(dtype.is_temporal() or dtype == frames.MOMENT for dtype in dtypes)
+    if not fields or any(map(is_container, dtypes)) or (has_times and pl.String in dtypes):
         return None
     rows = zip(*map(frames.to_values, fields), strict=True)
     return pl.Series(
