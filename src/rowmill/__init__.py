@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from rowmill.shuttle.running import decrypt_logs as decrypt_logs
     from rowmill.shuttle.running import verify_logs as verify_logs
     from rowmill.steps.check import validate as validate
+    from rowmill.steps.distinct import distinct as distinct
     from rowmill.steps.encryption import decrypt as decrypt
     from rowmill.steps.encryption import encrypt as encrypt
     from rowmill.steps.expressions import assert_that as assert_that
@@ -52,6 +53,7 @@ _HOMES = {
     "RowmillError": "model.errors",
     "UsageError": "model.errors",
     "apply": "steps.python",
+    "distinct": "steps.distinct",
     "assert_that": "steps.expressions",
     "check": "engine.pipeline",
     "convert": "steps.units",

@@ -16,6 +16,7 @@ KEEP_THE_ORIGINALS_FLAGS = ("move", "devo-sender", "aidentified")
 WORDED_BY_COMMAND = {
     "--action": "whether a load replaces a table or changes it",
     "--allow-shrink": "a replacement may remove more than half",
+    "--detect-types": "text gets the types that change no value",
     "--dry-run": "show what would happen, and change nothing",
     "--host": "the address to listen on",
     "--key-file": "the keys of encrypted fields",

@@ -20,7 +20,7 @@ def test_a_folder_is_partitioned_as_query_engines_expect():
     arguments = ["--partition-by", "country", "--partition-by", "year", "--output-format", "parquet"]
     assert running.rowmill("load", "in.csv", "out", *arguments).returncode == 0
     assert tree() == ["country=DE/year=2025/part-0.parquet", "country=FR/year=2026/part-0.parquet"]
-    assert pl.read_parquet(f"out/{tree()[0]}", hive_partitioning=False)["n"].to_list() == ["1", "3"]
+    assert pl.read_parquet(f"out/{tree()[0]}", hive_partitioning=False)["n"].to_list() == [1, 3]
 
 
 def test_no_value_can_leave_the_folder_or_meet_another():

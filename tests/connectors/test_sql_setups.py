@@ -85,4 +85,4 @@ def test_declared_tables_leave_no_temporary_table_in_a_pooled_connection(pg, poo
 
 def test_a_url_may_name_several_hosts(pg):
     url = pg.url.replace("@", f"@127.0.0.1:{free_port()},") + "&target_session_attrs=read-write"
-    assert load("1,a\n", url).delivered == 1 and rows(pg) == [("1", "a")]
+    assert load("1,a\n", url).delivered == 1 and rows(pg) == [(1, "a")]

@@ -114,6 +114,13 @@ def test_strings_among_other_json_values_stay_strings_in_a_jsonb_column(pg):
     assert [value for (value,) in pg.sql("SELECT a FROM t ORDER BY n")] == given
 
 
+def test_a_field_of_strings_keeps_them_in_a_jsonb_column_unless_they_hold_objects(pg):
+    pg.sql("CREATE TABLE t (n integer, a jsonb)")
+    given = ["123", "true", "abc", None, '{"k": 1}']
+    rowmill.load([{"n": number, "a": value} for number, value in enumerate(given)], pg.url)
+    assert [value for (value,) in pg.sql("SELECT a FROM t ORDER BY n")] == [*given[:4], {"k": 1}]
+
+
 def test_a_csv_cell_is_json_text_for_a_jsonb_column_also_beside_a_json_input(pg):
     pg.sql("CREATE TABLE t (n integer, a jsonb)")
     rowmill.load([write("in.jsonl", '{"n": 1, "a": {"k": 1}}'), write("in.csv", "n,a\n2,[2]\n")], pg.url)

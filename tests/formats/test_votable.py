@@ -109,7 +109,7 @@ def test_text_that_xml_cannot_hold_is_a_reject():
     report = rowmill.load(write("in.csv", "a,b\n1,x\x01\n2,y\n"), "out.vot")
     (reject,) = read_jsonl(report.reject_file)
     assert (reject["line"], reject["field"], reject["detail"], reject["raw"]) == (2, "b", "U+0001", "1,x\x01")
-    assert read().array.tolist() == [("2", "y")]
+    assert read().array.tolist() == [(2, "y")]
 
 
 @given(st.lists(st.text(), max_size=8))

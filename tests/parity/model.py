@@ -4,17 +4,10 @@ from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
 
-import pytest
-
 import rowmill
 from tests.parity.inputs import INPUTS, columns
 from tests.parity.kinds import KINDS, to_json
 from tests.parity.outputs import OUTPUTS, new_name, read_jsonl
-
-
-def not_yet(reason):
-    """Marks a case that is known to fail. Once it passes, it fails until the mark is removed."""
-    return pytest.mark.xfail(strict=True, reason=reason)
 
 
 @dataclass

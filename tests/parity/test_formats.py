@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.parity.inputs import INPUTS
 from tests.parity.kinds import quick, records
-from tests.parity.model import assert_same_values, assert_types, load_from, not_yet
+from tests.parity.model import assert_same_values, assert_types, load_from
 from tests.parity.outputs import OUTPUTS
 
 
@@ -26,7 +26,6 @@ def test_values_and_types_arrive_unchanged(source, sink, server, data):
     assert_types(result.rows, typed, sink)
 
 
-@not_yet("text from CSV is not given detected types")
 @pytest.mark.parametrize("sink", ["parquet", "xlsx", "sqlite", "postgresql"])
 @quick
 @given(data=st.data())

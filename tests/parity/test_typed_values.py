@@ -14,20 +14,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import rowmill
-from tests.parity.model import load, load_from, not_yet
+from tests.parity.model import load, load_from
 from tests.parity.outputs import new_name
 from tests.support.running import write
 
 TYPED_SOURCES = ["jsonl", "json", "dicts", "parquet", "arrow", "polars", "pandas"]
 NANOSECONDS = 1_700_000_000_123_456_789
 MAP = pa.map_(pa.string(), pa.int64())
-
-
-def cases(values, failing):
-    """The parameters `values`, of which those in the dict `failing` are known to fail for its reasons."""
-    return [
-        pytest.param(value, marks=[not_yet(failing[value])] if value in failing else []) for value in values
-    ]
 
 
 def parquet_of(column):
@@ -45,38 +38,30 @@ def assert_exact_or_rejected(path, is_exact):
         assert is_exact(result.rows[1]["v"]), result.rows[1]
 
 
-@not_yet("text from CSV is not given detected types")
 def test_numbers_from_csv_compare_as_numbers_in_sqlite():
     rowmill.load(write("in.csv", "city,temp\nOslo,9.4\nLima,35.6\n"), "sqlite:///out.db?table=t")
     with closing(sqlite3.connect("out.db")) as connection:
         assert connection.execute("SELECT max(temp) FROM t").fetchone() == (35.6,)
 
 
-@not_yet("text from CSV is not given detected types")
 def test_numbers_from_csv_compare_as_numbers_in_parquet():
     rows = load(write("in.csv", "city,temp\nOslo,9.4\nLima,35.6\n"), "parquet").rows
     assert str(max(row["temp"] for row in rows)) == "35.6"
 
 
-NESTED_AS_TEXT = dict.fromkeys(
-    ["jsonl", "json", "dicts", "pandas"], "SQL sees lists and objects from JSON, dicts and pandas as text"
-)
-LENGTH_OF_TEXT = dict.fromkeys(TYPED_SOURCES, "SQL's `length` takes only text")
-
-
-@pytest.mark.parametrize("source", cases(TYPED_SOURCES, NESTED_AS_TEXT))
+@pytest.mark.parametrize("source", TYPED_SOURCES)
 def test_sql_finds_an_item_in_a_list(source):
     table = [{"tags": ["x"]}, {"tags": ["y"]}]
     assert load_from(source, table, steps=[rowmill.filter("'x' = any(tags)")]).rows == table[:1]
 
 
-@pytest.mark.parametrize("source", cases(TYPED_SOURCES, LENGTH_OF_TEXT))
+@pytest.mark.parametrize("source", TYPED_SOURCES)
 def test_sql_gives_the_length_of_a_list(source):
     rows = load_from(source, [{"tags": ["x"]}], steps=[rowmill.derive(n="length(tags)")]).rows
     assert rows == [{"tags": ["x"], "n": 1}]
 
 
-@pytest.mark.parametrize("source", cases(TYPED_SOURCES, NESTED_AS_TEXT))
+@pytest.mark.parametrize("source", TYPED_SOURCES)
 def test_sql_reads_a_dotted_path(source):
     rows = load_from(source, [{"u": {"id": 7}}], steps=[rowmill.derive(n="u.id")]).rows
     assert rows == [{"u": {"id": 7}, "n": 7}]

@@ -30,6 +30,11 @@ def _workers(_context: click.Context, _option: click.Parameter, value: str) -> i
 debug = click.option("--debug", is_flag=True, help="Print a traceback with an error.")
 quiet = click.option("-q", "--quiet", is_flag=True, help="Print only problems.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace an output file that exists.")
+detect_types = click.option(
+    "--detect-types/--no-detect-types",
+    default=None,
+    help="Find the types of text, from all its cells. Default: for Parquet, xlsx and new tables.",
+)
 
 _RUNNING = [
     click.option("--rejects", metavar="FILE", help="Where rejects go. Default: NAME.rejects.jsonl."),

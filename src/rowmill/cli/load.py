@@ -28,6 +28,7 @@ from rowmill.steps.check_options import CheckOptions
 @click.option("--key-file", metavar="FILE", help="The keys that rowmill shuttle keygen made, or env:NAME.")
 @flags.of(SqlOptions, "reload", "skip_loaded", "allow_shrink")
 @flags.part
+@flags.detect_types
 @flags.delivering
 @flags.of(FollowOptions)
 @flags.cluster

@@ -44,6 +44,7 @@ from rowmill.formats.base import ReadOptions
 @click.option("--save-index", metavar="FILE", help="Prepare the reference once, and keep that in this file.")
 @flags.output_format
 @flags.of(SqlOptions, "allow_shrink")
+@flags.detect_types
 @flags.delivering
 @flags.cluster
 @flags.running

@@ -41,6 +41,7 @@ def _print_json_schema(context: click.Context, _option: click.Parameter, wanted:
     help="Print the JSON Schema of pipeline files, for an editor.",
 )
 @flags.part
+@flags.detect_types
 @flags.delivering
 @flags.of(FollowOptions)
 @flags.of(SqlOptions, "reload", "skip_loaded", "allow_shrink")

@@ -84,6 +84,7 @@ _PARTS: dict[Kind, dict[str, str]] = {
         "convert": "steps.units:Convert",
         "decrypt": "steps.encryption:Decrypt",
         "derive": "steps.expressions:Derive",
+        "distinct": "steps.distinct:Distinct",
         "encrypt": "steps.encryption:Encrypt",
         "enrich": "lookups.enrich:Enrich",
         "explode": "steps.unnesting:Explode",

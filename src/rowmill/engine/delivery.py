@@ -34,6 +34,7 @@ from rowmill.model.reject import Reject
 from rowmill.support.interrupts import Stop, interruptible, interruptibly
 
 if TYPE_CHECKING:
+    from rowmill.engine.detection import TypeDetection
     from rowmill.engine.first_columns import FirstColumns
     from rowmill.engine.two_pass import TwoPass
 
@@ -63,6 +64,8 @@ class Delivery:
         """Records whose columns are being inferred, by sink and declared table."""
         self._children: dict[int, HeldBatches] = {}
         """Records that wait for those of a parent table, by sink."""
+        self._detects_types = plan.detects_types
+        self._detections: dict[int, TypeDetection] = {}
         self._headers: dict[int, FirstColumns] = {}
         self.loaded: LoadedInputs | None = None
         if any(sink.spec.tracks_loads for sink in sinks) and not plan.follows:
@@ -108,12 +111,25 @@ class Delivery:
     @property
     def is_holding(self) -> bool:
         """Whether records wait for their columns to be inferred."""
-        return bool(self._waiting)
+        return bool(self._holding)
+
+    @property
+    def _holding(self) -> set[int]:
+        detecting = {number for number, detection in self._detections.items() if detection.is_holding}
+        return detecting | {number for number, _ in self._waiting}
 
     @property
     def is_sampling(self) -> bool:
-        """Whether a route's step holds records back until it is fitted."""
-        return any(steps.is_holding for steps in self._own_steps)
+        """Whether records are held back that a checkpoint must not pass over.
+
+        A route's step holds them until it is fitted, and detection until it has seen every cell. An atomic
+        sink that waits for its records can start again, but a streaming one cannot.
+        """
+        is_detecting = any(
+            detection.is_holding and not self.sinks[number].spec.atomic
+            for number, detection in self._detections.items()
+        )
+        return is_detecting or any(steps.is_holding for steps in self._own_steps)
 
     def sink_that_would_erase(self) -> Sink[Any] | None:
         sinks = (self.sinks[number] for number in self._open)
@@ -146,6 +162,10 @@ class Delivery:
         with interruptible():
             parts = self._router.route(result) if self._router and isinstance(result, Batch) else None
             outcome = encode(result, []) if isinstance(result, Batch) else result
+        if outcome.origin.is_loaded:
+            for number, part in enumerate(parts or ()):
+                self._take_routed(number, self._own_steps[number].process(part))
+            return
         self.tables.see(outcome.origin)
         numbers = self._starting if outcome.origin.replayed else self._open
         self.ledger.enter(outcome, numbers)
@@ -180,7 +200,7 @@ class Delivery:
     def checkpoint(self) -> list[Any]:
         """Each sink's state. One whose records wait for a second pass has none."""
         self.flush()
-        waiting = {number for number, _ in self._waiting}
+        waiting = self._holding
         states = [
             sink.checkpoint() if number not in waiting and isinstance(sink, Resumable) else None
             for number, sink in enumerate(self.sinks)
@@ -190,6 +210,12 @@ class Delivery:
 
     def finish(self) -> None:
         """No more records will come."""
+        for number, detection in self._detections.items():
+            for batch in interruptibly(detection.release()):
+                self._set_aside(batch.rejects, number)
+                self._shape(number, batch.part())
+            detection.close()
+        self._detections.clear()
         ranks = {number: load_rank(self.sinks[number]) for number in self._open}
         held: list[tuple[int, HeldBatches | TwoPass]] = list(self._children.items())
         held += [(number, waiting) for (number, _), waiting in self._waiting.items()]
@@ -243,6 +269,8 @@ class Delivery:
                 self.ledger.undone(number)
         for waiting in self._waiting.values():
             waiting.close()
+        for detection in self._detections.values():
+            detection.close()
         for held in self._children.values():
             held.close()
         with suppress(RowmillError):
@@ -259,6 +287,8 @@ class Delivery:
     def _take_routed(self, number: int, batches: Iterator[Batch]) -> None:
         """Enter what a route's condition and steps have done, which counts for its sink alone."""
         for batch in interruptibly(batches):
+            if batch.origin.is_loaded:
+                continue
             self.ledger.add(number, batch.origin.table, batch.added)
             self.ledger.skip(number, batch.origin.table, batch.dropped)
             for topic, items in batch.notes.items():
@@ -276,6 +306,25 @@ class Delivery:
             batch = without_repeats(batch, self.sinks[number])
             self._set_aside(batch.rejects, number)
             batch = batch.part()
+        if not self._holds_for_types(number, batch):
+            self._shape(number, batch)
+
+    def _holds_for_types(self, number: int, batch: Batch) -> bool:
+        """Give the batch to the sink's type detection, and say whether that has kept it."""
+        sink = self.sinks[number]
+        if number not in self._detections:
+            if not batch.origin.layout.is_untyped or batch.schema or not self._detects_types(sink):
+                return False
+            from rowmill.engine.detection import TypeDetection
+
+            self._detections[number] = TypeDetection(sink.spec, self._context)
+        with interruptible():
+            is_held = self._detections[number].hold(own := batch.part())
+        self._set_aside(own.rejects if is_held else [], number)
+        return is_held
+
+    def _shape(self, number: int, batch: Batch) -> None:
+        """Send the batch, or hold it until the table's columns are known."""
         if self.sinks[number].spec.tabular and not batch.fixed:
             from rowmill.engine.two_pass import TwoPass
 

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol, runtime_checkable
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rowmill.engine.job import LineCounter
 from rowmill.formats.base import Decoded
@@ -68,8 +68,13 @@ class LoadedInputs:
             return batch
         return batch.part([index for index, row in enumerate(batch.rows) if origin.line(row) > lines[sink]])
 
-    def cut(self, splits: Iterable[Split | None], steps: Sequence[Step]) -> Iterator[Split | None]:
-        """Without the records that every sink has. They do not count as read, but their conventions hold."""
+    def cut(
+        self, splits: Iterable[Split | None], steps: Sequence[Step], *, remembers: bool
+    ) -> Iterator[Split | None]:
+        """Leave out the records that every sink has. They do not count as read, but their conventions hold.
+
+        If a step `remembers` keys, those records still go through the steps, marked `is_loaded`.
+        """
         lines = LineCounter()
         for split in splits:
             if split is None or not self._boundaries:
@@ -77,9 +82,12 @@ class LoadedInputs:
                 continue
             batch = lines.decoded(split)
             new = self._without_loaded(batch)
-            if steps and isinstance(steps[0], Casting) and len(new) < len(batch):
-                loaded = batch.part(slice(len(batch) - len(new)))
-                new.notes = new.notes | steps[0].conventions_in(loaded)
+            loaded = batch.part(slice(len(batch) - len(new)))
+            if len(loaded) and steps and isinstance(steps[0], Casting):
+                new.notes = new.notes | steps[0].conventions_in(loaded.part())
+            if len(loaded) and remembers:
+                loaded.origin = structs.replace(loaded.origin, is_loaded=True)
+                yield Decoded(loaded, split.position)
             yield Decoded(new, split.position)
         self._require_boundaries_reached()
 

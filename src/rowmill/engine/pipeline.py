@@ -75,6 +75,7 @@ class Pipeline:
         cluster: str | None = None,
         rate: float | None = None,
         nested: Literal["native", "json"] = "native",
+        detect_types: bool | None = None,
         timeout: float = 30,
         resume: bool | None = None,
         restart: bool = False,
@@ -93,6 +94,7 @@ class Pipeline:
             cluster=cluster,
             rate=rate,
             nested=nested,
+            detect_types=detect_types,
             timeout=timeout,
             resume=resume,
             restart=restart,
@@ -175,6 +177,11 @@ class Pipeline:
             raise UsageError("a source of declared tables cannot share a pipeline with other inputs")
         if settings.resume and settings.restart:
             raise UsageError("--resume carries on, and --restart runs from the top: choose one")
+        if settings.detect_types and (settings.following.follow or settings.cluster):
+            raise UsageError(
+                "--detect-types must see every cell, which --follow and --cluster cannot: give a --schema",
+                "detect_types",
+            )
         if settings.following.follow:
             if len(self.sources) > 1 or self.sources[0].spec.source_id is not None:
                 raise UsageError("--follow takes one input, which is a queue or a pipe", "follow")

@@ -44,6 +44,9 @@ class PipelineOptions(FollowOptions, frozen=True, kw_only=True):
         Literal["native", "json"],
         Meta(description="How tables hold arrays and objects. Default: native."),
     ] = "native"
+    detect_types: Annotated[
+        bool | None, Meta(description="Find the types of text. Default: for outputs that have types.")
+    ] = None
     rate: Annotated[float | None, Meta(description="At most this many records a second.")] = None
     timeout: Annotated[float, Meta(description="Seconds for which a server may fail to answer.")] = 30
 

@@ -38,6 +38,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     following: FollowOptions = FollowOptions()
     max_columns: int = 10_000
     nested: Literal["native", "json"] = "native"
+    detect_types: bool | None = None
+    """None detects them for the sinks whose tables have types."""
     pipeline_file: str | None = None
     """The real path of the file that describes the run, if one does."""
 
@@ -95,6 +97,12 @@ class Plan(Struct, frozen=True, kw_only=True):
         own = sorted(pair for steps in (*self.conditions, *self.route_steps) for pair in steps)
         return [*self.shared_steps, *(step for _, step in own)]
 
+    def detects_types(self, sink: Sink[Any]) -> bool:
+        """Whether text gets detected types for this sink. That takes every cell, in one process."""
+        if self.settings.detect_types is not None:
+            return self.settings.detect_types
+        return sink.spec.typed and sink.spec.delivers and not (self.follows or self.settings.cluster)
+
     def steps_digest(self, route: Route) -> str:
         """Identify all that is done to a route's records, in load ledgers and checkpoints."""
         steps = self.shared_steps[: -1 if self.profile else None]
@@ -122,7 +130,8 @@ def make_plan(
     profile = report_file.profile_for(settings.report, shows_values=not redactor)
     shared = numbered([*steps, *filter(None, [profile])])
     early = shared if settings.cluster else list(takewhile(lambda pair: _runs_anywhere(pair[1]), shared))
-    needs_batches = bool(settings.rate) or any(spec.tabular or spec.tracks_loads for spec in specs)
+    needs_batches = bool(settings.rate or settings.detect_types)
+    needs_batches |= any(spec.tabular or spec.tracks_loads for spec in specs)
     dry_run = not any(spec.delivers for spec in specs)
     # Until its end, a file or a table can still be undone, and a stream of Parquet or xlsx cannot be read.
     confirms_are_final = not any(spec.atomic or spec.typed for spec in specs)

@@ -62,6 +62,11 @@ class Reporter:
         finally:
             findings[earlier:] = [marked(step, text) for text in findings[earlier:]]
 
+    def add_finding(self, text: str) -> None:
+        """Add to the report's findings, once however many sinks find the same."""
+        if text not in self.report.findings:
+            self.report.findings.append(text)
+
     def as_failure(self, error: BaseException) -> BaseException:
         """Turn what was raised into the failure that may be shown."""
         failure = error.as_error() if isinstance(error, Stop) else error

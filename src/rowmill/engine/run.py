@@ -44,7 +44,7 @@ class Run:
             plan, sinks, reporter, lambda: watcher.progress(reporter.report, executor.fraction)
         )
         self._steps = StepChain(plan.main_steps, reporter.stats)
-        self._wanted = WantedSplits(plan.shared_steps, self._delivery.loaded)
+        self._wanted = WantedSplits(plan, self._delivery.loaded)
         self._policy = CommitPolicy()
         if plan.commit == "rolling":
             settings = plan.settings
@@ -139,7 +139,7 @@ class Run:
             acks_as_it_goes=plan.commit == "rolling" and not plan.dry_run,
             dry_run=plan.dry_run,
             redacts=bool(plan.redactor),
-            add_finding=reporter.report.findings.append,
+            add_finding=reporter.add_finding,
             watch_pipe=self._pipes.watch if keeps_pipes else None,
         )
 

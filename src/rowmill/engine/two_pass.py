@@ -154,6 +154,8 @@ class TwoPass:
                 self._seen[name].type = dt.unify(self._seen[name].type, columns[name].data_type())
 
     def _target(self, name: str, seen: _Seen) -> _Target:
+        if seen.settled == pl.String and match_names([name], self._json_typed):
+            return _Target(pl.String(), lambda column: _strings_as_json(column.values.cast(pl.String)))
         if dtype := seen.settled:
             return _Target(dtype, lambda column: column.values)
         kind, declared = seen.type, self._schema.field(name) if self._schema else None
@@ -236,6 +238,12 @@ def _new_cells(columns: dict[str, Column], targets: dict[str, _Target], size: in
             objects = max(int(braces.sum()) // max(size, 1), 1)
         cells += target.width * objects
     return 0 if is_whole else cells
+
+
+def _strings_as_json(strings: pl.Series) -> pl.Series:
+    """Quote each string, so that "123" does not become a number. One that holds an object or array is JSON."""
+    holds_json = strings.str.contains(r"^\s*[\[{]").fill_null(True)
+    return strings.zip_with(holds_json, frames.comparable(frames.to_json(strings)))
 
 
 def _between(column: Column, start: int, stop: int) -> Column:

@@ -1,10 +1,11 @@
 """What happens to a source's splits before an executor gets them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from rowmill.engine.checkpoint.skipping import ResumeSkipper
 from rowmill.engine.loaded import LoadedInputs
-from rowmill.model.protocols import Split, Step
+from rowmill.engine.plan import Plan
+from rowmill.model.protocols import Split
 
 MAX_CELLS = 4_000_000
 """A check gives every record every field, so a megabyte of short JSON could become gigabytes of cells."""
@@ -15,15 +16,16 @@ MAX_UNCUT_WIDTH = 500
 class WantedSplits:
     """Leaves out what earlier runs have delivered, and cuts splits smaller for a very wide schema."""
 
-    def __init__(self, steps: Sequence[Step], loaded: LoadedInputs | None) -> None:
-        self._steps, self._loaded = steps, loaded
-        self._width = max((len(step.spec.expected_names) for step in steps), default=0)
+    def __init__(self, plan: Plan, loaded: LoadedInputs | None) -> None:
+        self._steps, self._loaded = plan.shared_steps, loaded
+        self._remembers = any(step.spec.ordered and step.spec.replays for step in plan.all_steps)
+        self._width = max((len(step.spec.expected_names) for step in self._steps), default=0)
         self.skipper: ResumeSkipper | None = None
         """Set if the run keeps a checkpoint."""
 
     def __call__(self, splits: Iterator[Split | None]) -> Iterator[Split | None]:
         if self._loaded:
-            splits = self._loaded.cut(splits, self._steps)
+            splits = self._loaded.cut(splits, self._steps, remembers=self._remembers)
         if self.skipper:
             splits = self.skipper(splits)
         if self._width > MAX_UNCUT_WIDTH:

@@ -57,6 +57,8 @@ class Origin(Struct):
     """The input names its columns, and so is a table even if it has no row. The engine sets it."""
     replayed: bool = False
     """It is behind a checkpoint, and is read only for the steps and sinks that start again."""
+    is_loaded: bool = False
+    """Every sink has it from an earlier load. It is read only so that steps remember its keys."""
     keys: Sequence[bytes | None] | None = None
     """Each row's message key, where the source is a Kafka topic."""
 
@@ -120,6 +122,8 @@ class Batch:
         """What the records were last checked against."""
         self.lacked: dict[str, pl.Series] = {}
         """For a field that steps have given every record, the records in which a null stands for no field."""
+        self.typed_fields: frozenset[str] = frozenset()
+        """The fields that steps have set as columns. Their text is meant as text, so no type is detected."""
         self.repeats: list[Fault | None] = []
         """For each record, its fault for a sink that does not upsert. Empty where none repeats a key."""
         self.lineage: Lineage = ()
@@ -184,6 +188,8 @@ class Batch:
         """Set fields. With `exact`, a field that is spelt differently is another field."""
         records, self.columns = self._decoded().put(columns, self.columns, exact)
         self._change(records)
+        if self.origin.layout.is_untyped:
+            self.typed_fields |= {*(columns if exact else match_names(list(columns), self.names()).values())}
 
     def unnest(self, name: str, members: Sequence[tuple[str, Column]]) -> None:
         """Put new fields in the place of one. A name may come twice, for different records."""
@@ -328,6 +334,7 @@ class Batch:
             return {name: new.get(name, name) for name in present if keep_others or name in new}
 
         self.lacked = {new: self.lacked[old] for old, new in new_names(self.lacked).items()}
+        self.typed_fields = frozenset(new_names(self.typed_fields).values())
         self.schema = self.schema and self.schema.renamed(new_names(self.schema.names))
         self.columns = self.columns and list(new_names(self.columns).values())
 

@@ -40,6 +40,11 @@ class Layout(Struct, frozen=True):
     def is_json(self) -> bool:
         return self.format in ("jsonl", "json")
 
+    @property
+    def is_untyped(self) -> bool:
+        """Whether a number and its text are the same to the format, so that "12" need not be a string."""
+        return self.format in ("csv", "xlsx")
+
 
 class TypedRow(bytes):
     """The raw text of a Parquet row, which is JSON, with the row itself, since JSON loses its types."""

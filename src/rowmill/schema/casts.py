@@ -29,7 +29,7 @@ _PATTERN_PARTS = {"%Y": "[1-9][0-9]{3}", "%m": "[0-9]{2}", "%d": "[0-9]{2}", "%H
 _PATTERN_PARTS |= {"%M": "[0-9]{2}", "%S": "[0-5][0-9]"}
 _ISO_CLOCK = r"[0-9]{2}:[0-9]{2}:[0-5][0-9](?:\.[0-9]{1,6})?"
 _ISO_ZONE = r"Z|[+-](?:[01][0-9]|2[0-3]):[0-5][0-9]"
-_ISO_MOMENT = rf"^[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}[T ]{_ISO_CLOCK}(?:{_ISO_ZONE})?$"
+ISO_MOMENT = rf"^[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}[T ]{_ISO_CLOCK}(?:{_ISO_ZONE})?$"
 
 CELL = pl.col("")
 
@@ -271,7 +271,7 @@ def _usual_times(field: Field, texts: pl.Series) -> pl.Series:
     shape = f"%Y-%m-%d{' ' if str(texts.first(ignore_nulls=True))[10:11] == ' ' else 'T'}%H:%M:%S"
     clocks = _on(texts, usual.str.to_datetime(shape, strict=False, time_unit="us", cache=False))
     if not _nearly_all_read(clocks, texts):  # fractions or zones are usual here
-        clocks = _clocks(_on(texts, pl.when(CELL.str.contains(_ISO_MOMENT)).then(CELL)))
+        clocks = _clocks(_on(texts, pl.when(CELL.str.contains(ISO_MOMENT)).then(CELL)))
     return _within(clocks, datetime(1000, 1, 1), datetime.max)
 
 

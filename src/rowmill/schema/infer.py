@@ -1,12 +1,17 @@
 """Finds, for each column, the narrowest type that reads every cell, and changes and merges no value."""
 
+import re
+from collections.abc import Collection, Mapping
+
 import polars as pl
 from msgspec import structs
 
-from rowmill.model.reject import Fault
-from rowmill.model.schema import Field
+from rowmill.model import frames, zones
+from rowmill.model.names import match_names
+from rowmill.model.reject import Fault, Layout
+from rowmill.model.schema import Field, Type
 from rowmill.schema.caster import Caster
-from rowmill.schema.casts import MISSING_WORDS, Cells, read_cell
+from rowmill.schema.casts import ISO_MOMENT, MISSING_WORDS, Cells, read_cell
 from rowmill.schema.rules import Checker
 
 MAX_FRACTIONS = 100_000
@@ -26,8 +31,23 @@ _NOT_NUMBERS = {
 """For each spelling that a code or a telephone number has, why it keeps a column from being numbers."""
 _ANY_NOT_NUMBER = "|".join(_NOT_NUMBERS)
 _CODE_WITH_AN_E = r"^(?:[0-9]{2,}E[0-9]+|[0-9]{4,}e[0-9]+|[0-9]+[eE][0-9]{3,})$"
-_NOT_A_BOOLEAN = r"^\s*[01yYnNtTfF]\s*$"  # 0 and 1 alone are more often numbers
-_ZONED = r"(?i):[0-9.]+ ?(?:z|utc|gmt|[+-][0-9])"
+_NOT_OF_TYPES = {
+    r"^\s*[01yYnNtTfF]\s*$": {"boolean"},  # 0 and 1 alone are more often numbers
+    "^[0-9]+$": {"date", "datetime"},
+    ":": {"date"},  # even midnight is a time of day, and may have a zone
+}
+"""Spellings that these types can read, but that are no sign of them."""
+_PLAIN_INTEGER = "^(?:0|-?[1-9][0-9]{0,14})$"
+_PLAIN_FRACTION = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?$"
+_PLAIN_DATE = "^[0-9]{4}-[0-9]{2}-[0-9]{2}$"
+_PLAIN: dict[str, tuple[Type, ...]] = {
+    _PLAIN_INTEGER: ("integer", "number"),
+    _PLAIN_FRACTION: ("number",),
+    _PLAIN_DATE: ("date", "datetime"),
+    ISO_MOMENT: ("datetime",),
+}
+"""The commonest spellings, and the types that can read each."""
+_POINT_MAY_GROUP = r"^-?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})$"
 _LIKE_A_DATE = r"^\s*[0-9]{1,4}(?:/[0-9]{1,2}/|\.[0-9]{1,2}\.|-[0-9]{1,2}-)[0-9]{2,4}(?:$|[ T])"
 _LIKE_A_NUMBER = r"^\s*[-+(]?[.,]?[0-9][0-9.,'\s]*(?:[eE][-+]?[0-9]+)?[-)]?\s*$"
 
@@ -66,7 +86,11 @@ class ColumnGuess:
         self._caster = Caster()
         self._missing: set[str] = set()
         self._marks: set[str] = set()
-        self._fractions: pl.Series | None = None
+        self._fractions = pl.Series(dtype=pl.String)
+        self._has_padding = False
+        self._booleans: set[str] = set()
+        self._zones: set[bool] = set()
+        """Whether some times have a zone, and whether some have none."""
         self._money = True
         self._has_fraction = self._has_long_whole = self._has_codes = self._has_typed_values = False
         self._why_not_numbers: str | None = None
@@ -75,6 +99,10 @@ class ColumnGuess:
 
     def see(self, cells: Cells, strings_are_meant: bool) -> None:
         """`strings_are_meant` says that the format has types, so that "12" is a string on purpose."""
+        if self._left == [] and not strings_are_meant:
+            return
+        if cells.native is False and self._see_plain(cells.texts, may_be_numbers=not strings_are_meant):
+            return
         texts, typed = self._filled(cells)
         if not len(texts):
             return
@@ -82,21 +110,22 @@ class ColumnGuess:
         # Only dates and addresses have no type of their own in such a format.
         quoted = strings_are_meant and len(written) > 0
         self._has_typed_values |= strings_are_meant and typed.any()
-        self._cells += len(texts)
-        self._like_dates += int(texts.str.contains(_LIKE_A_DATE).sum())
-        self._like_numbers += 0 if quoted else int(texts.str.contains(_LIKE_A_NUMBER).sum())
-        left = _candidates(self._name) if self._left is None else self._left
+        left = [each for each in self._candidates() if _may_read(each, texts[0], typed[0])]
+        types = {each.type for each in left}
         barred = {"integer", "number", "boolean", "array", "object"} if quoted else set()
-        if not quoted and any(each.type == "number" for each in left):
+        if not quoted and ("number" in types or re.match(_LIKE_A_NUMBER, texts[0])):
             self._see_numbers(texts, written)
-        barred |= {"integer", "number"} if self._why_not_numbers else set()
-        barred |= {"boolean"} if texts.str.contains(_NOT_A_BOOLEAN).any() else set()
-        barred |= {"date", "datetime"} if texts.str.contains("^[0-9]+$").any() else set()
-        barred |= {"date"} if texts.str.contains(_ZONED).any() else set()
-        pieces = [Cells(texts[:_SAMPLE], typed[:_SAMPLE])] if len(texts) > _SAMPLE else []
-        pieces.append(Cells(texts, typed))
-        left = [each for each in left if each.type not in barred and _may_read(each, texts[0], typed[0])]
+        if self._why_not_numbers:
+            barred |= {"integer", "number"}
+        for pattern, refused in _NOT_OF_TYPES.items():
+            if types & refused and texts.str.contains(pattern).any():
+                barred |= refused
+        # Most types fail on a small piece, and so are spared the whole batch.
+        sizes = [size for size in (_SAMPLE, _SAMPLE**2) if size < len(texts)]
+        pieces = [Cells(texts[:size], typed[:size]) for size in (*sizes, len(texts))]
+        left = [each for each in left if each.type not in barred]
         self._left = [each for each in left if all(self._reads(each, piece) for piece in pieces)]
+        self._count_looks(texts, quoted)
 
     def field(self) -> Field:
         """The field for all that was seen. If numbers or dates stay text, its description says why."""
@@ -111,10 +140,62 @@ class ColumnGuess:
             plain = best.decimal_char == "." and "," not in self._marks
             best = Field(self._name, "number") if plain else best
             best = structs.replace(best, scale=2) if self._money else best
+        elif best.type == "boolean" and self._booleans in ({"yes"}, {"no"}):  # NO is also Norway
+            return self._text(None)
+        elif best.type == "datetime" and len(self._zones) > 1:
+            return self._text("some times have a zone and some have none: set type: datetime, and timezone")
         elif rivals and best.format != "default":
             advice = f"set type: {best.type}, and format: {best.format} or {rivals[0].format}"
             return self._text(f"the dates could be read in two ways: {advice}")
         return structs.replace(best, missing_values=tuple(sorted(self._missing)))
+
+    def _candidates(self) -> list[Field]:
+        return _candidates(self._name) if self._left is None else self._left
+
+    def _see_plain(self, texts: pl.Series, *, may_be_numbers: bool) -> bool:
+        """Take a batch of plainly spelt numbers or times with a few vectorised tests, and say if it was one.
+
+        This only saves time: `see` would come to the same type.
+        """
+        texts = texts.filter(texts.str.len_bytes() > 0)
+        if not len(texts):
+            return True
+        plain = [pattern for pattern in _PLAIN if re.match(pattern, texts[0])]
+        pattern = next((each for each in plain if texts.str.contains(each).all()), None)
+        if pattern is None or ("number" in _PLAIN[pattern] and not may_be_numbers):
+            return False
+        types = _PLAIN[pattern]
+        left = [each for each in self._candidates() if each.type in types]
+        if pattern == _PLAIN_FRACTION:
+            may_group = len(left) > 1 and texts.str.contains(_POINT_MAY_GROUP).all()
+            left = [
+                each for each in left if each.decimal_char == "." or (may_group and each.group_char == ".")
+            ]
+        if not (left and self._reads(Field(self._name, types[0]), Cells(texts))):
+            return False
+        if pattern == _PLAIN_FRACTION:
+            self._has_fraction, self._marks = True, self._marks | {"."}
+            self._money = self._money and texts.str.contains(r"\.[0-9]{2}$").all()
+            self._see_fractions(texts.filter(texts.str.contains(".", literal=True)))
+        elif pattern == _PLAIN_INTEGER:
+            self._money = False
+        elif pattern == _PLAIN_DATE:
+            self._zones.add(False)
+        self._left = [] if self._why_not_numbers and "number" in types else left
+        self._count_looks(texts, quoted=False)
+        return True
+
+    def _count_looks(self, texts: pl.Series, quoted: bool) -> None:
+        """Count the cells that look like numbers and dates, to say why a column is neither."""
+        types = {each.type for each in self._left or ()}
+        self._cells += len(texts)
+        if types & {"integer", "number"}:
+            self._like_numbers += len(texts)
+        elif types & {"date", "datetime"}:
+            self._like_dates += len(texts)
+        elif not types:
+            self._like_dates += int(texts.str.contains(_LIKE_A_DATE).sum())
+            self._like_numbers += 0 if quoted else int(texts.str.contains(_LIKE_A_NUMBER).sum())
 
     def _filled(self, cells: Cells) -> tuple[pl.Series, pl.Series]:
         """The distinct texts that hold a value, and which of them were typed."""
@@ -140,27 +221,36 @@ class ColumnGuess:
             found = (why for spelling, why in _NOT_NUMBERS.items() if written.str.contains(spelling).any())
             self._why_not_numbers = next(found)
         elif self._marks:
-            self._why_not_numbers = _why_zeros_matter(self._with_earlier_fractions(written))
+            self._see_fractions(written.filter(written.str.contains(r"[.,][0-9]+\s*$")).str.strip_chars())
 
-    def _with_earlier_fractions(self, written: pl.Series) -> pl.Series:
-        """The distinct cells that have a fraction, of this batch and of those that are remembered."""
-        fractions = written.filter(written.str.contains(r"[.,][0-9]+\s*$")).str.strip_chars()
-        if self._fractions is not None:
-            fractions = pl.concat([self._fractions, fractions])
-        fractions = fractions.unique(maintain_order=True)
-        self._fractions = fractions.head(MAX_FRACTIONS).rechunk()
-        return fractions
+    def _see_fractions(self, fractions: pl.Series) -> None:
+        """Look for cells that differ only in the zeros that end them, here and among earlier fractions."""
+        self._has_padding = self._has_padding or fractions.str.ends_with("0").any()
+        has_room = len(self._fractions) < MAX_FRACTIONS
+        may_clash = self._has_padding and not self._money
+        if has_room or may_clash:
+            fractions = pl.concat([self._fractions, fractions]).unique(maintain_order=True)
+            self._fractions = fractions.head(MAX_FRACTIONS).rechunk()
+        if may_clash:
+            self._why_not_numbers = _why_zeros_matter(fractions)
 
     def _reads(self, field: Field, cells: Cells) -> bool:
+        if field.type == "boolean":
+            self._booleans.update(cells.texts.head(_SAMPLE).str.strip_chars().str.to_lowercase())
         if field.type == "string":
             return not Checker(field).read(cells)[1]
-        if len(cells.texts) <= _SAMPLE and field.type not in ("date", "datetime"):  # Python is quicker
-            assert isinstance(cells.native, pl.Series)
+        is_short = len(cells.texts) <= _SAMPLE and field.type not in ("date", "datetime")
+        if is_short and isinstance(cells.native, pl.Series):  # Python is quicker
             pairs = zip(cells.texts.to_list(), cells.native.to_list(), strict=True)
             return not any(isinstance(read_cell(field, *pair), Fault) for pair in pairs)
-        faults = self._caster.cast(field, cells)[1].values()
-        if field.type == "datetime" and field.format == "default" and faults:
-            self._why_not_dates = f"a cell {_as_predicate(next(iter(faults)).reason)}"
+        column, faults = self._caster.cast(field, cells)
+        if field.type == "datetime" and field.format == "default":
+            if faults:
+                self._why_not_dates = f"a cell {_as_predicate(next(iter(faults.values())).reason)}"
+            elif column.dtype == frames.MOMENT:
+                self._zones.update(zones.has_zone(column).drop_nulls().unique())
+            else:
+                self._zones.add(False)
         return not faults
 
     def _why_no_number(self, best: Field, rivals: list[Field]) -> str | None:
@@ -195,6 +285,37 @@ class ColumnGuess:
                 self._name, "any", description="Kept as it is, because no one type holds every value"
             )
         return Field(self._name, "string", description=why and f"Kept as text, because {why}")
+
+
+class TableGuess:
+    """The types of a table's columns. Inputs may spell a column's name in different ways."""
+
+    def __init__(self) -> None:
+        self._columns: dict[str, ColumnGuess] = {}
+
+    def names_of(self, spellings: Collection[str]) -> dict[str, str]:
+        """Return the column that each of one batch's fields belongs to."""
+        known = {spelling: name for name, spelling in match_names(list(self._columns), spellings).items()}
+        return {spelling: known.get(spelling, spelling) for spelling in spellings}
+
+    def see(self, batch: Mapping[str, Cells], layout: Layout) -> None:
+        """Look at the cells of one batch, by field."""
+        for spelling, name in self.names_of(batch).items():
+            if name not in self._columns:
+                self._columns[name] = ColumnGuess(name, layout.separator == ";")
+            self._columns[name].see(batch[spelling], strings_are_meant=not layout.is_untyped)
+
+    def width_with(self, spellings: Collection[str]) -> int:
+        """Return how many columns there would be after a batch with these fields."""
+        return len({*self._columns, *self.names_of(spellings).values()})
+
+    def fields(self) -> list[Field]:
+        return [column.field() for column in self._columns.values()]
+
+
+def is_local(field: Field) -> bool:
+    """Whether a guessed field has a decimal comma, or an order of day and month."""
+    return field.decimal_char == "," or "%" in field.format
 
 
 def _why_zeros_matter(fractions: pl.Series) -> str | None:

@@ -17,6 +17,13 @@ from rowmill.model.values import quoted
 CACHE_KIB = 32_000
 
 
+def temporary_database() -> sqlite3.Connection:
+    """Open a database that goes to a file without a name once it outgrows its cache."""
+    database = sqlite3.connect("", check_same_thread=False)
+    database.executescript(f"PRAGMA journal_mode = MEMORY; PRAGMA cache_size = -{CACHE_KIB}")
+    return database
+
+
 class UniqueKeys:
     """The first record with a key keeps it. A record that is rejected for anything claims none."""
 
@@ -28,8 +35,7 @@ class UniqueKeys:
         self._keys, self._updates = keys, updates
         self._secret = os.urandom(32) if hashed else None
         self._sources: dict[str, int] = {}
-        self._database = sqlite3.connect("", check_same_thread=False)
-        self._database.executescript(f"PRAGMA journal_mode = MEMORY; PRAGMA cache_size = -{CACHE_KIB}")
+        self._database = temporary_database()
         self._names = [[f"k{number}_{part}" for part in range(len(key))] for number, key in enumerate(keys)]
         every = [name for names in self._names for name in names]
         unique = ", ".join(f"UNIQUE ({', '.join(names)})" for names in self._names)

@@ -104,8 +104,7 @@ class OneFileSink(Sink[Any]):
 
             earlier = {} if self._part is None else columns_of_parts(self._others_in_series())
             self._series_columns = FolderColumns(earlier, context, typed=True)
-            self._encode, as_json = self._writer.encoder(), self._series_columns.json_columns
-            self.spec = structs.replace(self.spec, casts=bool(earlier), json_columns=as_json)
+            self._encode, self.spec = self._writer.encoder(), self._series_columns.added_to(self.spec)
 
     @abstractmethod
     def _others_in_series(self) -> Iterator[EarlierFile]:

@@ -55,8 +55,7 @@ class FolderSink(Sink[Any]):
             with interruptible():
                 earlier = {} if self._part is None else self._earlier_columns()
             self._folder_columns = FolderColumns(earlier, context, typed=self.spec.typed)
-            casts, as_json = self.spec.typed and bool(earlier), self._folder_columns.json_columns
-            self.spec = structs.replace(self.spec, casts=casts, json_columns=as_json)
+            self.spec = self._folder_columns.added_to(self.spec)
 
     def encoder(self) -> Callable[[Batch], Payload | Batch]:
         """Where the folder's columns decide, which `open` may find anew for each part, `write` encodes."""

@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 
 import polars as pl
+from msgspec import structs
 
 from rowmill.connectors.files.earlier_output import EarlierFile
 from rowmill.connectors.files.exact_casts import exactly, with_new_members
 from rowmill.formats.parquet_zones import Zones
 from rowmill.model import frames, values
 from rowmill.model.batch import Batch
-from rowmill.model.protocols import Context
+from rowmill.model.protocols import Context, SinkSpec
 from rowmill.model.reject import Fault
 
 NEWEST_READ = 8
@@ -41,10 +42,16 @@ class FolderColumns:
             if isinstance(dtype, pl.Datetime):
                 self._zones.zoned[name] = dtype.time_zone is not None
 
-    @property
-    def json_columns(self) -> list[str]:
-        """The columns for which objects are needed as they were written, since a struct would add keys."""
-        return [name for name, dtype in self.earlier.items() if dtype in (pl.String, pl.Map)]
+    def added_to(self, spec: SinkSpec) -> SinkSpec:
+        """Return the sink's spec with what the engine must know of the earlier parts' columns."""
+        earlier = self.earlier.items()
+        return structs.replace(
+            spec,
+            casts=self._typed and bool(earlier),
+            typed_columns=[name for name, dtype in earlier if dtype.is_numeric() or dtype.is_temporal()],
+            # These need objects as they were written, since a struct would add keys.
+            json_columns=[name for name, dtype in earlier if dtype in (pl.String, pl.Map)],
+        )
 
     def fit(self, batch: Batch) -> None:
         """Give the batch the folder's columns, and reject each record with a value that would change."""

@@ -77,8 +77,10 @@ class SqlSink(Sink[TableRows]):
             self._transaction.begin(context)
         self._table = self._load.table
         self._times = TimeColumns(self._target, context, self._chosen_kinds)
-        json_typed = self._table.json_typed if self._table else ()
-        self.spec = structs.replace(self.spec, casts=self._table is not None, json_typed=json_typed)
+        if table := self._table:
+            self.spec = structs.replace(
+                self.spec, casts=True, typed_columns=table.typed_columns, json_typed=table.json_typed
+            )
         if self._table and self._options.mode == "upsert" and not self._table.key:
             raise RowmillError(f"{self.name} has no primary key, which upsert needs")
 

@@ -31,6 +31,16 @@ class Table(Struct):
     json_typed: frozenset[str] = frozenset()
     """The columns in which the database reads text as JSON."""
 
+    @property
+    def typed_columns(self) -> list[str]:
+        """The columns that hold numbers or times."""
+        typed = ("integer", "number", "date", "datetime")
+        return [
+            name
+            for name, field in self.columns.items()
+            if name in self.numeric or (field and field.type in typed)
+        ]
+
 
 class Child(Struct, frozen=True):
     """A table that has a foreign key to another."""

@@ -50,6 +50,8 @@ class SinkSpec(Struct, frozen=True, kw_only=True):
     """The destination's columns exist, and the sink casts text to their types."""
     nested: Literal["json", "arrays", "native"] = "json"
     """Which nested values a table has types for: none, lists of flat values, or all. The rest are JSON."""
+    typed_columns: Collection[str] = ()
+    """Those of the columns that exist which hold numbers or times."""
     json_columns: Collection[str] = ()
     """Columns in which the destination needs nested values as JSON all the same."""
     json_typed: Collection[str] = ()

@@ -1,0 +1,138 @@
+"""Types for the text of CSV files and workbooks, on its way to an output that has types.
+
+A column's type is known only when its last cell has been seen, so the batches wait in a temporary file.
+"""
+
+from collections.abc import Iterator
+
+import polars as pl
+from msgspec import structs
+
+from rowmill.model.batch import Batch
+from rowmill.model.columns import Column
+from rowmill.model.names import match_names
+from rowmill.model.protocols import Context, SinkSpec
+from rowmill.model.reject import Fault
+from rowmill.model.schema import Field
+from rowmill.schema.casts import Cells, cast
+from rowmill.schema.infer import TableGuess, is_local
+from rowmill.support.spool import EncryptedSpool, Spool
+
+MAX_NAMES_TOLD = 12
+MIN_EVIDENCE = 2
+"""Cells that must show a local spelling for an existing column to be read by it. One may be a typing error."""
+
+
+class TypeDetection:
+    """Holds the batches for one sink, and then gives them again with their text columns cast.
+
+    A sink whose columns exist casts text itself. Batches are held for it only if their numbers or dates are
+    written in a local way, such as 05.01.2026, which that cell alone does not settle.
+    """
+
+    def __init__(self, sink: SinkSpec, context: Context) -> None:
+        self._sink, self._warn, self._add_finding = sink, context.warn, context.add_finding
+        self._spool = EncryptedSpool() if context.redacts else Spool()
+        self._held: list[int] = []
+        self._guess = TableGuess()
+        self._is_idle = False
+        self._not_text: set[str] = set()
+        """The columns in which users' Python has put something else."""
+
+    @property
+    def is_holding(self) -> bool:
+        return bool(self._held)
+
+    def hold(self, batch: Batch) -> bool:
+        """Look at every cell of the batch's text columns, and return whether the batch is held."""
+        if self._is_idle:
+            return False
+        columns = self._columns(batch)
+        cells = {name: Cells(each.values) for name, each in columns.items() if each.values.dtype == pl.String}
+        self._guess.see(cells, batch.origin.layout)
+        others = [name for name, each in columns.items() if each.values.dtype not in (pl.String, pl.Null)]
+        self._not_text.update(self._guess.names_of(others).values())
+        if self._sink.casts and not self._held and not self._shows_local_spelling(cells):
+            self._is_idle = bool(len(batch))
+            return False
+        self._held.append(self._spool.put(batch.part()))
+        return True
+
+    def release(self) -> Iterator[Batch]:
+        """Yield the same batches, with their types. An empty cell is null in every type."""
+        if not self._held:
+            return
+        fields = self._fields()
+        for place in self._held:
+            batch: Batch = self._spool.get(place)
+            columns, typed, faults = self._columns(batch), {}, dict[int, Fault]()
+            for spelling, name in self._guess.names_of(columns).items():
+                if name in fields:
+                    texts, indexes = columns[spelling].values.cast(pl.String), columns[spelling].indexes
+                    values, own = cast(fields[name], Cells(texts))
+                    typed[spelling] = Column(values, indexes)
+                    faults |= {indexes[at] if indexes else at: fault for at, fault in own.items()}
+            if typed:
+                batch.put(typed, exact=True)
+            batch.reject(faults)
+            yield batch
+
+    def close(self) -> None:
+        self._spool.close()
+
+    def _shows_local_spelling(self, cells: dict[str, Cells]) -> bool:
+        """Whether some column needs a local spelling, which enough cells have when each is read alone."""
+        spellings = {name: spelling for spelling, name in self._guess.names_of(cells).items()}
+        for field in filter(is_local, self._guess.fields()):
+            if field.name in spellings:
+                alone, _ = cast(Field(field.name, field.type), cells[spellings[field.name]])
+                if alone.count() >= MIN_EVIDENCE:
+                    return True
+        return False
+
+    def _columns(self, batch: Batch) -> dict[str, Column]:
+        """Return the columns that hold the input's text. One whose type a step has chosen is left alone."""
+        if not batch.origin.layout.is_untyped:
+            return {}
+        columns = {name: each for name, each in batch.fields().items() if name not in batch.typed_fields}
+        if self._sink.casts:
+            return {
+                name: columns[name] for name in match_names(list(self._sink.typed_columns), columns).values()
+            }
+        return columns
+
+    def _fields(self) -> dict[str, Field]:
+        """Return the field that each column is read as, and say so in the summary."""
+        guessed = [field for field in self._guess.fields() if field.name not in self._not_text]
+        if self._sink.casts:
+            return {field.name: field for field in guessed if is_local(field) and not field.missing_values}
+        fields = list(map(_unless_it_changes_values, guessed))
+        self._tell(fields)
+        return {field.name: field for field in fields}
+
+    def _tell(self, fields: list[Field]) -> None:
+        by_type: dict[str, list[str]] = {}
+        for field in fields:
+            if field.description:
+                self._warn(field.description[0].lower() + field.description[1:], [field.name])
+            elif field.type != "string":
+                by_type.setdefault("decimal" if field.scale else field.type, []).append(field.name)
+        if by_type:
+            told = [f"{kind} ({_listed(names)})" for kind, names in by_type.items()]
+            self._add_finding(f"detected types: {'; '.join(told)}")
+
+
+def _unless_it_changes_values(field: Field) -> Field:
+    """A schema may say that a word means null, or that text is JSON. Unasked, either would be a change."""
+    text = Field(field.name, "string")
+    if field.type in ("string", "array", "object"):
+        return structs.replace(text, description=field.description)
+    if field.missing_values:
+        why = f"some cells are {' or '.join(field.missing_values)}: missingValues in a schema makes them null"
+        return structs.replace(text, description=f"Kept as text, because {why}")
+    return field
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - MAX_NAMES_TOLD
+    return ", ".join(names[:MAX_NAMES_TOLD]) + (f" and {more:,} more" if more > 0 else "")

@@ -1,0 +1,119 @@
+"""The step that keeps the first record of each key."""
+
+import json
+import os
+import sqlite3
+from collections import Counter
+from collections.abc import Sequence
+from decimal import MAX_PREC, Context, Decimal
+from hashlib import blake2b
+from typing import Any
+
+import polars as pl
+
+from rowmill.config.document import Setting
+from rowmill.model import frames
+from rowmill.model.batch import Batch
+from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.protocols import Step, StepSpec
+from rowmill.model.report import Report
+from rowmill.steps.fields import FieldStep
+from rowmill.steps.unique import temporary_database
+
+_EXACT = Context(prec=MAX_PREC)
+
+
+class Distinct(FieldStep):
+    """Drops each record whose key an earlier record has. A record whose key is all empty repeats no other.
+
+    Digests of the keys are kept in a temporary database, so memory does not grow and no value is stored.
+    """
+
+    Options = list[str]
+    spec = StepSpec(ordered="must see every record to find those that repeat", replays=True)
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__("distinct", dict.fromkeys(names))
+        if not names:
+            raise UsageError("distinct needs at least one field")
+
+    @classmethod
+    def from_file(cls, setting: Setting) -> "Distinct":
+        return cls(setting.texts(list[str]))
+
+    def definition(self) -> tuple[object, ...]:
+        return "distinct", self._names
+
+    def prepare(self) -> None:
+        self._secret = os.urandom(32)
+        self._database = temporary_database()
+        self._database.execute("CREATE TABLE seen (key TEXT PRIMARY KEY) WITHOUT ROWID")
+
+    def process(self, batch: Batch) -> Batch:
+        keys = self._keys(batch)
+        has_key = keys.is_not_null()
+        firsts = (has_key & keys.is_first_distinct()).arg_true()
+        earlier = firsts.gather(self._add(keys.gather(firsts).to_list()))
+        if keyless := keys.null_count():
+            batch.stats["keyless"] += keyless
+        batch.drop([*earlier, *(has_key & ~keys.is_first_distinct()).arg_true()])
+        return batch
+
+    def summarise(self, stats: Counter[str], report: Report) -> None:
+        super().summarise(stats, report)
+        if stats["keyless"]:
+            names = ", ".join(self._names)
+            report.findings.append(f"distinct: kept all {stats['keyless']:,} records that have no {names}")
+
+    def _keys(self, batch: Batch) -> pl.Series:
+        """Return each record's key as text, which is null if every part of it is empty."""
+        batch.series(self._names)  # it may reject, which must not happen between two parts
+        paths = {name: column for name in self._names if (column := self.path_in(batch, name)) is not None}
+        self.find(batch, plain := [name for name in self._names if name not in paths])
+        columns = [
+            *batch.series(plain).values(),
+            *(each.spread(len(batch)).values for each in paths.values()),
+        ]
+        parts = frames.frame_of({str(number): _comparable(column) for number, column in enumerate(columns)})
+        joined = pl.concat_str(pl.all().fill_null("null"), separator=",")
+        return parts.select(pl.when(pl.any_horizontal(pl.all().is_not_null())).then(joined)).to_series()
+
+    def _add(self, keys: list[str]) -> list[int]:
+        """Remember these keys, and return the indexes of those that were known before."""
+        digests = json.dumps(
+            [blake2b(key.encode(), key=self._secret, digest_size=16).hexdigest() for key in keys]
+        )
+        try:
+            query = "SELECT given.key FROM json_each(?) AS given JOIN seen ON seen.key = given.value"
+            known = [index for (index,) in self._database.execute(query, [digests])]
+            self._database.execute("INSERT OR IGNORE INTO seen SELECT value FROM json_each(?)", [digests])
+        except sqlite3.Error as error:
+            raise RowmillError(f"distinct cannot keep its keys in the temporary folder: {error}") from error
+        return known
+
+
+def _comparable(column: pl.Series) -> pl.Series:
+    """Return text that is equal for equal values, whatever type the batch holds them in. Null if empty."""
+    texts = frames.comparable(frames.to_json(column))
+    if column.dtype != pl.String and not column.dtype.is_integer():
+        decoded = (text and json.loads(text, parse_float=Decimal, parse_int=Decimal) for text in texts)
+        texts = pl.Series(list(map(_canonical, decoded)), dtype=pl.String)
+    return texts.replace(["null", '""'], None)
+
+
+def _canonical(value: Any) -> str:
+    """Return JSON in which 1.0 is 1, and an object's keys are sorted."""
+    if isinstance(value, Decimal):
+        if value.is_zero() or (value == value.to_integral_value() and value.adjusted() < 40):
+            return str(int(value))
+        return str(value.normalize(_EXACT))
+    if isinstance(value, list):
+        return f"[{','.join(map(_canonical, value))}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_canonical(key)}:{_canonical(value[key])}" for key in sorted(value)) + "}"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def distinct(*names: str | Sequence[str]) -> Step:
+    """The step that keeps the first record of each key, and counts the others as dropped."""
+    return Distinct([name for each in names for name in ([each] if isinstance(each, str) else each)])
