@@ -21,6 +21,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rowmill as library
+from rowmill.connectors.files.stream import Stream
 from rowmill.engine.checkpoint.skipping import ResumeSkipper
 from rowmill.engine.plan import output_id
 from rowmill.formats.base import Decoded
@@ -451,3 +452,20 @@ def test_a_position_means_the_same_however_the_input_is_chunked(is_bad, data):
     assert functools.reduce(operator.iadd, pieces, []) == list(range(behind, len(is_bad))) and all(
         len(each) <= largest for each in pieces
     )
+
+
+@pytest.mark.parametrize("steps", [[], [{"distinct": ["id"]}]], ids=["plain", "remembering"])
+def test_a_resumed_glob_starts_at_the_file_that_it_had_reached_unless_a_step_remembers(monkeypatch, steps):
+    names = [f"{letter}{number}.jsonl" for letter in "ab" for number in range(3)]
+    for number, name in enumerate(names):
+        lines = [json.dumps({"id": 200 * number + row, "pad": "x" * 20}) for row in range(200)]
+        write(name, "\n".join([*lines[:150], "{broken", *lines[150:]]))
+    write("p.yaml", json.dumps({"source": ["a*.jsonl", "b*.jsonl"], "steps": steps, "sink": "out.jsonl"}))
+    crash("engine.checkpoint.coordinator:CheckpointCoordinator:passed:15", "run", "p.yaml")
+    opened, splits = [], Stream.splits
+    monkeypatch.setattr(Stream, "splits", lambda self, *rest: opened.append(self.name) or splits(self, *rest))
+    report = library.read_pipeline("p.yaml", resume=True).run()
+    assert opened == (names if steps else ["a2.jsonl", "b1.jsonl", "b2.jsonl"])
+    assert [each["id"] for each in read_jsonl("out.jsonl")] == list(range(1200))
+    rejects = [(each["source"], each["line"]) for each in read_jsonl(report.reject_file)]
+    assert rejects == [(name, 151) for name in names] and (report.read, report.delivered) == (1206, 1200)

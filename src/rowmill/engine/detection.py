@@ -20,7 +20,7 @@ from rowmill.support.spool import EncryptedSpool, Spool
 
 MAX_NAMES_TOLD = 12
 MIN_EVIDENCE = 2
-"""Cells that must show a local spelling for an existing column to be read by it. One may be a typing error."""
+"""Cells that must show a local spelling for an existing column to be read by it. One may be mistyped."""
 
 
 class TypeDetection:

@@ -205,7 +205,7 @@ class Run:
             if self._is_settled:
                 self._pipes.release()
         if self._checkpoints and not origin.replayed:
-            self._checkpoints.passed(origin.size, all_delivered=not self._is_sampling)
+            self._checkpoints.passed(result.source, origin, all_delivered=not self._is_sampling)
 
     def _begin_commit(self, records: int) -> None:
         """Open new sinks in place of those that have committed, if these records are the first since."""

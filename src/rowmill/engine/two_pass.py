@@ -241,7 +241,7 @@ def _new_cells(columns: dict[str, Column], targets: dict[str, _Target], size: in
 
 
 def _strings_as_json(strings: pl.Series) -> pl.Series:
-    """Quote each string, so that "123" does not become a number. One that holds an object or array is JSON."""
+    """Quote each string, so that "123" does not become a number. An object or array in one is JSON."""
     holds_json = strings.str.contains(r"^\s*[\[{]").fill_null(True)
     return strings.zip_with(holds_json, frames.comparable(frames.to_json(strings)))
 

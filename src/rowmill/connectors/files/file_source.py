@@ -16,6 +16,7 @@ from rowmill.connectors.files.names import MANIFEST, REJECT_FILE, SUCCESS, UNDEL
 from rowmill.connectors.files.stream import SharedFile, Stream
 from rowmill.connectors.files.unchanged import Unchanged
 from rowmill.formats.base import ReadOptions, format_of
+from rowmill.model.batch import Origin
 from rowmill.model.errors import RowmillError, UsageError, os_errors
 from rowmill.model.protocols import (
     Context,
@@ -43,6 +44,8 @@ class FileSource(Source):
         self.name = str(location)
         self._pattern = local_path(location)
         self._gzip, self._hive = gzip, hive
+        self._first = 0
+        """The number of the file at which reading starts."""
         self._options = parse_options(ReadOptions, options, self.name)
         source_id = None if is_special(self._pattern) else os.path.realpath(self._pattern)
         self.spec = SourceSpec(source_id=source_id, cpu_bound=True)
@@ -64,9 +67,16 @@ class FileSource(Source):
         if all(map(os.path.isfile, self.paths)):
             self.size = sum(map(os.path.getsize, self.paths))
 
+    def cursor_of(self, origin: Origin) -> str:
+        return origin.source
+
+    def seek(self, cursor: str) -> None:
+        self._first = [stream.name for stream in self._streams].index(cursor)
+
     def splits(self) -> Iterator[Split | None]:
-        before = 0
-        for number, (path, stream) in enumerate(zip(self.paths, self._streams, strict=True)):
+        before = sum(map(os.path.getsize, self.paths[: self._first]))
+        for number in range(self._first, len(self.paths)):
+            path, stream = self.paths[number], self._streams[number]
             splits = self._files[number].splits(stream.splits(path, self._options, self._context))
             for split in with_partition(splits, self._partitions[number]):
                 self.consumed = before + stream.consumed

@@ -14,6 +14,7 @@ from msgspec import structs
 from rowmill.engine.checkpoint.file import (
     Checkpoint,
     CheckpointFile,
+    SourceMark,
     Unreadable,
 )
 from rowmill.engine.checkpoint.skipping import ResumeSkipper
@@ -24,9 +25,10 @@ from rowmill.engine.reject_file import Written
 from rowmill.engine.reporter import Reporter
 from rowmill.engine.sink_mark import SinkMark, clear_temporary, temporary_of
 from rowmill.engine.stats import for_checkpoint
+from rowmill.model.batch import Origin
 from rowmill.model.errors import RowmillError
-from rowmill.model.protocols import Context
-from rowmill.model.protocols.capabilities import Acknowledging, Recoverable, Versioned
+from rowmill.model.protocols import Context, Source
+from rowmill.model.protocols.capabilities import Acknowledging, Recoverable, Seekable, Versioned
 from rowmill.support import temp_files
 from rowmill.support.digest import digest_of
 from rowmill.support.files import version_of
@@ -50,6 +52,7 @@ class CheckpointCoordinator:
         self._queues = [sink for sink in self._sinks if sink.spec.commit == "streaming"]
         self._last: Checkpoint | None = None
         self._position = 0
+        self._sources: dict[int, SourceMark] = {}
         self._in_commit: list[SinkMark] = []
         self._started = time.monotonic()
         self._due = self._started + FIRST
@@ -108,7 +111,7 @@ class CheckpointCoordinator:
         delivery.restore(last.counts if last.position or last.committing else None, last.rejects)
         self._save(structs.replace(last, sinks=marks, crashed=True))
         delivery.rejects.before_first_write = self._note_reject_file
-        self._position = last.position
+        self._position, self._sources = last.position, dict(last.sources)
         self._stats.update({number: Counter(counts) for number, counts in last.stats.items()})
         if old:
             again = [sink.name for number, sink in enumerate(self._sinks) if number not in carried]
@@ -117,15 +120,17 @@ class CheckpointCoordinator:
                 told = ["an earlier run finished, so nothing is sent again (--restart does that)"]
             context.log("; ".join(told + [f"{name} starts again from the top" for name in again]))
         replays = len(carried) < len(self._sinks) or any(step.spec.replays for step in plan.shared_steps)
-        self._cutter = ResumeSkipper(
-            sys.maxsize if last.committing else last.position,
-            self._piece(),
-            lambda: replays or wants_sample(),
-        )
+        behind = sys.maxsize if last.committing else last.position
+        if not (replays or last.committing or any(step.spec.sample_size for step in plan.shared_steps)):
+            behind -= self._seek()
+        self._cutter = ResumeSkipper(behind, self._piece(), lambda: replays or wants_sample())
         return self._cutter
 
-    def passed(self, records: int, *, all_delivered: bool) -> None:
-        self._position += records
+    def passed(self, source: Source, origin: Origin, *, all_delivered: bool) -> None:
+        """Move past a split, and take a checkpoint if one is due."""
+        if isinstance(source, Seekable) and origin.size:
+            self._mark(self._plan.sources.index(source), source.cursor_of(origin))
+        self._position += (records := origin.size)
         if self._unsupported_reason or not (records and all_delivered and self._last):
             return
         started, since = time.monotonic(), self._position - self._last.position
@@ -194,6 +199,19 @@ class CheckpointCoordinator:
 
     def close(self) -> None:
         self._file.unlock()
+
+    def _mark(self, number: int, cursor: object) -> None:
+        mark = self._sources.get(number)
+        if mark is None or mark.cursor != cursor:
+            self._sources[number] = SourceMark(mark.start if mark else self._position, cursor, self._position)
+
+    def _seek(self) -> int:
+        """Move each source to its saved cursor, and return how many records they will so pass over."""
+        for number, mark in self._sources.items():
+            source = self._plan.sources[number]
+            assert isinstance(source, Seekable)
+            source.seek(mark.cursor)
+        return sum(mark.position - mark.start for mark in self._sources.values())
 
     def _finished(self, fresh: Checkpoint) -> Checkpoint | None:
         """The last checkpoint of this very run, if it succeeded and no other has begun since."""
@@ -269,6 +287,7 @@ class CheckpointCoordinator:
             self._last,
             sinks=marks,
             position=self._position,
+            sources=dict(self._sources),
             counts=self._delivery.ledger.counts(),
             rejects=self._delivery.rejects.written(),
             stats=for_checkpoint(self._stats),

@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -21,6 +22,16 @@ VERSION = 2
 KEEP_FINISHED_SECONDS = 30 * 24 * 3600
 
 
+class SourceMark(Struct, frozen=True):
+    """Where a `Seekable` source can start again. Positions count the records of all the run's inputs."""
+
+    start: int
+    """The position at which the source's records begin."""
+    cursor: Any
+    position: int
+    """The position at the cursor."""
+
+
 class Checkpoint(Struct, kw_only=True):
     version: int = VERSION
     inputs: str
@@ -29,6 +40,8 @@ class Checkpoint(Struct, kw_only=True):
     sinks: list[SinkMark]
     position: int = 0
     """How many records of the inputs are durably dealt with."""
+    sources: dict[int, SourceMark] = {}
+    """By the source's number."""
     counts: Counts = msgspec.field(default_factory=Counts)
     rejects: Written | None = None
     stats: dict[int, dict[str, int]] = {}

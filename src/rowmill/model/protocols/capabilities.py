@@ -5,7 +5,7 @@ from typing import Any, Protocol, Self, runtime_checkable
 
 from msgspec import Struct
 
-from rowmill.model.batch import Batch
+from rowmill.model.batch import Batch, Origin
 from rowmill.model.protocols.content import Content, Loaded
 from rowmill.model.protocols.context import Context
 from rowmill.model.protocols.sink import WriteResult
@@ -44,6 +44,20 @@ class Acknowledging(Protocol):
 
         The engine calls this between splits or after the last, and may pass over positions.
         """
+
+
+@runtime_checkable
+class Seekable(Protocol):
+    """A source that can start in the middle of its input, so that a resumed run need not read it all."""
+
+    def cursor_of(self, origin: Origin) -> Any:
+        """Return a little JSON for `seek`: the nearest place from which this stretch would be read again.
+
+        The first stretch that has a cursor must be the first that the source gives after a `seek` to it.
+        """
+
+    def seek(self, cursor: Any) -> None:
+        """Between `open` and `splits`: start at this cursor, which a run on the same `version` has saved."""
 
 
 @runtime_checkable
