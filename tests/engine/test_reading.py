@@ -191,6 +191,16 @@ def test_a_table_has_the_values_of_a_parquet_file():
     assert int(result.to_pandas()["id"][0]) == 2**62 + 1
 
 
+def test_a_table_gets_detected_types_and_dicts_only_when_asked():
+    def read(**settings):
+        return rowmill.read(io.StringIO("n,zip,day\n1,02134,2024-01-31\n"), format="csv", **settings)
+
+    typed = [{"n": 1, "zip": "02134", "day": date(2024, 1, 31)}]
+    text = [{"n": "1", "zip": "02134", "day": "2024-01-31"}]
+    assert pa.table(read()).to_pylist() == list(read(detect_types=True)) == typed
+    assert pa.table(read(detect_types=False)).to_pylist() == list(read()) == text
+
+
 def test_an_empty_input_gives_no_records_and_keeps_its_columns():
     assert list(rowmill.read([])) == []
     assert rowmill.read([]).to_polars().shape == (0, 0)
