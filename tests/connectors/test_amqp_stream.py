@@ -1,10 +1,13 @@
 """RabbitMQ streams, which are read by offset and keep their messages."""
 
+import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 import rowmill
+from rowmill.connectors.queues.amqp.stream_offset import Cursor, CursorFile
 from tests.support.loopback import wait_until
 from tests.support.queues import Rabbit, once, without_spaces
 from tests.support.running import joined, read_jsonl, record, records, start, write
@@ -106,3 +109,12 @@ def test_a_stream_is_not_read_where_its_offset_cannot_be_kept(broker, queue, mon
     monkeypatch.setenv("ROWMILL_HOME", str(write("a-file", [])))
     with pytest.raises(rowmill.RowmillError, match="ROWMILL_HOME"):
         rowmill.load(stream(broker, queue).url, "out.jsonl")
+
+
+def test_an_offset_of_version_1_is_found_and_knows_its_message():
+    shutil.copytree(
+        Path(__file__).parents[1] / "stored/stream-offset-1", os.environ["ROWMILL_HOME"], dirs_exist_ok=True
+    )
+    assert CursorFile("127.0.0.1", 5672, "/", "events", "nightly").read() == Cursor.at(
+        41, "m-41", b'{"n":41}'
+    )
