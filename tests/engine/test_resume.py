@@ -43,7 +43,7 @@ import rowmill.formats.csv
 rowmill.formats.csv.BLOCK = 4096
 from rowmill.cli import main
 from rowmill.engine.checkpoint import coordinator
-coordinator.FIRST = coordinator.EVERY = 0
+coordinator.FIRST_SECONDS = coordinator.INTERVAL_SECONDS = 0
 coordinator.MAX_SHARE = 1e9
 module, kind, method, calls = sys.argv.pop(1).split(":")
 owner = getattr(import_module(f"rowmill.{module}"), kind)

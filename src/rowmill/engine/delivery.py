@@ -45,7 +45,10 @@ class Delivery:
     def __init__(
         self, plan: Plan, sinks: list[Sink[Any]], reporter: Reporter, show_progress: Callable[[], None]
     ) -> None:
-        """`sinks` are the routes'. In a followed run, each commit puts new ones in that list."""
+        """Deliver to `sinks`, one for each route.
+
+        A followed run puts new ones in that list at each commit.
+        """
         self._routes, self.sinks = list(plan.routes), sinks
         self.ledger, self.rejects = reporter.ledger, reporter.rejects
         self._warn, self._watcher, self._show_progress = reporter.warn, reporter.watcher, show_progress
@@ -78,7 +81,10 @@ class Delivery:
             steps.prepare()
 
     def open(self, context: Context, marks: Sequence[SinkMark] = ()) -> list[int]:
-        """Gives the sinks that have carried on from their `marks`, or have committed and stay closed."""
+        """Open or resume the sinks, and return the numbers of those that did not start from nothing.
+
+        Those have carried on from their `marks`, or have committed already and stay closed.
+        """
         self._context = context
         self.tables = DeclaredTables(context.tables)
         for sink in self.sinks:
@@ -132,12 +138,14 @@ class Delivery:
         return is_detecting or any(steps.is_holding for steps in self._own_steps)
 
     def sink_that_would_erase(self) -> Sink[Any] | None:
+        """Return the first open sink whose commit would replace an output that has records."""
         sinks = (self.sinks[number] for number in self._open)
         return next(
             (sink for sink in sinks if isinstance(sink, Replacing) and sink.would_erase_records()), None
         )
 
     def restore(self, counts: Counts | None, rejects: Written | None) -> None:
+        """Take up the counts and the reject file of a checkpoint."""
         if rejects:
             self.rejects.carry_on(rejects)
         if counts:
@@ -189,16 +197,18 @@ class Delivery:
         self._show_progress()
 
     def release_samples(self) -> None:
+        """Deliver the records that the routes' own steps hold for their samples."""
         for number, steps in enumerate(self._own_steps):
             self._take_routed(number, steps.release())
 
     def flush(self) -> None:
+        """Wait until the sinks have answered for every record that they were given."""
         for number in self._open:
             self._take(number, self.sinks[number].flush())
         self._show_progress()
 
     def checkpoint(self) -> list[Any]:
-        """Each sink's state. One whose records wait for a second pass has none."""
+        """Flush, and return each sink's state. A sink whose records wait for a second pass has None."""
         self.flush()
         waiting = self._holding
         states = [
@@ -209,7 +219,7 @@ class Delivery:
         return states
 
     def finish(self) -> None:
-        """No more records will come."""
+        """Send the records that were held back, since no more will come before the commit."""
         for number, detection in self._detections.items():
             for batch in interruptibly(detection.release()):
                 self._set_aside(batch.rejects, number)
@@ -235,7 +245,10 @@ class Delivery:
     def commit(
         self, *, only_atomic: bool = False, before_each: Callable[[list[bool], list[int]], None] | None = None
     ) -> None:
-        """`before_each` is told which sinks have committed, and the numbers of those that are about to."""
+        """Prepare the open sinks, and then commit them, group by group.
+
+        `before_each` is told which sinks have committed, and the numbers of those that are about to.
+        """
         with interruptible():
             self.rejects.sync()
         numbers = [number for number in self._open if self.sinks[number].spec.atomic or not only_atomic]
@@ -250,12 +263,13 @@ class Delivery:
                 self.ledger.committed(number)
 
     def let_go(self) -> None:
-        """Of sinks that have had nothing yet, so that an idle run holds no transaction or file."""
+        """Abort the atomic sinks before they get records, so an idle run holds no transaction or file."""
         for number in [number for number in self._open if self.sinks[number].spec.atomic]:
             self._open.remove(number)
             self.sinks[number].abort()
 
     def abort(self, keep_files: bool = False) -> None:
+        """Abort the open sinks. With `keep_files`, suspend those that can be resumed instead."""
         for number in self._open:
             sink = self.sinks[number]
             # A second signal gives up on this sink's last result. A reject that cannot be written stays
@@ -370,6 +384,7 @@ class Delivery:
         self._set_aside(write_result.refused, number)
 
     def _set_aside(self, rejects: list[Reject], number: int | None) -> None:
+        """Write and count rejects: those of the sink with this number, or with None those of all."""
         if not rejects:
             return
         rejects.sort(key=lambda reject: (reject.source, reject.line))
@@ -383,7 +398,10 @@ class Delivery:
         self.ledger.check_count()
 
     def _earlier_rejects(self) -> Iterator[Reject]:
-        """A sink that starts again will refuse again what it refused before."""
+        """Yield the rejects of the resumed file, and note those of sinks that start again.
+
+        Such a sink will refuse again what it refused before, which must not be written twice.
+        """
         from rowmill.engine.repair import read_rejects
 
         starting = {self.sinks[number].name if len(self.sinks) > 1 else None for number in self._starting}
@@ -393,9 +411,12 @@ class Delivery:
             yield reject
 
     def _is_in_file(self, reject: Reject, output: str | None) -> bool:
-        if found := (key := (output, reject.source, reject.line)) in self._refused_before:
-            self._refused_before[key] -= 1
-        return found and self._refused_before[key] >= 0
+        """Whether the earlier run has written this reject. Each of its entries answers once."""
+        key = (output, reject.source, reject.line)
+        if key not in self._refused_before:
+            return False
+        self._refused_before[key] -= 1
+        return self._refused_before[key] >= 0
 
 
 def _encoder_of(sink: Sink[Any], context: Context) -> Callable[[Batch], Any]:

@@ -16,11 +16,14 @@ from rowmill.model.reject import Fault
 from rowmill.model.schema import Field
 from rowmill.schema.casts import Cells, cast
 from rowmill.schema.infer import TableGuess, is_local
-from rowmill.support.spool import EncryptedSpool, Spool
+from rowmill.support.spool import new_spool
 
-MAX_NAMES_TOLD = 12
+MAX_NAMES_SHOWN = 12
 MIN_EVIDENCE = 2
-"""Cells that must show a local spelling for an existing column to be read by it. One may be mistyped."""
+"""How many cells must show a local spelling for an existing column to be read by it.
+
+A single one may be mistyped.
+"""
 
 
 class TypeDetection:
@@ -32,7 +35,7 @@ class TypeDetection:
 
     def __init__(self, sink: SinkSpec, context: Context) -> None:
         self._sink, self._warn, self._add_finding = sink, context.warn, context.add_finding
-        self._spool = EncryptedSpool() if context.redacts else Spool()
+        self._spool = new_spool(encrypted=context.redacts)
         self._held: list[int] = []
         self._guess = TableGuess()
         self._is_idle = False
@@ -63,8 +66,8 @@ class TypeDetection:
         if not self._held:
             return
         fields = self._fields()
-        for place in self._held:
-            batch: Batch = self._spool.get(place)
+        for offset in self._held:
+            batch: Batch = self._spool.get(offset)
             columns, typed, faults = self._columns(batch), {}, dict[int, Fault]()
             for spelling, name in self._guess.names_of(columns).items():
                 if name in fields:
@@ -107,10 +110,10 @@ class TypeDetection:
         if self._sink.casts:
             return {field.name: field for field in guessed if is_local(field) and not field.missing_values}
         fields = list(map(_unless_it_changes_values, guessed))
-        self._tell(fields)
+        self._summarise(fields)
         return {field.name: field for field in fields}
 
-    def _tell(self, fields: list[Field]) -> None:
+    def _summarise(self, fields: list[Field]) -> None:
         by_type: dict[str, list[str]] = {}
         for field in fields:
             if field.description:
@@ -118,12 +121,15 @@ class TypeDetection:
             elif field.type != "string":
                 by_type.setdefault("decimal" if field.scale else field.type, []).append(field.name)
         if by_type:
-            told = [f"{kind} ({_listed(names)})" for kind, names in by_type.items()]
-            self._add_finding(f"detected types: {'; '.join(told)}")
+            groups = [f"{kind} ({_listed(names)})" for kind, names in by_type.items()]
+            self._add_finding(f"detected types: {'; '.join(groups)}")
 
 
 def _unless_it_changes_values(field: Field) -> Field:
-    """A schema may say that a word means null, or that text is JSON. Unasked, either would be a change."""
+    """Return a guessed field, or a text field if the guess would change values.
+
+    A schema may say that a word means null, or that text is JSON. Unasked, either would be a change.
+    """
     text = Field(field.name, "string")
     if field.type in ("string", "array", "object"):
         return structs.replace(text, description=field.description)
@@ -134,5 +140,5 @@ def _unless_it_changes_values(field: Field) -> Field:
 
 
 def _listed(names: list[str]) -> str:
-    more = len(names) - MAX_NAMES_TOLD
-    return ", ".join(names[:MAX_NAMES_TOLD]) + (f" and {more:,} more" if more > 0 else "")
+    more = len(names) - MAX_NAMES_SHOWN
+    return ", ".join(names[:MAX_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

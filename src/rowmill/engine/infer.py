@@ -19,6 +19,8 @@ from rowmill.schema.infer import TableGuess
 
 
 class Inference(Step):
+    """A step that infers a schema from every record. Run its `pipeline`, and then call `schema`."""
+
     label = "infer"
     spec = KEEPS_STATE
 
@@ -41,7 +43,7 @@ class Inference(Step):
 
 
 def infer_schema(inputs: Inputs, **reading: Any) -> dict[str, Any]:
-    """A Table Schema that every readable record of `inputs` passes."""
+    """Return a Table Schema that every readable record of `inputs` passes."""
     inference = Inference(inputs, **reading)
     inference.pipeline.run()
     schema: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(inference.schema()))

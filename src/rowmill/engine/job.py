@@ -50,11 +50,12 @@ class Job(Struct, frozen=True):
 
     steps: NumberedSteps
     encoders: Sequence[Encoder] | None
-    """None if the main process has more to do to the batches before they are encoded."""
+    """Each sink's encoder, or None if the main process has more to do before batches are encoded."""
     keep_texts: bool
     """A sink may still reject records, so their raw text must come back with them."""
 
     def prepare(self) -> None:
+        """Prepare the steps, once in each process."""
         # glibc gives freed memory back to the system after every split, and faults it in again for the
         # next, until it has once freed a block this large. The block's pages are never touched.
         bytes(24 << 20)
@@ -105,6 +106,7 @@ def _results(step: Step, batch: Batch) -> Iterator[Batch]:
 
 
 def encode(batch: Batch, encoders: Sequence[Encoder]) -> Outcome:
+    """Encode a batch for each sink. What one encoder rejects is still given to the others."""
     batch.validate_json()
     encoded = []
     for encoder in encoders:

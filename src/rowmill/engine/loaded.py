@@ -30,24 +30,27 @@ class Casting(Protocol):
     """A step whose reading of a cell depends on the earlier cells of its column."""
 
     def conventions_in(self, loaded: Batch) -> Notes:
-        """The notes of `conventions` for records that the step will not be given."""
+        """Return the notes of `conventions` for records that the step will not be given."""
 
 
 class LoadedInputs:
-    """Sources call `has_input` before each input's first split, and all splits then pass through `cut`."""
+    """What each sink has of each input from earlier loads.
+
+    Sources call `has_input` before each input's first split, and all splits then pass through `cut`.
+    """
 
     def __init__(self, ask_sinks: Callable[[Content], list[Loaded | None]]) -> None:
-        """`ask_sinks` gives each sink's answer; None from one that has nothing of the input."""
+        """Ask about each input through `ask_sinks`, which gives None for a sink that has nothing of it."""
         self._ask_sinks = ask_sinks
         self._last_lines: dict[str, list[int]] = {}
         """For an input that any sink has had, the last line that each sink has."""
         self._boundaries: list[_Boundary] = []
-        """Those of the present input that have not been reached."""
+        """The boundaries in the present input that have not been reached."""
         self._common_line = 0
         """The last line of the present input that every sink has."""
 
     def has_input(self, content: Content) -> bool:
-        """Whether no sink wants any of the input."""
+        """Ask the sinks about an input, and return True if none wants any of it."""
         self._require_boundaries_reached()
         self._name, lines = content.name, []
         for loaded in self._ask_sinks(content):
@@ -55,14 +58,15 @@ class LoadedInputs:
                 lines.append(0 if loaded is None else _WHOLE_INPUT)
                 continue
             line, texts = _last_records(content.splits(loaded.size))
-            self._boundaries += [_Boundary(line, texts, loaded.rejects_cut_record)] if texts else []
+            if texts:
+                self._boundaries.append(_Boundary(line, texts, loaded.rejects_cut_record))
             lines.append(line)
         self._common_line = min(lines)
         self._last_lines[content.name] = lines
         return self._common_line == _WHOLE_INPUT
 
     def new_part(self, sink: int, batch: Batch) -> Batch:
-        """The records that this sink lacks. Another sink of the run may want the others too."""
+        """Return the records that this sink lacks. Another sink of the run may want the others too."""
         origin, lines = batch.origin, self._last_lines.get(batch.origin.source)
         if not lines or lines[sink] < origin.first_line:
             return batch
@@ -123,20 +127,20 @@ class LoadedInputs:
 
 
 def _last_line(batch: Batch) -> int:
-    """The last line on which a record or reject begins; 0 if there is none."""
+    """Return the last line on which a record or reject begins, or 0 if there is none."""
     lines = [*map(batch.origin.line, batch.rows[-1:]), *(reject.line for reject in batch.rejects)]
     return max(lines, default=0)
 
 
 def _texts_at(batch: Batch, line: int) -> list[bytes]:
-    """The raw text of the records and rejects that begin on this line."""
+    """Return the raw text of the records and rejects that begin on this line."""
     texts = [batch.origin.texts[row] for row in batch.rows if batch.origin.line(row) == line]
     texts += [reject.raw for reject in batch.rejects if reject.line == line]
     return [bytes(text).strip() for text in texts]
 
 
 def _last_records(splits: Iterable[Split | None]) -> tuple[int, list[bytes]]:
-    """The last line on which records begin, and their text. Line 0 if there are none."""
+    """Return the last line on which records begin, and their text. The line is 0 if there are none."""
     last = None
     for batch in map(LineCounter().decoded, filter(None, splits)):
         last = batch if len(batch) or batch.rejects else last

@@ -37,10 +37,10 @@ from rowmill.support.location import Location
 if TYPE_CHECKING:
     from rowmill.schema.table_schema import SchemaLike
 
-Place: TypeAlias = str | os.PathLike[str]
-Inputs: TypeAlias = Place | Source | Sequence[Place | Source] | Iterable[Mapping[str, Any]] | Any
-"""The last stands for an open file, or a Polars, pandas or Arrow data frame."""
-Outputs: TypeAlias = Place | Sink[Any] | Route | Sequence[Place | Sink[Any] | Route]
+PathOrUrl: TypeAlias = str | os.PathLike[str]
+Inputs: TypeAlias = PathOrUrl | Source | Sequence[PathOrUrl | Source] | Iterable[Mapping[str, Any]] | Any
+"""What a pipeline reads. `Any` stands for an open file, or a Polars, pandas or Arrow data frame."""
+Outputs: TypeAlias = PathOrUrl | Sink[Any] | Route | Sequence[PathOrUrl | Sink[Any] | Route]
 
 SINK_SETTINGS = {"output_format": "format"}
 SINK_SETTINGS |= {
@@ -66,8 +66,8 @@ class Pipeline:
         *,
         steps: Sequence[Step] = (),
         schema: SchemaLike | None = None,
-        rejects: Place | None = None,
-        report: Place | None = None,
+        rejects: PathOrUrl | None = None,
+        report: PathOrUrl | None = None,
         max_rejects: int | str | None = None,
         overwrite: bool = False,
         part: str | None = None,
@@ -110,7 +110,7 @@ class Pipeline:
             self.routes = [_with_tsv_as(form, route) for route in self.routes]
         refuse_unused_options(as_inputs(inputs), options, form)
         if schema is not None:
-            self.steps.insert(self._place_of_check(), registry.find("step", "check")(schema, **checking))
+            self.steps.insert(self._index_of_check(), registry.find("step", "check")(schema, **checking))
         elif checking:
             raise UsageError(f"--{next(iter(checking)).replace('_', '-')} needs --schema")
         self._check_settings()
@@ -124,6 +124,7 @@ class Pipeline:
         return [route.sink for route in self.routes]
 
     def plan(self) -> Plan:
+        """Return the plan by which the pipeline would run."""
         return make_plan(self.sources, self.steps, self.routes, self.settings, self.redactor)
 
     def run(self, watcher: Watcher | None = None) -> Report:
@@ -146,14 +147,14 @@ class Pipeline:
         self.redactor = Redactor.of(self.steps, routes)
         self.routes, self.settings = list(routes), structs.replace(self.settings, **settings)
 
-    def _place_of_check(self) -> int:
-        """A schema's rules are about values, which a token would break."""
-        place = len(self.steps)
-        while place and secrets_of(last := self.steps[place - 1]).keys:
+    def _index_of_check(self) -> int:
+        """Return where the schema's check goes: before any closing `encrypt`, whose tokens break rules."""
+        index = len(self.steps)
+        while index and secrets_of(last := self.steps[index - 1]).keys:
             if not isinstance(last, registry.find("step", "encrypt")):
                 break
-            place -= 1
-        return place
+            index -= 1
+        return index
 
     def _write_as_part(self, name: str) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,80}", name):
@@ -200,9 +201,9 @@ class Pipeline:
 
 
 def route(
-    output: Place | Sink[Any], where: str | None = None, steps: Sequence[Step] = (), **options: Any
+    output: PathOrUrl | Sink[Any], where: str | None = None, steps: Sequence[Step] = (), **options: Any
 ) -> Route:
-    """An output that takes only some of the records, or has steps of its own.
+    """Return an output that takes only some of the records, or has steps of its own.
 
     Args:
         output: A path or a URL.
@@ -218,6 +219,7 @@ def route(
 
 
 def with_routing(plain: Route, where: str | None, steps: Sequence[Step]) -> Route:
+    """Return a route with a condition, which is SQL or `otherwise`, and with steps of its own."""
     otherwise = where is not None and where.strip().lower() == "otherwise"
     condition = None if where is None or otherwise else registry.find("step", "filter")(where)
     return structs.replace(plain, where=condition, otherwise=otherwise, steps=_as_steps(steps))
@@ -254,7 +256,7 @@ def check(inputs: Inputs, **settings: Any) -> Report:
 
 
 def run_quietly(pipeline: Pipeline) -> Report:
-    """Where there is no summary and no reject file, the error itself must name the row."""
+    """Run a pipeline that has no summary and no reject file, so that an error must name the bad row."""
     try:
         return pipeline.run()
     except RowmillError as error:
@@ -266,6 +268,7 @@ def run_quietly(pipeline: Pipeline) -> Report:
 
 
 def make_source(given: Any, **options: Any) -> Source:
+    """Build the source for one input, which is anything that `Pipeline` takes as one."""
     if isinstance(given, Source):
         return given
     if is_open_file(given):
@@ -285,6 +288,7 @@ def make_source(given: Any, **options: Any) -> Source:
 
 
 def source_class(location: Location) -> Any:
+    """Return the class of source that reads a location."""
     if location.scheme in ("http", "https"):
         from rowmill.support.sqs_url import is_queue_url
 
@@ -314,14 +318,17 @@ def make_route(given: Any, *, tables: bool = False, **options: Any) -> Route:
 
 
 def _with_tsv_as(format: str, route: Route) -> Route:
-    """Logs have one TSV form. Hive would take a table's header row and quoting for data."""
+    """Return a TSV route in the logs' own form. Hive would take a header row and quoting for data."""
     if getattr(route.sink, "format", None) != "tsv" or route.factory is None:
         return route
     return structs.replace(route, factory=partial(route.factory, format=format)).remade()
 
 
 def _table_sink(location: Location, options: Mapping[str, Any]) -> str | None:
-    """None where the user has named the place of one table, or the sink has no other form."""
+    """Return the name of the sink for several tables at a location.
+
+    It is None if the user has named one table or file, or the sink has no such form.
+    """
     if location.scheme == "file":
         path = location.path
         is_file = not os.path.isdir(path) and (format_of(path) or is_special(path))
@@ -332,7 +339,11 @@ def _table_sink(location: Location, options: Mapping[str, Any]) -> str | None:
 
 
 def as_inputs(given: Any) -> list[Any]:
-    """A list is several inputs if it begins with a place, a file or a source, and otherwise records."""
+    """Return a list of inputs.
+
+    A given list is several inputs if it begins with a path, a URL, a file or a source, and otherwise it is
+    one input of records.
+    """
     if isinstance(given, Mapping):
         raise UsageError("an input cannot be one dict: put it in a list")
     first = given[0] if isinstance(given, list | tuple) and given else None

@@ -21,7 +21,7 @@ from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.protocols import Step
 from rowmill.support.location import Location
 
-_PLACE_KEYS = ("path", "url")
+_LOCATION_KEYS = ("path", "url")
 _ROUTING_KEYS = ("where", "steps")
 
 
@@ -81,11 +81,11 @@ def read_pipeline(path: str | os.PathLike[str], **overrides: Any) -> Pipeline:
     writing: dict[str, Any] = {
         name: overrides.pop(name) for name in ("reload", "skip_loaded", "allow_shrink") if name in overrides
     }
-    places, instead = root.inner("source").items(), overrides.pop("source", None)
+    own_sources, instead = root.inner("source").items(), overrides.pop("source", None)
     if instead is None:
-        sources = [_part(each, partial(_source, root.folder)) for each in places]
+        sources = [_part(each, partial(_source, root.folder)) for each in own_sources]
     else:
-        sources = [_in_place_of(places[0], each) for each in as_inputs(instead)]
+        sources = [_in_place_of(own_sources[0], each) for each in as_inputs(instead)]
     steps = [_step(each) for each in root.inner("steps").items()]
     has_tables = any(source.spec.declares_tables for source in sources)
     declared = [each for name in ("sink", "sinks") for each in root.inner(name).items()]
@@ -110,7 +110,10 @@ def read_pipeline(path: str | os.PathLike[str], **overrides: Any) -> Pipeline:
 
 
 def _route(setting: Setting, has_tables: bool, flags: dict[str, Any]) -> Any:
-    """A sink's `where` and `steps` are code, in which no variable of the environment is expanded."""
+    """Build a sink's route.
+
+    Its `where` and `steps` are code, so no environment variable is expanded there.
+    """
     options = setting.value
     if isinstance(options, dict):
         options = {name: each for name, each in options.items() if name not in _ROUTING_KEYS}
@@ -154,20 +157,21 @@ def _routed_as(setting: Setting, plain: Route) -> Route:
 
 
 def _part(setting: Setting, make: Any) -> Any:
+    """Build a source or a route, by calling `make` with the setting's path or URL and its options."""
     with setting.document.at(*setting.path):
         given = setting.with_environment()
         options = dict(given) if isinstance(given, dict) else {"path": given}
-        places = [options.pop(key) for key in _PLACE_KEYS if key in options]
-        if len(places) != 1 or not isinstance(places[0], str):
+        urls = [options.pop(key) for key in _LOCATION_KEYS if key in options]
+        if len(urls) != 1 or not isinstance(urls[0], str):
             raise UsageError("a source or sink is a path or a URL, or has one under path or url")
-        return make(_beside(places[0], setting.folder), **options)
+        return make(_beside(urls[0], setting.folder), **options)
 
 
-def _source(folder: str, place: str, /, **options: Any) -> Any:
-    """A pipeline file is a program, so it may run a descriptor."""
-    if not is_descriptor(location := Location(place), options):
-        source = make_source(place, **options)
-        refuse_unused_options([place], options)
+def _source(folder: str, url: str, /, **options: Any) -> Any:
+    """Build a file's source. A pipeline file is a program, so it may run a descriptor."""
+    if not is_descriptor(location := Location(url), options):
+        source = make_source(url, **options)
+        refuse_unused_options([url], options)
         return source
     if isinstance(options.get("inputs"), str):
         options["inputs"] = os.path.join(folder, options["inputs"])
@@ -175,23 +179,23 @@ def _source(folder: str, place: str, /, **options: Any) -> Any:
 
 
 def _in_place_of(source: Setting, given: Any) -> Any:
-    """Build a source with the options of a file's own, whose place is not looked at.
+    """Build a source with the options of a file's own, whose path or URL is not looked at.
 
     Exported rejects have their header on the first line, and no footer or other sheet.
     """
-    spent = (*_PLACE_KEYS, "header-row", "skip-footer", "sheet", "records-key")
+    spent = (*_LOCATION_KEYS, "header-row", "skip-footer", "sheet", "records-key")
     declared = source.value if isinstance(source.value, dict) else {}
     kept = {name: each for name, each in declared.items() if name.replace("_", "-") not in spent}
     with source.document.at(*source.path):
         return make_source(given, **msgspec.structs.replace(source, value=kept).with_environment())
 
 
-def _beside(place: str, folder: str) -> str:
-    """Relative paths start from the pipeline file's folder."""
+def _beside(url: str, folder: str) -> str:
+    """Return a path or URL in which a relative path starts from the pipeline file's folder."""
     from glob import escape
     from urllib.parse import quote
 
-    location = Location(place)
+    location = Location(url)
     if location.scheme == "sqlite" and folder and not location.url.path.startswith("//"):
         return f"sqlite:///{quote(os.path.join(folder, location.path[1:]))}?{location.url.query}"
     if location.is_url or location.scheme != "file":
@@ -225,7 +229,7 @@ def _installed(kind: registry.Kind) -> dict[str, Any]:
 
 
 def json_schema() -> dict[str, Any]:
-    """For editors. Every part's options come from its own struct."""
+    """Return the JSON Schema of pipeline files, for editors. Each part's options come from its struct."""
     sinks, steps = {sink.Options for sink in _installed("sink").values()}, _installed("step")
     kinds = [
         PipelineOptions,
@@ -237,11 +241,11 @@ def json_schema() -> dict[str, Any]:
     schemas, definitions = msgspec.json.schema_components(kinds)
     text = {"type": "string"}
 
-    def place(options: list[type]) -> dict[str, Any]:
+    def location_schema(options: list[type]) -> dict[str, Any]:
         known = {
             name: each for kind in options for name, each in definitions[kind.__name__]["properties"].items()
         }
-        mapping = {"type": "object", "properties": dict.fromkeys(_PLACE_KEYS, text) | known}
+        mapping = {"type": "object", "properties": dict.fromkeys(_LOCATION_KEYS, text) | known}
         return {"anyOf": [text, mapping | {"additionalProperties": ReadOptions not in options}]}
 
     described = {
@@ -249,7 +253,7 @@ def json_schema() -> dict[str, Any]:
         for (name, step), each in zip(steps.items(), schemas[-len(steps) :], strict=True)
     }
     step = {"type": "object", "properties": described, "additionalProperties": False, "maxProperties": 1}
-    source, sink = place([ReadOptions, descriptor]), place(kinds[3 : -len(steps)])
+    source, sink = location_schema([ReadOptions, descriptor]), location_schema(kinds[3 : -len(steps)])
     root = definitions.pop("PipelineOptions")
     root["properties"]["source"]["anyOf"] = [source, {"type": "array", "items": source}]
     root["properties"]["sink"] |= sink

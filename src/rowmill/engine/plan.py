@@ -33,13 +33,13 @@ class Settings(Struct, frozen=True, kw_only=True):
     rate: float | None = None
     timeout: float = 30
     resume: bool | None = None
-    """None keeps no checkpoint. False keeps one, but does not carry on from an earlier one."""
+    """Whether to carry on from a checkpoint. False keeps one all the same, and None keeps none."""
     restart: bool = False
     following: FollowOptions = FollowOptions()
     max_columns: int = 10_000
     nested: Literal["native", "json"] = "native"
     detect_types: bool | None = None
-    """None detects them for the sinks whose tables have types."""
+    """Whether to detect the types of text. None detects them for the sinks whose tables have types."""
     pipeline_file: str | None = None
     """The real path of the file that describes the run, if one does."""
 
@@ -49,20 +49,23 @@ class Settings(Struct, frozen=True, kw_only=True):
 
 
 class Plan(Struct, frozen=True, kw_only=True):
-    """source -> splits -> executor (decode, steps, encode) -> main steps -> routes -> sinks -> commit."""
+    """How one run will work. Records flow in this order:
+
+    source -> splits -> executor (decode, steps, encode) -> main steps -> routes -> sinks -> commit
+    """
 
     sources: Sequence[Source]
     executor_steps: NumberedSteps
     """The first steps, which any process may run."""
     main_steps: NumberedSteps
-    """The others, which the main process runs in input order."""
+    """The remaining shared steps, which the main process runs in input order."""
     routes: Sequence[Route]
     conditions: Sequence[NumberedSteps]
     route_steps: Sequence[NumberedSteps]
     """For each route, its `where` and its own steps. The main process runs them."""
     settings: Settings
     redactor: Redactor | None
-    """None in a run without secrets."""
+    """What hides secrets in messages and rejects. None in a run without secrets."""
     profile: tuple[int, Any] | None
     """The last step, and its number, if the report is a page."""
     reject_path: str

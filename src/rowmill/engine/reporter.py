@@ -37,7 +37,7 @@ class Reporter:
         self.rejects = RejectFile(plan.reject_path, plan.redactor)
         self.stats: StepStats = {}
         self.may_write_report = False
-        """False until it is known that the report's file is no input or output."""
+        """Whether the report's file is known to be no input or output of the run."""
         self.warn: Warn = self.ledger.note
         self.warn_for_sinks: Warn = self.ledger.note
         if self._redactor:

@@ -177,7 +177,7 @@ class Run:
             file.check()
 
     def _empty_batches(self, has_read: bool) -> Iterable[Batch]:
-        """A batch for each table that has had none, so that its output still gets its columns."""
+        """Return a batch for each table that has had none, so that its output still gets its columns."""
         source = self._sources[0]
         if source.spec.declares_tables:
             return self._delivery.tables.missing_batches(source.name)
@@ -234,7 +234,7 @@ class Run:
     def _may_commit_early(self) -> bool:
         if self._plan.follows or needs_ack(self._sources):  # the queue may never fill a sample
             return True
-        # Until it has delivered something, it may fail for a misspelt name or for rejecting every record.
+        # Until the run has delivered something, a misspelt name or rejecting every record may fail it.
         return bool(self._reporter.report.delivered) and not (self._is_sampling or self._delivery.is_holding)
 
     def _commit(self, *, is_last: bool) -> Iterator[None]:
@@ -259,7 +259,7 @@ class Run:
         announce_upserts(plan, self._delivery.sinks)
 
     def _refuse_erasing(self) -> None:
-        """An input that is empty, such as a queue that was drained before, must not cost the last output."""
+        """Raise if an empty input, such as a queue that was drained before, would erase the last output."""
         if sink := self._delivery.sink_that_would_erase():
             names = ", ".join(source.name for source in self._sources[:3])
             raise RowmillError(

@@ -24,12 +24,12 @@ from rowmill.model.polars_types import to_polars
 from rowmill.model.protocols import Context, Sink
 from rowmill.model.reject import Fault
 from rowmill.model.schema import Field, Schema, type_of_field
-from rowmill.support.spool import EncryptedSpool, Spool
+from rowmill.support.spool import new_spool
 
 MAX_CELLS = 8_000_000
 """A batch whose records have many different keys is released in pieces of at most this many cells."""
 MAX_CELLS_WITH_LACKING = 2_000_000
-"""The same for a sink that is told which fields each record lacked, which takes more memory."""
+"""The limit for a sink that is told which fields each record lacked, which takes more memory."""
 
 
 class _Seen(Struct):
@@ -37,7 +37,7 @@ class _Seen(Struct):
 
     dtypes: set[pl.DataType] = set()
     type: dt.DataType = field(default_factory=dt.Null)
-    """The type of those values whose type was found as they were read."""
+    """The type of the values whose type was found as they were read."""
     has_unexamined: bool = False
 
     @property
@@ -64,7 +64,7 @@ class TwoPass:
     def __init__(self, sink: Sink[Any], context: Context) -> None:
         self._sink = sink
         self._context = context
-        self._spool = EncryptedSpool() if context.redacts else Spool()
+        self._spool = new_spool(encrypted=context.redacts)
         self._held: list[int] = []
         self._seen: dict[str, _Seen] = {}
         self._schema: Schema | None = None
@@ -72,7 +72,10 @@ class TwoPass:
         self._json_typed = sink.spec.json_typed
 
     def hold(self, batch: Batch) -> None:
-        """The first pass. It rejects, on the batch, what no table can hold."""
+        """Keep a batch and note its columns, in the first pass.
+
+        Records that no table can hold are rejected.
+        """
         self._schema = batch.schema or self._schema
         self._from_json |= batch.origin.layout.is_json and not self._sink.spec.casts
         if not batch.origin.layout.is_json:  # a cell's text is the JSON itself
@@ -96,14 +99,14 @@ class TwoPass:
         self._held.append(self._spool.put((waiting, columns)))
 
     def release(self) -> Iterator[Batch]:
-        """The second pass: the same batches, as frames that all have the same columns."""
+        """Yield the same batches again, in the second pass, as frames that all have the same columns."""
         if not self._seen and self._schema:  # a step's dicts, of which there were none
             self._seen = {name: _Seen() for name in self._schema.names}
         self._examine([name for name, seen in self._seen.items() if seen.has_unexamined and not seen.settled])
         targets = {name: self._target(name, seen) for name, seen in self._seen.items()}
         max_cells = MAX_CELLS_WITH_LACKING if self._sink.spec.refuses else MAX_CELLS
-        for place in self._held:
-            batch, columns = self._spool.get(place)
+        for offset in self._held:
+            batch, columns = self._spool.get(offset)
             cells = _new_cells(columns, targets, len(batch))
             size = max(max_cells // cells, 1) if cells else len(batch)
             if len(batch) <= size:
@@ -117,7 +120,10 @@ class TwoPass:
         self._spool.close()
 
     def _reject_past_limit(self, batch: Batch) -> None:
-        """A followed queue would give a failed run the same records after each restart."""
+        """Reject the records that would pass `--max-columns`, instead of failing.
+
+        A followed queue would give a failed run the same records after each restart.
+        """
         limit, names, faults = self._context.max_columns, set(self._seen), {}
         for index, record in enumerate(batch.dicts()):
             if len(names) + len(new := record.keys() - names) > limit:
@@ -148,8 +154,8 @@ class TwoPass:
 
     def _examine(self, names: list[str]) -> None:
         """Look at the values of typed columns, which is needed only if batches differ in their types."""
-        for place in self._held if names else ():
-            _, columns = self._spool.get(place)
+        for offset in self._held if names else ():
+            _, columns = self._spool.get(offset)
             for name in columns.keys() & names:
                 self._seen[name].type = dt.unify(self._seen[name].type, columns[name].data_type())
 
@@ -170,7 +176,7 @@ class TwoPass:
         return _Target(to_polars(kind), partial(convert, target=kind), len(dt.leaves(kind)) or 1)
 
     def _nested_type(self, name: str, kind: dt.DataType, declared: Field | None) -> dt.DataType:
-        """An object or array whose schema names no children is JSON, as it is in one pass."""
+        """Return a nested column's type. One whose schema names no children is JSON, as it is in one pass."""
         spec = self._sink.spec
         is_json = declared is not None and type_of_field(declared) == dt.Json()
         if is_json or self._context.nested_as_json or name in spec.json_columns:
@@ -181,7 +187,10 @@ class TwoPass:
         return kind
 
     def _text_target(self, name: str, kind: dt.DataType) -> _Target:
-        """Each value keeps its own digits, and in JSON text 1 and "1" stay distinct."""
+        """Return a text column, in which each value keeps its digits.
+
+        In JSON text, 1 and "1" stay distinct.
+        """
         is_json = self._from_json and kind == dt.Json("mixed")
         if kind == dt.Json("numbers") and self._sink.spec.typed:
             self._context.warn("has numbers that no one type holds exactly, so it is text", [name])

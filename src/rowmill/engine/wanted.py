@@ -8,7 +8,10 @@ from rowmill.engine.plan import Plan
 from rowmill.model.protocols import Split
 
 MAX_CELLS = 4_000_000
-"""A check gives every record every field, so a megabyte of short JSON could become gigabytes of cells."""
+"""The most cells in a split of a wide schema.
+
+A check gives every record every field, so a megabyte of short JSON could become gigabytes of cells.
+"""
 MAX_UNCUT_WIDTH = 500
 """Up to this many fields, splits stay whole, so that workers can decode them."""
 
@@ -21,7 +24,7 @@ class WantedSplits:
         self._remembers = any(step.spec.ordered and step.spec.replays for step in plan.all_steps)
         self._width = max((len(step.spec.expected_names) for step in self._steps), default=0)
         self.skipper: ResumeSkipper | None = None
-        """Set if the run keeps a checkpoint."""
+        """The filter for the records behind a checkpoint, if the run keeps one."""
 
     def __call__(self, splits: Iterator[Split | None]) -> Iterator[Split | None]:
         if self._loaded:

@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from rowmill.config.options import parse_options
-from rowmill.engine.pipeline import Inputs, Outputs, Pipeline, Place
+from rowmill.engine.pipeline import Inputs, Outputs, PathOrUrl, Pipeline
 from rowmill.matching.index_file import write_index
 from rowmill.matching.options import MatchOptions
 from rowmill.matching.reference import Reference
@@ -30,12 +30,12 @@ def match(contacts: Inputs, output: Outputs, *, reference: Inputs, **settings: A
     return match_pipeline(contacts, output, reference=reference, **settings)[0].run()
 
 
-def index_reference(reference: Inputs, path: Place, *, overwrite: bool = False, **settings: Any) -> None:
+def index_reference(reference: Inputs, path: PathOrUrl, *, overwrite: bool = False, **settings: Any) -> None:
     """Prepare a reference once, so that `path` can stand for it. Only its owner can read the file."""
     indexed(reference, path, overwrite=overwrite, **settings)
 
 
-def indexed(reference: Inputs, path: Place, *, overwrite: bool = False, **settings: Any) -> Reference:
+def indexed(reference: Inputs, path: PathOrUrl, *, overwrite: bool = False, **settings: Any) -> Reference:
     options = parse_options(MatchOptions, {"reference": reference, **settings}, "an index")
     if isinstance(reference, str | os.PathLike) and os.path.realpath(reference) == os.path.realpath(path):
         raise UsageError(f"{os.fspath(path)} is both the reference and the index: give one another name")

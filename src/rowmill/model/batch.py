@@ -33,7 +33,7 @@ _ROWS = array("I", range(1 << 14))
 
 
 class Origin(Struct):
-    """The stretch of a source that a batch was decoded from. A `row` is a place in it, counted from 0."""
+    """The stretch of a source that a batch was decoded from. A `row` is an index into it, from 0."""
 
     source: str
     layout: Layout
@@ -52,11 +52,11 @@ class Origin(Struct):
     ids: Sequence[str] | None = None
     """Each row's message id, where the source is a queue."""
     size: int = 0
-    """How many records and rejects were decoded from it. The engine sets it."""
+    """How many records and rejects were decoded from the stretch. The engine sets this."""
     has_columns: bool = False
     """The input names its columns, and so is a table even if it has no row. The engine sets it."""
     replayed: bool = False
-    """It is behind a checkpoint, and is read only for the steps and sinks that start again."""
+    """The stretch is behind a checkpoint, and is read only for the steps and sinks that start again."""
     is_loaded: bool = False
     """Every sink has it from an earlier load. It is read only so that steps remember its keys."""
     keys: Sequence[bytes | None] | None = None
@@ -69,20 +69,21 @@ class Origin(Struct):
         return self.first_line + (row if self.lines is None else self.lines[row])
 
     def reject(self, row: int, fault: Fault) -> Reject:
+        """Return the reject for a row, with its source, line and raw text."""
         source, parts = self.source_of(row), self.parts.get(row, 1)
         reject = Reject(source, self.line(row), fault, self.texts[row], self.layout, self.table, parts)
         reject.message_id = self.ids[row] if self.ids else None
         return reject
 
 
-class Dialect(Protocol):
-    """How records of one kind, such as logs, are delivered. It is pickled."""
+class RecordDialect(Protocol):
+    """How records of one kind, such as logs, are delivered. An implementation must be picklable."""
 
     def messages(self, batch: Batch) -> list[bytes]:
-        """A queue's message for each record. It rejects what it cannot write."""
+        """Return a queue's message for each record, and reject the records that cannot be written."""
 
     def partitions(self, batch: Batch) -> dict[str, list[str | None]]:
-        """What a folder is split by: for each name, the value of each record."""
+        """Return what a folder is partitioned by: for each name, the value of each record."""
 
 
 class Batch:
@@ -132,7 +133,7 @@ class Batch:
         """Every batch of the run has these columns, of these types."""
         self.spells_nan = False
         """NaN and the infinities are values, not faults. `model/spelling.py` gives such a batch's text."""
-        self.dialect: Dialect | None = None
+        self.dialect: RecordDialect | None = None
         self._records: Records = RowRecords(lines, dicts) if frame is None else FrameRecords(frame)
         self._lines = lines
         """The records as JSON, if they were read so or have been encoded."""
@@ -231,7 +232,7 @@ class Batch:
             self._change(FrameRecords(records))
 
     def replace_lines(self, lines: list[bytes]) -> None:
-        """For a last step that has made the very lines which the sink writes."""
+        """Replace the records with finished lines, for a last step that makes what the sink writes."""
         self._change(RowRecords(None, [{}] * len(lines)))
         self._lines = lines
 
@@ -244,13 +245,14 @@ class Batch:
         self.rejects += [self.origin.reject(rows[index], fault) for index, fault in faults.items()]
         self.dropped += len(rows) - len(faults) - used
         self.added += len(sources) - used
-        for index, count in Counter(sources).items() if used < len(sources) else ():
+        copies = Counter(sources) if used < len(sources) else {}
+        for index, count in copies.items():
             if count > 1:
                 self.origin.parts[rows[index]] = self.origin.parts.get(rows[index], 1) + count - 1
         self._keep(sources)
 
     def json_lines(self) -> list[bytes]:
-        """Each record as one line of well-formed JSON, without a line end."""
+        """Return each record as one line of well-formed JSON, without a line end."""
         if self._lines is None:
             self._lines, faults = self._records.json_lines(self.spells_nan)
             self.reject(faults)
@@ -258,15 +260,15 @@ class Batch:
         return self._lines
 
     def raw_lines(self) -> list[bytes]:
-        """For a step that parses the lines itself: like `json_lines`, but nothing has been checked."""
+        """Return the lines of JSON unchecked, for a step that parses them itself."""
         return self.json_lines() if self._lines is None else self._lines
 
     def messages(self) -> list[bytes]:
-        """Each record as a queue gets it."""
+        """Return each record as the body of a queue's message."""
         return self.dialect.messages(self) if self.dialect else self.json_lines()
 
     def json_text(self) -> bytes:
-        """`json_lines`, each with its line end, in one piece."""
+        """Return the records as JSON Lines, in one piece."""
         if self._lines is None and not self.spells_nan and (text := self._records.json_text()) is not None:
             return text
         return b"\n".join([*self.json_lines(), b""])
@@ -292,11 +294,12 @@ class Batch:
         self._remove(indexes)
 
     def warn(self, topic: str, items: Iterable[str]) -> None:
+        """Add items under a topic of the run's summary."""
         if items := list(items):
             self.notes[topic] = [*self.notes.get(topic, ()), *items]
 
     def part(self, which: slice | list[int] | None = None) -> Batch:
-        """Some of the records, with an account of their own. Changing it leaves this batch as it is."""
+        """Return some of the records as a batch with its own counts, which can change without this one."""
         part = copy(self)
         if which is not None:
             part._keep(which)
@@ -309,7 +312,10 @@ class Batch:
         self._records = self._records.unshared()
 
     def take_account_of(self, parts: Iterable[Batch]) -> None:
-        """For an encoder that has split this batch: only its rows and rejects are of use after that."""
+        """Take the rows and rejects of the parts into which an encoder has split this batch.
+
+        Nothing else of the batch is valid afterwards.
+        """
         self.rows = array("I")
         for part in parts:
             self.rows += part.rows
@@ -366,7 +372,10 @@ def _without_name(name: str, present: Sequence[str]) -> dict[str, str]:
 
 
 def first_rows(count: int) -> array[int]:
-    """Rows from 0. Unlike a list, an array is cut, joined and pickled without making an object a row."""
+    """Return the row numbers from 0 up to `count`.
+
+    Unlike a list, an array is cut, joined and pickled without making an object for each row.
+    """
     global _ROWS
     if count > len(rows := _ROWS):  # another thread may put a shorter one there
         rows = _ROWS = array("I", range(2 * count))
@@ -374,5 +383,5 @@ def first_rows(count: int) -> array[int]:
 
 
 def rows_without(count: int, gone: list[int]) -> array[int]:
-    """`gone` is sorted."""
+    """Return the row numbers from 0 up to `count`, except those in the sorted list `gone`."""
     return without(first_rows(count), gone)

@@ -17,6 +17,7 @@ class Fault(Struct, frozen=True):
 
     @property
     def kind(self) -> str:
+        """The text by which rejects are grouped: the reason, after the field unless the reason names it."""
         if self.field is None or (len(self.field) > 3 and self.field in self.reason.split()):
             return self.reason
         return f"{self.field}: {self.reason}"
@@ -26,7 +27,7 @@ class Fault(Struct, frozen=True):
 
 
 class Layout(Struct, frozen=True):
-    """Enough about an input to write its raw records back."""
+    """The format and header of an input, which are needed to write its raw records back."""
 
     format: str
     header: str | None = None
@@ -50,7 +51,7 @@ class TypedRow(bytes):
     """The raw text of a Parquet row, which is JSON, with the row itself, since JSON loses its types."""
 
     arrow: bytes
-    """As `frames.pack_row` gives it."""
+    """The row with its exact types, as `frames.pack_row` gives it."""
 
     @classmethod
     def of(cls, text: bytes, arrow: bytes) -> "TypedRow":
@@ -60,6 +61,8 @@ class TypedRow(bytes):
 
 
 class Reject(Struct):
+    """A record that was set aside, with its source, line, raw text and fault."""
+
     source: str
     line: int
     fault: Fault
@@ -71,6 +74,6 @@ class Reject(Struct):
     truncated: bool = False
     """The record was past the size limit, and `raw` is only its beginning."""
     message_id: str | None = None
-    """Where the source is a queue, in which a line is only a count from the start of the run."""
+    """The id of a queue's message, whose `line` is only a count from the start of the run."""
     has_secret_reason: bool = False
     """The reason may hold a value, so a run with secrets keeps it only with the encrypted detail."""

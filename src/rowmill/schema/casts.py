@@ -173,7 +173,7 @@ _READERS: dict[str, Callable[[str, Field, bool], str]] = {
 
 
 def _on(column: pl.Series, expression: pl.Expr) -> pl.Series:
-    """Not by the streaming engine, whose start costs more than most of these take."""
+    """Evaluate an expression on a column, in memory: the streaming engine's start would cost more."""
     return column.to_frame("").lazy().select(expression.alias("")).collect(engine="in-memory").to_series()
 
 
@@ -281,7 +281,7 @@ def _within(column: pl.Series, least: date, most: date) -> pl.Series:
 
 
 def _clocks(texts: pl.Series) -> pl.Series:
-    """Of well-formed ISO 8601, the date and time without the zone."""
+    """Return the date and time, without the zone, of well-formed ISO 8601 texts."""
     longest = texts.str.len_bytes().max()
     clock, shape = CELL.str.slice(0, 19), "%Y-%m-%dT%H:%M:%S"
     if isinstance(longest, int) and longest > 19 and texts.str.contains(".", literal=True).any():

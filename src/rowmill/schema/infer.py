@@ -98,7 +98,10 @@ class ColumnGuess:
         self._cells = self._like_numbers = self._like_dates = 0
 
     def see(self, cells: Cells, strings_are_meant: bool) -> None:
-        """`strings_are_meant` says that the format has types, so that "12" is a string on purpose."""
+        """Narrow the guess by more cells.
+
+        `strings_are_meant` says that the format has types, so that "12" is a string on purpose.
+        """
         if self._left == [] and not strings_are_meant:
             return
         if cells.native is False and self._see_plain(cells.texts, may_be_numbers=not strings_are_meant):
@@ -264,7 +267,7 @@ class ColumnGuess:
         return None
 
     def _why_no_type(self) -> str | None:
-        """None for a column of which most cells look like neither numbers nor dates."""
+        """Return why the column stays text, or None if most cells look like neither numbers nor dates."""
         if not self._cells:
             return None
         if 2 * self._like_dates >= self._cells:
@@ -319,7 +322,7 @@ def is_local(field: Field) -> bool:
 
 
 def _why_zeros_matter(fractions: pl.Series) -> str | None:
-    """None unless the zeros that end some of these distinct fractions seem to be part of a version."""
+    """Return a reason if the zeros that end some of these distinct fractions seem part of a version."""
     if fractions.str.strip_chars_end("0").n_unique() < len(fractions):
         return "cells such as 1.10 and 1.1 would become one value"
     tens = fractions.str.extract(r"^([0-9]+)\.[1-9]0$").drop_nulls()

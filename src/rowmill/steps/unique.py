@@ -73,7 +73,7 @@ class UniqueKeys:
                 return faults
 
     def has(self, text: str) -> bool:
-        """Of the first key, which is one column of text."""
+        """Whether this text has been seen as the first key, which must be one column of text."""
         query = f"SELECT 1 FROM seen WHERE {self._names[0][0]} = ?"
         return self._database.execute(query, [self._stored(text)]).fetchone() is not None
 

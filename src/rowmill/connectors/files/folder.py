@@ -58,7 +58,7 @@ class FolderSink(Sink[Any]):
             self.spec = self._folder_columns.added_to(self.spec)
 
     def encoder(self) -> Callable[[Batch], Payload | Batch]:
-        """Where the folder's columns decide, which `open` may find anew for each part, `write` encodes."""
+        """Return the encoder. If the folder's columns decide, `write` encodes: `open` may find them anew."""
         return Batch.part if self._shares_columns else self._partitions.encode
 
     def write(self, encoded: EncodedBatch[Payload | Batch]) -> WriteResult:
@@ -108,7 +108,7 @@ class FolderSink(Sink[Any]):
         return self._store.has_committed(context, token)
 
     def _format_of_part(self, name: str) -> str | None:
-        """None if a file of this name is no part."""
+        """Return the format of a part, or None if a file of this name is no part."""
         if not name.startswith("part-"):
             return None
         # Logs end in .tsv too, and have no header.
@@ -122,7 +122,7 @@ class FolderSink(Sink[Any]):
         )
 
     def _check_new_columns(self) -> None:
-        """For `prepare_commit`: a run that began at the same time may have given them other types."""
+        """Raise before the commit if a run that began at the same time gave new columns other types."""
         mine = self._folder_columns
         adds_files = self._part and self._partitions.folders
         if not (mine and self.spec.typed and adds_files and mine.types != mine.earlier):

@@ -33,7 +33,10 @@ class FolderColumns:
     """Fits one run's records to the columns that its folder has. New columns go after those."""
 
     def __init__(self, earlier: dict[str, pl.DataType], context: Context, *, typed: bool) -> None:
-        """Unless the format is `typed`, only the names and their order matter."""
+        """Start from the `earlier` parts' columns.
+
+        Unless the format is `typed`, only names and order matter.
+        """
         self.earlier = earlier
         self.types = dict(earlier)
         self._context, self._typed = context, typed
@@ -76,7 +79,7 @@ class FolderColumns:
         batch.reject(faults)
 
     def fit_types(self, batch: Batch) -> None:
-        """Like `fit`, for a Parquet file of a series, which keeps its own columns and their order."""
+        """Fit just the types, for a Parquet file of a series, which keeps its own columns and their order."""
         self._respell(batch)
         self._zones.reject_mixed(batch)
         table, faults = frames.columns_of(batch.frame), dict[int, Fault]()

@@ -15,7 +15,7 @@ from rowmill.connectors.sql.connection import Lacking, column_definitions
 from rowmill.connectors.sql.dialect import dialect_of
 from rowmill.connectors.sql.options import SqlOptions
 from rowmill.connectors.sql.table_rows import TableRows
-from rowmill.connectors.sql.target import Table, TimeKind
+from rowmill.connectors.sql.target import TableInfo, TimeKind
 from rowmill.connectors.sql.time_columns import TimeColumns
 from rowmill.connectors.sql.transaction import TableLoad, Transaction
 from rowmill.connectors.sql.upsert import Upserter
@@ -61,7 +61,7 @@ class SqlSink(Sink[TableRows]):
         if options.timezone is not None:
             zones.require_zone(options.timezone)
         self._chosen_kinds: dict[str, TimeKind] = {}
-        self._table: Table | None = None
+        self._table: TableInfo | None = None
         self._upserter: Upserter | None = None
         self._caster = Caster()
         self._storing: Future[WriteResult] | None = None
@@ -207,7 +207,7 @@ class SqlSink(Sink[TableRows]):
         return [renamed[lacked] for lacked in lacking] if any(renamed.values()) else []
 
     def _column_names(self, columns: Columns, schema: Schema) -> dict[str, str]:
-        """Each field's column. The table is created if need be."""
+        """Return each field's column. The table is created if need be."""
         if not columns:
             raise RowmillError(f"{self.name}: the records have no fields")
         if self._table is None:
@@ -235,7 +235,7 @@ class SqlSink(Sink[TableRows]):
             )
         return names
 
-    def _create(self, dtypes: dict[str, pl.DataType], schema: Schema) -> Table:
+    def _create(self, dtypes: dict[str, pl.DataType], schema: Schema) -> TableInfo:
         self._transaction.wait()
         self._target.check_names(list(dtypes))
         key = list(schema.primary_key) if set(schema.primary_key) <= set(dtypes) else []

@@ -20,7 +20,7 @@ TimeKind = Literal["zoned", "local", "utc"]
 """What a timestamp column holds. `utc` has a zone, but takes a run's local times as UTC if all are local."""
 
 
-class Table(Struct):
+class TableInfo(Struct):
     columns: dict[str, Field | None]
     """Each column's type as rowmill would cast to it; None where the database must read the text."""
     key: list[str]
@@ -99,7 +99,7 @@ class Target(ABC):
         """Return the name, as SQL spells it, of a table that lives beside this one."""
 
     @abstractmethod
-    def describe(self, table: str) -> Table | None: ...
+    def describe(self, table: str) -> TableInfo | None: ...
 
     @abstractmethod
     def type_name(self, dtype: pl.DataType) -> str: ...

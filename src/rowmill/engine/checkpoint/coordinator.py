@@ -15,7 +15,7 @@ from rowmill.engine.checkpoint.file import (
     Checkpoint,
     CheckpointFile,
     SourceMark,
-    Unreadable,
+    UnreadableCheckpoint,
 )
 from rowmill.engine.checkpoint.skipping import ResumeSkipper
 from rowmill.engine.delivery import Delivery
@@ -33,18 +33,25 @@ from rowmill.support import temp_files
 from rowmill.support.digest import digest_of
 from rowmill.support.files import version_of
 
-FIRST, EVERY = 0.25, 1.0
+FIRST_SECONDS, INTERVAL_SECONDS = 0.25, 1.0
 """Seconds before the first checkpoint, and between the others."""
-PACED_PIECE = 0.5
+PACED_PIECE_SECONDS = 0.5
 """Under `--rate`, the seconds after which a checkpoint must be possible."""
 MAX_SHARE = 0.02
-"""Of a run's time. Slower checkpoints are taken less often, unless a queue would repeat more for it."""
-WORTH_KEEPING = 10
+"""The largest share of a run's time that checkpoints may take.
+
+Slower checkpoints are taken less often, unless a queue would then get more records twice.
+"""
+WORTH_KEEPING_SECONDS = 10
 """Seconds of work after which a run that fails leaves its unfinished files for `--resume`."""
 
 
 class CheckpointCoordinator:
-    """`open`, `passed` for each batch, `commit`, then `finish` or `fail`; and `close` in any case."""
+    """Resumes a run from its checkpoint, and takes new ones as it goes.
+
+    The run calls `open`, `passed` for each split, `committing` before each commit, and then `finish` or
+    `fail`. It calls `close` in any case.
+    """
 
     def __init__(self, plan: Plan, delivery: Delivery, reporter: Reporter, file: CheckpointFile) -> None:
         self._plan, self._settings, self._delivery, self._file = plan, plan.settings, delivery, file
@@ -55,11 +62,15 @@ class CheckpointCoordinator:
         self._sources: dict[int, SourceMark] = {}
         self._in_commit: list[SinkMark] = []
         self._started = time.monotonic()
-        self._due = self._started + FIRST
+        self._due = self._started + FIRST_SECONDS
 
     @classmethod
     def of(cls, plan: Plan, delivery: Delivery, reporter: Reporter) -> CheckpointCoordinator | None:
-        """None where running again is no repeat: the input is not the same, or nothing keeps the output."""
+        """Return the run's coordinator, or None if it keeps no checkpoint.
+
+        A run needs none if running it again would repeat nothing, because its input cannot be read twice or
+        no sink keeps the output.
+        """
         settings, log = plan.settings, reporter.log
         if not settings.keeps_checkpoint:
             return None
@@ -81,7 +92,10 @@ class CheckpointCoordinator:
             return None
 
     def open(self, context: Context, wants_sample: Callable[[], bool]) -> ResumeSkipper:
-        """Opens the sinks, after the sources."""
+        """Open or resume the sinks, after the sources, and return the filter that skips what is done.
+
+        `wants_sample` says whether a step still needs the skipped records for its sample.
+        """
         plan, settings, delivery = self._plan, self._settings, self._delivery
         versions = [source.version() if isinstance(source, Versioned) else None for source in plan.sources]
         self._unsupported_reason = _why_not_repeatable(plan, versions) or _why_steps_cannot_resume(plan)
@@ -115,46 +129,45 @@ class CheckpointCoordinator:
         self._stats.update({number: Counter(counts) for number, counts in last.stats.items()})
         if old:
             again = [sink.name for number, sink in enumerate(self._sinks) if number not in carried]
-            told = [f"resuming after {last.position:,} records"] * bool(carried)
+            news = [f"resuming after {last.position:,} records"] if carried else []
             if finished:
-                told = ["an earlier run finished, so nothing is sent again (--restart does that)"]
-            context.log("; ".join(told + [f"{name} starts again from the top" for name in again]))
+                news = ["an earlier run finished, so nothing is sent again (--restart does that)"]
+            context.log("; ".join(news + [f"{name} starts again from the top" for name in again]))
         replays = len(carried) < len(self._sinks) or any(step.spec.replays for step in plan.shared_steps)
         behind = sys.maxsize if last.committing else last.position
         if not (replays or last.committing or any(step.spec.sample_size for step in plan.shared_steps)):
             behind -= self._seek()
-        self._cutter = ResumeSkipper(behind, self._piece(), lambda: replays or wants_sample())
-        return self._cutter
+        self._skipper = ResumeSkipper(behind, self._max_piece_size(), lambda: replays or wants_sample())
+        return self._skipper
 
     def passed(self, source: Source, origin: Origin, *, all_delivered: bool) -> None:
         """Move past a split, and take a checkpoint if one is due."""
         if isinstance(source, Seekable) and origin.size:
             self._mark(self._plan.sources.index(source), source.cursor_of(origin))
-        self._position += (records := origin.size)
+        records = origin.size
+        self._position += records
         if self._unsupported_reason or not (records and all_delivered and self._last):
             return
         started, since = time.monotonic(), self._position - self._last.position
         if started >= self._due or any(since >= sink.spec.max_resent // 2 for sink in self._queues):
             states = self._delivery.checkpoint()
             if any(state is not None for state in states):
-                self._save(
-                    self._now(
-                        [
-                            SinkMark(state, temporary_of(sink))
-                            for state, sink in zip(states, self._sinks, strict=True)
-                        ]
-                    )
-                )
+                pairs = zip(states, self._sinks, strict=True)
+                self._save(self._snapshot([SinkMark(state, temporary_of(sink)) for state, sink in pairs]))
             cost = 0 if self._queues else time.monotonic() - started
-            self._due = time.monotonic() + max(EVERY, cost / MAX_SHARE)
+            self._due = time.monotonic() + max(INTERVAL_SECONDS, cost / MAX_SHARE)
 
     def check_end(self) -> None:
+        """Raise if the input has ended before the checkpoint's position."""
         assert self._last is not None
-        if self._cutter.behind and not self._last.committing:
+        if self._skipper.behind and not self._last.committing:
             raise RowmillError("the input is shorter than when the run began: --restart runs it from the top")
 
     def committing(self, done: Sequence[bool], group: Sequence[int]) -> None:
-        """Before a `group` of sinks commits as one. All that is left is to repeat those not `done`."""
+        """Take a checkpoint before a `group` of sinks commits as one.
+
+        After a crash from here on, all that is left to do is to repeat the sinks that are not `done`.
+        """
         marks = [
             SinkMark(None, temporary_of(sink), committed or sink in self._queues)
             for sink, committed in zip(self._sinks, done, strict=True)
@@ -164,14 +177,15 @@ class CheckpointCoordinator:
         token = first.commit_token() if isinstance(first, Recoverable) else None
         for mark in self._in_commit:
             mark.in_doubt, mark.token = True, token
-        self._save(structs.replace(self._now(marks), committing=True))
+        self._save(structs.replace(self._snapshot(marks), committing=True))
 
     def keeps_files(self, failure: BaseException) -> bool:
-        long = self._settings.resume or time.monotonic() - self._started > WORTH_KEEPING
+        """Whether a failed run should leave its unfinished files for `--resume`."""
+        long = self._settings.resume or time.monotonic() - self._started > WORTH_KEEPING_SECONDS
         return bool(long and self._last and self._last.position and not isinstance(failure, TooManyRejects))
 
     def fail(self, kept_files: bool) -> bool:
-        """Whether `--resume` would gain anything."""
+        """Update or remove the checkpoint of a failed run, and return whether `--resume` would gain."""
         if not (last := self._last):
             return False
         for mark in self._in_commit:  # it may have failed because another program took the name
@@ -193,6 +207,7 @@ class CheckpointCoordinator:
         return gains and not self._unsupported_reason
 
     def finish(self) -> None:
+        """Retire the checkpoint of a run that has succeeded."""
         if self._queues:
             self._file.keep_as_finished()
         self._file.remove()
@@ -214,7 +229,7 @@ class CheckpointCoordinator:
         return sum(mark.position - mark.start for mark in self._sources.values())
 
     def _finished(self, fresh: Checkpoint) -> Checkpoint | None:
-        """The last checkpoint of this very run, if it succeeded and no other has begun since."""
+        """Return the last checkpoint of this very run, if it succeeded and no other has begun since."""
         old = None if os.path.exists(self._file.path) else self._file.read(finished=True)
         if old is None or (old.inputs, old.steps) != (fresh.inputs, fresh.steps):
             return None
@@ -226,11 +241,11 @@ class CheckpointCoordinator:
         return structs.replace(old, sinks=marks, rejects=old.rejects if has_rejects else None)
 
     def _earlier(self, fresh: Checkpoint, log: Callable[[str], None]) -> Checkpoint | None:
-        """The checkpoint to carry on from. Raises where neither that nor starting again is safe."""
+        """Return the checkpoint to carry on from, or None to start again. Raises if neither is safe."""
         settings = self._settings
         try:
             old = self._file.read()
-        except Unreadable:
+        except UnreadableCheckpoint:
             if settings.restart or not (settings.resume or self._queues):
                 return None
             raise
@@ -273,15 +288,16 @@ class CheckpointCoordinator:
         for sink, mark in zip(self._sinks, old.sinks, strict=True):
             clear_temporary(sink, mark)
 
-    def _piece(self) -> int | None:
-        """Records after which a checkpoint must be possible."""
+    def _max_piece_size(self) -> int | None:
+        """Return the number of records after which a checkpoint must be possible, if there is a limit."""
         if self._unsupported_reason:
             return None
         sizes = [sink.spec.max_resent // 2 for sink in self._queues]
-        sizes += [max(int(self._settings.rate * PACED_PIECE), 1)] if self._settings.rate else []
+        if self._settings.rate:
+            sizes.append(max(int(self._settings.rate * PACED_PIECE_SECONDS), 1))
         return min(sizes, default=None)
 
-    def _now(self, marks: list[SinkMark]) -> Checkpoint:
+    def _snapshot(self, marks: list[SinkMark]) -> Checkpoint:
         assert self._last is not None
         return structs.replace(
             self._last,
@@ -298,21 +314,23 @@ class CheckpointCoordinator:
         self._save(structs.replace(self._last, rejects=rejects))
 
     def _save(self, checkpoint: Checkpoint) -> None:
-        """A short run that sends nothing has nothing to lose, and does not wait for the disk."""
-        self._file.write(checkpoint, durably=bool(self._queues) or time.monotonic() - self._started > FIRST)
+        """Write a checkpoint. A short run that sends nothing has nothing to lose, and skips the fsync."""
+        self._file.write(
+            checkpoint, durably=bool(self._queues) or time.monotonic() - self._started > FIRST_SECONDS
+        )
         self._last = checkpoint
         temp_files.keep([mark.temporary for mark in checkpoint.sinks])
 
 
 def _step_versions(plan: Plan) -> list[object]:
-    """Whatever changes when the files, lookups or keys that the steps read do."""
+    """Return values that change when the files, lookups or keys that the steps read do."""
     steps = plan.all_steps
     files = [version_of(path) for step in steps for path in step.spec.paths]
     return [files, [step.version() for step in steps if isinstance(step, Versioned)]]
 
 
 def _why_not_repeatable(plan: Plan, versions: Sequence[object]) -> str | None:
-    """Why a second run might not read the same records, or find what the first has written."""
+    """Return why a second run might not read the same records, or find what the first has written."""
     for source in plan.sources:
         if source.spec.source_id is None:
             return f"{source.name} cannot be read again"

@@ -18,7 +18,10 @@ from rowmill.support.home import state_folder
 from rowmill.support.locks import FileLock
 
 VERSION = 2
-"""The digests of version 1 cannot be made again, so its runs start from the top."""
+"""The version of the checkpoint format.
+
+The digests of version 1 cannot be made again, so its runs start from the top.
+"""
 KEEP_FINISHED_SECONDS = 30 * 24 * 3600
 
 
@@ -33,15 +36,17 @@ class SourceMark(Struct, frozen=True):
 
 
 class Checkpoint(Struct, kw_only=True):
+    """How far a run has durably got, as it is stored."""
+
     version: int = VERSION
     inputs: str
     steps: str
-    """Digests, so that no secret is kept."""
+    """A digest of the steps, as `inputs` is of the inputs, so that no secret is kept."""
     sinks: list[SinkMark]
     position: int = 0
     """How many records of the inputs are durably dealt with."""
     sources: dict[int, SourceMark] = {}
-    """By the source's number."""
+    """The mark of each `Seekable` source, by the source's number."""
     counts: Counts = msgspec.field(default_factory=Counts)
     rejects: Written | None = None
     stats: dict[int, dict[str, int]] = {}
@@ -58,8 +63,10 @@ class _Versioned(Struct):
 
 
 class CheckpointFile:
+    """The file of one run's checkpoint. It is locked until `unlock` is called."""
+
     def __init__(self, key: str) -> None:
-        """Raises OSError where the folder cannot be written."""
+        """Take the lock of the run with this key. Raises OSError if the folder cannot be written."""
         os.makedirs(folder := state_folder("checkpoints"), 0o700, exist_ok=True)
         self.path = os.path.join(folder, f"{key}.json")
         self._finished_path = os.path.join(folder, f"{key}.finished")
@@ -71,7 +78,7 @@ class CheckpointFile:
             ) from None
 
     def read(self, *, finished: bool = False) -> Checkpoint | None:
-        """That of a run which broke off; or with `finished`, the last one of a run which succeeded."""
+        """Return the checkpoint of a broken run, or with `finished` the last of one that succeeded."""
         path = self._finished_path if finished else self.path
         with os_errors(f"read the checkpoint {path}"), suppress(FileNotFoundError):
             with open(path, "rb") as file:
@@ -82,10 +89,11 @@ class CheckpointFile:
                 problem = "was written by a newer rowmill"
             except ValueError:
                 problem = "is damaged"
-            raise Unreadable(f"the checkpoint {path} {problem}: --restart runs from the top")
+            raise UnreadableCheckpoint(f"the checkpoint {path} {problem}: --restart runs from the top")
         return None
 
     def write(self, checkpoint: Checkpoint, durably: bool) -> None:
+        """Replace the checkpoint atomically. With `durably`, wait until it is on disk."""
         with os_errors(f"write the checkpoint {self.path}"):
             with open(f"{self.path}.new", "wb") as file:
                 file.write(msgspec.json.encode(checkpoint))
@@ -102,7 +110,10 @@ class CheckpointFile:
             os.unlink(self.path)
 
     def keep_as_finished(self) -> None:
-        """A run cannot know that it will live to report its success, so `--resume` must be able to tell."""
+        """Keep the checkpoint as that of a finished run, and remove old ones of that kind.
+
+        A run cannot know that it will live to report its success, so `--resume` must be able to find out.
+        """
         with os_errors(f"write the checkpoint {self._finished_path}"):
             os.replace(self.path, self._finished_path)
         sync_folder(self.path)
@@ -118,5 +129,5 @@ class CheckpointFile:
         self._lock.release()
 
 
-class Unreadable(RowmillError):
-    pass
+class UnreadableCheckpoint(RowmillError):
+    """A checkpoint is damaged, or was written by a newer release."""

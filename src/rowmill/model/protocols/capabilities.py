@@ -65,7 +65,7 @@ class ReadsUrls(Protocol):
     """A source of remote objects, which an output of the same run must not replace."""
 
     def reads(self, url: str) -> bool:
-        """After `open`: whether an output at this URL would replace part of the input."""
+        """Whether an output at this URL would replace part of the input. Valid after `open`."""
 
 
 # Steps
@@ -128,7 +128,10 @@ class BeforeUpsert(Protocol):
     """A step that works differently if its records are upserted."""
 
     def expect_upsert(self, upsert: Upsert | None) -> None:
-        """Called before `prepare`, and again after each commit of a followed run. None if no sink upserts."""
+        """Take note of how the run upserts, or with None that no sink does.
+
+        The engine calls this before `prepare`, and again after each commit of a followed run.
+        """
 
 
 # Sinks
@@ -139,7 +142,7 @@ class Resumable(Protocol):
     """A sink that can carry on after a crash. Any other atomic sink starts again."""
 
     def checkpoint(self) -> Any:
-        """After `flush`: make what is confirmed durable, and return a little JSON for `resume`.
+        """Make what is confirmed durable, after `flush`, and return a little JSON for `resume`.
 
         Return None if the sink would have to start again after all.
         """
@@ -156,7 +159,7 @@ class Staging(Protocol):
     """A sink that writes a local temporary file or folder, which a crash would leave behind."""
 
     temporary: str | None
-    """Its path, known after `open`."""
+    """The path of the temporary file or folder, known after `open`."""
 
     def clear(self, temporary: str | None) -> None:
         """Remove an earlier run's `temporary`. The engine calls this before `open`, or in its place."""
@@ -167,7 +170,7 @@ class Recoverable(Protocol):
     """A sink that can find out, after a crash during its commit, whether the commit took effect."""
 
     def commit_token(self) -> Any:
-        """After `prepare_commit`: return a little JSON for `has_committed`, or None."""
+        """Return a little JSON for `has_committed`, or None. The engine asks after `prepare_commit`."""
 
     def has_committed(self, context: Context, token: Any) -> bool:
         """Whether the commit took effect. If so `abort` follows, and otherwise `open`."""
@@ -178,13 +181,13 @@ class SharingTransaction(Protocol):
     """A sink that commits or aborts as one with the run's other sinks in its database."""
 
     database_id: str
-    """Equal for sinks that can share a transaction. It is never shown or stored."""
+    """An id that is equal for sinks that can share a transaction. It is never shown or stored."""
 
     def join(self, first: Self) -> None:
-        """Before either is open: use the transaction of `first`."""
+        """Use the transaction of `first`. Neither sink is open yet."""
 
     def load_rank(self) -> int:
-        """After `open`: 0, or for a sink whose rows refer to other sinks' rows, a rank above theirs.
+        """Return 0, or a rank above those of the sinks whose rows this one's refer to. Valid after `open`.
 
         Such a sink gets its records just before the commit, when those of lower ranks have had theirs.
         """
@@ -217,7 +220,7 @@ class Upserting(Protocol):
     """A sink that may update rows by their key."""
 
     def upsert_key(self) -> Sequence[str] | None:
-        """After `open`: None unless the sink upserts, and otherwise what `Upsert.key` describes."""
+        """Return what `Upsert.key` describes, or None if the sink does not upsert. Valid after `open`."""
 
 
 @runtime_checkable
@@ -225,7 +228,7 @@ class Succeeding(Protocol):
     """A sink of a followed run that must know what the sink of the commit before it has learnt."""
 
     def succeed(self, previous: Self) -> None:
-        """Called before `open`."""
+        """Take over what the previous commit's sink has learnt. The engine calls this before `open`."""
 
 
 @runtime_checkable
@@ -233,7 +236,7 @@ class RebuildsTables(Protocol):
     """A sink that drops and rebuilds declared tables."""
 
     replaced_tables: Collection[str]
-    """Those that had rows, so that a rejected record would be a deleted row."""
+    """The rebuilt tables that had rows, in which a rejected record would be a deleted row."""
 
 
 @runtime_checkable

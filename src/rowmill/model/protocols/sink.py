@@ -1,4 +1,4 @@
-"""What a sink must do."""
+"""The protocol of a sink, which encodes batches, writes them and commits."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -51,7 +51,7 @@ class SinkSpec(Struct, frozen=True, kw_only=True):
     nested: Literal["json", "arrays", "native"] = "json"
     """Which nested values a table has types for: none, lists of flat values, or all. The rest are JSON."""
     typed_columns: Collection[str] = ()
-    """Those of the columns that exist which hold numbers or times."""
+    """The existing columns that hold numbers or times."""
     json_columns: Collection[str] = ()
     """Columns in which the destination needs nested values as JSON all the same."""
     json_typed: Collection[str] = ()

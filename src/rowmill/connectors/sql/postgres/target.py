@@ -10,7 +10,7 @@ from rowmill.connectors.sql.options import SqlOptions
 from rowmill.connectors.sql.postgres.connection import PostgresConnection, check_length
 from rowmill.connectors.sql.postgres.types import TIMESTAMPTZ, TypeCatalog
 from rowmill.connectors.sql.postgres.values import ValueFitter
-from rowmill.connectors.sql.target import Child, Table, Target, TimeKind
+from rowmill.connectors.sql.target import Child, TableInfo, Target, TimeKind
 from rowmill.model import frames, nested
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
@@ -106,7 +106,7 @@ class PostgresTarget(Target):
             for name, schema, table, cascades in self.connection.execute(_CHILDREN, (self.sql_name,))
         ]
 
-    def describe(self, table: str) -> Table | None:
+    def describe(self, table: str) -> TableInfo | None:
         if not (columns := self.connection.execute(_COLUMNS, (self.qualified(table),))):
             return None
         types = {name: self._catalog.resolve(oid, modifier) for name, oid, modifier, _, _ in columns}
@@ -114,7 +114,7 @@ class PostgresTarget(Target):
             self._types = types
             self._refuses_copy = self.connection.execute(_REFUSES_COPY, (self.qualified(table),))[0][0]
         positions = {name: position for name, _, _, position, _ in columns if position is not None}
-        return Table(
+        return TableInfo(
             {name: kind.field(name) for name, kind in types.items()},
             sorted(positions, key=positions.__getitem__),
             frozenset(name for name, *_, has_default in columns if has_default),

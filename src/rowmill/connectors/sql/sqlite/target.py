@@ -8,7 +8,7 @@ import polars as pl
 
 from rowmill.connectors.sql.connection import Lacking, listed, quote
 from rowmill.connectors.sql.sqlite.connection import SqliteConnection, Watched, rows_of
-from rowmill.connectors.sql.target import Child, Table, Target, TimeKind
+from rowmill.connectors.sql.target import Child, TableInfo, Target, TimeKind
 from rowmill.model import frames
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
@@ -55,7 +55,7 @@ class SqliteTarget(Target):
         found = self.connection.execute(_CHILDREN, (self.table,))
         return [Child(name, self.column_identity(quote(name)), bool(cascades)) for name, cascades in found]
 
-    def describe(self, table: str) -> Table | None:
+    def describe(self, table: str) -> TableInfo | None:
         query = "SELECT name, upper(type), pk, dflt_value IS NOT NULL FROM pragma_table_info(?)"
         if not (columns := self.connection.execute(query, (table,))):
             return None
@@ -66,7 +66,7 @@ class SqliteTarget(Target):
         if table == self.table:
             self._study({name: declared for name, declared, _, _ in columns}, kinds)
         key = [name for name, _, position, _ in sorted(columns, key=lambda column: column[2]) if position]
-        return Table(
+        return TableInfo(
             {name: kind and Field(name, kind) for name, kind in kinds.items()},
             key,
             frozenset(name for name, _, _, has_default in columns if has_default),
