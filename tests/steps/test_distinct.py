@@ -76,3 +76,10 @@ def test_a_grown_file_repeats_no_key_of_its_loaded_part(rest):
     assert (report.read, report.delivered, report.outputs[0].dropped) == (2, 1, 1)
     with closing(sqlite3.connect("out.db")) as database:
         assert database.execute("SELECT n FROM t").fetchall() == [(0,), (2,)]
+
+
+def test_numbers_with_huge_exponents_are_keys_too():
+    numbers = ["1e9999999", "10e9999998", "1e-999999999", "2e-999999999"]
+    path = write("in.jsonl", "".join(f'{{"id":{number}}}\n' for number in numbers))
+    report = rowmill.load(path, "out.jsonl", steps=[rowmill.distinct("id")])
+    assert (report.delivered, report.dropped) == (3, 1)
