@@ -76,6 +76,9 @@ def test_a_column_gets_the_same_type_in_one_file_and_in_many(cells, expected):
         (["2026-01-31T10:00:00Z", "2026-01-31T10:00:00"], "some times have a zone"),
         (["2026-01-31", "2026-01-31T10:00:00Z"], "some times have a zone"),
         (["2026-01-31T10:00:00.123456789"], "microsecond"),
+        (["555.123.456", "555.222.333"], "may be codes"),
+        (["3:10", "12:45"], None),
+        (["2026.1.5", "2026.10.2"], "not well formed"),
         (["NO", "NO"], None),
         (["[1, 2]"], None),
     ],
@@ -139,6 +142,41 @@ def test_a_text_column_that_exists_gets_its_cells_as_they_are():
     rowmill.load(table("x"), URL)
     rowmill.load(table("06.02.2026", "27.02.2026", "28.02.2026", name="next.csv"), URL)
     assert stored() == ["x", "06.02.2026", "27.02.2026", "28.02.2026"]
+
+
+def test_amounts_are_numbers_in_sqlite_which_would_compare_decimals_as_text():
+    rowmill.load(table("9.40", "35.60"), URL)
+    with closing(sqlite3.connect("out.db")) as database:
+        assert database.execute("SELECT max(v) FROM t").fetchone() == (35.6,)
+
+
+def test_one_input_s_decimal_comma_does_not_make_thousands_of_another_s_fractions():
+    inputs = [write("de.csv", "n;v\n1;1,5\n"), write("us.csv", "n,v\n2,1.234\n")]
+    assert delivered(inputs)[0] == ["1,5", "1.234"]
+
+
+def add_part(path, **settings):
+    return rowmill.load(path, "out/", output_format="parquet", part=str(path).partition(".")[0], **settings)
+
+
+@pytest.mark.parametrize("load", [lambda path: rowmill.load(path, URL), add_part])
+def test_a_point_that_may_group_thousands_is_not_guessed_for_a_column_that_exists(load):
+    load(write("one.csv", "n;v\n1;1.200\n2;3,5\n"))
+    report = load(write("two.csv", "n;v\n3;1.200\n4;3\n5;\n"))
+    assert report.delivered == 2 and [(each.line, each.field) for each in report.reasons] == [(2, "v")]
+    assert not load(write("three.csv", "n;v\n6;1.200\n7;2.5\n")).rejected
+
+
+def test_a_parquet_folder_takes_the_next_file_in_the_same_spelling():
+    header = "n;ok;day;at;amount;note\n"
+    add_part(write("one.csv", header + "1;yes;31.01.2026;2026-01-31 10:00;1,50;a\n2;no;;;2,25;\n"))
+    rows = "3;yes;01.02.2026;2026-02-01 10:00;1,5;1.10\n;;13.02.2026;;;\n007;yes;;;;\n4;;;soon;;\n"
+    report = add_part(write("two.csv", header + rows))
+    assert pl.read_parquet("out/part-two-0.parquet").rows() == [
+        (3, True, date(2026, 2, 1), datetime(2026, 2, 1, 10), Decimal("1.50"), "1.10"),
+        (None, None, date(2026, 2, 13), None, None, None),
+    ]
+    assert [(each.line, each.field) for each in report.reasons] == [(4, "n"), (5, "at")]
 
 
 CELLS = [

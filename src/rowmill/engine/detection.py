@@ -14,6 +14,7 @@ from rowmill.model.names import match_names
 from rowmill.model.protocols import Context, SinkSpec
 from rowmill.model.reject import Fault
 from rowmill.model.schema import Field
+from rowmill.model.values import quoted
 from rowmill.schema.casts import Cells, cast
 from rowmill.schema.infer import TableGuess, is_local
 from rowmill.support.spool import new_spool
@@ -24,12 +25,13 @@ MIN_EVIDENCE = 2
 
 A single one may be mistyped.
 """
+_POINT_IN_DOUBT = "could be read in two ways: set decimalChar or groupChar in a schema"
 
 
 class TypeDetection:
     """Holds the batches for one sink, and then gives them again with their text columns cast.
 
-    A sink whose columns exist casts text itself. Batches are held for it only if their numbers or dates are
+    A table that exists casts text itself. Batches are held for it only if their numbers or dates may be
     written in a local way, such as 05.01.2026, which that cell alone does not settle.
     """
 
@@ -39,6 +41,7 @@ class TypeDetection:
         self._held: list[int] = []
         self._guess = TableGuess()
         self._is_idle = False
+        self._sink_reads_text = sink.casts and sink.text_columns is None
         self._not_text: set[str] = set()
         """The columns in which users' Python has put something else."""
 
@@ -55,7 +58,7 @@ class TypeDetection:
         self._guess.see(cells, batch.origin.layout)
         others = [name for name, each in columns.items() if each.values.dtype not in (pl.String, pl.Null)]
         self._not_text.update(self._guess.names_of(others).values())
-        if self._sink.casts and not self._held and not self._shows_local_spelling(cells):
+        if self._sink_reads_text and not self._held and not self._shows_local_spelling(cells):
             self._is_idle = bool(len(batch))
             return False
         self._held.append(self._spool.put(batch.part()))
@@ -66,13 +69,18 @@ class TypeDetection:
         if not self._held:
             return
         fields = self._fields()
+        in_doubt = set(
+            match_names(list(self._sink.typed_columns), self._guess.with_doubtful_points()).values()
+        )
         for offset in self._held:
             batch: Batch = self._spool.get(offset)
             columns, typed, faults = self._columns(batch), {}, dict[int, Fault]()
             for spelling, name in self._guess.names_of(columns).items():
-                if name in fields:
+                if name in fields or name in in_doubt:
                     texts, indexes = columns[spelling].values.cast(pl.String), columns[spelling].indexes
-                    values, own = cast(fields[name], Cells(texts))
+                    values, own = cast(fields.get(name, Field(name, "string")), Cells(texts))
+                    if name in in_doubt:
+                        own = _doubtful_points(spelling, texts)
                     typed[spelling] = Column(values, indexes)
                     faults |= {indexes[at] if indexes else at: fault for at, fault in own.items()}
             if typed:
@@ -84,7 +92,9 @@ class TypeDetection:
         self._spool.close()
 
     def _shows_local_spelling(self, cells: dict[str, Cells]) -> bool:
-        """Whether some column needs a local spelling, which enough cells have when each is read alone."""
+        """Whether some column may need a local spelling, or enough cells have one when each is read alone."""
+        if self._guess.with_doubtful_points():
+            return True
         spellings = {name: spelling for spelling, name in self._guess.names_of(cells).items()}
         for field in filter(is_local, self._guess.fields()):
             if field.name in spellings:
@@ -98,7 +108,7 @@ class TypeDetection:
         if not batch.origin.layout.is_untyped:
             return {}
         columns = {name: each for name, each in batch.fields().items() if name not in batch.typed_fields}
-        if self._sink.casts:
+        if self._sink_reads_text:
             return {
                 name: columns[name] for name in match_names(list(self._sink.typed_columns), columns).values()
             }
@@ -107,10 +117,18 @@ class TypeDetection:
     def _fields(self) -> dict[str, Field]:
         """Return the field that each column is read as, and say so in the summary."""
         guessed = [field for field in self._guess.fields() if field.name not in self._not_text]
-        if self._sink.casts:
+        if self._sink_reads_text:
             return {field.name: field for field in guessed if is_local(field) and not field.missing_values}
-        fields = list(map(_unless_it_changes_values, guessed))
-        self._summarise(fields)
+        names = [field.name for field in guessed]
+        texts = set(match_names(list(self._sink.text_columns or ()), names).values())
+        fields = [
+            Field(field.name, "string") if field.name in texts else _unless_it_changes_values(field)
+            for field in guessed
+        ]
+        if not self._sink.exact_decimals:
+            fields = [structs.replace(field, scale=None) for field in fields]
+        if not self._sink.casts:
+            self._summarise(fields)
         return {field.name: field for field in fields}
 
     def _summarise(self, fields: list[Field]) -> None:
@@ -137,6 +155,12 @@ def _unless_it_changes_values(field: Field) -> Field:
         why = f"some cells are {' or '.join(field.missing_values)}: missingValues in a schema makes them null"
         return structs.replace(text, description=f"Kept as text, because {why}")
     return field
+
+
+def _doubtful_points(name: str, texts: pl.Series) -> dict[int, Fault]:
+    """Return a fault for each cell with a point, which a column of numbers would take for a decimal mark."""
+    found = texts.str.contains(".", literal=True).arg_true()
+    return {index: Fault(_POINT_IN_DOUBT, name, quoted(texts[index])) for index in found}
 
 
 def _listed(names: list[str]) -> str:

@@ -35,6 +35,8 @@ _NOT_OF_TYPES = {
     r"^\s*[01yYnNtTfF]\s*$": {"boolean"},  # 0 and 1 alone are more often numbers
     "^[0-9]+$": {"date", "datetime"},
     ":": {"date"},  # even midnight is a time of day, and may have a zone
+    r"^\s*[0-9]:[0-9]{2}(?::[0-9]{2})?\s*$": {"time"},  # 3:10 is also a duration, a score or a verse
+    r"^\s*[0-9]{4}\.(?:[0-9]\.[0-9]+|[0-9]+\.[0-9])\s*$": {"date", "datetime"},  # 2026.1.5 is also a version
 }
 """Spellings that these types can read, but that are no sign of them."""
 _PLAIN_INTEGER = "^(?:0|-?[1-9][0-9]{0,14})$"
@@ -79,7 +81,8 @@ class ColumnGuess:
 
     def __init__(self, name: str, semicolons: bool) -> None:
         """`semicolons` part the cells, as they do where a point may well group thousands."""
-        self._semicolons = semicolons
+        self.semicolons = {semicolons}
+        """Whether some of the column's inputs have semicolons, and whether some have none."""
         self._name = name
         self._left: list[Field] | None = None
         """The types that have read every cell so far. None before the first cell."""
@@ -150,7 +153,15 @@ class ColumnGuess:
         elif rivals and best.format != "default":
             advice = f"set type: {best.type}, and format: {best.format} or {rivals[0].format}"
             return self._text(f"the dates could be read in two ways: {advice}")
+        if len(self.semicolons) > 1 and is_local(best) and (best.type != "number" or "." in self._marks):
+            return self._text("the inputs have different separators, so may not spell it alike")
         return structs.replace(best, missing_values=tuple(sorted(self._missing)))
+
+    @property
+    def has_doubtful_points(self) -> bool:
+        """Whether the column has numbers such as 1.200 between semicolons, and no cell settles them."""
+        marks = {each.decimal_char for each in self._left or () if each.type == "number"}
+        return True in self.semicolons and self._marks == {"."} and len(marks) > 1
 
     def _candidates(self) -> list[Field]:
         return _candidates(self._name) if self._left is None else self._left
@@ -261,7 +272,9 @@ class ColumnGuess:
             return "some whole numbers are too long for an integer"
         if self._has_codes and not self._has_fraction:
             return "cells such as 12E3 may be codes"
-        is_doubtful = "," in self._marks or (self._semicolons and "." in self._marks)
+        if best.group_char == "." and self._marks == {"."} and True not in self.semicolons:
+            return "cells such as 555.123.456 may be codes"
+        is_doubtful = "," in self._marks or self.has_doubtful_points
         if is_doubtful and any(each.decimal_char != best.decimal_char for each in rivals):
             return "the numbers could be read in two ways: set type: number, and decimalChar or groupChar"
         return None
@@ -306,11 +319,15 @@ class TableGuess:
         for spelling, name in self.names_of(batch).items():
             if name not in self._columns:
                 self._columns[name] = ColumnGuess(name, layout.separator == ";")
+            self._columns[name].semicolons.add(layout.separator == ";")
             self._columns[name].see(batch[spelling], strings_are_meant=not layout.is_untyped)
 
     def width_with(self, spellings: Collection[str]) -> int:
         """Return how many columns there would be after a batch with these fields."""
         return len({*self._columns, *self.names_of(spellings).values()})
+
+    def with_doubtful_points(self) -> list[str]:
+        return [name for name, column in self._columns.items() if column.has_doubtful_points]
 
     def fields(self) -> list[Field]:
         return [column.field() for column in self._columns.values()]

@@ -12,9 +12,18 @@ from rowmill.model import frames, values
 from rowmill.model.batch import Batch
 from rowmill.model.protocols import Context, SinkSpec
 from rowmill.model.reject import Fault
+from rowmill.model.schema import Field, Type
+from rowmill.schema.casts import Cells, cast
 
 NEWEST_READ = 8
 """How many of a folder's latest runs are asked for their columns. Each has those of the runs before it."""
+_READ_ALONE: dict[object, Type] = {
+    pl.Boolean: "boolean",
+    pl.Date: "date",
+    pl.Time: "time",
+    pl.Datetime: "datetime",
+}
+"""Types whose cells cannot be codes, so that each is read as a schema would, whatever is beside it."""
 
 
 def columns_of_parts(parts: Iterable[EarlierFile]) -> dict[str, pl.DataType]:
@@ -52,6 +61,7 @@ class FolderColumns:
             spec,
             casts=self._typed and bool(earlier),
             typed_columns=[name for name, dtype in earlier if dtype.is_numeric() or dtype.is_temporal()],
+            text_columns=[name for name, dtype in earlier if dtype == pl.String],
             # These need objects as they were written, since a struct would add keys.
             json_columns=[name for name, dtype in earlier if dtype in (pl.String, pl.Map)],
         )
@@ -64,7 +74,7 @@ class FolderColumns:
         table, faults = {}, dict[int, Fault]()
         for name, column in frames.columns_of(batch.frame).items():
             if self._typed and name in self.earlier:
-                table[name], found = self._fitted(name, column)
+                table[name], found = self._fitted(name, column, batch)
                 faults = found | faults
             else:
                 table[name] = self._zones.stored(name, column) if self._typed else column
@@ -85,7 +95,7 @@ class FolderColumns:
         table, faults = frames.columns_of(batch.frame), dict[int, Fault]()
         if shared := [name for name in table if name in self.earlier]:
             for name in shared:
-                table[name], found = self._fitted(name, table[name])
+                table[name], found = self._fitted(name, table[name], batch)
                 faults = found | faults
             batch.replace(frames.frame_of(table))
             batch.reject(faults)
@@ -103,11 +113,16 @@ class FolderColumns:
         if names != list(columns):
             batch.replace(frames.frame_of(dict(zip(names, columns.values(), strict=True))))
 
-    def _fitted(self, name: str, given: pl.Series) -> tuple[pl.Series, dict[int, Fault]]:
+    def _fitted(self, name: str, given: pl.Series, batch: Batch) -> tuple[pl.Series, dict[int, Fault]]:
         dtype, column = self.earlier[name], self._zones.stored(name, given)
         dtype = self.types[name] = with_new_members(dtype, column.dtype)
         if column.dtype == dtype:
             return column, {}
+        kind = _READ_ALONE.get(dtype.base_type())
+        if kind and batch.origin.layout.is_untyped and column.dtype in (pl.String, pl.Date):
+            read, faults = cast(Field(name, kind), Cells(column.cast(pl.String)))
+            if read.dtype == dtype:
+                return read, faults
         if dtype == pl.String and column.count():
             self._context.warn("is text in the earlier parts, so it is text", [name])
             column = given  # a time keeps its own zone in text

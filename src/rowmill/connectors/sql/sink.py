@@ -53,6 +53,7 @@ class SqlSink(Sink[TableRows]):
             commit="atomic",
             shape="typed",
             nested=self._target.nested,
+            exact_decimals=self._target.exact_decimals,
             refuses=True,
             replaces=options.mode == "replace",
             tracks_loads=options.mode == "append",

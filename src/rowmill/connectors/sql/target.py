@@ -58,6 +58,7 @@ class Target(ABC):
     max_columns: int
     nested: Literal["json", "arrays"] = "json"
     """See `SinkSpec.nested`."""
+    exact_decimals = False
     connection: Connection
 
     def __init__(self, name: str, options: SqlOptions) -> None:

@@ -52,6 +52,10 @@ class SinkSpec(Struct, frozen=True, kw_only=True):
     """Which nested values a table has types for: none, lists of flat values, or all. The rest are JSON."""
     typed_columns: Collection[str] = ()
     """The existing columns that hold numbers or times."""
+    text_columns: Collection[str] | None = None
+    """The existing columns that hold text, if the sink leaves the reading of its other cells to detection."""
+    exact_decimals: bool = True
+    """False if a decimal would be stored as text, so that a detected amount is better off as a float."""
     json_columns: Collection[str] = ()
     """Columns in which the destination needs nested values as JSON all the same."""
     json_typed: Collection[str] = ()

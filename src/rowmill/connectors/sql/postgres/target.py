@@ -62,6 +62,7 @@ _HOME = (
 class PostgresTarget(Target):
     max_columns = 1600
     nested = "arrays"
+    exact_decimals = True
     connection: PostgresConnection
 
     def __init__(self, name: str, options: SqlOptions) -> None:
