@@ -134,6 +134,13 @@ def built_in(kind: Kind) -> list[str]:
     return list(_PARTS[kind])
 
 
+def has_installed(kind: Kind) -> bool:
+    """Whether another package offers a part of this kind."""
+    from importlib.metadata import entry_points
+
+    return bool(entry_points(group=f"rowmill.{kind}s"))
+
+
 def _find_installed(kind: Kind, name: str) -> Any:
     from importlib.metadata import entry_points
 

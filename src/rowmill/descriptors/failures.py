@@ -2,10 +2,14 @@
 
 import re
 import traceback
+from pathlib import Path
+
+from msgspec import structs
 
 from rowmill.descriptors.document import Place
 from rowmill.descriptors.library.signals import ValidationError
-from rowmill.model.errors import RowmillError
+from rowmill.model.errors import RowmillError, text_of
+from rowmill.model.message import Message, Public
 from rowmill.model.reject import Fault
 from rowmill.steps.user_code import user_traceback
 
@@ -18,12 +22,15 @@ def fault_of(error: Exception, place: Place, field: str | None = None) -> Fault:
     """`place` is the element that was running. Raises what is no record's fault."""
     place = _deepest(error, place)
     if isinstance(error, RowmillError | MemoryError):
-        raise RowmillError(f"{place}: {error or 'out of memory'}") from error
+        told = text_of(error) if isinstance(error, RowmillError) else error
+        raise RowmillError(Message("{}: {}", Public(place), told)) from error
     text = str(error)
     if isinstance(error, KeyError) and len(error.args) == 1:
         reason, text = "a key is missing", repr(error.args[0])
     elif isinstance(error, ValueError | TypeError) and (cast := _OF_A_CAST.fullmatch(text)):
-        reason, text = cast.groups()
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        is_own = Path(frame.f_code.co_filename).is_relative_to(Path(__file__).parent)
+        return structs.replace(placed(cast[1], field, cast[2], place), has_secret_reason=not is_own)
     elif isinstance(error, ValidationError):
         reason, text, field = "not valid", str(error.msg), error.colName or field
     else:
@@ -39,8 +46,13 @@ def placed(reason: str, field: str | None, detail: str, place: Place) -> Fault:
 def failure(error: BaseException, place: Place, what: str) -> RowmillError:
     place = _deepest(error, place)
     if isinstance(error, RowmillError):
-        return error if getattr(error, "placed", False) else RowmillError(f"{place}: {what}: {error}")
-    return RowmillError(f"{place}: {what} failed: {type(error).__name__}: {error}", user_traceback(error))
+        if getattr(error, "placed", False):
+            return error
+        return RowmillError(Message("{}: {}: {}", Public(place), Public(what), text_of(error)))
+    return RowmillError(
+        Message("{}: {} failed: {}: {}", Public(place), Public(what), Public(type(error).__name__), error),
+        user_traceback(error),
+    )
 
 
 def last_line(error: BaseException, file: str) -> int | None:

@@ -21,6 +21,7 @@ from rowmill.descriptors.targets import Block, Detached, Target
 from rowmill.descriptors.triggers import Bailed, Record
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import Message, Public
 from rowmill.model.reject import Fault, Layout
 from rowmill.steps.row_spill import RowSpill
 
@@ -116,8 +117,9 @@ class Feeder:
             fault = fault_of(error, grammar.place_of(error))
             row = self._block.add({"source": name}, 1)
             for target in {lane.target: None for lane in [*self._lanes, *self._parameter_lanes]}:
+                reason = f"the source cannot be read: {fault.reason}"
                 target.faults.append(
-                    (row, Fault(f"the source cannot be read: {fault.reason}", None, fault.detail))
+                    (row, Fault(reason, None, fault.detail, has_secret_reason=fault.has_secret_reason))
                 )
             return False
         try:
@@ -277,7 +279,8 @@ class Feeder:
             raise error
         if isinstance(error, RowmillError):
             raise RowmillError(
-                f"{reading.source_name}, line {self._line:,}: {error}", error.traceback
+                Message("{}, line {}: {}", Public(reading.source_name), Public(f"{self._line:,}"), error),
+                error.traceback,
             ) from error
         place = next((each.place for each in self._parsing.filters), self._grammar.node.place)
         if isinstance(error, TypeError) and error.__traceback__ and not error.__traceback__.tb_next:
@@ -319,7 +322,7 @@ class Feeder:
             unfed = [
                 name for name, key in target.unfed.items() if key not in self._seen and target.has_had_rows
             ]
-            self._warn(f"columns of {target.declared.name} that no input key feeds", unfed)
+            self._warn(Public(f"columns of {target.declared.name} that no input key feeds"), unfed)
         for key in sorted(self._seen.intersection(self._lacking)):
             count, first = self._lacking[key]
             others = f" and {count - 1:,} more" * (count > 1)

@@ -29,7 +29,7 @@ def trigger(
 
     def bail(record: Record) -> bool:
         if either(record):
-            raise Bailed(f"the record meets an ignoreOn that says to bail ({node.place})")
+            raise Bailed.public(f"the record meets an ignoreOn that says to bail ({node.place})")
         return False
 
     return bail if node.flag("bail") else either

@@ -28,6 +28,7 @@ from rowmill.engine.transactions import HeldBatches, commit_groups, load_rank, s
 from rowmill.engine.upserts import without_repeats
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import Public
 from rowmill.model.protocols import Content, Context, Loaded, Sink, WriteResult
 from rowmill.model.protocols.capabilities import LoadTracking, Recoverable, Replacing, Resumable
 from rowmill.model.reject import Reject
@@ -239,7 +240,8 @@ class Delivery:
         self._children.clear()
         for sink in self.sinks:
             self._context.warn(
-                f"params left out, as {sink.name} has no place for them", self.tables.params_left_out(sink)
+                Public(f"params left out, as {sink.name} has no place for them"),
+                self.tables.params_left_out(sink),
             )
 
     def commit(

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from rowmill.model.batch import Batch
 from rowmill.model.columns import Column
+from rowmill.model.message import Public
 from rowmill.model.names import match_names
 from rowmill.model.protocols import Context, SinkSpec
 from rowmill.model.reject import Fault
@@ -135,12 +136,12 @@ class TypeDetection:
         by_type: dict[str, list[str]] = {}
         for field in fields:
             if field.description:
-                self._warn(field.description[0].lower() + field.description[1:], [field.name])
+                self._warn(Public(field.description[0].lower() + field.description[1:]), [field.name])
             elif field.type != "string":
                 by_type.setdefault("decimal" if field.scale else field.type, []).append(field.name)
         if by_type:
             groups = [f"{kind} ({_listed(names)})" for kind, names in by_type.items()]
-            self._add_finding(f"detected types: {'; '.join(groups)}")
+            self._add_finding(Public(f"detected types: {'; '.join(groups)}"))
 
 
 def _unless_it_changes_values(field: Field) -> Field:

@@ -107,4 +107,6 @@ def dry_run(pipeline: Pipeline) -> tuple[Pipeline, list[Peek]]:
             KEEPS_STATE, expected_names=first.spec.expected_names, text_format=first.spec.text_format
         )
     sources = [_Beginning(source) for source in pipeline.sources]
-    return Pipeline(sources, DiscardSink(), steps=peeks, rejects=os.devnull, max_rejects="100%"), peeks
+    trial = Pipeline(sources, DiscardSink(), steps=peeks, rejects=os.devnull, max_rejects="100%")
+    trial.redactor = redactor  # it knows the parts that the wrappers hide
+    return trial, peeks

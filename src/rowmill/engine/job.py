@@ -93,7 +93,9 @@ def through_steps(steps: NumberedSteps, batch: Batch, stats: StepStats) -> Itera
     number, step = steps[0]
     for result in marked_results(step, batch, _results(step, batch)):
         if missing := result.read + result.added - len(result) - len(result.rejects) - result.dropped:
-            raise RowmillError(f"the step {type(step).__name__} lost count of {abs(missing):,} records")
+            raise RowmillError.public(
+                f"the step {type(step).__name__} lost count of {abs(missing):,} records"
+            )
         # A checkpoint has the counts of a batch that is read again.
         if result.stats and not result.origin.is_loaded and (step.spec.replays or not result.origin.replayed):
             add_stats(stats, {number: result.stats})

@@ -201,11 +201,11 @@ class Ledger:
             limit = self._limit or (_NONE_ALLOWED if live else None)
             if limit and not limit.percent and rejected > limit.amount:
                 if limit.implied:
-                    raise TooManyRejects(
+                    raise TooManyRejects.public(
                         f"a record{_of(table)} was rejected, and going on would delete a row of a live table "
                         "or leave it stale. Mend it, or allow some with --max-rejects"
                     )
-                raise TooManyRejects(f"more records{_of(table)} were rejected than {limit} allows")
+                raise TooManyRejects.public(f"more records{_of(table)} were rejected than {limit} allows")
 
     def check_end(self, *, is_last: bool = True) -> None:
         """Raise unless the sinks may commit.
@@ -218,7 +218,7 @@ class Ledger:
             tables = [None]  # the run's one unnamed table
         for sink in range(len(self._sinks)):
             if missing := sum(abs(output.undelivered) for output in self._outputs_of(sink)):
-                raise RowmillError(f"{self._sinks[sink].name} did not account for {missing:,} records")
+                raise RowmillError.public(f"{self._sinks[sink].name} did not account for {missing:,} records")
             for table in tables:
                 outputs = self._judged(sink, table)
                 rejected = sum(each.rejected for each in outputs)
@@ -226,11 +226,11 @@ class Ledger:
                 # A dropped footer must not save a run; a filter that meant to drop nearly everything may.
                 if self._limit is None and rejected > dropped and not any(each.delivered for each in outputs):
                     which = "that was not dropped " if dropped else ""
-                    raise TooManyRejects(f"every record{_of(table)} {which}was rejected")
+                    raise TooManyRejects.public(f"every record{_of(table)} {which}was rejected")
         for table, rejected in self._rejects_by_table():
             share = 100 * rejected / max(sum(each.read + each.added for each in self._judged(0, table)), 1)
             if self._limit and self._limit.percent and share > self._limit.amount:
-                raise TooManyRejects(
+                raise TooManyRejects.public(
                     f"{share:.4g}% of the records{_of(table)} were rejected, more than {self._limit} allows"
                 )
 

@@ -119,7 +119,7 @@ class LoadedInputs:
             raise self._ended_inside(self._boundaries[0])
 
     def _ended_inside(self, boundary: _Boundary) -> RowmillError:
-        return RowmillError(
+        return RowmillError.public(
             f"{self._name} has grown since it was appended, but that load ended inside a line or a quoted "
             f"cell, at line {boundary.line:,}, so the table may hold a cut value. --skip-loaded sets that "
             "record aside and appends those after it; --reload appends the whole input again"

@@ -116,7 +116,7 @@ class Pipeline:
         self._check_settings()
         if part is not None:
             self._write_as_part(part)
-        self.redactor = Redactor.of(self.steps, self.routes)
+        self.redactor = Redactor.of(self.sources, self.steps, self.routes)
         self._used = False
 
     @property
@@ -144,7 +144,7 @@ class Pipeline:
 
     def reroute(self, routes: Sequence[Route], **settings: Any) -> None:
         """Put other routes in the place of the pipeline's, and change some of its `Settings`."""
-        self.redactor = Redactor.of(self.steps, routes)
+        self.redactor = Redactor.of(self.sources, self.steps, routes)
         self.routes, self.settings = list(routes), structs.replace(self.settings, **settings)
 
     def _index_of_check(self) -> int:

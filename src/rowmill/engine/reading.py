@@ -19,6 +19,7 @@ from rowmill.engine.routes import Route
 from rowmill.engine.run import Run
 from rowmill.engine.watcher import Watcher
 from rowmill.model.errors import Interrupted, RowmillError, UsageError
+from rowmill.model.message import Message
 from rowmill.model.protocols import Sink
 from rowmill.model.protocols.capabilities import Acknowledging
 from rowmill.model.reject import Reject
@@ -45,9 +46,9 @@ def read(inputs: Inputs | Pipeline, *, route: int | None = None, **settings: Any
     """
     for name in settings:
         if isinstance(inputs, Pipeline):
-            raise UsageError(f"a pipeline has its own settings: give {name} where it is made", name)
+            raise UsageError.public(f"a pipeline has its own settings: give {name} where it is made", name)
         if name in _FOR_OUTPUTS:
-            raise UsageError(f"{name} is for a run with an output: leave it out, or use load", name)
+            raise UsageError.public(f"{name} is for a run with an output: leave it out, or use load", name)
     return Result(inputs if isinstance(inputs, Pipeline) else Pipeline(inputs, DictSink(), **settings), route)
 
 
@@ -167,8 +168,11 @@ class _Collector(Watcher):
             self._rejects.add(reject)
         if rejects and self._needs_file:
             raise RowmillError(
-                f"a message was rejected ({rejects[0].fault.kind}), and would be lost once acknowledged: "
-                "name a file with rejects=PATH, or pass rejects=os.devnull to keep them only in the result"
+                Message(
+                    "a message was rejected ({}), and would be lost once acknowledged: name a file with "
+                    "rejects=PATH, or pass rejects=os.devnull to keep them only in the result",
+                    rejects[0].fault.kind,
+                )
             )
 
 
@@ -177,7 +181,9 @@ def _routes_for(pipeline: Pipeline, route: int | None) -> tuple[list[Route], int
     routes = [structs.replace(each, sink=DiscardSink(), factory=None) for each in pipeline.routes]
     is_routed = len(routes) > 1 and not all(each.is_plain for each in routes)
     if (is_routed or route is not None) and route not in range(len(routes)):
-        raise UsageError(f"choose one of the pipeline's outputs with route=N, from 0 to {len(routes) - 1}")
+        raise UsageError.public(
+            f"choose one of the pipeline's outputs with route=N, from 0 to {len(routes) - 1}"
+        )
     if not is_routed:
         return routes[:1], 0
     if _reads_queue(pipeline):

@@ -3,35 +3,38 @@
 No part can know where a secret has got to: a broken record has no fields, and a header may be a record. So
 all that a run tells passes through here, and whatever could hold a value is hidden, marked or not.
 
-A `Message` loses its values. What a step says in other text is hidden whole (see `step_messages.py`). The
-plain text of sources, sinks and the libraries behind them loses whatever it has in quotes.
+A `Message` loses its values, and other text is hidden whole unless it is `Public` or a literal in the code.
+Two kinds of text are shown as they are: what is said before any input is read, and the reasons that
+rowmill's own code gives for rejects, which a test of the source keeps free of values.
 """
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
+from typing import Any
 
 from msgspec import structs
 
+from rowmill.config.registry import has_installed
 from rowmill.connectors.discard import DiscardSink
+from rowmill.engine.literals import class_literals, is_own, is_own_literal
 from rowmill.engine.routes import Route
 from rowmill.model.errors import RowmillError, UsageError, text_of
 from rowmill.model.message import HIDDEN, Message, Public
 from rowmill.model.names import folded
-from rowmill.model.protocols import FieldPath, Step
+from rowmill.model.protocols import FieldPath, Sink, Source, Step
 from rowmill.model.reject import Reject
 from rowmill.steps.secrets import MovesMarks, WatchesSecrets, secrets_of
-
-_QUOTED = re.compile(r"""(?<!\w)b?(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'(?!\w))""", re.DOTALL)
 
 Warn = Callable[[str, Iterable[str]], None]
 
 
 class Redactor:
-    def __init__(self, steps: Sequence[Step], left_clear: Sequence[FieldPath], reveals: bool = False) -> None:
-        """`reveals` says that some sink gets secret values on purpose."""
+    def __init__(
+        self, steps: Sequence[Step], left_clear: Sequence[FieldPath], ends: Sequence[Source | Sink[Any]] = ()
+    ) -> None:
+        """`ends` are the run's sources and sinks."""
         secrets = list(map(secrets_of, steps))
         self.left_clear = left_clear
         """Marked fields that no step encrypts, in a run that delivers nothing."""
@@ -39,10 +42,14 @@ class Redactor:
         """The keys that encrypt what the reject file would otherwise leave out."""
         marked = [path for each in secrets for path in each.marked]
         self._names = {folded(name) for path in marked for name in (path[0], ".".join(path))}
-        self._sinks_see_secrets = reveals or any(each.reveals for each in secrets)
+        self._literals = {text for part in (*steps, *ends) for text in class_literals(type(part))}
+        has_other_formats = has_installed("reader") or has_installed("writer")
+        self._trusts_reasons = all(map(is_own, ends)) and not has_other_formats
+        self.is_opening = False
+        """True while the run opens its parts, when it has read no record."""
 
     @classmethod
-    def of(cls, steps: Sequence[Step], routes: Sequence[Route]) -> Redactor | None:
+    def of(cls, sources: Sequence[Source], steps: Sequence[Step], routes: Sequence[Route]) -> Redactor | None:
         """None where nothing is secret. Raises if a marked field would reach a sink in clear."""
         clear = _left_clear(steps, ())
         for route in routes:
@@ -56,18 +63,14 @@ class Redactor:
         for step in (*steps, *own_steps):
             if isinstance(step, WatchesSecrets):
                 step.among_secrets = has_secrets
-        # What only one route encrypts, the others get as it is.
-        return cls([*steps, *own_steps], clear, any(map(secrets_of, own_steps))) if has_secrets else None
+        ends: list[Source | Sink[Any]] = [*sources, *(route.sink for route in routes)]
+        return cls([*steps, *own_steps], clear, ends) if has_secrets else None
 
     def reject(self, reject: Reject) -> Reject:
         """The reject without its text, header and detail, and without any value in its reason."""
-
-        def unless_foreign(found: re.Match[str]) -> str:
-            inside = (found[1] or found[2] or "").removesuffix("...")
-            is_value = inside and ("\\" in inside or inside.encode(errors="replace") in reject.raw)
-            return HIDDEN if is_value else found[0]
-
-        reason = HIDDEN if reject.has_secret_reason else _QUOTED.sub(unless_foreign, reject.fault.reason)
+        reason = reject.fault.reason
+        if reject.fault.has_secret_reason or not (self._trusts_reasons or self._is_literal(reason)):
+            reason = HIDDEN
         return structs.replace(
             reject,
             fault=structs.replace(reject.fault, reason=reason, detail=None),
@@ -81,23 +84,34 @@ class Redactor:
             # A header that names no secret field may be the first record of a file that has none.
             is_real_header = not header or not self._names.isdisjoint(map(folded, header))
             return text.redacted(shows_column_names=is_real_header)
-        # Punctuation alone, such as a separator, is no secret.
-        return _QUOTED.sub(lambda found: HIDDEN if re.search(r"\w", found[0]) else found[0], text)
+        return str(text) if self._is_public(text) else HIDDEN
 
-    def warnings(self, warn: Warn, *, for_sinks: bool = False) -> Warn:
+    def _is_public(self, text: str) -> bool:
+        return self.is_opening or isinstance(text, Public) or self._is_literal(text)
+
+    def _is_literal(self, text: str) -> bool:
+        return text in self._literals or is_own_literal(text)
+
+    def warnings(self, warn: Warn) -> Warn:
         def redacted(topic: str, items: Iterable[str]) -> None:
-            shown = isinstance(topic, Public) or (for_sinks and not self._sinks_see_secrets)
-            warn(self.text(topic), [self.text(item) if shown else HIDDEN for item in items])
+            if isinstance(topic, Public):
+                items = (item if isinstance(item, Message) else Public(item) for item in items)
+            warn(
+                self.text(topic),
+                [self.text(item) if isinstance(item, Message | Public) else HIDDEN for item in items],
+            )
 
         return redacted
 
     def failure(self, failure: BaseException) -> BaseException:
         """The failure without its values. It keeps where it was raised, and loses what its causes said."""
         if isinstance(failure, RowmillError):
-            if failure.secret_from:
-                failure.args = (f"the step {failure.secret_from} failed {HIDDEN}; --debug shows where",)
+            text = text_of(failure)
+            if failure.secret_from or not (isinstance(text, Message) or self._is_public(text)):
+                part = f"the step {failure.secret_from}" if failure.secret_from else "the run"
+                failure.args = (f"{part} failed {HIDDEN}; --debug shows where",)
             else:
-                failure.args = (self.text(text_of(failure), failure.header),)
+                failure.args = (self.text(text, failure.header),)
             failure.traceback, failure.header = _without_message(failure.traceback), ()
         elif isinstance(failure, SystemExit):
             failure = SystemExit().with_traceback(failure.__traceback__)

@@ -212,8 +212,8 @@ def _add_encrypted(entry: RejectEntry, reject: Reject, keys: "KeyRing | None") -
     entry.version, entry.raw, entry.raw_left_out = VERSION, None, keys is None
     entry.arrow = None
     if keys:
-        header = reject.layout.header
-        detail = str(reject.fault) if reject.has_secret_reason else reject.fault.detail
+        header, is_reason_hidden = reject.layout.header, entry.reason != reject.fault.reason
+        detail = str(reject.fault) if is_reason_hidden else reject.fault.detail
         entry.raw_encrypted = keys.encrypt_bytes(bytes(reject.raw))
         if isinstance(reject.raw, TypedRow):
             entry.arrow_encrypted = keys.encrypt_bytes(reject.raw.arrow)

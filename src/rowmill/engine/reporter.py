@@ -3,7 +3,8 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from rowmill.engine import report_file
@@ -12,9 +13,9 @@ from rowmill.engine.plan import Plan
 from rowmill.engine.redaction import Warn
 from rowmill.engine.reject_file import RejectFile
 from rowmill.engine.stats import StepStats
-from rowmill.engine.step_messages import marked, step_errors
+from rowmill.engine.step_messages import step_errors
 from rowmill.engine.watcher import Watcher
-from rowmill.model.errors import RowmillError, StdoutClosed, UsageError
+from rowmill.model.errors import RowmillError, StdoutClosed, UsageError, text_of
 from rowmill.model.protocols import Sink, Step
 from rowmill.model.protocols.capabilities import Summarising
 from rowmill.model.report import ROUTED_VERSION, Report
@@ -39,14 +40,24 @@ class Reporter:
         self.may_write_report = False
         """Whether the report's file is known to be no input or output of the run."""
         self.warn: Warn = self.ledger.note
-        self.warn_for_sinks: Warn = self.ledger.note
         if self._redactor:
             self.warn = self._redactor.warnings(self.ledger.note)
-            self.warn_for_sinks = self._redactor.warnings(self.ledger.note, for_sinks=True)
+
+    @contextmanager
+    def opening(self) -> Iterator[None]:
+        """A block that reads no record. What it says needs no hiding, nor does the error that ends it."""
+        if self._redactor:
+            self._redactor.is_opening = True
+        yield
+        if self._redactor:
+            self._redactor.is_opening = False
+
+    def _shown(self, text: str) -> str:
+        return self._redactor.text(text) if self._redactor else str(text)
 
     def log(self, text: str) -> None:
         """Tell the user something at once, and only once."""
-        text = self._redactor.text(text) if self._redactor else str(text)
+        text = self._shown(text)
         if text not in self.report.notices and len(self.report.notices) < MAX_NOTICES:
             self.report.notices.append(text)
             self.watcher.notice(text)
@@ -55,12 +66,8 @@ class Reporter:
         """Let a step add to the report, or fail the run, after the last batch."""
         if not isinstance(step, Summarising):
             return
-        findings, earlier = self.report.findings, len(self.report.findings)
-        try:
-            with step_errors(step):
-                step.summarise(self.stats.get(number, Counter()), self.report)
-        finally:
-            findings[earlier:] = [marked(step, text) for text in findings[earlier:]]
+        with step_errors(step):
+            step.summarise(self.stats.get(number, Counter()), self.report)
 
     def add_finding(self, text: str) -> None:
         """Add to the report's findings, once however many sinks find the same."""
@@ -81,6 +88,7 @@ class Reporter:
         if self.rejects.path not in (None, os.devnull):
             self.report.reject_file = readable(str(self.rejects.path))
         self.report.seconds = round(time.monotonic() - self._started, 3)
+        self.report.findings = list(map(self._shown, self.report.findings))
         self._close_ledger(failure)
         try:
             self._write_report()
@@ -88,7 +96,7 @@ class Reporter:
             if failure is None:
                 self._close_ledger(failure := error)
             else:
-                self.log(str(error))
+                self.log(text_of(error))
         if failure is None:
             return self.report
         if isinstance(failure, KeyboardInterrupt):
@@ -96,12 +104,13 @@ class Reporter:
         if not isinstance(failure, RowmillError):
             cause, failure = failure, RowmillError("")
             failure.__cause__ = cause
-        failure.args, failure.report = (self.report.error,), self.report
+        if str(failure) != self.report.error:  # otherwise a `Message` is kept, for a run around this one
+            failure.args = (self.report.error,)
+        failure.report = self.report
         raise failure
 
     def _close_ledger(self, failure: BaseException | None) -> None:
         report = self.report
-        report.findings = list(map(self._redactor.text if self._redactor else str, report.findings))
         self.ledger.close(self._describe(failure) if failure else None)
         if isinstance(failure, StdoutClosed):
             report.exit_code = StdoutClosed.exit_code

@@ -76,7 +76,8 @@ class Run:
             cleanup.callback(self._pipes.close)
             failure: BaseException | None = None
             try:
-                self._open(cleanup)
+                with self._reporter.opening():
+                    self._open(cleanup)
                 with patiently() if self._plan.follows else nullcontext():
                     yield from self._move_records()
                     yield from self._commit(is_last=True)
@@ -102,7 +103,7 @@ class Run:
             cleanup.callback(source.close)
             source.open(context)
         tables = [table for source in self._sources for table in source.tables]
-        for_sinks = structs.replace(context, tables=tables, warn=reporter.warn_for_sinks)
+        for_sinks = structs.replace(context, tables=tables)
         clashes.refuse_replacing_an_input(plan)
         if clash := clashes.among_files(plan, tables):
             reporter.may_write_report = False  # the report may be one of the two
@@ -262,7 +263,7 @@ class Run:
         """Raise if an empty input, such as a queue that was drained before, would erase the last output."""
         if sink := self._delivery.sink_that_would_erase():
             names = ", ".join(source.name for source in self._sources[:3])
-            raise RowmillError(
+            raise RowmillError.public(
                 f"{names} had no records, so {sink.name} was not replaced. To empty it, pass --allow-shrink"
             )
 

@@ -19,6 +19,7 @@ from rowmill.model.batch import Batch
 from rowmill.model.columns import Column
 from rowmill.model.conversion import convert
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import Public
 from rowmill.model.names import match_names
 from rowmill.model.polars_types import to_polars
 from rowmill.model.protocols import Context, Sink
@@ -183,7 +184,7 @@ class TwoPass:
             return dt.Json()
         kind = table_type(kind, spec)
         if not {dt.Json("mixed"), dt.Json("numbers")}.isdisjoint(dt.leaves(kind)):
-            self._context.warn("has parts of mixed types, which are JSON text", [name])
+            self._context.warn(Public("has parts of mixed types, which are JSON text"), [name])
         return kind
 
     def _text_target(self, name: str, kind: dt.DataType) -> _Target:
@@ -193,13 +194,15 @@ class TwoPass:
         """
         is_json = self._from_json and kind == dt.Json("mixed")
         if kind == dt.Json("numbers") and self._sink.spec.typed:
-            self._context.warn("has numbers that no one type holds exactly, so it is text", [name])
+            self._context.warn(Public("has numbers that no one type holds exactly, so it is text"), [name])
         elif (
             kind == dt.Json("mixed")
             and (self._from_json or self._sink.spec.typed)
             and not self._sink.spec.casts
         ):
-            self._context.warn(f"has mixed types, so it is {'JSON text' if is_json else 'text'}", [name])
+            self._context.warn(
+                Public(f"has mixed types, so it is {'JSON text' if is_json else 'text'}"), [name]
+            )
         if is_json:
             return _Target(pl.String(), lambda column: frames.comparable(frames.to_json(column.values)))
         as_text = spelling.as_text if self._spells_nan else frames.as_text
@@ -232,7 +235,9 @@ class TwoPass:
 def check_width(width: int, max_columns: int) -> None:
     """Raise if records with `width` different fields are past the limit."""
     if width > max_columns:
-        raise RowmillError(f"the records have more than {max_columns:,} fields, the limit of --max-columns")
+        raise RowmillError.public(
+            f"the records have more than {max_columns:,} fields, the limit of --max-columns"
+        )
 
 
 def _new_cells(columns: dict[str, Column], targets: dict[str, _Target], size: int) -> int:

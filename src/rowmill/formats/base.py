@@ -187,7 +187,9 @@ def reader_format(path: str, options: ReadOptions, text_format: str | None) -> s
 def _unless_binary(name: str, blocks: Iterator[bytes]) -> Iterator[bytes]:
     for block in blocks:
         if kind := next((kind for magic, kind in _NOT_TEXT.items() if block.startswith(magic)), None):
-            raise RowmillError(f"{name} is not text, but {kind}: unpack or rename it, or pass --format")
+            raise RowmillError.public(
+                f"{name} is not text, but {kind}: unpack or rename it, or pass --format"
+            )
         yield block
         if block:
             break
@@ -203,9 +205,9 @@ def _transcoded(name: str, blocks: Iterable[bytes], encoding: str) -> Iterator[b
                 and block.startswith(codecs.BOM_UTF8)
                 and "utf" not in codecs.lookup(encoding).name
             ):
-                raise RowmillError(f"{name} is marked as UTF-8: leave out --encoding")
+                raise RowmillError.public(f"{name} is marked as UTF-8: leave out --encoding")
             yield decode(block).encode()
         yield decode(b"", True).encode()
     except UnicodeError as error:
         reason = getattr(error, "reason", error)
-        raise RowmillError(f"{name} is not {encoding} ({reason}): pass another --encoding") from None
+        raise RowmillError.public(f"{name} is not {encoding} ({reason}): pass another --encoding") from None

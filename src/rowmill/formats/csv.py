@@ -26,7 +26,7 @@ from rowmill.formats.row import Row
 from rowmill.model import frames, spelling
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
-from rowmill.model.message import Public
+from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Split
 from rowmill.support.threads import ThreadPool
 
@@ -114,7 +114,9 @@ class CsvReader(Reader):
         if len(buffer.data) - buffer.whole_lines() > self.options.max_record_bytes:
             line += len(buffer.data[: buffer.whole_lines()].splitlines())
             limit = f"{self.options.max_record_bytes:,} bytes, the limit that --max-record-bytes sets"
-            raise RowmillError(f"{name}: line {line:,} is longer than {limit}")
+            raise RowmillError(
+                Message("{}: line {} is longer than {}", Public(name), Public(f"{line:,}"), Public(limit))
+            )
 
     def _begin(self, name: str, buffer: _Buffer) -> tuple[RowReader, CsvDialect, int] | None:
         """Takes everything down to the header out of the buffer. None for an empty file."""
@@ -127,7 +129,7 @@ class CsvReader(Reader):
         if not head.strip(b" \t\r\n,;|") and len(head) < len(buffer.data):
             head = buffer.data[: buffer.whole_lines()]
         if b"\0" in head[:4]:
-            raise RowmillError(
+            raise RowmillError.public(
                 f"{name} is not UTF-8 text. If it was saved as Unicode text, pass --encoding utf-16"
             )
         told = _SEPARATOR_LINE.match(head)
@@ -135,11 +137,11 @@ class CsvReader(Reader):
         dialect = CsvDialect(separator or find_separator(name, head, options, expected), options)
         if not (found := list(dialect.rows(head, told.end() if told else 0, 2 if told else 1, options))):
             if not buffer.ended:
-                raise RowmillError(
+                raise RowmillError.public(
                     f"{name} has no header in its first {len(head):,} bytes: pass --header-row"
                 )
             if expected:
-                raise RowmillError(f"{name} is empty: it has not even a header")
+                raise RowmillError.public(f"{name} is empty: it has not even a header")
             return None
         sample = [row for row, _, _ in found]
         body = (
@@ -154,11 +156,15 @@ class CsvReader(Reader):
         else:
             raw = head[start:end].rstrip(b"\r\n")
             if fault := encoding_fault(raw):
-                raise RowmillError(f"{name}: the header, at line {header.line:,}, is {fault}")
+                raise RowmillError(
+                    Message(
+                        "{}: the header, at line {}, is {}", Public(name), Public(f"{header.line:,}"), fault
+                    )
+                )
             if dialect.parse(raw, 0, options.max_columns).cells is None or self._swallows_rows(
                 raw, header, dialect
             ):
-                raise RowmillError(f"{name}: the header, at line {header.line:,}, has a stray quote")
+                raise RowmillError.public(f"{name}: the header, at line {header.line:,}, has a stray quote")
             shape, text = Shape.of(header, sample[index + 1 :]), raw.decode()
             self.context.warn(Public("passed over above the header"), describe(sample[:index], name))
         columns = Columns(name, None if index is None else header.cells, shape.columns, options, self.context)

@@ -151,7 +151,7 @@ def find_separator(name: str, head: bytes, options: ReadOptions, expected: Seque
     if not ranked or not any(scores[ranked[0]]):
         return ","
     if len(ranked) > 1 and scores[ranked[0]] == scores[ranked[1]]:
-        raise RowmillError(
+        raise RowmillError.public(
             f"{name} could be separated by {ranked[0]!r} or by {ranked[1]!r}: pass --separator"
         )
     return ranked[0]

@@ -11,7 +11,7 @@ from rowmill.formats.row import Row
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
 from rowmill.model.lineage import copies_of
-from rowmill.model.message import Public
+from rowmill.model.message import Message, Public
 from rowmill.model.names import match_names
 from rowmill.model.protocols import Context
 from rowmill.model.reject import Fault
@@ -32,7 +32,7 @@ def find_header(name: str, rows: list[Row], options: ReadOptions, expected: Sequ
         return None
     if options.header_row:
         if options.header_row not in (lines := [row.line for row in rows]):
-            raise RowmillError(
+            raise RowmillError.public(
                 f"{name}: line {options.header_row:,}, which --header-row names, is empty or missing"
             )
         return lines.index(options.header_row)
@@ -47,12 +47,17 @@ def find_header(name: str, rows: list[Row], options: ReadOptions, expected: Sequ
         advice = "Pass --header-row with the header's line, or with 0 if there is none"
         if len(rows[0].cells) == 1 < len(header.cells) or len(header.cells) == 1 < len(rows[-1].cells):
             advice += ". If this is one column with marks in its cells, add --separator tab"
-        raise RowmillError(f"{name}: {doubt}. {advice}")
+        raise RowmillError(Message("{}: {}. {}", Public(name), doubt, Public(advice)))
     names_only_fields = len(match_names(expected, header.cells)) == len(header.filled) == len(expected)
     if not names_only_fields and (doubt := shift_doubt(header, below)):
         raise RowmillError(
-            f"{name}: {doubt}. If the header lacks a separator or a name, add it. "
-            f"If the rows only end in a separator, pass --header-row {header.line}"
+            Message(
+                "{}: {}. If the header lacks a separator or a name, add it. If the rows only end in a "
+                "separator, pass --header-row {}",
+                Public(name),
+                doubt,
+                Public(header.line),
+            )
         )
     return index
 
@@ -92,7 +97,7 @@ class Columns:
     ) -> None:
         """Name the columns from `cells`, the header, which is None if there is none."""
         if width > options.max_columns:
-            raise RowmillError(
+            raise RowmillError.public(
                 f"{name} has {width:,} columns, more than the {options.max_columns:,} of --max-columns"
             )
         if cells is None:
@@ -147,4 +152,7 @@ def note_blank_rows(batch: Batch, count: int) -> None:
 
 def describe(rows: Sequence[Row], source: str) -> list[str]:
     """Rows that were passed over, for the summary."""
-    return [f"{source} line {row.line:,} {quoted(' '.join(row.filled)[:80])}" for row in rows]
+    return [
+        Message("{} {}", Public(f"{source} line {row.line:,}"), quoted(" ".join(row.filled)[:80]))
+        for row in rows
+    ]

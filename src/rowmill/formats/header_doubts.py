@@ -14,6 +14,7 @@ from rowmill.formats.cell_kinds import (
     shape_of,
 )
 from rowmill.formats.row import Row
+from rowmill.model.message import Message, Public
 from rowmill.model.values import quoted
 
 NEAR_ROWS = 20
@@ -61,7 +62,9 @@ def records_above_doubt(above: list[Row], header: Row, below: list[Row]) -> str 
             continue
         is_detail = _is_title(above[0]) or _is_set_apart(above[-1], header, below)
         if any(map(is_value, row.filled)) or not is_detail:
-            return f"line {row.line:,} could be a record, but stands above the header at line {header.line:,}"
+            return Public(
+                f"line {row.line:,} could be a record, but stands above the header at line {header.line:,}"
+            )
     return None
 
 
@@ -72,7 +75,9 @@ def header_doubt(above: list[Row], header: Row, below: list[Row]) -> str | None:
     if later := _header_below_details(header, below) or _header_below_notes(above, header, below):
         return _either(header, later)
     if cell := _value_of_a_record(header, below[:NEAR_ROWS]):
-        return f"line {header.line:,} looks like a record, not a header: it has {quoted(cell)}"
+        return Message(
+            "line {} looks like a record, not a header: it has {}", Public(f"{header.line:,}"), quoted(cell)
+        )
     return None
 
 
@@ -87,11 +92,11 @@ def shift_doubt(header: Row, below: list[Row]) -> str | None:
     if 2 * sum(row.width > size for row in rows) > len(rows):
         return None  # they do not fit the header, so they are rejected
     if filled := next((row for row in rows if row.width > size), None):
-        sign = f"line {filled.line:,} has a value past the last name"
+        sign: str = Public(f"line {filled.line:,} has a value past the last name")
     elif not (sign := _misplaced_name(header, rows[:NEAR_ROWS])):
         return None
     counts = f"has {size:,} names, but the rows have {usual:,} cells"
-    return f"the header, at line {header.line:,}, {counts}, and {sign}"
+    return Message("{}, and {}", Public(f"the header, at line {header.line:,}, {counts}"), sign)
 
 
 def _misplaced_name(header: Row, rows: list[Row]) -> str:
@@ -99,11 +104,11 @@ def _misplaced_name(header: Row, rows: list[Row]) -> str:
     for column, name in reversed(list(enumerate(header.cells))):
         own, following = _suits(name, column, rows), _suits(name, column + 1, rows)
         if own is False and following is not False:
-            return f"{quoted(name)} does not suit the values under it"
+            return Message("{} does not suit the values under it", quoted(name))
         if own and (following is False or (following is None and promised_kind(name) != "text")):
             break
         if looks_joined(name) or re.search(r"\w[,;|\t]\w", name):
-            return f"{quoted(name)} looks like two names"
+            return Message("{} looks like two names", quoted(name))
     return ""
 
 
@@ -129,7 +134,9 @@ def _width_doubt(header: Row, below: list[Row]) -> str | None:
     ]
     first_usual = next(row for row in below if len(row.cells) == usual)
     if count > max(len(fitting), 1) and all(row.line < first_usual.line for row in fitting):
-        return f"line {header.line:,} has {len(header.cells)} cells, but most lines below it have {usual}"
+        return Public(
+            f"line {header.line:,} has {len(header.cells)} cells, but most lines below it have {usual}"
+        )
     return None
 
 
@@ -272,4 +279,4 @@ def _column(column: int, rows: list[Row]) -> list[str]:
 
 
 def _either(one: Row, other: Row) -> str:
-    return f"line {one.line:,} or line {other.line:,} could be the header"
+    return Public(f"line {one.line:,} or line {other.line:,} could be the header")

@@ -12,6 +12,7 @@ from rowmill.formats.jsonl import JsonLinesReader
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
 from rowmill.model.json_check import syntax_fault
+from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Split
 
 
@@ -54,9 +55,12 @@ def _refuse_wrapper(name: str, start: bytes) -> None:
         for key, offset in found:
             if key is not None and re.compile(rb"\[\s*+\{").match(start, offset):
                 raise RowmillError(
-                    f"{name} is one JSON object with objects inside. If those are the records, pass "
-                    f"--records-key {key}; if it is itself the record, "
-                    "name it .jsonl"
+                    Message(
+                        "{} is one JSON object with objects inside. If those are the records, pass "
+                        "--records-key {}; if it is itself the record, name it .jsonl",
+                        Public(name),
+                        key,
+                    )
                 )
 
 

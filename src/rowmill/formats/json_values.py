@@ -20,6 +20,7 @@ from rowmill.formats.jsonl import text_faults
 from rowmill.model.batch import Batch, Origin, first_rows
 from rowmill.model.errors import RowmillError
 from rowmill.model.json_check import syntax_fault
+from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Split
 from rowmill.model.reject import Fault
 
@@ -69,7 +70,7 @@ class JsonValues:
         if self._open or self._data.strip():
             raise self._broken(0, "the JSON that begins here is cut short, or lacks a bracket or a quote")
         if self._records_key is not None and not self._saw_page:
-            raise RowmillError(f"{self._name} has no array under the key {self._records_key}")
+            raise RowmillError.public(f"{self._name} has no array under the key {self._records_key}")
 
     def _take(self) -> Split:
         """The records that are whole in `_data`. What is not whole stays there."""
@@ -201,9 +202,10 @@ class JsonValues:
 
     def _out_of_place(self, position: int) -> RowmillError:
         mark = self._data[position : position + 1].decode("latin-1")
-        return self._broken(position, f"not valid JSON: {mark!r} is out of place")
+        return self._broken(position, Message("not valid JSON: {} is out of place", repr(mark)))
 
     def _broken(self, position: int, problem: str) -> RowmillError:
         """Return the error for broken syntax. It cannot be a reject, as the record's end is unknown."""
         line = self._line + self._data.count(b"\n", 0, position)
-        return RowmillError(f"{self._name}, line {line:,}: {problem}")
+        told = problem if isinstance(problem, Message) else Public(problem)
+        return RowmillError(Message("{}: {}", Public(f"{self._name}, line {line:,}"), told))

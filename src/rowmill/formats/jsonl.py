@@ -73,7 +73,7 @@ class ByteRange(Struct, frozen=True):
             file.seek(self.start)
             data = file.read(self.position - self.start)
             if len(data) < self.position - self.start or os.fstat(file.fileno()).st_ino != self.inode:
-                raise RowmillError(f"{self.source} was cut or replaced while it was being read")
+                raise RowmillError.public(f"{self.source} was cut or replaced while it was being read")
         return Lines(
             self.source, data, self.position, not self.continues, self.options, self.decode_lines
         ).decode()

@@ -20,6 +20,7 @@ from rowmill.formats.parquet_zones import Zones
 from rowmill.model import frames, nested
 from rowmill.model.batch import Batch, Origin, first_rows
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Context, Split
 from rowmill.model.reject import Fault, Layout
 from rowmill.support.spool import new_spool
@@ -45,13 +46,17 @@ class ParquetReader(Reader):
 
                 readable = copy_with(mended) if (mended := footer.mended()) else file
                 if (width := len(scan_file(readable).collect_schema())) > self.options.max_columns:
-                    raise RowmillError(f"{data.name} has {width:,} columns, more than --max-columns allows")
+                    raise RowmillError.public(
+                        f"{data.name} has {width:,} columns, more than --max-columns allows"
+                    )
                 first_line = rows.start + 1 if rows else 1
                 lost = rows_with_lost_values(readable, footer, copy_with)
                 scan = with_logical_types(exact_scan(readable, footer, rows), footer)
                 yield from frame_splits(data.name, "parquet", scan, first_line, lost)
             except _READ_ERRORS as error:
-                raise RowmillError(f"cannot read {data.name} as Parquet: {_first_line(error)}") from error
+                raise RowmillError(
+                    Message("cannot read {} as Parquet: {}", Public(data.name), _first_line(error))
+                ) from error
 
     def _scratch_file(self) -> IO[bytes]:
         return io.BytesIO() if self.context.redacts else tempfile.TemporaryFile(prefix="rowmill-")
@@ -81,7 +86,9 @@ def schema_in(name: str, size: int, open_at: Callable[[int], io.RawIOBase]) -> d
         end = end if needed <= len(end) else tail(needed)
         return dict(pl.read_parquet_schema(b"PAR1" + end[-needed:]))
     except _READ_ERRORS as error:
-        raise RowmillError(f"cannot read {name} as Parquet: {_first_line(error)}") from error
+        raise RowmillError(
+            Message("cannot read {} as Parquet: {}", Public(name), _first_line(error))
+        ) from error
 
 
 def frame_splits(

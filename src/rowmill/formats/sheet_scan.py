@@ -55,7 +55,7 @@ def _uncalculated(name: str, file: BinaryIO, title: str) -> dict[tuple[int, int]
     last = _CELL_REF.search(sheet, max(sheet.rfind(b"<c ", 0, max(sheet.rfind(b"</c>"), 0)), 0))
     widest = max(map(_column, set(_FAR_COLUMN.findall(sheet))), default=0)
     if last and int(last[2]) * widest > MAX_CELLS:
-        raise RowmillError(
+        raise RowmillError.public(
             f"sheet {title} of {name} spans more than {MAX_CELLS:,} cells: delete its stray cells"
         )
     return {

@@ -18,6 +18,7 @@ from rowmill.model.batch import Batch
 from rowmill.model.columns import Column
 from rowmill.model.conversion import convert
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Context
 from rowmill.model.reject import Fault
 from rowmill.model.schema import Field, Schema
@@ -97,13 +98,15 @@ class VoTableWriter(Writer):
         for name, column in self._columns.items():
             lines.append(column.element(name, fields.get(name), annotations.get(name, {})))
         self.context.warn(
-            "has arrays that VOTable cannot hold, so it is JSON text",
+            Public("has arrays that VOTable cannot hold, so it is JSON text"),
             [name for name, column in self._columns.items() if column.dtype == pl.List and column.is_text],
         )
         for line in lines:
             if re.search(_NOT_XML, line):
                 raise RowmillError(
-                    f"a name, description or param has a character that XML cannot hold: {line!r}"
+                    Message(
+                        "a name, description or param has a character that XML cannot hold: {}", repr(line)
+                    )
                 )
         return "\n".join([*lines, ""])
 

@@ -29,7 +29,7 @@ from rowmill.formats.sheet_scan import unread_cells
 from rowmill.model import values
 from rowmill.model.batch import Batch, Origin
 from rowmill.model.errors import RowmillError, suggestion
-from rowmill.model.message import Public
+from rowmill.model.message import Message, Public
 from rowmill.model.names import OnlyNames, match_names
 from rowmill.model.protocols import Split
 from rowmill.model.reject import Fault, Layout
@@ -54,7 +54,7 @@ class WorkbookReader(Reader):
     def splits(self, data: Input) -> Iterator[Split | None]:
         rows = all_rows = self._read(data)
         if not rows and self.context.expected_names:
-            raise RowmillError(f"{data.name} is empty: it has not even a header")
+            raise RowmillError.public(f"{data.name} is empty: it has not even a header")
         if not rows:
             return
         skip = self.options.skip_footer
@@ -101,10 +101,14 @@ class WorkbookReader(Reader):
                 book = CalamineWorkbook.from_filelike(file)
                 return self._choose(data.name, book, file)
             except PasswordError:
-                raise RowmillError(f"{data.name} has a password: save a copy without one") from None
+                raise RowmillError.public(f"{data.name} has a password: save a copy without one") from None
             except CalamineError as error:
                 raise RowmillError(
-                    f"cannot read {data.name} as a workbook ({error}). If it is text, pass --format csv"
+                    Message(
+                        "cannot read {} as a workbook ({}). If it is text, pass --format csv",
+                        Public(data.name),
+                        error,
+                    )
                 ) from error
 
     def _choose(self, name: str, book: CalamineWorkbook, file: BinaryIO) -> Rows:
@@ -115,7 +119,11 @@ class WorkbookReader(Reader):
             wanted = str(self.options.sheet)
             by_number = {str(number): title for number, title in enumerate(titles, 1)}
             if not (title := match_names([wanted], titles).get(wanted) or by_number.get(wanted)):
-                raise RowmillError(f"{name} has no sheet {wanted}: {suggestion(wanted, titles)}")
+                raise RowmillError(
+                    Message(
+                        "{} has no sheet {}: {}", Public(name), Public(wanted), suggestion(wanted, titles)
+                    )
+                )
             return _rows(name, book, title, file)
         visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible] or titles
         best: tuple[int, str, Rows] = (0, "", [])
@@ -128,7 +136,7 @@ class WorkbookReader(Reader):
             if rank == (3 if self.context.expected_names else 2):
                 break
         if others := [title for title in titles if title != best[1] and best[2]]:
-            self.context.warn(f"read sheet {best[1]} of {name}; --sheet can name another", others)
+            self.context.warn(Public(f"read sheet {best[1]} of {name}; --sheet can name another"), others)
         return best[2]
 
 

@@ -69,7 +69,7 @@ class XlsxWriter(Writer):
     def write_row(self, cells: Iterable[Any]) -> None:
         for column, value in enumerate(cells):
             if self._row >= MAX_ROWS or column >= MAX_COLUMNS:
-                raise RowmillError(
+                raise RowmillError.public(
                     f"a sheet holds {MAX_ROWS:,} rows of {MAX_COLUMNS:,} columns: write CSV or Parquet"
                 )
             if value is not None and value != "":

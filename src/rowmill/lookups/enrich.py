@@ -20,8 +20,9 @@ from rowmill.lookups.sink import LookupSink
 from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, UsageError, suggestion
+from rowmill.model.errors import text_of as error_text
 from rowmill.model.lineage import copies_of
-from rowmill.model.message import Public
+from rowmill.model.message import Message, Public
 from rowmill.model.names import match_names
 from rowmill.model.protocols import Step, StepSpec
 from rowmill.model.reject import Fault
@@ -61,7 +62,7 @@ class Enrich(FieldStep):
         if (options.lookup is None) == (options.file is None):
             raise UsageError("enrich needs either lookup or file")
         if options.lookup and (options.key or options.types or options.detect_types):
-            raise UsageError(f"lookup {checked_name(options.lookup)} has its own key and types")
+            raise UsageError.public(f"lookup {checked_name(options.lookup)} has its own key and types")
         self._on_miss = options.on_miss or ("default" if options.default else "keep")
         if (self._on_miss == "default") != bool(options.default):
             raise UsageError("on-miss: default and the default values go together", "on-miss")
@@ -105,7 +106,7 @@ class Enrich(FieldStep):
                 name, shape.types[spelling], pl.Series([text_of(defaults.get(spelling))], dtype=pl.String)
             )
             if faults:
-                raise RowmillError(f"{self.label}: the default {faults[0]}")
+                raise RowmillError(Message("{}: the default {}", Public(self.label), faults[0]))
             # A miss takes the row after the last.
             self._columns[chosen.prefix + name] = pl.concat([table[spelling], for_a_miss], rechunk=True)
         self._index = KeyIndex(self.label, table[shape.key], shape.types[shape.key], chosen.ignore_case)
@@ -132,7 +133,7 @@ class Enrich(FieldStep):
                     "not in the lookup", on, None if keys[index] is None else quoted(keys[index])
                 )
         batch.stats.update(misses=places.null_count(), records=len(places))
-        batch.warn(f"in {self._options.file}, which enrich read", self._file_notes)
+        batch.warn(Message("in {}, which enrich read", Public(self._options.file)), self._file_notes)
         batch.lineage += self._lineage
         batch.reject(faults)
         return batch
@@ -172,7 +173,7 @@ class Enrich(FieldStep):
         try:
             self._file_notes = run_quietly(Pipeline(chosen.file, sink, rejects=os.devnull)).notes
         except RowmillError as error:
-            raise RowmillError(f"{self.label}: {error}") from error
+            raise RowmillError(Message("{}: {}", Public(self.label), error_text(error))) from error
         return sink.contents.shape, sink.contents.values
 
     def _spellings(self, wanted: Sequence[str], present: Sequence[str]) -> dict[str, str]:
@@ -180,7 +181,12 @@ class Enrich(FieldStep):
         for name in wanted:
             if name not in found:
                 raise RowmillError(
-                    f"{self.label}: there is no column {name} to add: {suggestion(name, present)}"
+                    Message(
+                        "{}: there is no column {} to add: {}",
+                        Public(self.label),
+                        Public(name),
+                        suggestion(name, present),
+                    )
                 )
         return found
 

@@ -7,6 +7,7 @@ from rowmill.lookups.local import MAYBE_NETWORK
 from rowmill.lookups.model import address_of, network_code, network_of
 from rowmill.model import frames
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import Message, Public
 
 _RESPELT = r"^\s|\s$|(?i:ffff:)"
 
@@ -19,7 +20,9 @@ class KeyIndex:
         texts = given.str.to_lowercase() if ignore_case else given
         if ignore_case and len(twice := given.filter(texts.is_duplicated()).sort()):
             alike = twice.filter(twice.str.to_lowercase() == twice[0].lower())
-            raise RowmillError(f"{label}: with ignore-case, the keys {alike[0]} and {alike[1]} are one")
+            raise RowmillError(
+                Message("{}: with ignore-case, the keys {} and {} are one", Public(label), alike[0], alike[1])
+            )
         # Sorted once; a join would build a hash table for every batch.
         # The keys are distinct, so some seed gives each its own hash.
         self._seed = next(seed for seed in range(100) if texts.hash(seed).n_unique() == len(texts))
@@ -29,7 +32,9 @@ class KeyIndex:
         positions = given.str.contains(MAYBE_NETWORK).arg_true()
         for position, key in zip(positions, given.gather(positions), strict=True):
             if (code := network_of(key)) and (first := self._networks.setdefault(code, position)) != position:
-                raise RowmillError(f"{label}: the keys {given[first]} and {key} are one network")
+                raise RowmillError(
+                    Message("{}: the keys {} and {} are one network", Public(label), given[first], key)
+                )
         sizes = {tuple(map(int, code.split("/")[:2])) for code in self._networks}
         self._prefixes = {
             version: sorted((size for v, size in sizes if v == version), reverse=True) for version in (4, 6)

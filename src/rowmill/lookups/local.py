@@ -15,6 +15,7 @@ from rowmill.lookups.sink import Contents, LookupSink
 from rowmill.lookups.store import Load, Row, Store
 from rowmill.model import frames
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import Public
 from rowmill.model.protocols import Context, Source, SourceSpec, Split, WriteResult
 from rowmill.schema.casts import dtype_of
 from rowmill.support.files import AtomicFile
@@ -54,7 +55,9 @@ class LocalSink(LookupSink):
             before = store.latest()
             if before and contents.action == "INC":
                 if not shape.same_as(before.shape):
-                    raise RowmillError(f"another load has changed the columns of {self.name}: run again")
+                    raise RowmillError.public(
+                        f"another load has changed the columns of {self.name}: run again"
+                    )
                 shape = before.shape
             gone = contents.values[shape.key].filter(contents.deletes).to_list()
             load = self.load = store.apply(
@@ -62,14 +65,14 @@ class LocalSink(LookupSink):
             )
         self.samples = store.samples
         if before is None and contents.action == "INC":
-            self.context.warn("did not exist before this inc load", [self.name])
+            self.context.warn(Public("did not exist before this inc load"), [self.name])
         if (
             before
             and contents.action == "FULL"
             and 2 * load.deleted > before.rows
             and not self.options.allow_shrink
         ):
-            raise RowmillError(
+            raise RowmillError.public(
                 f"{self.name} would lose {load.deleted:,} of its {before.rows:,} keys, "
                 "so it is left as it was. "
                 "If the input is whole, pass --allow-shrink; if it holds changes, --action inc"
@@ -84,7 +87,9 @@ class LocalSink(LookupSink):
         counts = (
             f"{load.added:,} added, {load.changed:,} changed, {load.deleted:,} deleted; {load.rows:,} rows"
         )
-        self.context.add_finding(f"{'would be' if self._dry_run else f'version {load.version}'}: {counts}")
+        self.context.add_finding(
+            Public(f"{'would be' if self._dry_run else f'version {load.version}'}: {counts}")
+        )
 
     def abort(self) -> WriteResult:
         if self._store:

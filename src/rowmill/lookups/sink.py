@@ -14,6 +14,7 @@ from rowmill.lookups.model import TYPES, LoadOptions, Shape, checked_action, typ
 from rowmill.model import frames
 from rowmill.model.batch import Batch, Origin
 from rowmill.model.errors import RowmillError, UsageError, suggestion
+from rowmill.model.message import Message, Public
 from rowmill.model.names import match_names
 from rowmill.model.protocols import Context, EncodedBatch, Sink, SinkSpec, WriteResult
 from rowmill.model.reject import Fault
@@ -99,7 +100,9 @@ class LookupSink(Sink[TableRows]):
         found = match_names(list(shape.types), given)
         present = [name for name in found.values() if self.action == "FULL" or name not in absent]
         if len(present) < len(shape.types) and not deletes.all():
-            raise RowmillError(f"{self.name} has {shape}, but rows to add have only {', '.join(present)}")
+            raise RowmillError.public(
+                f"{self.name} has {shape}, but rows to add have only {', '.join(present)}"
+            )
         nothing = pl.Series(dtype=pl.String).clear(frame.height)
         given = {name: given[found[name]] if name in found else nothing for name in shape.types}
         values = {}
@@ -168,7 +171,7 @@ class LookupSink(Sink[TableRows]):
         if not (
             wanted := self.options.key or next(iter(schema.primary_key), None) or (stored and stored.key)
         ):
-            raise UsageError(f"{self.name} needs --key: one of {', '.join(given)}")
+            raise UsageError.public(f"{self.name} needs --key: one of {', '.join(given)}")
         # A refresh keeps the stored spelling of each name, and its type.
         old = {
             spelling: name
@@ -185,17 +188,19 @@ class LookupSink(Sink[TableRows]):
         if stored and self.action == "INC":
             completed = Shape(shape.key, stored.types | shape.types) if deletes.all() else shape
             if not completed.same_as(stored):
-                raise RowmillError(f"{self.name} has {stored}; an inc load cannot change that to {shape}")
+                raise RowmillError.public(
+                    f"{self.name} has {stored}; an inc load cannot change that to {shape}"
+                )
             return stored
         if stored:
             self.context.warn(
-                "no longer in the lookup", [name for name in stored.types if name not in shape.types]
+                Public("no longer in the lookup"), [name for name in stored.types if name not in shape.types]
             )
         return shape
 
     def _contents(self) -> Contents:
         if not (shape := self._shape or self.stored):
-            raise RowmillError(f"the input of {self.name} is empty: it has not even a header")
+            raise RowmillError.public(f"the input of {self.name} is empty: it has not even a header")
         if not self._pieces:
             nothing = {name: pl.Series(dtype=dtype_of(TYPES[kind])) for name, kind in shape.types.items()}
             return Contents(self.action, shape, nothing, nothing, pl.Series(dtype=pl.Boolean), "nothing")
@@ -211,13 +216,13 @@ class LookupSink(Sink[TableRows]):
                 texts = given[name] if name == shape.key else given[name].filter(~deletes)
                 shape.types[name], why_text = guess_type(name, texts, semicolons=semicolons)
                 if why_text:
-                    self.context.add_finding(f"{name}: {why_text}")
+                    self.context.add_finding(Public(f"{name}: {why_text}"))
                 if name == shape.key and shape.types[name] == "float":  # 3.10 is not the key 3.1
                     shape.types[name] = "str"
                 values[name] = read_column(name, shape.types[name], given[name])[0]
         if self._undecided:
             self.context.add_finding(
-                f"detected: {', '.join(f'{name} {shape.types[name]}' for name in self._undecided)}"
+                Public(f"detected: {', '.join(f'{name} {shape.types[name]}' for name in self._undecided)}")
             )
         if values[shape.key].n_unique() < self._count:
             kept = self._without_repeats(shape.key, values, deletes)
@@ -236,18 +241,25 @@ class LookupSink(Sink[TableRows]):
             first, second = (keys == keys[conflicts[0]]).arg_true()[0], conflicts[0]
             more = f", and {len(conflicts) - 1:,} more rows are like it" if len(conflicts) > 1 else ""
             raise RowmillError(
-                f"the key {quoted(str(keys[second]))} has different values at {self._place(first)} "
-                f"and {self._place(second)}{more}"
+                Message(
+                    "the key {} has different values at {} and {}{}",
+                    quoted(str(keys[second])),
+                    Public(self._place(first)),
+                    Public(self._place(second)),
+                    Public(more),
+                )
             )
         kept = keys.is_last_distinct()
         self.context.warn(
             "keys that came again with other values, of which the last is taken",
             [
-                f"{quoted(str(keys[index]))} at {self._place(index)}"
+                Message("{} at {}", quoted(str(keys[index])), Public(self._place(index)))
                 for index in conflicts.head(MAX_CONFLICTS_SHOWN)
             ],
         )
-        self.context.warn("rows that repeat a key, which is taken once", [f"{len(kept) - kept.sum():,}"])
+        self.context.warn(
+            Public("rows that repeat a key, which is taken once"), [f"{len(kept) - kept.sum():,}"]
+        )
         return kept
 
     def _place(self, index: int) -> str:
@@ -266,5 +278,12 @@ def _incomplete(lacking: list[frozenset[str]], needed: set[str], deletes: pl.Ser
 
 def _column(wanted: str, role: str, given: dict[str, Any]) -> str:
     if not (name := match_names([wanted], given).get(wanted)):
-        raise RowmillError(f"there is no column {wanted} to be the {role}: {suggestion(wanted, given)}")
+        raise RowmillError(
+            Message(
+                "there is no column {} to be the {}: {}",
+                Public(wanted),
+                Public(role),
+                suggestion(wanted, given),
+            )
+        )
     return name

@@ -16,6 +16,7 @@ import msgspec
 
 from rowmill.lookups.model import NAME, TYPES, Shape, address_of, checked_name, network_code
 from rowmill.model.errors import RowmillError, os_errors, suggestion
+from rowmill.model.message import Message, Public
 from rowmill.model.schema import Unreadable
 from rowmill.schema import numbers
 from rowmill.support.home import state_folder
@@ -65,7 +66,7 @@ class Store:
             )
         self._run("BEGIN")  # all that is read is of one version
         if self._run("PRAGMA user_version")[0][0] > FORMAT:
-            raise RowmillError(f"lookup {name} was written by a newer rowmill: upgrade")
+            raise RowmillError.public(f"lookup {name} was written by a newer rowmill: upgrade")
 
     def __enter__(self) -> Self:
         return self
@@ -92,7 +93,7 @@ class Store:
         if (load := self.latest()) is None:
             known = lookups(on_error=lambda _: None)
             advice = suggestion(self.name, known) if known else "rowmill lookup load makes one"
-            raise RowmillError(f"there is no lookup {self.name}: {advice}")
+            raise RowmillError.public(f"there is no lookup {self.name}: {advice}")
         return load
 
     def get(self, key: object, *, ignore_case: bool = False) -> dict[str, Any] | None:
@@ -109,7 +110,11 @@ class Store:
                 [],
             )
         if len(found) > 1:
-            raise RowmillError(f"in lookup {self.name}, {text} could mean {found[0][0]} or {found[1][0]}")
+            raise RowmillError(
+                Message(
+                    "in lookup {}, {} could mean {} or {}", Public(self.name), text, found[0][0], found[1][0]
+                )
+            )
         if not found:
             return None
         row = dict(zip(shape.key_first, (found[0][0], *found[0][2:]), strict=True))
@@ -145,7 +150,11 @@ class Store:
             self._database.executemany(f"INSERT INTO {table} VALUES (?{', ?' * len(shape.types)})", rows)
         added, changed, deleted = self._replace(shape, before) if whole else self._merge(shape, gone, version)
         for one, other in self._run(_SAME_NETWORK.format("rows" if whole else "next")):
-            raise RowmillError(f"in lookup {self.name}, the keys {one} and {other} would be one network")
+            raise RowmillError(
+                Message(
+                    "in lookup {}, the keys {} and {} would be one network", Public(self.name), one, other
+                )
+            )
         at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
         count = (before.rows if before else 0) + added - deleted
         load = Load(version, at, action, source, shape, count, added, changed, deleted, os.urandom(8).hex())
@@ -163,7 +172,7 @@ class Store:
         self.lock()
         load = self.current()
         if not load.can_undo:
-            raise RowmillError(
+            raise RowmillError.public(
                 f"lookup {self.name} no longer has what it takes to undo version {load.version}"
             )
         earlier = self.history(2, standing=True)[1:]
@@ -287,7 +296,9 @@ class Store:
             busy = ": another load is under way; run again, or raise --timeout" * ("locked" in str(error))
             is_damaged = type(error) is sqlite3.DatabaseError or isinstance(error, msgspec.DecodeError)
             damaged = f": restore or delete {self.path}" * is_damaged
-            raise RowmillError(f"lookup {self.name}: {error}{busy}{damaged}") from error
+            raise RowmillError(
+                Message("lookup {}: {}{}{}", Public(self.name), error, Public(busy), Public(damaged))
+            ) from error
 
 
 _SAME_NETWORK = """SELECT new.key, rows.key FROM {} AS new CROSS JOIN rows ON rows.network = new.network

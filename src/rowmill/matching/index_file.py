@@ -145,7 +145,9 @@ class StoredReference(Reference):
         tree: dict[str, Any] = {}
         try:
             if (version := msgspec.json.decode(line, type=_Version).version) > VERSION:
-                raise RowmillError(f"{self.name} is an index of version {version}: it needs a newer rowmill")
+                raise RowmillError.public(
+                    f"{self.name} is an index of version {version}: it needs a newer rowmill"
+                )
             header = msgspec.json.decode(line, type=_Header)
             for name, (kind, offset, length) in header.arrays.items():
                 *parents, last = name.split("\0")
@@ -154,7 +156,7 @@ class StoredReference(Reference):
                     branch = branch.setdefault(parent, {})
                 branch[last] = np.frombuffer(mapped, kind, length, _padded(len(head)) + offset)
         except (msgspec.MsgspecError, ValueError, TypeError) as error:
-            raise RowmillError(f"{self.name} is cut short or damaged: make the index again") from error
+            raise RowmillError.public(f"{self.name} is cut short or damaged: make the index again") from error
         return header, tree
 
     def _column(self, number: int, rows: Array) -> pl.Series:
@@ -178,12 +180,12 @@ class StoredReference(Reference):
     def under(self, id_column: str | None, corrections: Corrections) -> Reference:
         """Itself; or its records prepared again, if it was made by other rules. Fails if it is stale."""
         if changed := next((each.path for each in self._made_from if each.is_outdated()), None):
-            raise RowmillError(
+            raise RowmillError.public(
                 f"{readable(changed)} has changed since the index {self.name} was made from it. Give the "
                 "file as --reference, with --save-index and --overwrite to make the index again"
             )
         if id_column and not match_names([id_column], filter(None, [self.id_column])):
-            raise UsageError(f"the ids of {self.name} were settled when it was made", "reference-id")
+            raise UsageError.public(f"the ids of {self.name} were settled when it was made", "reference-id")
         every = {**self.corrections, **corrections}
         if self.is_current:
             names = list(self.people.columns.headings)

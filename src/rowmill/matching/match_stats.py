@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from rowmill.matching.matcher import STATUSES, shown
+from rowmill.model.message import Public
 from rowmill.model.report import Report
 
 _BOUNDS = (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99, 1)
@@ -34,11 +35,11 @@ def count_columns(stats: Counter[str], used: Sequence[Mapping[str, str]], unused
 def summarise(stats: Counter[str], report: Report) -> None:
     ours, theirs, unused = (_columns(stats, side) for side in (*_SIDES, "unused"))
     statuses = [name for name in STATUSES if stats[name] or name == "matched"]
-    report.findings.append(", ".join(f"{stats[name]:,} {name}" for name in statuses))
+    report.findings.append(Public(", ".join(f"{stats[name]:,} {name}" for name in statuses)))
     if ours:
-        report.findings += [f"contacts: {shown(ours)}", f"reference: {shown(theirs)}"]
+        report.findings += [Public(f"contacts: {shown(ours)}"), Public(f"reference: {shown(theirs)}")]
     if names := [name for name in unused if name not in ours]:
-        report.findings.append(f"not used: {', '.join(names)}")
+        report.findings.append(Public(f"not used: {', '.join(names)}"))
     report.charts["Match status"] = {
         name: stats[name] for name in STATUSES if stats[name] or name != "household"
     }

@@ -20,6 +20,7 @@ from rowmill.matching.values import Array, mixed
 from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, UsageError, suggestion
+from rowmill.model.message import Message, Public
 from rowmill.model.names import match_names
 from rowmill.model.protocols import EncodedBatch, Sink, SinkSpec, WriteResult
 from rowmill.model.values import quoted
@@ -139,12 +140,18 @@ def read_reference(
         raise type(error)(f"the reference: {error}{hint}") from error
     records = pl.concat(sink.frames) if sink.frames else pl.DataFrame()
     if records.is_empty():
-        raise RowmillError(f"the reference {name} has no records")
+        raise RowmillError.public(f"the reference {name} has no records")
     lines = np.concatenate(sink.lines)
     column = match_names([id_column or "id"], records.columns).get(id_column or "id")
     if id_column and not column:
         raise UsageError(
-            f"{name} has no column {id_column}: {suggestion(id_column, records.columns)}", "reference-id"
+            Message(
+                "{} has no column {}: {}",
+                Public(name),
+                Public(id_column),
+                suggestion(id_column, records.columns),
+            ),
+            "reference-id",
         )
     ids = frames.as_text(frames.columns_of(records)[column]) if column else pl.Series(lines).cast(pl.String)
     _check_ids(ids, lines, name, column)
@@ -156,7 +163,7 @@ def read_reference(
 def _check_ids(ids: pl.Series, lines: Array, name: str, column: str | None) -> None:
     advice = "--reference-id names a column that tells its people apart"
     if len(blank := (ids.fill_null("") == "").arg_true()):
-        raise RowmillError(f"{name}, line {lines[blank[0]]:,}: {column} is empty; {advice}")
+        raise RowmillError.public(f"{name}, line {lines[blank[0]]:,}: {column} is empty; {advice}")
     if ids.n_unique() < len(ids):
         again = (~ids.is_first_distinct()).arg_true()[0]
         first = (ids == ids[again]).arg_true()[0]
@@ -165,4 +172,6 @@ def _check_ids(ids: pl.Series, lines: Array, name: str, column: str | None) -> N
             if column
             else "its files repeat lines"
         )
-        raise RowmillError(f"{name}, line {lines[again]:,}: {what}; {advice}")
+        raise RowmillError(
+            Message("{}, line {}: {}; {}", Public(name), Public(f"{lines[again]:,}"), what, Public(advice))
+        )

@@ -6,7 +6,7 @@ import errno
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 from rowmill.model.message import ColumnNames, Message, Public
 
@@ -49,6 +49,11 @@ class RowmillError(Exception):
         super().__init__(text)
         self.traceback = traceback
         """The lines of the traceback, if the user's own Python failed."""
+
+    @classmethod
+    def public(cls, text: str, *others: Any, **named: Any) -> Self:
+        """Return an error whose text holds no value of a record, so that a run with secrets may show it."""
+        return cls(Public(text), *others, **named)
 
 
 class UsageError(RowmillError):
@@ -96,7 +101,7 @@ def os_errors(doing: str) -> Iterator[None]:
     except OSError as error:
         # Polars passes on only the text of an error in its output.
         is_closed = doing in ("write stdout", "write /dev/stdout", "write -") and _BROKEN_PIPE in str(error)
-        raise (StdoutClosed if is_closed else RowmillError)(Public(cannot(doing, error))) from error
+        raise (StdoutClosed if is_closed else RowmillError).public(cannot(doing, error)) from error
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

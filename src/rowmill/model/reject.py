@@ -14,6 +14,8 @@ class Fault(Struct, frozen=True):
     field: str | None = None
     detail: str | None = None
     code: int | None = None
+    has_secret_reason: bool = False
+    """The reason may hold a value, so a run with secrets keeps it only with the encrypted detail."""
 
     @property
     def kind(self) -> str:
@@ -75,5 +77,3 @@ class Reject(Struct):
     """The record was past the size limit, and `raw` is only its beginning."""
     message_id: str | None = None
     """The id of a queue's message, whose `line` is only a count from the start of the run."""
-    has_secret_reason: bool = False
-    """The reason may hold a value, so a run with secrets keeps it only with the encrypted detail."""

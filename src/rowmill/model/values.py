@@ -143,7 +143,9 @@ def unwritable(record: Record) -> Fault:
         try:
             encode({name: value})
         except UNWRITABLE as error:
-            return Fault(f"cannot be written: {error}", str(name))
+            return Fault(
+                f"cannot be written: {error}", str(name), has_secret_reason=isinstance(error, UnicodeError)
+            )
     return Fault("cannot be written as JSON")
 
 

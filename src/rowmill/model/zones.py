@@ -18,7 +18,7 @@ def require_zone(timezone: str) -> None:
     try:
         pl.Series(dtype=frames.IN_UTC).dt.convert_time_zone(timezone or "?")
     except pl.exceptions.PolarsError:
-        raise UsageError(
+        raise UsageError.public(
             f"there is no timezone {timezone}: give a name such as UTC or Europe/Berlin", "timezone"
         ) from None
 

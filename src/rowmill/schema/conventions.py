@@ -47,7 +47,7 @@ class Conventions:
         self._columns[topic].update(columns)
         for (first, second), problem in _CONFLICTS.items():
             if topic in (first, second) and (both := self._columns[first] & self._columns[second]):
-                raise RowmillError(f"the column {min(both)} {problem}")
+                raise RowmillError.public(f"the column {min(both)} {problem}")
 
     def as_notes(self) -> dict[str, list[str]]:
         """Return the topics and columns from which `add` rebuilds this, for a checkpoint."""

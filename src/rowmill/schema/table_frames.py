@@ -62,7 +62,7 @@ def _require_columns(batch: Batch, declared: list[str]) -> None:
     changes = [f"added {name}" for name in names if name not in declared]
     changes += [f"removed {name}" for name in set(declared).difference(names)]
     if changes:
-        raise RowmillError(
+        raise RowmillError.public(
             f"steps have {', '.join(sorted(changes)[:10])}, so the records no longer fit the table "
             f"{batch.origin.table} that the source declares: change it there, or write to a folder"
         )

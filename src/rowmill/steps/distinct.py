@@ -15,6 +15,7 @@ from rowmill.config.document import Setting
 from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.message import Public
 from rowmill.model.protocols import Step, StepSpec
 from rowmill.model.report import Report
 from rowmill.steps.fields import FieldStep
@@ -63,7 +64,9 @@ class Distinct(FieldStep):
         super().summarise(stats, report)
         if stats["keyless"]:
             names = ", ".join(self._names)
-            report.findings.append(f"distinct: kept all {stats['keyless']:,} records that have no {names}")
+            report.findings.append(
+                Public(f"distinct: kept all {stats['keyless']:,} records that have no {names}")
+            )
 
     def _keys(self, batch: Batch) -> pl.Series:
         """Return each record's key as text, which is null if every part of it is empty."""
@@ -88,7 +91,9 @@ class Distinct(FieldStep):
             known = [index for (index,) in self._database.execute(query, [digests])]
             self._database.execute("INSERT OR IGNORE INTO seen SELECT value FROM json_each(?)", [digests])
         except sqlite3.Error as error:
-            raise RowmillError(f"distinct cannot keep its keys in the temporary folder: {error}") from error
+            raise RowmillError.public(
+                f"distinct cannot keep its keys in the temporary folder: {error}"
+            ) from error
         return known
 
 

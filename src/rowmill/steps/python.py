@@ -77,7 +77,7 @@ class PythonStep(Step):
         except UsageError:
             raise
         except (Exception, SystemExit) as error:
-            raise RowmillError(f"{self.label}: its set-up failed", user_traceback(error)) from error
+            raise RowmillError.public(f"{self.label}: its set-up failed", user_traceback(error)) from error
 
     def expect_upsert(self, upsert: Upsert | None) -> None:
         self._is_upserted = upsert is not None

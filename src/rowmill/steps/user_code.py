@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from rowmill.config.document import Setting
 from rowmill.model.errors import UsageError, suggestion
+from rowmill.model.message import Message, Public
 
 _OWN_FOLDER = os.path.dirname(os.path.dirname(__file__))
 
@@ -38,7 +39,7 @@ class Snippet(Struct, frozen=True):
                 module.body[0].body = body or module.body[0].body  # type: ignore[attr-defined]
             return compile(module, self.file, "exec")
         except SyntaxError as error:
-            raise UsageError(
+            raise UsageError.public(
                 f"{self.file}, line {error.lineno or self.line}: not Python: {error.msg}", placed=True
             ) from None
 
@@ -105,7 +106,7 @@ class ModuleFunction:
     def _find(self) -> Callable[..., Any]:
         module, _, name = self._reference.rpartition(":" if ":" in self._reference else ".")
         if not module:
-            raise UsageError(f"function is MODULE:NAME or FILE.py:NAME; not {self._reference}")
+            raise UsageError.public(f"function is MODULE:NAME or FILE.py:NAME; not {self._reference}")
         if self._whole_folder not in sys.path:
             sys.path.insert(0, self._whole_folder)
         # A cluster's worker has a working folder of its own.
@@ -114,10 +115,16 @@ class ModuleFunction:
             is_file = module.endswith(".py")
             names = runpy.run_path(os.path.join(folder, module)) if is_file else vars(import_module(module))
         except (Exception, SystemExit) as error:
-            raise UsageError(f"cannot load {module}: {error!r}", traceback=user_traceback(error)) from error
+            raise UsageError(
+                Message("cannot load {}: {}", Public(module), repr(error)), traceback=user_traceback(error)
+            ) from error
         functions = {key: value for key, value in names.items() if callable(value)}
         if name not in functions:
-            raise UsageError(f"{module} has no function {name}: {suggestion(name, functions)}")
+            raise UsageError(
+                Message(
+                    "{} has no function {}: {}", Public(module), Public(name), suggestion(name, functions)
+                )
+            )
         return functions[name]  # type: ignore[no-any-return]
 
 
@@ -127,7 +134,7 @@ def check_call(function: Callable[..., Any], params: dict[str, Any]) -> None:
         inspect.signature(function).bind({}, **params)
     except TypeError as error:
         raise UsageError(
-            f"cannot call {getattr(function, '__name__', function)}(row, ...): {error}"
+            Message("cannot call {}(row, ...): {}", Public(getattr(function, "__name__", function)), error)
         ) from None
     except ValueError:  # a built-in without a signature
         return

@@ -19,9 +19,9 @@ def make_client(service: str, name: str, timeout: float, endpoint: str | None = 
     try:
         return boto3.Session().client(service, endpoint_url=endpoint, config=Config(**usual | config))
     except exceptions.NoRegionError:
-        raise RowmillError(f"{name}: no AWS region is set. Set AWS_DEFAULT_REGION") from None
+        raise RowmillError.public(f"{name}: no AWS region is set. Set AWS_DEFAULT_REGION") from None
     except (exceptions.BotoCoreError, ValueError) as error:
-        raise RowmillError(f"{name}: {scrub(str(error))}") from error
+        raise RowmillError.public(f"{name}: {scrub(str(error))}") from error
 
 
 @contextmanager
@@ -30,10 +30,10 @@ def sdk_errors(name: str) -> Iterator[None]:
     try:
         yield
     except exceptions.NoCredentialsError:
-        raise RowmillError(
+        raise RowmillError.public(
             f"{name}: no AWS credentials. Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
         ) from None
     except (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError) as error:
         raise Transient(scrub(str(error)).replace('"', "")) from error
     except exceptions.BotoCoreError as error:
-        raise RowmillError(f"{name}: {scrub(str(error))}") from error
+        raise RowmillError.public(f"{name}: {scrub(str(error))}") from error

@@ -32,7 +32,7 @@ class Compression(ABC):
 
     def require(self, name: str, head: bytes) -> None:
         if not head.startswith(self.magic):
-            raise RowmillError(
+            raise RowmillError.public(
                 f"{name} should be {self.name}, but has no {self.name} header: get it again, or rename it"
             )
 

@@ -95,7 +95,7 @@ class AtomicFile:
             os.unlink(self.temporary)
 
     def _exists(self) -> RowmillError:
-        return RowmillError(f"{self._name} already exists: pass --overwrite to replace it")
+        return RowmillError.public(f"{self._name} already exists: pass --overwrite to replace it")
 
 
 def temporary_beside(path: str) -> str:
@@ -115,11 +115,11 @@ def require_folder(path: str, name: str | None = None) -> None:
     """Fail unless a file could be made at `path`."""
     folder = os.path.dirname(path) or "."
     if not os.path.isdir(folder):
-        raise RowmillError(
+        raise RowmillError.public(
             f"cannot write {name or readable(path)}: there is no folder {readable(folder)}. Make it first"
         )
     if os.path.isdir(path):
-        raise RowmillError(f"cannot write {readable(path)}: it is a folder. Name a file in it")
+        raise RowmillError.public(f"cannot write {readable(path)}: it is a folder. Name a file in it")
 
 
 def version_of(path: str) -> tuple[int, int] | None:

@@ -24,7 +24,7 @@ class Stop(BaseException):
     """The signal on its way up; a BaseException, so that no handler of bad records takes it."""
 
     def as_error(self) -> Interrupted:
-        return Interrupted(f"stopped by {self.args[0]}")
+        return Interrupted.public(f"stopped by {self.args[0]}")
 
 
 class _State(threading.local):

@@ -9,6 +9,7 @@ from typing import TypeVar
 import tenacity
 
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import Public
 from rowmill.model.protocols import Context
 from rowmill.support import interrupts
 
@@ -71,18 +72,18 @@ class RetryPolicy:
         since = self._failing_since = self._failing_since or now
         self._failures += 1
         if now - since >= timeout:
-            raise RowmillError(
+            raise RowmillError.public(
                 f"{self._server}: {error}; gave up after {timeout:g} s. "
                 "Mend that, or wait longer with --timeout"
             ) from error
         if (asked := _asked_pause(state)) > timeout:
-            raise RowmillError(
+            raise RowmillError.public(
                 f"{self._server}: {error}, and asks for a pause of {asked:,.0f} s. "
                 "Try again later, or wait longer with --timeout"
             ) from error
         if since == now and str(error) != self._told:
             self._told = str(error)
-            self._context.log(f"{self._server}: {error}; retrying for up to {timeout:g} s")
+            self._context.log(Public(f"{self._server}: {error}; retrying for up to {timeout:g} s"))
 
     def _pause(self, state: tenacity.RetryCallState) -> float:
         longest = min(FIRST_PAUSE * 2.0 ** min(self._failures, 10), MAX_PAUSE, self._context.timeout / 4)

@@ -99,7 +99,9 @@ class FileSource(Source):
     def _expand(self, context: Context) -> list[str]:
         if os.path.isdir(self._pattern):
             example = os.path.join(self.name, _glob_inside(self._pattern))
-            raise RowmillError(f"{self.name} is a folder: name its files, or give a glob such as {example}")
+            raise RowmillError.public(
+                f"{self.name} is a folder: name its files, or give a glob such as {example}"
+            )
         if os.path.exists(self._pattern) or glob.escape(self._pattern) == self._pattern:
             return [self._pattern]
         paths = sorted(path for path in glob.glob(self._pattern, recursive=True) if not os.path.isdir(path))
@@ -113,7 +115,7 @@ class FileSource(Source):
         if own_files:
             context.log(f"passing over rowmill's own {readable(', '.join(sorted(own_files)))}")
         if not (paths := [path for path in paths if path not in own_files]):
-            raise RowmillError(f"no file matches {self.name}: check the pattern and its folder")
+            raise RowmillError.public(f"no file matches {self.name}: check the pattern and its folder")
         return paths
 
     def _stream(self, path: str) -> Stream:
@@ -140,11 +142,11 @@ def require_format(name: str, options: ReadOptions, context: Context) -> None:
 
 def _open_version(path: str, version: object, offset: int) -> io.RawIOBase:
     if (found := version_of(path)) is None:
-        raise RowmillError(
+        raise RowmillError.public(
             f"a worker cannot see {readable(path)}: put it on storage that all share, or on S3"
         )
     if found != version:
-        raise RowmillError(
+        raise RowmillError.public(
             f"{readable(path)} has changed since the run began, or a worker has another file there"
         )
     with os_errors(f"read {readable(path)}"):

@@ -129,6 +129,6 @@ class FolderSink(Sink[Any]):
             return
         for name, dtype in self._earlier_columns().items():
             if dtype not in (mine.types.get(name, dtype), mine.earlier.get(name)):
-                raise RowmillError(
+                raise RowmillError.public(
                     f"another run has just given {name} another type in {self.name}. Run again"
                 )

@@ -10,6 +10,7 @@ from rowmill.connectors.files.exact_casts import exactly, with_new_members
 from rowmill.formats.parquet_zones import Zones
 from rowmill.model import frames, values
 from rowmill.model.batch import Batch
+from rowmill.model.message import Public
 from rowmill.model.protocols import Context, SinkSpec
 from rowmill.model.reject import Fault
 from rowmill.model.schema import Field, Type
@@ -81,7 +82,7 @@ class FolderColumns:
                 self.types[name] = table[name].dtype
         if self.earlier:
             self._context.warn(
-                "new columns, which the earlier parts lack", sorted(table.keys() - self.earlier)
+                Public("new columns, which the earlier parts lack"), sorted(table.keys() - self.earlier)
             )
         for name in self.types.keys() - table.keys():
             table[name] = pl.Series(dtype=self.types[name]).clear(len(batch))
@@ -124,7 +125,7 @@ class FolderColumns:
             if read.dtype == dtype:
                 return read, faults
         if dtype == pl.String and column.count():
-            self._context.warn("is text in the earlier parts, so it is text", [name])
+            self._context.warn(Public("is text in the earlier parts, so it is text"), [name])
             column = given  # a time keeps its own zone in text
         fitted = exactly(column, dtype)
         unfit = (frames.comparable(column).is_not_null() & fitted.is_null()).arg_true()

@@ -112,7 +112,7 @@ class LocalFolder(StagedLocally, FolderStore):
                 () if self._context.overwrite else glob.glob("**/part-*", root_dir=temporary, recursive=True)
             ):
                 if os.path.isfile(os.path.join(self._real, made)):
-                    raise RowmillError(
+                    raise RowmillError.public(
                         f"{self.name}{made} already exists: name another --part, or pass --overwrite"
                     )
             for made, _, names in os.walk(temporary):
@@ -126,11 +126,11 @@ class LocalFolder(StagedLocally, FolderStore):
 
     def _check_replaceable(self) -> None:
         if os.path.isfile(self._real):
-            raise RowmillError(f"{self.name} is a file, and the output is a folder")
+            raise RowmillError.public(f"{self.name} is a file, and the output is a folder")
         names = [name for _, _, names in os.walk(self._real) for name in names]
         if foreign := [name for name in names if not OWN_FILE.fullmatch(name)]:
-            raise RowmillError(
+            raise RowmillError.public(
                 f"{self.name} holds files that rowmill did not make, such as {foreign[0]}: name another"
             )
         if names and not self._context.overwrite:
-            raise RowmillError(f"{self.name} already exists: pass --overwrite to replace it")
+            raise RowmillError.public(f"{self.name} already exists: pass --overwrite to replace it")

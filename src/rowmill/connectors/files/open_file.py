@@ -10,6 +10,7 @@ from rowmill.config.options import parse_options
 from rowmill.connectors.files.stream import Stream
 from rowmill.formats.base import ReadOptions
 from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Context, Source, SourceSpec, Split
 from rowmill.support.location import readable, scrub
 
@@ -70,13 +71,15 @@ class _Borrowed(io.RawIOBase):
         try:
             data: str | bytes | None = self._file.read(size)
         except UnicodeError as error:
-            raise RowmillError(
+            raise RowmillError.public(
                 f"{self._name} was opened with the wrong encoding: name another, or open it as binary"
             ) from error
         except Exception as error:  # each kind of file object fails in its own way
-            raise RowmillError(f"cannot read {self._name}: {scrub(str(error))}") from error
+            raise RowmillError(
+                Message("cannot read {}: {}", Public(self._name), scrub(str(error)))
+            ) from error
         if data is None:
-            raise RowmillError(f"cannot read {self._name}: it is non-blocking")
+            raise RowmillError.public(f"cannot read {self._name}: it is non-blocking")
         if not isinstance(data, str):
             return data
         if self._options.encoding:

@@ -11,6 +11,7 @@ from rowmill.connectors.files.hive import NULL_PARTITION
 from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, suggestion
+from rowmill.model.message import Message, Public
 from rowmill.model.names import match_names, safe_name
 from rowmill.model.protocols import Context, SinkSpec
 from rowmill.support.spool import Spool, new_spool
@@ -64,7 +65,7 @@ class Partitions:
 
     def check_fields(self) -> None:
         if self.folders and (unseen := [name for name in self._fields if name not in self.seen]):
-            raise RowmillError(f"no record has a field {unseen[0]} to partition {self._name} by")
+            raise RowmillError.public(f"no record has a field {unseen[0]} to partition {self._name} by")
 
     def file_name(self, number: int) -> str:
         series = "" if self._part is None else f"{self._part}-"
@@ -88,7 +89,7 @@ class Partitions:
 
 def _check_partition_count(name: str, count: int, limit: int) -> None:
     if count > limit:
-        raise RowmillError(
+        raise RowmillError.public(
             f"{name} would have more than {limit:,} partitions: "
             "choose a field with fewer values, or raise --max-partitions"
         )
@@ -120,7 +121,11 @@ def _values_of(fields: list[str], batch: Batch) -> tuple[dict[str, list[str | No
     found = match_names(fields, present)
     if batch.columns and (missing := [name for name in fields if name not in found]):
         raise RowmillError(
-            f"there is no field {missing[0]} to partition by: {suggestion(missing[0], present)}"
+            Message(
+                "there is no field {} to partition by: {}",
+                Public(missing[0]),
+                suggestion(missing[0], present),
+            )
         )
     keys = {name: frames.as_text(column).to_list() for name, column in batch.series(fields).items()}
     return keys, set(found)

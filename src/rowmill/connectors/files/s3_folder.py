@@ -102,7 +102,7 @@ class S3Folder(FolderStore):
                 SUCCESS,
                 REPLACING,
             ):
-                raise RowmillError(
+                raise RowmillError.public(
                     f"{self.name} holds objects that rowmill did not make, such as {name}: name another"
                 )
             keys.add(stored.key)

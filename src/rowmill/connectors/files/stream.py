@@ -14,6 +14,7 @@ from rowmill.connectors.files.pipe_copy import PipeCopy, StoppablePipe
 from rowmill.connectors.files.read_ahead import read_ahead
 from rowmill.formats.base import BLOCK, Reader, ReadOptions, format_of, reader_format
 from rowmill.model.errors import RowmillError, os_errors
+from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Content, Context, Split
 from rowmill.storage import compression
 from rowmill.support.files import wait_for
@@ -176,11 +177,13 @@ class Stream:
             inner = packing.reading(stream)
             yield from self._unpacked(inner, inner.peek(compression.HEAD), layers - 1)
         except EOFError:
-            raise RowmillError(
+            raise RowmillError.public(
                 f"{self.name} is cut short: its {packing.name} data ends early. Get it again"
             ) from None
         except packing.errors() as error:
-            raise RowmillError(f"{self.name} is damaged {packing.name} ({error}). Get it again") from None
+            raise RowmillError(
+                Message("{} is damaged {} ({}). Get it again", Public(self.name), Public(packing.name), error)
+            ) from None
 
 
 class _Counted(io.RawIOBase):

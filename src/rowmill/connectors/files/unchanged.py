@@ -47,10 +47,12 @@ class Unchanged(Struct, frozen=True):
         if self.stamp is None or (now := Stamp.of(self.path)) == self.stamp:
             return
         if now and now.inode == self.stamp.inode and now.size > self.stamp.size:
-            raise RowmillError(
+            raise RowmillError.public(
                 f"{self.name} has grown while it was being read: wait until it is complete, or load a copy"
             )
-        raise RowmillError(f"{self.name} was changed, cut or replaced while it was being read. Run again")
+        raise RowmillError.public(
+            f"{self.name} was changed, cut or replaced while it was being read. Run again"
+        )
 
     @contextmanager
     def reading(self) -> Iterator[None]:

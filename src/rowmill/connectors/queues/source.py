@@ -14,6 +14,7 @@ from rowmill.formats.jsonl import encoding_fault, size_faults
 from rowmill.model.batch import Batch, Origin, first_rows
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.json_check import syntax_fault
+from rowmill.model.message import Public
 from rowmill.model.protocols import Context, Source, Split
 from rowmill.model.reject import Fault, Layout
 
@@ -54,11 +55,11 @@ class QueueSource(Source):
         """Raise because a drained queue has more, and will not give it. A dry run only logs this."""
         problem = f"{self.name} gave {held:,} messages, and keeps back about {waiting:,}"
         if self.context.dry_run:
-            self.context.log(f"{problem}, which were not read")
+            self.context.log(Public(f"{problem}, which were not read"))
         elif self.context.acks_as_it_goes or not held:
-            raise RowmillError(f"{problem}. Check whether another consumer has it to itself")
+            raise RowmillError.public(f"{problem}. Check whether another consumer has it to itself")
         else:
-            raise RowmillError(
+            raise RowmillError.public(
                 f"{problem} until those are acknowledged, which this output allows only at its end. "
                 "Pass --follow, which commits as it goes; or deliver to a queue, or to stdout"
             )

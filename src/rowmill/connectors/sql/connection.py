@@ -70,7 +70,7 @@ class Connection(ABC):
 
 def quote(name: str) -> str:
     if not name or "\0" in name:
-        raise RowmillError(f"a table or column cannot be called {name!r}: rename it")
+        raise RowmillError.public(f"a table or column cannot be called {name!r}: rename it")
     return '"' + name.replace('"', '""') + '"'
 
 
@@ -98,4 +98,4 @@ def on_conflict(names: Sequence[str], key: list[str]) -> str:
 
 
 def unaccounted(name: str, count: int) -> PassedOver:
-    return PassedOver(f"{name} passed over {count:,} rows without a reason, as a trigger or rule can")
+    return PassedOver.public(f"{name} passed over {count:,} rows without a reason, as a trigger or rule can")

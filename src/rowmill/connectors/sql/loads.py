@@ -12,8 +12,8 @@ from msgspec import Struct, structs
 from rowmill.connectors.files import hive
 from rowmill.connectors.sql.connection import Forbidden
 from rowmill.connectors.sql.target import Target
-from rowmill.model.errors import RowmillError
-from rowmill.model.message import Public
+from rowmill.model.errors import RowmillError, text_of
+from rowmill.model.message import Message, Public
 from rowmill.model.names import folded
 from rowmill.model.protocols import Content, Context, Loaded
 
@@ -64,7 +64,14 @@ class LoadLedger:
                 target.extend_shared(self._table, _ADDED_COLUMNS)
             except Forbidden as error:
                 added = ", ".join(f"ADD {column}" for column in _ADDED_COLUMNS)
-                self._outdated = Forbidden(f"{error}. Its owner must run ALTER TABLE {self._table} {added}")
+                self._outdated = Forbidden(
+                    Message(
+                        "{}. Its owner must run ALTER TABLE {} {}",
+                        text_of(error),
+                        Public(self._table),
+                        Public(added),
+                    )
+                )
 
     def admit(self, content: Content, steps: str) -> Loaded | None:
         """What the table has of the input already. Raises if loading might duplicate, and skipping lose."""
@@ -98,7 +105,7 @@ class LoadLedger:
             if self._options.reload:
                 return None
             raise RowmillError(
-                f"{error}. rowmill keeps a list of loaded inputs; --reload does without"
+                Message("{}. rowmill keeps a list of loaded inputs; --reload does without", text_of(error))
             ) from error
         return Loaded(earlier.bytes or 0, rejects_cut_record=self._options.skip_loaded) if earlier else None
 
@@ -131,7 +138,7 @@ class LoadLedger:
             return longest
         if not any(_has_records(content, longest.bytes or 0)):  # as each day's export may be only a header
             return own
-        raise RowmillError(self._question(longest, new))
+        raise RowmillError.public(self._question(longest, new))
 
     def _covering(self, new: LoadEntry, content: Content) -> Iterator[LoadEntry]:
         """The entries of equal content, and those of the same path whose content the input begins with."""
@@ -187,7 +194,7 @@ class LoadLedger:
         )
         entries = [LoadEntry(*row) for row in rows]
         if any(entry.version > VERSION for entry in entries):
-            raise RowmillError(f"{self._target.name}: {TABLE} was written by a newer rowmill: upgrade")
+            raise RowmillError.public(f"{self._target.name}: {TABLE} was written by a newer rowmill: upgrade")
         return entries
 
     def _question(self, earlier: LoadEntry, new: LoadEntry) -> str:

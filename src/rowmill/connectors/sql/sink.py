@@ -83,7 +83,7 @@ class SqlSink(Sink[TableRows]):
                 self.spec, casts=True, typed_columns=table.typed_columns, json_typed=table.json_typed
             )
         if self._table and self._options.mode == "upsert" and not self._table.key:
-            raise RowmillError(f"{self.name} has no primary key, which upsert needs")
+            raise RowmillError.public(f"{self.name} has no primary key, which upsert needs")
 
     def load_rank(self) -> int:
         return len(self._load.ancestors)
@@ -135,7 +135,7 @@ class SqlSink(Sink[TableRows]):
             with interruptible():
                 now = self._target.count()
             if 2 * now < before:
-                raise RowmillError(
+                raise RowmillError.public(
                     f"{self.name} would shrink from {before:,} rows to {now:,}. "
                     "If the input is whole, pass --allow-shrink"
                 )
@@ -210,7 +210,7 @@ class SqlSink(Sink[TableRows]):
     def _column_names(self, columns: Columns, schema: Schema) -> dict[str, str]:
         """Return each field's column. The table is created if need be."""
         if not columns:
-            raise RowmillError(f"{self.name}: the records have no fields")
+            raise RowmillError.public(f"{self.name}: the records have no fields")
         if self._table is None:
             self._table = self._create({name: each.dtype for name, each in columns.items()}, schema)
         names = match_names(list(columns), self._table.columns)
@@ -218,7 +218,7 @@ class SqlSink(Sink[TableRows]):
             if name not in names:
                 if column := match_names([name], names.values()).get(name):
                     other = next(field for field in names if names[field] == column)
-                    raise RowmillError(
+                    raise RowmillError.public(
                         f"{self.name}: the fields {other} and {name} are both its column {column}. "
                         "Spell them alike, or pass a --schema, which merges them"
                     )
@@ -226,12 +226,12 @@ class SqlSink(Sink[TableRows]):
                 hint = suggestion(name, unused)
                 if not hint.startswith("did you mean"):
                     hint = f"its columns are {', '.join(list(self._table.columns)[:20])}"
-                raise RowmillError(
+                raise RowmillError.public(
                     f"{self.name} has no column {name}: {hint.rstrip('?')}. Add it, or leave the field out"
                 )
         # A commit of --follow may hold one record, which is then a reject, as it would be among others.
         if (lacking := set(self._key) - set(names.values())) and not self._context.follow:
-            raise RowmillError(
+            raise RowmillError.public(
                 f"{self.name}: the records lack {', '.join(sorted(lacking))} of the primary key"
             )
         return names
@@ -241,7 +241,7 @@ class SqlSink(Sink[TableRows]):
         self._target.check_names(list(dtypes))
         key = list(schema.primary_key) if set(schema.primary_key) <= set(dtypes) else []
         if self._options.mode == "upsert" and not key:
-            raise RowmillError(
+            raise RowmillError.public(
                 f"{self.name} does not exist, and upsert needs a key: give the schema a primaryKey"
             )
         rules = {name: (schema.field(name) or Field(name, "string")).constraints for name in dtypes}

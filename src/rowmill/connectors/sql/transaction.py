@@ -43,7 +43,7 @@ class TableLoad:
         if self.table and self.replaces:
             harmed = [each.name for each in self.children if each.cascades and each.identity not in replaced]
             if harmed:
-                raise RowmillError(
+                raise RowmillError.public(
                     f"{target.name} cannot be replaced: "
                     f"deleting its rows would change {', '.join(harmed)}. Use mode=upsert"
                 )
@@ -132,7 +132,7 @@ class Transaction:
         for load in sorted(self.loads, key=lambda load: load.target.table.lower()):
             load.open(self.connection, context)
             if load.target.identity in seen:
-                raise UsageError(f"{load.target.name} can be only one sink of a run")
+                raise UsageError.public(f"{load.target.name} can be only one sink of a run")
             seen.add(load.target.identity)
 
     def _close(self) -> None:

@@ -39,7 +39,9 @@ class StoredKeys:
         try:
             return self._database.execute(statement, [msgspec.json.encode(keys).decode()]).rowcount
         except sqlite3.Error as error:
-            raise RowmillError(f"cannot keep the upserted keys in the temporary folder: {error}") from error
+            raise RowmillError.public(
+                f"cannot keep the upserted keys in the temporary folder: {error}"
+            ) from error
 
 
 class Upserter:

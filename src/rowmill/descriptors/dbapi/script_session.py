@@ -9,7 +9,8 @@ from rowmill.config import registry
 from rowmill.descriptors.dbapi import statements
 from rowmill.descriptors.dbapi.connection import Result, UserConnection
 from rowmill.descriptors.dbapi.statements import Parameters
-from rowmill.model.errors import RowmillError
+from rowmill.model.errors import RowmillError, text_of
+from rowmill.model.message import Message, Public
 from rowmill.model.tables import Session, StatementFailed
 
 _BEGINS_OR_COMMITS = re.compile(r"(BEGIN|START|COMMIT|END)\b", re.IGNORECASE)
@@ -58,13 +59,15 @@ class ScriptSession(ABC):
         if _BEGINS_OR_COMMITS.match(statement):
             return Result()
         if _GIVES_UP.match(statement):
-            raise RowmillError(
+            raise RowmillError.public(
                 f"{statements.excerpt(statement)} would end the run's one transaction: use a savepoint"
             )
         try:
             return self._run(statement, marked)
         except RowmillError as error:
-            raise StatementFailed(f"{error}, in {statements.excerpt(statement)}") from error
+            raise StatementFailed(
+                Message("{}, in {}", text_of(error), Public(statements.excerpt(statement)))
+            ) from error
 
     @abstractmethod
     def copy(self, statement: str, file: IO[Any]) -> int:

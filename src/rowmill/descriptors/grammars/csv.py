@@ -20,6 +20,7 @@ from rowmill.formats.base import ReadOptions
 from rowmill.formats.csv_dialect import SEPARATORS
 from rowmill.formats.header import SAMPLE_ROWS
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import Message, Public
 from rowmill.model.names import folded
 from rowmill.model.reject import Fault
 from rowmill.model.values import quoted
@@ -100,18 +101,22 @@ class CsvGrammar(TextGrammar):
         )
         place, raw = where(reading, first + at), "".join(lines[at : at + size])
         if bad := self.undecodable(0, raw):
-            raise RowmillError(f"{place}: the header is {bad[2]}")
+            raise RowmillError(Message("{}: the header is {}", Public(place), bad[2]))
         if names is None or (size > 1 and splitter.has_stray_quote(lines[at : at + size])):
-            raise RowmillError(f"{place}: the header {_STRAY}")
+            raise RowmillError.public(f"{place}: the header {_STRAY}")
         if len(names) > _MAX_COLUMNS:
-            raise RowmillError(
+            raise RowmillError.public(
                 f"{place}: the header has {len(names):,} columns; the limit is {_MAX_COLUMNS:,}"
             )
         if sought and not known and not keys.computed:
             raise RowmillError(
-                f"{place}: the header has none of the keys that the descriptor reads "
-                f"({', '.join(sorted(sought)[:8])}); it is {quoted(raw.strip()[:200])}. "
-                "Check the grammar's delimiter and topIgnoredLines, or give it names if there is no header"
+                Message(
+                    "{}: the header has none of the keys that the descriptor reads ({}); it is {}. Check "
+                    "the grammar's delimiter and topIgnoredLines, or give it names if there is no header",
+                    Public(place),
+                    Public(", ".join(sorted(sought)[:8])),
+                    quoted(raw.strip()[:200]),
+                )
             )
         return splitter, names, at + size
 

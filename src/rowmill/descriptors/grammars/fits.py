@@ -21,6 +21,7 @@ from rowmill.descriptors.grammars.keys import KeyMap
 from rowmill.descriptors.grammars.text import MAX_LENGTH, all_decoded, spelled_out
 from rowmill.formats.base import BLOCK
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import Message, Public
 from rowmill.model.reject import Fault, Layout
 from rowmill.storage.compression import GZIP
 
@@ -102,7 +103,9 @@ class FitsTableGrammar(Grammar):
                     data = table.data
                 yield from self._rows(data, reading)
         except _NotFits as error:
-            raise RowmillError(f"{reading.source_name} cannot be read as a FITS table: {error}") from None
+            raise RowmillError(
+                Message("{} cannot be read as a FITS table: {}", Public(reading.source_name), error)
+            ) from None
 
     def _rows(self, data: Any, reading: Reading) -> Iterator[Item]:
         values_of = _astropy(self).values_of

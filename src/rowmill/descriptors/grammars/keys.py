@@ -7,6 +7,7 @@ from typing import Any
 from rowmill.descriptors.document import Node
 from rowmill.descriptors.grammars.base import Reading
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import Message, Public
 from rowmill.model.names import folded
 
 
@@ -55,8 +56,13 @@ class KeyMap:
                 result[key] = record[sought[1:]]
             elif len(found := unused.get(folded(sought), [])) > 1:
                 raise RowmillError(
-                    f"{reading.source_name}: {sought} could be {found[0]!r} or {found[1]!r}: "
-                    "spell it in the descriptor as the source does"
+                    Message(
+                        "{}: {} could be {} or {}: spell it in the descriptor as the source does",
+                        Public(reading.source_name),
+                        Public(sought),
+                        repr(found[0]),
+                        repr(found[1]),
+                    )
                 )
             elif found:
                 result[key] = record[found[0]]

@@ -109,7 +109,7 @@ class Scanner:
         try:
             return pattern.finditer(window, start)
         except MatchTimeout:
-            raise RowmillError(
+            raise RowmillError.public(
                 f"{where(self._reading, self._line)}: from here on, the pattern {pattern.pattern} takes too "
                 "long to match. Write it without nested repeats"
             ) from None

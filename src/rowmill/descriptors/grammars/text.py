@@ -16,6 +16,7 @@ from rowmill.descriptors.element import Resource
 from rowmill.descriptors.grammars.base import Grammar, Item, Reading
 from rowmill.formats.base import BLOCK, ReadOptions
 from rowmill.model.errors import RowmillError, os_errors
+from rowmill.model.message import Message, Public
 from rowmill.model.reject import Fault, Layout
 from rowmill.support.patterns import TimedPattern
 
@@ -102,18 +103,22 @@ class TextGrammar(Grammar):
                 while text := file.read(BLOCK // 4):
                     lines = io.StringIO(text + file.readline(MAX_LENGTH + 2), newline="").readlines()
                     if not count and "\0" in text[:4]:
-                        raise RowmillError(f'{name} is not text. If it is Unicode text, give enc="utf-16"')
+                        raise RowmillError.public(
+                            f'{name} is not text. If it is Unicode text, give enc="utf-16"'
+                        )
                     count += len(lines)
                     if len(lines[-1].rstrip("\r\n")) > MAX_LENGTH:
                         raise too_long(reading, count)
                     yield lines
             except UnicodeError as error:
                 reason = getattr(error, "reason", error)
-                raise RowmillError(f"{name} is not {self.enc} ({reason}): give another enc") from None
+                raise RowmillError(
+                    Message("{} is not {} ({}): give another enc", Public(name), Public(self.enc), reason)
+                ) from None
 
 
 def too_long(reading: Reading, line: int) -> RowmillError:
-    return RowmillError(
+    return RowmillError.public(
         f"{where(reading, line)}: a record is longer than the limit of {MAX_LENGTH >> 20} MiB"
     )
 

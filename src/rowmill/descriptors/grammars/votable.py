@@ -18,6 +18,7 @@ from rowmill.descriptors.grammars.keys import KeyMap
 from rowmill.descriptors.grammars.text import MAX_LENGTH, too_long, where
 from rowmill.descriptors.grammars.votable_fields import Field
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import Message, Public
 from rowmill.model.names import folded
 from rowmill.model.reject import Fault, Layout
 from rowmill.model.values import quoted
@@ -70,7 +71,9 @@ class _Table:
         return items
 
     def _error(self, text: str) -> RowmillError:
-        return RowmillError(f"{where(self._reading, self._parser.CurrentLineNumber)}: {text}")
+        return RowmillError(
+            Message("{}: {}", Public(where(self._reading, self._parser.CurrentLineNumber)), text)
+        )
 
     def _start(self, name: str, attrs: dict[str, str]) -> None:
         self._open.append(tag := name.rpartition(":")[2])

@@ -269,18 +269,20 @@ class CheckpointCoordinator:
         restart = "--restart runs it from the top" + (", and sends those records again" if reached else "")
         if reached and not (settings.resume or settings.restart):
             choice = f"It cannot be resumed, as {cannot}" if cannot else "--resume carries on"
-            raise RowmillError(
+            raise RowmillError.public(
                 f"an earlier run did not finish, and {', '.join(reached)} may have some of its records. "
                 f"{choice}; {restart}"
             )
         is_begun = old.crashed or any(mark.state is not None for mark in old.sinks)
         if settings.resume and cannot and (reached or (is_begun and not self._unsupported_reason)):
-            raise RowmillError(f"the earlier run cannot be resumed, as {cannot}: {restart}")
+            raise RowmillError.public(f"the earlier run cannot be resumed, as {cannot}: {restart}")
         if settings.resume and not cannot:
             if not (old.rejects and old.rejects.size) or old.rejects.is_intact():
                 return old
             if reached:
-                raise RowmillError(f"the earlier run's {old.rejects.path} is gone or changed: {restart}")
+                raise RowmillError.public(
+                    f"the earlier run's {old.rejects.path} is gone or changed: {restart}"
+                )
         self._start_again(old)
         return None
 

@@ -22,6 +22,7 @@ from msgspec import Struct
 from rowmill.engine.job import Job, Piece
 from rowmill.formats.base import BLOCK
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import Message
 from rowmill.model.protocols import Split
 from rowmill.support.interrupts import SIGNALS
 
@@ -45,7 +46,9 @@ class Pool:
         try:
             pickled = pickle.dumps(job)
         except (pickle.PicklingError, AttributeError, TypeError) as error:
-            raise RowmillError(f"a step cannot be sent to workers ({error}): pass --workers 1") from error
+            raise RowmillError(
+                Message("a step cannot be sent to workers ({}): pass --workers 1", error)
+            ) from error
         context: Any = multiprocessing.get_context("fork" if _may_fork() else "spawn")
         memory = context.RawArray("B", self.capacity * SLOT)
         self._memory = memoryview(memory).cast("B")

@@ -18,6 +18,7 @@ from rowmill.lookups.devo.syslog_sink import DevoOptions, DevoSink
 from rowmill.lookups.model import address_of
 from rowmill.model import frames
 from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Context
 from rowmill.support.interrupts import interruptible, sleep
 from rowmill.support.location import Location, scrub
@@ -75,12 +76,14 @@ class ApiSink(DevoSink):
         contents = self.contents
         exists = self._call("GET", "", may_be_absent=True) is not None
         if not exists and contents.deletes.any():
-            raise RowmillError(f"{self.name}: domain {self._chosen.domain} has no such lookup to delete from")
+            raise RowmillError.public(
+                f"{self.name}: domain {self._chosen.domain} has no such lookup to delete from"
+            )
         if contents.action == "FULL" or not contents.deletes.all():
             self._deploy(
                 "PUT" if exists else "POST", deletions=False, append=exists and contents.action == "INC"
             )
-            self.context.warn("done at Devo", ["the additions"] if contents.deletes.any() else [])
+            self.context.warn(Public("done at Devo"), ["the additions"] if contents.deletes.any() else [])
         if contents.deletes.any():
             self._deploy("PUT", deletions=True, append=True)
 
@@ -117,14 +120,20 @@ class ApiSink(DevoSink):
             for status in statuses:
                 if str(status.get("code")).endswith(".err"):
                     raise RowmillError(
-                        f"{self.name}: job {job} failed: {status['code']} {status.get('msg', '')}"
+                        Message(
+                            "{}: job {} failed: {} {}",
+                            Public(self.name),
+                            Public(job),
+                            Public(status["code"]),
+                            status.get("msg", ""),
+                        )
                     )
             if statuses and str(statuses[-1].get("code")).endswith(".ok") and unchanged >= SETTLED_POLLS:
-                self.context.add_finding(f"Devo's job {job} ended in {statuses[-1]['code']}")
+                self.context.add_finding(Public(f"Devo's job {job} ended in {statuses[-1]['code']}"))
                 return
             sleep(POLL)
         last = seen[-1].get("code") if seen else "none"
-        raise RowmillError(
+        raise RowmillError.public(
             f"{self.name}: the rows were sent, but after {self._chosen.wait:g} s the job's status is {last}. "
             "Look in Devo, or raise wait= in the URL"
         )
@@ -143,7 +152,9 @@ class ApiSink(DevoSink):
                 )
         except urllib3.exceptions.HTTPError as error:
             if error.args and isinstance(error.args[0], ssl.SSLCertVerificationError):
-                raise RowmillError(f"cannot trust {self.name}: {error.args[0].verify_message}") from error
+                raise RowmillError.public(
+                    f"cannot trust {self.name}: {error.args[0].verify_message}"
+                ) from error
             raise Transient(scrub(str(error.__cause__ or error))) from error
         if response.status == 404 and may_be_absent:
             return None
@@ -159,6 +170,13 @@ class ApiSink(DevoSink):
         if not 200 <= response.status < 300 or not isinstance(answer, dict) or answer.get("error"):
             advice = f" Check {TOKEN}." if response.status in (401, 403) else ""
             raise RowmillError(
-                f"{self.name} answered {response.status} to {method}.{advice} It said: {text[:300]}"
+                Message(
+                    "{} answered {} to {}.{} It said: {}",
+                    Public(self.name),
+                    Public(response.status),
+                    Public(method),
+                    Public(advice),
+                    text[:300],
+                )
             )
         return answer

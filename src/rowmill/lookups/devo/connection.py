@@ -114,11 +114,11 @@ class Connection:
         except OSError as error:
             self.drop()
             if isinstance(error, ssl.SSLCertVerificationError):
-                raise RowmillError(
+                raise RowmillError.public(
                     f"cannot trust {self.name}: {error.verify_message}. Give its authority as chain"
                 ) from error
             if type(error) is ssl.SSLError:
-                raise RowmillError(
+                raise RowmillError.public(
                     f"{self.name}: TLS failed ({error.reason}). Check the port, cert and key"
                 ) from error
             raise Transient(f"{what} ({error.strerror or 'timed out'})") from error

@@ -14,6 +14,7 @@ from rowmill.lookups.devo.wire import Style, row_events
 from rowmill.lookups.model import LoadOptions, checked_name
 from rowmill.lookups.sink import Contents, LookupSink
 from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.message import Public
 from rowmill.model.protocols import Context, WriteResult
 from rowmill.model.reject import Fault
 from rowmill.support.location import Location
@@ -47,7 +48,7 @@ class DevoSink(LookupSink):
         super().deliver(contents)
         deletions = int(contents.deletes.sum())
         counts = f"{len(contents.deletes) - deletions:,} to add or overwrite, {deletions:,} to delete"
-        self.context.add_finding(f"{contents.action}: {counts}; columns {contents.shape}")
+        self.context.add_finding(Public(f"{contents.action}: {counts}; columns {contents.shape}"))
 
 
 def require_rows(contents: Contents, allow_shrink: bool) -> None:

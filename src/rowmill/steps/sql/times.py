@@ -310,12 +310,12 @@ def at_time_zone(zone: str, value: pl.Series) -> pl.Series:
         shown = clock.cast(frames.IN_UTC).dt.convert_time_zone(zone).dt.replace_time_zone(None)
         return _from_microseconds(shown.to_physical() + shift)
 
-    def placed(local: pl.Series) -> pl.Series:
+    def in_zone(local: pl.Series) -> pl.Series:
         return local.dt.replace_time_zone(zone, ambiguous="latest", non_existent="null").to_physical()
 
-    ticks = placed(clock)
+    ticks = in_zone(clock)
     if ticks.has_nulls():  # a time that the clocks skipped has the offset from before the change
-        ticks = ticks.fill_null(placed(clock - timedelta(days=1)) + DAY)
+        ticks = ticks.fill_null(in_zone(clock - timedelta(days=1)) + DAY)
     return _from_microseconds(ticks + shift, frames.IN_UTC)
 
 

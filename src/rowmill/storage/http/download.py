@@ -68,7 +68,7 @@ class Download(io.RawIOBase):
         else:
             self._unframed_crc = None
             if self.size is None and self._has_more(crc):
-                raise RowmillError(
+                raise RowmillError.public(
                     f"{self._location} broke off after {self._received:,} bytes: it has no length, "
                     "and a second download goes on from there. Run again"
                 )
@@ -86,7 +86,7 @@ class Download(io.RawIOBase):
 
     def _read_again(self, size: int, failure: Transient) -> bytes:
         if self._received and not self._validator:
-            raise RowmillError(
+            raise RowmillError.public(
                 f"{self._location}: {failure} after {self._received:,} bytes, and the server gives no "
                 "strong ETag, nor a Last-Modified alone, to resume by. Run again"
             )
@@ -102,7 +102,7 @@ class Download(io.RawIOBase):
 
     def _read(self, size: int) -> bytes:
         if self.abandoned:
-            raise RowmillError(f"the download of {self._location} was abandoned")
+            raise RowmillError.public(f"the download of {self._location} was abandoned")
         try:
             self._response = self._response or self._request()
             if not size:
@@ -112,9 +112,11 @@ class Download(io.RawIOBase):
             if not data and self._received < (self.size or 0):
                 raise exceptions.ProtocolError
             if not data and self._response.status == 206 and self.size is None:
-                raise RowmillError(f"{self._location} was resumed, but does not say where it ends. Run again")
+                raise RowmillError.public(
+                    f"{self._location} was resumed, but does not say where it ends. Run again"
+                )
             if not data and not self._received and (named := by_ending(self._location.path)):
-                raise RowmillError(f"{self._location} should be {named.name}, but is empty")
+                raise RowmillError.public(f"{self._location} should be {named.name}, but is empty")
             return data
         except exceptions.HTTPError as error:
             self._hang_up()
@@ -136,7 +138,7 @@ class Download(io.RawIOBase):
             is_chunked = "chunked" in response.headers.get("Transfer-Encoding", "").lower()
             self._unframed_crc = 0 if self.size is None and not is_chunked else None
         else:
-            raise RowmillError(f"cannot read {self._location}: {status}")
+            raise RowmillError.public(f"cannot read {self._location}: {status}")
         return response
 
     def _follow_redirects(self, headers: dict[str, str]) -> urllib3.BaseHTTPResponse:
@@ -166,24 +168,26 @@ class Download(io.RawIOBase):
                 url = urljoin(url, next_url)
                 _ = urlsplit(url).port
             except ValueError:
-                raise RowmillError(f"cannot read {self._location}: it redirects to a malformed URL") from None
-        raise RowmillError(f"cannot read {self._location}: more than {MAX_REDIRECTS} redirects")
+                raise RowmillError.public(
+                    f"cannot read {self._location}: it redirects to a malformed URL"
+                ) from None
+        raise RowmillError.public(f"cannot read {self._location}: more than {MAX_REDIRECTS} redirects")
 
     def _check_resumed(self, response: urllib3.BaseHTTPResponse, status: str) -> None:
         broke = f"{self._location} broke off after {self._received:,} bytes"
         if response.status not in (200, 206):
-            raise RowmillError(f"{broke}, and then {status}")
+            raise RowmillError.public(f"{broke}, and then {status}")
         start = re.match(r"bytes (\d+)-\d+/(\d+)?", response.headers.get("Content-Range", ""))
         size = int(start[2]) if start and start[2] else response.length_remaining if not start else None
         same = _validator(response) == self._validator or (
             response.status == 206 and not _validator(response)
         )
         if not same or (size and self.size and size != self.size):
-            raise RowmillError(f"{broke}, and has changed on the server since. Run again")
+            raise RowmillError.public(f"{broke}, and has changed on the server since. Run again")
         self.size = self.size or size
         if response.status == 206:
             if not start or int(start[1]) != self._received:
-                raise RowmillError(f"{broke}, and the server resumed at another place. Run again")
+                raise RowmillError.public(f"{broke}, and the server resumed at another place. Run again")
             return
         left = self._received  # the server ignores Range, and sends the same body from its start
         while left:
@@ -194,9 +198,11 @@ class Download(io.RawIOBase):
     def _explain(self, error: exceptions.HTTPError) -> Exception:
         cause = cause_of(error)
         if isinstance(cause, ssl.SSLCertVerificationError):
-            return RowmillError(f"cannot trust {self._location}: {cause.verify_message}. {TRUST_ADVICE}")
+            return RowmillError.public(
+                f"cannot trust {self._location}: {cause.verify_message}. {TRUST_ADVICE}"
+            )
         if isinstance(error, exceptions.LocationValueError):
-            return RowmillError(f"cannot read {self._location}: {scrub(str(error))}")
+            return RowmillError.public(f"cannot read {self._location}: {scrub(str(error))}")
         if isinstance(error, exceptions.NewConnectionError):
             return Transient(f"cannot connect ({getattr(cause, 'strerror', None) or 'no reason given'})")
         return passing(error, self._timeout, "the connection broke before the end of the body")

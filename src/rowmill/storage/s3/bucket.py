@@ -49,7 +49,7 @@ class Refused(RowmillError):
 class Exists(RowmillError):
     @classmethod
     def at(cls, url: str) -> "Exists":
-        return cls(f"{url} already exists: pass --overwrite to replace it")
+        return cls.public(f"{url} already exists: pass --overwrite to replace it")
 
 
 class Bucket:
@@ -144,7 +144,7 @@ class Bucket:
         try:
             exists = self.head(key) is not None
         except Refused as refusal:
-            raise RowmillError(
+            raise RowmillError.public(
                 f"{self.url(key)}: this store has no conditional writes, and the account may not see whether "
                 "the object exists. Allow it to read, or pass --overwrite"
             ) from refusal
@@ -179,7 +179,7 @@ class Bucket:
                 asked = error.response["ResponseMetadata"].get("HTTPHeaders", {}).get("retry-after")
                 raise Transient(f"S3 answered {code or status}", retry_after(asked)) from error
             told = f"{name}: S3 answered {code} ({text.rstrip('.')})"
-            refusal = Refused(f"{told}. {_ADVICE[code]}" if code in _ADVICE else told)
+            refusal = Refused.public(f"{told}. {_ADVICE[code]}" if code in _ADVICE else told)
             refusal.status = status
             raise refusal from error
 
@@ -231,7 +231,9 @@ class ObjectReader(io.RawIOBase):
 
     def _request(self) -> Any:
         stored, offset = self._stored, self._offset
-        changed = RowmillError(f"{self._name} was changed or deleted while it was being read. Run again")
+        changed = RowmillError.public(
+            f"{self._name} was changed or deleted while it was being read. Run again"
+        )
         request = {"Key": stored.key, "IfMatch": stored.etag} | (
             {"Range": f"bytes={offset}-"} if offset else {}
         )
@@ -244,7 +246,7 @@ class ObjectReader(io.RawIOBase):
         if reply.get("ETag", stored.etag).strip('"') != stored.etag.strip('"'):
             raise changed
         if offset and not reply.get("ContentRange", "").startswith(f"bytes {offset}-"):
-            raise RowmillError(f"{self._name}: the store did not resume at byte {offset:,}. Run again")
+            raise RowmillError.public(f"{self._name}: the store did not resume at byte {offset:,}. Run again")
         return self._body
 
     def _hang_up(self) -> None:

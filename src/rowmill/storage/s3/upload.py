@@ -146,7 +146,7 @@ class Upload(io.RawIOBase):
 
     def _next_part(self) -> None:
         if self._number == MAX_PARTS:
-            raise RowmillError(f"{self._bucket.url(self.key)} is too large for S3: use --partition-by")
+            raise RowmillError.public(f"{self._bucket.url(self.key)} is too large for S3: use --partition-by")
         self.prepare_commit()
         self._number += 1
         self._file = self._open_part(0)
@@ -162,7 +162,7 @@ class Upload(io.RawIOBase):
     def _send(self, number: int) -> None:
         def attempt() -> Any:
             if self._staging.stopped:
-                raise RowmillError(f"{self._bucket.url(self.key)}: stopped")
+                raise RowmillError.public(f"{self._bucket.url(self.key)}: stopped")
             file.seek(0)
             return self._bucket.attempt("upload_part", Body=file, **request)
 

@@ -11,6 +11,7 @@ import pika
 
 from rowmill.connectors.queues.amqp.link import Link
 from rowmill.connectors.queues.amqp.receiver import MAX_BYTES, MAX_MESSAGES, QUIET, Receiver
+from rowmill.model.message import Public
 from rowmill.model.protocols import Context
 from rowmill.support.retry import Transient
 
@@ -173,8 +174,10 @@ class Consumer(Receiver):
             if quiet < min(timeout, 3 * (cast(int, self._parameters.heartbeat) or timeout)):
                 return
             self._context.log(
-                f"{self._name}: {tags.lost.total():,} messages have not come back since the connection "
-                "was lost. This run has them, and another may get them too"
+                Public(
+                    f"{self._name}: {tags.lost.total():,} messages have not come back since the connection "
+                    "was lost. This run has them, and another may get them too"
+                )
             )
             tags.lost.clear()
         if not (self._context.follow or self._drained):

@@ -46,7 +46,7 @@ def depth_of(link: Link, name: str, queue: str) -> int:
             raise
         if "no queue" not in str(refusal):  # it exists, but its node has not come up yet
             raise Transient(f"the broker said {refusal}") from None
-        raise NoSuchQueue(
+        raise NoSuchQueue.public(
             f"{name}: there is no such queue. Create it, or check its name and the vhost"
         ) from None
 

@@ -26,7 +26,7 @@ class Refused(Exception):
 
     def as_error(self, name: str) -> RowmillError:
         advice = ". Check the user, password and permissions" if self.code == ACCESS_REFUSED else ""
-        return RowmillError(f"{name} refused: {str(self).rstrip('.')}{advice}")
+        return RowmillError.public(f"{name} refused: {str(self).rstrip('.')}{advice}")
 
 
 class BrokerDown(Transient):
@@ -148,18 +148,20 @@ class Link:
 
     def _explain(self, error: BaseException) -> Exception:
         if isinstance(error, exceptions.ConnectionBlockedTimeout):
-            return RowmillError(
+            return RowmillError.public(
                 f"{self._name}: the broker has blocked publishers for {self._timeout:g} s ({self.blocked}). "
                 "Free its memory or disk, or wait longer with --timeout"
             )
         cause = _root(error)
         if isinstance(cause, ssl.SSLCertVerificationError):
-            return RowmillError(
+            return RowmillError.public(
                 f"cannot trust {self._name}: {cause.verify_message}. "
                 "For a private authority, add cacertfile=FILE"
             )
         if isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError):
-            return RowmillError(f"{self._name}: TLS failed ({cause.reason}). Check the port and certfile")
+            return RowmillError.public(
+                f"{self._name}: TLS failed ({cause.reason}). Check the port and certfile"
+            )
         if isinstance(cause, exceptions.ChannelClosedByBroker | exceptions.ConnectionClosedByBroker):
             # 320: the broker is shutting down, or an operator closed the connection.
             if cause.reply_code == 320 or "is down" in cause.reply_text:

@@ -15,6 +15,7 @@ from pika.adapters.select_connection import IOLoop
 from rowmill.connectors.queues.amqp.link import ACCESS_REFUSED, NOT_FOUND, BrokerDown, Link, Refused, Stopped
 from rowmill.connectors.queues.messages import LAST_CONFIRMS, InFlight, Message
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import Public
 from rowmill.model.protocols import Context
 from rowmill.model.reject import Fault
 from rowmill.support.retry import RetryPolicy, Transient
@@ -115,7 +116,7 @@ class Publisher:
             raise
 
     def _vanished(self) -> RowmillError:
-        return RowmillError(
+        return RowmillError.public(
             f"{self._name}: the queue vanished during the run, with any messages still in it. "
             "A queue that is not durable does not survive a broker restart: use a durable one, and run again"
         )
@@ -153,7 +154,7 @@ class Publisher:
         if queue and not self._any_confirmed:
             self._transient = self._is_transient(link) if had_queue else not durable
             if self._transient:
-                self._context.log(f"queue {queue} is not durable: a broker restart will remove it")
+                self._context.log(Public(f"queue {queue} is not durable: a broker restart will remove it"))
         if exchange and queue:
             try:
                 link.call("queue_bind", queue, exchange, self._route.key)
@@ -232,12 +233,14 @@ class Publisher:
         while True:
             if link.blocked and not blocked:
                 self._context.log(
-                    f"{self._name}: the broker blocks publishers ({link.blocked}); "
-                    f"waiting for up to {self._context.timeout:g} s"
+                    Public(
+                        f"{self._name}: the broker blocks publishers ({link.blocked}); "
+                        f"waiting for up to {self._context.timeout:g} s"
+                    )
                 )
             blocked = link.blocked
             if self._returned and not self._sent:
-                raise RowmillError(
+                raise RowmillError.public(
                     f"{self._name}: no queue takes messages with routing key '{self._route.key}'. "
                     "Check the queue and its binding, or add queue-name=NAME"
                 )

@@ -17,6 +17,7 @@ from rowmill.connectors.queues.amqp.consumer import Consumer
 from rowmill.connectors.queues.amqp.link import Link, Refused, Stopped
 from rowmill.connectors.queues.amqp.receiver import QUIET
 from rowmill.model.errors import RowmillError, os_errors
+from rowmill.model.message import Public
 from rowmill.model.protocols import Context
 from rowmill.support.files import sync_folder
 from rowmill.support.home import state_folder
@@ -36,13 +37,13 @@ def limit_to_assume(name: str, stated: int | None, declared: int | None, dry_run
     `stated` is the URL's `delivery-limit`, and `declared` is the queue's `x-delivery-limit` argument.
     """
     if stated is None and dry_run:
-        raise RowmillError(
+        raise RowmillError.public(
             f"{name} is a quorum queue: each look at a message counts towards a delivery limit, past which "
             "the broker drops it. Load the queue into a file and look at that, or add &delivery-limit=N "
             "to the URL, with the queue's limit or -1 for none"
         )
     if stated is None and declared == 0:
-        raise RowmillError(
+        raise RowmillError.public(
             f"{name} has a delivery limit of 0, so a lost connection would destroy the messages on their "
             "way. Raise the limit, or add &delivery-limit=0 to the URL to accept that"
         )
@@ -82,7 +83,7 @@ class QuorumConsumer(Consumer):
             if remaining := self._undelivered():
                 self._save([message for _, message in remaining])
         except RowmillError as error:
-            self._context.log(f"{self._name}: the broker may drop messages at their limit; {error}")
+            self._context.log(Public(f"{self._name}: the broker may drop messages at their limit; {error}"))
         finally:
             self._spool.close()
 
@@ -146,8 +147,10 @@ class QuorumConsumer(Consumer):
                     del self._held[tag]
         self._depth(link)  # an ack has no reply, but the next one follows it
         self._context.log(
-            f"{self._name}: {len(undelivered):,} undelivered messages may have reached the delivery limit, "
-            "so they were published again, at the end of the queue"
+            Public(
+                f"{self._name}: {len(undelivered):,} undelivered messages may have reached the delivery "
+                "limit, so they were published again, at the end of the queue"
+            )
         )
 
     def _receive_what_is_on_its_way(self, link: Link) -> None:
@@ -169,7 +172,7 @@ class QuorumConsumer(Consumer):
         """The last resort, when the broker is unreachable or takes no copies."""
         problem = f"{len(messages):,} undelivered messages could not be published again"
         if self._context.redacts:
-            raise RowmillError(f"{problem}, and a run that encrypts writes none of them to a file")
+            raise RowmillError.public(f"{problem}, and a run that encrypts writes none of them to a file")
         folder = state_folder("undelivered")
         with os_errors(f"save them in {folder}"):
             os.makedirs(folder, 0o700, exist_ok=True)
@@ -180,8 +183,10 @@ class QuorumConsumer(Consumer):
                 os.fsync(file.fileno())
         sync_folder(file.name)
         self._context.log(
-            f"{self._name}: {problem}, and the broker may drop them at its delivery limit. "
-            f"They are saved in {file.name}"
+            Public(
+                f"{self._name}: {problem}, and the broker may drop them at its delivery limit. "
+                f"They are saved in {file.name}"
+            )
         )
 
 

@@ -111,7 +111,7 @@ class Receiver(ABC):
         try:
             return depth_of(link, self._name, self._queue)
         except NoSuchQueue:
-            raise Vanished(f"{self._name}: the queue has vanished, with any unread messages") from None
+            raise Vanished.public(f"{self._name}: the queue has vanished, with any unread messages") from None
 
     def _wait_for(self, condition: Callable[[], bool], seconds: float | None) -> None:
         with self._changed:

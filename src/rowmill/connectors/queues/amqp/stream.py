@@ -10,6 +10,7 @@ from rowmill.connectors.queues.amqp.link import Link
 from rowmill.connectors.queues.amqp.receiver import MAX_BYTES, MAX_MESSAGES, QUIET, Receiver, Vanished
 from rowmill.connectors.queues.amqp.stream_offset import Cursor, CursorFile
 from rowmill.connectors.queues.amqp.url import AmqpSourceOptions
+from rowmill.model.message import Public
 from rowmill.model.protocols import Context
 from rowmill.support.retry import Transient
 
@@ -46,7 +47,10 @@ class StreamReader(Receiver):
             self._file.require_writable()
         if self._cursor:
             context.add_finding(
-                f"{name} is a stream: group {options.group} continues after offset {self._cursor.offset:,}"
+                Public(
+                    f"{name} is a stream: group {options.group} continues after "
+                    f"offset {self._cursor.offset:,}"
+                )
             )
 
     def take(self, seconds: float) -> tuple[list[bytes], list[str]] | None:
@@ -72,8 +76,10 @@ class StreamReader(Receiver):
         newest = self._peek(link, "last")
         if self._cursor and not self._is_same_stream(link, self._cursor, newest):
             self._context.log(
-                f"{self._name} no longer has the message that was last read at offset "
-                f"{self._cursor.offset:,}, as when a stream is made again, so it is read from its start"
+                Public(
+                    f"{self._name} no longer has the message that was last read at offset "
+                    f"{self._cursor.offset:,}, as when a stream is made again, so it is read from its start"
+                )
             )
             self._cursor = None
         self._read(link, newest)
@@ -136,8 +142,10 @@ class StreamReader(Receiver):
             return
         told = f"{self._name}: offsets {expected:,} to {offset - 1:,} were deleted before they were read"
         if not self._options.skip_deleted:
-            raise Vanished(f"{told}. To go on without them, add &skip-deleted=true to the URL for one run")
-        self._context.log(told)
+            raise Vanished.public(
+                f"{told}. To go on without them, add &skip-deleted=true to the URL for one run"
+            )
+        self._context.log(Public(told))
 
     def _peek(self, link: Link, start: int | str, is_sure: bool = False) -> _Message | None:
         """The first message from `start`, on a channel of its own. `is_sure` says that there is one."""

@@ -47,7 +47,9 @@ class CursorFile:
             problem = "was written by a newer rowmill"
         except ValueError:
             problem = "is damaged"
-        raise RowmillError(f"{self._path} {problem}. Delete it to read the stream from its first message")
+        raise RowmillError.public(
+            f"{self._path} {problem}. Delete it to read the stream from its first message"
+        )
 
     def require_writable(self) -> None:
         """Raise now if the cursor cannot be stored, before anything is delivered that would come again."""

@@ -109,7 +109,7 @@ class Cluster(Generic[Chosen]):
                 except KafkaException:
                     poll(0)
                     if self._refusal:
-                        raise RowmillError(f"{self.name}: {self._refusal}") from None
+                        raise RowmillError.public(f"{self.name}: {self._refusal}") from None
                     if self.is_down:
                         break
                 else:
@@ -145,9 +145,11 @@ class Cluster(Generic[Chosen]):
 
     def failure(self, error: KafkaError) -> RowmillError:
         if error.code() in (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC):
-            return RowmillError(f"{self.name}: there is no topic {self.topic}. Create it, or check its name")
+            return RowmillError.public(
+                f"{self.name}: there is no topic {self.topic}. Create it, or check its name"
+            )
         advice = ". Check the user's permissions" if "AUTHORIZATION" in error.name() else ""
-        return RowmillError(f"{self.name}: {self.words(error)}{advice}")
+        return RowmillError.public(f"{self.name}: {self.words(error)}{advice}")
 
     def words(self, error: KafkaError) -> str:
         return _NOISE.sub("", error.str()).strip()

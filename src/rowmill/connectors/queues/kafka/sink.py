@@ -15,6 +15,7 @@ from rowmill.connectors.queues.kafka.cluster import ID_HEADER, Cluster, KafkaOpt
 from rowmill.connectors.queues.messages import LAST_CONFIRMS, Message
 from rowmill.connectors.queues.sink import QueueSink
 from rowmill.model.batch import Batch
+from rowmill.model.message import Public
 from rowmill.model.protocols import Context, EncodedBatch, WriteResult
 from rowmill.model.reject import Fault
 from rowmill.model.values import text_of
@@ -84,8 +85,10 @@ class KafkaSink(QueueSink[Records]):
         if self._too_large and not self._has_small_batches:
             self._has_small_batches = True
             self._context.log(
-                f"{self.name}: the broker refused a batch for its size; "
-                "its records are sent again in smaller ones, perhaps after later records"
+                Public(
+                    f"{self.name}: the broker refused a batch for its size; "
+                    "its records are sent again in smaller ones, perhaps after later records"
+                )
             )
             self._cluster.tuning.pop("batch.size", None)
             self._connect(SETTINGS | {"batch.size": SMALL_BATCH})

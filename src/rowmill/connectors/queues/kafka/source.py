@@ -14,6 +14,7 @@ from rowmill.connectors.queues.source import QueueSource, split_options
 from rowmill.formats.base import MIB
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.message import Public
 from rowmill.model.protocols import Context, Split
 from rowmill.support import interrupts
 from rowmill.support.location import Location
@@ -178,7 +179,9 @@ class KafkaSource(QueueSource):
         self._has_ended = True
         self._fail_for_losses()
         if others := sorted(set(self._partitions) - set(self._floors or ())):
-            self.context.warn(f"partitions left to other members of group {self._group}", map(str, others))
+            self.context.warn(
+                Public(f"partitions left to other members of group {self._group}"), map(str, others)
+            )
 
     def ack(self, position: object) -> None:
         assert isinstance(position, dict)
@@ -209,7 +212,7 @@ class KafkaSource(QueueSource):
 
     def _fail_for_losses(self) -> None:
         if self._losses and self._has_ended and (self._unacked is None or self.context.dry_run):
-            raise RowmillError(
+            raise RowmillError.public(
                 f"{self.name} {'; '.join(self._losses.values())}. "
                 "To go on without them, add &skip-deleted=true to the URL for one run"
             )
@@ -236,7 +239,9 @@ class KafkaSource(QueueSource):
             problem = f"partition {min(self._unfinished)} has more messages, but gives none"
         else:
             return
-        raise RowmillError(f"{self.name}: {problem}; gave up after {idle:.0f} s. --timeout waits longer")
+        raise RowmillError.public(
+            f"{self.name}: {problem}; gave up after {idle:.0f} s. --timeout waits longer"
+        )
 
     def _gather(self) -> bool:
         """Whether anything came."""
@@ -334,7 +339,7 @@ class KafkaSource(QueueSource):
                 self._losses[partition] = f"partition {partition}: {told}"
                 return wanted
             self.context.warn("partitions with messages that are gone unread", [str(partition)])
-        self.context.log(f"{self.name} partition {partition}: {told}")
+        self.context.log(Public(f"{self.name} partition {partition}: {told}"))
         self._moved[partition] = first
         return first
 

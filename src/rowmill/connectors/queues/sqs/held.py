@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from rowmill.connectors.queues.sqs.queue import CALLS, MAX_ENTRIES, SqsQueue
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import Public
 from rowmill.model.protocols import Context
 from rowmill.support.retry import RetryPolicy, Transient
 from rowmill.support.threads import ThreadPool
@@ -76,7 +77,7 @@ class Held:
     def pause(self, seconds: float) -> None:
         """Between the tries of a call on another thread."""
         if self._closing.wait(seconds):
-            raise RowmillError(f"{self._queue.name}: stopped")
+            raise RowmillError.public(f"{self._queue.name}: stopped")
 
     def give_back(self) -> None:
         self._closing.set()
@@ -98,8 +99,12 @@ class Held:
             refused = [entry for entry in reply.get("Failed", ()) if _is_final(entry)]
             for code in {entry.get("Code", "") for entry in refused}:
                 if "ReceiptHandle" not in code and not code.endswith("InvalidParameterValue"):
-                    raise RowmillError(f"{self._queue.name} refused to delete delivered messages: {code}")
-                self._context.log(f"{self._queue.name}: some messages were held too long, and may repeat")
+                    raise RowmillError.public(
+                        f"{self._queue.name} refused to delete delivered messages: {code}"
+                    )
+                self._context.log(
+                    Public(f"{self._queue.name}: some messages were held too long, and may repeat")
+                )
             with self._lock:
                 for entry in [*reply.get("Successful", ()), *refused]:
                     del self._holds[pending.pop(int(entry["Id"])).id]
@@ -119,7 +124,7 @@ class Held:
                 return
             for call in calls:
                 if not self._closing.is_set() and (error := call.exception()):
-                    self._context.log(f"cannot keep messages hidden, so they may repeat: {error}")
+                    self._context.log(Public(f"cannot keep messages hidden, so they may repeat: {error}"))
 
     def _extend(self, holds: list[_Hold]) -> None:
         """Hide messages for as long again as they were held, so that a long run needs ever fewer calls."""

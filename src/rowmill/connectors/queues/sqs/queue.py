@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 
 from rowmill.config.options import Options
 from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Context
 from rowmill.storage.aws import make_client, sdk_errors
 from rowmill.support.location import Location
@@ -100,11 +101,11 @@ class SqsQueue:
             if status >= 500 or status == 429 or "Throttl" in code:
                 raise Transient(f"SQS answered {code}") from error
             if code.endswith(_NO_QUEUE):
-                raise RowmillError(
+                raise RowmillError.public(
                     f"{self.name}: there is no such queue in region {self._client.meta.region_name}. "
                     "Create it, or check its name and the AWS account"
                 ) from error
-            refusal = Refused(f"{self.name} refused: {code}: {text}")
+            refusal = Refused(Message("{} refused: {}: {}", Public(self.name), Public(code), text))
             refusal.code, refusal.text = code, text
             raise refusal from error
 

@@ -16,6 +16,7 @@ from rowmill.config.options import parse_options
 from rowmill.connectors.queues.messages import LAST_CONFIRMS, InFlight, Message
 from rowmill.connectors.queues.sink import QueueSink
 from rowmill.connectors.queues.sqs.queue import CALLS, MAX_ENTRIES, Refused, SqsOptions, SqsQueue
+from rowmill.model import message as message_text
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context, EncodedBatch, WriteResult
@@ -145,7 +146,7 @@ class SqsSink(QueueSink[list[bytes]]):
         What is settled leaves `pending`, so that a retry sends only the rest.
         """
         if self._stopping.is_set():
-            raise RowmillError(f"{self.name}: stopped")
+            raise RowmillError.public(f"{self.name}: stopped")
         entries = [self._entry(number, message) for number, message in pending.items()]
         try:
             reply = self._queue.call("send_message_batch", QueueUrl=self._queue.url, Entries=entries)
@@ -163,7 +164,9 @@ class SqsSink(QueueSink[list[bytes]]):
             if not entry.get("SenderFault") or "Throttl" in code:
                 problem = code
             elif code.startswith(_ABOUT_THE_QUEUE):
-                raise RowmillError(f"{self.name} refused: {code}: {text}")
+                raise RowmillError(
+                    message_text.Message("{}: {}", message_text.Public(f"{self.name} refused: {code}"), text)
+                )
             else:
                 self._in_flight.refuse(
                     pending.pop(int(entry["Id"])), Fault(f"SQS refused it: {code}", detail=text)

@@ -21,6 +21,7 @@ from rowmill.connectors.queues.sqs.queue import (
 )
 from rowmill.connectors.read_options import refuse_unused_options
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import Public
 from rowmill.model.protocols import Context, Split
 from rowmill.support.interrupts import interruptible
 from rowmill.support.location import Location
@@ -77,7 +78,9 @@ class SqsSource(QueueSource):
         if context.dry_run and not self._options.allow_redrive:
             self._refuse_redrive()
         if waiting > MAX_HELD and not (context.acks_as_it_goes or context.dry_run):
-            context.log(f"{self.name} has about {waiting:,} messages: over 120,000 will need --follow")
+            context.log(
+                Public(f"{self.name} has about {waiting:,} messages: over 120,000 will need --follow")
+            )
         self.address = self._queue.address
         self._held = Held(self._queue, self._options.visibility_timeout, context)
 
@@ -130,7 +133,7 @@ class SqsSource(QueueSource):
             )
         else:
             return
-        raise RowmillError(
+        raise RowmillError.public(
             f"{self.name} {problem}, and each look at a message counts towards that. Load the queue into "
             "a file and look at that, or add allow-redrive=true to the URL's parameters"
         )
@@ -139,8 +142,10 @@ class SqsSource(QueueSource):
         policy = self._redrive
         if policy and policy.dead_letter_target_arn and (count := held.received(policy.max_receive_count)):
             self.context.log(
-                f"{self.name}: {count:,} undelivered messages have reached the queue's maxReceiveCount, "
-                f"so SQS will move them to {policy.dead_letter_target_arn}. Load them from there"
+                Public(
+                    f"{self.name}: {count:,} undelivered messages have reached the queue's maxReceiveCount, "
+                    f"so SQS will move them to {policy.dead_letter_target_arn}. Load them from there"
+                )
             )
 
     def _receive(self, seconds: int, calls: int) -> Generator[None, None, list[dict[str, Any]]]:
@@ -195,7 +200,7 @@ class SqsSource(QueueSource):
         assert self._held is not None
         if not (counts := self._counts()):
             if polls >= 2 * EMPTY_POLLS and self._is_stuck():
-                self.context.log(f"{self.name} may have more: telling needs sqs:GetQueueAttributes")
+                self.context.log(Public(f"{self.name} may have more: telling needs sqs:GetQueueAttributes"))
             return polls >= 2 * EMPTY_POLLS
         waiting = counts.get(_WAITING, 0)
         held, is_stuck = len(self._held), self._is_stuck()
@@ -211,12 +216,14 @@ class SqsSource(QueueSource):
         if (unread := waiting - uncounted) > 0 and is_stuck:
             self.cannot_hold_more(held, unread)
         elif unread > 0:
-            self.context.log(f"{self.name} counts about {unread:,} more messages, but gives none")
+            self.context.log(Public(f"{self.name} counts about {unread:,} more messages, but gives none"))
         hidden = max(in_flight - held, 0) + counts.get(_DELAYED, 0)
         if hidden:
             self.context.log(
-                f"{self.name} counts about {hidden:,} messages that are delayed, or hidden by another "
-                "consumer or a run that was killed: a later run can take them"
+                Public(
+                    f"{self.name} counts about {hidden:,} messages that are delayed, or hidden by another "
+                    "consumer or a run that was killed: a later run can take them"
+                )
             )
         return True
 

@@ -26,6 +26,7 @@ from rowmill.connectors.sql.connection import (
 )
 from rowmill.model import frames
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Context
 from rowmill.model.reject import Fault
 from rowmill.support.location import Location, scrub
@@ -38,6 +39,8 @@ PLACE = "rowmill place"
 
 # SQLSTATE: a key upserted twice, bad data, a constraint, a check option, RAISE, a row too big or deep.
 _ABOUT_A_ROW = ("21000", "22", "23", "44", "P0", "54000", "54001")
+_STATES_WITHOUT_VALUES = ("08", "25", "28", "2B", "3D", "3F", "40", "42501", "53", "57")
+"""How the SQLSTATEs begin that are about the connection, the transaction, privileges or resources."""
 _MAY_PASS = re.compile(
     "refused|timeout|timed out|starting up|shutting down|too many|resolve|closed the|recovery"
 )
@@ -128,7 +131,7 @@ class PostgresConnection(Connection):
             text = scrub(str(error).strip().partition("\n")[0]).removeprefix("connection failed: ")
             if _MAY_PASS.search(text):
                 raise Transient(text) from error
-            raise RowmillError(f"{self.name}: {text}") from error
+            raise RowmillError.public(f"{self.name}: {text}") from error
 
     def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
         if parameters:
@@ -274,19 +277,26 @@ class PostgresConnection(Connection):
             yield
         except errors.LockNotAvailable as error:
             waited = f"another transaction has kept it locked for {self._timeout:g} s"
-            raise RowmillError(f"{self.name}: {waited}. Run again, or wait longer with --timeout") from error
+            raise RowmillError.public(
+                f"{self.name}: {waited}. Run again, or wait longer with --timeout"
+            ) from error
         except psycopg.Error as error:
             kind = Forbidden if isinstance(error, errors.InsufficientPrivilege) else RowmillError
             text = error.diag.message_primary or str(error).partition("\n")[0]
             if isinstance(error, errors.IntegrityError | errors.DependentObjectsStillExist):
                 text = ". ".join(filter(None, [text, *(error.diag.message_detail or "").splitlines()[:3]]))
-            raise kind(f"{self.name}: {text.rstrip('.')}") from error
+            text = text.rstrip(".")
+            if (error.sqlstate or "08").startswith(_STATES_WITHOUT_VALUES):
+                text = Public(text)
+            raise kind(Message("{}: {}", Public(self.name), text)) from error
 
 
 def check_length(names: Sequence[str]) -> None:
     for name in names:
         if len(name.encode()) > MAX_NAME_BYTES:
-            raise RowmillError(f"PostgreSQL would cut the name {name} to {MAX_NAME_BYTES} bytes: rename it")
+            raise RowmillError.public(
+                f"PostgreSQL would cut the name {name} to {MAX_NAME_BYTES} bytes: rename it"
+            )
 
 
 def _merge(stage: Stage, table: str, names: Sequence[str], key: list[str]) -> str:

@@ -3,7 +3,8 @@
 from msgspec import Struct
 
 from rowmill.connectors.sql.postgres.connection import PostgresConnection
-from rowmill.model.errors import RowmillError
+from rowmill.model.errors import RowmillError, text_of
+from rowmill.model.message import Message, Public
 
 _RELATION = """
     SELECT c.oid, quote_ident(nspname) || '.' || quote_ident(relname),
@@ -93,5 +94,7 @@ class Dependents:
                 self._database.execute(statement)
         except RowmillError as error:
             raise RowmillError(
-                f"{error}. So the rebuild would break {what}: change or remove that"
+                Message(
+                    "{}. So the rebuild would break {}: change or remove that", text_of(error), Public(what)
+                )
             ) from error

@@ -95,12 +95,14 @@ class PostgresSession(SqlSession):
         if table.is_view:
             return
         if len(set(names)) < len(names):
-            raise RowmillError(f"PostgreSQL takes two columns of {table.name} for one, whatever their case")
+            raise RowmillError.public(
+                f"PostgreSQL takes two columns of {table.name} for one, whatever their case"
+            )
         types = {}
         for column, name in zip(table.schema.names, names, strict=True):
             kind = types[name] = table.sql_types[column]
             if not _TYPE.fullmatch(kind):
-                raise RowmillError(f"the column {column} of {table.name} cannot have the type {kind}")
+                raise RowmillError.public(f"the column {column} of {table.name} cannot have the type {kind}")
         key, needed = _names(table, table.schema.primary_key), _names(table, required(table))
         parts = column_definitions(types, key, needed)
         self.database.execute(f"CREATE TABLE {self.target(table)} ({', '.join(parts)})")

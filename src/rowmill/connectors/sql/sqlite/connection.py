@@ -13,6 +13,7 @@ import polars as pl
 from rowmill.connectors.sql.connection import PASSED_OVER, Connection, listed, on_conflict, quote, unaccounted
 from rowmill.model import frames
 from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Context
 from rowmill.model.reject import Fault
 from rowmill.support.files import require_folder
@@ -48,7 +49,7 @@ class SqliteConnection(Connection):
     def driver(self) -> sqlite3.Connection:
         assert self._connection is not None
         if self._begun and not self._connection.in_transaction:
-            raise RowmillError(f"{self.name}: a statement or trigger has rolled the whole run back")
+            raise RowmillError.public(f"{self.name}: a statement or trigger has rolled the whole run back")
         return self._connection
 
     def begin(self, context: Context, defer_constraints: bool) -> None:
@@ -107,7 +108,7 @@ class SqliteConnection(Connection):
                 except (sqlite3.IntegrityError, sqlite3.DataError, OverflowError) as error:
                     if not cursor.connection.in_transaction:  # a trigger has rolled everything back
                         raise
-                    faults[indexes[-1 - length_hint(rest)]] = Fault(f"the database refused it: {error}")
+                    faults[indexes[-1 - length_hint(rest)]] = _fault(error)
                 else:
                     # What the triggers of a view store is not in the statement's own count.
                     stored = (
@@ -143,7 +144,18 @@ class SqliteConnection(Connection):
             if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
                 raise Transient("another program has the database locked") from error
             advice = ". Name another file" * (getattr(error, "sqlite_errorname", "") == "SQLITE_NOTADB")
-            raise RowmillError(f"{self.name}: {error}{advice}") from error
+            told = str(error) if _may_quote(error) else Public(error)
+            raise RowmillError(Message("{}: {}{}", Public(self.name), told, Public(advice))) from error
+
+
+def _may_quote(error: Exception) -> bool:
+    """Whether an error's text may hold a value: SQL, such as a trigger's, can have made it."""
+    return getattr(error, "sqlite_errorname", "SQLITE_ERROR") in ("SQLITE_ERROR", "SQLITE_CONSTRAINT_TRIGGER")
+
+
+def _fault(error: Exception) -> Fault:
+    is_secret = isinstance(error, sqlite3.Error) and _may_quote(error)
+    return Fault(f"the database refused it: {error}", has_secret_reason=is_secret)
 
 
 def rows_of(

@@ -9,7 +9,8 @@ from rowmill.connectors.sql.connection import column_definitions, listed, quote
 from rowmill.connectors.sql.session import SqlSession, required
 from rowmill.connectors.sql.sqlite.connection import SqliteConnection, rows_of
 from rowmill.model import frames, spelling
-from rowmill.model.errors import RowmillError
+from rowmill.model.errors import RowmillError, text_of
+from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Context
 from rowmill.model.reject import Fault
 from rowmill.model.tables import Table
@@ -41,7 +42,7 @@ class SqliteSession(SqlSession):
         self.declared = {table.name.lower(): table for table in context.tables}
         for name, table in self.declared.items():
             if (owner := self.owners.setdefault(name, table.namespace.lower())) != table.namespace.lower():
-                raise RowmillError(
+                raise RowmillError.public(
                     f"{self.database.name} has a table {name} from {owner}, and SQLite has no schemas "
                     f"to keep {table.namespace}.{name} apart from it: name another file"
                 )
@@ -61,12 +62,12 @@ class SqliteSession(SqlSession):
         for child in {child for name in self.declared for (child,) in execute(_CHILDREN, (name,))}:
             count, parent = execute("SELECT count(*), parent FROM pragma_foreign_key_check(?)", (child,))[0]
             if count:
-                raise RowmillError(
+                raise RowmillError.public(
                     f"{self.database.name}: {count:,} rows of {child} would break its foreign key to {parent}"
                 )
         for view, error in self._broken_views().items():
             if view not in self._broken_before:
-                raise RowmillError(f"{error}, so the view {view} would not work")
+                raise RowmillError(Message("{}, so the view {} would not work", text_of(error), Public(view)))
 
     def insert(self, table: Table, frame: pl.DataFrame, upsert: bool) -> dict[int, Fault]:
         """SQLite has no NaN. It is stored as a missing number, and so a required column refuses it."""
@@ -80,7 +81,7 @@ class SqliteSession(SqlSession):
                     indexes, Fault("is required, and SQLite would store NaN as null", name)
                 )
             else:
-                self.context.warn("has NaN, which SQLite stores as NULL", [f"{table.name}.{name}"])
+                self.context.warn(Public("has NaN, which SQLite stores as NULL"), [f"{table.name}.{name}"])
         key = list(table.schema.primary_key) if upsert else []
         rows = rows_of(frame, spelling.as_text)
         return faults | self.database.insert_rows(table.name, frame.columns, rows, key, faults)

@@ -135,7 +135,7 @@ class SqliteTarget(Target):
         seen: set[str] = set()
         for name in names:
             if (identity := self.column_identity(name)) in seen:
-                raise RowmillError(
+                raise RowmillError.public(
                     f"SQLite takes two fields for one column, {name}, whatever their case: rename one"
                 )
             seen.add(identity)

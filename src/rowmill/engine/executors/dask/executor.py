@@ -22,6 +22,7 @@ from rowmill.engine.executors.dask.unsupported import refuse_unsupported
 from rowmill.engine.job import Encoder, LineCounter
 from rowmill.engine.plan import Plan
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import Public
 from rowmill.model.protocols import Context
 from rowmill.support.interrupts import interruptible
 from rowmill.support.location import Location, readable
@@ -117,8 +118,11 @@ class DaskExecutor:
             if file.size >= LARGE_FILE_SHARDS * size and not has_warned:
                 has_warned = True
                 self._source_context.log(
-                    f"{file.name} cannot be cut, so one worker reads all of it, and so for any file like it. "
-                    "Only plain JSON Lines and local Parquet can be: more files would use more workers"
+                    Public(
+                        f"{file.name} cannot be cut, so one worker reads all of it, and so for any file "
+                        "like it. Only plain JSON Lines and local Parquet can be: more files would use "
+                        "more workers"
+                    )
                 )
             yield shards.Shard(file), file.size
 
@@ -142,7 +146,9 @@ class DaskExecutor:
                     self._accept(account, shard)
                     return
             task = self._submit(number, shard)
-        raise RowmillError(f"one worker after another was lost before it had given up the rejects of {shard}")
+        raise RowmillError.public(
+            f"one worker after another was lost before it had given up the rejects of {shard}"
+        )
 
     def _copy_pages(self, account: worker.Account, spool: Spool) -> list[int] | None:
         """Fetch the pages that wait on a worker. Return their offsets in `spool`, or None if it has died."""
@@ -171,8 +177,8 @@ class DaskExecutor:
     def _accept(self, account: worker.Account, shard: shards.Shard) -> None:
         for notice in account.notices:
             self._source_context.log(notice)
-        for is_of_sink, topic, items in account.notes:
-            (self._sink_context if is_of_sink else self._source_context).warn(topic, items)
+        for topic, items in account.notes:
+            self._source_context.warn(topic, items)
         if account.failure:
             raise account.failure
         for sink, staged in zip(self.plan.sinks, account.staged, strict=True):

@@ -12,6 +12,7 @@ from msgspec import Struct, structs
 
 from rowmill.engine.executors.dask.part_writer import PartsTarget
 from rowmill.model.errors import RowmillError
+from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Context, Step
 from rowmill.model.protocols.capabilities import Portable
 from rowmill.support.files import version_of
@@ -40,7 +41,7 @@ class JobSpec(Struct):
         """Return the steps, on a worker. Raises if it lacks their files or their modules."""
         for path, version in self.files.items():
             if version_of(path) != version:
-                raise RowmillError(
+                raise RowmillError.public(
                     f"a worker cannot see {readable(path)} as it is here: put it on storage that all share"
                 )
         _borrow(self.folders)
@@ -48,7 +49,7 @@ class JobSpec(Struct):
             return list(map(pickle.loads, self.steps))
         except (ImportError, AttributeError) as error:
             raise RowmillError(
-                f"a worker cannot load a step ({error}): install it on every worker"
+                Message("a worker cannot load a step ({}): install it on every worker", error)
             ) from error
 
 
@@ -59,7 +60,7 @@ def pack(
     steps = list(map(_portable, steps))
     files: dict[str, object] = {path: version_of(path) for step in steps for path in step.spec.paths}
     if missing := [path for path, version in files.items() if version is None]:
-        raise RowmillError(f"cannot read {readable(missing[0])}: there is no such file")
+        raise RowmillError.public(f"cannot read {readable(missing[0])}: there is no such file")
     context = structs.replace(context, log=_ignore, warn=_ignore, add_finding=_ignore)
     return pickle.dumps(
         JobSpec(list(map(_pickled, steps)), targets, context, max_rejects, files, _own_folders())
@@ -80,7 +81,11 @@ def _pickled(step: Step) -> bytes:
         return bytes(cloudpickle.dumps(step))
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise RowmillError(
-            f"the step {step.label} cannot be sent to workers ({error}): make that in its setup"
+            Message(
+                "the step {} cannot be sent to workers ({}): make that in its setup",
+                Public(step.label),
+                error,
+            )
         ) from error
 
 

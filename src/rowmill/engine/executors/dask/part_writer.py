@@ -80,7 +80,9 @@ class PartWriter:
                 self._make_frame(batch, batch.schema)
             if not batch.is_frame:
                 if len(batch):
-                    raise RowmillError(unknown_columns(self.name, f"{batch.origin.source} does not fix them"))
+                    raise RowmillError.public(
+                        unknown_columns(self.name, f"{batch.origin.source} does not fix them")
+                    )
                 return {}, set()
             fit_nested(batch, self.spec.nested, self._context.nested_as_json)
             if self._partitions.format == "parquet":
@@ -136,7 +138,7 @@ class PartWriter:
 def same_columns(sink: str, known: Columns | None, new: Columns | None, source: str) -> Columns | None:
     """Return the columns of a sink's parts. Raises if the `new` ones differ from those `known`."""
     if known is not None and new is not None and list(known.items()) != list(new.items()):
-        raise RowmillError(unknown_columns(sink, f"they, or their types, change in {source}"))
+        raise RowmillError.public(unknown_columns(sink, f"they, or their types, change in {source}"))
     return new if known is None else known
 
 

@@ -108,7 +108,9 @@ class Attempts(Struct):
     def check(self) -> None:
         if not os.path.exists(os.path.join(self.folder, _OPEN)):
             parent = readable(os.path.dirname(self.folder))
-            raise RowmillError(f"a worker cannot see {parent} as it is here: write to storage that all share")
+            raise RowmillError.public(
+                f"a worker cannot see {parent} as it is here: write to storage that all share"
+            )
 
     @contextmanager
     def create(self, part: Part, attempt: str) -> Iterator[BinaryIO]:
@@ -162,7 +164,9 @@ class LocalParts(LocalFolder):
             # A network file system can lose what a worker thought it had written.
             for part in self._manifest.parts():
                 if os.path.getsize(os.path.join(temporary, part.path)) != part.size:
-                    raise RowmillError(f"{self.name}{part.path} is not as its worker wrote it. Run again")
+                    raise RowmillError.public(
+                        f"{self.name}{part.path} is not as its worker wrote it. Run again"
+                    )
             with open(os.path.join(temporary, MANIFEST), "xb") as file:
                 self._manifest.write(file)
                 file.flush()

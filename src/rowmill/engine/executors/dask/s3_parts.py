@@ -43,7 +43,7 @@ class Uploads(Struct):
         try:
             self.bucket.call("list_parts", Key=self.prefix + MANIFEST, UploadId=self.beacon)
         except Refused as refusal:
-            raise RowmillError(
+            raise RowmillError.public(
                 f"a worker cannot see {self.bucket.url(self.prefix)} as it is here: each needs its own "
                 f"AWS settings. {refusal}"
             ) from refusal

@@ -73,7 +73,7 @@ class Scheduler:
             advice = "Check its address, and that dask scheduler is running"
             if self.name.startswith("tls"):
                 advice += "; certificates come from Dask's settings under distributed.comm.tls"
-            raise RowmillError(
+            raise RowmillError.public(
                 f"cannot reach the scheduler {self.name} ({_reason(error)}). {advice}"
             ) from error
         self._cleanup.callback(_call_briefly, self._client.close)
@@ -90,7 +90,7 @@ class Scheduler:
         deadline = time.monotonic() + self._timeout
         while not self._poll_workers():
             if time.monotonic() > deadline:
-                raise RowmillError(
+                raise RowmillError.public(
                     f"the scheduler {self.name} has had no workers for {self._timeout:g} s: "
                     f"start some with dask worker {self.name}, or raise --timeout"
                 )
@@ -122,13 +122,13 @@ class Scheduler:
             if self._poll_workers():
                 seen = time.monotonic()
             elif time.monotonic() - seen >= self._timeout:
-                raise RowmillError(
+                raise RowmillError.public(
                     f"every worker of {self.name} died while {doing}, and none came back. {advice}"
                 )
         try:
             return _unpacked(answer.result())
         except KilledWorker:
-            raise RowmillError(f"one worker after another died while {doing}. {advice}") from None
+            raise RowmillError.public(f"one worker after another died while {doing}. {advice}") from None
         except (CancelledError, OSError) as error:
             raise self._lost(error) from error
 
@@ -159,7 +159,9 @@ class Scheduler:
             raise self._lost(error) from error
 
     def _lost(self, error: BaseException) -> RowmillError:
-        return RowmillError(f"lost the scheduler {self.name} ({_reason(error)}). Run again when it is back")
+        return RowmillError.public(
+            f"lost the scheduler {self.name} ({_reason(error)}). Run again when it is back"
+        )
 
 
 def _entry() -> Callable[..., object]:
@@ -189,7 +191,7 @@ def _entry() -> Callable[..., object]:
 def _unpacked(answer: bytes | tuple[str, str]) -> Any:
     if not isinstance(answer, bytes):
         has = f"rowmill {answer[1]}" if answer[1] else "no rowmill"
-        raise RowmillError(
+        raise RowmillError.public(
             f"the worker {answer[0]} has {has}: install rowmill=={__version__} on every worker"
         )
     if isinstance(value := pickle.loads(answer), BaseException):

@@ -45,8 +45,8 @@ class Account(Struct):
     """The offsets of the pages that wait on the worker's disk, for `page_at`."""
     staged: list[Staged | None] = []
     notices: list[str] = []
-    notes: list[tuple[bool, str, list[str]]] = []
-    """Each note as whether it is a sink's, its topic, and its items."""
+    notes: list[tuple[str, list[str]]] = []
+    """Each note as its topic and its items."""
     failure: BaseException | None = None
 
 
@@ -156,7 +156,7 @@ def move(run: str, number: int, shard: shards.Shard, params: Mapping[int, Any], 
     account = Account(get_worker().address, os.urandom(8).hex())
     with _state(run, job_spec) as state, ExitStack() as cleanup:
         steps = state.steps(params)
-        context = _context(state.job_spec.context, account, for_sinks=True)
+        context = _context(state.job_spec.context, account)
         writers = [
             cleanup.enter_context(closing(PartWriter(target, number, context))) if target else None
             for target in state.job_spec.targets
@@ -164,7 +164,7 @@ def move(run: str, number: int, shard: shards.Shard, params: Mapping[int, Any], 
         job = Job(steps, [writer.encode if writer else len for writer in writers], keep_texts=True)
         rejected = 0
         try:
-            for split in _splits(shard, _context(context, account, for_sinks=False), is_first=not number):
+            for split in _splits(shard, _context(context, account), is_first=not number):
                 for index, piece in enumerate(_pieces(state, job, split)):
                     outcome = piece.records
                     assert isinstance(outcome, Outcome)
@@ -210,9 +210,9 @@ def _state(run: str, job_spec: bytes) -> Iterator[WorkerState]:
             state.busy -= 1
 
 
-def _context(context: Context, account: Account, *, for_sinks: bool) -> Context:
+def _context(context: Context, account: Account) -> Context:
     def note(topic: str, items: Any) -> None:
-        if (entry := (for_sinks, topic, list(items))) not in account.notes:
+        if (entry := (topic, list(items))) not in account.notes:
             account.notes.append(entry)
 
     return structs.replace(context, log=account.notices.append, warn=note)
