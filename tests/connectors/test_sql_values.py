@@ -247,3 +247,25 @@ def test_an_instant_repeats_no_local_time_in_a_key():
     content = times(ZONED, "2026-01-31T07:00", "2026-01-31T07:00Z")
     report = rowmill.load(content, "out.jsonl", schema=TIMED | {"primaryKey": "at"})
     assert (len(read_jsonl("out.jsonl")), rejected_lines(report)) == (2, [4])
+
+
+def test_a_table_of_inferred_types_takes_a_later_file_as_it_took_the_first_and_no_code_as_a_number(db):
+    rowmill.load(write("1.csv", "zip,note,day\n10115,,31.01.2026\n20095,x,\n"), db.url)
+    later = write("2.csv", "zip,note,day\n02134,a,\n+1,b,\n0,,28.02.2026\n7,007,03.02.2026\n")
+    assert rejected_lines(rowmill.load(later, db.url)) == [2, 3]
+    stored = db.sql("SELECT zip, note, CAST(day AS text) FROM t WHERE zip < 10 ORDER BY zip")
+    assert stored == [(0, None, "2026-02-28"), (7, "007", "2026-02-03")]
+    assert rowmill.load([{"zip": "02134"}], db.url, max_rejects="100%").rejected == 1
+    assert rowmill.load([{"zip": "02134"}], db.url, schema=schema(zip="integer")).delivered == 1
+
+
+def test_a_users_own_integer_column_takes_padded_numbers(db):
+    db.sql("CREATE TABLE t (month integer, note text)")
+    rowmill.load(write("in.csv", "month,note\n01,\n"), db.url)
+    assert db.sql("SELECT * FROM t") == [(1, "")]
+
+
+def test_a_word_among_numbers_between_semicolons_does_not_settle_their_points(db):
+    db.sql("CREATE TABLE t (n integer, amount real)")
+    report = rowmill.load(write("in.csv", "n;amount\n1;1.200\n2;unknown\n3;5\n4;6\n5;7\n"), db.url)
+    assert rejected_lines(report) == [2, 3]

@@ -244,3 +244,8 @@ def test_a_result_is_an_input_whose_records_stay_as_they_are():
 def test_a_setting_that_cannot_apply_is_refused_at_once(setting):
     with pytest.raises(rowmill.UsageError, match=next(iter(setting))):
         rowmill.read([], **setting)
+
+
+def test_a_number_past_the_range_of_decimal_is_a_reject():
+    result = rowmill.read(io.StringIO(f'{{"n":1e{"9" * 22}}}\n{{"n":1}}\n{{"n":2}}\n'))
+    assert list(result) == [{"n": 1}, {"n": 2}] and [each.line for each in result.rejects] == [1]

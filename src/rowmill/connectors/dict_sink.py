@@ -77,6 +77,8 @@ def _plain_records(batch: Batch) -> list[Record]:
             plain.append(_plain(record))
         except RecursionError:
             faults[index] = Fault("is nested too deeply")
+        except ArithmeticError:
+            faults[index] = Fault("has a number whose exponent is too large for Python")
     batch.reject(faults)
     return plain
 

@@ -26,6 +26,7 @@ MIN_EVIDENCE = 2
 
 A single one may be mistyped.
 """
+_PLAIN_DIGITS = r"^\s*-?[1-9][0-9.,]*\s*$|^\s*-?0[.,][0-9]+\s*$"
 _POINT_IN_DOUBT = "could be read in two ways: set decimalChar or groupChar in a schema"
 
 
@@ -41,7 +42,9 @@ class TypeDetection:
         self._spool = new_spool(encrypted=context.redacts)
         self._held: list[int] = []
         self._guess = TableGuess()
-        self._is_idle = False
+        self._numbers = TableGuess()
+        """Sees only the numbers that go to columns which exist, since any other cell there is a reject."""
+        self._is_idle = self._is_local = False
         self._sink_reads_text = sink.casts and sink.text_columns is None
         self._not_text: set[str] = set()
         """The columns in which users' Python has put something else."""
@@ -57,11 +60,23 @@ class TypeDetection:
         columns = self._columns(batch)
         cells = {name: Cells(each.values) for name, each in columns.items() if each.values.dtype == pl.String}
         self._guess.see(cells, batch.origin.layout)
+        if batch.origin.layout.separator == ";":
+            existing = {
+                name: cells[name].texts
+                for name in match_names(list(self._sink.typed_columns), cells).values()
+            }
+            numbers = {
+                name: Cells(texts.filter(texts.str.contains(_PLAIN_DIGITS)))
+                for name, texts in existing.items()
+            }
+            self._numbers.see(numbers, batch.origin.layout)
         others = [name for name, each in columns.items() if each.values.dtype not in (pl.String, pl.Null)]
         self._not_text.update(self._guess.names_of(others).values())
-        if self._sink_reads_text and not self._held and not self._shows_local_spelling(cells):
-            self._is_idle = bool(len(batch))
-            return False
+        if self._sink_reads_text and not self._held:
+            self._is_local = self._shows_local_spelling(cells)
+            if not (self._is_local or self._numbers.with_doubtful_points()):
+                self._is_idle = bool(len(batch))
+                return False
         self._held.append(self._spool.put(batch.part()))
         return True
 
@@ -70,9 +85,7 @@ class TypeDetection:
         if not self._held:
             return
         fields = self._fields()
-        in_doubt = set(
-            match_names(list(self._sink.typed_columns), self._guess.with_doubtful_points()).values()
-        )
+        in_doubt = set(self._guess.names_of(self._numbers.with_doubtful_points()).values())
         for offset in self._held:
             batch: Batch = self._spool.get(offset)
             columns, typed, faults = self._columns(batch), {}, dict[int, Fault]()
@@ -93,9 +106,7 @@ class TypeDetection:
         self._spool.close()
 
     def _shows_local_spelling(self, cells: dict[str, Cells]) -> bool:
-        """Whether some column may need a local spelling, or enough cells have one when each is read alone."""
-        if self._guess.with_doubtful_points():
-            return True
+        """Whether some column needs a local spelling, which enough cells have when each is read alone."""
         spellings = {name: spelling for spelling, name in self._guess.names_of(cells).items()}
         for field in filter(is_local, self._guess.fields()):
             if field.name in spellings:
@@ -119,7 +130,8 @@ class TypeDetection:
         """Return the field that each column is read as, and say so in the summary."""
         guessed = [field for field in self._guess.fields() if field.name not in self._not_text]
         if self._sink_reads_text:
-            return {field.name: field for field in guessed if is_local(field) and not field.missing_values}
+            local = filter(is_local, guessed if self._is_local else ())
+            return {field.name: field for field in local if not field.missing_values}
         names = [field.name for field in guessed]
         texts = set(match_names(list(self._sink.text_columns or ()), names).values())
         fields = [

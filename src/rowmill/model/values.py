@@ -42,7 +42,10 @@ def read_float(text: str) -> float:
 
 def survives_a_float(text: str) -> bool:
     """Whether the nearest float, printed with as many digits, is the same number."""
-    exact, value = Decimal(text), float(text)
+    try:
+        exact, value = Decimal(text), float(text)
+    except ArithmeticError:  # an exponent past Decimal's range
+        return False
     digits = len("".join(map(str, exact.as_tuple().digits)).rstrip("0")) or 1
     return Decimal(repr(value)) == exact or (digits < 800 and Decimal(f"{value:.{digits - 1}e}") == exact)
 

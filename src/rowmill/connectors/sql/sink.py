@@ -26,6 +26,7 @@ from rowmill.model.names import match_names
 from rowmill.model.protocols import Content, Context, EncodedBatch, Loaded, Sink, SinkSpec, WriteResult
 from rowmill.model.reject import Fault, Reject
 from rowmill.model.schema import Field, Schema
+from rowmill.model.values import quoted
 from rowmill.schema.caster import Caster
 from rowmill.schema.casts import Cells, dtype_of
 from rowmill.support.interrupts import interruptible
@@ -80,7 +81,11 @@ class SqlSink(Sink[TableRows]):
         self._times = TimeColumns(self._target, context, self._chosen_kinds)
         if table := self._table:
             self.spec = structs.replace(
-                self.spec, casts=True, typed_columns=table.typed_columns, json_typed=table.json_typed
+                self.spec,
+                casts=True,
+                typed_columns=table.typed_columns,
+                json_typed=table.json_typed,
+                text_columns=table.text_columns if table.is_inferred else None,
             )
         if self._table and self._options.mode == "upsert" and not self._table.key:
             raise RowmillError.public(f"{self.name} has no primary key, which upsert needs")
@@ -117,7 +122,7 @@ class SqlSink(Sink[TableRows]):
         absent = {name for name in given.absent if names.get(name) not in self._key}
         columns = {name: each for name, each in columns.items() if name not in absent or each.count()}
         lacking = self._lacked_columns(given, lacking, {name: names[name] for name in columns})
-        cast, unreadable = self._cast(columns, names)
+        cast, unreadable = self._cast(columns, names, given.schema)
         write_result = self._settle()
         with interruptible():
             fitted, unfit = self._fit(cast, names, given.schema)
@@ -251,18 +256,29 @@ class SqlSink(Sink[TableRows]):
             required=[name for name in dtypes if rules[name].required],
             unique=[name for name in dtypes if rules[name].unique and key != [name]],
         )
-        self._target.connection.execute(f"CREATE TABLE {self._target.sql_name} ({', '.join(parts)})")
-        self._target.note_created(dtypes)
+        self._target.create(parts, dtypes, is_inferred=not schema.fields)
         table = self._target.describe(self._target.table)
         assert table is not None
         return table
 
-    def _cast(self, columns: Columns, names: dict[str, str]) -> tuple[Columns, dict[int, Fault]]:
+    def _cast(
+        self, columns: Columns, names: dict[str, str], schema: Schema
+    ) -> tuple[Columns, dict[int, Fault]]:
         """Casts to the table's types here, since a database would guess at 03/04/2024, and round 1.239."""
         assert self._table is not None
         fitted, faults = {}, dict[int, Fault]()
         for name, column in columns.items():
             target = self._table.columns[names[name]]
+            is_numeric = names[name] in self._table.numeric or (
+                target and target.type in ("integer", "number")
+            )
+            if (
+                self._table.is_inferred
+                and is_numeric
+                and column.dtype == pl.String
+                and not schema.field(name)
+            ):
+                faults = _codes(name, column) | faults
             if target is None:
                 column = column.replace("", None) if column.dtype == pl.String else column
                 if column.dtype == pl.String and names[name] in self._table.numeric:
@@ -298,6 +314,13 @@ class SqlSink(Sink[TableRows]):
             fitted[names[name]], found = self._target.fit(names[name], column)
             faults = found | faults
         return frames.frame_of(fitted), faults
+
+
+def _codes(name: str, texts: pl.Series) -> dict[int, Fault]:
+    """Return a fault for each cell that would have kept its column text, had it been in the first load."""
+    reason = "would lose its leading zero or plus sign: make the column text, or give a schema"
+    found = texts.str.contains(r"^\s*(?:\+|-?0[0-9])").arg_true()
+    return {index: Fault(reason, name, quoted(texts[index])) for index in found}
 
 
 def _rejects(encoded: EncodedBatch[TableRows], faults: dict[int, Fault]) -> list[Reject]:

@@ -20,6 +20,10 @@ TimeKind = Literal["zoned", "local", "utc"]
 """What a timestamp column holds. `utc` has a zone, but takes a run's local times as UTC if all are local."""
 
 
+INFERRED = "rowmill inferred these types"
+"""The comment on a table that was made without a schema."""
+
+
 class TableInfo(Struct):
     columns: dict[str, Field | None]
     """Each column's type as rowmill would cast to it; None where the database must read the text."""
@@ -30,6 +34,12 @@ class TableInfo(Struct):
     """The columns in which the database reads text as a number."""
     json_typed: frozenset[str] = frozenset()
     """The columns in which the database reads text as JSON."""
+    is_inferred: bool = False
+    """rowmill made the table without a schema, so nobody has said that its numbers cannot be codes."""
+
+    @property
+    def text_columns(self) -> list[str]:
+        return [name for name, field in self.columns.items() if field and field.type == "string"]
 
     @property
     def typed_columns(self) -> list[str]:
@@ -122,8 +132,12 @@ class Target(ABC):
         """Equal for two names that the database takes for one column."""
         return name
 
-    def note_created(self, dtypes: dict[str, pl.DataType]) -> None:  # noqa: B027
-        """Called once the table has been created for columns of these types."""
+    def create(
+        self, definitions: Sequence[str], dtypes: dict[str, pl.DataType], *, is_inferred: bool
+    ) -> None:
+        """Create the table, for columns of these types."""
+        comment = f"/* {INFERRED} */ " if is_inferred else ""
+        self.connection.execute(f"CREATE TABLE {self.sql_name} ({comment}{', '.join(definitions)})")
 
     def is_known_empty(self) -> bool:
         """Whether the table has no rows. Raises `Forbidden` for a user who may only insert."""

@@ -10,7 +10,7 @@ from rowmill.connectors.sql.options import SqlOptions
 from rowmill.connectors.sql.postgres.connection import PostgresConnection, check_length
 from rowmill.connectors.sql.postgres.types import TIMESTAMPTZ, TypeCatalog
 from rowmill.connectors.sql.postgres.values import ValueFitter
-from rowmill.connectors.sql.target import Child, TableInfo, Target, TimeKind
+from rowmill.connectors.sql.target import INFERRED, Child, TableInfo, Target, TimeKind
 from rowmill.model import frames, nested
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
@@ -44,6 +44,7 @@ _HIDES_EVERY_ROW = """
         AND CASE WHEN role = 0 THEN true ELSE pg_has_role(role, 'USAGE') END)
     FROM pg_class WHERE oid = to_regclass(?)
 """
+_TABLE_COMMENT = "SELECT obj_description(to_regclass(?), 'pg_class')"
 _COMMENT = (
     "SELECT col_description(attrelid, attnum) FROM pg_attribute "
     "WHERE attrelid = to_regclass(?) AND attname = ?"
@@ -121,6 +122,7 @@ class PostgresTarget(Target):
             frozenset(name for name, *_, has_default in columns if has_default),
             frozenset(name for name, kind in types.items() if kind.name == "numeric"),
             frozenset(name for name, kind in types.items() if kind.name in ("json", "jsonb")),
+            is_inferred=self.connection.execute(_TABLE_COMMENT, (self.qualified(table),))[0][0] == INFERRED,
         )
 
     def is_known_empty(self) -> bool:
@@ -140,7 +142,12 @@ class PostgresTarget(Target):
     def check_names(self, names: Sequence[str]) -> None:
         check_length(names)
 
-    def note_created(self, dtypes: dict[str, pl.DataType]) -> None:
+    def create(
+        self, definitions: Sequence[str], dtypes: dict[str, pl.DataType], *, is_inferred: bool
+    ) -> None:
+        super().create(definitions, dtypes, is_inferred=is_inferred)
+        if is_inferred:  # PostgreSQL does not keep the statement's text
+            self.connection.execute(f"COMMENT ON TABLE {self.sql_name} IS '{INFERRED}'")
         for name, dtype in dtypes.items():
             if dtype in (pl.Datetime, frames.MOMENT):
                 self._comment(name, ZONED_TIMES if _is_zoned(dtype) else NO_TIMES_YET)

@@ -8,7 +8,7 @@ import polars as pl
 
 from rowmill.connectors.sql.connection import Lacking, listed, quote
 from rowmill.connectors.sql.sqlite.connection import SqliteConnection, Watched, rows_of
-from rowmill.connectors.sql.target import Child, TableInfo, Target, TimeKind
+from rowmill.connectors.sql.target import INFERRED, Child, TableInfo, Target, TimeKind
 from rowmill.model import frames
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
@@ -18,6 +18,7 @@ from rowmill.model.values import survives_a_float
 from rowmill.model.zones import faults_at
 
 # The first that a declared type matches, much as SQLite itself decides.
+_HAS_COMMENT = "SELECT 1 FROM sqlite_master WHERE name = ? COLLATE NOCASE AND instr(sql, ?)"
 _TYPES: list[tuple[str, Type]] = [
     ("INT", "integer"),
     ("CHAR|CLOB|TEXT|BLOB|^$|^ANY$", "string"),
@@ -71,6 +72,7 @@ class SqliteTarget(Target):
             key,
             frozenset(name for name, _, _, has_default in columns if has_default),
             frozenset(name for name, kind in kinds.items() if kind is None),
+            is_inferred=bool(self.connection.execute(_HAS_COMMENT, (table, INFERRED))),
         )
 
     def _study(self, declared: dict[str, str], kinds: dict[str, Type | None]) -> None:
