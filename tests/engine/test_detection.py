@@ -12,12 +12,18 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import rowmill
+from rowmill.schema import infer
 from rowmill.schema.casts import Cells
 from rowmill.schema.infer import ColumnGuess
 from tests.support.running import read_jsonl, write
 from tests.support.running import rowmill as command
 
 URL = "sqlite:///out.db?table=t"
+
+
+@pytest.fixture(autouse=True, params=[1, infer.MIN_CELLS_A_LOOK], ids=["apart", "together"])
+def _small_batches_are_seen(request, monkeypatch):
+    monkeypatch.setattr(infer, "MIN_CELLS_A_LOOK", request.param)
 
 
 def table(*cells, name="in.csv"):

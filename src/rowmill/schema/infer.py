@@ -16,6 +16,7 @@ from rowmill.schema.rules import Checker
 
 MAX_FRACTIONS = 100_000
 """How many of a column's numbers are remembered, to find two that differ only in trailing zeros."""
+MIN_CELLS_A_LOOK = 50_000
 
 _DAY_ORDERS = [f"%{first}{gap}%{second}{gap}%Y" for gap in "/.-" for first, second in ("dm", "md")]
 _SAMPLE = 20
@@ -308,6 +309,9 @@ class TableGuess:
 
     def __init__(self) -> None:
         self._columns: dict[str, ColumnGuess] = {}
+        self._waiting: dict[str, list[pl.Series]] = {}
+        """The text of small batches, by column. It is looked at together, as each look has a fixed cost."""
+        self._waiting_cells = 0
 
     def names_of(self, spellings: Collection[str]) -> dict[str, str]:
         """Return the column that each of one batch's fields belongs to."""
@@ -317,19 +321,33 @@ class TableGuess:
     def see(self, batch: Mapping[str, Cells], layout: Layout) -> None:
         """Look at the cells of one batch, by field."""
         for spelling, name in self.names_of(batch).items():
+            cells = batch[spelling]
             if name not in self._columns:
                 self._columns[name] = ColumnGuess(name, layout.separator == ";")
             self._columns[name].semicolons.add(layout.separator == ";")
-            self._columns[name].see(batch[spelling], strings_are_meant=not layout.is_untyped)
+            if layout.is_untyped and cells.native is False:
+                self._waiting.setdefault(name, []).append(cells.texts)
+                self._waiting_cells += len(cells.texts)
+            else:
+                self._columns[name].see(cells, strings_are_meant=not layout.is_untyped)
+        if self._waiting_cells >= MIN_CELLS_A_LOOK:
+            self._see_waiting()
+
+    def _see_waiting(self) -> None:
+        for name, parts in self._waiting.items():
+            self._columns[name].see(Cells(pl.concat(parts, rechunk=len(parts) > 1)), strings_are_meant=False)
+        self._waiting, self._waiting_cells = {}, 0
 
     def width_with(self, spellings: Collection[str]) -> int:
         """Return how many columns there would be after a batch with these fields."""
         return len({*self._columns, *self.names_of(spellings).values()})
 
     def with_doubtful_points(self) -> list[str]:
+        self._see_waiting()
         return [name for name, column in self._columns.items() if column.has_doubtful_points]
 
     def fields(self) -> list[Field]:
+        self._see_waiting()
         return [column.field() for column in self._columns.values()]
 
 
