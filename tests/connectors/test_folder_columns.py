@@ -1,5 +1,6 @@
 """The parts of a folder agree in their columns. DuckDB, which goes by the first part, reads them back."""
 
+import glob
 import time
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -133,7 +134,7 @@ def test_the_rounds_of_a_followed_pipe_agree():
     with running.start("load", "-", "out/", *arguments) as process:
         process.stdin.write(b'{"v":1}\n')
         process.stdin.flush()
-        while process.poll() is None and not list(Path("out").glob("*.parquet")):
+        while process.poll() is None and not glob.glob("out/*.parquet"):
             time.sleep(0.05)
         process.communicate(b'{"v":10.5}\n{"v":2}\n')
     assert process.returncode == 3 and duckdb.sql("from 'out/*.parquet'").fetchall() == [(1,), (2,)]
