@@ -222,3 +222,14 @@ def test_the_quick_path_of_the_inference_finds_what_the_exact_one_does(cells, cu
         for guess in (quick, exact):
             guess.see(Cells(pl.Series(part, dtype=pl.String)), strings_are_meant=False)
     assert replace(quick.field(), description=None) == replace(exact.field(), description=None)
+
+
+@pytest.mark.parametrize("step", [1, -1], ids=["CSV first", "JSON first"])
+def test_cells_stay_text_in_a_column_where_json_has_strings(step):
+    inputs = [
+        write("a.csv", "n,id,day\n1,12,2026-01-31\n"),
+        write("b.jsonl", '{"n":2,"id":"34","day":"2026-02-01"}\n'),
+    ]
+    rows = [{"n": 1, "id": "12", "day": "2026-01-31"}, {"n": 2, "id": "34", "day": "2026-02-01"}]
+    rowmill.load(inputs[::step], "out.parquet")
+    assert pq.read_table("out.parquet").to_pylist() == rows[::step]

@@ -333,7 +333,10 @@ class Delivery:
                 return False
             from rowmill.engine.detection import TypeDetection
 
-            self._detections[number] = TypeDetection(sink.spec, self._context)
+            earlier = self._waiting.get((number, None))
+            self._detections[number] = TypeDetection(
+                sink.spec, self._context, earlier.text_columns if earlier else ()
+            )
         with interruptible():
             is_held = self._detections[number].hold(own := batch.part())
         self._set_aside(own.rejects if is_held else [], number)

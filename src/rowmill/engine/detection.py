@@ -3,7 +3,7 @@
 A column's type is known only when its last cell has been seen, so the batches wait in a temporary file.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 from msgspec import structs
@@ -37,7 +37,9 @@ class TypeDetection:
     written in a local way, such as 05.01.2026, which that cell alone does not settle.
     """
 
-    def __init__(self, sink: SinkSpec, context: Context) -> None:
+    def __init__(self, sink: SinkSpec, context: Context, text_columns: Sequence[str] = ()) -> None:
+        """`text_columns` are those in which earlier inputs with types, such as JSON, have had strings."""
+        self._text_columns = {*text_columns, *(sink.text_columns or ())}
         self._sink, self._warn, self._add_finding = sink, context.warn, context.add_finding
         self._spool = new_spool(encrypted=context.redacts)
         self._held: list[int] = []
@@ -57,6 +59,10 @@ class TypeDetection:
         """Look at every cell of the batch's text columns, and return whether the batch is held."""
         if self._is_idle:
             return False
+        if not batch.origin.layout.is_untyped:
+            self._text_columns |= {
+                name for name, each in batch.fields().items() if each.values.dtype == pl.String
+            }
         columns = self._columns(batch)
         cells = {name: Cells(each.values) for name, each in columns.items() if each.values.dtype == pl.String}
         self._guess.see(cells, batch.origin.layout)
@@ -133,7 +139,7 @@ class TypeDetection:
             local = filter(is_local, guessed if self._is_local else ())
             return {field.name: field for field in local if not field.missing_values}
         names = [field.name for field in guessed]
-        texts = set(match_names(list(self._sink.text_columns or ()), names).values())
+        texts = set(match_names(sorted(self._text_columns), names).values())
         fields = [
             Field(field.name, "string") if field.name in texts else _unless_it_changes_values(field)
             for field in guessed

@@ -117,6 +117,11 @@ class TwoPass:
                 some = {name: _between(column, start, start + size) for name, column in columns.items()}
                 yield self._as_table(batch.part(slice(start, start + size)), some, targets)
 
+    @property
+    def text_columns(self) -> list[str]:
+        """The columns that have had only strings so far."""
+        return [name for name, seen in self._seen.items() if seen.settled == pl.String]
+
     def close(self) -> None:
         self._spool.close()
 
