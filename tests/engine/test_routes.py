@@ -113,3 +113,18 @@ def test_a_route_s_python_cannot_change_what_another_route_gets():
     changing = rowmill.route("changed.jsonl", steps=[rowmill.apply(lambda row: row["tags"].append("x"))])
     rowmill.load([{"tags": []}], [changing, "kept.jsonl"])
     assert (read_jsonl("changed.jsonl"), read_jsonl("kept.jsonl")) == ([{"tags": ["x"]}], [{"tags": []}])
+
+
+def test_a_route_that_takes_nothing_is_not_failed_by_rejects_from_before_the_routing():
+    records, steps = [{"n": n} for n in (1, -1, -2)], [rowmill.assert_that({"positive": "n > 0"})]
+    routes = [rowmill.route("small.jsonl", "n < 9"), rowmill.route("large.jsonl", "otherwise")]
+    report = rowmill.load(records, routes, steps=steps)
+    assert (report.exit_code, read_jsonl("small.jsonl"), read_jsonl("large.jsonl")) == (3, [{"n": 1}], [])
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_routed_run_fails_if_the_shared_steps_or_a_routes_own_reject_every_record(shared):
+    steps = [rowmill.assert_that({"negative": "n < 0"})]
+    routes = [rowmill.route("a.jsonl", "n < 9"), rowmill.route("b.jsonl", "n < 9", [] if shared else steps)]
+    with pytest.raises(rowmill.RowmillError, match="every record"):
+        rowmill.load([{"n": 1}, {"n": 2}], routes, steps=steps if shared else [])

@@ -221,7 +221,7 @@ class Ledger:
                 raise RowmillError.public(f"{self._sinks[sink].name} did not account for {missing:,} records")
             for table in tables:
                 outputs = self._judged(sink, table)
-                rejected = sum(each.rejected for each in outputs)
+                rejected = sum(each.rejected for each in outputs) - self._rejects_of_other_routes(table)
                 dropped = sum(each.dropped for each in outputs)
                 # A dropped footer must not save a run; a filter that meant to drop nearly everything may.
                 if self._limit is None and rejected > dropped and not any(each.delivered for each in outputs):
@@ -263,6 +263,17 @@ class Ledger:
 
     def _judged(self, sink: int, table: str | None) -> list[Output]:
         return [self._output(sink, table)] if self._declared else self._outputs_of(sink)
+
+    def _rejects_of_other_routes(self, table: str | None) -> int:
+        """Return the fewest rejects of a route that has delivered records.
+
+        A record that is rejected before routing counts in every route, even in one that takes nothing.
+        """
+        if self.report.version != ROUTED_VERSION:
+            return 0
+        routes = [self._judged(sink, table) for sink in range(len(self._sinks))]
+        delivering = [outputs for outputs in routes if any(each.delivered for each in outputs)]
+        return min((sum(each.rejected for each in outputs) for outputs in delivering), default=0)
 
     def _total(self) -> None:
         by_sink = [tables.values() for tables in self._outputs]
