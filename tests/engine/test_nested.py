@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime
 
 import duckdb
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -134,3 +135,12 @@ def test_a_map_of_mixed_values_holds_json_text_and_reads_back():
     rowmill.load("out.parquet", "back.jsonl")
     maps = [each["m"] for each in read_jsonl("back.jsonl")]
     assert maps[:3] + maps[-2:] == [{"k0": "1"}, {"k1": '"1"'}, {"k2": None}, {}, None]
+
+
+def test_a_path_leads_into_a_map_with_integer_keys():
+    maps = pa.array([[(1, "a"), (2, "b")], [(2, "c")], None], pa.map_(pa.int32(), pa.string()))
+    pq.write_table(pa.table({"m": maps}), "in.parquet")
+    rowmill.load("in.parquet", "out.parquet", steps=[rowmill.select(["m.1"])])
+    assert (
+        duckdb.sql("FROM 'out.parquet'").fetchall() == duckdb.sql("SELECT m[1] FROM 'in.parquet'").fetchall()
+    )

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from rowmill.model import frames, nested
+from rowmill.model import frames, nested, values
 from rowmill.model.batch import Batch
 from rowmill.model.columns import Column
 from rowmill.model.names import match_names
@@ -129,14 +129,16 @@ def _sparse(given: list[Any], indexes: Sequence[int] | None) -> Column:
     return column
 
 
-def _holder(value: Any, path: str) -> tuple[dict[str, Any], str] | None:
-    """Return the object that a path ends in, and its key."""
+def _holder(value: Any, path: str) -> tuple[dict[Any, Any], Any] | None:
+    """Return the object that a path ends in, and its key. A map's key may be a number or a date."""
     if not isinstance(value, dict):
         return None
-    keys = [key for key in value if isinstance(key, str)]
-    if (key := path if path in value else match_names([path], keys).get(path)) is not None:
-        return value, key
-    found = (_holder(value[key], path[len(head) + 1 :]) for head, key in _splits(path, keys))
+    if path in value:
+        return value, path
+    keys = {str(values.text_of(key)): key for key in value}
+    if (key := match_names([path], keys).get(path)) is not None:
+        return value, keys[key]
+    found = (_holder(value[keys[key]], path[len(head) + 1 :]) for head, key in _splits(path, list(keys)))
     return next(filter(None, found), None)
 
 
