@@ -3,19 +3,22 @@
 import os
 from typing import Any
 
-import msgspec
+from msgspec import structs
 
 from rowmill.connectors.discard import DiscardSink
 from rowmill.engine.pipeline import Inputs, Pipeline
 from rowmill.engine.two_pass import check_width
+from rowmill.model import datatypes as dt
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Step
 from rowmill.model.protocols.step import KEEPS_STATE
 from rowmill.model.report import Report
-from rowmill.model.schema import Schema
+from rowmill.model.schema import Field, Schema
 from rowmill.schema.casts import Cells
 from rowmill.schema.infer import TableGuess
+from rowmill.schema.infer_children import declarable_type, with_children
+from rowmill.schema.table_schema import describe_schema
 
 
 class Inference(Step):
@@ -27,11 +30,18 @@ class Inference(Step):
     def __init__(self, inputs: Inputs, **settings: Any) -> None:
         self.pipeline = Pipeline(inputs, DiscardSink(), steps=[self], **{"rejects": os.devnull, **settings})
         self._guess = TableGuess()
+        self._types: dict[str, dt.DataType] = {}
+        self._with_empty_strings: set[str] = set()
 
     def process(self, batch: Batch) -> Batch:
         check_width(self._guess.width_with(batch.names()), self.pipeline.settings.max_columns)
-        every = {name: Cells.of_column(each.values, each.is_text) for name, each in batch.fields().items()}
-        self._guess.see(every, batch.origin.layout)
+        columns, layout = batch.fields(), batch.origin.layout
+        cells = {name: Cells.of_column(each.values, each.is_text) for name, each in columns.items()}
+        self._guess.see(cells, layout)
+        for spelling, name in self._guess.names_of(columns).items():
+            self._types[name] = dt.unify(self._types.get(name, dt.Null()), declarable_type(columns[spelling]))
+            if not layout.is_untyped and (cells[spelling].texts == "").any():
+                self._with_empty_strings.add(name)
         return batch
 
     def summarise(self, stats: object, report: Report) -> None:
@@ -39,12 +49,16 @@ class Inference(Step):
             raise RowmillError("the input has no fields to infer a schema from")
 
     def schema(self) -> Schema:
-        return Schema(tuple(self._guess.fields()))
+        return Schema(tuple(map(self._completed, self._guess.fields())))
+
+    def _completed(self, field: Field) -> Field:
+        if field.type in ("string", "any") and field.name in self._with_empty_strings:
+            return structs.replace(field, format="default", missing_values=(), keeps_empty=True)
+        return with_children(field, self._types[field.name])
 
 
 def infer_schema(inputs: Inputs, **reading: Any) -> dict[str, Any]:
     """Return a Table Schema that every readable record of `inputs` passes."""
     inference = Inference(inputs, **reading)
     inference.pipeline.run()
-    schema: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(inference.schema()))
-    return schema
+    return describe_schema(inference.schema())

@@ -64,13 +64,26 @@ def parse_schema(document: Document, data: Any, path: Path) -> Schema:
     return Schema(tuple(fields.values()), primary_key, unique_keys, match)
 
 
+def describe_schema(schema: Schema) -> dict[str, Any]:
+    """Return a schema as the mapping that `load_schema` reads."""
+    described: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(schema))
+    fields = list(described["fields"])
+    while fields:
+        field = fields.pop()
+        if field.pop("keepsEmpty", False):
+            field.setdefault("missingValues", [])
+        if item := field.get("arrayItem"):
+            del item["name"]
+            fields.append(item)
+        fields += field.get("fields", ())
+    return described
+
+
 def dump_schema(schema: Schema, as_json: bool) -> bytes:
-    encoded = msgspec.json.encode(schema)
+    described = describe_schema(schema)
     if as_json:
-        return msgspec.json.format(encoded) + b"\n"
-    return yaml.safe_dump(
-        msgspec.json.decode(encoded), sort_keys=False, allow_unicode=True, width=110
-    ).encode()
+        return msgspec.json.format(msgspec.json.encode(described)) + b"\n"
+    return yaml.safe_dump(described, sort_keys=False, allow_unicode=True, width=110).encode()
 
 
 def _unique_keys(given: Any) -> tuple[tuple[str, ...], ...]:
@@ -96,12 +109,14 @@ def _field(document: Document, data: Any, path: Path, schema: Mapping[str, Any])
     with document.at(*path):
         kind = _type_of(given, limits, is_version_2)
         _take_categories(given, limits)
-    for place, settings in ((path, given), (limits_path, limits)):
+    for owner_path, settings in ((path, given), (limits_path, limits)):
         for name in list(settings):
             if kind not in properties.APPLIES_TO.get(name, [kind]):
                 # Without a type, such a setting is more likely a sign that the type was forgotten.
                 if name not in properties.HARMLESS or "type" not in given:
-                    raise document.error((*place, name), f"{owner}: {name} does not apply to the type {kind}")
+                    raise document.error(
+                        (*owner_path, name), f"{owner}: {name} does not apply to the type {kind}"
+                    )
                 del settings[name]
     given |= _children(document, given, path, schema)
     missing = given.get("missingValues", schema.get("missingValues", [""]))
@@ -134,10 +149,10 @@ def _children(
     """Return the settings `fields` and `arrayItem` of a field, with each child read."""
     outer = {name: value for name, value in schema.items() if name != "primaryKey"}
 
-    def child(data: Any, *place: str | int) -> Field:
-        field = _field(document, data, (*path, *place), outer)
+    def child(data: Any, *keys: str | int) -> Field:
+        field = _field(document, data, (*path, *keys), outer)
         if field.constraints.unique:
-            raise document.error((*path, *place), f"field {field.name}: unique is only for top-level fields")
+            raise document.error((*path, *keys), f"field {field.name}: unique is only for top-level fields")
         return field
 
     if (item := given.get("arrayItem")) is not None:
