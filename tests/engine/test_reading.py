@@ -1,5 +1,6 @@
 """`rowmill.read`: records back in Python."""
 
+import gc
 import io
 import json
 import os
@@ -177,6 +178,18 @@ def test_one_table_serves_polars_pandas_pyarrow_and_duckdb():
     result.to_polars().drop_in_place("id")
     assert result.to_pandas()["id"].tolist() == [1, 3]
     assert [reject.line for reject in result.rejects] == [3]
+
+
+def test_the_arrow_stream_holds_one_batch_at_a_time_and_can_be_read_twice_at_once():
+    pq.write_table(table := pa.table({"n": range(300_000)}), "in.parquet", row_group_size=50_000)
+    result = rowmill.read("in.parquet")
+    rows = 0
+    for one, other in zip(*(pa.RecordBatchReader.from_stream(result) for _ in range(2)), strict=True):
+        assert pa.table(one).equals(table.slice(rows, len(other)))
+        rows += len(one)
+    frames = [each for each in gc.get_objects() if type(each) is pl.DataFrame and each.columns == ["n"]]
+    assert rows == 300_000 and sum(map(len, frames)) < rows / 2
+    assert duckdb.sql("SELECT count(*) FROM result a JOIN result b USING (n)").fetchall() == [(rows,)]
 
 
 def test_a_table_has_the_values_of_a_parquet_file():

@@ -26,7 +26,7 @@ class DictSink(Sink[list[Record]]):
 
     def __init__(self) -> None:
         self._waiting: deque[tuple[str | None, list[Record] | int]] = deque()
-        """Each batch's table, and its records or their place in the spool."""
+        """Each batch's table, and its records or their offset in the spool."""
         self._count = 0
         self._taken = Counter[str | None]()
         self._spool = Spool()

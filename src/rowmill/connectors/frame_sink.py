@@ -1,41 +1,54 @@
-"""The sink that hands records to the calling program as one data frame."""
+"""The sink that hands records to the calling program as data frames."""
 
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterator
 from functools import partial
+from threading import Lock
 
 import polars as pl
 
 from rowmill.formats.base import NO_FIELDS
 from rowmill.formats.parquet_zones import Zones
 from rowmill.model.batch import Batch
-from rowmill.model.protocols import EncodedBatch, Sink, SinkSpec, WriteResult
+from rowmill.model.protocols import Context, EncodedBatch, Sink, SinkSpec, WriteResult
+from rowmill.support.spool import Spool, new_spool
 
 
 class FrameSink(Sink[pl.DataFrame]):
-    """Collects a frame in memory, with the types that a Parquet file would have."""
+    """Keeps frames with the types that a Parquet file would have, in memory or in a temporary file."""
 
     name = "Python"
     spec = SinkSpec(commit="atomic", shape="typed", nested="native", refuses=True)
-    frame: pl.DataFrame
-    """The result, after the commit."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, in_memory: bool) -> None:
+        self._in_memory = in_memory
         self._zones = Zones()
-        self._frames: list[pl.DataFrame] = []
+        self._spool = Spool()
+        self._held: list[pl.DataFrame | int] = []
+        """Each frame, or its offset in the spool."""
+        self._reading = Lock()  # DuckDB may read two streams at once
+
+    def open(self, context: Context) -> None:
+        self._spool = new_spool(encrypted=context.redacts)
+        weakref.finalize(self, self._spool.close)
 
     def encoder(self) -> Callable[[Batch], pl.DataFrame]:
         return partial(_encode, self._zones)
 
     def write(self, encoded: EncodedBatch[pl.DataFrame]) -> WriteResult:
-        self._frames.append(encoded.payload)
+        self._held.append(encoded.payload if self._in_memory else self._spool.put(encoded.payload))
         return WriteResult.for_all(encoded)
 
-    def prepare_commit(self) -> None:
-        self.frame = pl.concat([*map(self._zones.stored_frame, self._frames)] or [pl.DataFrame()])
-        self._frames.clear()
+    def frames(self) -> Iterator[pl.DataFrame]:
+        """Yield the records after the commit, as one frame or more, which all have the same columns."""
+        for held in self._held or [pl.DataFrame()]:
+            with self._reading:
+                frame = self._spool.get(held) if isinstance(held, int) else held
+            yield self._zones.stored_frame(frame)
 
     def abort(self) -> WriteResult:
-        self._frames.clear()
+        self._held.clear()
+        self._spool.close()
         return WriteResult()
 
 

@@ -29,6 +29,8 @@ from rowmill.model.values import Record
 if TYPE_CHECKING:
     import polars as pl
 
+    from rowmill.connectors.frame_sink import FrameSink
+
 _FOR_OUTPUTS = (*SINK_SETTINGS, "part", "resume", "restart", "cluster")
 
 
@@ -61,7 +63,7 @@ class Result:
         self._rejects = RejectList()
         self._run: Run | None = None
         self._has_ended = False
-        self._frame: pl.DataFrame | None = None
+        self._frames: FrameSink | None = None
         self._failure: RowmillError | None = None
         # It is weak so that a loop which is left ends the run at once.
         self._iterator: weakref.ref[Generator[Record, None, None]] | None = None
@@ -75,21 +77,9 @@ class Result:
 
     def to_polars(self) -> pl.DataFrame:
         """Return all the records, with the types that a Parquet file would have."""
-        from rowmill.connectors.frame_sink import FrameSink
+        import polars as pl
 
-        if self._frame is None:
-            if self._pipeline.settings.following.follow:
-                raise UsageError("follow never ends, so there is no table: iterate over the records")
-            run = self._start(sink := FrameSink())
-            try:
-                run.execute()
-            except RowmillError as error:
-                self._failure = error
-                raise
-            finally:
-                self._has_ended = True
-            self._frame = sink.frame
-        return self._frame.clone()
+        return pl.concat(self._table(in_memory=True).frames())
 
     def to_pandas(self) -> Any:
         """Return `to_polars` as a pandas frame. Its columns are Arrow's, as NumPy's would round integers."""
@@ -98,8 +88,18 @@ class Result:
         return self.to_polars().to_pandas(use_pyarrow_extension_array=True)
 
     def __arrow_c_stream__(self, requested_schema: object | None = None) -> object:
-        """Export `to_polars`. The table is kept, since DuckDB asks for it more than once."""
-        return self.to_polars().__arrow_c_stream__(requested_schema)
+        """Export the table of `to_polars` in bounded memory.
+
+        The run ends first, into a temporary file, since DuckDB asks for the stream more than once.
+        """
+        if not find_spec("pyarrow"):
+            raise RowmillError("the Arrow stream needs an extra: install rowmill[arrow]")
+        import pyarrow as pa
+
+        sink = self._table(in_memory=False)
+        batches = (batch for frame in sink.frames() for batch in pa.table(frame).to_batches())
+        reader = pa.RecordBatchReader.from_batches(pa.table(next(sink.frames())).schema, batches)
+        return reader.__arrow_c_stream__(requested_schema)
 
     @property
     def rejects(self) -> Sequence[RejectedRecord]:
@@ -125,6 +125,24 @@ class Result:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _table(self, *, in_memory: bool) -> FrameSink:
+        """Return the sink that holds all the records. The first call runs the pipeline."""
+        from rowmill.connectors.frame_sink import FrameSink
+
+        if self._frames is None:
+            if self._pipeline.settings.following.follow:
+                raise UsageError("follow never ends, so there is no table: iterate over the records")
+            run = self._start(sink := FrameSink(in_memory=in_memory))
+            try:
+                run.execute()
+            except RowmillError as error:
+                self._failure = error
+                raise
+            finally:
+                self._has_ended = True
+            self._frames = sink
+        return self._frames
 
     def _records(self) -> Generator[Record, None, None]:
         pauses = self._start(sink := DictSink()).pauses()
