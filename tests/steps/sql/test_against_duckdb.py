@@ -46,7 +46,8 @@ GRAMMAR = {
         isoyear({d}); quarter({z}); hour({z}); extract(doy FROM {t}); date_part('second', {t})
         date_part('millisecond', {t}); date_diff('month', {d}, {d}); date_diff('day', {t}, {t})
         date_diff('year', {d}, {t}); date_diff('week', {d}, {d}); {i} & {i}; ascii({s})::BIGINT
-        sign({f})::BIGINT; CAST({b} AS BIGINT)""",
+        sign({f})::BIGINT; CAST({b} AS BIGINT); weekday({d}); weekofyear({t})
+        list_first({l}); list_last({l})""",
     "f": """{f} + {f}; {f} - {i}; {f} * {m}; {i} / {i}; {m} / {m}; {f} / {f}; {f} / 100; {f} % {f}; round({f})
         round({f}, 2); round({f}, -1); floor({f}); ceil({f}); trunc({f}); abs({f}); sqrt({f}); ln({f})
         log({f}); power({f}, {n}); CAST({i} AS DOUBLE); epoch({t}); list_avg({l}); atan2({i}, {i})""",
@@ -61,7 +62,9 @@ GRAMMAR = {
         regexp_replace({s}, 'a', '$', 'gi'); regexp_extract({s}, '[0-9]+')
         regexp_extract({s}, '([a-z])([0-9]+)', 2); CAST({f} AS TEXT); CAST({t} AS TEXT)
         CAST({z} AS TEXT); strftime({t}, '%d/%m/%Y %I:%M:%S.%f %p %a %b %j'); array_to_string({w}, '-')
-        {s}[{n}:{n}]""",
+        {s}[{n}:{n}]; strip_accents({s} || 'Ångström øß 한 ệ हिंदी'); dayname({d}); monthname({z}); lcase({s})
+        ucase({s}); nfc_normalize('e' || chr(769) || {s})
+        json_extract_string('{"a": [' || {n} || ']}', '$.a[0]')""",
     "b": """{i} < {i}; {i} = {m}; {f} >= {m}; {f} <> {f}; {s} <= {s}; {d} < {t}; {t} = {z}; {b} = {b}
         NOT {b}; {d} >= '2026-01-31'; {z} > '2026-03-29 04:00:00+02'; {i} = '7'; {i} IN (1, 7, 2.0)
         {i} NOT IN (2, NULL, {n}); {s} IN ('a', '12'); {m} BETWEEN 0 AND {i}; {s} IS NULL
@@ -69,21 +72,29 @@ GRAMMAR = {
         {s} NOT LIKE '%!%%' ESCAPE '!'; contains({s}, {s}); starts_with({s}, {s}); ends_with({s}, {s})
         regexp_matches({s}, '^a.?b', 'i'); {i} = ANY(coalesce({l}, [])); {n} < ALL(coalesce({l}, []))
         regexp_full_match({s}, 'a|[0-9]'); {s} = ANY(coalesce({w}, []))
-        list_contains({l}, coalesce({i}, 1))""",
+        list_contains({l}, coalesce({i}, 1)); list_has({w}, 'a'); isinf({f})""",
     "d": """{d} + {n}; {d} - {n}; CAST({t} AS DATE); CAST({z} AS DATE); last_day({d})
         make_date(2024, {n}, 30); CAST(CAST({t} AS TEXT) AS DATE)
-        CAST({d} + INTERVAL ({n}) MONTH AS DATE)""",
+        CAST({d} + INTERVAL ({n}) MONTH AS DATE); date({t}); date({d}::TEXT); date_add({d}, {n})""",
     "t": """{t} + INTERVAL ({n}) MONTH; {t} - INTERVAL '1 year 1 month 2 days'
         {d} + INTERVAL '90 minutes'; {t} + ({t} - {t}); {t} + {n} * INTERVAL '1 hour'
         date_trunc('week', {t}); date_trunc('quarter', {d}); date_trunc('minute', {t})
         {z} AT TIME ZONE 'Europe/Berlin'; CAST({z} AS TIMESTAMP); epoch_ms({n})
         strptime(strftime({t}, '%d.%m.%Y %H:%M:%S.%f'), '%d.%m.%Y %H:%M:%S.%f')
-        CAST({t}::TEXT AS TIMESTAMP)""",
+        CAST({t}::TEXT AS TIMESTAMP); date_add({t}, INTERVAL ({n}) MONTH); date_add({t}, {t} - {t})
+        try_strptime({s} || strftime({d}, '%d/%m/%Y'), 'a%d/%m/%Y')
+        strptime(strftime({d}, '%d/%m/%Y'), ['%m/%d/%Y', '%d/%m/%Y'])
+        try_strptime(strftime({d}, '%d/%m/%Y'), ['%Y-%m-%d', '%m/%d/%Y'])""",
     "z": """{t} AT TIME ZONE 'Europe/Berlin'; {z} + INTERVAL 1 DAY; date_trunc('day', {z})
         to_timestamp({n}); CAST({t} || '-03:30' AS TIMESTAMPTZ); CAST({d} AS TIMESTAMPTZ)""",
     "l": """[{i}, {i}]; list_concat([{i}], [{i}]); list_sort({l}); list_reverse({l}); {l}[{n}:{n}]
-        list_sort(list_distinct({l}))""",
-    "w": "string_split({s}, coalesce({s}, ',')); regexp_extract_all({s}, '[a-z]'); list_sort({w})",
+        list_sort(list_distinct({l})); list_append({l}, {i}); list_transform({l}, lambda x: x * {i})
+        list_filter({l}, lambda x: X > {n}); [x + 1 FOR x IN {l} IF x <> {n}]
+        list_transform({l}, lambda x: len(list_filter({l}, lambda y: y < x)))
+        list_transform({w}, lambda i1: length(i1)); list_transform([1, 2], lambda x: {i})""",
+    "w": """string_split({s}, coalesce({s}, ',')); regexp_extract_all({s}, '[a-z]'); list_sort({w})
+        str_split({s}, ','); regexp_split_to_array({s}, '[, ]+'); [upper(x) FOR x IN {w}]
+        list_filter(list_transform(split({s}, ','), lambda x: trim(x)), lambda x: x <> '')""",
 }
 CHOICES = [
     "CASE WHEN {b} THEN {x} ELSE {x} END",

@@ -65,6 +65,7 @@ OTHER_FORMS += ["a IN ('1', '2')", "a = ANY(b)", "a > ALL(b)", "a + INTERVAL (b)
 OTHER_FORMS += ["a - INTERVAL '1 day 2 hours'", "CASE a WHEN b THEN c ELSE a END", "a = '2026-01-31'"]
 OTHER_FORMS += ["date_trunc('week', a)", "date_diff('month', a, b)", "a AT TIME ZONE 'Europe/Berlin'"]
 OTHER_FORMS += ["strftime(a, '%F %T')", "round(a, -2)", "round(a, 1)", "trunc(a, 38)", "coalesce(a, b) * 2"]
+OTHER_FORMS += ["list_transform(a, x -> x + b)", "list_filter(a, x -> x = b)", "list_append(a, b)"]
 
 
 def expressions():

@@ -8,10 +8,11 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+import rowmill
 from rowmill import UsageError
 from rowmill.model import frames
+from rowmill.steps.sql.compiler import CALLABLE
 from rowmill.steps.sql.expression import SqlExpression
-from rowmill.steps.sql.functions import FUNCTIONS
 
 
 def answers(text, **columns):
@@ -210,4 +211,17 @@ def test_the_manual_has_every_function_and_no_other():
     section = page.partition("\n## Functions")[2].partition("\n## ")[0]
     first_cells = " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE))
     written_with_keywords = {"position", "extract", "current_timestamp", "current_date"}
-    assert set(re.findall(r"(?:^| )`(\w+)", first_cells)) == {*FUNCTIONS, *written_with_keywords}
+    written_with_keywords |= {"json_extract", "json_extract_string"}
+    assert set(re.findall(r"(?:^| )`(\w+)", first_cells)) == {*CALLABLE, *written_with_keywords}
+
+
+def test_a_lambda_reads_members_and_fields_and_a_bad_item_rejects_only_its_record():
+    records = [{"x": 6, "l": [{"n": 2}, {"n": 1.5}, {}]}, {"x": 1, "l": [{"n": 0}]}, {"x": 1, "l": None}]
+    result = rowmill.read(records, steps=[rowmill.derive({"l": "list_transform(l, each -> x / each.n)"})])
+    assert [record["l"] for record in result] == [[3, 4, None], None]
+    assert [reject.line for reject in result.rejects] == [2]
+
+
+def test_a_template_takes_patterns_of_digits_in_lower_case():
+    text = "to_char(TIMESTAMP '2026-01-31 13:05:09', 'yyyy-mm-dd hh24:mi:ss')"
+    assert SqlExpression(text).evaluate({}, 1)[0].item() == "2026-01-31 13:05:09"

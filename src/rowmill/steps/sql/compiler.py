@@ -2,14 +2,17 @@
 
 import inspect
 import operator
-from functools import partial
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
 
 import polars as pl
 from sqlglot import exp
 
-from rowmill.steps.sql import casts, comparisons, forms, nested, times
+from rowmill.steps.sql import casts, comparisons, forms, macros, nested, times
 from rowmill.steps.sql.calls import Function, Node
 from rowmill.steps.sql.functions import FUNCTIONS, OPERATORS
+from rowmill.steps.sql.lambdas import WITH_LAMBDA, lambda_node, variable_key
 from rowmill.steps.sql.nodes import (
     Constant,
     FieldNode,
@@ -22,6 +25,9 @@ from rowmill.steps.sql.nodes import (
 from rowmill.steps.sql.numbers import count
 from rowmill.steps.sql.parser import CALL, AcrossRecords, BadSql
 from rowmill.steps.sql.variants import nulls
+
+CALLABLE = {*FUNCTIONS, *WITH_LAMBDA, *macros.MACROS}
+"""The name of everything that an expression can call."""
 
 _BINARY: dict[type, str] = {
     exp.Mul: "*",
@@ -72,6 +78,7 @@ class Compiler:
         self.fields: list[FieldNode] = []
         self.other_keys: list[str] = []
         """The keys of members that are taken from computed values."""
+        self._variables: list[str] = []
 
     def compile(self, tree: exp.Expr) -> Node:
         if isinstance(tree, exp.Paren):
@@ -84,8 +91,9 @@ class Compiler:
             return self._comparison(tree)
         match tree:
             case exp.Column() if isinstance(tree.this, exp.Identifier):
-                self.fields.append(FieldNode(tuple(part.name for part in tree.parts)))
-                return self.fields[-1]
+                return self._name(*(part.name for part in tree.parts))
+            case exp.Identifier():
+                return self._name(tree.name)
             case exp.Dot() if isinstance(tree.expression, exp.Identifier):
                 return self._member(self.compile(tree.this), tree.expression.name)
             case exp.Bracket() if len(tree.expressions) == 1:
@@ -93,7 +101,9 @@ class Compiler:
             case exp.JSONExtract() | exp.JSONExtractScalar():
                 return self._arrow(tree)
             case exp.Anonymous() if tree.name.startswith(CALL):
-                return self._call(tree.name.removeprefix(CALL), *tree.expressions)
+                return self._named_call(tree.name.removeprefix(CALL), tree.expressions)
+            case exp.Array(expressions=[exp.Comprehension() as only]) if not only.args.get("position"):
+                return self.compile(macros.comprehension(only))
             case exp.Array():
                 return self._call("list_value", *tree.expressions)
             case exp.And() | exp.Or():
@@ -121,14 +131,34 @@ class Compiler:
                 return cast_node(self.compile(tree.this), tree.to, lenient=isinstance(tree, exp.TryCast))
         raise _unsupported(tree)
 
+    def _name(self, first: str, *keys: str) -> Node:
+        """Compile a lambda's variable or a field, with the keys that lead into it."""
+        if (variable := variable_key(first)) in self._variables:
+            items: Node = operator.methodcaller("column", variable)
+            return reduce(self._member, keys, items)
+        self.fields.append(FieldNode((first, *keys)))
+        return self.fields[-1]
+
+    def _named_call(self, name: str, arguments: list[exp.Expr]) -> Node:
+        match arguments:
+            case [lists, exp.Lambda(expressions=[variable]) as function] if name in WITH_LAMBDA:
+                operand = self.compile(lists)
+                self._variables.append(variable_key(variable.name))
+                body = self.compile(function.this)
+                return lambda_node(name, operand, self._variables.pop(), body)
+            case _ if name in WITH_LAMBDA:
+                raise BadSql(f"{name} does not take these arguments: write {name}(list, x -> ...)")
+            case [text, exp.Array(expressions=formats)] if name == "strptime" and formats:
+                return self.compile(macros.by_any_format(text, formats))
+        if macro := macros.MACROS.get(name):
+            _check_count(name, macro, len(arguments))
+            return self.compile(macro(*arguments))
+        return self._call(name, *arguments)
+
     def _call(self, name: str, *arguments: exp.Expr) -> Node:
         entry = FUNCTIONS.get(name) or OPERATORS[name]
         nodes = list(map(self.compile, arguments))
-        body, given = (entry.body, nodes) if isinstance(entry, Function) else (entry, [None, *nodes])
-        try:
-            inspect.signature(body).bind(*given)
-        except TypeError:
-            raise BadSql(f"{name} does not take {len(nodes)} argument{'s' * (len(nodes) != 1)}") from None
+        _check_count(name, entry.body if isinstance(entry, Function) else partial(entry, None), len(nodes))
         return function_node(name, entry, *nodes) if isinstance(entry, Function) else form_node(entry, *nodes)
 
     def _member(self, owner: Node, key: str) -> Node:
@@ -262,6 +292,13 @@ class Compiler:
         except ValueError as error:
             raise BadSql(f"INTERVAL: {error}") from None
         return [(unit, number_constant(f"{amount:f}")) for unit, amount in amounts.items()]
+
+
+def _check_count(name: str, body: Callable[..., Any], given: int) -> None:
+    try:
+        inspect.signature(body).bind(*range(given))
+    except TypeError:
+        raise BadSql(f"{name} does not take {given} argument{'s' * (given != 1)}") from None
 
 
 def _constant(tree: exp.Expr) -> Constant | None:

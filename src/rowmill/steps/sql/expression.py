@@ -13,8 +13,7 @@ from rowmill.model.nested import only_where
 from rowmill.model.reject import Fault
 from rowmill.steps.sql import casts, forms
 from rowmill.steps.sql.calls import Scope
-from rowmill.steps.sql.compiler import Compiler
-from rowmill.steps.sql.functions import FUNCTIONS
+from rowmill.steps.sql.compiler import CALLABLE, Compiler
 from rowmill.steps.sql.parser import AcrossRecords, BadSql, parse
 from rowmill.steps.sql.variants import indexes
 
@@ -33,7 +32,7 @@ class SqlExpression:
         self._is_fixed: dict[object, bool] = {}
         compiler = Compiler()
         try:
-            self._node = compiler.compile(parse(text, FUNCTIONS))
+            self._node = compiler.compile(parse(text, CALLABLE))
         except BadSql as error:
             raise UsageError(f"cannot read the SQL {text}: {error}") from None
         except AcrossRecords:

@@ -48,7 +48,8 @@ def _bitwise(operation: Callable[..., pl.Series]) -> Function:
 
 
 _PART_NAMES = (
-    "year quarter month week day hour minute second dayofweek dayofyear dayofmonth isodow isoyear epoch"
+    "year quarter month week day hour minute second dayofweek dayofyear dayofmonth isodow isoyear epoch "
+    "weekday weekofyear"
 )
 
 # A key has a function's names, with a space between them.
@@ -85,6 +86,7 @@ _TABLE: dict[str, Function | Form] = {
     **{f"a{name}": _math(getattr(pl.Series, f"arc{name}")) for name in ("sin", "cos", "tan")},
     "atan2": _entry(numbers.arctangent),
     "isnan": _entry(lambda value: value.is_nan(), numbers.double),
+    "isinf": _entry(lambda value: value.is_infinite(), numbers.double),
     "isfinite": _entry(lambda value: value.is_finite(), numbers.double),
     "bit_and bitand": _bitwise(operator.and_),
     "bit_or bitor": _bitwise(operator.or_),
@@ -93,10 +95,12 @@ _TABLE: dict[str, Function | Form] = {
     "length len char_length character_length": _entry(texts.length),
     "octet_length": _entry(texts.byte_length),
     "bit_length": _entry(lambda value: texts.byte_length(value) * 8),
-    "lower": _entry(lambda value: value.str.to_lowercase(), TEXT),
-    "upper": _entry(lambda value: value.str.to_uppercase(), TEXT),
+    "lower lcase": _entry(lambda value: value.str.to_lowercase(), TEXT),
+    "upper ucase": _entry(lambda value: value.str.to_uppercase(), TEXT),
     "initcap": _entry(lambda value: value.str.to_titlecase(), TEXT),
     "normalize": _entry(texts.normalize, TEXT, ScalarParameter(TEXT, texts.normal_form)),
+    "nfc_normalize": _entry(lambda value: texts.normalize(value), TEXT),
+    "strip_accents": _entry(texts.strip_accents, TEXT),
     "trim btrim": _entry(texts.trim, TEXT, CHARACTERS),
     "ltrim": _entry(texts.trim_start, TEXT, CHARACTERS),
     "rtrim": _entry(texts.trim_end, TEXT, CHARACTERS),
@@ -116,7 +120,7 @@ _TABLE: dict[str, Function | Form] = {
     "concat": forms.concat,
     "concat_ws": forms.concat_with,
     "split_part": _entry(texts.split_part, TEXT, TEXT, COUNT),
-    "string_split string_to_array": _entry(texts.split, TEXT, TEXT),
+    "string_split string_to_array str_split split": _entry(texts.split, TEXT, TEXT),
     "chr": _entry(texts.character, COUNT),
     "ascii": _entry(texts.code_point, TEXT),
     "md5": _entry(texts.digest("md5")),
@@ -129,11 +133,14 @@ _TABLE: dict[str, Function | Form] = {
     "regexp_substr": _entry(lambda value, pattern: value.str.extract(pattern, 0), TEXT, REGEX),
     "regexp_extract_all": _entry(lambda value, pattern: value.str.extract_all(pattern), TEXT, REGEX),
     "regexp_replace": _entry(texts.replace_matches, TEXT, REGEX, CHARACTERS, FLAGS),
+    "regexp_split_to_array string_split_regex": _entry(texts.split_at_matches, TEXT, REGEX),
     # Dates and times
     "now": forms.now,
     "today": lambda scope: forms.now(scope).dt.date(),
     "date_part datepart": _entry(times.part, ScalarParameter(TEXT, times.read_part)),
     **{name: _entry(partial(times.part, times.read_part(name))) for name in _PART_NAMES.split()},
+    "dayname": _entry(lambda value: time_formats.write(value, "%A"), MOMENT),
+    "monthname": _entry(lambda value: time_formats.write(value, "%B"), MOMENT),
     "date_trunc datetrunc": _entry(times.truncate, UNIT, MOMENT),
     "date_diff datediff": _entry(times.difference, UNIT, MOMENT, MOMENT),
     "last_day": _entry(lambda value: times.as_date(value).dt.month_end(), MOMENT),
@@ -144,7 +151,8 @@ _TABLE: dict[str, Function | Form] = {
     "to_char": _entry(time_formats.write, None, WRITING_TEMPLATE),
     "strptime timestamp datetime": _entry(time_formats.parse, TEXT, READING_FORMAT),
     "to_timestamp": _entry(time_formats.to_timestamp, None, READING_TEMPLATE),
-    "to_date date": _entry(time_formats.parse_date, TEXT, READING_TEMPLATE),
+    "to_date": _entry(time_formats.parse_date, TEXT, READING_TEMPLATE),
+    "date": _entry(time_formats.to_date, None, READING_TEMPLATE),
     "time": _entry(time_formats.parse_time, TEXT, READING_FORMAT),
     # Lists
     "list_value": forms.make_list,
@@ -153,12 +161,14 @@ _TABLE: dict[str, Function | Form] = {
     ),
     "list_extract array_get": _entry(nested.item, LIST, COUNT),
     "list_slice array_slice": _entry(nested.sliced, None, COUNT, COUNT),
-    "list_contains array_contains": _entry(nested.contains, LIST),
+    "list_contains array_contains list_has": _entry(nested.contains, LIST),
     "list_concat array_cat": _entry(nested.concatenate),
     "array_to_string": _entry(nested.join, LIST, TEXT, TEXT),
     "list_distinct array_distinct array_unique": _entry(nested.distinct, LIST),
     "list_sort array_sort": _entry(nested.sort, LIST),
     "list_reverse array_reverse": _entry(lambda lists: lists.list.reverse(), LIST),
+    "list_first": _entry(lambda lists: lists.list.first(), LIST),
+    "list_last": _entry(lambda lists: lists.list.last(), LIST),
     "list_min": _entry(nested.smallest, LIST),
     "list_max": _entry(nested.largest, LIST),
     "list_sum array_sum": _entry(nested.total, LIST),

@@ -114,14 +114,15 @@ def _as_lists(items: pl.Series, owners: pl.Series, size: int) -> pl.Series:
 
 def make_list(size: int, items: Sequence[pl.Series], *, widen: bool = True) -> pl.Series:
     """Return, for each row, the list of its values in these columns."""
-    return _joined([(each, indexes(size)) for each in items], size, widen=widen)
+    return lists_from([(each, indexes(size)) for each in items], size, widen=widen)
 
 
 def concatenate(first: pl.Series, second: pl.Series) -> pl.Series:
-    return _joined([items_of(a_list(first)), items_of(a_list(second))], len(first))
+    return lists_from([items_of(a_list(first)), items_of(a_list(second))], len(first))
 
 
-def _joined(pieces: Sequence[tuple[pl.Series, pl.Series]], size: int, *, widen: bool = True) -> pl.Series:
+def lists_from(pieces: Sequence[tuple[pl.Series, pl.Series]], size: int, *, widen: bool = True) -> pl.Series:
+    """Return `size` lists. Each piece has some items, and the index of the list that each goes to."""
     parts, total = [], 0
     for items, _ in pieces:
         parts.append((indexes(len(items)) + total, items))

@@ -13,6 +13,7 @@ CALL = "call "
 """What the name of a function in the tree begins with."""
 
 _WITH_KEYWORDS = {"cast", "try_cast", "extract", "position", "substring", "trim", "normalize"}
+_WITH_KEYWORDS |= {"json_extract", "json_extract_string"}  # sqlglot reads their paths, as it does for `->`
 _AGGREGATES = {"avg", "count", "max", "min", "sum", "median", "stddev", "string_agg", "array_agg", "list"}
 _AGGREGATES |= {"first", "last", "lag", "lead", "rank", "dense_rank", "row_number", "unnest"}
 _BEFORE_A_TYPE = (TokenType.DCOLON, TokenType.ALIAS)

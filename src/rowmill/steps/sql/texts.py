@@ -132,6 +132,10 @@ def normalize(value: pl.Series, form: Literal["NFC", "NFD", "NFKC", "NFKD"] = "N
     return value.str.normalize(form)
 
 
+def strip_accents(value: pl.Series) -> pl.Series:
+    return normalize(normalize(value, "NFD").str.replace_all(r"\p{M}", ""))
+
+
 def like(value: pl.Series, pattern: str, escape: str = "", *, flags: str = "") -> pl.Series:
     """The operator LIKE, in whose pattern `%` is any text and `_` any character."""
     pieces = re.findall(f"{re.escape(escape)}.|." if escape else ".", pattern, re.DOTALL)
@@ -169,6 +173,12 @@ def matches_fully(value: pl.Series, pattern: str, flags: str = "") -> pl.Series:
 
 def extract(value: pl.Series, pattern: str, group: int = 0, flags: str = "") -> pl.Series:
     return value.str.extract(_with_flags(pattern, flags), group).fill_null("")
+
+
+def split_at_matches(value: pl.Series, pattern: str) -> pl.Series:
+    """Split at each match. DuckDB, PostgreSQL and Polars each split differently at an empty one."""
+    refuse(value.str.extract_all(pattern).list.contains(""), cannot("the separator matches empty text"))
+    return pl.select(pl.lit(value).str.split(pattern, literal=False)).to_series()
 
 
 def read_group(group: int) -> int:

@@ -24,6 +24,11 @@ _TEMPLATE_PATTERNS = {
 }
 _TEMPLATE_PATTERNS |= {"HH": "%I", "MI": "%M", "SS": "%S", "MS": "%g", "US": "%f", "AM": "%p", "PM": "%p"}
 _TEMPLATE_PATTERNS |= {"FMMonth": "%B", "Mon": "%b", "FMDay": "%A", "Dy": "%a", "IYYY": "%G", "IW": "%V"}
+# PostgreSQL takes a pattern of digits in either case. In a name, the case is that of the result.
+_TEMPLATE_PATTERNS |= {
+    name.lower(): _TEMPLATE_PATTERNS[name]
+    for name in ["YYYY", "YY", "MM", "DDD", "DD", "HH24", "HH12", "HH", "MI", "SS"]
+}
 _TEMPLATE = re.compile("|".join([*_TEMPLATE_PATTERNS, '"[^"]*"', "[A-Za-z]"]))
 _NO_MATCH = cannot("text does not match the format")
 
@@ -79,6 +84,11 @@ def parse(texts: pl.Series, format: str) -> pl.Series:
 def parse_date(texts: pl.Series, format: str) -> pl.Series:
     parse(texts, format)
     return complete(texts.str.to_date(format, strict=False), _NO_MATCH)
+
+
+def to_date(value: pl.Series, format: str | None = None) -> pl.Series:
+    """The function `date`, which without a format is a CAST."""
+    return times.as_date(value) if format is None else parse_date(text(value), format)
 
 
 def parse_time(texts: pl.Series, format: str) -> pl.Series:
