@@ -65,8 +65,16 @@ def test_int96_that_no_one_type_holds_is_exact_text():
     assert pq.read_table("out.parquet")["t"].to_pylist() == expected
 
 
-def test_nested_int96_that_no_one_type_holds_fails():
-    with_nanoseconds_beside_a_far_date([[datetime(2026, 1, 1, microsecond=1), FAR]])
+def test_int96_keeps_the_nanoseconds_of_a_far_date():
+    with_nanoseconds_beside_a_far_date([datetime(1500, 1, 1, microsecond=1), datetime(2026, 1, 1), None])
+    expected = ["1500-01-01T00:00:00.000001001", "2026-01-01T00:00:00", None]
+    assert [each["t"] for each in rowmill.read("in.parquet")] == expected
+    assert rows_in("in.parquet") is None  # so a cluster's parts all get one type
+
+
+@pytest.mark.parametrize("year", [2026, 1500])
+def test_nested_int96_that_no_one_type_holds_fails(year):
+    with_nanoseconds_beside_a_far_date([[datetime(year, 1, 1, microsecond=1), FAR]])
     with pytest.raises(rowmill.RowmillError, match="t nests times that have nanoseconds"):
         rowmill.load("in.parquet", "out.parquet")
 

@@ -51,7 +51,7 @@ class ParquetReader(Reader):
                     )
                 first_line = rows.start + 1 if rows else 1
                 lost = rows_with_lost_values(readable, footer, copy_with)
-                scan = with_logical_types(exact_scan(readable, footer, rows), footer)
+                scan = with_logical_types(exact_scan(readable, footer, rows, copy_with), footer)
                 yield from frame_splits(data.name, "parquet", scan, first_line, lost)
             except _READ_ERRORS as error:
                 raise RowmillError(
@@ -68,6 +68,8 @@ def rows_in(path: str) -> int | None:
         footer = Footer(file)
         if footer.rows != footer.stated_rows or footer.mended():
             return None
+        if any(leaf.is_int96 for column in footer.leaves() for leaf in column):
+            return None  # its unit depends on all its values, and finding it can take a copy of the file
         # The search for repeated keys reads all of a map's column, which each range would do again.
         return None if "Map(" in str(scan_file(file).collect_schema()) else footer.rows
     return None

@@ -15,12 +15,12 @@ from typing import IO, Any, NamedTuple
 
 _TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _SET, _MAP, _STRUCT = range(1, 13)
 _SCHEMA, _NUM_ROWS, _ROW_GROUPS, _KEY_VALUES = 2, 3, 4, 5  # of FileMetaData
-_TYPE, _NUM_CHILDREN, _CONVERTED_TYPE, _LOGICAL_TYPE = 1, 5, 6, 10  # of SchemaElement
+_TYPE, _TYPE_LENGTH, _NUM_CHILDREN, _CONVERTED_TYPE, _LOGICAL_TYPE = 1, 2, 5, 6, 10  # of SchemaElement
 _CHUNKS, _GROUP_ROWS = 1, 3  # of RowGroup
 _CHUNK_METADATA = 3  # of ColumnChunk
 _NUM_VALUES, _STATISTICS = 5, 12  # of ColumnMetaData
 _MAX_VALUE = 5  # of Statistics
-_INT96 = 3  # of Type
+_INT96, _FIXED_BYTES = 3, 7  # of Type
 _MAPS, _LIST_TYPE, _TIMES, _TIMESTAMPS, _INTERVAL = (1, 2), 3, (7, 8), (9, 10), 21  # of ConvertedType
 _LOGICAL_MAP, _LOGICAL_TIME, _LOGICAL_UUID = 2, 7, 14  # of LogicalType
 _ARROW_SCHEMA = re.compile(rb"\x18\x0cARROW:schema\x18")
@@ -120,7 +120,9 @@ class Footer:
         return _struct(_with_elements(fields, _without_interval) if has_intervals else fields)
 
     def plain(self) -> bytes:
-        """Return a footer with which Polars drops no value: maps are lists, and times are integers."""
+        """Return a footer with which Polars drops no value: maps are lists, times are integers, and
+        INT96 is its 12 bytes.
+        """
         fields = _raw_fields(io.BytesIO(self.mended() or self._data))
         return _struct(_with_elements(fields, _as_stored))
 
@@ -178,6 +180,8 @@ def _without_interval(stored: Fields, element: dict[int, Any]) -> Fields:
 
 def _as_stored(stored: Fields, element: dict[int, Any]) -> Fields:
     converted, logical = element.get(_CONVERTED_TYPE), element.get(_LOGICAL_TYPE, {})
+    if element.get(_TYPE) == _INT96:
+        return stored | {_TYPE: (_I32, _varint(_FIXED_BYTES << 1)), _TYPE_LENGTH: (_I32, _varint(12 << 1))}
     if converted in _MAPS or _LOGICAL_MAP in logical:
         has_entries = element.get(_NUM_CHILDREN) == 1  # some writers also mark the entries as a map
         return _unannotated(stored) | (

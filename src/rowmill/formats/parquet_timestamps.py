@@ -43,11 +43,13 @@ _Columns = dict[int, list[_Leaf]]
 """The leaves of some columns, by the column's number."""
 
 
-def exact_scan(file: IO[bytes], footer: Footer, rows: slice | None) -> pl.LazyFrame:
+def exact_scan(
+    file: IO[bytes], footer: Footer, rows: slice | None, copy_with: Callable[[bytes], IO[bytes]]
+) -> pl.LazyFrame:
     """Scan a file, or some rows of it, with no timestamp changed.
 
     An INT96 leaf has microseconds, unless it needs nanoseconds. A column that needs both range and
-    nanoseconds is ISO 8601 text.
+    nanoseconds is ISO 8601 text. `copy_with` gives a copy of the file that has another footer.
     """
     scan = scan_file(file, rows)
     schema = scan.collect_schema()
@@ -62,6 +64,11 @@ def exact_scan(file: IO[bytes], footer: Footer, rows: slice | None) -> pl.LazyFr
         return scan
     for _, leaf, values in _values(scan, _having(found, lambda leaf: leaf.is_int96)):
         leaf.see(values)
+    if far := _having(found, lambda leaf: leaf.has_far_dates):
+        stored = scan_file(copy_with(footer.plain()), rows)
+        for _, leaf, values in _values(stored, far):
+            if leaf.has_far_dates:
+                leaf.has_nanoseconds |= values.to_frame().select((_nanoseconds(pl.first()) > 0).any()).item()
     as_text = _having(found, lambda leaf: leaf.has_nanoseconds and leaf.has_far_dates)
     read_as, final = dict(schema), dict(schema)
     for number, (name, dtype) in enumerate(schema.items()):
@@ -71,10 +78,10 @@ def exact_scan(file: IO[bytes], footer: Footer, rows: slice | None) -> pl.LazyFr
             read_as[name] = _retyped(dtype, iter(found[number]), for_reading=True)
             final[name] = _retyped(dtype, iter(found[number]), for_reading=False)
     exact = scan_file(file, rows, read_as)
-    _refuse_overflows(exact, _having(found, lambda leaf: leaf.has_far_dates))
+    _refuse_overflows(exact, far)
     columns = [pl.nth(number).cast(dtype) for number, dtype in enumerate(final.values())]
     for number in as_text:
-        fine = scan.select(pl.nth(number).alias(name := f"rowmill nanoseconds {number}"))
+        fine = stored.select(_nanoseconds(pl.nth(number)).alias(name := f"rowmill nanoseconds {number}"))
         exact = pl.concat([exact, fine], how="horizontal")
         columns[number] = _text(pl.nth(number), pl.col(name))
     return exact.select(columns)
@@ -107,10 +114,14 @@ def _refuse_overflows(scan: pl.LazyFrame, columns: _Columns) -> None:
             raise NoExactType(f"{name} has an INT96 time whose day has overflowed, so its value is not known")
 
 
-def _text(coarse: pl.Expr, fine: pl.Expr) -> pl.Expr:
-    is_far = fine.to_physical() == _OUT_OF_RANGE
-    as_text = pl.when(is_far).then(coarse.dt.to_string(frames.ISO_DATETIME))
-    return as_text.otherwise(fine.dt.to_string(frames.ISO_DATETIME))
+def _nanoseconds(stored: pl.Expr) -> pl.Expr:
+    """Return the nanoseconds past the last microsecond. INT96 begins with the nanoseconds of its day."""
+    return stored.bin.head(8).bin.reinterpret(dtype=pl.Int64, endianness="little") % 1000
+
+
+def _text(microseconds: pl.Expr, nanoseconds: pl.Expr) -> pl.Expr:
+    fine = microseconds.dt.to_string("%Y-%m-%dT%H:%M:%S%.6f") + nanoseconds.cast(pl.String).str.zfill(3)
+    return pl.when(nanoseconds > 0).then(fine).otherwise(microseconds.dt.to_string(frames.ISO_DATETIME))
 
 
 def _is_nanoseconds(dtype: Any) -> bool:
