@@ -73,6 +73,10 @@ def test_records_above_the_header_that_a_schema_names_are_not_skipped(make, tabl
         ("sample,400,410/a,0.1,0.2/b,0.1,0.2", "sample,400,410"),
         ("region,2026-01-01,2026-02-01/N,1,2/S,3,4", "region,2026-01-01,2026-02-01"),
         ("name,,city/Ann,Lee,Paris/Bob,Day,Rome", "name,column_2,city"),
+        ("Wort,Anzahl/Wort,3/Satz,4", "Wort,Anzahl"),
+        ("x,y/x,o/o,x", "x,y"),
+        ("Land,2020/FR,17/DE,300", "Land,2020"),
+        ("Land,1st,2nd/FR,1,2/DE,3,4", "Land,1st,2nd"),
         ("name,score/Ann,absent/Bob,3", "name,score"),
         ("column,description/id,the order id/name,customer name", "column,description"),
     ],
@@ -98,6 +102,15 @@ def test_a_header_is_found_below_titles_and_may_have_odd_names(make, table, name
         "SKU-001,Lamp/SKU-002,Rug",
         "true,Ann/false,Bob",
         "1,Ann,5/2,Bob,none/3,Cy,7",
+        "Ann,yes/Bob,no/Cy,yes",
+        "Ann,F/Bob,M/Cy,F",
+        "Ann,5 Main St/Bob,12 Elm Road",
+        "Ann,31 Jan 2026/Bob,2 Feb 2026",
+        "Ann,+49 30 1234/Bob,(202) 555-0177",
+        "Ann,a3f9c2d1e0/Bob,9bb0c7aa12",
+        "Ann,3/Bob,4.5/Cy,7.25",
+        "Ann,a@b.com,none/Bob,c@d.com,3/Cy,e@f.com,4",
+        "Ann,2001,2005/Bob,1999,2003",
     ],
 )
 @in_both_formats
@@ -153,6 +166,12 @@ def test_a_header_that_lacks_a_separator_fails_the_run(table):
 def test_rows_that_only_end_in_a_separator_are_read(table):
     plain = [line.removesuffix(",") for line in table.split("/")]
     assert loaded(as_csv(table)).records == list(csv.DictReader(plain))
+
+
+def test_a_header_with_another_separator_is_not_skipped_as_a_title():
+    assert "line 1 or line 2 could be" in refusal(
+        as_csv("Tier;Laut;Ort/Kuh,Muh,Hof/Eule,Huhu,Wald/Hund,Wau,Haus")
+    )
 
 
 def test_a_schema_or_the_headers_line_settles_that_the_header_is_whole():

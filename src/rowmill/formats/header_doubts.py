@@ -24,6 +24,8 @@ _TITLE_MARK = re.compile(
     r"^(#|//|[-=*`]{3})|:( |$)|(\S+ ){3}|\b(19|20)\d\d\b|\b(data|export|list|report|sheet|summary|table)\b",
     re.IGNORECASE,
 )
+_FIGURES = re.compile(r"[+(]?\d|(?=.*\d)[0-9a-f]{8,}$")
+"""Matches the start of text such as 5 kg, 31 Jan or a phone number, and a digest."""
 
 
 def title_doubt(above: list[Row], header: Row, below: list[Row]) -> str | None:
@@ -35,6 +37,9 @@ def title_doubt(above: list[Row], header: Row, below: list[Row]) -> str | None:
         or 3 * sum(row.width == 1 for row in below) >= len(below) > 0
     )
     if adjacent and re.fullmatch(r"\w+", last.first) and (last.first.islower() or singles_below):
+        return _either(last, header)
+    is_split_otherwise = len(re.split(r"[,;|\t]", last.first)) == header.width > 1 and " " not in last.first
+    if adjacent and is_split_otherwise and not (_common_names(header) or _stands_above_values(header, below)):
         return _either(last, header)
     return None if _are_titles(above, header, below[:NEAR_ROWS]) else _either(above[0], header)
 
@@ -74,7 +79,7 @@ def header_doubt(above: list[Row], header: Row, below: list[Row]) -> str | None:
         return doubt
     if later := _header_below_details(header, below) or _header_below_notes(above, header, below):
         return _either(header, later)
-    if cell := _value_of_a_record(header, below[:NEAR_ROWS]):
+    if cell := _value_of_a_record(header, below[:NEAR_ROWS]) or _cell_like_its_column(header, below):
         return Message(
             "line {} looks like a record, not a header: it has {}", Public(f"{header.line:,}"), quoted(cell)
         )
@@ -222,6 +227,34 @@ def _value_of_a_record(header: Row, below: list[Row]) -> str | None:
         if is_like_those_below:
             return cell
     return None
+
+
+def _cell_like_its_column(header: Row, below: list[Row]) -> str | None:
+    """A weaker sign of a record, which counts only in a row that has no common name and is never repeated."""
+    if _common_names(header) or any(row.filled == header.filled for row in below):
+        return None
+    is_lettered = all(len(cell) < 2 for cell in header.cells)
+    has_one_value = sum(map(is_value, header.filled)) == 1
+    for column, cell in enumerate(header.cells):
+        if not (cell and (under := _column(column, below))):
+            continue
+        kind, near = kind_of(cell), under[:NEAR_ROWS]
+        if is_year(cell):
+            is_alike = all(map(is_year, near))
+        elif kind in ("email", "uuid") or (kind != "text" and has_one_value):
+            is_alike = all(kind_of(each) == kind for each in near)
+        else:
+            is_alike = kind == "text" and not is_lettered and 20 * under.count(cell) >= len(under)
+        if not is_year(cell) and all(map(_FIGURES.match, [cell, *near])):
+            is_alike = is_alike or not any(map(is_value, near))
+        if is_alike and (kind in ("email", "uuid") or not _has_text_above_values(header, below[:NEAR_ROWS])):
+            return cell
+    return None
+
+
+def _has_text_above_values(row: Row, below: list[Row]) -> bool:
+    """Like `_stands_above_values`, but a year is no name."""
+    return _stands_above_values(Row(row.line, ["" if is_year(cell) else cell for cell in row.cells]), below)
 
 
 def _is_odd_name(cell: str) -> bool:
