@@ -1,9 +1,12 @@
 """A marked name is found wherever it is, and its mark follows the copies that are made of it."""
 
+import copy
+import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 import polars as pl
 import pytest
 import xlsxwriter
@@ -279,6 +282,146 @@ COPIES = {
     "in place": lambda row: row.setdefault("a", []).append(row["email"]) or row,
     "moved": lambda row: row | {"a": row["email"], "email": None},
 }
+
+
+def domain_of(row):
+    return row["email"].partition("@")[2]
+
+
+def with_domain(row):
+    return {**row, "a": domain_of(row)}
+
+
+def through_a_variable(row):
+    start = row.get("email")[:2]
+    row["n"] = row["n"]
+    row["a"] = start
+
+
+def through_a_field(row):
+    row.update(t=row["email"][:2])
+    row["n"] = row["n"]
+    row["a"] = row.pop("t")
+
+
+def by_a_choice(row):
+    if row["email"].endswith(".com"):
+        row["a"] = "commercial"
+
+
+PARTS = {
+    "hash": lambda row: {**row, "a": hashlib.md5(row["email"].encode()).hexdigest()},
+    "in a helper": lambda row: {**row, "a": domain_of(row)},
+    "of a plain copy": lambda row: with_domain({**row}),
+    "of a dict": lambda row: with_domain(dict(row)),
+    "of a copy": lambda row: with_domain(row.copy()),
+    "of a deep copy": lambda row: with_domain(copy.deepcopy(row)),
+    "of keywords": lambda row: (lambda email, n: {"email": email, "a": email[:2]})(**row),
+    "of its text": lambda row: row | {"a": str(row)[11:14]},
+    "of its JSON": lambda row: row | {"a": json.dumps(row)[11:14]},
+    "of its values": lambda row: row | {"a": next(iter(row.values()))[:2]},
+    "in JSON among words": lambda row: row | {"a": f'got {{"b": "{domain_of(row)}"}}'},
+    "a variable": through_a_variable,
+    "a field": through_a_field,
+    "a choice": by_a_choice,
+}
+
+
+@pytest.mark.parametrize("part", PARTS.values(), ids=PARTS)
+def test_a_part_or_a_hash_that_python_makes_is_a_reject_until_the_pipeline_names_it(part):
+    def run(last):
+        return through([{"email": EMAIL, "n": 1}], rowmill.apply(part), last)
+
+    assert run(encrypt()) == [] and rejected() == [(1, "a")]
+    assert "rm1." in run(encrypt(["email", "a"]))[0]["a"]
+    assert "rm1." not in run(encrypt(keep_clear="a"))[0]["a"]
+
+
+def test_a_rowfilter_s_part_of_a_marked_value_rejects_only_its_own_rows(monkeypatch):
+    def twice(row):
+        for _ in range(5):
+            yield {**row, "a": row[row["from"]][:2]}
+
+    monkeypatch.setattr("rowmill.steps.python.MAX_ADDED_ROWS", 2)
+    records = [{"email": EMAIL, "city": "Oslo", "from": name} for name in ("city", "email", "city")]
+    assert [each["a"] for each in through(records, rowmill.rowfilter(twice), encrypt())] == ["Os"] * 10
+
+
+def test_a_row_that_is_serialised_in_c_takes_its_marks_along():
+    step = rowmill.apply(lambda row: row | {"a": msgspec.json.encode(row).decode()})
+    assert through([{"who": {"email": EMAIL}}], step, encrypt("who.email")) == []
+
+
+def split_tags(row):
+    for tag in row.pop("tags").split("|"):
+        yield {**row, "tag": tag}
+
+
+def one_by_one(row):
+    row["email"] = row["email"].lower()
+    row["tag"] = row["tags"][:1]
+
+
+def strip_all(row):
+    for name, value in row.items():
+        row[name] = value.strip()
+    row["tag"] = row.pop("tags")
+
+
+UNRELATED = {
+    "yielded": rowmill.rowfilter(split_tags),
+    "listed": rowmill.rowfilter(lambda row: [{**row, "tag": tag} for tag in row["tags"].split("|")]),
+    "dict": rowmill.apply(lambda row: dict(row, tag=row["tags"][:1])),
+    "union": rowmill.apply(lambda row: row | {"tag": row["tags"][:1]}),
+    "whole row inside": rowmill.apply(lambda row: {"tag": "x", "old": row.copy()}),
+    "one by one": rowmill.apply(one_by_one),
+    "each stripped": rowmill.apply(strip_all),
+}
+
+
+@pytest.mark.parametrize("step", UNRELATED.values(), ids=UNRELATED)
+def test_what_python_makes_of_other_fields_stays_clear(step):
+    records = [{"email": EMAIL, "tags": "x|y", "city": " Oslo"}]
+    report = rowmill.load(records, "out.parquet", steps=[step, encrypt()])
+    frame = pl.read_parquet("out.parquet")
+    assert not report.rejected and frame["tag"][0][0] == "x" and "ana@" not in frame.write_json().lower()
+
+
+CONTACT = {"email": EMAIL, "city": "Oslo"}
+
+
+@HOLDERS
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "substr(text, 12, 3)",
+        "md5(words)",
+        "substr(who::TEXT, 11, 3)",
+        "left(every[1]::TEXT, 13)",
+        "text[12:14]",
+    ],
+)
+def test_a_part_that_sql_makes_of_a_nested_marked_value_is_a_reject(sql, holder):
+    text = json.dumps(CONTACT)
+    records = holder([{"text": text, "words": f"got {text}", "who": CONTACT, "every": [CONTACT]}])
+    assert through(records, rowmill.derive(a=sql), encrypt()) == [] and rejected() == [(1, "a")]
+
+
+@HOLDERS
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "left(text ->> 'city', 2)",
+        "left(every[1].city, 2)",
+        "left((text::JSON).city, 2)",
+        "len(every)",
+        "text::JSON",
+    ],
+)
+def test_what_sql_makes_of_a_marked_value_s_neighbour_stays_clear(sql, holder):
+    records = holder([{"text": json.dumps(CONTACT), "every": [CONTACT]}])
+    (record,) = through(records, rowmill.derive(a=sql), encrypt())
+    assert record["a"] in ("Os", 1, CONTACT | {"email": token(EMAIL)})
 
 
 @pytest.mark.parametrize("copy", COPIES.values(), ids=COPIES)

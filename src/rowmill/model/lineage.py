@@ -10,8 +10,8 @@ class Copy(Struct, frozen=True):
 
     target: tuple[str, ...]
     sources: tuple[tuple[str, ...], ...]
-    rows: frozenset[int] | None = None
-    """The rows of the batch's origin in which the copy was seen. None if it holds for every record."""
+    rows: tuple[frozenset[int], ...] | None = None
+    """For each source, the rows of the batch's origin for which this holds. None if it holds for all."""
 
 
 class Renaming(Struct, frozen=True):

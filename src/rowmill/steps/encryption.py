@@ -21,7 +21,9 @@ from rowmill.model.protocols import FieldPath, Step, StepSpec
 from rowmill.model.reject import Fault
 from rowmill.model.report import Report
 from rowmill.model.schema import Constraints, Field, Schema
+from rowmill.model.values import Record
 from rowmill.steps import marks, paths, tokens
+from rowmill.steps.copies import leaves
 from rowmill.steps.nested_columns import Changed, changed_cells, changed_column, searched_cells
 from rowmill.steps.paths import Change, Paths, Unchangeable
 from rowmill.steps.secrets import Secrets
@@ -230,12 +232,12 @@ class Encrypt(_CipherStep):
 
     def _reject_noticed_copies(self, batch: Batch) -> None:
         """Encrypting only the records in which a copy was noticed would leave its column half in clear."""
-        for copy, fields in marks.noticed(self._marks, batch.lineage, self._lifted):
+        reason = "may be made from a marked value: name it in encrypt's fields, or in keep-clear"
+        for rows, fields in marks.noticed(self._marks, batch.lineage, self._lifted):
             for field in fields:
-                reason = "holds a copy of a marked value: name it in encrypt's fields, or in keep-clear"
-                wanted, records = paths.of_marks([field]), batch.dicts()
-                places = (index for index, row in enumerate(batch.rows) if row in (copy.rows or ()))
-                holding = [index for index in places if paths.found_in(records[index], wanted)]
+                records = batch.dicts()
+                places = (index for index, row in enumerate(batch.rows) if row in rows)
+                holding = [index for index in places if _has_value_at(records[index], field)]
                 batch.reject(dict.fromkeys(holding, Fault(reason, field[0])))
 
     def _paths_for(self, marked: list[FieldPath], batch: Batch) -> Paths:
@@ -287,6 +289,11 @@ def _as_given(batch: Batch, name: str, column: Column) -> pl.Series:
     records = batch.dicts()
     having = records if column.indexes is None else map(records.__getitem__, column.indexes)
     return pl.Series([record[name] for record in having], dtype=pl.Object)
+
+
+def _has_value_at(record: Record, field: FieldPath) -> bool:
+    start = f"{paths.path_of(field)}."
+    return any(f"{paths.path_of(path)}.".startswith(start) for path, _ in leaves(record))
 
 
 def _field_paths(fields: Fields) -> list[FieldPath]:

@@ -8,16 +8,15 @@ from rowmill.config.document import Setting
 from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.errors import UsageError
-from rowmill.model.lineage import Copy, Lineage
+from rowmill.model.lineage import Copy
 from rowmill.model.protocols import Step
 from rowmill.model.reject import Fault
 from rowmill.steps import dotted
-from rowmill.steps.copies import copies_in, leaves
 from rowmill.steps.fields import FieldStep
 from rowmill.steps.lacking import mark_derived
-from rowmill.steps.paths import may_hold_fields
 from rowmill.steps.sql.expression import SqlExpression
 from rowmill.steps.sql.variants import operand
+from rowmill.steps.sql_reads import made_from_nested
 
 
 class _ExpressionStep(FieldStep):
@@ -143,30 +142,12 @@ class Derive(_ExpressionStep):
             batch.fixed = batch.fixed and expression.has_fixed_type(inputs)
             batch.lineage += (Copy((name,), expression.fields),)
             if self.among_secrets:
-                batch.lineage += _cut_from_objects(batch, inputs, name, result)
+                batch.lineage += made_from_nested(expression.text, inputs, name, result, batch.rows)
             mark_derived(batch, name, expression.names)
             batch.put({name: result})
             batch.reject(faults)
         batch.schema = batch.schema and batch.schema.unchecked(list(self._fields))
         return batch
-
-
-def _cut_from_objects(batch: Batch, inputs: Mapping[str, pl.Series], name: str, result: pl.Series) -> Lineage:
-    """Text functions can take a value out of JSON without naming its key, which only the result shows."""
-    given = {key: frames.to_values(column) for key, column in inputs.items() if _may_hold_objects(column)}
-    given = {key: cells for key, cells in given.items() if any(map(may_hold_fields, cells))}
-    if not given:
-        return ()
-    return copies_in(
-        (row, leaves(dict(zip(given, cells, strict=True))), leaves({name: value}))
-        for row, value, *cells in zip(batch.rows, frames.to_values(result), *given.values(), strict=True)
-    )
-
-
-def _may_hold_objects(column: pl.Series) -> bool:
-    if column.dtype == pl.String:
-        return column.str.contains("{", literal=True).any()
-    return column.dtype.is_nested() or column.dtype == pl.Binary
 
 
 def filter(condition: str) -> Step:

@@ -26,17 +26,18 @@ def followed(marks: Sequence[FieldPath], lineage: Lineage, lifted: Sequence[Fiel
 
 def noticed(
     marks: Sequence[FieldPath], lineage: Lineage, lifted: Sequence[FieldPath]
-) -> Iterator[tuple[Copy, list[FieldPath]]]:
-    """Yield each copy of a marked value that only some rows have, with the unmarked fields it has reached."""
+) -> Iterator[tuple[set[int], list[FieldPath]]]:
+    """Yield each unmarked field that only some rows made from a marked value: those rows, and its places."""
     *stages, last = _marks_by_stage(marks, lineage, lifted)
     for index, (event, before) in enumerate(zip(lineage, stages, strict=True)):
         if not isinstance(event, Copy) or event.rows is None or covers(lifted, event.target):
             continue
-        if any(covers(before, source) for source in event.sources):
+        sources = zip(event.sources, event.rows, strict=True)
+        if rows := {row for source, some in sources if covers(before, source) for row in some}:
             reached = [event.target]
             for later in lineage[index + 1 :]:
                 reached = _after(later, reached, lifted, follows_noticed=True)
-            yield event, [field for field in reached if not covers([*marks, *last], field)]
+            yield rows, [field for field in reached if not covers([*marks, *last], field)]
 
 
 def _marks_by_stage(

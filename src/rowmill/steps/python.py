@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import partial
 from itertools import islice
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 from msgspec import Meta
 
@@ -20,7 +20,8 @@ from rowmill.model.protocols.capabilities import Upsert
 from rowmill.model.protocols.step import KEEPS_STATE
 from rowmill.model.reject import Fault
 from rowmill.model.values import Record
-from rowmill.steps.copies import Leaves, copies_in, leaves, noticing_copies
+from rowmill.steps.copies import copies_in
+from rowmill.steps.noting_row import CodeFacts, NotingRow, noting_row
 from rowmill.steps.row_spill import RowSpill
 from rowmill.steps.user_code import InlineCode, ModuleFunction, Snippet, check_call, user_traceback
 from rowmill.steps.watched_row import NullInDoubt, TracedRow, WatchedRow, keep_traces, watched_rows
@@ -86,6 +87,13 @@ class PythonStep(Step):
         """Whether it must follow the fields that records lack through the code."""
         return self._is_upserted and bool(batch.lacked)
 
+    def _rows_for_code(self, batch: Batch) -> list[Record]:
+        records = watched_rows(batch, self._function) if self._watches(batch) else batch.dicts()
+        if not self.among_secrets:
+            return records
+        facts = CodeFacts(self._function)
+        return [noting_row(record, facts) for record in records]
+
     def _fault(self, error: Exception) -> Fault:
         """Return an error as a fault, which points at the deepest line in the file of the user's function."""
         if isinstance(error, NullInDoubt):
@@ -108,10 +116,10 @@ class Apply(PythonStep):
     label = "apply"
     yields = False
 
-    @noticing_copies
     def process(self, batch: Batch) -> Batch:
         function, watches, faults = self._function, self._watches(batch), {}
-        records = watched_rows(batch, function) if watches else list(batch.dicts())
+        given = self._rows_for_code(batch)
+        records = list(given)
         for index, record in enumerate(records):
             try:
                 if (result := function(record)) is not None and result is not record:
@@ -120,9 +128,11 @@ class Apply(PythonStep):
                     records[index] = record.traced(records[index])
             except Exception as error:
                 faults[index] = self._fault(error)
-        batch.replace(records)
+        batch.replace(list(map(_copied, records)) if self.among_secrets else records)
         if watches:
             keep_traces(batch)
+        if self.among_secrets:
+            _note_sources(batch, given)
         batch.reject(faults)
         return batch
 
@@ -142,20 +152,18 @@ class RowFilter(PythonStep):
 
     def _pieces(self, batch: Batch, max_rows: int) -> Iterator[Batch]:
         function, watches = self._function, self._watches(batch)
-        records = watched_rows(batch, function) if watches else batch.dicts()
-        before = _leaves_by_row(batch) if self.among_secrets else None
+        records = self._rows_for_code(batch)
         splitter, start = BatchSplitter(batch), 0
         made: list[Record] = []
         sources: list[int] = []
         faults: dict[int, Fault] = {}
 
-        def finished(piece: Batch, rows: list[Record]) -> Batch:
+        def finished(piece: Batch, rows: list[Record], given: Iterable[Record]) -> Batch:
             piece.replace(rows)
             if watches:
                 keep_traces(piece)
-            if before is not None:
-                after = zip(piece.rows, piece.dicts(), strict=True)
-                piece.lineage += copies_in((row, before[row], leaves(record)) for row, record in after)
+            if self.among_secrets:
+                _note_sources(piece, given)
             return piece
 
         for index, record in enumerate(records):
@@ -185,17 +193,17 @@ class RowFilter(PythonStep):
                 piece.expand(sources, faults)
                 parts, last_row = batch.origin.parts, batch.rows[index]
                 parts[last_row] = parts.get(last_row, 1) + spill.count
-                yield finished(piece, made)
+                yield finished(piece, made, (records[start + each] for each in sources))
                 start, made, sources, faults = index + 1, [], [], {}
                 for block in spill:
                     piece = splitter.last_again()
                     parts[last_row] -= len(block) - 1  # they are counted already
                     piece.expand([0] * len(block), {})
-                    yield finished(piece, block)
+                    yield finished(piece, block, [record] * len(block))
         if start == 0 or start < len(records):
             piece = splitter.up_to(len(records)) if start else batch
             piece.expand(sources, faults)
-            yield finished(piece, made)
+            yield finished(piece, made, (records[start + each] for each in sources))
 
     def _spill(self, rows: Iterator[Any], spill: RowSpill[Record]) -> Fault | None:
         """Takes the rest of a record's rows. None of them may go on yet, as the record may still fail."""
@@ -211,12 +219,13 @@ class RowFilter(PythonStep):
             spill.add(block)
 
 
-def _leaves_by_row(batch: Batch) -> dict[int, Leaves]:
-    by_row: dict[int, Leaves] = {}
+def _note_sources(batch: Batch, given: Iterable[Record]) -> None:
+    """Add to the lineage what the code made each record from. `given` has the row that it got for each."""
     records = batch.dicts()
-    for row, record in zip(batch.rows, records, strict=True):
-        by_row.setdefault(row, set()).update(leaves(record))
-    return by_row
+    batch.lineage += copies_in(
+        (row, cast(NotingRow, source).reads.made(record))
+        for row, source, record in zip(batch.rows, given, records, strict=True)
+    )
 
 
 def _copied(row: object) -> Record:

@@ -125,9 +125,9 @@ class WatchedRow(dict[str, Any]):
 
 def watched_rows(batch: Batch, function: Callable[..., Any]) -> list[Record]:
     """Return the batch's records for `function`. Those that lack nothing stay plain dicts."""
-    has_variables = _has_variables(function)
+    holds_values = has_variables(function)
     return [
-        WatchedRow(record, lacked, has_variables) if lacked else record
+        WatchedRow(record, lacked, holds_values) if lacked else record
         for record, lacked in zip(batch.dicts(), lacked_by_record(batch), strict=True)
     ]
 
@@ -145,7 +145,8 @@ def _agreed(sources: Iterable[Lacked]) -> Lacked:
     return distinct.pop() if len(distinct) == 1 else None
 
 
-def _has_variables(function: Callable[..., Any]) -> bool:
+def has_variables(function: Callable[..., Any]) -> bool:
+    """Whether a function can hold a value between reading it and writing it."""
     while isinstance(function, partial):
         function = function.func
     code = getattr(function, "__code__", None)
