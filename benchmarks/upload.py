@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks import measure
-from rowmill.datasets import places
+from rowmill.datasets import locations
 from tests.support import loopback
 from tests.support.server import EMAIL, PASSWORD, Server
 
@@ -81,7 +81,7 @@ def compare_cpu(folder):
             figures = transfer(client, "upload", name, path)
             while api.file(file_id)["status"].endswith("IN_PROGRESS"):
                 time.sleep(0.5)
-            received.append(measure.digest(places.matched_path(server.store, file_id)))
+            received.append(measure.digest(locations.matched_path(server.store, file_id)))
             return figures
 
         return upload
@@ -105,7 +105,7 @@ def measure_memory(folder):
             measure.ratio(f"{verb}, the server's request process", peaks["process"], at_most=300)
             matching = ", with validation and matching" * bool(flags)
             measure.ratio(f"{verb}, the server's whole tree{matching}", peaks["tree"], at_most=300)
-        stored = places.matched_path(server.store, file_id)
+        stored = locations.matched_path(server.store, file_id)
         measure.agree("the download, the server's file", *map(measure.digest, (place, stored)))
 
 

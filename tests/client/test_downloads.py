@@ -10,7 +10,7 @@ import pytest
 
 from rowmill.client import MatchingClient
 from rowmill.database.datasets import DatasetFile, NightlyFile, Status
-from rowmill.datasets import places
+from rowmill.datasets import locations
 from tests.support.running import files, write
 
 DOWNLOAD = "dataset-file download DF PATH out.csv"
@@ -21,14 +21,14 @@ def finished(matching_server, api):
     """With downloads whose content is their own name. Gives the path of the matched list."""
     store, file_id = matching_server.store, uuid.UUID(api.file_id)
     api.steer(file_id, "initiate")
-    places.matched_path(store, file_id).write_text("matched")
+    locations.matched_path(store, file_id).write_text("matched")
     with store.writing() as session:
         session.get(DatasetFile, file_id).become(Status.MATCHING_FINISHED)
         for kind, day in [(kind, date(2026, 5, day)) for kind in ("delta", "trigger") for day in (1, 3, 2)]:
             session.add(row := NightlyFile(file_id=file_id, kind=kind, day=day, rows=1))
-            places.nightly_path(store, row).write_text(f"{kind} {day}")
+            locations.nightly_path(store, row).write_text(f"{kind} {day}")
     write("out.csv", "before")
-    return places.matched_path(store, file_id)
+    return locations.matched_path(store, file_id)
 
 
 @pytest.mark.parametrize(

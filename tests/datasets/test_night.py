@@ -6,7 +6,7 @@ import pytest
 
 from rowmill.database.base import now
 from rowmill.database.datasets import DatasetFile
-from rowmill.datasets import nightly, places
+from rowmill.datasets import locations, nightly
 from rowmill.formats import csv
 from rowmill.model.errors import UsageError
 from tests.support.lists import BOB, HEADER, PEOPLE, WEI, as_csv, day, on_both_databases
@@ -91,7 +91,7 @@ def test_a_quiet_night_matches_nothing_and_writes_headers(lists, monkeypatch):
     lists.people()
     monkeypatch.delattr("rowmill.datasets.answers.match")
     assert lists.night(file, 1) == ([], [])
-    trigger = places.file_folder(lists.store, file.id) / f"trigger-{day(1)}.csv"
+    trigger = locations.file_folder(lists.store, file.id) / f"trigger-{day(1)}.csv"
     assert trigger.read_text() == f"{HEADER},contact_row,match_id,event_type,event_date\n"
 
 
@@ -121,7 +121,7 @@ def test_a_night_is_made_once_and_nights_only_go_forward(lists):
 def test_a_file_that_fails_is_told_and_stops_no_other(lists):
     lists.people()
     broken, good = lists.matched(f"{HEADER}\n{BOB}\n"), lists.matched(f"{HEADER}\n{BOB}\n{WEI}\n")
-    places.contacts_path(lists.store, broken.id).unlink()
+    locations.contacts_path(lists.store, broken.id).unlink()
     lists.people("id,segment\np1,platinum\n", incremental=True)
     result = rowmill("population", "nightly", "--date", day(1))
     assert result.returncode == 1 and str(broken.id) in result.stderr

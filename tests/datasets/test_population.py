@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rowmill.datasets import events, places
+from rowmill.datasets import events, locations
 from rowmill.datasets.people import PeopleSink
 from rowmill.datasets.status import status
 from rowmill.matching import index_file
@@ -15,7 +15,7 @@ from tests.support.running import read_jsonl, rowmill, write
 
 
 def stored(lists, name):
-    people = StoredReference(str(places.people_path(lists.store)))
+    people = StoredReference(str(locations.people_path(lists.store)))
     every = np.arange(people.size)
     return dict(zip(people.ids(every), people.records(every)[name], strict=True))
 
@@ -60,10 +60,10 @@ def test_an_incremental_record_keeps_the_fields_that_it_lacks(lists):
 )
 def test_a_load_that_would_lose_people_changes_nothing(lists, text, options, told):
     lists.people()
-    before = places.edition(path := places.people_path(lists.store))
+    before = locations.edition(path := locations.people_path(lists.store))
     with pytest.raises(RowmillError, match=told):
         lists.people(text, **options)
-    assert places.edition(path) == before and list(path.parent.iterdir()) == [path]
+    assert locations.edition(path) == before and list(path.parent.iterdir()) == [path]
 
 
 def test_the_id_column_is_remembered_and_a_shrink_can_be_allowed(lists):
@@ -85,7 +85,7 @@ def test_an_event_in_another_spelling_is_the_same_event(lists):
     again = "Date;Amount;Event Type;Person ID;note\n4 March 2026;007;Sale;p1;\n"
     assert lists.events(again) == "2 events: 0 added, 1 known already"
     assert "0 added" in lists.events(again.replace("4 March ", "04/03/"), date_format="%d/%m/%Y")
-    assert events.read(places.events_path(lists.store)).rows() == [
+    assert events.read(locations.events_path(lists.store)).rows() == [
         ("p1", "Sale", "2026-03-04", "007"),
         ("p1", "Sale", "2026-03-04T09:30:00", None),
     ]

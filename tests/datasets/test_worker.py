@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from rowmill.datasets import job, nightly, places, worker
+from rowmill.datasets import job, locations, nightly, worker
 from tests.support.lists import BOB, HEADER, day, on_both_databases
 from tests.support.loopback import wait_until
 from tests.support.running import start
@@ -17,7 +17,7 @@ ENDLESS = "input()"
 
 
 def is_writing(lists, file, name):
-    return any(places.file_folder(lists.store, file.id).glob(f"work/.{name}*"))
+    return any(locations.file_folder(lists.store, file.id).glob(f"work/.{name}*"))
 
 
 @pytest.fixture
@@ -91,7 +91,7 @@ def test_a_small_file_passes_a_large_one_whose_delete_ends_its_job(lists, script
 
 def test_a_file_whose_bytes_are_lost_says_so(lists, scripted):
     file = lists.upload(SHORT)
-    shutil.rmtree(places.file_folder(lists.store, file.id))
+    shutil.rmtree(locations.file_folder(lists.store, file.id))
     scripted[file.id] = [ENDLESS] * worker.TRIES
     assert "upload it again" in settle(worker.Jobs(lists.store), lists, file).error_message
 

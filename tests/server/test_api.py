@@ -12,7 +12,7 @@ from sqlalchemy import update
 
 from rowmill.database.base import now
 from rowmill.database.datasets import DatasetFile, NightlyFile, Status
-from rowmill.datasets import places, uploads
+from rowmill.datasets import locations, uploads
 from rowmill.server.options import ServerOptions
 from rowmill.server.site import Site
 
@@ -33,13 +33,13 @@ def put_in(server, file_id, status):
 def finished(server, api, name="contacts.csv", days=()):
     """With downloads whose content is their own name."""
     file_id = started(api, name=name)
-    places.matched_path(server.store, file_id).write_text("matched")
+    locations.matched_path(server.store, file_id).write_text("matched")
     put_in(server, file_id, Status.MATCHING_FINISHED)
     with server.store.writing() as session:
         for day in days:
             for kind in ("delta", "trigger"):
                 session.add(row := NightlyFile(file_id=uuid.UUID(file_id), kind=kind, day=day, rows=1))
-                places.nightly_path(server.store, row).write_text(f"{kind} {day}")
+                locations.nightly_path(server.store, row).write_text(f"{kind} {day}")
     return file_id
 
 
@@ -143,7 +143,7 @@ def test_an_abandoned_upload_leaves_no_bytes_and_its_urls_stay_dead(server, api,
             own = DatasetFile.id == uuid.UUID(file_id)
             session.execute(update(DatasetFile).where(own).values(modified=now() - timedelta(hours=25)))
         uploads.abort_idle(server.store)
-    assert list(places.parts_folder(server.store, file_id).glob("*")) == []
+    assert list(locations.parts_folder(server.store, file_id).glob("*")) == []
     api.steer(file_id, "initiate").raise_for_status()
     assert api.put(part["upload_url"], content=CONTACTS).status_code == 404
 

@@ -13,7 +13,7 @@ import xlsxwriter
 
 from rowmill.database.accounts import Account
 from rowmill.database.datasets import NightlyFile
-from rowmill.datasets import places
+from rowmill.datasets import locations
 from rowmill.datasets.catalog import Catalog
 from rowmill.datasets.events import EventSink
 from rowmill.datasets.first_match import advance
@@ -92,11 +92,11 @@ class Lists:
 
     def download(self, file):
         assert self.catalog.file(file.id).error_message is None
-        return rows_of(places.matched_path(self.store, file.id))
+        return rows_of(locations.matched_path(self.store, file.id))
 
     def nightly(self, file, kind, number):
         return rows_of(
-            places.nightly_path(self.store, NightlyFile(file_id=file.id, kind=kind, day=day(number)))
+            locations.nightly_path(self.store, NightlyFile(file_id=file.id, kind=kind, day=day(number)))
         )
 
     def night(self, file, number):
@@ -105,4 +105,4 @@ class Lists:
         return self.nightly(file, "delta", number), self.nightly(file, "trigger", number)
 
     def names(self, file):
-        return sorted(path.name for path in places.file_folder(self.store, file.id).glob("*"))
+        return sorted(path.name for path in locations.file_folder(self.store, file.id).glob("*"))

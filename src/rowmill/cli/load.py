@@ -16,7 +16,7 @@ from rowmill.steps.check_options import CheckOptions
     short_help="Deliver records from any source to any destination.",
     epilog="Example: rowmill load orders.csv 'sqlite:///shop.db?table=orders' --schema orders.schema.yaml",
 )
-@click.argument("places", metavar="INPUT... OUTPUT", nargs=-1, required=True)
+@click.argument("locations", metavar="INPUT... OUTPUT", nargs=-1, required=True)
 @flags.schema
 @flags.of(CheckOptions)
 @flags.output_format
@@ -35,7 +35,7 @@ from rowmill.steps.check_options import CheckOptions
 @flags.running
 @flags.of(ReadOptions)
 def load(
-    places: tuple[str, ...],
+    locations: tuple[str, ...],
     encrypt: tuple[str, ...],
     key_file: str | None,
     quiet: bool,
@@ -59,7 +59,7 @@ def load(
     from rowmill.cli.console import Console
     from rowmill.engine.pipeline import Pipeline
 
-    if len(places) < 2:
+    if len(locations) < 2:
         raise click.UsageError(
             "Missing argument 'OUTPUT'. To check an input without delivering it, use check."
         )
@@ -70,7 +70,7 @@ def load(
 
     def build() -> Pipeline:
         steps = [registry.find("step", "encrypt")(encrypt, key_file=key_file)] if encrypt else []
-        return Pipeline(places[:-1], places[-1], steps=steps, **flags.given(settings))
+        return Pipeline(locations[:-1], locations[-1], steps=steps, **flags.given(settings))
 
     return console.run(build)
 

@@ -26,7 +26,7 @@ MAX_NOTES, MAX_NOTE_LENGTH = 100, 2000
 """The API's limits on the notes that come with an upload."""
 
 Nightly = Literal["delta", "trigger"]
-Place = str | os.PathLike[str]
+FilePath = str | os.PathLike[str]
 
 _DATASETS, _FILES = "/v1/dataset/", "/v1/dataset-file/"
 _NIGHTLY = {"delta": "/v1/dataset-delta-file/", "trigger": "/v1/trigger-file/"}
@@ -101,7 +101,7 @@ class MatchingClient:
         self,
         dataset: str,
         name: str,
-        path: Place,
+        path: FilePath,
         *,
         validate: bool = True,
         part_mib: int = 100,
@@ -143,7 +143,7 @@ class MatchingClient:
         self._show_notes(file)
         return file
 
-    def download(self, dataset: str, name: str, path: Place, *, wait: bool = False) -> None:
+    def download(self, dataset: str, name: str, path: FilePath, *, wait: bool = False) -> None:
         """The matched list replaces `path` once all of it has come. `-` is stdout."""
 
         def find_url() -> str:
@@ -161,7 +161,7 @@ class MatchingClient:
         return list(self._api.results(_NIGHTLY[kind], dataset_name=dataset, dataset_file_name=name))
 
     def download_nightly(
-        self, kind: Nightly, dataset: str, name: str, path: Place, file_date: date | None = None
+        self, kind: Nightly, dataset: str, name: str, path: FilePath, file_date: date | None = None
     ) -> None:
         """Without a date, the newest."""
 

@@ -11,7 +11,7 @@ from rowmill.database.accounts import Account
 from rowmill.database.datasets import Dataset, DatasetFile, MatchLogic, NightlyFile
 from rowmill.database.refusals import Conflict, NotFound, Refusal, TooLarge
 from rowmill.database.store import Store
-from rowmill.datasets import places
+from rowmill.datasets import locations
 
 MAX_NAME_LENGTH = 255
 MAX_DATASETS = 10_000
@@ -89,12 +89,12 @@ class Catalog:
             self.lock(session)
             file_ids = [file.id for file in session.scalars(self._files.where(Dataset.id == dataset_id))]
             session.delete(self._dataset(session, dataset_id))
-        places.remove_bytes(self.store, file_ids)
+        locations.remove_bytes(self.store, file_ids)
 
     def delete_file(self, file_id: UUID) -> None:
         with self.store.writing() as session:
             session.delete(self.locked_file(session, file_id))
-        places.remove_bytes(self.store, [file_id])
+        locations.remove_bytes(self.store, [file_id])
 
     def lock(self, session: Session) -> None:
         """An account's changes take turns, so that its limits hold and its names stay unique."""

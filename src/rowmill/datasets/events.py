@@ -8,7 +8,7 @@ import polars as pl
 from msgspec import structs
 
 from rowmill.database.store import Store
-from rowmill.datasets import places
+from rowmill.datasets import locations
 from rowmill.datasets.loading import Columns, LoadSink, first_present, spelt_as, trimmed, without_empties
 from rowmill.matching.index_file import StoredReference
 from rowmill.model import frames
@@ -35,7 +35,7 @@ class EventSink(LoadSink):
     spec = structs.replace(LoadSink.spec, expected_names=("person_id", "type", "date"))
 
     def __init__(self, store: Store, date_format: str | None = None) -> None:
-        super().__init__(store, places.events_path(store))
+        super().__init__(store, locations.events_path(store))
         if date_format and "%" not in date_format:
             raise UsageError(f"--date-format takes a pattern such as %d/%m/%Y; not {date_format}")
         self._format = date_format or "default"
@@ -85,7 +85,7 @@ class EventSink(LoadSink):
             whole.commit()
 
     def _note_strangers(self, ids: pl.Series) -> None:
-        if (people := places.people_path(self._store)).exists():
+        if (people := locations.people_path(self._store)).exists():
             stored = StoredReference(str(people))
             ids = ids.filter(~ids.is_in(stored.ids(np.arange(stored.size)).implode()))
         self._context.warn(

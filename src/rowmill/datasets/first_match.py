@@ -7,7 +7,7 @@ from uuid import UUID
 from rowmill.database.datasets import DatasetFile, Status
 from rowmill.database.population import Chain
 from rowmill.database.store import Store
-from rowmill.datasets import answers, places, uploads
+from rowmill.datasets import answers, locations, uploads
 from rowmill.datasets.download import DownloadSink
 from rowmill.datasets.failures import fail, is_about_the_records
 from rowmill.datasets.formulas import GUARD_VERSION
@@ -42,8 +42,8 @@ def advance(store: Store, file_id: UUID) -> None:
 
 def _validate(store: Store, file: DatasetFile, room: Path) -> None:
     with store.reading() as session:
-        parts = [places.part_path(store, part) for part in uploads.parts_of(session, file.id)]
-    notes = validate(file, parts, contacts := room / places.contacts_path(store, file.id).name)
+        parts = [locations.part_path(store, part) for part in uploads.parts_of(session, file.id)]
+    notes = validate(file, parts, contacts := room / locations.contacts_path(store, file.id).name)
     publish(contacts)
     with store.writing() as session:
         file = session.get_one(DatasetFile, file.id, with_for_update=True)
@@ -52,11 +52,11 @@ def _validate(store: Store, file: DatasetFile, room: Path) -> None:
 
 
 def _match(store: Store, file: DatasetFile, room: Path) -> None:
-    if not (edition := snapshot(places.people_path(store), people := room / "population")):
+    if not (edition := snapshot(locations.people_path(store), people := room / "population")):
         raise RowmillError(NO_POPULATION)
-    download, kept = room / places.matched_path(store, file.id).name, room / "answers.frames"
+    download, kept = room / locations.matched_path(store, file.id).name, room / "answers.frames"
     sinks = [DownloadSink(download), FrameSink(kept)]
-    report = answers.match(file, places.contacts_path(store, file.id), people, sinks)
+    report = answers.match(file, locations.contacts_path(store, file.id), people, sinks)
     publish(download, kept)
     with store.writing() as session:
         file = session.get_one(DatasetFile, file.id, with_for_update=True)

@@ -12,7 +12,7 @@ import polars as pl
 from rowmill.database.datasets import DatasetFile, NightlyFile
 from rowmill.database.population import Chain
 from rowmill.database.store import Store
-from rowmill.datasets import answers, events, places
+from rowmill.datasets import answers, events, locations
 from rowmill.datasets.answers import ADDED, PERSON, ROW, STATUS, halves
 from rowmill.datasets.download import DownloadSink, out_of_the_way
 from rowmill.datasets.formulas import GUARD_VERSION, guarded_only_by_version_1
@@ -34,8 +34,8 @@ def make_night(store: Store, file_id: UUID, day: date) -> dict[str, int]:
             file, chain = session.get_one(DatasetFile, file_id), session.get_one(Chain, file_id)
         if chain.day and chain.day >= day:
             raise RowmillError(f"it has had the night of {chain.day}")
-        people = snapshot(places.people_path(store), room / "population")
-        edition = snapshot(places.events_path(store), room / "events")
+        people = snapshot(locations.people_path(store), room / "population")
+        edition = snapshot(locations.events_path(store), room / "events")
         if people is None:
             raise RowmillError("the population is gone: load it again")
 
@@ -44,7 +44,7 @@ def make_night(store: Store, file_id: UUID, day: date) -> dict[str, int]:
         if people != chain.people:
             made.append(latest := room / f"answers-{day}.frames")
             answers.match(
-                file, places.contacts_path(store, file_id), room / "population", [FrameSink(latest)]
+                file, locations.contacts_path(store, file_id), room / "population", [FrameSink(latest)]
             )
         if people == chain.people and chain.guard_version == GUARD_VERSION:
             delta: Iterable[pl.DataFrame] = [next(read_frames(before)).clear()]
@@ -64,7 +64,7 @@ def make_night(store: Store, file_id: UUID, day: date) -> dict[str, int]:
         listed = []
         for kind, rows in (("delta", delta), ("trigger", triggers)):
             listed.append(nightly := NightlyFile(file_id=file_id, kind=kind, day=day))
-            made.append(path := room / places.nightly_path(store, nightly).name)
+            made.append(path := room / locations.nightly_path(store, nightly).name)
             nightly.rows = load(FrameSource(rows), DownloadSink(path), rejects=os.devnull, max_rejects=0).read
         publish(*made)
         chain.day, chain.people, chain.events, chain.answers = day, people, edition, latest.name

@@ -8,7 +8,7 @@ import polars as pl
 from msgspec import structs
 
 from rowmill.database.store import Store
-from rowmill.datasets import places
+from rowmill.datasets import locations
 from rowmill.datasets.loading import Columns, LoadSink, first_present, spelt_as, trimmed, without_empties
 from rowmill.matching.index_file import StoredReference
 from rowmill.matching.running import indexed
@@ -34,7 +34,7 @@ class PeopleSink(LoadSink):
         delete: bool = False,
         allow_shrink: bool = False,
     ) -> None:
-        super().__init__(store, places.people_path(store))
+        super().__init__(store, locations.people_path(store))
         self._wanted, self._delete, self._allow_shrink = id, delete, allow_shrink
         self._is_full = not (incremental or delete)
         self.spec = structs.replace(self.spec, expected_names=[id] if id else [])
@@ -131,8 +131,8 @@ def _last_of_each(given: pl.DataFrame, key: str) -> pl.DataFrame:
 
 def _indexes(ids: pl.Series, among: pl.Series) -> pl.Series:
     """Null for an id that is not there."""
-    numbered = among.to_frame("id").with_row_index("place")
-    return ids.to_frame("id").join(numbered, "id", "left", maintain_order="left")["place"]
+    numbered = among.to_frame("id").with_row_index("index")
+    return ids.to_frame("id").join(numbered, "id", "left", maintain_order="left")["index"]
 
 
 def _differences(before: pl.DataFrame, after: pl.DataFrame, key: str) -> tuple[int, int, int]:

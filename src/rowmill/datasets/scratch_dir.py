@@ -13,7 +13,7 @@ from sqlalchemy import select
 from rowmill.database.datasets import DatasetFile, NightlyFile, Status
 from rowmill.database.population import Chain
 from rowmill.database.store import Store
-from rowmill.datasets import places
+from rowmill.datasets import locations
 from rowmill.support.files import sync_folder
 from rowmill.support.locks import FileLock
 
@@ -24,7 +24,7 @@ LOCK = "job.lock"
 @contextmanager
 def scratch_dir(store: Store, file_id: UUID) -> Iterator[Path]:
     """An empty folder, which is also the process's temporary one. A file has one job at a time."""
-    folder = places.file_folder(store, file_id)
+    folder = locations.file_folder(store, file_id)
     with FileLock(folder / LOCK, wait=True, remove=True):
         tidy(store, file_id)
         (room := folder / ROOM).mkdir()
@@ -40,7 +40,7 @@ def snapshot(path: Path, link: Path) -> str | None:
     """The people or the events as they are now, whatever is loaded later. Gives their edition."""
     with suppress(FileNotFoundError):
         os.link(path, link)
-    return places.edition(link)
+    return locations.edition(link)
 
 
 def publish(*paths: Path) -> None:
@@ -59,19 +59,19 @@ def sweep(store: Store) -> None:
 
 def tidy(store: Store, file_id: UUID) -> None:
     """Leave only what the file's state needs. The room goes last, as it marks a folder for `sweep`."""
-    folder = places.file_folder(store, file_id)
+    folder = locations.file_folder(store, file_id)
     with store.reading() as session:
         if not (file := session.get(DatasetFile, file_id)) or file.status.startswith("UPLOAD"):
             return
         nights = session.scalars(select(NightlyFile).where(NightlyFile.file_id == file_id))
-        needed = {folder / LOCK, *(places.nightly_path(store, each) for each in nights)}
+        needed = {folder / LOCK, *(locations.nightly_path(store, each) for each in nights)}
         if chain := session.get(Chain, file_id):
             needed |= {folder / name for name in (chain.answers, chain.sent) if name}
-            needed.add(places.matched_path(store, file_id))
+            needed.add(locations.matched_path(store, file_id))
     if file.status in (Status.MATCHING_IN_PROGRESS, Status.MATCHING_FINISHED):
-        needed.add(places.contacts_path(store, file_id))
+        needed.add(locations.contacts_path(store, file_id))
     if file.status != Status.VALIDATION_IN_PROGRESS:
-        shutil.rmtree(places.parts_folder(store, file_id), ignore_errors=True)
+        shutil.rmtree(locations.parts_folder(store, file_id), ignore_errors=True)
     for path in set(filter(Path.is_file, folder.glob("*"))) - needed:
         path.unlink(missing_ok=True)
     shutil.rmtree(folder / ROOM, ignore_errors=True)

@@ -8,13 +8,13 @@ from sqlalchemy import func, select
 
 from rowmill.database.population import Chain
 from rowmill.database.store import Store
-from rowmill.datasets import places
+from rowmill.datasets import locations
 from rowmill.matching.index_file import StoredReference
 
 
 def status(store: Store) -> list[str]:
     lines = ["people: none; rowmill population load FILE gives the server some"]
-    if (people := places.people_path(store)).exists():
+    if (people := locations.people_path(store)).exists():
         stored = StoredReference(str(people)).under(None, {})
         kinds = {name: each.kind for name, each in stored.people.columns.headings.items()}
         kinds[stored.id_column or ""] = "id"
@@ -23,7 +23,7 @@ def status(store: Store) -> list[str]:
             for name in stored.fields
         )
         lines = [f"people: {stored.size:,}, {_changed(people)}", f"columns: {', '.join(columns)}"]
-    if (events := places.events_path(store)).exists():
+    if (events := locations.events_path(store)).exists():
         count = pl.scan_parquet(events, glob=False).select(pl.len()).collect().item()
         lines.append(f"events: {count:,}, {_changed(events)}")
     else:

@@ -18,7 +18,7 @@ from rowmill.database.base import now
 from rowmill.database.datasets import Dataset, DatasetFile, Part, Status
 from rowmill.database.refusals import Conflict, NotFound, Refusal, TooLarge
 from rowmill.database.store import Store
-from rowmill.datasets import places
+from rowmill.datasets import locations
 from rowmill.datasets.catalog import Catalog
 from rowmill.support.files import sync_folder
 
@@ -69,7 +69,7 @@ class Uploads:
                 session.flush()
             session.add(part := Part(file_id=file_id, number=number, md5=md5))
         if earlier:
-            places.part_path(self._store, earlier).unlink(missing_ok=True)
+            locations.part_path(self._store, earlier).unlink(missing_ok=True)
         return part
 
     def receive(self, part_id: UUID, size: int) -> "Arrival":
@@ -81,14 +81,14 @@ class Uploads:
                 raise Conflict("this part has arrived already, with another size")
             self._require_account_room(session, size - part.size)
             part.size = size
-            return Arrival(part, places.parts_folder(self._store, part.file_id))
+            return Arrival(part, locations.parts_folder(self._store, part.file_id))
 
     def keep(self, arrival: "Arrival") -> Part:
         """Once this returns, the part is on disk."""
         size = arrival.prepare_commit()
         with self._store.writing() as session:
             part = self._part(session, arrival.part.id)
-            os.replace(arrival.path, path := places.part_path(self._store, part))
+            os.replace(arrival.path, path := locations.part_path(self._store, part))
             sync_folder(str(path))
             part.size, part.received = size, True
         return part
@@ -117,7 +117,7 @@ class Uploads:
     def abort(self, file_id: UUID) -> DatasetFile:
         with self._store.writing() as session:
             file = self._file(session, file_id, Status.UPLOAD_IN_PROGRESS)
-            paths = [places.part_path(self._store, part) for part in parts_of(session, file_id)]
+            paths = [locations.part_path(self._store, part) for part in parts_of(session, file_id)]
             session.execute(delete(Part).where(Part.file_id == file_id))
             file.notes = []
             file.become(Status.UPLOAD_NOT_STARTED)
@@ -145,14 +145,14 @@ class Uploads:
                 part := Part(file_id=file_id, number=1, md5=md5, size=size, received=True, confirmed=True)
             )
             session.flush()
-            os.replace(path, place := places.part_path(self._store, part))
-            sync_folder(str(place))
+            os.replace(path, destination := locations.part_path(self._store, part))
+            sync_folder(str(destination))
             file.format, file.reading, file.size = format, dict(reading), size
             file.become(Status.VALIDATION_IN_PROGRESS)
         return file
 
     def _make_folder(self, file_id: UUID) -> None:
-        folder = places.parts_folder(self._store, file_id)
+        folder = locations.parts_folder(self._store, file_id)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True, exist_ok=True)
         for path in (folder, folder.parent, folder.parent.parent):
@@ -231,4 +231,4 @@ def abort_idle(store: Store) -> None:
         for file in session.scalars(select(DatasetFile).where(*idle).with_for_update()):
             session.execute(delete(Part).where(Part.file_id == file.id))
             file.become(Status.UPLOAD_NOT_STARTED)
-            shutil.rmtree(places.parts_folder(store, file.id), ignore_errors=True)
+            shutil.rmtree(locations.parts_folder(store, file.id), ignore_errors=True)

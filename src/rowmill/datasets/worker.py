@@ -13,7 +13,7 @@ from sqlalchemy import select
 
 from rowmill.database.datasets import DatasetFile
 from rowmill.database.store import Store
-from rowmill.datasets import job, nightly, places, scratch_dir, uploads
+from rowmill.datasets import job, locations, nightly, scratch_dir, uploads
 from rowmill.datasets.failures import ERROR_STATES, fail
 from rowmill.support.location import scrub
 
@@ -36,7 +36,7 @@ def work(store: Store, at: str, stopping: threading.Event) -> None:
         try:
             if time.monotonic() >= next_sweep:
                 next_sweep = time.monotonic() + SWEEP_EVERY
-                places.sweep(store)
+                locations.sweep(store)
                 scratch_dir.sweep(store)
                 uploads.abort_idle(store)
             jobs.look()
@@ -57,7 +57,7 @@ class Jobs:
 
     def look(self) -> None:
         for lane, (file_id, process) in list(self._running.items()):
-            if not places.file_folder(self._store, file_id).exists():
+            if not locations.file_folder(self._store, file_id).exists():
                 process.kill()
             if process.poll() is not None:
                 process.communicate()
@@ -77,7 +77,7 @@ class Jobs:
             self._not_before[file_id] = time.monotonic() + PAUSE_WHEN_FULL
             return
         self._crashes[file_id] += 1
-        is_gone = not places.file_folder(self._store, file_id).exists()
+        is_gone = not locations.file_folder(self._store, file_id).exists()
         if code and not is_gone and self._crashes[file_id] < TRIES:
             self._not_before[file_id] = time.monotonic() + PAUSE_AFTER_CRASH
             return

@@ -47,10 +47,10 @@ class Configuration(dict[str, Any]):
 
     def set(self, key: Any, value: Any) -> "Configuration":
         *sections, last = key if isinstance(key, list | tuple) else [key]
-        place: dict[str, Any] = self
+        parent: dict[str, Any] = self
         for section in sections:
-            place = place.setdefault(section, {})
-        place[last] = value
+            parent = parent.setdefault(section, {})
+        parent[last] = value
         return self
 
     def mix(self, cfg: Mapping[str, Any]) -> "Configuration":

@@ -120,19 +120,19 @@ class Enrich(FieldStep):
             raise RowmillError(
                 Public(f"{self.label}: the records already have a field {taken[0]}: set prefix, or columns")
             )
-        places = self._index.find(keys)
-        rows = places.fill_null(self._size)
+        indexes = self._index.find(keys)
+        rows = indexes.fill_null(self._size)
         added = {name: column.gather(rows) for name, column in self._columns.items()}
         if "." not in on:
             for name in added:
                 mark_derived(batch, name, [on])
         faults = self._add(batch, added) if added else {}
         if self._on_miss == "reject":
-            for index in places.is_null().arg_true():
+            for index in indexes.is_null().arg_true():
                 faults[index] = Fault(
                     "not in the lookup", on, None if keys[index] is None else quoted(keys[index])
                 )
-        batch.stats.update(misses=places.null_count(), records=len(places))
+        batch.stats.update(misses=indexes.null_count(), records=len(indexes))
         batch.warn(Message("in {}, which enrich read", Public(self._options.file)), self._file_notes)
         batch.lineage += self._lineage
         batch.reject(faults)
@@ -204,9 +204,9 @@ def enrich(
     **of_a_file: Any,
 ) -> Step:
     """Joins records to a lookup, by its name; or to a file, with `key`, `types` or `detect_types`."""
-    place = os.fspath(lookup)
-    is_name = isinstance(lookup, str) and NAME.fullmatch(place.removeprefix("lookup:"))
-    given = {"lookup": place.removeprefix("lookup:")} if is_name else {"file": place}
+    location = os.fspath(lookup)
+    is_name = isinstance(lookup, str) and NAME.fullmatch(location.removeprefix("lookup:"))
+    given = {"lookup": location.removeprefix("lookup:")} if is_name else {"file": location}
     chosen = {"on": on, "columns": columns, "prefix": prefix, "on_miss": on_miss, "default": default}
     return Enrich(
         parse_options(EnrichOptions, {**given, **chosen, "ignore_case": ignore_case, **of_a_file}, "enrich")

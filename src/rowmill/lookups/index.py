@@ -41,7 +41,7 @@ class KeyIndex:
         }
 
     def find(self, texts: pl.Series) -> pl.Series:
-        """Each one's place among the keys; null for a miss, as for what is not of the keys' type."""
+        """Each key's index in the table; null for a miss, as for what is not of the keys' type."""
         if self._kind not in ("str", "ip4"):
             texts = frames.as_text(read_column("", self._kind, texts)[0])
         spelt = texts.str.to_lowercase() if self._ignore_case else texts

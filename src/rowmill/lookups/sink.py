@@ -63,7 +63,7 @@ class LookupSink(Sink[TableRows]):
         """Set by `open`, where the destination can tell."""
         self._shape: Shape | None = None
         self._pieces: list[tuple[dict[str, pl.Series], dict[str, pl.Series], pl.Series]] = []
-        self._places: list[tuple[int, Origin, Sequence[int]]] = []
+        self._batch_starts: list[tuple[int, Origin, Sequence[int]]] = []
         """For each piece: the index of its first row among all, its origin and its rows."""
         self._count = 0
         self._keys: set[object] = set()
@@ -128,7 +128,7 @@ class LookupSink(Sink[TableRows]):
             )
             deletes, rows = deletes.gather(kept), [rows[index] for index in kept]
         self._pieces.append((values, given, deletes))
-        self._places.append((self._count, structs.replace(encoded.origin, texts=()), rows))
+        self._batch_starts.append((self._count, structs.replace(encoded.origin, texts=()), rows))
         self._count += len(rows)
         rejects = [encoded.origin.reject(encoded.rows[index], fault) for index, fault in faults.items()]
         table, replaced = encoded.origin.table, self._replaced_by(values[shape.key])
@@ -210,7 +210,7 @@ class LookupSink(Sink[TableRows]):
             for name in shape.types
         }
         deletes = pl.concat([piece[2] for piece in self._pieces])
-        semicolons = any(origin.layout.separator == ";" for _, origin, _ in self._places)
+        semicolons = any(origin.layout.separator == ";" for _, origin, _ in self._batch_starts)
         for name in self._undecided:
             if shape.types[name] == "str":
                 texts = given[name] if name == shape.key else given[name].filter(~deletes)
@@ -230,7 +230,7 @@ class LookupSink(Sink[TableRows]):
                 {name: each.filter(kept) for name, each in part.items()} for part in (values, given)
             )
             deletes = deletes.filter(kept)
-        sources = dict.fromkeys(origin.source for _, origin, _ in self._places)
+        sources = dict.fromkeys(origin.source for _, origin, _ in self._batch_starts)
         return Contents(self.action, shape, values, given, deletes, ", ".join(list(sources)[:3]))
 
     def _without_repeats(self, key: str, values: dict[str, pl.Series], deletes: pl.Series) -> pl.Series:
@@ -244,8 +244,8 @@ class LookupSink(Sink[TableRows]):
                 Message(
                     "the key {} has different values at {} and {}{}",
                     quoted(str(keys[second])),
-                    Public(self._place(first)),
-                    Public(self._place(second)),
+                    Public(self._line_of(first)),
+                    Public(self._line_of(second)),
                     Public(more),
                 )
             )
@@ -253,7 +253,7 @@ class LookupSink(Sink[TableRows]):
         self.context.warn(
             "keys that came again with other values, of which the last is taken",
             [
-                Message("{} at {}", quoted(str(keys[index])), Public(self._place(index)))
+                Message("{} at {}", quoted(str(keys[index])), Public(self._line_of(index)))
                 for index in conflicts.head(MAX_CONFLICTS_SHOWN)
             ],
         )
@@ -262,8 +262,9 @@ class LookupSink(Sink[TableRows]):
         )
         return kept
 
-    def _place(self, index: int) -> str:
-        start, origin, rows = self._places[bisect_right(self._places, index, key=lambda place: place[0]) - 1]
+    def _line_of(self, index: int) -> str:
+        at = bisect_right(self._batch_starts, index, key=lambda each: each[0]) - 1
+        start, origin, rows = self._batch_starts[at]
         return f"line {origin.line(rows[index - start]):,} of {origin.source}"
 
 

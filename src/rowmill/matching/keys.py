@@ -105,9 +105,9 @@ def _by_row(items: Items, hashes: Array) -> Iterator[Array]:
     if len(hashes) == len(counts) and counts.all():
         yield hashes
         return
-    for place in range(min(int(counts.max()), MAX_ITEMS)):
-        layer, rows = np.zeros(len(counts), np.uint64), np.flatnonzero(counts > place)
-        layer[rows] = hashes[items.starts[rows] + place]
+    for position in range(min(int(counts.max()), MAX_ITEMS)):
+        layer, rows = np.zeros(len(counts), np.uint64), np.flatnonzero(counts > position)
+        layer[rows] = hashes[items.starts[rows] + position]
         yield layer
 
 
@@ -119,8 +119,8 @@ def _nicknames(items: Items) -> Iterator[Array]:
     counts = np.array(list(map(len, sounds)))
     hashes = np.append(hashed(pl.Series(list(chain.from_iterable(sounds)), dtype=pl.String)), np.uint64(0))
     starts = np.cumsum(counts) - counts
-    for place in range(counts.max()):
-        yield hashes[np.where(counts > place, starts + place, -1)][first.codes]
+    for position in range(counts.max()):
+        yield hashes[np.where(counts > position, starts + position, -1)][first.codes]
 
 
 def table_of(rows: Array, hashes: Array, size: int) -> Array:

@@ -240,7 +240,7 @@ def _kinds_like(kind: str) -> Sequence[str]:
 
 
 def _indexes(chosen: Array) -> pl.Series:
-    """For each row, its place among those chosen; null for the others."""
+    """For each row, its index among those chosen; null for the others."""
     return pl.Series(np.cumsum(chosen) - 1).set(pl.Series(~chosen), None)
 
 

@@ -52,7 +52,7 @@ def mixed(*parts: Array) -> Array:
 
 
 def distinct(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The values that occur, and each row's place among them."""
+    """The values that occur, and each row's index among them."""
     if len(texts) < 100:  # finding them would take longer than it saves
         positions = pl.Series((texts.is_not_null().to_numpy().cumsum() - 1).astype(np.uint32))
         return texts.drop_nulls(), positions.set(texts.is_null(), None) if texts.null_count() else positions

@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 from rowmill.database.accounts import Account, Login
 from rowmill.database.base import now
 from rowmill.database.store import Store
-from rowmill.datasets import places
+from rowmill.datasets import locations
 from rowmill.model.errors import RowmillError, UsageError
 
 TOKEN_LIFE = timedelta(hours=12)
@@ -53,7 +53,7 @@ class Accounts:
         """With its datasets."""
         with self._store.writing() as session:
             session.delete(_require(session, email))
-        places.sweep(self._store)
+        locations.sweep(self._store)
 
     def emails(self) -> list[str]:
         with self._store.reading() as session:

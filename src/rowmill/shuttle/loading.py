@@ -29,7 +29,7 @@ def load_log_schema(given: LogSchemaLike) -> LogSchema:
     if isinstance(given, LogSchema):
         return given
     if isinstance(given, Mapping):
-        return parse_log_schema(given, Mistakes("the log schema", _place_in_mapping))
+        return parse_log_schema(given, Mistakes("the log schema", _location_in_mapping))
     if is_workbook(given):
         from rowmill.shuttle.schemas.workbook import read_workbook
 
@@ -53,6 +53,6 @@ def is_workbook(path: str | os.PathLike[str]) -> bool:
     return os.fspath(path).lower().endswith(_WORKBOOKS)
 
 
-def _place_in_mapping(*path: str | int) -> str:
+def _location_in_mapping(*path: str | int) -> str:
     steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
     return f"the log schema, {steps[1:]}" if path else "the log schema"

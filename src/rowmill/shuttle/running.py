@@ -55,7 +55,7 @@ def logs_pipeline(
         for route in routes
     )
     logs = Logs(loaded, keys, as_lines=as_lines)
-    paths = [*(keys.paths if keys else ()), *([os.fspath(schema)] if _is_place(schema) else ())]
+    paths = [*(keys.paths if keys else ()), *([os.fspath(schema)] if _is_location(schema) else ())]
     logs.spec = structs.replace(logs.spec, paths=paths)
     if work == "decrypt":
         logs.secrets = Secrets(keys=keys, reveals=True)
@@ -82,7 +82,7 @@ def decrypt_logs(
 
 def log_route(output: Any, output_format: str | None = None, **options: Any) -> Route:
     """A file, a folder or stdout gets TSV lines, unless its name or the format says otherwise."""
-    if _is_place(output) and (location := Location(output)).scheme in ("file", "s3", "stdio"):
+    if _is_location(output) and (location := Location(output)).scheme in ("file", "s3", "stdio"):
         if location.scheme == "file" and os.path.isdir(location.path):
             output = os.path.join(location.path, "")
         chosen = output_format or format_of(location.path) or "tsv"
@@ -96,5 +96,5 @@ def _takes_lines(sink: Sink[Any]) -> bool:
     return getattr(sink, "format", None) == "logs"
 
 
-def _is_place(given: Any) -> bool:
+def _is_location(given: Any) -> bool:
     return isinstance(given, str | os.PathLike)

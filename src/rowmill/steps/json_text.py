@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from rowmill.model import values
 
-Place = TypeVar("Place")
+Position = TypeVar("Position")
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _TOKEN = re.compile(rf"(?P<key>{_STRING})\s*+:|{_STRING}|[{{}}\[\]]|[^\s,{{}}\[\]]++", re.DOTALL)
@@ -50,26 +50,29 @@ def quoted_keys(text: str) -> list[str]:
 
 
 def rewrite(
-    text: str, top: Place, enter: Callable[[Place, str], Place], change: Callable[[Any, Place], Any]
+    text: str,
+    top: Position,
+    enter: Callable[[Position, str], Position],
+    change: Callable[[Any, Position], Any],
 ) -> str:
-    """Well-formed JSON text, with `change(value, place)` in place of each single value.
+    """Well-formed JSON text, with `change(value, position)` in place of each single value.
 
-    `top` is the place of the whole, and `enter(place, key)` that of an object's member. An array's items have
-    the place of the array. A value is passed over if its place is falsy.
+    `top` is the position of the whole, and `enter(position, key)` that of an object's member. An array's
+    items have the position of the array. A value is passed over if its position is falsy.
     """
     result: list[str] = []
-    outer: list[Place] = []
-    place, copied = top, 0
+    outer: list[Position] = []
+    position, copied = top, 0
     for token in _TOKEN.finditer(text):
         if token["key"]:
-            place = enter(outer[-1], _DECODER.decode(token["key"]))
+            position = enter(outer[-1], _DECODER.decode(token["key"]))
         elif token[0] in ("{", "["):
-            outer.append(place)
+            outer.append(position)
         elif token[0] in ("}", "]"):
-            place = outer.pop()
-        elif place:
+            position = outer.pop()
+        elif position:
             old = _DECODER.decode(token[0])
-            if (new := change(old, place)) is not old:
+            if (new := change(old, position)) is not old:
                 result += text[copied : token.start()], values.encode(new).decode()
                 copied = token.end()
     return "".join([*result, text[copied:]]) if result else text

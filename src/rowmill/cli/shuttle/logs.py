@@ -49,13 +49,13 @@ def verify(schema: str, logs: tuple[str, ...], **settings: Any) -> int:
     epilog="Example: rowmill shuttle convert shop.yaml 'logs/*.jsonl' table/ --key-file shop.key",
 )
 @click.argument("schema")
-@click.argument("places", metavar="LOGS... OUTPUT", nargs=-1, required=True)
+@click.argument("locations", metavar="LOGS... OUTPUT", nargs=-1, required=True)
 @click.option("--key-file", metavar="FILE", help="Encrypts the fields that the schema marks.")
 @_WRITING
 @flags.cluster
 @flags.running
 @_READING
-def convert(schema: str, places: tuple[str, ...], **settings: Any) -> int:
+def convert(schema: str, locations: tuple[str, ...], **settings: Any) -> int:
     """Deliver every log to OUTPUT, or set it aside with its line and the reason.
 
     \b
@@ -64,7 +64,7 @@ def convert(schema: str, places: tuple[str, ...], **settings: Any) -> int:
 
     Exit: 0 all delivered; 3 finished, with rejects; 1 failed; 2 usage.
     """
-    return _run("convert", schema, places, **settings)
+    return _run("convert", schema, locations, **settings)
 
 
 @click.command(
@@ -72,24 +72,24 @@ def convert(schema: str, places: tuple[str, ...], **settings: Any) -> int:
     epilog="Example: rowmill shuttle decrypt shop.yaml logs.tsv - --key-file shop.key",
 )
 @click.argument("schema")
-@click.argument("places", metavar="LOGS... OUTPUT", nargs=-1, required=True)
+@click.argument("locations", metavar="LOGS... OUTPUT", nargs=-1, required=True)
 @click.option("--key-file", metavar="FILE", required=True, help="Holds the keys that encrypted them.")
 @_WRITING
 @flags.cluster
 @flags.running
 @_READING
-def decrypt(schema: str, places: tuple[str, ...], **settings: Any) -> int:
+def decrypt(schema: str, locations: tuple[str, ...], **settings: Any) -> int:
     """Do what convert does, but deliver the marked fields in clear.
 
     Exit: 0 all delivered; 3 finished, with rejects; 1 failed; 2 usage.
     """
-    return _run("decrypt", schema, places, **settings)
+    return _run("decrypt", schema, locations, **settings)
 
 
 def _run(
     work: Literal["verify", "convert", "decrypt"],
     schema: str,
-    places: tuple[str, ...],
+    locations: tuple[str, ...],
     quiet: bool,
     debug: bool,
     **settings: Any,
@@ -98,11 +98,11 @@ def _run(
     from rowmill.shuttle.running import logs_pipeline
 
     checking = work == "verify"
-    if not checking and len(places) < 2:
+    if not checking and len(locations) < 2:
         raise click.UsageError(
             "Missing argument 'OUTPUT'. To check logs without delivering them, use verify."
         )
-    logs, output = (places, ()) if checking else (places[:-1], places[-1:])
+    logs, output = (locations, ()) if checking else (locations[:-1], locations[-1:])
     console = Console(
         quiet=quiet, debug=debug, report=settings["report"], summary="check" if checking else "load"
     )

@@ -13,7 +13,7 @@ from starlette.concurrency import run_in_threadpool
 
 from rowmill.database.datasets import DatasetFile, NightlyFile
 from rowmill.database.refusals import NotFound
-from rowmill.datasets import places
+from rowmill.datasets import locations
 from rowmill.datasets.uploads import Uploads
 from rowmill.formats.base import BLOCK
 from rowmill.server.site import TheSite
@@ -43,7 +43,7 @@ def download_matched(file_id: UUID, expires: int, signature: str, site: TheSite)
     site.require_signature("GET", f"/download/matched/{file_id}", expires, signature)
     with site.store.reading() as session:
         file = session.get(DatasetFile, file_id)
-    return _download(file, places.matched_path(site.store, file_id), "matched")
+    return _download(file, locations.matched_path(site.store, file_id), "matched")
 
 
 @router.get("/download/nightly/{nightly_id}", response_class=FileResponse, responses={200: _CSV})
@@ -53,7 +53,7 @@ def download_nightly(nightly_id: UUID, expires: int, signature: str, site: TheSi
         if not (nightly := session.get(NightlyFile, nightly_id)):
             raise NotFound("this file has been deleted")
         file = session.get(DatasetFile, nightly.file_id)
-    return _download(file, places.nightly_path(site.store, nightly), f"{nightly.kind}-{nightly.day}")
+    return _download(file, locations.nightly_path(site.store, nightly), f"{nightly.kind}-{nightly.day}")
 
 
 async def blocks_of(request: Request) -> AsyncIterator[bytes]:

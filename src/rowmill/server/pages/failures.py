@@ -64,8 +64,8 @@ def _explained(error: Exception) -> tuple[int, str]:
         case HTTPException():
             return error.status_code, error.detail
         case RequestValidationError():
-            place, name, *_ = error.errors()[0]["loc"]
-            return (404, "there is no such page") if place == "path" else (400, f"the {name} is not valid")
+            location, name, *_ = error.errors()[0]["loc"]
+            return (404, "there is no such page") if location == "path" else (400, f"the {name} is not valid")
         case ClientDisconnect():
             return 400, "the request was cut short"
         case OSError() | OperationalError() | NoConnection() | RowmillError():

@@ -9,7 +9,7 @@ from fastapi.responses import RedirectResponse
 
 from rowmill.database.datasets import NightlyFile, Status
 from rowmill.database.refusals import Conflict, NotFound
-from rowmill.datasets import places
+from rowmill.datasets import locations
 from rowmill.server.pages import paging
 from rowmill.server.pages.failures import page_router
 from rowmill.server.pages.rendering import redirect, render
@@ -42,7 +42,7 @@ def one_file(
     total = None if q.strip() else counts.get(status, 0) if status else sum(counts.values())
     from rowmill.server.pages import matches  # Polars takes 30 MB, which the API does not need
 
-    find = partial(matches.find, places.matched_path(site.store, file.id), status, q)
+    find = partial(matches.find, locations.matched_path(site.store, file.id), status, q)
     return render(
         request,
         "result.html",

@@ -16,7 +16,7 @@ class Listing(Struct, frozen=True):
     rows: Sequence[Any]
     number: int
     first: int
-    """The first row's place, from 1."""
+    """The first row's number, from 1."""
     has_next: bool
     total: int | None
     """None where only reading everything would tell."""

@@ -38,8 +38,8 @@ class Quick:
 
     def __init__(self, schema: LogSchema, demands: Demands, as_lines: bool) -> None:
         self._schema, self._demands, self._as_lines = schema, demands, as_lines
-        self._places = {field.name: f"log.h{place}" for place, field in enumerate(schema.header)}
-        self._places |= {field.name: f"body.b{place}" for place, field in enumerate(schema.body)}
+        self._variables = {field.name: f"log.h{index}" for index, field in enumerate(schema.header)}
+        self._variables |= {field.name: f"body.b{index}" for index, field in enumerate(schema.body)}
         self._constants: dict[str, Any] = {}
         self._events: dict[Key, Callable[[Any], Any]] = {}
         self._metas: set[bytes] = set()
@@ -116,11 +116,11 @@ class Quick:
                 or (head[:1] in "{[ \t" and not forms.is_tsv(text))
             ):
                 raise ValueError
-            for place, scalar in numbers:
-                if cell := cells[place]:
+            for index, scalar in numbers:
+                if cell := cells[index]:
                     if cell != cell.strip():
                         raise ValueError
-                    cells[place] = decode_number[scalar](cell)
+                    cells[index] = decode_number[scalar](cell)
             return plain(*cells, decode_body(tail))
 
         return [from_json, from_envelope, from_tsv]
@@ -142,23 +142,23 @@ class Quick:
         fields = [each.field for each in demands if each.in_body]
         code = ["body = log.body"]
         code += [
-            f"if not {self._places[field.name]}: {self._places[field.name]} = None"
+            f"if not {self._variables[field.name]}: {self._variables[field.name]} = None"
             for field in fields
             if field.shape in ("list", "map")
         ]
         conditions = [self._condition(demand) for demand in demands]
         conditions += [
-            f"{self._places[each.name]} is None" for each in self._schema.body if each not in fields
+            f"{self._variables[each.name]} is None" for each in self._schema.body if each not in fields
         ]
         code += [f"if not ({condition}): return None" for condition in conditions if condition]
         code += self._line(fields) if self._as_lines else self._record(fields)
         return self._events.setdefault(key, self._compile(code))
 
     def _condition(self, demand: Demand) -> str:
-        field, value = demand.field, self._places[demand.field.name]
+        field, value = demand.field, self._variables[demand.field.name]
         tests = [f"not {self._bind(holds_token)}({value})"] if field.encrypt else []
         for check in demand.checks:
-            others = "".join(f", {self._places[name]}" for name in check.reads)
+            others = "".join(f", {self._variables[name]}" for name in check.reads)
             tests.append(f"{self._bind(check.test)}({value}{others})")
         present = self._present(field)
         if demand.may_be_empty:
@@ -170,13 +170,13 @@ class Quick:
         return f"{value} is None or {passes}" if demand.may_be_absent else passes
 
     def _present(self, field: LogField) -> str:
-        value = self._places[field.name]
+        value = self._variables[field.name]
         if field.shape == "scalar" and field.scalar == "string":
             return value
         return f"({value} is not None)" if value.startswith("body") else f"({value} not in (None, ''))"
 
     def _cell(self, field: LogField) -> str:
-        value = self._places[field.name]
+        value = self._variables[field.name]
         if field.scalar == "double":
             return f"{self._bind(wire.cell_text)}({value})"
         return (
@@ -188,7 +188,7 @@ class Quick:
         sentinel = schema.escaping == "sentinel"
         escape = self._bind(wire.escape_as_sentinel if sentinel else wire.escape)
         for field in fields:
-            value = self._places[field.name]
+            value = self._variables[field.name]
             if field.shape == "json" or field.scalar == "double":
                 spell = wire.double_text if field.shape == "scalar" else wire.json_text
                 code.append(
@@ -206,11 +206,13 @@ class Quick:
 
     def _record(self, fields: list[LogField]) -> list[str]:
         header = "".join(
-            f"{self._bind(field.name)}: {self._places[field.name]} if {self._present(field)} else None, "
+            f"{self._bind(field.name)}: {self._variables[field.name]} if {self._present(field)} else None, "
             for field in self._schema.header
         )
         body = [
-            (self._bind(each.name), self._places[each.name]) for each in self._schema.body if each in fields
+            (self._bind(each.name), self._variables[each.name])
+            for each in self._schema.body
+            if each in fields
         ]
         return [
             "kept = {}",

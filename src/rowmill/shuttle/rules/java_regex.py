@@ -28,7 +28,7 @@ _SYMBOLS = {
 
 
 def read_regex(text: str, start: int) -> tuple[TimedPattern, int]:
-    """The expression that begins at `start`, and the place of the `)` or the end of text that stops it."""
+    """The expression that begins at `start`, and the offset of the `)` or the end of text that stops it."""
     reader = _Reader(text, start)
     translated = reader.alternatives().text
     if len(translated) > MAX_TRANSLATION_LENGTH:

@@ -62,8 +62,8 @@ class Predicate:
 
     def _of_row(self, rule: Rule, subject: LogField) -> Test:
         if not self._needs_row(rule):
-            test, place = self._of_value(rule, subject), self._place(None, subject)
-            return lambda row: test(row[place])
+            test, index = self._of_value(rule, subject), self._index(None, subject)
+            return lambda row: test(row[index])
         if isinstance(rule, Comparison):
             return self._collecting_mistakes(rule, partial(self._comparison_in_row, rule, subject))
         assert isinstance(rule, Combination)
@@ -126,7 +126,7 @@ class Predicate:
         raise RuleError(f"{subject.name} is a number, and the code list {name} has none")
 
     def _comparison_in_row(self, rule: Comparison, subject: LogField) -> Test:
-        left, at = self._field(rule.left, subject), self._place(rule.left, subject)
+        left, at = self._field(rule.left, subject), self._index(rule.left, subject)
         if rule.right == "":
             empties: tuple[object, ...] = (*_EMPTY, [], {}) if left.shape in ("list", "map") else _EMPTY
             wanted = rule.operator == "="
@@ -141,7 +141,7 @@ class Predicate:
             if rule.operator in ("=", "<>"):
                 return lambda row: compare(row[at], literal)
             return lambda row: (one := _as_text(row[at])) and compare(one, literal)
-        right, other_at = self._field(rule.right, subject), self._place(rule.right, subject)
+        right, other_at = self._field(rule.right, subject), self._index(rule.right, subject)
         self._comparable(left)
         self._comparable(right)
         read = _as_text if left.scalar == right.scalar == "string" else _as_number
@@ -165,7 +165,7 @@ class Predicate:
         fields = self.fields | {self.field.name: self.field}
         return fields[_known(reference.name, fields, "field")]
 
-    def _place(self, reference: Reference | None, subject: LogField) -> int:
+    def _index(self, reference: Reference | None, subject: LogField) -> int:
         field = self._field(reference, subject)
         if field is _KEY or field is self.field:
             return -1 if field is _KEY else 0

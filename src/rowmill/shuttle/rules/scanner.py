@@ -1,4 +1,4 @@
-"""A place in the text of a rule, which the parsers move forward."""
+"""A position in the text of a rule, which the parsers move forward."""
 
 import re
 from collections.abc import Iterator

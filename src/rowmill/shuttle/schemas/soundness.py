@@ -107,21 +107,21 @@ def _version_key(schema: LogSchema) -> Found:
 
 
 def _header_roles(schema: LogSchema) -> Found:
-    places = {field.name: index for index, field in enumerate(schema.header)}
+    indexes = {field.name: index for index, field in enumerate(schema.header)}
     roles: list[tuple[Path, str, str | None]] = [
         *((("log_key", index), "the log key", name) for index, name in enumerate(schema.log_key)),
         (("time_field",), "the time field", schema.time_field),
         (("partition",), "the partition", schema.partition),
     ]
     for path, role, name in roles:
-        if name is not None and name not in places:
-            yield path, f"{role} {name} is not a header: {suggestion(name, places)}"
-        elif name is not None and schema.header[places[name]].encrypt:
-            yield ("header", places[name], "encrypt"), f"{name}: {role} cannot be encrypted"
+        if name is not None and name not in indexes:
+            yield path, f"{role} {name} is not a header: {suggestion(name, indexes)}"
+        elif name is not None and schema.header[indexes[name]].encrypt:
+            yield ("header", indexes[name], "encrypt"), f"{name}: {role} cannot be encrypted"
     for index, name in enumerate(schema.log_key):
         if name in schema.log_key[:index]:
             yield ("log_key", index), f"the log key has {name} twice"
-        elif name in places and schema.header[places[name]].version_key:
+        elif name in indexes and schema.header[indexes[name]].version_key:
             yield ("log_key", index), f"the version key {name} cannot be in the log key"
     if schema.time_field and len(set(schema.partition_columns)) < len(schema.partition_columns):
         yield ("partition",), f"the partition {schema.partition} would share its name with the hour's"
@@ -157,19 +157,19 @@ def _can_hold(field: LogField, value: str) -> bool:
 def _event_fields(
     event: Event, path: Path, header: dict[str, LogField], body: dict[str, LogField], schema: LogSchema
 ) -> Found:
-    places: dict[str, Path] = {}
+    field_paths: dict[str, Path] = {}
     for index, name in enumerate(event.body):
-        place = (*path, "body", index)
+        field_path = (*path, "body", index)
         if name not in body:
             advice = "it is a header" if name in header else suggestion(name, body)
-            yield place, f"there is no body field {name}: {advice}"
-        elif name in places:
-            yield place, f"{name} is in this event twice"
-        places.setdefault(name, place)
+            yield field_path, f"there is no body field {name}: {advice}"
+        elif name in field_paths:
+            yield field_path, f"{name} is in this event twice"
+        field_paths.setdefault(name, field_path)
     for name, rule in event.rules.items():
-        place = places.get(name, (*path, "rules", name))
-        if field := header.get(name) or (body.get(name) if name in places else None):
-            yield from _rule(field, rule, place, schema)
-        elif name not in places:
-            advice = "add it to the body" if name in body else suggestion(name, [*header, *places])
-            yield place, f"there is a rule for {name}, which this event does not have: {advice}"
+        field_path = field_paths.get(name, (*path, "rules", name))
+        if field := header.get(name) or (body.get(name) if name in field_paths else None):
+            yield from _rule(field, rule, field_path, schema)
+        elif name not in field_paths:
+            advice = "add it to the body" if name in body else suggestion(name, [*header, *field_paths])
+            yield field_path, f"there is a rule for {name}, which this event does not have: {advice}"

@@ -25,7 +25,7 @@ _TABS = ("define", "infra", "dictionary", "layout", "code", "maplist")
 class Cell(str):
     """A cell's text, which knows where it stands."""
 
-    place: str
+    location: str
     value: Any = None
     """What the workbook holds."""
     flaw: str | None = None
@@ -33,7 +33,7 @@ class Cell(str):
 
     def holding(self, text: str) -> "Cell":
         cell = Cell(text)
-        cell.place = self.place
+        cell.location = self.location
         return cell
 
     @property
@@ -42,12 +42,12 @@ class Cell(str):
 
 
 class Tab(Struct, frozen=True):
-    place: str
+    location: str
     cells: dict[tuple[int, int], Cell]
     """The cells that hold something, by row and column, in reading order."""
 
     def at(self, row: int, column: int) -> Cell:
-        return self.cells.get((row, column)) or _cell(None, self.place, row, column)
+        return self.cells.get((row, column)) or _cell(None, self.location, row, column)
 
 
 class Block(Struct, frozen=True):
@@ -91,7 +91,7 @@ class Block(Struct, frozen=True):
         return cell
 
     def refuse(self, cell: Cell, text: str) -> None:
-        self.mistakes.add_at(cell.place, text)
+        self.mistakes.add_at(cell.location, text)
 
 
 def read_tabs(path: str, mistakes: Mistakes) -> dict[str, Tab]:
@@ -133,7 +133,7 @@ def _titles(titles: list[str], name: str, mistakes: Mistakes) -> Iterator[tuple[
 
 
 def _tab(book: CalamineWorkbook, file: BinaryIO, path: str, title: str) -> Tab:
-    place = f"{readable(path)}, tab {title}"
+    location = f"{readable(path)}, tab {title}"
     unread = unread_cells(readable(path), file, title)
     sheet = book.get_sheet_by_name(title, load_merged_cells=True)
     table = sheet.to_python(False, preserve_errors=True, empty_as_none=True)
@@ -141,10 +141,10 @@ def _tab(book: CalamineWorkbook, file: BinaryIO, path: str, title: str) -> Tab:
         (row, column): cell
         for row, values in enumerate(table)
         for column, value in enumerate(values)
-        if value is not None and (cell := _cell(value, place, row, column))
+        if value is not None and (cell := _cell(value, location, row, column))
     }
     for (row, column), shown in unread.items():
-        cells[row, column] = _cell(shown, place, row, column)
+        cells[row, column] = _cell(shown, location, row, column)
         cells[row, column].flaw = f"{shown} is a formula with no value: type ' before it, to make it text"
     # A merged cell holds for each of its rows. Among tags, or across columns, merging is only for the eye.
     starts = {row for (row, _), cell in cells.items() if cell.lower().startswith("#start")}
@@ -152,7 +152,7 @@ def _tab(book: CalamineWorkbook, file: BinaryIO, path: str, title: str) -> Tab:
         if (merged := cells.get((top, left))) and not starts & {top, top - 1}:
             columns = range(left, right + 1) if merged.tags == ["bypass"] else [left]
             cells |= dict.fromkeys(product(range(top, min(bottom + 1, len(table))), columns), merged)
-    return Tab(place, dict(sorted(cells.items())))
+    return Tab(location, dict(sorted(cells.items())))
 
 
 def _cell(value: Any, tab: str, row: int, column: int) -> Cell:
@@ -167,7 +167,7 @@ def _cell(value: Any, tab: str, row: int, column: int) -> Cell:
     else:
         text = plain(value)
     cell = Cell(text.replace("\u200b", "").replace("\ufeff", "").strip())
-    cell.place, cell.value, cell.flaw = f"{tab}, cell {xl_rowcol_to_cell(row, column)}", value, flaw
+    cell.location, cell.value, cell.flaw = f"{tab}, cell {xl_rowcol_to_cell(row, column)}", value, flaw
     return cell
 
 
@@ -177,14 +177,14 @@ def find_block(tab: Tab, mistakes: Mistakes, name: str = "", required: bool = Tr
     if not (first := _marker(tab.cells, start)):
         starts = {cell.lower(): cell for cell in tab.cells.values() if cell.lower().startswith("#start")}
         if close := get_close_matches(start.lower(), starts, 1, 0.9):
-            mistakes.add_at(starts[close[0]].place, f"did you mean {start}?")
+            mistakes.add_at(starts[close[0]].location, f"did you mean {start}?")
         elif required or _marker(tab.cells, end):
-            mistakes.add_at(tab.place, f"there is no {start} cell")
+            mistakes.add_at(tab.location, f"there is no {start} cell")
         return None
     top, left = first
     below = {(row, column): cell for (row, column), cell in tab.cells.items() if row > top and column >= left}
     if not (last := _marker(below, end) or _marker(below, "#end")):
-        mistakes.add_at(tab.cells[first].place, f"this {start} has no {end} below it")
+        mistakes.add_at(tab.cells[first].location, f"this {start} has no {end} below it")
         return None
     # Another block may stand beside this one.
     beside = [
@@ -193,7 +193,7 @@ def find_block(tab: Tab, mistakes: Mistakes, name: str = "", required: bool = Tr
         if column > left and row < last[0] and re.fullmatch(r"(?i)#start_\w+", cell)
     ]
     right = min(beside, default=None)
-    inside = [place for place in below if place < last and (right is None or place[1] < right)]
+    inside = [at for at in below if at < last and (right is None or at[1] < right)]
     rows, columns = sorted({row for row, _ in inside}), sorted({column for _, column in inside})
     block = Block(tab, top + 1, rows[1:], columns, mistakes)
     if not block.tags:
@@ -205,5 +205,5 @@ def find_block(tab: Tab, mistakes: Mistakes, name: str = "", required: bool = Tr
 def _marker(cells: dict[tuple[int, int], Cell], marker: str) -> tuple[int, int] | None:
     """A cell that is only the marker comes before one that has other text, which may be a remark about it."""
     tag = folded(marker[1:])
-    found = [place for place, cell in cells.items() if cell.tags == [tag]]
-    return min(found, key=lambda place: not TAG.fullmatch(cells[place]), default=None)
+    found = [at for at, cell in cells.items() if cell.tags == [tag]]
+    return min(found, key=lambda at: not TAG.fullmatch(cells[at]), default=None)

@@ -47,7 +47,7 @@ class _Reading:
         self._skip_unsupported = skip_unsupported
         self._data: dict[str, Any] = {"escaping": "sentinel", "header": [], "body": []}
         self._notes: list[str] = []
-        self._mistakes = Mistakes(self._name, self._place)
+        self._mistakes = Mistakes(self._name, self._location)
         self._tabs = read_tabs(path, self._mistakes)
 
     def run(self) -> Imported:
@@ -79,7 +79,7 @@ class _Reading:
             version = record["version"]
             if isinstance(version.value, date):
                 version = version.holding(f"{version.value:%y.%m.%d}")
-                self._notes.append(f"{version.place}: the version is a date, and was read as {version}")
+                self._notes.append(f"{version.location}: the version is a date, and was read as {version}")
             self._data |= {"id": block.exact(record["id"]), "version": block.exact(version)}
             if (kind := record.get("format")) and kind.upper() != "HM":
                 block.refuse(kind, f"the only #format is HM, not {kind}")
@@ -93,7 +93,7 @@ class _Reading:
             for name in ("systemHeader", "encryptFields")
         )
         if infra.cells and not system and not marks:
-            self._mistakes.add_at(infra.place, "there is no block systemHeader or encryptFields")
+            self._mistakes.add_at(infra.location, "there is no block systemHeader or encryptFields")
         if not dictionary.find(["fieldCategory"]):
             self._mistakes.raise_any()
         parts: dict[str, list[Entry]] = {"header": [], "body": [], "jsonchild": []}
@@ -115,7 +115,7 @@ class _Reading:
         if parents := [name for name in fields if path.startswith((f"{name}.", f"{name}["))]:
             fields[max(parents, key=len)].setdefault("children", []).append(child)
         else:
-            self._mistakes.add_at(path.place, f"the path {path} must begin with the name of a json field")
+            self._mistakes.add_at(path.location, f"the path {path} must begin with the name of a json field")
 
     def _format_1(self, dictionary: Block, block: Block) -> None:
         entries, action_keys = [], []
@@ -143,10 +143,10 @@ class _Reading:
             return groovy.translate(str(rule), str(name))
         except RuleError as error:
             if self._skip_unsupported:
-                self._notes.append(f"{rule.place}: {name}: left out the rule {rule}: {error}")
+                self._notes.append(f"{rule.location}: {name}: left out the rule {rule}: {error}")
             else:
                 advice = "`rowmill shuttle import --skip-unsupported` leaves it out"
-                self._mistakes.add_at(rule.place, f"{name}: {rule}: {error}. {advice}")
+                self._mistakes.add_at(rule.location, f"{name}: {rule}: {error}. {advice}")
             return groovy.Translation(None, True)
 
     def _event_rule(self, cell: Cell, name: str) -> Cell:
@@ -169,17 +169,17 @@ class _Reading:
             elif record["value"]:
                 block.refuse(record["key"], f"the code {record['value']} needs a #key")
 
-    def _place(self, *path: str | int) -> str:
+    def _location(self, *path: str | int) -> str:
         """The cell that a setting came from, or else the first cell of what holds it."""
         if path == ("header",):
-            return self._tabs["dictionary"].place
+            return self._tabs["dictionary"].location
         found: Any = self._data
         for step in path:
             if isinstance(found, list) or (isinstance(found, dict) and step in found):
                 found = found[step]  # type: ignore[index]
         while found and isinstance(found, list | dict):
             found = next(iter(found if isinstance(found, list) or "name" not in found else [found["name"]]))
-        return found.place if isinstance(found, Cell) else self._name
+        return found.location if isinstance(found, Cell) else self._name
 
 
 def _entries(block: Block) -> list[tuple[dict[str, Cell], Entry]]:

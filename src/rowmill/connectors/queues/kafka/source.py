@@ -302,8 +302,8 @@ class KafkaSource(QueueSource):
         numbers, timeout = [each.partition for each in assigned], self.context.timeout
 
         def ask(question: Callable[..., list[TopicPartition]], offset: int) -> dict[int, int]:
-            places = [self._at(number, offset) for number in numbers]
-            return self._patiently(lambda: self._offsets(question(places, timeout))) if places else {}
+            positions = [self._at(number, offset) for number in numbers]
+            return self._patiently(lambda: self._offsets(question(positions, timeout))) if positions else {}
 
         floors = ask(consumer.committed, OFFSET_END)
         firsts = ask(consumer.offsets_for_times, OFFSET_BEGINNING)
