@@ -11,6 +11,7 @@ import threading
 from collections import Counter
 from contextlib import closing, suppress
 from email import message_from_bytes
+from inspect import signature
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -344,8 +345,10 @@ def declaring(*last):
 
 
 def test_every_built_in_sink_of_tables_is_under_contract(request):
-    made = {type(make_sink(named(name, request).location, tables=True)) for name in FOR_TABLES}
-    assert made == {registry.find("table_sink", name) for name in registry.built_in("table_sink")}
+    sinks = [make_sink(named(name, request).location, tables="built") for name in FOR_TABLES]
+    assert all(sink.spec.tables != "one" for sink in sinks)
+    built_in = {registry.find("sink", scheme) for scheme in registry.built_in("sink")}
+    assert set(map(type, sinks)) == {kind for kind in built_in if "tables" in signature(kind).parameters}
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -363,7 +366,7 @@ def test_each_record_arrives_in_its_own_table(name, workers, request):
 @pytest.mark.parametrize("name", FOR_TABLES)
 def test_a_failed_run_counts_what_each_table_has(name, request):
     target = named(name, request)
-    assert confirmed([make_sink(target.location, tables=True).abort()]) == 0
+    assert confirmed([make_sink(target.location, tables="built").abort()]) == 0
     with pytest.raises(rowmill.RowmillError, match="--max-rejects 0") as failure:
         rowmill.load(declaring(("other", [BAD])), target.location, max_rejects=0, rejects=os.devnull)
     outputs = failure.value.report.outputs

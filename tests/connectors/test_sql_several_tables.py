@@ -1,6 +1,7 @@
 """The sinks of one run that are in one database share a transaction."""
 
 import json
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -150,3 +151,24 @@ def test_resume_fills_both_tables_once_after_a_commit_that_gave_no_answer(db, mo
     assert (
         db.sql("SELECT * FROM t ORDER BY 1") == db.sql("SELECT * FROM log ORDER BY 1") == [(1, "a"), (2, "b")]
     )
+
+
+@pytest.mark.parametrize("spelling", ["host", "parameter", "variable"])
+def test_urls_that_mean_one_database_share_a_transaction_however_they_are_spelt(pg, monkeypatch, spelling):
+    create(pg)
+    port = urlsplit(pg.base).port
+    monkeypatch.setenv("PGPORT", str(port))
+    other = {
+        "host": f"{pg.base.replace('127.0.0.1', 'localhost')}?",
+        "parameter": f"{pg.base.replace('postgresql:', 'postgres:')}?sslmode=disable&application_name=x&",
+        "variable": f"{pg.base.replace(f':{port}', '')}?",
+    }[spelling]
+    assert other != f"{pg.base}?"
+    rowmill.load(lay_out(ORDERS), [f"{other}table=items", routes(pg)[1]], timeout=5)
+    assert stored(pg) == ([(1,), (2,)], [(1, "a"), (2, "b")])
+
+
+def test_a_url_with_other_settings_has_its_own_transaction(pg):
+    pg.sql("CREATE SCHEMA apart")
+    rowmill.load(ORDERS, [f"{pg.base}?table=t", f"{pg.base}?table=t&options=-csearch_path%3Dapart"])
+    assert pg.sql("SELECT count(*) FROM apart.t") == pg.sql("SELECT count(*) FROM public.t") == [(2,)]

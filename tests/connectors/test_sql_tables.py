@@ -41,8 +41,8 @@ def db(request):
     return request.getfixturevalue(request.param)
 
 
-def load(db, tables, *events, **settings):
-    report = rowmill.load(Declaring(tables, *events), db.url, **settings)
+def load(db, tables, *events, updating=False, **settings):
+    report = rowmill.load(Declaring(tables, *events, updating=updating), db.url, **settings)
     assert all(map(balances, [report, *report.outputs]))
     return report
 
@@ -100,8 +100,9 @@ def test_postgresql_has_names_in_lower_case_unless_they_are_exact(pg):
     columns = {"RA": "real", 'A "b" %s?': "text"}
     load(
         pg,
-        [table("T", columns, key=["RA"], namespace="Sky", exact_names={'A "b" %s?'}, rebuilt=False)],
+        [table("T", columns, key=["RA"], namespace="Sky", exact_names={'A "b" %s?'})],
         ("T", [(1, "x")]),
+        updating=True,
     )
     assert pg.sql('SELECT RA, "A ""b"" %s?" FROM Sky.T') == [(1, "x")]
 
@@ -125,11 +126,11 @@ def test_a_row_that_the_database_refuses_is_a_reject(db):
     ],
 )
 def test_a_key_from_an_earlier_run_follows_the_tables_policy(db, policy, second, counts):
-    declared = table(
-        "t", {"id": "integer", "x": "real", "n": "text"}, ["id"], rebuilt=False, on_repeat=policy
-    )
+    declared = table("t", {"id": "integer", "x": "real", "n": "text"}, ["id"], on_repeat=policy)
     load(db, [declared], ("t", [(1, 0.1, None), (2, 0.2, None)]))
-    report = load(db, [declared], ("t", [(1, 0.1, None), (2, 0.5, None)]), ("t", [(3, 0.3, None)]))
+    report = load(
+        db, [declared], ("t", [(1, 0.1, None), (2, 0.5, None)]), ("t", [(3, 0.3, None)]), updating=True
+    )
     assert (report.delivered, report.rejected, report.dropped) == counts
     assert [row[:2] for row in rows(db)] == [(1, 0.1), (2, second), (3, 0.3)]
 

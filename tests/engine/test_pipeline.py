@@ -15,6 +15,8 @@ from rowmill.model.batch import Batch
 from rowmill.model.protocols import Sink, SinkSpec, Source, Step, StepSpec, WriteResult
 from rowmill.model.protocols.step import KEEPS_STATE
 from rowmill.model.reject import Fault
+from rowmill.model.tables import MAIN_TABLE
+from tests.support.declared import table
 from tests.support.running import balances, files, joined, read_json, read_jsonl, record, records, write
 
 
@@ -38,6 +40,7 @@ class MemorySource(Source):
 
     def __init__(self, pieces, tables=(None,)):
         self.pieces, self.names, self.acknowledged = pieces, tables, None
+        self.tables = [table(name) if name else MAIN_TABLE for name in tables]
 
     def splits(self):
         for number, lines in enumerate(self.pieces):
@@ -50,7 +53,9 @@ class MemorySource(Source):
 class MemorySink(Sink):
     def __init__(self, name="memory", atomic=False, fails_at=None):
         self.name, self.atomic, self.fails_at, self.kept, self.times = name, atomic, fails_at, [], []
-        self.spec = SinkSpec(commit="atomic" if atomic else "streaming", refuses=True, cpu_bound=True)
+        self.spec = SinkSpec(
+            commit="atomic" if atomic else "streaming", refuses=True, tables="all", cpu_bound=True
+        )
 
     def encoder(self):
         return Batch.json_lines

@@ -42,11 +42,11 @@ class Declaring(Source):
     """`events` are (table name, rows), or functions that are called with each session."""
 
     name = "made.rd"
-    spec = SourceSpec(declares_tables=True)
+    spec = SourceSpec(tables="built")
     gains_from_workers = False
 
-    def __init__(self, tables, *events):
-        self._declared, self._events = tables, events
+    def __init__(self, tables, *events, updating=False):
+        self._declared, self._events, self._updating = tables, events, updating
 
     def open(self, context):
         self.tables, self._sessions = self._declared, context.sessions
@@ -55,7 +55,7 @@ class Declaring(Source):
         made = []
         for session in self._sessions:
             for each in reversed(self.tables):
-                if each.rebuilt and session.exists(each):
+                if not self._updating and session.exists(each):
                     session.drop(each)
             for each in self.tables:
                 if not session.exists(each):

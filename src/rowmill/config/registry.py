@@ -9,7 +9,10 @@ from typing import Any, Literal
 
 from rowmill.model.errors import RowmillError, UsageError, suggestion
 
-Kind = Literal["source", "sink", "table_sink", "reader", "writer", "step"]
+Kind = Literal["source", "sink", "reader", "writer", "step"]
+
+DIALECTS = {"sqlite": "sqlite", "postgresql": "postgres", "postgres": "postgres"}
+"""For each scheme of a database, its package in `connectors/sql`."""
 
 _PARTS: dict[Kind, dict[str, str]] = {
     "source": {
@@ -33,9 +36,7 @@ _PARTS: dict[Kind, dict[str, str]] = {
         "s3": "connectors.files.s3_sink:S3Sink",
         "s3 folder": "connectors.files.folder:FolderSink",
         "stdio": "connectors.files.stdio:StdoutSink",
-        "sqlite": "connectors.sql.sink:SqlSink",
-        "postgresql": "connectors.sql.sink:SqlSink",
-        "postgres": "connectors.sql.sink:SqlSink",
+        **dict.fromkeys(DIALECTS, "connectors.sql.sink:SqlSink"),
         "amqp": "connectors.queues.amqp.sink:AmqpSink",
         "amqps": "connectors.queues.amqp.sink:AmqpSink",
         "kafka": "connectors.queues.kafka.sink:KafkaSink",
@@ -47,14 +48,6 @@ _PARTS: dict[Kind, dict[str, str]] = {
         "sqs": "connectors.queues.sqs.sink:SqsSink",
         "http": "connectors.queues.sqs.sink:SqsSink",
         "https": "connectors.queues.sqs.sink:SqsSink",
-    },
-    # The form that a destination takes for a source of declared tables, where it has one.
-    "table_sink": {
-        "folder": "connectors.files.table_folder:TableFolderSink",
-        "stdio": "connectors.files.stdio:TableLinesSink",
-        "sqlite": "connectors.sql.tables_sink:TablesSink",
-        "postgresql": "connectors.sql.tables_sink:TablesSink",
-        "postgres": "connectors.sql.tables_sink:TablesSink",
     },
     "reader": {
         "csv": "formats.csv:CsvReader",

@@ -55,7 +55,7 @@ class Import:
         self.tables: dict[str, Table] = {}
         for data in plan:
             for make in data.makes:
-                self._declare(make, data)
+                self._declare(make)
         try:
             self.sources = [
                 find_sources(data.sources, data.rd, warn) if data.sources else [] for data in plan
@@ -67,7 +67,7 @@ class Import:
         self.repeats: dict[str, Repeats] = {}
         """For each table that has been made."""
 
-    def _declare(self, make: Make, data: Data) -> None:
+    def _declare(self, make: Make) -> None:
         definition = make.table
         if self._definitions.setdefault(definition.id, definition) is not definition:
             raise make.node.error(f"two tables of one import are called {definition.id}: import them apart")
@@ -75,9 +75,7 @@ class Import:
             if not definition.columns and definition.viewStatement is None:
                 raise definition.node.error(f"{definition.id} has no columns")
             self.tables[definition.id] = table = definition.declared()
-            table.rebuilt = False
             table.params = {param.name: param.value for param in definition.params}
-        self.tables[definition.id].rebuilt |= not data.updating
 
     def run(self) -> Batches:
         for number, data in enumerate(self._plan):

@@ -113,10 +113,10 @@ def transaction(rd: Resource, database: str | None) -> Iterator[None]:
         yield
         return
     location = Location(database)
-    if location.scheme not in ("sqlite", "postgres", "postgresql"):
+    if location.scheme not in registry.DIALECTS:
         raise UsageError("--to takes sqlite:///FILE or postgresql://HOST/DATABASE", "to")
-    sink = registry.find("table_sink", location.scheme)(location)
-    context = Context(lambda _text: None, lambda _topic, _items: None)
+    sink = registry.find("sink", location.scheme)(location, tables="built")
+    context = Context(lambda _text: None, lambda _topic, _items: None, tables=())
     try:
         sink.open(context)
         rd.site.sessions = context.sessions

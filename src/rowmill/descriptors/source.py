@@ -30,9 +30,7 @@ class DescriptorSource(Source):
         self._path = os.fspath(path)
         self._options = parse_options(DescriptorOptions, options, "a descriptor")
         self.name = readable(self._path)
-        self.spec = SourceSpec(
-            source_id=f"{os.path.realpath(path)} {self._options.data}", declares_tables=True
-        )
+        self.spec = SourceSpec(source_id=f"{os.path.realpath(path)} {self._options.data}", tables="built")
 
     def open(self, context: Context) -> None:
         options, self._warn = self._options, context.warn

@@ -90,8 +90,8 @@ class Delivery:
         self.tables = DeclaredTables(context.tables)
         for sink in self.sinks:
             self.tables.check_sink(sink)
-        self.ledger.declare(list(self.tables.with_rows))
-        share_transactions(self.sinks)
+        self.ledger.declare(self.tables.names)
+        share_transactions(self.sinks, context)
         for number, (sink, mark) in enumerate(zip(self.sinks, marks or repeat(SinkMark()), strict=False)):
             if mark.committed:
                 clear_temporary(sink, mark)
@@ -161,7 +161,7 @@ class Delivery:
         for number in closed:
             self._routes[number] = renewed(self._routes[number], label)
             self.sinks[number] = self._routes[number].sink
-        share_transactions(self.sinks[number] for number in closed)
+        share_transactions((self.sinks[number] for number in closed), self._context)
         for number in closed:
             insort(self._open, number)
             self.sinks[number].open(self._context)
@@ -232,7 +232,7 @@ class Delivery:
         held += [(number, waiting) for (number, _), waiting in self._waiting.items()]
         for number, waiting in sorted(held, key=lambda pair: ranks[pair[0]]):
             for batch in interruptibly(waiting.release()):
-                if not self.sinks[number].spec.atomic and not self.tables.with_rows:
+                if not self.sinks[number].spec.atomic and not self.tables.names:
                     self._fit_to_header(number, batch)
                 self._send(number, batch)
             waiting.close()
@@ -347,7 +347,7 @@ class Delivery:
         if self.sinks[number].spec.tabular and not batch.fixed:
             from rowmill.engine.two_pass import TwoPass
 
-            key = (number, batch.origin.table if self.tables.with_rows else None)
+            key = (number, batch.origin.table)
             if key not in self._waiting:
                 self._waiting[key] = TwoPass(self.sinks[number], self._context)
             with interruptible():

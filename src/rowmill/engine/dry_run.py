@@ -68,7 +68,7 @@ class _Beginning(Source):
     """A source cut down to the first records of each of its tables."""
 
     def __init__(self, source: Source) -> None:
-        self.name, self.spec = source.name, SourceSpec(declares_tables=source.spec.declares_tables)
+        self.name, self.spec = source.name, SourceSpec(tables=source.spec.tables)
         self._source = source
 
     def open(self, context: Context) -> None:
@@ -79,7 +79,7 @@ class _Beginning(Source):
         self._source.close()
 
     def splits(self) -> Iterator[Split]:
-        waiting: set[str | None] = {table.name for table in self.tables if not table.is_view} or {None}
+        waiting = {table.name or None for table in self.tables if not table.is_view}
         with closing(iter(self._source.splits())) as splits:  # type: ignore[type-var]
             for split in filter(None, splits):
                 batch = split.decode()

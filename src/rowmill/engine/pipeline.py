@@ -30,6 +30,7 @@ from rowmill.formats.base import ReadOptions, format_of
 from rowmill.model.errors import RowmillError, UsageError, suggestion
 from rowmill.model.protocols import Sink, Source, Step
 from rowmill.model.report import Report
+from rowmill.model.tables import TableSet
 from rowmill.steps.secrets import secrets_of
 from rowmill.support.files import is_special
 from rowmill.support.location import Location
@@ -102,9 +103,9 @@ class Pipeline:
             max_columns=parse_options(ReadOptions, options, "the input").max_columns,
         )
         self.sources = [make_source(given, **options) for given in as_inputs(inputs)]
-        has_tables = any(source.spec.declares_tables for source in self.sources)
+        tables = table_set(self.sources)
         given_outputs = outputs if isinstance(outputs, list | tuple) else [outputs]
-        self.routes = [make_route(given, tables=has_tables, **writing) for given in given_outputs]
+        self.routes = [make_route(given, tables=tables, **writing) for given in given_outputs]
         self.steps = _as_steps(steps)
         if form := next((step.spec.text_format for step in self.steps if step.spec.text_format), None):
             self.routes = [_with_tsv_as(form, route) for route in self.routes]
@@ -174,8 +175,6 @@ class Pipeline:
             raise UsageError("a pipeline needs at least one output")
         if any(route.otherwise for route in self.routes) and not any(route.where for route in self.routes):
             raise UsageError("where: otherwise takes what other sinks' conditions do not, and none has one")
-        if len({source.spec.declares_tables for source in self.sources}) > 1:
-            raise UsageError("a source of declared tables cannot share a pipeline with other inputs")
         if settings.resume and settings.restart:
             raise UsageError("--resume carries on, and --restart runs from the top: choose one")
         if settings.detect_types and (settings.following.follow or settings.cluster):
@@ -301,18 +300,23 @@ def is_descriptor(location: Location, options: Mapping[str, Any]) -> bool:
     return location.scheme == "file" and location.path.lower().endswith(".rd") and "format" not in options
 
 
-def make_route(given: Any, *, tables: bool = False, **options: Any) -> Route:
-    """Build the route to an output that takes every record. `tables` says that the source declares tables."""
+def table_set(sources: Sequence[Source]) -> TableSet:
+    """Return what tables the sources have, which must be the same for all."""
+    if len(kinds := {source.spec.tables for source in sources}) > 1:
+        raise UsageError("a source of declared tables cannot share a pipeline with other inputs")
+    return next(iter(kinds), "one")
+
+
+def make_route(given: Any, *, tables: TableSet = "one", **options: Any) -> Route:
+    """Build the route to an output that takes every record of a source with these `tables`."""
     if isinstance(given, Route | Sink):
         return given if isinstance(given, Route) else Route(sink=given)
     location = Location(given)
     partitioned = "partition_by" in options or "partition-by" in options
     is_folder = location.holds_files and (partitioned or location.path.endswith("/"))
-    name = _FOLDERS[location.scheme] if is_folder else location.scheme
-    if tables and not partitioned and (several := _table_sink(location, options)):
-        kind = registry.find("table_sink", several)
-    else:
-        kind = registry.find("sink", name)
+    if tables != "one" and not partitioned and _keeps_tables_apart(location, options):
+        is_folder, options["tables"] = location.scheme == "file", tables
+    kind = registry.find("sink", _FOLDERS[location.scheme] if is_folder else location.scheme)
     factory = partial(kind, location, **options)
     return Route(sink=factory(), factory=factory)
 
@@ -324,18 +328,14 @@ def _with_tsv_as(format: str, route: Route) -> Route:
     return structs.replace(route, factory=partial(route.factory, format=format)).remade()
 
 
-def _table_sink(location: Location, options: Mapping[str, Any]) -> str | None:
-    """Return the name of the sink for several tables at a location.
-
-    It is None if the user has named one table or file, or the sink has no such form.
-    """
+def _keeps_tables_apart(location: Location, options: Mapping[str, Any]) -> bool:
+    """Whether a location is a whole folder, database or stream, and so its sink takes `tables`."""
     if location.scheme == "file":
         path = location.path
-        is_file = not os.path.isdir(path) and (format_of(path) or is_special(path))
-        return None if is_file or not path else "folder"
+        return os.path.isdir(path) or bool(path and not format_of(path) and not is_special(path))
     if "table" in {*options, *location.query} or options.get("format") not in (None, "jsonl"):
-        return None
-    return location.scheme if location.scheme in registry.built_in("table_sink") else None
+        return False
+    return location.scheme in ("stdio", *registry.DIALECTS)
 
 
 def as_inputs(given: Any) -> list[Any]:

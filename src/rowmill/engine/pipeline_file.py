@@ -14,11 +14,20 @@ from rowmill.config.options import option_names, parse_options
 from rowmill.connectors.discard import DiscardSink
 from rowmill.connectors.read_options import refuse_unused_options
 from rowmill.engine.follow_options import FollowOptions
-from rowmill.engine.pipeline import Pipeline, as_inputs, is_descriptor, make_route, make_source, with_routing
+from rowmill.engine.pipeline import (
+    Pipeline,
+    as_inputs,
+    is_descriptor,
+    make_route,
+    make_source,
+    table_set,
+    with_routing,
+)
 from rowmill.engine.routes import Route
 from rowmill.formats.base import ReadOptions
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.protocols import Step
+from rowmill.model.tables import TableSet
 from rowmill.support.location import Location
 
 _LOCATION_KEYS = ("path", "url")
@@ -87,13 +96,13 @@ def read_pipeline(path: str | os.PathLike[str], **overrides: Any) -> Pipeline:
     else:
         sources = [_in_place_of(own_sources[0], each) for each in as_inputs(instead)]
     steps = [_step(each) for each in root.inner("steps").items()]
-    has_tables = any(source.spec.declares_tables for source in sources)
+    tables = table_set(sources)
     declared = [each for name in ("sink", "sinks") for each in root.inner(name).items()]
     if outputs is None:
-        sinks = [_route(each, has_tables, writing) for each in declared]
+        sinks = [_route(each, tables, writing) for each in declared]
     else:
         given_outputs = outputs if isinstance(outputs, list | tuple) else [outputs]
-        sinks = _replaced(declared, [_output(each, writing, tables=has_tables) for each in given_outputs])
+        sinks = _replaced(declared, [_output(each, writing, tables=tables) for each in given_outputs])
     for name in writing:
         if not any(each.factory and name in each.sink.Options.__struct_fields__ for each in sinks):
             raise UsageError(
@@ -109,7 +118,7 @@ def read_pipeline(path: str | os.PathLike[str], **overrides: Any) -> Pipeline:
     return pipeline
 
 
-def _route(setting: Setting, has_tables: bool, flags: dict[str, Any]) -> Any:
+def _route(setting: Setting, tables: TableSet, flags: dict[str, Any]) -> Any:
     """Build a sink's route.
 
     Its `where` and `steps` are code, so no environment variable is expanded there.
@@ -117,7 +126,7 @@ def _route(setting: Setting, has_tables: bool, flags: dict[str, Any]) -> Any:
     options = setting.value
     if isinstance(options, dict):
         options = {name: each for name, each in options.items() if name not in _ROUTING_KEYS}
-    make = partial(_output, flags=flags, tables=has_tables)
+    make = partial(_output, flags=flags, tables=tables)
     return _routed_as(setting, _part(msgspec.structs.replace(setting, value=options), make))
 
 

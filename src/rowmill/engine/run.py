@@ -1,6 +1,6 @@
 """The one run loop: results come from an executor, go to the sinks, and are committed by a policy."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, nullcontext
 
 from msgspec import structs
@@ -20,11 +20,10 @@ from rowmill.engine.undelivered import PipeKeeper
 from rowmill.engine.upserts import announce_upserts
 from rowmill.engine.wanted import WantedSplits
 from rowmill.engine.watcher import Watcher
-from rowmill.model.batch import Batch, Origin
+from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, StdoutClosed, UsageError
 from rowmill.model.protocols import Context, Source
 from rowmill.model.protocols.capabilities import Acknowledging
-from rowmill.model.reject import Layout
 from rowmill.model.report import Report
 from rowmill.support import temp_files
 from rowmill.support.files import is_special, require_folder
@@ -152,13 +151,11 @@ class Run:
         with interruptible():
             self._steps.prepare()
             self._delivery.prepare()
-        has_read = False
         with closing(self._executor.results(self._delivery.encoders, self._wanted)) as results:
             for result in interruptibly(results):
                 if result is None:
                     self._delivery.flush()
                 else:
-                    has_read = True
                     self._take(result)
                     yield
                 if self._policy.is_due(idle=result is None) and self._may_commit_early():
@@ -167,7 +164,7 @@ class Run:
                     break
         if self._checkpoints:
             self._checkpoints.check_end()
-        for empty in self._empty_batches(has_read):
+        for empty in self._delivery.tables.missing_batches(self._sources[0].name):
             self._begin_commit(0)
             for batch in through_steps(plan.executor_steps, empty, self._reporter.stats):
                 self._deliver(self._steps.process(batch))
@@ -176,13 +173,6 @@ class Run:
             self._reporter.summarise(number, step)
         for file in step_files:
             file.check()
-
-    def _empty_batches(self, has_read: bool) -> Iterable[Batch]:
-        """Return a batch for each table that has had none, so that its output still gets its columns."""
-        source = self._sources[0]
-        if source.spec.declares_tables:
-            return self._delivery.tables.missing_batches(source.name)
-        return [] if has_read else [Batch(Origin(source.name, Layout("jsonl"), [], 0), [], dicts=[])]
 
     def _take(self, result: SplitResult) -> None:
         """Deliver one split's records, and note how far the source has got."""

@@ -19,14 +19,12 @@ def commit_groups(sinks: Sequence[Sink[Any]], numbers: Iterable[int]) -> list[li
     return list(groups.values())
 
 
-def share_transactions(sinks: Iterable[Sink[Any]]) -> None:
+def share_transactions(sinks: Iterable[Sink[Any]], context: Context) -> None:
     """Join each sink to the first one in its database. None of them may be open."""
-    firsts: dict[str, Any] = {}
+    firsts: list[Any] = []
     for sink in sinks:
-        if isinstance(sink, SharingTransaction):
-            first = firsts.setdefault(sink.database_id, sink)
-            if first is not sink:
-                sink.join(first)
+        if isinstance(sink, SharingTransaction) and not any(sink.join(first, context) for first in firsts):
+            firsts.append(sink)
 
 
 def load_rank(sink: Sink[Any]) -> int:

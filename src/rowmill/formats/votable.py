@@ -52,7 +52,8 @@ class VoTableWriter(Writer):
 
     def start(self, out: BinaryIO, context: Context) -> None:
         super().start(out, context)
-        self._table = max(context.tables, key=lambda table: table.is_stored, default=None)
+        named = (table for table in context.tables if table.name)
+        self._table = max(named, key=lambda table: table.is_stored, default=None)
         self._schema: Schema | None = None
         self._columns: dict[str, _Column] = {}
         self._spool = new_spool(encrypted=context.redacts)

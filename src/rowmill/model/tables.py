@@ -1,4 +1,4 @@
-"""Tables that a source declares, and the database session through which it has them built."""
+"""The tables of a source, and the database session through which a source has its own tables built."""
 
 from abc import ABC, abstractmethod
 from typing import Any, Literal
@@ -7,6 +7,10 @@ from msgspec import Struct
 
 from rowmill.model.errors import RowmillError
 from rowmill.model.schema import Schema
+
+TableSet = Literal["one", "named", "built"]
+"""What tables a source has: only `MAIN_TABLE`; `named` ones, which a database loads as it would any input;
+or named ones that the source has `built` itself, through a database's `Session`."""
 
 
 class ForeignKey(Struct, frozen=True):
@@ -19,7 +23,7 @@ class ForeignKey(Struct, frozen=True):
 
 
 class Table(Struct, eq=False):
-    """A table that a source declares.
+    """One of a source's tables.
 
     Its batches name it in `origin.table`, and are frames with its columns unless a step changes them.
     """
@@ -38,8 +42,6 @@ class Table(Struct, eq=False):
     temporary: bool = False
     is_view: bool = False
     """The table is a view: only a database has it, and no batch names it."""
-    rebuilt: bool = True
-    """What an earlier run left in the table is replaced, not added to."""
     on_repeat: Literal["refuse", "drop", "replace", "check"] = "refuse"
     """What to do with a row whose key the database has from before.
 
@@ -52,6 +54,13 @@ class Table(Struct, eq=False):
     def is_stored(self) -> bool:
         """Whether the table's rows are a result of the run, at any destination."""
         return not (self.is_view or self.temporary)
+
+
+MAIN_TABLE = Table("", "", Schema(()), {})
+"""The table of a source that has just one. Its destination names it, and its batches give its columns.
+
+Batches, rejects and reports have None for its name.
+"""
 
 
 class StatementFailed(RowmillError):

@@ -1,8 +1,9 @@
-"""A folder of files, one for each value of some fields. It appears whole, or not at all."""
+"""A folder of files, one for each table or for each value of some fields. All appear, or none."""
 
+import os
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import polars as pl
@@ -10,16 +11,20 @@ from msgspec import structs
 
 from rowmill.config import registry
 from rowmill.config.options import parse_options
+from rowmill.connectors.files.earlier_output import EarlierFile
 from rowmill.connectors.files.folder_columns import FolderColumns, columns_of_parts
 from rowmill.connectors.files.folder_store import FolderStore
 from rowmill.connectors.files.partitions import FolderOptions, Partitions, Payload
+from rowmill.connectors.files.table_files import TableFiles, stems_of
 from rowmill.formats.base import format_of
 from rowmill.model.batch import Batch
-from rowmill.model.errors import RowmillError
+from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.protocols import Context, EncodedBatch, Sink, WriteResult
+from rowmill.model.tables import Table, TableSet
 from rowmill.support.interrupts import interruptible
 from rowmill.support.location import Location
 
+_DATABASES = (".db", ".sqlite", ".sqlite3")
 _STORES = {
     "file": ("connectors.files.local_folder", "LocalFolder"),
     "s3": ("connectors.files.s3_folder", "S3Folder"),
@@ -27,28 +32,53 @@ _STORES = {
 
 
 class FolderSink(Sink[Any]):
-    """Partitions the records, and gives the files to the store of the folder's scheme."""
+    """Splits the records among files, and gives the files to the store of the folder's scheme."""
 
     Options = FolderOptions
 
-    def __init__(self, location: Location, *, part: str | None = None, **options: Any) -> None:
-        """A `part` is added to the folder as files named `part-PART`, one by one, replacing only those."""
-        self._part, self.made_from = part, (location, options)
-        self.name = f"{str(location).rstrip('/')}/"
+    def __init__(
+        self, location: Location, *, part: str | None = None, tables: TableSet = "one", **options: Any
+    ) -> None:
+        """A `part` is added to the folder as files named `part-PART`, and named `tables` as a file each.
+
+        Those replace only files of the same names. Otherwise the whole folder is replaced.
+        """
+        self.made_from, self.name = (location, options), f"{str(location).rstrip('/')}/"
         self._options = parse_options(FolderOptions, options, self.name)
-        self._partitions = Partitions(self.name, part, self._options)
-        self.format, spec = self._partitions.format, self._partitions.spec
+        self._by_table = tables != "one"
+        if self._by_table:
+            if location.path.lower().endswith(_DATABASES) and not os.path.isdir(location.path):
+                raise UsageError(f"write sqlite:///{location} for a database, or {self.name} for a folder")
+            self._partitions: Partitions = TableFiles(self.name, self._options)
+            part = os.urandom(4).hex()  # other runs may be adding other tables
+        else:
+            self._partitions = Partitions(self.name, part, self._options)
+        self._part, self.format, spec = part, self._partitions.format, self._partitions.spec
         kind = registry.import_part(*_STORES[location.scheme], f"the {location.scheme} folder sink")
         self._store: FolderStore = kind(location, self.name, part)
-        self._shares_columns = self.format == "parquet" or (self.format in ("csv", "tsv") and bool(part))
-        self.spec = structs.replace(spec, refuses=spec.refuses or self._shares_columns, path=self._store.path)
+        has_columns = self.format == "parquet" or (self.format in ("csv", "tsv") and bool(part))
+        self._shares_columns = has_columns and not self._by_table
+        is_nameless = self._by_table and os.path.basename(str(self._store.path)) in ("", ".", "..")
+        path = None if is_nameless else self._store.path
+        self.spec = structs.replace(spec, refuses=spec.refuses or self._shares_columns, path=path)
         self._folder_columns: FolderColumns | None = None
 
     @property
     def temporary(self) -> str | None:
         return self._store.temporary
 
+    def files(self, tables: Sequence[Table]) -> list[str]:
+        if not self._by_table:
+            return [self.spec.path] if self.spec.path else []
+        return [*self._paths(tables, self._partitions.ending), *self._paths(tables, "params.json")]
+
     def open(self, context: Context) -> None:
+        own = self._paths(context.tables, self._partitions.ending) if self._by_table else []
+        self._replaced = [EarlierFile.local(path, self.format) for path in own if os.path.exists(path)]
+        if self._replaced and not context.overwrite:
+            raise RowmillError.public(
+                f"{self._replaced[0].name} already exists: pass --overwrite to replace it"
+            )
         self._partitions.open(context)
         self._store.open(context)
         if self._shares_columns:  # a part that joins others takes their columns
@@ -62,7 +92,7 @@ class FolderSink(Sink[Any]):
         return Batch.part if self._shares_columns else self._partitions.encode
 
     def write(self, encoded: EncodedBatch[Payload | Batch]) -> WriteResult:
-        keeps_empty = self._part is None
+        keeps_empty = self._part is None or self._by_table
         if not isinstance(batch := encoded.payload, Batch):
             self._partitions.hold(batch, is_wanted=bool(encoded.rows) or keeps_empty)
             return WriteResult.for_all(encoded)
@@ -74,19 +104,15 @@ class FolderSink(Sink[Any]):
         return WriteResult(Counter({encoded.origin.table: len(batch)}), batch.rejects)
 
     def would_erase_records(self) -> bool:
-        if self._part is not None or self._options.allow_shrink:
-            return False
-        return any(file.has_records() for file in self._store.earlier_files(self._format_of_part))
+        earlier = self._store.earlier_files(self._format_of_part) if self._part is None else self._replaced
+        return not self._options.allow_shrink and any(file.has_records() for file in earlier)
 
     def prepare_commit(self) -> None:
-        partitions = self._partitions
-        partitions.check_fields()
+        self._partitions.check_fields()
         settle = self._folder_columns.settled if self._folder_columns and self.spec.typed else None
         with interruptible():
             self._check_new_columns()
-            for folder in partitions.folders:
-                with self._store.create(folder, partitions.file_name) as file:
-                    partitions.write(folder, file, settle)
+            self._partitions.write_all(self._store, settle)
             self._store.prepare_commit()
 
     def commit(self) -> None:
@@ -102,10 +128,13 @@ class FolderSink(Sink[Any]):
         self._store.clear(temporary)
 
     def commit_token(self) -> Any:
-        return self._store.commit_token()
+        return None if self._by_table else self._store.commit_token()
 
     def has_committed(self, context: Context, token: Any) -> bool:
         return self._store.has_committed(context, token)
+
+    def _paths(self, tables: Sequence[Table], ending: str) -> list[str]:
+        return [os.path.join(str(self._store.path), f"{stem}.{ending}") for stem in stems_of(tables)]
 
     def _format_of_part(self, name: str) -> str | None:
         """Return the format of a part, or None if a file of this name is no part."""

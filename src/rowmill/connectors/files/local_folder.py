@@ -1,6 +1,5 @@
 """A local folder as a store. It is written under another name, and then renamed."""
 
-import glob
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -13,7 +12,7 @@ from rowmill.connectors.files.names import OWN_FILE
 from rowmill.connectors.files.staged import StagedLocally
 from rowmill.model.errors import RowmillError, os_errors
 from rowmill.model.protocols import Context
-from rowmill.support.files import require_folder, sync_folder, temporary_beside
+from rowmill.support.files import AtomicFile, require_folder, sync_folder, temporary_beside
 from rowmill.support.location import Location
 
 
@@ -24,10 +23,14 @@ class LocalFolder(StagedLocally, FolderStore):
         self.name, self._part = name, part
         self.path = location.path.rstrip("/") or "/"
         self._made_folder = False
+        self._placed: dict[str, str | None] = {}
+        """While files are being added: each new one, and a second name of the one that it replaced."""
 
     def open(self, context: Context) -> None:
         self._context = context
         self._real = os.path.realpath(self.path)
+        if os.path.isfile(self._real):
+            raise RowmillError.public(f"{self.name} is a file, and the output is a folder")
         if self._part is not None:
             self._open_part()
             return
@@ -79,6 +82,12 @@ class LocalFolder(StagedLocally, FolderStore):
         super().clear(temporary)
 
     def abort(self) -> None:
+        for path, old in self._placed.items():
+            with suppress(OSError):
+                if old:
+                    os.replace(old, path)
+                else:
+                    os.unlink(path)
         if self.temporary:
             with suppress(OSError):  # a commit that failed between its two renames
                 os.rename(f"{self.temporary}.old", self._real)
@@ -97,6 +106,8 @@ class LocalFolder(StagedLocally, FolderStore):
     def _open_part(self) -> None:
         """Query engines pass over a hidden folder. Its name is fixed, so a repeat clears what a kill left."""
         temporary = os.path.join(self._real, f".{self._part}.part")
+        if not os.path.isdir(self._real):
+            require_folder(self.path, self.name)
         with os_errors(f"write {self.name}"):
             with suppress(FileExistsError):
                 os.mkdir(self._real)
@@ -107,26 +118,35 @@ class LocalFolder(StagedLocally, FolderStore):
         self.temporary = temporary
 
     def _commit_part(self, temporary: str) -> None:
+        """Move each file into the folder. Until the last is there, `abort` can take them all back."""
+        made = [os.path.join(folder, name) for folder, _, names in os.walk(temporary) for name in names]
         with os_errors(f"write {self.name}"):
-            for made in (
-                () if self._context.overwrite else glob.glob("**/part-*", root_dir=temporary, recursive=True)
+            for name in (
+                () if self._context.overwrite else (os.path.relpath(each, temporary) for each in made)
             ):
-                if os.path.isfile(os.path.join(self._real, made)):
-                    raise RowmillError.public(
-                        f"{self.name}{made} already exists: name another --part, or pass --overwrite"
-                    )
-            for made, _, names in os.walk(temporary):
-                folder = os.path.normpath(os.path.join(self._real, os.path.relpath(made, temporary)))
-                os.makedirs(folder, exist_ok=True)
-                sync_folder(folder)
-                for name in names:
-                    os.replace(os.path.join(made, name), path := os.path.join(folder, name))
-                    sync_folder(path)
+                if os.path.isfile(os.path.join(self._real, name)):
+                    advice = "name another --part, or " * os.path.basename(name).startswith("part-")
+                    raise RowmillError.public(f"{self.name}{name} already exists: {advice}pass --overwrite")
+            for each in made:
+                self._place(each, os.path.realpath(self._real + each.removeprefix(temporary)))
+        self._placed.clear()
         shutil.rmtree(temporary, ignore_errors=True)
 
+    def _place(self, made: str, path: str) -> None:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        sync_folder(os.path.dirname(path))
+        with AtomicFile(path, self._context.overwrite, begun=(made, os.path.getsize(made))) as file:
+            if os.path.exists(path):
+                shutil.copymode(path, made)
+                try:
+                    os.link(path, f"{made}.old")
+                except OSError:  # the file system has no links
+                    shutil.copy2(path, f"{made}.old")
+                self._placed[path] = f"{made}.old"
+            file.commit()
+        self._placed.setdefault(path, None)
+
     def _check_replaceable(self) -> None:
-        if os.path.isfile(self._real):
-            raise RowmillError.public(f"{self.name} is a file, and the output is a folder")
         names = [name for _, _, names in os.walk(self._real) for name in names]
         if foreign := [name for name in names if not OWN_FILE.fullmatch(name)]:
             raise RowmillError.public(

@@ -7,6 +7,7 @@ from typing import Annotated, Any, BinaryIO
 from msgspec import Meta
 
 from rowmill.connectors.files.file_output import FileOutput, FileSinkOptions, writer_for
+from rowmill.connectors.files.folder_store import FolderStore
 from rowmill.connectors.files.hive import NULL_PARTITION
 from rowmill.model import frames
 from rowmill.model.batch import Batch
@@ -18,6 +19,8 @@ from rowmill.support.spool import Spool, new_spool
 
 Payload = tuple[dict[str, Any], set[str]]
 """What was encoded for each subfolder, and which of the fields the batch had."""
+Settle = Callable[[Any], Any] | None
+"""A function that changes each encoded piece just before it is written."""
 
 
 class FolderOptions(FileSinkOptions, frozen=True):
@@ -34,7 +37,7 @@ class Partitions:
         fields = options.partition_by
         self._fields = fields.split(",") if isinstance(fields, str) else fields
         self.format, self._compression = options.format or "jsonl", options.compression_of()
-        writer = writer_for(self.format, self._compression)
+        writer = self._writer = writer_for(self.format, self._compression)
         self.spec = writer.sink_spec(SinkSpec(commit="atomic", rolls=True))
         self.ending = (writer.ending or self.format) + (self._compression.ending if self._compression else "")
         self.encode = partial(_partition, name, self._fields, self._limit, writer.encoder())
@@ -71,10 +74,17 @@ class Partitions:
         series = "" if self._part is None else f"{self._part}-"
         return f"part-{series}{number}.{self.ending}"
 
-    def write(self, folder: str, file: BinaryIO, settle: Callable[[Any], Any] | None = None) -> None:
-        """Write a subfolder's records to a file. `settle` may first change each encoded piece."""
+    def write_all(self, store: FolderStore, settle: Settle) -> None:
+        for folder in self.folders:
+            with store.create(folder, self.file_name) as file:
+                self.write(folder, file, settle)
+
+    def write(
+        self, folder: str, file: BinaryIO, settle: Settle = None, context: Context | None = None
+    ) -> None:
+        """Write a subfolder's records to a file."""
         writer = writer_for(self.format, self._compression)
-        output = FileOutput(file, writer, self._compression, self._context)
+        output = FileOutput(file, writer, self._compression, context or self._context)
         try:
             for piece in map(self._spool.get, self.folders[folder]):
                 output.write(settle(piece) if settle else piece)

@@ -18,6 +18,7 @@ from rowmill.model import values
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, os_errors
 from rowmill.model.protocols import Context, Source, SourceSpec, Split
+from rowmill.model.tables import TableSet
 from rowmill.support.location import Location
 
 
@@ -50,42 +51,36 @@ class StdinSource(Source):
 
 
 class StdoutSink(FileSink):
-    """Standard output. A record is delivered once its line end has been written."""
+    """Standard output. A record is delivered once its line end has been written.
 
-    def __init__(self, _location: Location, **options: Any) -> None:
+    Named tables are lines of {"table": NAME, "row": {...}}, and at the end their "params".
+    """
+
+    def __init__(self, _location: Location, *, tables: TableSet = "one", **options: Any) -> None:
         super().__init__(Location("/dev/stdout"), **options)
-        self.name = "stdout"
+        self.name, self._names_tables = "stdout", tables != "one"
+        if self._names_tables:
+            self.spec = structs.replace(self.spec, tables="stored", holds_params=True)
 
     def open(self, context: Context) -> None:
         if sys.__stdout__ is None:
             raise RowmillError("cannot write stdout: it is closed")
         sys.__stdout__.flush()
+        self._tables = context.tables if self._names_tables else ()
         super().open(context)
 
-
-class TableLinesSink(StdoutSink):
-    """Declared tables on standard output: {"table": NAME, "row": {...}}, and at the end their "params"."""
-
-    def __init__(self, location: Location, **options: Any) -> None:
-        super().__init__(location, **options)
-        self.spec = structs.replace(self.spec, tables="stored", holds_params=True)
-
-    def open(self, context: Context) -> None:
-        self._tables = context.tables
-        super().open(context)
-
-    def encoder(self) -> Callable[[Batch], bytes]:
-        return _table_lines
+    def encoder(self) -> Callable[[Batch], Any]:
+        return _table_lines if self._names_tables else super().encoder()
 
     def prepare_commit(self) -> None:
-        from rowmill.model.spelling import spelt
+        for table in self._tables:
+            if table.params and table.is_stored:
+                from rowmill.model.spelling import spelt
 
-        assert self._output is not None
-        self._line_a_record = False
-        with os_errors("write stdout"):
-            for table in self._tables:
-                if table.params and table.is_stored:
-                    line = values.lenient_line({"table": table.name, "params": spelt(table.params)})
+                assert self._output is not None
+                self._line_a_record = False
+                line = values.lenient_line({"table": table.name, "params": spelt(table.params)})
+                with os_errors("write stdout"):
                     self._output.write(line + b"\n")
         super().prepare_commit()
 

@@ -32,7 +32,7 @@ class Connection(ABC):
     """The database's name in messages. It holds no secret."""
     path: str | None = None
     database_id: str
-    """Equal for two connections that would be alike. It may hold a secret."""
+    """Equal only for two connections that would be alike. It may hold a secret."""
 
     @classmethod
     @abstractmethod
@@ -44,6 +44,10 @@ class Connection(ABC):
         handle = copy(self)
         handle.name = name
         return handle
+
+    def is_like(self, other: "Connection", context: Context) -> bool:
+        """Whether another connection could stand in for this one. Neither has begun."""
+        return self.database_id == other.database_id
 
     @abstractmethod
     def begin(self, context: Context, defer_constraints: bool) -> None:

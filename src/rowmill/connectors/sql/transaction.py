@@ -6,53 +6,14 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from rowmill.connectors.sql.connection import Connection, Forbidden
-from rowmill.connectors.sql.loads import LoadLedger
-from rowmill.connectors.sql.target import Target
-from rowmill.model.errors import RowmillError, UsageError
+from rowmill.connectors.sql.connection import Connection
+from rowmill.connectors.sql.session import SqlSession
+from rowmill.connectors.sql.table_load import TableLoad
+from rowmill.model.errors import UsageError
 from rowmill.model.protocols import Context
 from rowmill.support.interrupts import interruptible
 
 Result = TypeVar("Result")
-
-
-class TableLoad:
-    """One table's part in a transaction."""
-
-    def __init__(self, target: Target) -> None:
-        self.target = target
-        self.replaces = target.options.mode == "replace"
-        self.rows_before = 0
-        """How many rows `replace` has deleted."""
-        self.ancestors: set[TableLoad] = set()
-        """The transaction's tables that this one's foreign keys lead to, directly or through others."""
-
-    def open(self, connection: Connection, context: Context) -> None:
-        """Find and lock the table, and change no row."""
-        self.target.open(connection, context)
-        self.table = self.target.describe(self.target.table)
-        self.children = self.target.children()
-        self.ledger = LoadLedger(self.target, context)
-
-    def clear(self, replaced: set[str]) -> None:
-        """Delete the rows that `replace` must, and the ledger's entries of a table that is empty.
-
-        `replaced` has the identity of each table that the transaction replaces.
-        """
-        target = self.target
-        if self.table and self.replaces:
-            harmed = [each.name for each in self.children if each.cascades and each.identity not in replaced]
-            if harmed:
-                raise RowmillError.public(
-                    f"{target.name} cannot be replaced: "
-                    f"deleting its rows would change {', '.join(harmed)}. Use mode=upsert"
-                )
-            self.rows_before = target.count()
-            # Unlike TRUNCATE, it lets readers see the old rows until the commit.
-            target.connection.execute(f"DELETE FROM {target.sql_name}")
-        with suppress(Forbidden):  # as for a user who may only insert
-            if self.table is None or target.is_known_empty():
-                self.ledger.forget()
 
 
 class Transaction:
@@ -61,8 +22,8 @@ class Transaction:
     Each calls `begin`, `commit` or `abort`, and the first call does the work.
     """
 
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
+    def __init__(self, connection: Connection, session: SqlSession | None) -> None:
+        self.connection, self._session = connection, session
         self.loads: list[TableLoad] = []
         self._is_open = False
         self._has_committed: bool | None = None
@@ -126,7 +87,11 @@ class Transaction:
 
     def _open(self, context: Context) -> None:
         self._is_open = True
-        self.connection.begin(context, defer_constraints=any(load.replaces for load in self.loads))
+        if self._session:
+            self._session.begin(context)
+            context.sessions.append(self._session)
+        else:
+            self.connection.begin(context, defer_constraints=any(load.replaces for load in self.loads))
         seen: set[str] = set()
         # Runs that lock their tables in one order cannot deadlock.
         for load in sorted(self.loads, key=lambda load: load.target.table.lower()):

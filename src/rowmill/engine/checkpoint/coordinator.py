@@ -336,7 +336,7 @@ def _why_not_repeatable(plan: Plan, versions: Sequence[object]) -> str | None:
     for source in plan.sources:
         if source.spec.source_id is None:
             return f"{source.name} cannot be read again"
-        if source.spec.declares_tables:
+        if source.spec.tables == "built":
             return f"{source.name} runs Python that may keep state"
     for sink in plan.sinks:
         if sink.spec.commit == "transient":

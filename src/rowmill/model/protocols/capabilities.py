@@ -181,10 +181,13 @@ class SharingTransaction(Protocol):
     """A sink that commits or aborts as one with the run's other sinks in its database."""
 
     database_id: str
-    """An id that is equal for sinks that can share a transaction. It is never shown or stored."""
+    """An id that is equal for sinks that share a transaction. It is never shown or stored."""
 
-    def join(self, first: Self) -> None:
-        """Use the transaction of `first`. Neither sink is open yet."""
+    def join(self, first: Self, context: Context) -> bool:
+        """Take the transaction and id of `first` if it is in the same database, and say whether it is.
+
+        Neither sink is open yet.
+        """
 
     def load_rank(self) -> int:
         """Return 0, or a rank above those of the sinks whose rows this one's refer to. Valid after `open`.
@@ -241,7 +244,7 @@ class RebuildsTables(Protocol):
 
 @runtime_checkable
 class FilePerTable(Protocol):
-    """A sink that writes a local file for each declared table."""
+    """A sink that may write a local file for each table."""
 
     def files(self, tables: Sequence[Table]) -> list[str]:
-        """Return the files that the sink may replace."""
+        """Return the local files, or the folder, that the sink may replace."""

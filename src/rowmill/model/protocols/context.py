@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from rowmill.model.protocols.content import Content
-from rowmill.model.tables import Session, Table
+from rowmill.model.tables import MAIN_TABLE, Session, Table
 
 
 class Context(Struct, frozen=True):
@@ -25,11 +25,7 @@ class Context(Struct, frozen=True):
     """The fields that a header should name."""
     has_input: Callable[[Content], bool] | None = None
     """A function that says whether the sinks have an input already. If it is set, a source asks it about each
-    input before reading any record, and skips those that the sinks have.
-
-    If it is set, a source asks it about each input before reading any record, and skips those that the sinks
-    have.
-    """
+    input before reading any record, and skips those that the sinks have."""
     max_columns: int = 10_000
     nested_as_json: bool = False
     """Tables hold arrays and objects as JSON, even if they have types for them."""
@@ -45,8 +41,8 @@ class Context(Struct, frozen=True):
     """A queue is acknowledged during the run. Otherwise it gets no `ack` until it has been drained."""
     dry_run: bool = False
     """No sink delivers, so a queue gets no `ack` at all."""
-    tables: Sequence[Table] = ()
-    """The tables that the sources declare. Only sinks are told."""
+    tables: Sequence[Table] = (MAIN_TABLE,)
+    """The tables of the sources. Only sinks are told."""
     redacts: bool = False
     """Raw text holds secrets, and must not be written to a temporary file as it is."""
     add_finding: Callable[[str], None] = lambda _: None

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from rowmill.model.protocols.context import Context
 from rowmill.model.protocols.split import Split
-from rowmill.model.tables import Table
+from rowmill.model.tables import MAIN_TABLE, Table, TableSet
 
 
 class SourceSpec(Struct, frozen=True, kw_only=True):
@@ -16,8 +16,7 @@ class SourceSpec(Struct, frozen=True, kw_only=True):
     source_id: str | None = None
     """A stable id of the input, the same from any working folder, for the checkpoint's key. None for an
     input that cannot be read twice, such as a pipe or a queue. It is stored only as a digest."""
-    declares_tables: bool = False
-    """Each batch belongs to one of the source's `tables`. Otherwise the source has one unnamed table."""
+    tables: TableSet = "one"
     cpu_bound: bool = False
     """Decoding the splits keeps a core busy, so worker processes make the run faster."""
 
@@ -28,8 +27,8 @@ class Source(ABC):
     name: str
     """The source's name in messages. It holds no secret."""
     spec = SourceSpec()
-    tables: Sequence[Table] = ()
-    """The tables that the source declares, known after `open`."""
+    tables: Sequence[Table] = (MAIN_TABLE,)
+    """The source's tables, known after `open`. Each batch belongs to one of them."""
     paths: Sequence[str] = ()
     """The local files that the source reads, known after `open`. No output may replace one."""
     size: int | None = None

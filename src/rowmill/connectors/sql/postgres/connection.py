@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import count, pairwise
 from math import ceil
 from typing import Any, NamedTuple, Self
@@ -45,6 +45,8 @@ _MAY_PASS = re.compile(
     "refused|timeout|timed out|starting up|shutting down|too many|resolve|closed the|recovery"
 )
 _STAGE_NUMBERS = count()
+# A server that was cloned from another has its system identifier, but not the microsecond of its start.
+_WHERE = "SELECT pg_postmaster_start_time(), current_database(), current_user"
 _CONSTRAINED = """
     SELECT attname, concat('(', coalesce(pg_get_expr(adbin, adrelid), typdefault, 'NULL'), ')::',
                            format_type(atttypid, atttypmod))
@@ -100,6 +102,19 @@ class PostgresConnection(Connection):
     def driver(self) -> psycopg.Connection[Any]:
         assert self._connection is not None
         return self._connection
+
+    def is_like(self, other: Connection, context: Context) -> bool:
+        if super().is_like(other, context):
+            return True
+        return isinstance(other, PostgresConnection) and self._identity(context) == other._identity(context)
+
+    def _identity(self, context: Context) -> tuple[object, ...]:
+        """Ask the server what the URL means, since many spellings, aliases and defaults lead to one place."""
+        with closing(PostgresConnection(self.name, self.login)) as brief:
+            brief.begin(context, defer_constraints=True)
+            given = brief.driver.info.get_parameters()
+            is_verified = given.get("sslmode", "").startswith("verify")
+            return brief.execute(_WHERE), given.get("options"), brief.driver.pgconn.ssl_in_use, is_verified
 
     def begin(self, context: Context, defer_constraints: bool) -> None:
         self._timeout, self._follows = context.timeout, context.follow

@@ -23,7 +23,7 @@ def refuse_unsupported(plan: Plan, scheduler: Location) -> None:
 
 def _reasons(plan: Plan) -> Iterator[str]:
     for source in plan.sources:
-        if source.spec.declares_tables:
+        if source.spec.tables == "built":
             yield f"{source.name} is a descriptor, whose Python sees rows in order: import it first"
         elif isinstance(source, Acknowledging):
             yield f"{source.name} is a queue, which is acknowledged in order: load it into files first"

@@ -1,0 +1,265 @@
+"""One table's part in a transaction: its rows are cast, fitted, and then appended or upserted."""
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Self
+
+import polars as pl
+
+from rowmill.connectors.sql import screening
+from rowmill.connectors.sql.connection import Connection, Forbidden, Lacking, column_definitions
+from rowmill.connectors.sql.loads import LoadLedger
+from rowmill.connectors.sql.table_rows import TableRows
+from rowmill.connectors.sql.target import TableInfo, Target, TimeKind
+from rowmill.connectors.sql.time_columns import TimeColumns
+from rowmill.connectors.sql.upsert import Upserter
+from rowmill.model import frames
+from rowmill.model.errors import RowmillError, suggestion
+from rowmill.model.names import match_names
+from rowmill.model.protocols import Context, EncodedBatch, WriteResult
+from rowmill.model.reject import Fault, Reject
+from rowmill.model.schema import Field, Schema
+from rowmill.model.values import quoted
+from rowmill.schema.caster import Caster
+from rowmill.schema.casts import Cells, dtype_of
+from rowmill.support.interrupts import interruptible
+
+Columns = dict[str, pl.Series]
+
+
+class TableLoad:
+    """Loads one table, which it creates if need be."""
+
+    def __init__(self, target: Target) -> None:
+        self.target, self.name, self._options = target, target.name, target.options
+        self.replaces = target.options.mode == "replace"
+        self.table: TableInfo | None = None
+        self.ancestors: set[TableLoad] = set()
+        """The transaction's tables that this one's foreign keys lead to, directly or through others."""
+        self._rows_before = 0
+        """How many rows `replace` has deleted."""
+        self._chosen_kinds: dict[str, TimeKind] = {}
+        self._upserter: Upserter | None = None
+        self._caster = Caster()
+
+    @property
+    def key(self) -> list[str]:
+        """The columns by which an upsert finds a row."""
+        return self.table.key if self.table and self._options.mode == "upsert" else []
+
+    def succeed(self, previous: Self) -> None:
+        self._caster, self._chosen_kinds = previous._caster, previous._chosen_kinds
+
+    def open(self, connection: Connection, context: Context) -> None:
+        """Find and lock the table, and change no row."""
+        self._context = context
+        self.target.open(connection, context)
+        self.table = self.target.describe(self.target.table)
+        self.children = self.target.children()
+        self.ledger = LoadLedger(self.target, context)
+        self._times = TimeColumns(self.target, context, self._chosen_kinds)
+        if self.table and self._options.mode == "upsert" and not self.key:
+            raise RowmillError.public(f"{self.name} has no primary key, which upsert needs")
+
+    def clear(self, replaced: set[str]) -> None:
+        """Delete the rows that `replace` must, and the ledger's entries of a table that is empty.
+
+        `replaced` has the identity of each table that the transaction replaces.
+        """
+        target = self.target
+        if self.table and self.replaces:
+            harmed = [each.name for each in self.children if each.cascades and each.identity not in replaced]
+            if harmed:
+                raise RowmillError.public(
+                    f"{target.name} cannot be replaced: "
+                    f"deleting its rows would change {', '.join(harmed)}. Use mode=upsert"
+                )
+            self._rows_before = target.count()
+            # Unlike TRUNCATE, it lets readers see the old rows until the commit.
+            target.connection.execute(f"DELETE FROM {target.sql_name}")
+        with suppress(Forbidden):  # as for a user who may only insert
+            if self.table is None or target.is_known_empty():
+                self.ledger.forget()
+
+    def prepare_commit(self) -> None:
+        self.target.connection.check_constraints()
+        before = 0 if self._options.allow_shrink else self._rows_before
+        if before and 2 * (now := self.target.count()) < before:
+            raise RowmillError.public(
+                f"{self.name} would shrink from {before:,} rows to {now:,}. "
+                "If the input is whole, pass --allow-shrink"
+            )
+
+    def prepare(
+        self, encoded: EncodedBatch[TableRows], wait: Callable[[], None]
+    ) -> Callable[[], WriteResult]:
+        """Return the function that stores a batch. `wait` returns when the connection is free."""
+        given = encoded.payload
+        if not given.frame.width and not encoded.rows:
+            return WriteResult
+        columns, faults = frames.columns_of(given.frame), dict[int, Fault]()
+        lacking: Lacking | None = None
+        if self._context.follow and encoded.rows and (encoded.origin.ids or encoded.origin.layout.is_json):
+            columns, lacking, faults = self._screened(given, len(encoded.rows))
+            if not columns:
+                return partial(WriteResult, refused=_rejects(encoded, faults))
+        if self.table is None:
+            wait()
+        with interruptible():
+            names = self._column_names(columns, given.schema)
+        # A column that the input lacks keeps its default, or on an upsert its value.
+        absent = {name for name in given.absent if names.get(name) not in self.key}
+        columns = {name: each for name, each in columns.items() if name not in absent or each.count()}
+        lacking = self._lacked_columns(given, lacking, {name: names[name] for name in columns})
+        cast, unreadable = self._cast(columns, names, given.schema)
+        wait()
+        with interruptible():
+            fitted, unfit = self._fit(cast, names, given.schema)
+        return partial(self._store, encoded, fitted, unfit | unreadable | faults, lacking)
+
+    def _store(
+        self,
+        encoded: EncodedBatch[TableRows],
+        frame: pl.DataFrame,
+        faults: dict[int, Fault],
+        lacking: Lacking,
+    ) -> WriteResult:
+        stored = 0
+        if frame.height and self.key:
+            self._upserter = self._upserter or Upserter(self.target, self.key, redacts=self._context.redacts)
+            stored, refused = self._upserter.upsert(frame, faults, lacking)
+            faults |= refused
+        elif frame.height:
+            faults |= self.target.insert(frame, faults, lacking)
+            stored = frame.height - len(faults)
+        # A record that a later one of its key has replaced counts as dropped.
+        table, replaced = encoded.origin.table, frame.height - len(faults) - stored
+        return WriteResult(Counter({table: stored}), _rejects(encoded, faults), Counter({table: replaced}))
+
+    def _screened(self, given: TableRows, count: int) -> tuple[Columns, Lacking, dict[int, Fault]]:
+        """A schema's field without a column is no fault of one message, so it still fails the run."""
+        columns = frames.columns_of(given.frame)
+        lacking = given.still_lacking() or [frozenset()] * count
+        if self.table:
+            known = list(self.table.columns)
+        else:
+            known = screening.creatable(self.target, list(columns), lacking)
+        declared = [name for name in given.schema.names if name not in match_names([name], known)]
+        return screening.screened(columns, lacking, dict.fromkeys([*known, *declared]))
+
+    def _lacked_columns(self, given: TableRows, screened: Lacking | None, names: dict[str, str]) -> Lacking:
+        """The columns that each record lacks, where that differs from giving them null."""
+        assert self.table is not None
+        if not self.key:
+            names = {name: column for name, column in names.items() if column in self.table.defaulted}
+        lacking = given.still_lacking(names) if screened is None else screened
+        renamed = {each: frozenset(names[name] for name in each if name in names) for each in set(lacking)}
+        return [renamed[lacked] for lacked in lacking] if any(renamed.values()) else []
+
+    def _column_names(self, columns: Columns, schema: Schema) -> dict[str, str]:
+        """Return each field's column. The table is created if need be."""
+        if not columns:
+            raise RowmillError.public(f"{self.name}: the records have no fields")
+        if self.table is None:
+            self.table = self._create({name: each.dtype for name, each in columns.items()}, schema)
+        names = match_names(list(columns), self.table.columns)
+        for name in columns:
+            if name not in names:
+                if column := match_names([name], names.values()).get(name):
+                    other = next(field for field in names if names[field] == column)
+                    raise RowmillError.public(
+                        f"{self.name}: the fields {other} and {name} are both its column {column}. "
+                        "Spell them alike, or pass a --schema, which merges them"
+                    )
+                unused = [column for column in self.table.columns if column not in names.values()]
+                hint = suggestion(name, unused)
+                if not hint.startswith("did you mean"):
+                    hint = f"its columns are {', '.join(list(self.table.columns)[:20])}"
+                raise RowmillError.public(
+                    f"{self.name} has no column {name}: {hint.rstrip('?')}. Add it, or leave the field out"
+                )
+        # A commit of --follow may hold one record, which is then a reject, as it would be among others.
+        if (lacking := set(self.key) - set(names.values())) and not self._context.follow:
+            raise RowmillError.public(
+                f"{self.name}: the records lack {', '.join(sorted(lacking))} of the primary key"
+            )
+        return names
+
+    def _create(self, dtypes: dict[str, pl.DataType], schema: Schema) -> TableInfo:
+        self.target.check_names(list(dtypes))
+        key = list(schema.primary_key) if set(schema.primary_key) <= set(dtypes) else []
+        if self._options.mode == "upsert" and not key:
+            raise RowmillError.public(
+                f"{self.name} does not exist, and upsert needs a key: give the schema a primaryKey"
+            )
+        rules = {name: (schema.field(name) or Field(name, "string")).constraints for name in dtypes}
+        parts = column_definitions(
+            {name: self.target.type_name(dtype) for name, dtype in dtypes.items()},
+            key,
+            required=[name for name in dtypes if rules[name].required],
+            unique=[name for name in dtypes if rules[name].unique and key != [name]],
+        )
+        self.target.create(parts, dtypes, is_inferred=not schema.fields)
+        table = self.target.describe(self.target.table)
+        assert table is not None
+        return table
+
+    def _cast(
+        self, columns: Columns, names: dict[str, str], schema: Schema
+    ) -> tuple[Columns, dict[int, Fault]]:
+        """Casts to the table's types here, since a database would guess at 03/04/2024, and round 1.239."""
+        assert self.table is not None
+        fitted, faults = {}, dict[int, Fault]()
+        for name, column in columns.items():
+            target = self.table.columns[names[name]]
+            is_numeric = names[name] in self.table.numeric or (
+                target and target.type in ("integer", "number")
+            )
+            if self.table.is_inferred and is_numeric and column.dtype == pl.String and not schema.field(name):
+                faults = _codes(name, column) | faults
+            if target is None:
+                column = column.replace("", None) if column.dtype == pl.String else column
+                if column.dtype == pl.String and names[name] in self.table.numeric:
+                    number = Field(names[name], "number", float_number=True)
+                    faults = (
+                        self._caster.doubted(number, Cells.of_column(column), self._context.warn) | faults
+                    )
+            elif target.type != "string" and column.dtype != dtype_of(target):
+                column = (
+                    column.cast(pl.Int64)
+                    if column.dtype == pl.Boolean and target.type != "boolean"
+                    else column
+                )
+                column, found = self._caster.cast(target, Cells.of_column(column), self._context.warn)
+                faults = found | faults
+            fitted[name] = column
+        return fitted, faults
+
+    def _fit(
+        self, columns: Columns, names: dict[str, str], schema: Schema
+    ) -> tuple[pl.DataFrame, dict[int, Fault]]:
+        """Finds the values that their columns would change. It may query, so no batch may be in flight."""
+        assert self.table is not None
+        fitted, faults = {}, dict[int, Fault]()
+        for name, column in columns.items():
+            target, field = self.table.columns[names[name]], schema.field(name)
+            if target and target.type == "datetime":
+                timezone = self._options.timezone or (field.timezone if field else None)
+                column, found = self._times.fit(target.name, column, timezone, is_key=target.name in self.key)
+                faults = found | faults
+            fitted[names[name]], found = self.target.fit(names[name], column)
+            faults = found | faults
+        return frames.frame_of(fitted), faults
+
+
+def _codes(name: str, texts: pl.Series) -> dict[int, Fault]:
+    """Return a fault for each cell that would have kept its column text, had it been in the first load."""
+    reason = "would lose its leading zero or plus sign: make the column text, or give a schema"
+    found = texts.str.contains(r"^\s*(?:\+|-?0[0-9])").arg_true()
+    return {index: Fault(reason, name, quoted(texts[index])) for index in found}
+
+
+def _rejects(encoded: EncodedBatch[TableRows], faults: dict[int, Fault]) -> list[Reject]:
+    return [encoded.origin.reject(encoded.rows[index], fault) for index, fault in faults.items()]
