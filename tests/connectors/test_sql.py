@@ -174,7 +174,7 @@ def test_text_is_cast_to_the_tables_types_without_guessing_or_rounding(db):
 
 def test_postgresql_rounds_and_shifts_nothing(pg):
     pg.sql("CREATE TABLE t (m numeric(5, 2), at timestamptz, u uuid)")
-    report = load("m,at,u\n1.23,2026-01-31 10:00,\n1.239,,\n1234.5,,\n1,,nonsense\n", pg.url)
+    report = load("m,at,u\n1.23,2026-01-31 10:00Z,\n1.239,,\n1234.5,,\n1,,nonsense\n", pg.url)
     assert rows(pg) == [(Decimal("1.23"), datetime(2026, 1, 31, 10, tzinfo=UTC), None)]
     assert [(each["line"], each["field"]) for each in read_jsonl(report.reject_file)] == [
         (3, "m"),

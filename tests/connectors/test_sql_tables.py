@@ -76,13 +76,9 @@ class TestTypes:
         assert rows(lite) == [(1, 0.1, *times, b"\0a", *arrays, 1, "")]
 
 
-def test_sqlite_stores_nan_as_null_and_says_so(lite):
-    report = load(lite, [table("t", {"x": "real"})], ("t", [(nan,), (inf,)]))
-    assert rows(lite) == [(None,), (inf,)] and report.notes == ["has NaN, which SQLite stores as NULL: t.x"]
-
-
-def test_sqlite_rejects_nan_in_a_required_column(lite):
-    report = load(lite, [table("t", {"x": "real"}, required=["x"])], ("t", [(nan,), (inf,)]))
+@pytest.mark.parametrize("required", [[], ["x"]])
+def test_sqlite_rejects_nan_rather_than_store_null(lite, required):
+    report = load(lite, [table("t", {"x": "real"}, required=required)], ("t", [(nan,), (inf,)]))
     assert (rows(lite), report.rejected) == ([(inf,)], 1)
 
 

@@ -73,11 +73,12 @@ def test_a_value_that_its_postgresql_column_would_change_is_a_reject(pg, declare
 
 
 @pytest.mark.parametrize(("declared", "shape"), [("timestamptz[]", '{{"{}"}}'), ("tstzrange", '["{}",)')])
-def test_local_times_inside_a_zoned_container_are_told_and_never_mixed(pg, declared, shape):
+def test_local_times_inside_a_zoned_container_need_their_zone(pg, declared, shape):
     pg.sql(f"CREATE TABLE t (a {declared})")
     local, zoned = {"a": shape.format(LOCAL)}, {"a": shape.format(ZONED)}
     assert rejected_lines(rowmill.load([local, zoned], pg.url)) == [1]
-    assert "stored as UTC" in rowmill.load([local], pg.url).notes[0]
+    assert rejected_lines(rowmill.load([local], pg.url, max_rejects=1)) == [1]
+    rowmill.load([local], f"{pg.url}&timezone=UTC")
     expected = ", ".join(f"'{shape.format(time)}'" for time in (ZONED, f"{LOCAL}Z"))
     assert pg.sql(f"SELECT count(DISTINCT a), count(*) FROM t WHERE a IN ({expected})") == [(2, 2)]
 
@@ -213,14 +214,13 @@ def test_a_column_that_was_created_empty_takes_a_zone_from_its_first_value(db):
     assert (stored_times(db), rejected_lines(report)) == ([datetime.fromisoformat(ZONED)], [3])
 
 
-def test_a_users_timestamptz_takes_local_times_as_utc_unless_the_run_has_both_kinds(pg):
+def test_a_users_timestamptz_takes_local_times_only_with_their_zone(pg):
     pg.sql("CREATE TABLE t (n integer, at timestamptz)")
-    assert "stored as UTC" in rowmill.load(times(LOCAL), pg.url).notes[0]
-    assert stored_times(pg) == [datetime(2026, 1, 31, 12, tzinfo=UTC)]
-    assert rejected_lines(rowmill.load(times(LOCAL, ZONED, name="both.csv"), pg.url, reload=True)) == [2]
-    for first, other in [(LOCAL, ZONED), (ZONED, LOCAL)]:
-        queue = Bursts([{"at": first}], [{"at": other}], [{"at": first}])
-        assert rejected_lines(rowmill.load(queue, pg.url, follow=True)) == [2]
+    with pytest.raises(rowmill.RowmillError) as failure:
+        rowmill.load(times(LOCAL), pg.url)
+    assert "timezone=UTC" in failure.value.report.reasons[0].kind and not stored_times(pg)
+    rowmill.load(times(LOCAL), f"{pg.url}&timezone=Europe/Berlin")
+    assert stored_times(pg) == [datetime(2026, 1, 31, 11, tzinfo=UTC)]
 
 
 def test_a_text_column_keeps_the_zone_of_a_time(db):

@@ -16,8 +16,8 @@ from rowmill.model.schema import Field
 
 ZONE_ADVICE = "set timezone, such as timezone=UTC in the URL, to the zone of the times without one"
 
-TimeKind = Literal["zoned", "local", "utc"]
-"""What a timestamp column holds. `utc` has a zone, but takes a run's local times as UTC if all are local."""
+TimeKind = Literal["zoned", "local"]
+"""What a timestamp column holds."""
 
 
 INFERRED = "rowmill inferred these types"

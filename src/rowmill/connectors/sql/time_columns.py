@@ -4,18 +4,13 @@ import polars as pl
 
 from rowmill.connectors.sql.target import ZONE_ADVICE, Target, TimeKind
 from rowmill.model import frames, zones
-from rowmill.model.message import Public
-from rowmill.model.protocols import Context
-
-STORED_AS_UTC = Public("has no time zone, so was stored as UTC (timezone= names another)")
 
 
 class TimeColumns:
     """A column takes the kind of time that it has. If it has none yet, its first value decides."""
 
-    def __init__(self, target: Target, context: Context, chosen: dict[str, TimeKind]) -> None:
-        """`chosen` lasts for the run, over all commits. It gets what each column of the kind `utc` takes."""
-        self._target, self._context, self._chosen = target, context, chosen
+    def __init__(self, target: Target) -> None:
+        self._target = target
         self._kinds: dict[str, TimeKind] = {}
 
     def fit(self, name: str, column: pl.Series, timezone: str | None, *, is_key: bool) -> zones.Fitted:
@@ -26,14 +21,7 @@ class TimeColumns:
         if (first_has_zone := zones.first_has_zone(column)) is None:
             return frames.comparable(column), {}
         if name not in self._kinds:
-            kind = self._target.time_kind(name, "zoned" if first_has_zone else "local")
-            if kind == "utc":
-                kind = self._chosen.setdefault(
-                    name, "zoned" if timezone or frames.zoned_count(column) else kind
-                )
-            if kind == "utc":
-                self._context.warn(STORED_AS_UTC, [name])
-            self._kinds[name] = kind
+            self._kinds[name] = self._target.time_kind(name, "zoned" if first_has_zone else "local")
         zoned = self._kinds[name] == "zoned"
         fitted, faults = zones.of_one_kind(
             column, zoned=zoned, timezone=timezone, field=name, advice=ZONE_ADVICE

@@ -18,7 +18,7 @@ from rowmill.model.reject import Fault
 
 # Comments on the timestamp columns that rowmill creates. Later runs read them, so they must not change.
 NO_TIMES_YET = "rowmill: its first value decides whether it has a time zone"
-ZONED_TIMES = "rowmill: its times were loaded with their zones"
+
 
 _NAMES = {
     pl.Boolean: "boolean",
@@ -149,14 +149,14 @@ class PostgresTarget(Target):
         if is_inferred:  # PostgreSQL does not keep the statement's text
             self.connection.execute(f"COMMENT ON TABLE {self.sql_name} IS '{INFERRED}'")
         for name, dtype in dtypes.items():
-            if dtype in (pl.Datetime, frames.MOMENT):
-                self._comment(name, ZONED_TIMES if _is_zoned(dtype) else NO_TIMES_YET)
+            if dtype in (pl.Datetime, frames.MOMENT) and not _is_zoned(dtype):
+                self._comment(name, NO_TIMES_YET)
 
     def time_kind(self, column: str, first: TimeKind) -> TimeKind:
         target, name = self.sql_name, quote(column)
         ((comment,),) = self.connection.execute(_COMMENT, (target, column))
         if self._types[column].name == TIMESTAMPTZ:
-            return "zoned" if comment == ZONED_TIMES else "utc"
+            return "zoned"
         if comment != NO_TIMES_YET:
             return "local"
         with suppress(
@@ -167,7 +167,7 @@ class PostgresTarget(Target):
             ):
                 self.connection.execute(f"ALTER TABLE {target} ALTER {name} TYPE timestamptz")
                 self.connection.drop_stage(target)
-                self._comment(column, ZONED_TIMES)
+                self._comment(column, None)
                 self.describe(self.table)
                 return "zoned"
             self._comment(column, None)

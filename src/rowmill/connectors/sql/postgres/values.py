@@ -8,7 +8,6 @@ from rowmill.connectors.sql.postgres.connection import MAX_NAME_BYTES, PostgresC
 from rowmill.connectors.sql.postgres.literals import Item, array_literal, items_in, quoted
 from rowmill.connectors.sql.postgres.types import TEXTS, TIMESTAMP, TIMESTAMPTZ, ColumnType
 from rowmill.connectors.sql.target import ZONE_ADVICE
-from rowmill.connectors.sql.time_columns import STORED_AS_UTC
 from rowmill.model import frames, zones
 from rowmill.model.message import Public
 from rowmill.model.protocols import Context
@@ -26,8 +25,6 @@ _LOCAL_TIME = r"^[0-9:.\s]+(?i:[ap]m)?\s*$"
 class ValueFitter:
     def __init__(self, connection: PostgresConnection, context: Context, timezone: str | None) -> None:
         self._connection, self._context, self._timezone = connection, context, timezone
-        self._zoned: dict[str, bool] = {}
-        """By column, whether the times inside its arrays, ranges or composites come with zones."""
 
     def fit(self, name: str, column: pl.Series, kind: ColumnType) -> Fitted:
         """Fit a column that has been cast to `kind.field`, if there is one. This may query the database."""
@@ -127,7 +124,7 @@ class ValueFitter:
         if kind.name in (TIMESTAMP, TIMESTAMPTZ):
             column, unzoned = zones.of_one_kind(
                 column,
-                zoned=kind.name == TIMESTAMPTZ and self._takes_zoned(name, column),
+                zoned=kind.name == TIMESTAMPTZ,
                 timezone=self._timezone,
                 field=name,
                 advice=ZONE_ADVICE,
@@ -135,17 +132,6 @@ class ValueFitter:
             faults = unzoned | faults
         column, changed = self.fit(name, column, kind)
         return column, changed | faults
-
-    def _takes_zoned(self, name: str, times: pl.Series) -> bool:
-        """Whether a container's times need zones.
-
-        As in a column, `timestamptz` takes local times as UTC only if all are local.
-        """
-        if self._timezone or zones.first_has_zone(times) is None:
-            return True
-        if not self._zoned.setdefault(name, bool(frames.zoned_count(times))):
-            self._context.warn(STORED_AS_UTC, [name])
-        return self._zoned[name]
 
 
 def _with_items(literal: str, changes: list[tuple[Item, str]]) -> str:

@@ -20,6 +20,7 @@ _TYPES = {pl.Float64: "REAL", pl.Boolean: "BOOLEAN", pl.Binary: "BLOB", pl.List:
 _TYPES |= {pl.Date: "DATE", pl.Time: "TIME", pl.Datetime: "DATETIME", pl.String: "TEXT"}
 # SQLite keeps a table's CREATE as it was written, so a comment there can say whose the table is.
 _OWNER = re.compile(r"/\* namespace (\S+) \*/")
+_NO_NAN = "SQLite would store NaN as null: make it None, as nanIsNULL does, or use another output"
 _CHILDREN = """
     SELECT DISTINCT child.name FROM sqlite_master AS child, pragma_foreign_key_list(child.name) AS link
     WHERE child.type = 'table' AND (link."table" = ?1 COLLATE NOCASE OR child.name = ?1 COLLATE NOCASE)
@@ -70,18 +71,10 @@ class SqliteSession(SqlSession):
                 raise RowmillError(Message("{}, so the view {} would not work", text_of(error), Public(view)))
 
     def insert(self, table: Table, frame: pl.DataFrame, upsert: bool) -> dict[int, Fault]:
-        """SQLite has no NaN. It is stored as a missing number, and so a required column refuses it."""
         faults: dict[int, Fault] = {}
-        needed = required(table)
         for name, column in frames.columns_of(frame).items():
-            if not (column.dtype.is_float() and len(indexes := column.is_nan().arg_true())):
-                continue
-            if name in needed:
-                faults |= dict.fromkeys(
-                    indexes, Fault("is required, and SQLite would store NaN as null", name)
-                )
-            else:
-                self.context.warn(Public("has NaN, which SQLite stores as NULL"), [f"{table.name}.{name}"])
+            if column.dtype.is_float():
+                faults |= dict.fromkeys(column.is_nan().arg_true(), Fault(_NO_NAN, name))
         key = list(table.schema.primary_key) if upsert else []
         rows = rows_of(frame, spelling.as_text)
         return faults | self.database.insert_rows(table.name, frame.columns, rows, key, faults)
