@@ -12,7 +12,7 @@ from rowmill.connectors.sql import screening
 from rowmill.connectors.sql.connection import Connection, Forbidden, Lacking, column_definitions
 from rowmill.connectors.sql.loads import LoadLedger
 from rowmill.connectors.sql.table_rows import TableRows
-from rowmill.connectors.sql.target import TableInfo, Target, TimeKind
+from rowmill.connectors.sql.target import TableInfo, Target
 from rowmill.connectors.sql.time_columns import TimeColumns
 from rowmill.connectors.sql.upsert import Upserter
 from rowmill.model import frames
@@ -40,7 +40,6 @@ class TableLoad:
         """The transaction's tables that this one's foreign keys lead to, directly or through others."""
         self._rows_before = 0
         """How many rows `replace` has deleted."""
-        self._chosen_kinds: dict[str, TimeKind] = {}
         self._upserter: Upserter | None = None
         self._caster = Caster()
 
@@ -50,7 +49,7 @@ class TableLoad:
         return self.table.key if self.table and self._options.mode == "upsert" else []
 
     def succeed(self, previous: Self) -> None:
-        self._caster, self._chosen_kinds = previous._caster, previous._chosen_kinds
+        self._caster = previous._caster
 
     def open(self, connection: Connection, context: Context) -> None:
         """Find and lock the table, and change no row."""
@@ -59,7 +58,7 @@ class TableLoad:
         self.table = self.target.describe(self.target.table)
         self.children = self.target.children()
         self.ledger = LoadLedger(self.target, context)
-        self._times = TimeColumns(self.target, context, self._chosen_kinds)
+        self._times = TimeColumns(self.target)
         if self.table and self._options.mode == "upsert" and not self.key:
             raise RowmillError.public(f"{self.name} has no primary key, which upsert needs")
 
