@@ -179,3 +179,21 @@ def test_a_pandas_frame_loses_no_key_and_no_nanosecond():
     frame = pd.DataFrame({"k": ["a"], "t": [pd.Timestamp("2026-01-31 10:00:00.000000001")]}).set_index("k")
     assert loaded(frame).records == [{"k": "a", "t": "2026-01-31T10:00:00.000000001"}]
     assert "two columns of one name" in refusal(pd.DataFrame([[1, 2]], columns=["a", "a"]))
+
+
+def test_a_nested_value_that_changes_between_yields_is_delivered_as_it_was_each_time():
+    def numbered(row):
+        for number in (1, 2):
+            row["at"]["n"] = number
+            yield row
+
+    records = rowmill.read([{"at": {}}], steps=[rowmill.rowfilter(numbered)])
+    assert list(records) == [{"at": {"n": 1}}, {"at": {"n": 2}}]
+
+
+@pytest.mark.parametrize(
+    "split", [rowmill.explode("n"), rowmill.rowfilter(lambda row: [{**row, "n": n} for n in row["n"]])]
+)
+def test_records_that_were_made_of_one_share_no_nested_value(split):
+    steps = [split, rowmill.apply(lambda row: row["seen"].append(row["n"]))]
+    assert [each["seen"] for each in rowmill.read([{"n": [1, 2], "seen": []}], steps=steps)] == [[1], [2]]

@@ -10,9 +10,9 @@ from typing import Any
 
 from rowmill.model.values import Record
 from rowmill.steps.copies import Made, leaves, made_from
+from rowmill.steps.deep_copy import MUTABLE, deep_copy
 from rowmill.steps.watched_row import WatchedRow, has_variables
 
-_MUTABLE = frozenset({dict, list, set})
 _EXITS = ("RETURN_VALUE", "YIELD_VALUE", "GET_YIELD_FROM_ITER")
 _LIST_BUILDERS = ("BUILD_LIST", "BUILD_TUPLE", "LIST_APPEND")
 
@@ -67,7 +67,7 @@ class Reads:
     def __init__(self, record: Record, facts: CodeFacts) -> None:
         self.facts = facts
         self._given = dict(record)
-        self._before = {name: _deep_copy(value) for name, value in record.items()}
+        self._before = deep_copy(record)
         self._names: set[str] = set()
         self._recent: set[str] = set()
         """Those read since the last assignment."""
@@ -107,7 +107,7 @@ class Reads:
 
     def _read_for(self, name: str, value: Any) -> set[str]:
         assigned, names = self._assigned.get(name, (None, self._names))
-        is_direct = self._is_direct and assigned is value and type(value) not in _MUTABLE
+        is_direct = self._is_direct and assigned is value and type(value) not in MUTABLE
         return names | self._recent if is_direct else self._names
 
 
@@ -194,13 +194,3 @@ def noting_row(record: Record, facts: CodeFacts) -> NotingRow:
     row.update(plain := dict(record))
     vars(row).update(getattr(record, "__dict__", {}), reads=Reads(plain, facts))
     return row
-
-
-def _deep_copy(value: Any) -> Any:
-    """Return a copy that the code cannot change in place."""
-    try:
-        if type(value) is dict:
-            return {key: _deep_copy(item) for key, item in value.items()}
-        return list(map(_deep_copy, value)) if type(value) in _MUTABLE else value
-    except RecursionError:  # such a record cannot be encrypted either
-        return value

@@ -21,6 +21,7 @@ from rowmill.model.protocols.step import KEEPS_STATE
 from rowmill.model.reject import Fault
 from rowmill.model.values import Record
 from rowmill.steps.copies import copies_in
+from rowmill.steps.deep_copy import deep_copy
 from rowmill.steps.noting_row import CodeFacts, NotingRow, noting_row
 from rowmill.steps.row_spill import RowSpill
 from rowmill.steps.user_code import InlineCode, ModuleFunction, Snippet, check_call, user_traceback
@@ -88,6 +89,9 @@ class PythonStep(Step):
         return self._is_upserted and bool(batch.lacked)
 
     def _rows_for_code(self, batch: Batch) -> list[Record]:
+        if batch.origin.parts:  # the records that were made of one, as by explode, share its nested values
+            for record in batch.dicts():
+                record.update(deep_copy(record))
         records = watched_rows(batch, self._function) if self._watches(batch) else batch.dicts()
         if not self.among_secrets:
             return records
@@ -174,7 +178,7 @@ class RowFilter(PythonStep):
                     rows = map(record.traced, map(_copied, rows))
                 for row in rows:
                     # A copy, because a row is often changed and yielded again.
-                    made.append(row.copy() if type(row) is dict else _copied(row))
+                    made.append(deep_copy(row) if type(row) is dict else _copied(row))
                     sources.append(index - start)
                     if len(made) > max_rows:
                         rest = rows
@@ -229,7 +233,7 @@ def _note_sources(batch: Batch, given: Iterable[Record]) -> None:
 
 
 def _copied(row: object) -> Record:
-    return row if isinstance(row, TracedRow) else _record(row, "yielded")
+    return row if isinstance(row, TracedRow) else deep_copy(_record(row, "yielded"))
 
 
 def _record(value: object, verb: str) -> Record:
