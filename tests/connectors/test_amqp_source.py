@@ -89,6 +89,16 @@ def test_an_auto_delete_queue_outlasts_a_check_and_a_failed_run(broker, queue):
     assert Path("out.jsonl").read_bytes() == joined(records(20)) and source.left() == []
 
 
+def test_an_auto_delete_queue_outlasts_a_check_by_a_user_who_may_not_inspect_it(broker, queue):
+    source = Rabbit(broker, queue, auto_delete=True)
+    source.put(records(20))
+    url = f"{broker.add_reader(queue)}?queue-name={queue}"
+    assert [rowmill.check(url).delivered for _ in range(2)] == [20, 20]
+    assert rowmill.check(f"{url}&auto-delete=false").delivered == 20  # as a consumer, which takes it along
+    with pytest.raises(rowmill.RowmillError, match="no such queue"):
+        rowmill.check(url)
+
+
 def test_equal_messages_without_ids_all_reach_a_fifo_queue_over_tls(broker, moto, queue):
     source, sink = Rabbit(broker, queue), Sqs(moto, f"{queue}.fifo", FifoQueue="true")
     source.put([record(1)] * 3, with_ids=False)

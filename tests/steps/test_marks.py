@@ -3,6 +3,8 @@
 import copy
 import hashlib
 import json
+import sqlite3
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -385,6 +387,16 @@ def test_what_python_makes_of_other_fields_stays_clear(step):
     report = rowmill.load(records, "out.parquet", steps=[step, encrypt()])
     frame = pl.read_parquet("out.parquet")
     assert not report.rejected and frame["tag"][0][0] == "x" and "ana@" not in frame.write_json().lower()
+
+
+def test_marks_and_lacking_fields_are_both_followed_through_python_into_an_upsert():
+    fields = [{"name": "id", "type": "integer"}, {"name": "email"}, {"name": "city"}]
+    for record in {"id": 1, "email": "a", "city": "Oslo"}, {"id": 1, "email": "b"}:
+        check = rowmill.validate({"fields": fields, "primaryKey": "id"})
+        steps = [check, rowmill.apply(lambda row: {**row, "town": row["city"]}), encrypt()]
+        rowmill.load([record], "sqlite:///shop.db?table=t&mode=upsert", steps=steps)
+    with closing(sqlite3.connect("shop.db")) as database:
+        assert database.execute("SELECT * FROM t").fetchall() == [(1, token("b"), "Oslo", "Oslo")]
 
 
 CONTACT = {"email": EMAIL, "city": "Oslo"}

@@ -12,7 +12,7 @@ import pika
 from msgspec import Struct
 from pika.adapters.select_connection import IOLoop
 
-from rowmill.connectors.queues.amqp.link import NOT_FOUND, Link, Refused
+from rowmill.connectors.queues.amqp.link import ACCESS_REFUSED, NOT_FOUND, Link, Refused
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
 from rowmill.support.interrupts import interruptible
@@ -29,7 +29,8 @@ class Declaration(Struct, frozen=True):
 
     type: str
     """`classic`, `quorum` or `stream`."""
-    auto_delete: bool
+    auto_delete: bool | None
+    """None if the user may not find out."""
     delivery_limit: int | None
 
 
@@ -66,7 +67,7 @@ def declaration_of(
             depth_of(link, name, queue)
             found = _declared_values(link, queue)
             kind = found.get("x-queue-type") or _consumed_type(link, queue)
-            return Declaration(kind, found["auto_delete"], found.get("x-delivery-limit"))
+            return Declaration(kind, found.get("auto_delete"), found.get("x-delivery-limit"))
 
     with closing(IOLoop()) as loop:
         loop.activate_poller()
@@ -91,7 +92,7 @@ def _declared_values(link: Link, queue: str) -> dict[str, Any]:
             break
         except Refused as refusal:
             if not (difference := _DIFFERENCE.search(str(refusal))):
-                break
+                return {} if refusal.code == ACCESS_REFUSED else flags | arguments
         key, text, kind = difference.groups()
         known = flags if key in flags else arguments
         value = _typed(text, "bool" if key in flags else kind)

@@ -68,5 +68,7 @@ class AmqpSource(QueueSource):
             limit = limit_to_assume(name, options.delivery_limit, declared.delivery_limit, context.dry_run)
             if limit is not None:
                 return QuorumConsumer(name, parameters, queue, context, limit)
-        kind = Poller if declared.auto_delete else Consumer
+        assumed = options.auto_delete and declared.type == "classic"  # no other type can be auto-delete
+        may_vanish = assumed if declared.auto_delete is None else declared.auto_delete
+        kind = Poller if may_vanish else Consumer
         return kind(name, parameters, queue, context)

@@ -42,6 +42,10 @@ class AmqpSourceOptions(AmqpOptions, frozen=True):
         Annotated[int, Meta(ge=-1)] | None,
         Meta(description="The delivery limit that a quorum queue is known to have; -1 for none."),
     ] = None
+    auto_delete: Annotated[
+        bool,
+        Meta(description="Whether to take a classic queue for auto-delete, if the user cannot find out."),
+    ] = True
     group: Annotated[str, Meta(description="The name under which a stream's offset is kept.")] = "default"
     skip_deleted: Annotated[
         bool, Meta(description="Go on past messages that a stream deleted before the group read them.")
