@@ -272,8 +272,10 @@ def test_values_from_a_step_are_cast_or_rejected_and_other_columns_refused(db):
     declared = [table("t", {"id": "integer", "x": "real", "a": "real[]"})]
     given = ("t", [(number, 1.0, None) for number in new])
     report = load(db, declared, given, steps=[rowmill.apply(lambda row: row | new[row["id"]])])
-    assert [row[0] for row in rows(db)] == [4, 7]
-    assert [each["field"] for each in read_jsonl(report.reject_file)] == ["id", "a"]
+    has_nan = not db.url.startswith("sqlite")
+    assert [row[0] for row in rows(db)] == ([4, 7] if has_nan else [7])
+    fields = [each["field"] for each in read_jsonl(report.reject_file)]
+    assert fields == (["id", "a"] if has_nan else ["id", "a", "x"])
     assert "added y, removed x" in fails(db, declared, given, steps=[rowmill.rename({"x": "y"})])
 
 
