@@ -1,24 +1,30 @@
 """A YAML or JSON file that a person wrote, with the line of everything in it."""
 
+from __future__ import annotations
+
+import json
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
 import msgspec
-import yaml
 
 from rowmill.model.errors import UsageError, cannot
 from rowmill.model.values import read_float, text_of
 from rowmill.support.location import readable
+
+if TYPE_CHECKING:
+    import yaml
 
 Path = tuple[str | int, ...]
 
 MAX_VALUES = 1_000_000
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _VARIABLE = re.compile(r"(\$)?\$\{(\w+)\}")
+_SURROGATE = re.compile(r"\\u[dD]")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
@@ -32,30 +38,16 @@ class Document:
         self._text_lines: dict[Path, int] = {}
 
     @classmethod
-    def read(cls, path: str) -> "Document":
+    def read(cls, path: str) -> Self:
         document = cls(readable(path))
         try:
             with open(path, encoding="utf-8-sig") as file:
                 text = file.read()
-            # JSON may be indented with tabs, and has none in its strings; YAML allows neither.
-            root = yaml.compose(
-                text.replace("\t", " ") if text.lstrip()[:1] in "{[" else text, yaml.SafeLoader
-            )
-            document.data = root and document._build(root, ())
         except OSError as error:
             raise UsageError(cannot(f"read {document.name}", error)) from error
         except UnicodeDecodeError:
             raise UsageError(f"{document.name} is not UTF-8: save it as that") from None
-        except RecursionError:
-            raise UsageError(f"{document.name} is nested too deeply") from None
-        except yaml.YAMLError as error:
-            # PyYAML's own message quotes the line, which may hold a password.
-            mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
-            line = f", line {mark.line + 1}" if mark else ""
-            raise UsageError(
-                f"{document.name}{line}: not valid YAML or JSON: {problem or 'a bad character'}. "
-                "Check that this is the right file; indent with spaces, and quote a value that has a : or #"
-            ) from None
+        document.data = document._parse(text)
         return document
 
     def place(self, *path: str | int) -> str:
@@ -82,7 +74,30 @@ class Document:
             placed.traceback = error.traceback
             raise placed from error
 
+    def _parse(self, text: str) -> Any:
+        """Return the data of a file's text, and note the line of each value."""
+        import yaml
+
+        if text.lstrip()[:1] in "{[":
+            # JSON may be indented with tabs, and has none in its strings; YAML allows neither.
+            text = text.replace("\t", " ")
+        try:
+            root = yaml.compose(text, yaml.SafeLoader)
+            return root and self._build(root, ())
+        except RecursionError:
+            raise UsageError(f"{self.name} is nested too deeply") from None
+        except yaml.YAMLError as error:
+            # PyYAML's own message quotes the line, which may hold a password.
+            mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
+            line = f", line {mark.line + 1}" if mark else ""
+            raise UsageError(
+                f"{self.name}{line}: not valid YAML or JSON: {problem or 'a bad character'}. "
+                "Check that this is the right file; indent with spaces, and quote a value that has a : or #"
+            ) from None
+
     def _build(self, node: yaml.Node, path: Path) -> Any:
+        import yaml
+
         if len(self._text_lines) > MAX_VALUES:
             raise UsageError(f"{self.name} has more than {MAX_VALUES:,} values")
         self._lines.setdefault(path, node.start_mark.line + 1)
@@ -107,6 +122,34 @@ class Document:
         return merged | mapping
 
 
+class LazyDocument(Document):
+    """A document whose lines only errors need. If it is JSON, PyYAML, which is slow, reads it only then."""
+
+    _unparsed: str | None = None
+
+    def place(self, *path: str | int) -> str:
+        if self._unparsed is not None:
+            text, self._unparsed = self._unparsed, None
+            super()._parse(text)
+        return super().place(*path)
+
+    def _parse(self, text: str) -> Any:
+        try:
+            data = json.loads(
+                text,
+                object_pairs_hook=_plain_object,
+                parse_int=_bare,
+                parse_float=_bare,
+                parse_constant=_bare,
+            )
+        except (ValueError, RecursionError):
+            return super()._parse(text)
+        if _SURROGATE.search(text):
+            return super()._parse(text)
+        self._unparsed = text
+        return data
+
+
 class Setting(msgspec.Struct, frozen=True):
     """One value in a document, with its place."""
 
@@ -116,11 +159,11 @@ class Setting(msgspec.Struct, frozen=True):
     folder: str
     """Where its relative paths start."""
 
-    def inner(self, key: str | int) -> "Setting":
+    def inner(self, key: str | int) -> Setting:
         value = self.value.get(key) if isinstance(self.value, dict) else self.value[key]
         return Setting(self.document, (*self.path, key), value, self.folder)
 
-    def items(self) -> "list[Setting]":
+    def items(self) -> list[Setting]:
         """Return a list's items; a single value counts as a list of one."""
         if isinstance(self.value, list):
             return [self.inner(index) for index in range(len(self.value))]
@@ -169,6 +212,14 @@ class Setting(msgspec.Struct, frozen=True):
         in_login = re.fullmatch(r"[^/]*://[^/@]*", before) and re.match(r"[^/]*@", after)
         in_query = re.fullmatch(r"[^/]*://.*[?&][^=&]+=", before)
         return quote(os.environ[found[2]], safe="") if in_login or in_query else os.environ[found[2]]
+
+
+def _plain_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Return a JSON object, unless it has a key twice or YAML's merge key."""
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs) or "<<" in mapping:
+        raise ValueError
+    return mapping
 
 
 def _bare(text: str) -> Any:

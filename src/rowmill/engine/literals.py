@@ -3,9 +3,11 @@
 import sys
 from collections.abc import Iterable
 from functools import cache
-from importlib.abc import InspectLoader
 from types import CodeType, FunctionType
-from typing import cast
+from typing import TYPE_CHECKING, cast
+
+if TYPE_CHECKING:
+    from importlib.abc import InspectLoader
 
 
 def is_own(part: object) -> bool:
@@ -27,7 +29,7 @@ def class_literals(part_class: type) -> frozenset[str]:
 
 @cache
 def _module_literals(name: str) -> frozenset[str]:
-    loader = cast(InspectLoader, sys.modules[name].__loader__)
+    loader = cast("InspectLoader", sys.modules[name].__loader__)
     return _strings_in([loader.get_code(name)])
 
 

@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias, get_args
 
 import msgspec
-import yaml
 
-from rowmill.config.document import Document, Path
+from rowmill.config.document import Document, LazyDocument, Path
 from rowmill.config.options import explain
 from rowmill.model import zones
 from rowmill.model.datatypes import DECIMAL_DIGITS
@@ -36,7 +35,7 @@ def load_schema(given: SchemaLike) -> Schema:
         return parse_schema(Document(given.__name__), classes.describe(given), ())
     if isinstance(given, Mapping):
         return parse_schema(Document("the schema"), dict(given), ())
-    document = Document.read(os.fspath(given))
+    document = LazyDocument.read(os.fspath(given))
     return parse_schema(document, document.data, ())
 
 
@@ -83,6 +82,8 @@ def dump_schema(schema: Schema, as_json: bool) -> bytes:
     described = describe_schema(schema)
     if as_json:
         return msgspec.json.format(msgspec.json.encode(described)) + b"\n"
+    import yaml
+
     return yaml.safe_dump(described, sort_keys=False, allow_unicode=True, width=110).encode()
 
 

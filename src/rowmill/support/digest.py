@@ -11,13 +11,15 @@ import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from msgspec import NODEFAULT, Struct, structs
 
 MAX_DEPTH = 60
+
+_fields_of = lru_cache(structs.fields)
 
 
 def digest_of(*values: object) -> str:
@@ -86,7 +88,7 @@ def _parts(value: Any) -> tuple[str, object]:
 def _given_options(options: Struct) -> list[tuple[str, object]]:
     """The options that differ from their defaults, by declared name, so that a new option changes nothing."""
     try:
-        fields = structs.fields(options)
+        fields = _fields_of(type(options))
     except NameError:  # it reads the annotations, which may name what only a type checker imports
         return sorted(structs.asdict(options).items())
     given = {}
