@@ -1,12 +1,18 @@
 import gzip
+import json
 import os
 import signal
+import threading
 from pathlib import Path
 
 import psutil
+import pyarrow.parquet as pq
 import pytest
 
-from rowmill import load, senzing
+from rowmill import RowmillError, derive, load, senzing
+from rowmill.engine.executors import local
+from rowmill.formats import base
+from rowmill.model.protocols import Step
 from tests.support.loopback import wait_until
 from tests.support.running import files, joined, read_jsonl, record, rowmill, start, write
 
@@ -24,6 +30,42 @@ def test_workers_keep_the_order_and_the_true_lines(name):
     assert rowmill("load", name, name, "out.jsonl", "--workers", 3).returncode == 3
     assert Path("out.jsonl").read_bytes() == joined(line for line in lines if line.startswith(b"{")) * 2
     assert [each["line"] for each in read_jsonl("out.rejects.jsonl")] == list(range(997, 50_001, 997)) * 2
+
+
+class NoteThread(Step):
+    def __init__(self, failing_line=None):
+        self.threads, self.failing_line = set(), failing_line
+
+    def process(self, batch):
+        self.threads.add(threading.current_thread().name)
+        if self.failing_line in batch.origin.texts:
+            raise RowmillError("the step has failed")
+        return batch
+
+
+@pytest.fixture
+def many_splits(monkeypatch):
+    monkeypatch.setattr(base, "BLOCKS_AS_COLUMNS", 1)
+    monkeypatch.setattr(local, "_cores", lambda: 3)
+    return mixed(30_000)
+
+
+@pytest.mark.parametrize("name", ["in.jsonl", "in.jsonl.gz"])
+def test_threads_keep_the_order_and_the_true_lines(name, many_splits):
+    write(name, gzip.compress(joined(many_splits), 1) if name.endswith("gz") else many_splits)
+    report = load(name, "out.parquet", steps=[step := NoteThread(), derive(one="1")])
+    records = [json.loads(line) | {"one": 1} for line in many_splits if line.startswith(b"{")]
+    assert pq.read_table("out.parquet").to_pylist() == records
+    assert [each["line"] for each in read_jsonl("out.rejects.jsonl")] == list(range(997, 30_001, 997))
+    assert report.read == len(records) + 30
+    assert step.threads == {"MainThread", "rowmill-job"}
+
+
+def test_an_error_on_a_thread_fails_the_run_and_ends_the_threads(many_splits):
+    with pytest.raises(RowmillError, match="the step has failed"):
+        load(write("in.jsonl", many_splits), "out.parquet", steps=[NoteThread(many_splits[20_000])])
+    assert not Path("out.parquet").exists()
+    assert "rowmill-job" not in {thread.name for thread in threading.enumerate()}
 
 
 def test_the_senzing_rule_runs_in_workers_of_a_library_call():

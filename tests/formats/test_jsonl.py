@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import rowmill
 from rowmill.formats import jsonl
 from rowmill.formats.base import ReadOptions
+from rowmill.model.protocols import Context
 from tests.support.running import joined, read_jsonl, record, records, write
 
 PIECES = [
@@ -60,7 +61,9 @@ def test_any_block_size_gives_the_lines_of_a_plain_reader(data, size, from_file)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(jsonl, "BLOCK", size)
         source = InBlocks(data, size, write("in", data) if from_file else None)
-        for split in jsonl.JsonLinesReader(ReadOptions(max_record_bytes=45), None).splits(source):
+        for split in jsonl.JsonLinesReader(ReadOptions(max_record_bytes=45), Context(print, print)).splits(
+            source
+        ):
             batch = split.decode()
             good += batch.json_lines()
             bad += [first_line + reject.line - 1 for reject in batch.rejects]
@@ -144,3 +147,31 @@ def test_the_limits_can_be_raised():
     lines = [record(1, padding=17 << 20), b'{"a":%s}' % (b"[" * 300 + b"]" * 300), record(3)]
     assert rowmill.check(write("in.jsonl", lines)).delivered == 1
     assert rowmill.check("in.jsonl", max_record_bytes=18 << 20, max_depth=301).delivered == 3
+
+
+def test_a_key_with_two_values_is_a_reject_where_fields_are_read():
+    lines = [
+        '{"a": "x:y", "b": {"c": 1}}',
+        '{"a": 1, "a": 2}',
+        '{"a": "same", "a": "same"}',
+        '{"b": [{"c": 1, "\\u0063": true}]}',
+        '{"a": 1, "a": "\\u003a"}',
+        '{"a": "\\u003a"}',
+    ]
+    result = rowmill.read(write("in.jsonl", "\n".join(lines)), max_rejects=3)
+    assert [each["a"] for each in result] == ["x:y", "same", ":"]
+    assert [each.line for each in result.rejects] == [2, 4, 5]
+
+
+def test_a_key_with_two_values_passes_a_filter_but_no_step_that_changes_the_record():
+    source, keeps = write("in.jsonl", [b'{"a":1,"b":2,"b":3}', b'{"a":2}']), rowmill.filter("a > 0")
+    assert rowmill.load(source, "kept.jsonl", steps=[keeps]).delivered == 2
+    for output, steps in ("out.csv", [keeps]), ("new.jsonl", [keeps, rowmill.derive(c="a")]):
+        report = rowmill.load(source, output, steps=steps)
+        assert (report.delivered, [each.line for each in report.reasons]) == (1, [1])
+
+
+def test_a_cell_of_json_with_a_key_of_two_values_is_a_reject():
+    source = write("in.csv", 'id,o\n1,"{""a"":1,""a"":2}"\n2,"{""a"":3}"\n')
+    schema = {"fields": [{"name": "id", "type": "integer"}, {"name": "o", "type": "object"}]}
+    assert list(rowmill.read(source, schema=schema)) == [{"id": 2, "o": {"a": 3}}]

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rowmill.engine.stats import StepStats, add_stats
 from rowmill.engine.step_messages import marked_results
@@ -43,6 +44,8 @@ class Piece(Struct):
 
     records: Batch | Outcome
     stats: StepStats
+    is_columnar: bool = False
+    """The records were held as columns, so Polars did most of the work."""
 
 
 class Job(Struct, frozen=True):
@@ -53,6 +56,12 @@ class Job(Struct, frozen=True):
     """Each sink's encoder, or None if the main process has more to do before batches are encoded."""
     keep_texts: bool
     """A sink may still reject records, so their raw text must come back with them."""
+    makes_columns: bool = False
+    """The main process will need the records as columns."""
+
+    def copy(self) -> "Job":
+        """Return the job with steps of its own, to be prepared by another thread or process."""
+        return structs.replace(self, steps=[(number, copy(step)) for number, step in self.steps])
 
     def prepare(self) -> None:
         """Prepare the steps, once in each process."""
@@ -67,7 +76,9 @@ class Job(Struct, frozen=True):
         batch, stats = split.decode(), StepStats()
         batch.origin.size, batch.origin.has_columns = size_of(batch), bool(batch.columns)
         for each in through_steps(self.steps, batch, stats):
-            piece = Piece(self._encoded(each), stats.copy())
+            if self.makes_columns:
+                each.make_columns()
+            piece = Piece(self._encoded(each), stats.copy(), each.is_columnar)
             stats.clear()
             yield piece
 

@@ -100,6 +100,22 @@ class Plan(Struct, frozen=True, kw_only=True):
         own = sorted(pair for steps in (*self.conditions, *self.route_steps) for pair in steps)
         return [*self.shared_steps, *(step for _, step in own)]
 
+    @property
+    def small_batches(self) -> bool:
+        """Whether a step or sink would rather save memory than the fixed cost of a batch."""
+        steps, sinks = self.all_steps, self.sinks
+        return any(step.spec.small_batches for step in steps) or any(
+            sink.spec.small_batches for sink in sinks
+        )
+
+    @property
+    def as_columns(self) -> bool:
+        """Whether the first step, or without steps a sink, works on columns, and in large batches."""
+        if self.small_batches or self.follows:
+            return False
+        steps = self.all_steps
+        return not steps[0].spec.by_row if steps else any(sink.spec.tabular for sink in self.sinks)
+
     def detects_types(self, sink: Sink[Any]) -> bool:
         """Whether text gets detected types for this sink. That takes every cell, in one process."""
         if self.settings.detect_types is not None:

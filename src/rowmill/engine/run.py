@@ -132,8 +132,8 @@ class Run:
             max_columns=plan.settings.max_columns,
             nested_as_json=plan.settings.nested == "json",
             one_input=len(self._sources) == 1,
-            small_batches=any(step.spec.small_batches for step in plan.all_steps)
-            or any(sink.spec.small_batches for sink in plan.sinks),
+            small_batches=plan.small_batches,
+            as_columns=plan.as_columns,
             text_format=steps[0].spec.text_format if steps else None,
             follow=plan.follows,
             acks_as_it_goes=plan.commit == "rolling" and not plan.dry_run,

@@ -14,7 +14,7 @@ from msgspec import Struct, field, structs
 
 from rowmill.engine.nested_cells import table_type
 from rowmill.model import datatypes as dt
-from rowmill.model import frames, nested, spelling
+from rowmill.model import frames, json_columns, nested, spelling
 from rowmill.model.batch import Batch
 from rowmill.model.columns import Column
 from rowmill.model.conversion import convert
@@ -91,10 +91,7 @@ class TwoPass:
         waiting = batch.part()
         waiting.replace(pl.DataFrame())
         waiting.lacked = {names[key]: mask for key, mask in batch.lacked.items() if key in names}
-        # Any sink refuses the records of a table that has no columns, and NaN in a list that is to be JSON.
-        may_refuse = not self._seen or any(
-            nested.is_container(each.values.dtype) for each in columns.values()
-        )
+        may_refuse = not self._seen or any(map(_may_be_refused, columns.values()))
         if not (may_refuse or self._sink.spec.refuses or self._context.acks_as_it_goes):
             waiting.origin = structs.replace(batch.origin, texts=())
         self._held.append(self._spool.put((waiting, columns)))
@@ -150,9 +147,8 @@ class TwoPass:
     def _see(self, name: str, column: Column) -> Column:
         seen = self._seen[name]
         if column.values.dtype == frames.JSON and column.type is None:
-            column = structs.replace(
-                Column.of(frames.to_values(column.values), from_json=True)[0], indexes=column.indexes
-            )
+            typed, _ = json_columns.column_of(frames.comparable(column.values))
+            column = structs.replace(typed, indexes=column.indexes)
         seen.dtypes.add(column.values.dtype)
         seen.type = dt.unify(seen.type, column.type or dt.Null())
         seen.has_unexamined |= column.type is None
@@ -243,6 +239,13 @@ def check_width(width: int, max_columns: int) -> None:
         raise RowmillError.public(
             f"the records have more than {max_columns:,} fields, the limit of --max-columns"
         )
+
+
+def _may_be_refused(column: Column) -> bool:
+    """Whether any table's encoder may reject a value: NaN in a list, or a time of the other kind of zone."""
+    dtype = column.values.dtype
+    is_time = dtype in (frames.NAIVE, frames.MOMENT) or isinstance(column.type, dt.Datetime)
+    return is_time or nested.is_container(dtype)
 
 
 def _new_cells(columns: dict[str, Column], targets: dict[str, _Target], size: int) -> int:

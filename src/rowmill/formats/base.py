@@ -18,6 +18,8 @@ from rowmill.storage.compression import plain_name
 MIB = 1 << 20
 BLOCK = MIB
 """Bytes of input in a split."""
+BLOCKS_AS_COLUMNS = 6
+"""Work on columns takes a fixed time for each batch, so their splits are larger."""
 
 NO_FIELDS = Fault("has no fields, and a table needs at least one column")
 
@@ -127,6 +129,15 @@ class Reader(ABC):
     @abstractmethod
     def splits(self, data: Input) -> Iterator[Split | None]: ...
 
+    @property
+    def blocks_a_split(self) -> int:
+        """How many blocks of JSON make a split."""
+        return BLOCKS_AS_COLUMNS if self.context.as_columns else 1
+
+    def in_splits(self, blocks: Iterable[bytes]) -> Iterable[bytes]:
+        """Return blocks of JSON that are each the size of a split."""
+        return _joined(blocks, BLOCK * self.blocks_a_split) if self.context.as_columns else blocks
+
     def text_blocks(self, data: Input) -> Iterator[bytes]:
         """Return the input as UTF-8."""
         blocks = _unless_binary(data.name, data.blocks())
@@ -182,6 +193,21 @@ def reader_format(path: str, options: ReadOptions, text_format: str | None) -> s
     named = format_of(path)
     format = options.format or ("json" if named in (None, "jsonl") else named)
     return text_format if text_format and format in ("json", "jsonl", "tsv") else format
+
+
+def _joined(blocks: Iterable[bytes], size: int) -> Iterator[bytes]:
+    """Yield the same bytes in blocks of at least `size`, except where the input waits or ends."""
+    held, held_size = list[bytes](), 0
+    for block in blocks:
+        held.append(block)
+        held_size += len(block)
+        if held_size and (held_size >= size or not block):
+            yield b"".join(held)
+            held, held_size = [], 0
+        if not block:
+            yield block
+    if held_size:
+        yield b"".join(held)
 
 
 def _unless_binary(name: str, blocks: Iterator[bytes]) -> Iterator[bytes]:

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from itertools import accumulate, repeat
 from typing import Literal
 
+import msgspec
 from msgspec import Struct
 
 from rowmill.formats.base import Decoded, Reader
@@ -26,6 +28,7 @@ from rowmill.model.reject import Fault
 
 _KEY = re.compile(rb"(%s)\s*+(:?)" % STRING)
 _BEFORE_OBJECT = re.compile(rb"\s*+,\s*+(?=\{)")
+_decode_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 Content = Literal["records", "pages", "page", "other"]
 """What a container holds. A page is an object with its records under `--records-key`."""
@@ -50,15 +53,19 @@ class JsonValues:
         self._name = name
         self._options = reader.options
         self._records_key = reader.options.records_key
-        self._blocks = blocks
+        self._blocks = reader.in_splits(blocks)
         self._data = b""
         self._line = 1
         """The line of the first byte of `_data`."""
         self._open: list[_Container] = []
         self._saw_page = False
-        self._found: list[tuple[int, int]] = []
-        """The start and end in `_data` of each record of the next batch."""
+        self._texts: list[bytes] = []
+        self._lines: list[int] = []
+        """The text of each record of the next batch, and its distance in lines from the start of `_data`."""
+        self._counted = 0
+        """The offset in `_data` of the last of those records."""
         self._faults: dict[int, Fault] = {}
+        self._tries_parser = True
 
     def splits(self) -> Iterator[Split | None]:
         for block in self._blocks:
@@ -75,7 +82,7 @@ class JsonValues:
     def _take(self) -> Split:
         """The records that are whole in `_data`. What is not whole stays there."""
         data, position = self._data, 0
-        self._found, self._faults = [], {}
+        self._texts, self._lines, self._counted, self._faults, self._tries_parser = [], [], 0, {}, True
         try:
             while (position := SPACE.match(data, position).end()) < len(data):  # type: ignore[union-attr]
                 if (after := self._step(position)) is None:
@@ -83,14 +90,8 @@ class JsonValues:
                 position = after
         except UnclosedString as error:
             raise self._broken(error.offset, "not valid JSON: a string is not closed") from None
-        texts, lines = [], []
-        counted = line = 0
-        for start, end in self._found:
-            line, counted = line + data.count(b"\n", counted, start), start
-            texts.append(on_one_line(data[start:end]))
-            lines.append(line)
-        span = line + data.count(b"\n", counted, position)
-        faults = text_faults(texts, self._options) | self._faults
+        texts, lines, span = self._texts, self._lines, self._line_at(position)
+        faults = text_faults(texts, self._options, data.isascii()) | self._faults
         origin = Origin(self._name, self._options.layout("json"), texts, span, self._line, lines=lines)
         batch = Batch(origin, first_rows(len(texts)), lines=texts)
         batch.reject(faults)
@@ -156,19 +157,48 @@ class JsonValues:
             return after
         return self._other(mark, position)
 
+    def _line_at(self, position: int) -> int:
+        return (self._lines[-1] if self._lines else 0) + self._data.count(b"\n", self._counted, position)
+
     def _record(self, position: int) -> int | None:
         if (end := end_of_value(self._data, position)) is not None:
-            self._found.append((position, end))
+            self._texts.append(on_one_line(self._data[position:end]))
+            self._lines.append(self._line_at(position))
+            self._counted = position
         return end
 
     def _run_of_records(self, position: int) -> int | None:
         """A record and the whole objects that follow it in its array. Most of an input is read here."""
-        data, end = self._data, self._record(position)
-        while end is not None and (comma := _BEFORE_OBJECT.match(data, end)):
-            if (after := end_of_value(data, comma.end())) is None:
+        end = self._record(position)
+        while end is not None and (comma := _BEFORE_OBJECT.match(self._data, end)):
+            after = self._parsed_run(comma.end(), comma[0]) if self._tries_parser else None
+            if (after := after or self._record(comma.end())) is None:
                 break
-            self._found.append((comma.end(), after))
             end = after
+        return end
+
+    def _parsed_run(self, start: int, gap: bytes) -> int | None:
+        """Take the records from `start` to near the end of the data, if they are valid and evenly spaced.
+
+        The parser finds their ends ten times as fast as `end_of_value`, but it gives no offsets, and fails
+        as a whole. So it is tried once for each block.
+        """
+        data, self._tries_parser = self._data, False
+        opening = data[start : data.find(b":", start) + 1]
+        if (end := data.rfind(gap + opening, start)) < 0:
+            return None
+        try:
+            texts = list(map(bytes, _decode_items(b"[%b]" % (run := data[start:end]))))
+        except (ValueError, RecursionError):
+            return None
+        if gap.join(texts) != run:
+            return None
+        between = gap.count(b"\n")
+        is_indented = run.count(b"\n") > between * (len(texts) - 1)
+        inside = map(bytes.count, texts, repeat(b"\n")) if is_indented else repeat(0, len(texts))
+        self._lines += list(accumulate(map(between.__add__, inside), initial=self._line_at(start)))[:-1]
+        self._texts += map(on_one_line, texts) if is_indented or b"\r" in run else texts
+        self._counted = end - len(texts[-1])
         return end
 
     def _page(self, position: int) -> int | None:
@@ -181,7 +211,7 @@ class JsonValues:
 
     def _without_array(self, position: int) -> int | None:
         if (end := self._record(position)) is not None:
-            self._faults[len(self._found) - 1] = Fault(f"has no array under the key {self._records_key}")
+            self._faults[len(self._texts) - 1] = Fault(f"has no array under the key {self._records_key}")
         return end
 
     def _other(self, mark: bytes, position: int) -> int | None:

@@ -123,7 +123,7 @@ class JsonLinesReader(Reader):
             start = 0
             while start < status.st_size:
                 # The last line that begins in this block ends the split, unless it is too long to hold.
-                file.seek(min(start + BLOCK, status.st_size) - 1)
+                file.seek(min(start + BLOCK * self.blocks_a_split, status.st_size) - 1)
                 tail = file.readline(self.options.max_record_bytes + 3)
                 end = file.tell()
                 if len(tail) <= self.options.max_record_bytes + 2:
@@ -142,7 +142,7 @@ class JsonLinesReader(Reader):
         """
         held: list[bytes] = []
         size = 0
-        for block in _with_lf(blocks):
+        for block in _with_lf(self.in_splits(blocks)):
             if not block:
                 yield None
                 continue

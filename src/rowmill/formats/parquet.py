@@ -119,7 +119,6 @@ class ParquetWriter(Writer):
 
     shape = "typed"
     nested = "native"
-    refuses = True
 
     def encoder(self) -> Callable[[Batch], pl.DataFrame]:
         return partial(_encode, Zones())

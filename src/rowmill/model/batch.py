@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from array import array
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import copy
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -13,7 +14,7 @@ from msgspec import Struct
 from rowmill.model.json_check import JsonCheck
 from rowmill.model.lineage import Lineage
 from rowmill.model.names import match_names
-from rowmill.model.records import FrameRecords, Records, RowRecords, some, without
+from rowmill.model.records import Decoded, FrameRecords, Records, RowRecords, some, without
 from rowmill.model.reject import Fault, Layout, Reject
 from rowmill.model.values import Record
 
@@ -27,6 +28,9 @@ Notes = dict[str, list[str]]
 """What the summary should say: for each topic, its items."""
 
 NAME_TAKEN = Fault("already has a field of the name that rename gives")
+REPEATED_KEY = Fault("has a key twice, with different values")
+MIN_LINES_AS_COLUMNS = 1000
+"""Fewer lines of JSON than this are decoded more quickly one by one."""
 
 _ANY_OBJECT = JsonCheck()
 _ROWS = array("I", range(1 << 14))
@@ -138,6 +142,9 @@ class Batch:
         self._lines = lines
         """The records as JSON, if they were read so or have been encoded."""
         self._parsed = lines is None
+        self._ambiguous: frozenset[int] = frozenset()
+        """The rows whose line has a key twice, and which are yet to be rejected for that."""
+        self._is_looked_at = False
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -151,6 +158,11 @@ class Batch:
     def is_frame(self) -> bool:
         """Whether every record has every field, in a type that its source or a step has given it."""
         return isinstance(self._records, FrameRecords)
+
+    @property
+    def is_columnar(self) -> bool:
+        """Whether the records are held as columns, and not as lines or dicts."""
+        return self._records.is_columnar
 
     @property
     def frame(self) -> pl.DataFrame:
@@ -172,6 +184,11 @@ class Batch:
             if not faults:
                 return found
             self.reject(faults)
+
+    def make_columns(self) -> None:
+        """Do now the work that `fields` would do for lines of JSON, as this may be on another core."""
+        if self._decoded().is_columnar:
+            self.fields()
 
     def series(self, names: Sequence[str]) -> dict[str, pl.Series]:
         """Return these fields, each with a value for every record: null for one that lacks the field."""
@@ -216,7 +233,19 @@ class Batch:
 
     def dicts(self) -> list[Record]:
         """Return the records for code that works on one at a time. If it changes them, call `replace`."""
-        return self._decoded().dicts()
+        return self._decoded(for_columns=False).dicts()
+
+    @contextmanager
+    def looking(self) -> Iterator[None]:
+        """Read fields only to choose or count records, which then go on as the lines that they were.
+
+        A line that has a key twice is not rejected meanwhile, since neither value is lost.
+        """
+        self._is_looked_at = True
+        try:
+            yield
+        finally:
+            self._is_looked_at = False
 
     def replace(self, records: list[Record] | pl.DataFrame, columns: list[str] | None = None) -> None:
         """Put changed records in place of the present ones, one for one.
@@ -321,10 +350,16 @@ class Batch:
             self.rows += part.rows
             self.rejects += part.rejects
 
-    def _decoded(self) -> Records:
-        if isinstance(self._records, RowRecords) and (faults := self._records.decode()) is not None:
-            self._parsed = True
+    def _decoded(self, *, for_columns: bool = True) -> Records:
+        raw = self._records
+        if isinstance(raw, RowRecords) and not raw.is_decoded:
+            raw.decoded = raw.decoded or _decode(raw.lines or [], for_columns)
+            self._records, faults, ambiguous = raw.decoded
+            self._parsed, self._ambiguous = True, frozenset(self.rows[index] for index in ambiguous)
             self.reject(faults)
+        if self._ambiguous and not self._is_looked_at:
+            rows, self._ambiguous = self._ambiguous, frozenset()
+            self.reject({index: REPEATED_KEY for index, row in enumerate(self.rows) if row in rows})
         return self._records
 
     def _change(self, records: Records) -> None:
@@ -364,6 +399,14 @@ class Batch:
         self.repeats = self.repeats and without(self.repeats, gone)
         self._records = self._records.without(gone)
         self._lines = self._records.lines if is_raw else self._lines and without(self._lines, gone)
+
+
+def _decode(lines: list[bytes], for_columns: bool) -> Decoded:
+    if not for_columns or len(lines) < MIN_LINES_AS_COLUMNS:
+        return Decoded.exactly(lines)
+    from rowmill.model import json_records
+
+    return json_records.decode(lines) or Decoded.exactly(lines)
 
 
 def _without_name(name: str, present: Sequence[str]) -> dict[str, str]:

@@ -7,6 +7,7 @@ MOMENT is a column of times in which each keeps the zone that it was written wit
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, timedelta, timezone
+from io import BytesIO
 from itertools import islice
 from math import isfinite
 from typing import Any
@@ -21,6 +22,9 @@ JSON = pl.Struct({"rowmill json": pl.String})
 MOMENT = pl.Struct({"rowmill clock": pl.Datetime("us"), "rowmill offset": pl.Int32})
 NAIVE = pl.Datetime("us")
 IN_UTC = pl.Datetime("us", "UTC")
+
+MIN_BYTES_FOR_POLARS = 1 << 15
+"""Python splits a shorter text before Polars has started."""
 
 ISO_TIME = "%H:%M:%S%.f"
 ISO_DATETIME = f"%Y-%m-%dT{ISO_TIME}"
@@ -56,8 +60,22 @@ def as_json(texts: pl.Series) -> pl.Series:
 
 def json_of(given: Sequence[Any]) -> pl.Series:
     """Return a JSON column of Python values, none of which may hold NaN."""
-    texts = pl.Series(values.encode_lines(given).decode().split("\n")[:-1], dtype=pl.String)
+    texts = lines_of(values.encode_lines(given))
     return as_json(nested.only_where(texts != "null", texts))
+
+
+def lines_of(text: bytes) -> pl.Series:
+    """Return a column of the lines of JSON Lines."""
+    if len(text) < MIN_BYTES_FOR_POLARS:
+        return pl.Series(text.decode().split("\n")[:-1], dtype=pl.String)
+    return pl.read_lines(text, name="").to_series()
+
+
+def joined_lines(lines: pl.Series) -> bytes:
+    """Return a column of lines as one text, with a line end after each."""
+    text = BytesIO()
+    lines.to_frame("line").write_csv(text, include_header=False, quote_style="never")
+    return text.getvalue()
 
 
 def to_json(column: pl.Series) -> pl.Series:

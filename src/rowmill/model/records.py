@@ -1,8 +1,9 @@
-"""The two ways in which a batch holds its records, behind one interface that only `Batch` uses.
+"""The ways in which a batch holds its records, behind one interface that only `Batch` uses.
 
-CSV, Parquet and checked records are a frame. JSON, workbooks and the rows of users' code stay rows, since a
-frame would lose which keys each has, their order and their digits. Rows need Polars only when a column is
-asked for. Neither class changes in place, so the parts of a batch can share what they hold.
+CSV, Parquet and checked records are a frame, and many lines of JSON are columns too: see `json_records`.
+Rows are the exact form, for workbooks, users' code and the JSON that is left. They keep each record's keys,
+their order and their digits, and need Polars only when a column is asked for. No class changes in place, so
+the parts of a batch can share what they hold.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from array import array
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from itertools import chain, repeat
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from rowmill.model import values
 from rowmill.model.names import folded, match_names
@@ -32,6 +33,7 @@ class FrameRecords:
     """Records held as a Polars frame, in which every record has every field."""
 
     lines = None
+    is_columnar = True
 
     def __init__(self, frame: pl.DataFrame) -> None:
         self.frame = frame
@@ -72,7 +74,7 @@ class FrameRecords:
     ) -> tuple[Records, Header]:
         from rowmill.model import frames
 
-        columns, typed = _as_columns(given), self.typed()
+        columns, typed = as_columns(given), self.typed()
         if any(column.indexes is not None for column in columns.values()):
             return RowRecords(None, self.dicts(), typed).put(columns, header, exact)
         found = {} if exact else match_names(list(columns), typed)
@@ -91,7 +93,7 @@ class FrameRecords:
     def renamed(self, names: Mapping[str, str]) -> tuple[Records, list[int]]:
         from rowmill.model import frames
 
-        new = _new_names(names, self.names())
+        new = new_names(names, self.names())
         typed = {new.get(name, name): column for name, column in self.typed().items()}
         clashes = range(self.frame.height if len(typed) < self.frame.width else 0)
         return FrameRecords(frames.frame_of(typed)), list(clashes)
@@ -100,7 +102,7 @@ class FrameRecords:
         from rowmill.model import frames
 
         typed = self.typed()
-        return FrameRecords(frames.frame_of(_selected(typed, _new_names(names, typed), keep_others)))
+        return FrameRecords(frames.frame_of(selected_fields(typed, new_names(names, typed), keep_others)))
 
     def part(self, which: slice | list[int]) -> Records:
         return FrameRecords(self.frame[which]) if self.frame.width else self
@@ -125,6 +127,8 @@ class FrameRecords:
 class RowRecords:
     """Records held as lines of JSON or as dicts, so that each has its own keys, order and digits."""
 
+    is_columnar = False
+
     def __init__(
         self,
         lines: list[bytes] | None,
@@ -143,18 +147,17 @@ class RowRecords:
         self.lines, self._dicts, self._typed = lines, dicts, dict(typed or {})
         self._from_json = from_json or lines is not None
         self._keys: list[Any] | None = None
+        self.decoded: Decoded | None = None
+        """What the lines have been decoded into, for the other parts of a batch that share them."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the records, leaving out dicts that can be decoded again."""
         dicts = self._dicts if self.lines is None else None
         return RowRecords, (self.lines, dicts, self._typed, self._from_json)
 
-    def decode(self) -> dict[int, Fault] | None:
-        """Decode the lines, and return the faults of those that are no records. None if that was done."""
-        if self._dicts is not None:
-            return None
-        self._dicts, faults = values.decode_records(self.lines or [])
-        return faults
+    @property
+    def is_decoded(self) -> bool:
+        return self._dicts is not None
 
     def names(self) -> list[str]:
         return [key for key in self._all_keys() if isinstance(key, str)]
@@ -210,7 +213,7 @@ class RowRecords:
         """Return the records with these fields set, and the header that they then have."""
         from rowmill.model import frames
 
-        columns = _as_columns(given)
+        columns = as_columns(given)
         usual = {} if exact else match_names(list(columns), self.names() if header is None else header)
         own = None if exact or self._is_spelt_alike(list(columns)) else self._spellings(list(columns))
         records, typed = list(map(dict.copy, self.dicts())), dict(self._typed)
@@ -234,7 +237,7 @@ class RowRecords:
             positions = range(len(new)) if column.indexes is None else column.indexes
             for index, value in zip(positions, frames.to_values(column.values), strict=True):
                 new[index][key] = value
-        keys = (next(iter(own), None) for own in self._new_names({name: name}))
+        keys = (next(iter(own), None) for own in self._own_new_names({name: name}))
         typed = _spliced(self._typed, match_names([name], self._typed).get(name), {})
         typed |= {key: column.values for key, column in members if column.indexes is None}
         return RowRecords(None, list(map(_spliced, self.dicts(), keys, new)), typed)
@@ -244,17 +247,17 @@ class RowRecords:
         before = self.dicts()
         records = [
             {new.get(key, key): value for key, value in record.items()}
-            for record, new in zip(before, self._new_names(names), strict=False)
+            for record, new in zip(before, self._own_new_names(names), strict=False)
         ]
         clashes = [index for index, record in enumerate(records) if len(record) < len(before[index])]
-        new = _new_names(names, self._typed)
+        new = new_names(names, self._typed)
         typed = {new.get(name, name): column for name, column in self._typed.items()}
         return RowRecords(None, records, typed, self._from_json), clashes
 
     def selected(self, names: Mapping[str, str], keep_others: bool) -> RowRecords:
         """Return the records with the fields in `names` first, renamed, and the others kept or left out."""
-        records = list(map(_selected, self.dicts(), self._new_names(names), repeat(keep_others)))
-        typed = _selected(self._typed, _new_names(names, self._typed), keep_others)
+        records = list(map(selected_fields, self.dicts(), self._own_new_names(names), repeat(keep_others)))
+        typed = selected_fields(self._typed, new_names(names, self._typed), keep_others)
         return RowRecords(None, records, typed, self._from_json)
 
     def part(self, which: slice | list[int]) -> Records:
@@ -306,13 +309,27 @@ class RowRecords:
         }
         return [found[keys] for keys in shapes]
 
-    def _new_names(self, names: Mapping[str, str]) -> Sequence[dict[str, str]]:
+    def _own_new_names(self, names: Mapping[str, str]) -> Sequence[dict[str, str]]:
         if self._is_spelt_alike(list(names)):
-            return [_new_names(names, self.names())] * len(self.dicts())
+            return [new_names(names, self.names())] * len(self.dicts())
         return [{key: names[name] for name, key in own.items()} for own in self._spellings(list(names))]
 
 
 Records = FrameRecords | RowRecords
+
+
+class Decoded(NamedTuple):
+    """Decoded lines of JSON. A line that is no record has become an empty one."""
+
+    records: RowRecords
+    faults: dict[int, Fault]
+    ambiguous: list[int]
+    """The records that have a key twice, with different values."""
+
+    @classmethod
+    def exactly(cls, lines: list[bytes]) -> Decoded:
+        records, faults = values.decode_records(lines)
+        return cls(RowRecords(lines, records), faults, values.with_repeated_keys(lines, records))
 
 
 def some(items: Sequence[Any], which: slice | list[int]) -> Any:
@@ -331,18 +348,18 @@ def without(items: Items, gone: list[int]) -> Items:
     return kept
 
 
-def _as_columns(given: Mapping[str, pl.Series | Column]) -> dict[str, Column]:
+def as_columns(given: Mapping[str, pl.Series | Column]) -> dict[str, Column]:
     from rowmill.model.columns import Column
 
     return {name: each if isinstance(each, Column) else Column(each) for name, each in given.items()}
 
 
-def _new_names(names: Mapping[str, str], present: Sequence[str] | Mapping[str, Any]) -> dict[str, str]:
+def new_names(names: Mapping[str, str], present: Sequence[str] | Mapping[str, Any]) -> dict[str, str]:
     """Return a renaming with each old name as it is spelt among those present."""
     return {spelling: names[name] for name, spelling in match_names(list(names), present).items()}
 
 
-def _selected(fields: dict[str, Any], new: Mapping[str, str], keep_others: bool) -> dict[str, Any]:
+def selected_fields(fields: dict[str, Any], new: Mapping[str, str], keep_others: bool) -> dict[str, Any]:
     first = {name: fields[key] for key, name in new.items() if key in fields}
     if keep_others:
         first |= {key: value for key, value in fields.items() if key not in new and key not in first}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
 from math import isfinite
 from typing import Any
@@ -83,6 +84,7 @@ _pack = msgspec.msgpack.Encoder(
     enc_hook=lambda value: 0 if type(value) is RawNumber else _encode_other(value), decimal_format="number"
 ).encode
 _NAN_BITS = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]")
+_ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 UNWRITABLE = (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError)
 NOT_FINITE = "JSON has no NaN or infinity"
 
@@ -112,6 +114,39 @@ def decode_records(lines: Sequence[bytes]) -> tuple[list[Record], dict[int, Faul
             records.append({})
         else:
             return records, faults
+
+
+def with_repeated_keys(lines: Sequence[bytes], records: list[Any]) -> list[int]:
+    """Return the indexes of the lines in which a key has two values, of which `records` has only the last."""
+    if _has_every_key(b"".join(lines), records):
+        return []
+    suspects = (index for index, line in enumerate(lines) if not _has_every_key(line, [records[index]]))
+    return [index for index in suspects if _has_two_values(lines[index])]
+
+
+def _has_every_key(text: bytes, records: list[Any]) -> bool:
+    """Whether no key can have been lost: each has a colon, and only an escape could add one."""
+    try:
+        return not _ESCAPED_COLON.search(text) and text.count(b":") == encode_lines(records).count(b":")
+    except UNWRITABLE:
+        return False
+
+
+def _has_two_values(line: bytes) -> bool:
+    import json
+
+    clashes: list[str] = []
+
+    def as_object(pairs: list[tuple[str, Any]]) -> Record:
+        last = dict(pairs)
+        clashes.extend(
+            key for key, value in pairs if value is not last[key] and repr(value) != repr(last[key])
+        )
+        return last
+
+    with suppress(ValueError, RecursionError):  # such a line has another fault
+        json.loads(line, object_pairs_hook=as_object, parse_float=str.encode, parse_int=str.encode)
+    return bool(clashes)
 
 
 def encode_all(records: Sequence[Record]) -> bytes | None:

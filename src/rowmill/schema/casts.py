@@ -121,11 +121,14 @@ def _boolean(text: str, field: Field, native: bool) -> str:
 
 def _json(text: str, field: Field, native: bool) -> str:
     try:
-        if isinstance(values.decode(text), list if field.type == "array" else dict):
-            return msgspec.json.format(text, indent=-1)
+        value = values.decode(text)
     except (ValueError, RecursionError):
-        pass
-    raise Unreadable(f"not a JSON {field.type}")
+        value = None
+    if not isinstance(value, list if field.type == "array" else dict):
+        raise Unreadable(f"not a JSON {field.type}")
+    if not native and values.with_repeated_keys([text.encode()], [value]):
+        raise Unreadable("has a key twice, with different values")
+    return msgspec.json.format(text, indent=-1)
 
 
 def _list(text: str, field: Field, native: bool) -> str:

@@ -51,7 +51,8 @@ class Distinct(FieldStep):
         self._database.execute("CREATE TABLE seen (key TEXT PRIMARY KEY) WITHOUT ROWID")
 
     def process(self, batch: Batch) -> Batch:
-        keys = self._keys(batch)
+        with batch.looking():
+            keys = self._keys(batch)
         has_key = keys.is_not_null()
         firsts = (has_key & keys.is_first_distinct()).arg_true()
         earlier = firsts.gather(self._add(keys.gather(firsts).to_list()))

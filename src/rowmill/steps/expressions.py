@@ -73,8 +73,9 @@ class Filter(_ExpressionStep):
         return "filter", self._condition.text
 
     def process(self, batch: Batch) -> Batch:
-        self.count_names(batch, self._condition)
-        inputs = _inputs(batch, self._condition)
+        with batch.looking():
+            self.count_names(batch, self._condition)
+            inputs = _inputs(batch, self._condition)
         verdicts, faults = self._condition.test(inputs, len(batch))
         batch.reject(faults)
         if faults:
@@ -102,10 +103,12 @@ class Assert(_ExpressionStep):
         return "assert", {name: rule.text for name, rule in self._rules.items()}
 
     def process(self, batch: Batch) -> Batch:
-        for rule in self._rules.values():
-            self.count_names(batch, rule)
+        with batch.looking():
+            for rule in self._rules.values():
+                self.count_names(batch, rule)
         for name, rule in self._rules.items():
-            inputs = _inputs(batch, rule)
+            with batch.looking():
+                inputs = _inputs(batch, rule)
             verdicts, faults = rule.test(inputs, len(batch))
             reason = f"breaks the rule {name}"
             broken = {index: Fault(reason, detail=str(fault)) for index, fault in faults.items()}

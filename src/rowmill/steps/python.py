@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import Annotated, Any, Self, cast
 
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from rowmill.config.document import Setting
 from rowmill.config.options import Options, parse_options
@@ -50,7 +50,7 @@ class PythonStep(Step):
     def __init__(self, load: "InlineCode | ModuleFunction | partial[Function]", parallel: bool) -> None:
         """Wrap a user's function. `load` runs any set-up, and gives the function."""
         self._load = load
-        self.spec = StepSpec(cpu_heavy=True) if parallel else KEEPS_STATE
+        self.spec = structs.replace(StepSpec(cpu_heavy=True) if parallel else KEEPS_STATE, by_row=True)
         self._is_upserted = False
 
     @classmethod

@@ -14,7 +14,7 @@ import msgspec
 from rowmill.model.batch import Batch
 from rowmill.model.errors import UsageError
 from rowmill.model.json_check import JsonCheck, begins_document, kind_of, syntax_fault
-from rowmill.model.protocols import Step
+from rowmill.model.protocols import Step, StepSpec
 from rowmill.model.reject import Fault
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ class SenzingRule(Step):
 
     Options = None
     label = "senzing"
+    spec = StepSpec(by_row=True)
 
     @classmethod
     def from_file(cls, setting: "Setting") -> "SenzingRule":

@@ -1,15 +1,12 @@
-"""The executor of one machine: it runs the job inline, and in worker processes where that pays."""
+"""The executor of one machine: it runs the job inline, and in threads or processes where that pays."""
 
 from __future__ import annotations
 
 import os
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from copy import copy
 from itertools import chain
-from typing import TYPE_CHECKING
-
-from msgspec import structs
+from typing import TYPE_CHECKING, Any
 
 from rowmill.engine.executors.base import SplitFilter, SplitResult
 from rowmill.engine.job import Encoder, Job, LineCounter, Piece
@@ -18,33 +15,33 @@ from rowmill.formats.base import BLOCK, Decoded
 from rowmill.model.protocols import Context, Source, Split
 
 if TYPE_CHECKING:
-    from rowmill.engine.executors.pool import Pool, Task
+    from rowmill.engine.executors.pool import Pool
+    from rowmill.engine.executors.threads import Threads
 
 MIN_POOL_BYTES = 32 << 20
 """Below this much input, starting workers takes longer than it saves."""
 MAX_AUTO_WORKERS = 8
 """The most workers that `auto` starts. The main process cannot keep up with more."""
+MAX_THREADS = 4
+"""Each thread holds a batch in memory, and all need the GIL between their calls to Polars."""
 
 
 class LocalExecutor:
     """Runs the job on this machine.
 
-    The main process is one of the workers: it takes a split itself whenever the others are busy.
+    The first split runs inline, and shows what kind of work the job is. Work on columns goes on in threads.
+    Work on lines or dicts holds the GIL, so it needs processes. The main process is one of those: it takes a
+    split itself whenever the others are busy.
     """
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._is_heavy = any(step.spec.cpu_heavy for _, step in plan.executor_steps)
-        self._pool: Pool | None = None
-        self._in_flight: deque[tuple[Source, Split, Task | Iterator[Piece]]] = deque()
+        self._pool: Pool | Threads | None = None
+        self._in_flight: deque[tuple[Source, Split, Any]] = deque()
         self._splits = 0
+        self._is_columnar = False
         self._lines = LineCounter()
-        if plan.settings.workers != "auto":
-            self._workers = plan.settings.workers
-        elif self._is_heavy or (plan.encodes_early and all(sink.spec.cpu_bound for sink in plan.sinks)):
-            self._workers = min(_cores(), MAX_AUTO_WORKERS)
-        else:
-            self._workers = 1
 
     def open(self, source_context: Context, sink_context: Context) -> None:
         self._size = sum(source.size or 0 for source in self._plan.sources)
@@ -54,9 +51,9 @@ class LocalExecutor:
     ) -> Generator[SplitResult | None, None, None]:
         plan = self._plan
         keep_texts = any(sink.spec.refuses for sink in plan.sinks)
-        job = Job(plan.executor_steps, encoders if plan.encodes_early else None, keep_texts)
-        # What `prepare` builds need not be picklable, so workers get the steps as they are before it.
-        for_workers = structs.replace(job, steps=[(number, copy(step)) for number, step in job.steps])
+        makes_columns = plan.as_columns and all(sink.spec.tabular for sink in plan.sinks)
+        job = Job(plan.executor_steps, encoders if plan.encodes_early else None, keep_texts, makes_columns)
+        unprepared = job.copy()  # what `prepare` builds need not be picklable, or safe to share
         job.prepare()
         for source in plan.sources:
             for split in wanted(source.splits()):
@@ -64,13 +61,12 @@ class LocalExecutor:
                     yield from self._collect(leave=0)
                     yield None
                     continue
-                if self._pool is None and self._is_worth_a_pool(source, split):
-                    from rowmill.engine.executors.pool import Pool
-
-                    self._pool = Pool(for_workers, self._workers - 1)
+                self._splits += 1
+                if self._pool is None and self._splits > 1:
+                    self._pool = self._new_pool(unprepared, source, split)
                 work = (self._pool and self._pool.submit(split)) or _begun(job.pieces(split))
                 self._in_flight.append((source, split, work))
-                yield from self._collect(leave=2 * self._pool.capacity if self._pool else 0)
+                yield from self._collect(leave=self._pool.in_flight if self._pool else 0)
         yield from self._collect(leave=0)
         self.close()
 
@@ -86,18 +82,29 @@ class LocalExecutor:
             self._pool.close()
             self._pool = None
 
-    def _is_worth_a_pool(self, source: Source, split: Split) -> bool:
-        """Count a split, and say whether workers should start now.
+    def _new_pool(self, job: Job, source: Source, split: Split) -> Pool | Threads | None:
+        """Return the workers that should start now, if any."""
+        if (processes := self._processes(source, split)) > 1:
+            from rowmill.engine.executors.pool import Pool
 
-        A stream, or a compressed file, shows its size only as it goes.
-        """
-        self._splits += 1
-        if self._workers == 1:
-            return False
-        if self._plan.settings.workers != "auto" or self._is_heavy:
-            return self._splits > 1
-        is_undecoded = source.spec.cpu_bound and not isinstance(split, Decoded)
-        return is_undecoded and max(self._size, self._splits * BLOCK) >= MIN_POOL_BYTES
+            return Pool(job, processes - 1)
+        is_worth_threads = self._is_columnar and source.spec.cpu_bound and not self._plan.small_batches
+        if is_worth_threads and not self._is_heavy and _cores() > 1:
+            from rowmill.engine.executors.threads import Threads
+
+            return Threads(job, min(_cores(), MAX_THREADS))
+        return None
+
+    def _processes(self, source: Source, split: Split) -> int:
+        """Return how many processes should work. A stream or a compressed file shows its size as it goes."""
+        plan = self._plan
+        if plan.settings.workers != "auto":
+            return plan.settings.workers
+        holds_gil = source.spec.cpu_bound and not (self._is_columnar or isinstance(split, Decoded))
+        is_large = max(self._size, self._splits * BLOCK) >= MIN_POOL_BYTES
+        sets_the_pace = plan.encodes_early and all(sink.spec.cpu_bound for sink in plan.sinks)
+        pays = self._is_heavy or (holds_gil and is_large and sets_the_pace)
+        return min(_cores(), MAX_AUTO_WORKERS) if pays else 1
 
     def _collect(self, leave: int) -> Iterator[SplitResult]:
         """Yield the results that are ready, and wait for more until only `leave` are in flight."""
@@ -114,6 +121,7 @@ class LocalExecutor:
     def _numbered(self, pieces: Iterator[Piece], continues: bool) -> Iterator[Piece]:
         for index, piece in enumerate(pieces):
             self._lines.number(piece.records, continues, is_first_piece=not index)
+            self._is_columnar = piece.is_columnar
             yield piece
 
 

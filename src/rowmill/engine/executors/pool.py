@@ -43,6 +43,8 @@ class Pool:
 
     def __init__(self, job: Job, workers: int) -> None:
         self.capacity = SLOTS_EACH * workers
+        self.in_flight = 2 * self.capacity
+        """How many splits may wait to be taken, with those that the main process has done meanwhile."""
         try:
             pickled = pickle.dumps(job)
         except (pickle.PicklingError, AttributeError, TypeError) as error:

@@ -33,6 +33,8 @@ class Context(Struct, frozen=True):
     """No other input of the run can bring other columns."""
     small_batches: bool = False
     """A step or sink would rather save memory than the fixed cost of a batch."""
+    as_columns: bool = False
+    """Records will be worked on as columns, which takes a fixed time for each batch."""
     text_format: str | None = None
     """The `StepSpec.text_format` of the first step."""
     follow: bool = False

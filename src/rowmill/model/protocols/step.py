@@ -16,11 +16,13 @@ class StepSpec(Struct, frozen=True, kw_only=True):
 
     ordered: str | None = None
     """Why the step must see every record, in order and in one process; worded to follow "the step NAME".
-    None for a step that treats each batch alone, of which any process may run a copy."""
+    None for a step that treats each batch alone, of which any process or thread may run a copy."""
     replays: bool = False
     """A resumed run can rebuild what the step remembers, by giving it the earlier records again."""
     sample_size: int = 0
     """How many records a `Fittable` step is fitted to before it processes any."""
+    by_row: bool = False
+    """The step works on lines or dicts, not on columns."""
     cpu_heavy: bool = False
     """The step alone is worth worker processes, whatever the source and the sinks are."""
     holds_table: bool = False

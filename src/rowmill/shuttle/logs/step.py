@@ -39,7 +39,7 @@ class Logs(Step):
 
     Options = str | LogOptions
     label = "logs"
-    spec = StepSpec(text_format="logs")
+    spec = StepSpec(text_format="logs", by_row=True)
 
     def __init__(
         self,
