@@ -18,7 +18,7 @@ NUMBER = schema(a="number")
 SCHEMA_FILE = "fields: [{name: a, type: number}]"
 
 
-def far_apart(first, last, padding=1000, count=2500):
+def far_apart(first, last, padding=3000, count=2500):
     """JSON Lines of several batches."""
     cells = [first, *["7"] * count, last]
     return "".join(f'{{"a":"{cell}","pad":"{"x" * padding}"}}\n' for cell in cells).encode()

@@ -38,7 +38,7 @@ CRASHING = """
 import os, sys
 from importlib import import_module
 import rowmill.engine.executors.pool, rowmill.formats.base
-rowmill.formats.base.BLOCK = 4096
+rowmill.formats.base.BLOCK, rowmill.formats.base.BLOCKS_AS_COLUMNS = 4096, 1
 import rowmill.formats.csv
 rowmill.formats.csv.BLOCK = 4096
 from rowmill.cli import main

@@ -55,7 +55,7 @@ def test_a_table_is_the_same_when_its_batches_are_cut_by_cells(output, monkeypat
     )
     dense = table_in(output)
     monkeypatch.setattr(two_pass, "MAX_CELLS", 1000)
-    monkeypatch.setattr(two_pass, "MAX_CELLS_WITH_LACKING", 1000)
+    monkeypatch.setattr(two_pass, "MAX_TYPED_CELLS", 1000)
     sizes, as_table = [], two_pass.TwoPass._as_table
 
     def measuring(self, batch, *rest):
@@ -114,7 +114,7 @@ def test_a_check_against_very_many_fields_gets_small_batches_and_keeps_the_lines
 
 
 def test_the_members_of_structs_in_lists_count_as_cells(monkeypatch):
-    monkeypatch.setattr(two_pass, "MAX_CELLS_WITH_LACKING", 1000)
+    monkeypatch.setattr(two_pass, "MAX_TYPED_CELLS", 1000)
     monkeypatch.setattr(parquet, "MAX_CELLS_A_ROW_GROUP", 2000)
     sizes, write_frame = [], parquet.ParquetWriter.write
 

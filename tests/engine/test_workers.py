@@ -47,6 +47,7 @@ class NoteThread(Step):
 def many_splits(monkeypatch):
     monkeypatch.setattr(base, "BLOCKS_AS_COLUMNS", 1)
     monkeypatch.setattr(local, "_cores", lambda: 3)
+    monkeypatch.setattr(local, "MIN_THREAD_CELLS", 1)
     return mixed(30_000)
 
 

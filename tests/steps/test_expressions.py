@@ -204,7 +204,8 @@ def test_a_table_takes_a_result_whose_type_shows_only_in_a_later_batch(expressio
 
 
 @pytest.mark.parametrize(
-    "expression", ["sum(a)", "count(*)", "row_number() over ()", "(select 1)", "a b", "date(s)", "a +"]
+    "expression",
+    ["sum(a)", "count(*)", "row_number() over ()", "(select 1)", "a b", "no_such_function(s)", "a +"],
 )
 def test_what_is_not_a_function_of_one_record_is_refused(expression):
     with pytest.raises(rowmill.UsageError):

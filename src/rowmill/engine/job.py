@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct, structs
@@ -44,8 +45,8 @@ class Piece(Struct):
 
     records: Batch | Outcome
     stats: StepStats
-    is_columnar: bool = False
-    """The records were held as columns, so Polars did most of the work."""
+    cells: int = 0
+    """How many cells the records had, if they were held as columns."""
 
 
 class Job(Struct, frozen=True):
@@ -78,7 +79,7 @@ class Job(Struct, frozen=True):
         for each in through_steps(self.steps, batch, stats):
             if self.makes_columns:
                 each.make_columns()
-            piece = Piece(self._encoded(each), stats.copy(), each.is_columnar)
+            piece = Piece(self._encoded(each), stats.copy(), each.cells)
             stats.clear()
             yield piece
 
@@ -89,6 +90,11 @@ class Job(Struct, frozen=True):
         if not self.keep_texts:
             outcome.origin.texts = ()
         return outcome
+
+
+def begun(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """Return the same pieces, with the work of the first one done."""
+    return chain([next(pieces)], pieces)
 
 
 def size_of(batch: Batch) -> int:

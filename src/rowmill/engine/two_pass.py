@@ -29,8 +29,8 @@ from rowmill.support.spool import new_spool
 
 MAX_CELLS = 8_000_000
 """A batch whose records have many different keys is released in pieces of at most this many cells."""
-MAX_CELLS_WITH_LACKING = 2_000_000
-"""The limit for a sink that is told which fields each record lacked, which takes more memory."""
+MAX_TYPED_CELLS = 2_000_000
+"""The limit where an empty cell takes more memory: in a typed column, or with a mark that it was lacking."""
 
 
 class _Seen(Struct):
@@ -102,7 +102,7 @@ class TwoPass:
             self._seen = {name: _Seen() for name in self._schema.names}
         self._examine([name for name, seen in self._seen.items() if seen.has_unexamined and not seen.settled])
         targets = {name: self._target(name, seen) for name, seen in self._seen.items()}
-        max_cells = MAX_CELLS_WITH_LACKING if self._sink.spec.refuses else MAX_CELLS
+        max_cells = MAX_TYPED_CELLS if self._sink.spec.refuses or self._sink.spec.typed else MAX_CELLS
         for offset in self._held:
             batch, columns = self._spool.get(offset)
             cells = _new_cells(columns, targets, len(batch))

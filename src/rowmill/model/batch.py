@@ -160,9 +160,9 @@ class Batch:
         return isinstance(self._records, FrameRecords)
 
     @property
-    def is_columnar(self) -> bool:
-        """Whether the records are held as columns, and not as lines or dicts."""
-        return self._records.is_columnar
+    def cells(self) -> int:
+        """How many cells were read, if the records are held as columns. 0 for lines and dicts."""
+        return self.read * self._records.width
 
     @property
     def frame(self) -> pl.DataFrame:
@@ -187,7 +187,7 @@ class Batch:
 
     def make_columns(self) -> None:
         """Do now the work that `fields` would do for lines of JSON, as this may be on another core."""
-        if self._decoded().is_columnar:
+        if self._decoded().width:
             self.fields()
 
     def series(self, names: Sequence[str]) -> dict[str, pl.Series]:

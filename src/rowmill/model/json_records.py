@@ -46,8 +46,6 @@ class JsonRecords(RowRecords):
     decoded lines when rows are asked for.
     """
 
-    is_columnar = True
-
     def __init__(
         self,
         source: _Source,
@@ -67,6 +65,7 @@ class JsonRecords(RowRecords):
         """
         super().__init__(None if edits else source.lines, None, typed, from_json=True)
         self._source, self._member_keys, self._edits, self._made = source, keys, edits, made
+        self.width = len(source.members)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return JsonRecords, (self._source, self._member_keys, self._typed, self._edits, self._made)

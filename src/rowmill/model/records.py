@@ -33,10 +33,9 @@ class FrameRecords:
     """Records held as a Polars frame, in which every record has every field."""
 
     lines = None
-    is_columnar = True
 
     def __init__(self, frame: pl.DataFrame) -> None:
-        self.frame = frame
+        self.frame, self.width = frame, frame.width
         self._dicts: list[Record] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -127,7 +126,8 @@ class FrameRecords:
 class RowRecords:
     """Records held as lines of JSON or as dicts, so that each has its own keys, order and digits."""
 
-    is_columnar = False
+    width = 0
+    """How many columns hold the records."""
 
     def __init__(
         self,

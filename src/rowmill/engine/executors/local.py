@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from rowmill.engine.executors.base import SplitFilter, SplitResult
-from rowmill.engine.job import Encoder, Job, LineCounter, Piece
+from rowmill.engine.job import Encoder, Job, LineCounter, Piece, begun
 from rowmill.engine.plan import Plan
 from rowmill.formats.base import BLOCK, Decoded
 from rowmill.model.protocols import Context, Source, Split
@@ -24,6 +23,8 @@ MAX_AUTO_WORKERS = 8
 """The most workers that `auto` starts. The main process cannot keep up with more."""
 MAX_THREADS = 4
 """Each thread holds a batch in memory, and all need the GIL between their calls to Polars."""
+MIN_THREAD_CELLS = 20_000
+"""The time of a smaller batch goes to Python, not to Polars."""
 
 
 class LocalExecutor:
@@ -40,7 +41,8 @@ class LocalExecutor:
         self._pool: Pool | Threads | None = None
         self._in_flight: deque[tuple[Source, Split, Any]] = deque()
         self._splits = 0
-        self._is_columnar = False
+        self._cells = 0
+        """How many cells the last piece had in columns."""
         self._lines = LineCounter()
 
     def open(self, source_context: Context, sink_context: Context) -> None:
@@ -64,7 +66,7 @@ class LocalExecutor:
                 self._splits += 1
                 if self._pool is None and self._splits > 1:
                     self._pool = self._new_pool(unprepared, source, split)
-                work = (self._pool and self._pool.submit(split)) or _begun(job.pieces(split))
+                work = (self._pool and self._pool.submit(split)) or begun(job.pieces(split))
                 self._in_flight.append((source, split, work))
                 yield from self._collect(leave=self._pool.in_flight if self._pool else 0)
         yield from self._collect(leave=0)
@@ -88,8 +90,8 @@ class LocalExecutor:
             from rowmill.engine.executors.pool import Pool
 
             return Pool(job, processes - 1)
-        is_worth_threads = self._is_columnar and source.spec.cpu_bound and not self._plan.small_batches
-        if is_worth_threads and not self._is_heavy and _cores() > 1:
+        is_worth_threads = self._cells >= MIN_THREAD_CELLS and not self._plan.small_batches
+        if is_worth_threads and source.spec.cpu_bound and not self._is_heavy and _cores() > 1:
             from rowmill.engine.executors.threads import Threads
 
             return Threads(job, min(_cores(), MAX_THREADS))
@@ -100,7 +102,7 @@ class LocalExecutor:
         plan = self._plan
         if plan.settings.workers != "auto":
             return plan.settings.workers
-        holds_gil = source.spec.cpu_bound and not (self._is_columnar or isinstance(split, Decoded))
+        holds_gil = source.spec.cpu_bound and not (self._cells or isinstance(split, Decoded))
         is_large = max(self._size, self._splits * BLOCK) >= MIN_POOL_BYTES
         sets_the_pace = plan.encodes_early and all(sink.spec.cpu_bound for sink in plan.sinks)
         pays = self._is_heavy or (holds_gil and is_large and sets_the_pace)
@@ -121,13 +123,8 @@ class LocalExecutor:
     def _numbered(self, pieces: Iterator[Piece], continues: bool) -> Iterator[Piece]:
         for index, piece in enumerate(pieces):
             self._lines.number(piece.records, continues, is_first_piece=not index)
-            self._is_columnar = piece.is_columnar
+            self._cells = piece.cells
             yield piece
-
-
-def _begun(pieces: Iterator[Piece]) -> Iterator[Piece]:
-    """Do the work of the first piece now, while the workers do theirs."""
-    return chain([next(pieces)], pieces)
 
 
 def _cores() -> int:
