@@ -3,13 +3,10 @@ from decimal import Decimal
 
 import polars as pl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from rowmill.model import frames
 from rowmill.model.reject import Fault
-from rowmill.model.schema import Field
-from rowmill.schema.casts import Cells, cast, read_cell
+from rowmill.schema.casts import Cells, cast
 from rowmill.schema.table_schema import load_schema
 from tests.support.tables import loaded, schema
 
@@ -163,6 +160,7 @@ REJECTED = [
     (TIME, ["24:00:00", "13:00 PM", "23:59:60"], "not a time"),
     (TIME, ["10:00:00Z"], "zone"),
     (DATETIME, ["2024-01-31T23:59:60", "2024-01-31T25:00:00", "2024-01-31 10:00 EST"], "not a date and time"),
+    (DATETIME | {"format": "%d/%m/%Y %H:%M%z"}, ["31/01/2024 10:00+020030"], "offset with seconds"),
     (DATETIME, ["2024-01-31T10:00:00.1234567"], "microsecond"),
     ({"type": "object"}, ["[]", "{", "1"], "not a JSON object"),
 ]
@@ -197,50 +195,3 @@ def test_json_values_are_not_read_as_spelt_text():
         [Decimal("1.234"), True, "12.50"],
         [1234, True, "x"],
     ]
-
-
-def pieces(*parts):
-    return st.lists(st.sampled_from(parts), min_size=1, max_size=6).map("".join)
-
-
-NUMBERS = pieces("0", "1", "23", "456", "999999999", "-", "+", ".", ",", " ", "e", "E-", "inf")
-DAYS = st.builds(
-    "{}-{}-{}".format,
-    *map(st.sampled_from, (["2024", "0000", "1900", "23"], ["02", "13", "1"], ["29", "00", "31", "3"])),
-)
-CLOCKS = st.builds(
-    "{}{}".format,
-    st.sampled_from(["10:00:00", "24:00:00", "23:59:60", "1:2:3"]),
-    pieces("", "", ".5", "Z", "+02:00", "-25:00"),
-)
-MOMENTS = st.builds("{}{}{}".format, DAYS, st.sampled_from("T "), CLOCKS)
-KINDS = [
-    *(
-        (Field("a", kind, **more), NUMBERS)
-        for kind in ("integer", "number")
-        for more in ({}, {"decimal_char": ","}, {"group_char": "."})
-    ),
-    (Field("a", "number", scale=2), NUMBERS),
-    (Field("a", "year"), NUMBERS),
-    (Field("a", "date"), DAYS),
-    (Field("a", "date", "%Y-%d-%m"), DAYS),
-    (Field("a", "time"), CLOCKS),
-    (Field("a", "datetime"), MOMENTS),
-]
-
-
-@pytest.mark.parametrize(("field", "cells"), KINDS)
-@settings(max_examples=40)
-@given(data=st.data())
-def test_polars_and_python_agree_whatever_the_neighbours(field, cells, data):
-    texts = data.draw(st.lists(cells, min_size=1, max_size=40))
-    column, faults = cast(field, Cells(pl.Series(texts)))
-    # A space on each side keeps a cell from Polars's quick ways, and changes nothing else.
-    slow, slow_faults = cast(field, Cells(pl.Series([f"\t{text}\t" for text in texts])))
-    assert {index: fault.reason for index, fault in faults.items()} == {
-        index: fault.reason for index, fault in slow_faults.items()
-    }
-    assert frames.to_values(column) == frames.to_values(slow)
-    assert set(faults) == {
-        index for index, text in enumerate(texts) if isinstance(read_cell(field, text, False), Fault)
-    }

@@ -25,6 +25,8 @@ _COMMA_SPELLINGS = (
     rf"(?:\d|{_GAP})+{_COMMA}[-\u2013]",  # 12,-
 )
 _SHOWS_COMMA = rf"^{_SIGNS}(?:{'|'.join(_COMMA_SPELLINGS)}){_SIGNS}$"
+_WEEKDAY = r"^\s*(?:[A-Za-z]+day|[A-Za-z]{3,5})?[.,\s]*"
+_YEAR_LAST = rf"{_WEEKDAY}[0-9]{{1,2}}[-/. ]\s*[0-9]"
 _MONTH, _DAY_ONLY = "(?:0?[1-9]|1[0-2])", "(?:1[3-9]|2[0-9]|3[01])"
 
 
@@ -57,7 +59,7 @@ class Caster:
         return self._doubted(field, cells, column, unusual, note)
 
     def _doubted(
-        self, field: Field, cells: Cells, column: pl.Series, unusual: list[int], note: Note
+        self, field: Field, cells: Cells, column: pl.Series, unusual: pl.Series, note: Note
     ) -> dict[int, Fault]:
         if cells.native is True:
             return {}
@@ -65,8 +67,7 @@ class Caster:
         if _assumes_a_point(field):
             reasons = _doubted_numbers(cells, column, unusual, found)
         elif field.type in ("date", "datetime") and field.format in ("default", "any"):
-            read = pl.Series(unusual, dtype=pl.UInt32).filter(column.gather(unusual).is_not_null())
-            reasons = _doubted_dates(_written(cells, read), found)
+            reasons = _doubted_dates(cells, column, unusual, found) if len(unusual) else {}
         else:
             return {}
         for topic in sorted(found):
@@ -84,9 +85,8 @@ def _assumes_a_point(field: Field) -> bool:
     return field.scale is None or field.scale >= numbers.GROUP_DIGITS
 
 
-def _written(cells: Cells, indexes: list[int] | pl.Series) -> pl.DataFrame:
+def _written(cells: Cells, positions: pl.Series) -> pl.DataFrame:
     """The `index` and `text` of those of the chosen cells that were text, not typed values."""
-    positions = pl.Series(indexes, dtype=pl.UInt32)
     chosen = pl.DataFrame({"index": positions, "text": cells.texts.gather(positions)})
     return chosen.filter(~cells.native.gather(positions)) if isinstance(cells.native, pl.Series) else chosen
 
@@ -95,17 +95,20 @@ def _matching(written: pl.DataFrame, pattern: str) -> list[int]:
     return written["index"].filter(written["text"].str.contains(pattern)).to_list() if written.height else []
 
 
-def _doubted_numbers(cells: Cells, column: pl.Series, unusual: list[int], found: set[str]) -> dict[int, str]:
+def _doubted_numbers(cells: Cells, column: pl.Series, unusual: pl.Series, found: set[str]) -> dict[int, str]:
     """The reason for each number that a decimal comma puts in doubt. It adds to `found`."""
-    if unusual and DECIMAL_COMMA not in found and _matching(_written(cells, unusual), _SHOWS_COMMA):
+    if len(unusual) and DECIMAL_COMMA not in found and _matching(_written(cells, unusual), _SHOWS_COMMA):
         found.add(DECIMAL_COMMA)
     if found == {ASSUMED_POINT}:
         return {}
     # A look at one byte spares most cells the regular expression.
     fourth_last = cells.texts.cast(pl.Binary).bin.get(-1 - numbers.GROUP_DIGITS, null_on_oob=True)
-    suspects = (fourth_last == ord(".")).scatter(unusual, True) & column.is_not_null()
-    if suspects.any():  # not 0.125, nor 1234.567
-        suspects &= column.abs().is_between(1, 1000)
+    suspects = fourth_last == ord(".")
+    if len(unusual):
+        suspects = suspects.scatter(unusual, True)
+    if not suspects.any():
+        return {}
+    suspects &= column.abs().is_between(1, 1000)  # not 0.125, nor 1234.567
     ambiguous = _matching(_written(cells, suspects.arg_true()), _POINT_OR_THOUSANDS)
     if DECIMAL_COMMA in found:
         reason = "could be read in two ways, as the column has decimal commas: set decimalChar"
@@ -115,13 +118,15 @@ def _doubted_numbers(cells: Cells, column: pl.Series, unusual: list[int], found:
     return {}
 
 
-def _doubted_dates(written: pl.DataFrame, found: set[str]) -> dict[int, str]:
+def _doubted_dates(cells: Cells, column: pl.Series, unusual: pl.Series, found: set[str]) -> dict[int, str]:
     """The reason for each date that is not in its column's order. It adds to `found`.
 
     The order is that of most dates in the first batch that shows one. Each separator has its own, since
     31.01.2024 is no sign of a mistake in 1/31/2024.
     """
     doubted: dict[int, str] = {}
+    suspects = unusual.filter(cells.texts.gather(unusual).str.contains(_YEAR_LAST))
+    written = _written(cells, suspects.filter(column.gather(suspects).is_not_null()))
     for gap in conventions.DATE_SEPARATORS if written.height else ():
         day_first = _dates_beginning(written, _DAY_ONLY, _MONTH, gap)
         month_first = _dates_beginning(written, _MONTH, _DAY_ONLY, gap)
@@ -135,5 +140,5 @@ def _doubted_dates(written: pl.DataFrame, found: set[str]) -> dict[int, str]:
 
 def _dates_beginning(written: pl.DataFrame, first: str, second: str, gap: str) -> list[int]:
     mark = rf"{pl.escape_regex(gap)}\s*"
-    pattern = rf"^\s*(?:[A-Za-z]+day|[A-Za-z]{{3,5}})?[.,\s]*{first}{mark}{second}{mark}[0-9]{{4}}"
+    pattern = rf"{_WEEKDAY}{first}{mark}{second}{mark}[0-9]{{4}}"
     return _matching(written, pattern)

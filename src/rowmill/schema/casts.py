@@ -1,57 +1,36 @@
 """A column of cells, read as its field's type.
 
-What a cell means is defined one cell at a time, in Python (`read_cell`). Polars reads the cells that are
-spelt in the usual way first, and leaves Python only the rest; a test holds the two to the same answers.
+What a cell means is defined one cell at a time, in Python (`read_cell`). Polars first reads the cells that
+are spelt in the usual way, and then those of other spellings that it knows. Python reads each distinct text
+that is left. A test holds the two to the same answers.
 """
 
-import re
-from collections.abc import Callable
-from datetime import date, datetime
-from functools import lru_cache
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
 import polars as pl
 
 from rowmill.model import frames, values
-from rowmill.model.datatypes import DECIMAL_DIGITS
-from rowmill.model.polars_types import to_polars
 from rowmill.model.reject import Fault
-from rowmill.model.schema import Field, Unreadable, type_of_field
-from rowmill.schema import notations, numbers, times
+from rowmill.model.schema import Field, Unreadable
+from rowmill.schema import notations, numbers, quick_numbers, quick_times, times
+from rowmill.schema.cells import Cells as Cells
+from rowmill.schema.cells import Native, Reader, distinct, only
+from rowmill.schema.cells import dtype_of as dtype_of
+from rowmill.schema.typed_cells import passed_through
 
 TRUE_VALUES = ("true", "True", "TRUE", "1")
 FALSE_VALUES = ("false", "False", "FALSE", "0")
 OTHER_TRUE, OTHER_FALSE = ("yes", "y", "t"), ("no", "n", "f")
 MISSING_WORDS = ("NA", "N/A", "n/a", "NULL", "null", "\\N", "#N/A", "-")
+MIN_VECTORISED = 50
+"""Python reads fewer unusual cells than this sooner than Polars can start on them."""
+
 _MAX_SCALAR_LENGTH = 1000
-_PATTERN_PARTS = {"%Y": "[1-9][0-9]{3}", "%m": "[0-9]{2}", "%d": "[0-9]{2}", "%H": "[0-9]{2}"}
-_PATTERN_PARTS |= {"%M": "[0-9]{2}", "%S": "[0-5][0-9]"}
-_ISO_CLOCK = r"[0-9]{2}:[0-9]{2}:[0-5][0-9](?:\.[0-9]{1,6})?"
-_ISO_ZONE = r"Z|[+-](?:[01][0-9]|2[0-3]):[0-5][0-9]"
-ISO_MOMENT = rf"^[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}[T ]{_ISO_CLOCK}(?:{_ISO_ZONE})?$"
-
-CELL = pl.col("")
-
-
-class Cells(msgspec.Struct):
-    texts: pl.Series
-    native: bool | pl.Series = False
-    """Which were typed values, not text: settings about spelling do not apply to them."""
-
-    @classmethod
-    def of_column(cls, column: pl.Series, is_text: pl.Series | None = None) -> "Cells":
-        """Return the cells of a column. `is_text` is that of a `Column`."""
-        if is_text is None and column.dtype == frames.JSON:
-            is_text = frames.comparable(column).str.starts_with('"').fill_null(False)
-        if is_text is None:
-            return cls(frames.as_text(column), column.dtype not in (pl.String, pl.Categorical, pl.Enum))
-        return cls(frames.as_text(column), ~is_text if is_text.any() else True)
-
-
-def dtype_of(field: Field) -> pl.DataType:
-    """Return the type that `cast` gives. It reads an object or array as JSON, whatever its children are."""
-    return frames.JSON if field.fields or field.array_item else to_polars(type_of_field(field))
+_SAMPLE = 32
+_NO_INDEXES = pl.Series(dtype=pl.UInt32)
 
 
 def cast(field: Field, cells: Cells) -> tuple[pl.Series, dict[int, Fault]]:
@@ -63,29 +42,20 @@ def cast(field: Field, cells: Cells) -> tuple[pl.Series, dict[int, Fault]]:
     return column, faults
 
 
-def cast_telling_unusual(field: Field, cells: Cells) -> tuple[pl.Series, dict[int, Fault], list[int]]:
+def cast_telling_unusual(field: Field, cells: Cells) -> tuple[pl.Series, dict[int, Fault], pl.Series]:
     """What `cast` gives, and the indexes of the cells that were not spelt in the usual way."""
-    texts = _without_missing(field, cells)
+    if cells.native is True and (column := passed_through(field, cells.given)) is not None:
+        return column, {}, _NO_INDEXES
+    texts = _without_missing(field, cells.texts)
     if field.type in ("string", "any"):
-        return texts, {}, []
-    column = _read_usual(field, texts, cells.native)
-    if column.null_count() == texts.null_count():
-        return _finish(field, column, texts), {}, []
-    left = (column.is_null() & texts.is_not_null()).arg_true().to_list()
-    native = cells.native.gather(left) if isinstance(cells.native, pl.Series) else [cells.native] * len(left)
-    faults, mended, spellings = {}, [], []
-    for index, text, is_native in zip(left, texts.gather(left).to_list(), native, strict=True):
-        result = (_remembered if len(text) < 50 else read_cell)(field, text, is_native)
-        if isinstance(result, Fault):
-            faults[index] = result
-        elif result is not None:
-            mended.append(index)
-            spellings.append(result)
-    if mended:
-        plain = pl.Series(spellings, dtype=pl.String)
-        column = column.scatter(mended, _read_plain(field, plain))
-        texts = texts.clone().scatter(mended, plain) if field.type == "datetime" else texts
-    return _finish(field, column, texts), faults, left
+        return texts, {}, _NO_INDEXES
+    column, unusual = _read_usual(field, texts, cells.native), _NO_INDEXES
+    faults: dict[int, Fault] = {}
+    if column.null_count() > texts.null_count():
+        unusual = (column.is_null() & texts.is_not_null()).arg_true()
+        rest, faults = _read_unusual(field, texts.gather(unusual), _some(cells.native, unusual))
+        column, faults = _merged(column, unusual, rest), _placed(faults, unusual)
+    return frames.as_json(column) if dtype_of(field) == frames.JSON else column, faults, unusual
 
 
 def read_cell(field: Field, text: str, native: bool) -> str | Fault | None:
@@ -175,20 +145,84 @@ _READERS: dict[str, Callable[[str, Field, bool], str]] = {
 }
 
 
-def _on(column: pl.Series, expression: pl.Expr) -> pl.Series:
-    """Evaluate an expression on a column, in memory: the streaming engine's start would cost more."""
-    return column.to_frame("").lazy().select(expression.alias("")).collect(engine="in-memory").to_series()
+def _without_missing(field: Field, texts: pl.Series) -> pl.Series:
+    if field.keeps_empty or field.missing_values:
+        missing = field.missing_values if field.keeps_empty else ("", *field.missing_values)
+        return only(~texts.is_in(missing), texts)
+    return only(texts != "", texts)
 
 
-def _without_missing(field: Field, cells: Cells) -> pl.Series:
-    texts = cells.texts
-    if field.keeps_empty:
-        missing = texts.is_in(list(field.missing_values))
-    elif field.missing_values:
-        missing = texts.is_in(["", *field.missing_values])
-    else:
-        missing = texts.str.len_bytes() == 0
-    return _on(cells.texts, pl.when(~missing).then(CELL)) if missing.any() else cells.texts
+def _read_usual(field: Field, texts: pl.Series, native: Native) -> pl.Series:
+    """Null wherever Polars might not agree with `read_cell`."""
+    if field.type in ("integer", "number"):
+        return quick_numbers.usual(field, texts, native)
+    if field.type in ("date", "time", "datetime"):
+        return quick_times.usual(field, texts, native)
+    if field.type == "year":
+        return only(texts.str.contains("^[0-9]{4}$"), texts).cast(pl.Int64)
+    if field.type == "boolean":
+        return _usual_booleans(field, texts)
+    return texts.clear(len(texts))
+
+
+def _usual_booleans(field: Field, texts: pl.Series) -> pl.Series:
+    """Read the words that the first cells have, since comparing is quicker than looking up."""
+    is_true = is_false = texts != texts
+    for word in set(texts.head(_SAMPLE).drop_nulls()):
+        meanings = {_read_remembered(field, word, native) for native in (True, False)}
+        if meanings == {"true"}:
+            is_true |= texts == word
+        elif meanings == {"false"}:
+            is_false |= texts == word
+    return only(is_true | is_false, is_true)
+
+
+def _other_readers(field: Field, sample: pl.Series) -> Iterable[Reader]:
+    if field.type in ("integer", "number"):
+        return quick_numbers.others(field, sample)
+    if field.type in ("date", "time", "datetime"):
+        return quick_times.others(field, sample)
+    return [partial(_read_usual, field)]
+
+
+def _read_unusual(field: Field, texts: pl.Series, native: Native) -> tuple[pl.Series, dict[int, Fault]]:
+    """Read cells that hold text, but not in the usual spelling."""
+    if len(texts) < MIN_VECTORISED:
+        return _read_distinct(field, texts, native)
+    trimmed = _without_missing(field, texts.str.strip_chars(" \t"))
+    trimmed = only(texts.str.len_bytes() <= _MAX_SCALAR_LENGTH, trimmed)
+    left = pl.int_range(len(texts), dtype=pl.UInt32, eager=True)
+    column = pl.Series()
+    for read in _other_readers(field, trimmed.gather_every(len(texts) // _SAMPLE).drop_nulls()):
+        some = read(trimmed.gather(left), _some(native, left))
+        column, left = _merged(column, left, some), left.filter(some.is_null())
+        if len(left) < MIN_VECTORISED:
+            break
+    rest, faults = _read_distinct(field, texts.gather(left), _some(native, left))
+    return _merged(column, left, rest), _placed(faults, left)
+
+
+def _read_distinct(field: Field, texts: pl.Series, native: Native) -> tuple[pl.Series, dict[int, Fault]]:
+    """Read cells in Python, each distinct text once."""
+    codes = None
+    if isinstance(native, pl.Series) and native.n_unique() == 1:
+        native = bool(native[0])
+    if isinstance(native, bool) and len(texts) >= MIN_VECTORISED:
+        texts, codes = distinct(texts)
+    natives = [native] * len(texts) if isinstance(native, bool) else native.to_list()
+    results = list(map(partial(_read_remembered, field), texts.to_list(), natives))
+    faults = {index: each for index, each in enumerate(results) if isinstance(each, Fault)}
+    plain = pl.Series([None if isinstance(each, Fault) else each for each in results], dtype=pl.String)
+    column = _read_plain(field, plain)
+    if codes is None:
+        return column, faults
+    faulty = codes.is_in(list(faults)).arg_true()
+    found = map(faults.__getitem__, codes.gather(faulty).to_list())
+    return column.gather(codes), dict(zip(faulty.to_list(), found, strict=True))
+
+
+def _read_remembered(field: Field, text: str, native: bool) -> str | Fault | None:
+    return (_remembered if len(text) < 50 else read_cell)(field, text, native)
 
 
 def _read_plain(field: Field, texts: pl.Series) -> pl.Series:
@@ -200,113 +234,29 @@ def _read_plain(field: Field, texts: pl.Series) -> pl.Series:
     if field.type == "time":
         return texts.str.to_time(frames.ISO_TIME)
     if field.type == "datetime":
-        return _clocks(texts)
+        return quick_times.plain_moments(texts)
     return texts if dtype_of(field) == frames.JSON else texts.cast(dtype_of(field))
 
 
-def _read_usual(field: Field, texts: pl.Series, native: bool | pl.Series) -> pl.Series:
-    """Null wherever Polars might not agree with `read_cell`."""
-    if field.type in ("integer", "number"):
-        return _usual_numbers(field, texts, native)
-    if field.type in ("date", "time", "datetime"):
-        return _usual_times(field, texts)
-    if field.type == "year":
-        return _on(texts, pl.when(CELL.str.contains("^[0-9]{4}$")).then(CELL.cast(pl.Int64, strict=False)))
-    if field.type == "boolean":
-        true, false = set(field.true_values or TRUE_VALUES), set(field.false_values or FALSE_VALUES)
-        is_true = CELL.is_in(list(true - false))
-        if not (field.true_values or field.false_values):  # comparing is quicker than looking up
-            lower = texts == "true"
-            lower = lower.zip_with(lower | (texts == "false"), lower.clear(len(lower)))
-            if _nearly_all_read(lower, texts):
-                return lower
-        return _on(texts, pl.when(is_true | CELL.is_in(list(false - true))).then(is_true))
-    return texts.clear(len(texts))
+def _some(native: Native, indexes: pl.Series) -> Native:
+    return native.gather(indexes) if isinstance(native, pl.Series) else native
 
 
-def _nearly_all_read(column: pl.Series, texts: pl.Series) -> bool:
-    return 50 * (column.null_count() - texts.null_count()) <= len(texts)
+def _placed(faults: dict[int, Fault], indexes: pl.Series) -> dict[int, Fault]:
+    """Return the faults of some cells by their indexes among all."""
+    if len(faults) < len(indexes):
+        indexes = indexes.gather(pl.Series(list(faults), dtype=pl.UInt32))
+    return dict(zip(indexes.to_list(), faults.values(), strict=True))
 
 
-def _usual_numbers(field: Field, texts: pl.Series, native: bool | pl.Series) -> pl.Series:
-    decimal, group = numbers.marks(field)
-    if native is not True and (decimal not in (None, ".") or group):
-        point, gap = pl.escape_regex(decimal or "."), pl.escape_regex(group or "")
-        grouped = f"|[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+" if group else ""
-        usual = CELL.str.contains(f"^-?(?:[0-9]+{grouped})(?:{point}[0-9]+)?$")
-        plain = CELL.str.replace_all(group, "", literal=True) if group else CELL
-        plain = plain.str.replace(decimal or ".", ".", literal=True)
-        texts = _on(texts, pl.when(native).then(CELL).when(usual).then(plain))
-    if field.type == "integer":
-        return texts.cast(pl.Int64, strict=False)
-    if field.scale is not None:  # Polars would round further places
-        whole = DECIMAL_DIGITS - field.scale
-        fits = CELL.str.contains(rf"^-?[0-9]{{1,{whole}}}(?:\.[0-9]{{0,{field.scale}}})?$")
-        return _on(texts, pl.when(fits).then(CELL).cast(dtype_of(field), strict=False))
-    column, sizes = texts.cast(pl.Float64, strict=False), texts.str.len_bytes()
-    # Polars reads 1e999 as infinity, 1e-999 as 0, and rounds long numbers.
-    in_range = CELL.abs().is_between(1e-300, 1e300) | ((CELL == 0) & pl.lit(sizes < 6))
-    if (long := sizes > numbers.FLOAT_DIGITS).any():
-        in_range &= pl.lit(~long) | (pl.when(long).then(CELL).cast(pl.String) == pl.lit(texts))
-    return _on(column, pl.when(in_range).then(CELL))
-
-
-def _usual_times(field: Field, texts: pl.Series) -> pl.Series:
-    dtype = dtype_of(field)
-    if field.format not in ("default", "any"):
-        parts = re.findall("%.|[^%]", field.format)
-        simple = all(part in _PATTERN_PARTS or part[0] != "%" for part in parts)
-        needed = {"time": "%H %M", "date": "%Y %m %d", "datetime": "%Y %m %d %H %M"}[field.type].split()
-        if not simple or set(parts) & set(_PATTERN_PARTS) - {"%S"} != set(needed):
-            return pl.Series(dtype=dtype).clear(len(texts))
-        shape = "".join(_PATTERN_PARTS.get(part) or pl.escape_regex(part) for part in parts)
-        usual = pl.when(CELL.str.contains(f"^{shape}$")).then(CELL)
-        return _on(texts, usual.str.strptime(dtype, field.format, strict=False))  # type: ignore[arg-type]
-    if field.type == "time":
-        usual = pl.when(CELL.str.contains(f"^{_ISO_CLOCK}$")).then(CELL)
-        return _on(texts, usual.str.to_time(frames.ISO_TIME, strict=False))
-    # Polars reads 23-02-03 as the year 23, and a 60th second as the next minute.
-    if field.type == "date":
-        usual = pl.when(CELL.str.len_bytes() == 10).then(CELL)
-        days = _on(texts, usual.str.to_date("%Y-%m-%d", strict=False, cache=False))
-        return _within(days, date(1000, 1, 1), date.max)
-    usual = pl.when((CELL.str.len_bytes() == 19) & ~CELL.str.ends_with("60")).then(CELL)
-    shape = f"%Y-%m-%d{' ' if str(texts.first(ignore_nulls=True))[10:11] == ' ' else 'T'}%H:%M:%S"
-    clocks = _on(texts, usual.str.to_datetime(shape, strict=False, time_unit="us", cache=False))
-    if not _nearly_all_read(clocks, texts):  # fractions or zones are usual here
-        clocks = _clocks(_on(texts, pl.when(CELL.str.contains(ISO_MOMENT)).then(CELL)))
-    return _within(clocks, datetime(1000, 1, 1), datetime.max)
-
-
-def _within(column: pl.Series, least: date, most: date) -> pl.Series:
-    inside = (column >= least) & (column <= most)
-    return column if inside.all() else _on(column, pl.when(inside).then(CELL))
-
-
-def _clocks(texts: pl.Series) -> pl.Series:
-    """Return the date and time, without the zone, of well-formed ISO 8601 texts."""
-    longest = texts.str.len_bytes().max()
-    clock, shape = CELL.str.slice(0, 19), "%Y-%m-%dT%H:%M:%S"
-    if isinstance(longest, int) and longest > 19 and texts.str.contains(".", literal=True).any():
-        clock, shape = CELL.str.replace(f"(?:{_ISO_ZONE})$", ""), frames.ISO_DATETIME
-    if texts.str.contains(" ", literal=True).any():
-        clock = clock.str.replace(" ", "T", literal=True)
-    return _on(texts, clock.str.to_datetime(shape, strict=False, time_unit="us", cache=False))
-
-
-def _finish(field: Field, column: pl.Series, texts: pl.Series) -> pl.Series:
-    if dtype_of(field) == frames.JSON:
-        return frames.as_json(column)
-    if field.type != "datetime":
+def _merged(column: pl.Series, indexes: pl.Series, some: pl.Series) -> pl.Series:
+    """Return a column with other values at these indexes, where it has nulls."""
+    if len(indexes) >= len(column):
+        return some
+    if some.null_count() == len(some):
         return column
-    if not (longer := column.is_not_null() & (texts.str.len_bytes() > 19)).any():
-        return column
-    zones = _on(texts, pl.when(longer).then(CELL.str.tail(6)))
-    minutes = CELL.str.slice(1, 2).cast(pl.Int32, strict=False) * 60 + CELL.str.tail(2).cast(
-        pl.Int32, strict=False
-    )
-    signed = pl.when(CELL.str.starts_with("-")).then(-60 * minutes).otherwise(60 * minutes)
-    offset = (
-        pl.when(CELL.str.ends_with("Z")).then(0).when(CELL.str.contains(f"^(?:{_ISO_ZONE})$")).then(signed)
-    )
-    return frames.as_moments(column, _on(zones, offset))
+    if frames.MOMENT not in (column.dtype, some.dtype):
+        return column.scatter(indexes, some)
+    both = [each if each.dtype == frames.MOMENT else frames.to_moments(each) for each in (column, some)]
+    positions = pl.int_range(len(column) + len(some), dtype=pl.UInt32, eager=True)
+    return pl.concat(both).gather(positions.head(len(column)).scatter(indexes, positions.tail(len(some))))

@@ -11,7 +11,7 @@ from rowmill.model.names import match_names
 from rowmill.model.reject import Fault, Layout
 from rowmill.model.schema import Field, Type
 from rowmill.schema.caster import Caster
-from rowmill.schema.casts import ISO_MOMENT, MISSING_WORDS, Cells, read_cell
+from rowmill.schema.casts import MISSING_WORDS, Cells, read_cell
 from rowmill.schema.rules import Checker
 
 MAX_FRACTIONS = 100_000
@@ -43,11 +43,15 @@ _NOT_OF_TYPES = {
 _PLAIN_INTEGER = "^(?:0|-?[1-9][0-9]{0,14})$"
 _PLAIN_FRACTION = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?$"
 _PLAIN_DATE = "^[0-9]{4}-[0-9]{2}-[0-9]{2}$"
+_PLAIN_MOMENT = (
+    r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-5][0-9](?:\.[0-9]{1,6})?"
+    r"(?:Z|[+-](?:[01][0-9]|2[0-3]):[0-5][0-9])?$"
+)
 _PLAIN: dict[str, tuple[Type, ...]] = {
     _PLAIN_INTEGER: ("integer", "number"),
     _PLAIN_FRACTION: ("number",),
     _PLAIN_DATE: ("date", "datetime"),
-    ISO_MOMENT: ("datetime",),
+    _PLAIN_MOMENT: ("datetime",),
 }
 """The commonest spellings, and the types that can read each."""
 _POINT_MAY_GROUP = r"^-?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})$"

@@ -12,8 +12,8 @@ GROUP_DIGITS = 3
 FLOAT_DIGITS = 15
 """Any number of this many digits survives a float."""
 
-_PLAIN = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,6})?")
-_PARTS = re.compile(r"([+-]?)([^eE]*[0-9][^eE]*)([eE][+-]?[0-9]{1,6})?")
+_PLAIN = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?0*[0-9]{1,6})?")
+_PARTS = re.compile(r"([+-]?)([^eE]*[0-9][^eE]*)([eE][+-]?0*[0-9]{1,6})?")
 _SPECIAL = {"nan": "NaN", "inf": "inf", "+inf": "inf", "-inf": "-inf", "infinity": "inf", "-infinity": "-inf"}
 _GROUP_ONLY = " '"
 _LOOK_ALIKES = str.maketrans({"\xa0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'", "\u2212": "-"})

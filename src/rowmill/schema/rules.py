@@ -43,8 +43,8 @@ class Checker:
 
     def read(self, cells: Cells, note: Note = no_note) -> tuple[pl.Series, dict[int, Fault]]:
         """Return the values of one batch, and the faults by index. `note` is as for `Caster.cast`."""
-        if cells.texts.null_count() == len(cells.texts) and not self.field.constraints.required:
-            return self._no_values.clear(len(cells.texts)), {}
+        if cells.given.null_count() == len(cells.given) and not self.field.constraints.required:
+            return self._no_values.clear(len(cells.given)), {}
         column, faults = self._caster.cast(self.field, cells, note)
         plain = frames.comparable(column) if self._rules else column
         for rule in self._rules:

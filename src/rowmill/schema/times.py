@@ -9,8 +9,10 @@ from datetime import timedelta, timezone
 
 from rowmill.model.schema import Field, Unreadable
 
-_NAMES = ("january february march april may june july august september october november december").split()  # noqa: SIM905
-_MONTHS = {spelt: number for number, name in enumerate(_NAMES, 1) for spelt in (name, name[:3])} | {"sept": 9}
+MONTH_NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_MONTHS = {spelt: number for number, name in enumerate(MONTH_NAMES, 1) for spelt in (name, name[:3])} | {
+    "sept": 9
+}
 _FLAGS = re.ASCII | re.IGNORECASE
 _WEEKDAY = re.compile(r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? +", _FLAGS)
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.]) ?(\d\d?)\2 ?(\d\d?)\.?", _FLAGS)
@@ -48,23 +50,28 @@ def datetime(text: str, field: Field, native: bool) -> str:
 
 
 def time(text: str, field: Field, native: bool) -> str:
-    if moment := _by_pattern(text, field, "a time"):
-        clock = moment.timetz()
-    elif parts := _TIME.fullmatch(_spaced(text)):
-        clock = _clock(parts, "a time")
-    else:
-        raise Unreadable("not a time")
+    moment = by_pattern(text, field, "a time")
+    clock = moment.timetz() if moment else read_clock(text)
     if clock.tzinfo:
         raise Unreadable("a time of day cannot keep its zone: make the field a string")
     return clock.isoformat()
 
 
-def _by_pattern(text: str, field: Field, what: str) -> DateTime | None:
+def read_clock(text: str) -> Time:
+    """Read a time of day, with its zone, in any spelling that the default format accepts."""
+    if not (parts := _TIME.fullmatch(_spaced(text))):
+        raise Unreadable("not a time")
+    return _clock(parts, "a time")
+
+
+def by_pattern(text: str, field: Field, what: str) -> DateTime | None:
     """Read a time by the field's pattern. The one other spelling is ISO 8601, in which typed cells arrive."""
     if field.format in ("default", "any"):
         return None
     with suppress(ValueError):
         moment = DateTime.strptime(text, field.format)
+        if (moment.utcoffset() or timedelta()) % timedelta(minutes=1):
+            raise Unreadable("has an offset with seconds: make the field a string")
         # Where nothing parts two numbers, only their full widths tell where one ends.
         if not re.search("%[dmYyHMS]%[dmYyHMS]", field.format) or (
             len(text) == len(moment.strftime(field.format)) and moment.year >= 1000
@@ -80,7 +87,7 @@ def _spaced(text: str) -> str:
 
 
 def _moment(text: str, field: Field, what: str) -> DateTime:
-    if moment := _by_pattern(text, field, what):
+    if moment := by_pattern(text, field, what):
         return moment
     text = _spaced(text)
     if weekday := _WEEKDAY.match(text):
