@@ -269,3 +269,11 @@ def test_a_word_among_numbers_between_semicolons_does_not_settle_their_points(db
     db.sql("CREATE TABLE t (n integer, amount real)")
     report = rowmill.load(write("in.csv", "n;amount\n1;1.200\n2;unknown\n3;5\n4;6\n5;7\n"), db.url)
     assert rejected_lines(report) == [2, 3]
+
+
+@pytest.mark.parametrize("columns", [["t"], ["t", "u"]])
+def test_text_that_copy_must_escape_arrives_unchanged(db, columns):
+    texts = ["\\N", "\\.", "a\tb", "a\nb", "a\rb", "\r\n", "\\", "\\\\t", "", '"', "a,b", "N", None]
+    db.sql(f"CREATE TABLE odd ({', '.join(f'{name} text' for name in columns)})")
+    rowmill.load([dict.fromkeys(columns, text) for text in texts], f"{db.base}?table=odd")
+    assert db.sql("SELECT * FROM odd") == [(text,) * len(columns) for text in texts]

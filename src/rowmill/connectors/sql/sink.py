@@ -10,7 +10,7 @@ from msgspec import structs
 from rowmill.config.options import parse_options
 from rowmill.connectors.sql.dialect import dialect_of
 from rowmill.connectors.sql.options import SqlOptions, TablesOptions
-from rowmill.connectors.sql.table_load import TableLoad
+from rowmill.connectors.sql.table_load import Account, TableLoad
 from rowmill.connectors.sql.table_rows import TableRows
 from rowmill.connectors.sql.transaction import Transaction
 from rowmill.model import zones
@@ -62,7 +62,7 @@ class SqlSink(Sink[Any]):
             tracks_loads=options.mode == "append" and tables == "one",
             path=connection.path,
         )
-        self._storing: Future[WriteResult] | None = None
+        self._storing: Future[Account] | None = None
         self._owed: WriteResult | None = None
 
     def join(self, first: Self, context: Context) -> bool:
@@ -114,17 +114,13 @@ class SqlSink(Sink[Any]):
             with interruptible():
                 return self._session.write(self._tables[encoded.origin.table], encoded)
         load = self._only or self._loads[encoded.origin.table]
-        store = load.prepare(encoded, self._transaction.wait)
-        write_result = self.flush()
+        store = load.prepare(encoded)
+        account = self._settle()
         self._storing = self._transaction.submit(store)
-        return write_result
+        return account()
 
     def flush(self) -> WriteResult:
-        """Wait until the connection is free, and return the result of this sink's last batch."""
-        self._transaction.wait()
-        write_result = self._storing.result() if self._storing else self._owed or WriteResult()
-        self._storing = self._owed = None
-        return write_result
+        return self._settle()()
 
     def would_erase_records(self) -> bool:
         return bool(self._session and not self._options.allow_shrink and self._session.has_emptied_a_table())
@@ -149,6 +145,13 @@ class SqlSink(Sink[Any]):
     def abort(self) -> WriteResult:
         self._transaction.abort()
         return self._owed or WriteResult()
+
+    def _settle(self) -> Account:
+        """Wait until the connection is free, and return the account of this sink's last batch."""
+        self._transaction.wait()
+        storing, owed = self._storing, self._owed or WriteResult()
+        self._storing = self._owed = None
+        return storing.result() if storing else lambda: owed
 
     def _add_load(self, source_table: str | None, table: str) -> TableLoad:
         options = structs.replace(self._options, table=table)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import polars as pl
 
@@ -14,11 +14,12 @@ from rowmill.connectors.sql.loads import LoadLedger
 from rowmill.connectors.sql.table_rows import TableRows
 from rowmill.connectors.sql.target import TableInfo, Target
 from rowmill.connectors.sql.time_columns import TimeColumns
-from rowmill.connectors.sql.upsert import Upserter
+from rowmill.connectors.sql.upsert import Upserter, keyless
 from rowmill.model import frames
 from rowmill.model.errors import RowmillError, suggestion
 from rowmill.model.names import match_names
 from rowmill.model.protocols import Context, EncodedBatch, WriteResult
+from rowmill.model.records import without
 from rowmill.model.reject import Fault, Reject
 from rowmill.model.schema import Field, Schema
 from rowmill.model.values import quoted
@@ -27,6 +28,8 @@ from rowmill.schema.casts import Cells, dtype_of
 from rowmill.support.interrupts import interruptible
 
 Columns = dict[str, pl.Series]
+Account = Callable[[], WriteResult]
+"""Gives the result of a batch that has been stored. It does not use the connection."""
 
 
 class TableLoad:
@@ -91,21 +94,17 @@ class TableLoad:
                 "If the input is whole, pass --allow-shrink"
             )
 
-    def prepare(
-        self, encoded: EncodedBatch[TableRows], wait: Callable[[], None]
-    ) -> Callable[[], WriteResult]:
-        """Return the function that stores a batch. `wait` returns when the connection is free."""
+    def prepare(self, encoded: EncodedBatch[TableRows]) -> Callable[[], Account]:
+        """Return the function that stores a batch. An earlier batch may still be on its way."""
         given = encoded.payload
         if not given.frame.width and not encoded.rows:
-            return WriteResult
+            return lambda: WriteResult
         columns, faults = frames.columns_of(given.frame), dict[int, Fault]()
         lacking: Lacking | None = None
         if self._context.follow and encoded.rows and (encoded.origin.ids or encoded.origin.layout.is_json):
             columns, lacking, faults = self._screened(given, len(encoded.rows))
             if not columns:
-                return partial(WriteResult, refused=_rejects(encoded, faults))
-        if self.table is None:
-            wait()
+                return lambda: partial(WriteResult, refused=_rejects(encoded, faults))
         with interruptible():
             names = self._column_names(columns, given.schema)
         # A column that the input lacks keeps its default, or on an upsert its value.
@@ -113,29 +112,35 @@ class TableLoad:
         columns = {name: each for name, each in columns.items() if name not in absent or each.count()}
         lacking = self._lacked_columns(given, lacking, {name: names[name] for name in columns})
         cast, unreadable = self._cast(columns, names, given.schema)
-        wait()
         with interruptible():
             fitted, unfit = self._fit(cast, names, given.schema)
-        return partial(self._store, encoded, fitted, unfit | unreadable | faults, lacking)
-
-    def _store(
-        self,
-        encoded: EncodedBatch[TableRows],
-        frame: pl.DataFrame,
-        faults: dict[int, Fault],
-        lacking: Lacking,
-    ) -> WriteResult:
-        stored = 0
-        if frame.height and self.key:
+        faults = unfit | unreadable | faults
+        if self.key:
             self._upserter = self._upserter or Upserter(self.target, self.key, redacts=self._context.redacts)
-            stored, refused = self._upserter.upsert(frame, faults, lacking)
-            faults |= refused
-        elif frame.height:
-            faults |= self.target.insert(frame, faults, lacking)
-            stored = frame.height - len(faults)
-        # A record that a later one of its key has replaced counts as dropped.
-        table, replaced = encoded.origin.table, frame.height - len(faults) - stored
-        return WriteResult(Counter({table: stored}), _rejects(encoded, faults), Counter({table: replaced}))
+            faults = keyless(fitted, self.key) | faults
+        rows, rejects = encoded.rows, _rejects(encoded, faults)
+        if faults:
+            gone = sorted(faults)
+            fitted, rows = frames.without(fitted, gone), without(list(rows), gone)
+            lacking = lacking and without(list(lacking), gone)
+        return partial(self._store, EncodedBatch(fitted, encoded.origin, rows), lacking, rejects)
+
+    def _store(self, fit: EncodedBatch[pl.DataFrame], lacking: Lacking, rejects: list[Reject]) -> Account:
+        frame, upserter = fit.payload, self._upserter if fit.rows else None
+        if upserter:
+            keys, refused = upserter.upsert(frame, lacking)
+        else:
+            refused = self.target.insert(frame, lacking) if fit.rows else {}
+
+        def account() -> WriteResult:
+            taken, table = len(fit.rows) - len(refused), fit.origin.table
+            # A record that a later one of its key has replaced counts as dropped.
+            stored = upserter.stored.add(keys) if upserter else taken
+            return WriteResult(
+                Counter({table: stored}), rejects + _rejects(fit, refused), Counter({table: taken - stored})
+            )
+
+        return account
 
     def _screened(self, given: TableRows, count: int) -> tuple[Columns, Lacking, dict[int, Fault]]:
         """A schema's field without a column is no fault of one message, so it still fails the run."""
@@ -187,6 +192,7 @@ class TableLoad:
         return names
 
     def _create(self, dtypes: dict[str, pl.DataType], schema: Schema) -> TableInfo:
+        self.target.wait()
         self.target.check_names(list(dtypes))
         key = list(schema.primary_key) if set(schema.primary_key) <= set(dtypes) else []
         if self._options.mode == "upsert" and not key:
@@ -239,7 +245,7 @@ class TableLoad:
     def _fit(
         self, columns: Columns, names: dict[str, str], schema: Schema
     ) -> tuple[pl.DataFrame, dict[int, Fault]]:
-        """Finds the values that their columns would change. It may query, so no batch may be in flight."""
+        """Finds the values that their columns would change."""
         assert self.table is not None
         fitted, faults = {}, dict[int, Fault]()
         for name, column in columns.items():
@@ -260,5 +266,5 @@ def _codes(name: str, texts: pl.Series) -> dict[int, Fault]:
     return {index: Fault(reason, name, quoted(texts[index])) for index in found}
 
 
-def _rejects(encoded: EncodedBatch[TableRows], faults: dict[int, Fault]) -> list[Reject]:
+def _rejects(encoded: EncodedBatch[Any], faults: dict[int, Fault]) -> list[Reject]:
     return [encoded.origin.reject(encoded.rows[index], fault) for index, fault in faults.items()]

@@ -1,7 +1,7 @@
 """What the sink of one table needs from a kind of database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import polars as pl
@@ -70,6 +70,8 @@ class Target(ABC):
     """See `SinkSpec.nested`."""
     exact_decimals = False
     connection: Connection
+    wait: Callable[[], None]
+    """Returns when no batch is being stored. Call it before a query, except in `insert` and `upsert`."""
 
     def __init__(self, name: str, options: SqlOptions) -> None:
         self.name, self.options = name, options
@@ -152,8 +154,8 @@ class Target(ABC):
         """Return values as they are to be sent to this column, and the faults of those it would change."""
 
     @abstractmethod
-    def insert(self, frame: pl.DataFrame, unfit: Collection[int], lacking: Lacking) -> dict[int, Fault]:
-        """Stores the rows that are not `unfit`, in order, and gives the faults of those that were refused.
+    def insert(self, frame: pl.DataFrame, lacking: Lacking) -> dict[int, Fault]:
+        """Stores the rows in order, and gives the faults of those that were refused.
 
         A column that a row lacks gets its default.
         """

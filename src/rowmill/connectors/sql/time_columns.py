@@ -21,6 +21,7 @@ class TimeColumns:
         if (first_has_zone := zones.first_has_zone(column)) is None:
             return frames.comparable(column), {}
         if name not in self._kinds:
+            self._target.wait()
             self._kinds[name] = self._target.time_kind(name, "zoned" if first_has_zone else "local")
         zoned = self._kinds[name] == "zoned"
         fitted, faults = zones.of_one_kind(

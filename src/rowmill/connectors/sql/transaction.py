@@ -95,6 +95,7 @@ class Transaction:
         seen: set[str] = set()
         # Runs that lock their tables in one order cannot deadlock.
         for load in sorted(self.loads, key=lambda load: load.target.table.lower()):
+            load.target.wait = self.wait
             load.open(self.connection, context)
             if load.target.identity in seen:
                 raise UsageError.public(f"{load.target.name} can be only one sink of a run")

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from hashlib import blake2b
 
 import msgspec
@@ -15,8 +15,6 @@ from rowmill.model.errors import RowmillError
 from rowmill.model.reject import Fault
 
 CACHE_KIB = 32_000
-
-Key = tuple[str | None, ...]
 
 
 class StoredKeys:
@@ -31,10 +29,11 @@ class StoredKeys:
             "CREATE TABLE stored (key PRIMARY KEY) WITHOUT ROWID"
         )
 
-    def add(self, keys: list[Key]) -> int:
+    def add(self, given: pl.Series) -> int:
         """Remember keys, and return how many of them are new."""
+        keys = given.sort().to_list()
         if secret := self._secret:
-            keys = [(blake2b(repr(key).encode(), key=secret, digest_size=16).hexdigest(),) for key in keys]
+            keys = [blake2b(key.encode(), key=secret, digest_size=16).hexdigest() for key in keys]
         statement = "INSERT OR IGNORE INTO stored SELECT value FROM json_each(?)"
         try:
             return self._database.execute(statement, [msgspec.json.encode(keys).decode()]).rowcount
@@ -44,64 +43,55 @@ class StoredKeys:
             ) from error
 
 
+def keyless(frame: pl.DataFrame, key: list[str]) -> dict[int, Fault]:
+    """Return a fault for each row without a key. SQLite would make one up, which a later row could take."""
+    columns, faults = frames.columns_of(frame), dict[int, Fault]()
+    for name in reversed(key):
+        empty = (
+            frames.comparable(columns[name]).is_null().arg_true() if name in columns else range(frame.height)
+        )
+        faults |= dict.fromkeys(empty, Fault("is empty, and an upsert needs the primary key", name))
+    return faults
+
+
 class Upserter:
     """The upserts of one transaction."""
 
     def __init__(self, target: Target, key: list[str], *, redacts: bool) -> None:
         self._target, self._key = target, key
-        self._stored = StoredKeys(hashed=redacts)
+        self.stored = StoredKeys(hashed=redacts)
 
-    def upsert(
-        self, frame: pl.DataFrame, unfit: Collection[int], lacking: Lacking
-    ) -> tuple[int, dict[int, Fault]]:
-        """Upsert rows. Return how many keys no earlier batch stored, and the faults of refused rows."""
+    def upsert(self, frame: pl.DataFrame, lacking: Lacking) -> tuple[pl.Series, dict[int, Fault]]:
+        """Upsert rows that have keys. Return the keys, as text, that were stored, and the rows' faults."""
         columns = frames.columns_of(frame)
-        parts = [
-            frames.as_text(frames.comparable(columns[name])).to_list()
-            if name in columns
-            else [None] * frame.height
-            for name in self._key
-        ]
-        by_key: dict[Key, list[int]] = {}
-        faults: dict[int, Fault] = {}
-        for index, key in enumerate(zip(*parts, strict=True)):
-            if index in unfit:
-                continue
-            if None in key:  # SQLite would make a key up, which a later record could then overwrite
-                name = self._key[key.index(None)]
-                faults[index] = Fault("is empty, and an upsert needs the primary key", name)
-            else:
-                by_key.setdefault(key, []).append(index)
-        groups = by_key.values()
-        refused = self._in_turn(frame, groups, lacking) if lacking else self._last_of_each(frame, groups)
-        stored = list(by_key)
-        if refused:
-            stored = [key for key in stored if any(index not in refused for index in by_key[key])]
-        return self._stored.add(stored), faults | refused
+        parts = frames.frame_of(
+            {name: frames.as_text(frames.comparable(columns[name])) for name in self._key}
+        )
+        keys = parts.to_struct().struct.json_encode() if parts.width > 1 else parts.to_series()
+        rows = pl.DataFrame({"key": keys}).with_row_index()
+        refused = self._in_turn(frame, rows, lacking) if lacking else self._last_of_each(frame, rows)
+        return frames.without(rows, refused)["key"], refused
 
-    def _last_of_each(self, frame: pl.DataFrame, by_key: Collection[list[int]]) -> dict[int, Fault]:
+    def _last_of_each(self, frame: pl.DataFrame, waiting: pl.DataFrame) -> dict[int, Fault]:
         """A statement cannot upsert a key twice: its last record goes and, if refused, the one before."""
         faults: dict[int, Fault] = {}
-        waiting = list(by_key)
-        while waiting:
+        while waiting.height:
             # In the input's order, since the database may find two spellings equal, as of a UUID.
-            going = sorted(indexes[-1] for indexes in waiting)
-            refused = self._upsert_rows(frame, going)
-            if refused and any(len(indexes) > 1 for indexes in waiting):
+            is_last = waiting["key"].is_last_distinct()
+            refused = self._upsert_rows(frame, waiting["index"].filter(is_last))
+            if refused and not is_last.all():
                 # It may depend on an earlier record, whose key a later one has only now stored.
                 refused = self._upsert_rows(frame, sorted(refused))
             faults |= refused
-            waiting = [indexes[:-1] for indexes in waiting if indexes[-1] in refused and len(indexes) > 1]
+            again = waiting.filter(pl.col("index").is_in(list(refused)))
+            waiting = waiting.filter(~is_last).join(again, on="key", how="semi", maintain_order="left")
         return faults
 
-    def _in_turn(
-        self, frame: pl.DataFrame, by_key: Iterable[list[int]], lacking: Lacking
-    ) -> dict[int, Fault]:
+    def _in_turn(self, frame: pl.DataFrame, rows: pl.DataFrame, lacking: Lacking) -> dict[int, Fault]:
         """A field that a record lacks keeps its value, so each record of a key counts, not only the last."""
         turns: dict[int, dict[frozenset[str], list[int]]] = {}
-        for indexes in by_key:
-            for turn, index in enumerate(indexes):
-                turns.setdefault(turn, {}).setdefault(lacking[index], []).append(index)
+        for index, turn in enumerate(rows.select(pl.col("index").cum_count().over("key")).to_series()):
+            turns.setdefault(turn, {}).setdefault(lacking[index], []).append(index)
         faults: dict[int, Fault] = {}
         for statements in turns.values():
             refused: dict[int, Fault] = {}
@@ -115,8 +105,9 @@ class Upserter:
         return faults
 
     def _upsert_rows(
-        self, frame: pl.DataFrame, going: list[int], left_out: Collection[str] = ()
+        self, frame: pl.DataFrame, going: list[int] | pl.Series, left_out: Collection[str] = ()
     ) -> dict[int, Fault]:
-        given = {name: each for name, each in frames.columns_of(frame[going]).items() if name not in left_out}
+        some = frame if len(going) == frame.height else frame[going]
+        given = {name: each for name, each in frames.columns_of(some).items() if name not in left_out}
         refused = self._target.upsert(frames.frame_of(given), self._key)
         return {going[position]: fault for position, fault in refused.items()}

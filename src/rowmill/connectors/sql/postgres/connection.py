@@ -34,9 +34,19 @@ from rowmill.support.retry import RetryPolicy, Transient
 
 MAX_NAME_BYTES = 63
 MAX_INSERT_ROWS = 1000
+CELLS_A_SLICE, MIN_SLICE_ROWS = 100_000, 1000
 PLACE = "rowmill place"
 """A stage's column for the number of each row."""
 
+# The server reads COPY's text format a quarter faster than CSV.
+_TEXT_FORMAT: dict[str, Any] = {
+    "include_header": False,
+    "separator": "\t",
+    "null_value": r"\N",
+    "quote_style": "never",
+    "datetime_format": "%Y-%m-%d %H:%M:%S%.f",
+}
+_ESCAPES = {"\\": r"\\", "\t": r"\t", "\n": r"\n", "\r": r"\r"}
 # SQLSTATE: a key upserted twice, bad data, a constraint, a check option, RAISE, a row too big or deep.
 _ABOUT_A_ROW = ("21000", "22", "23", "44", "P0", "54000", "54001")
 _STATES_WITHOUT_VALUES = ("08", "25", "28", "2B", "3D", "3F", "40", "42501", "53", "57")
@@ -169,14 +179,10 @@ class PostgresConnection(Connection):
         if stage := self._stages.pop(table, None):
             self.execute(f"DROP TABLE {stage.name}")
 
-    def copy_rows(
-        self, frame: pl.DataFrame, table: str, names: Sequence[str], unfit: Collection[int] = ()
-    ) -> dict[int, Fault]:
+    def copy_rows(self, frame: pl.DataFrame, table: str, names: Sequence[str]) -> dict[int, Fault]:
         """Copy a frame into the columns `names`, and return the faults of the rows that were refused."""
         rows = self._for_copy(frame)
-        return self.in_spans(
-            frame.height, lambda start, stop: self._copy(rows[start:stop], table, names), unfit
-        )
+        return self.in_spans(frame.height, lambda start, stop: self._copy(rows[start:stop], table, names))
 
     def upsert_rows(
         self, frame: pl.DataFrame, table: str, names: Sequence[str], key: list[str]
@@ -195,9 +201,7 @@ class PostgresConnection(Connection):
 
         return self.in_spans(frame.height, store)
 
-    def insert_rows(
-        self, frame: pl.DataFrame, insert: str, unfit: Collection[int], lacking: Lacking
-    ) -> dict[int, Fault]:
+    def insert_rows(self, frame: pl.DataFrame, insert: str, lacking: Lacking) -> dict[int, Fault]:
         """Store rows by `insert` and VALUES, which is slower than COPY but can give one row a default."""
         literals, faults = {}, dict[int, Fault]()
         for name, column in frames.columns_of(frame).items():
@@ -215,7 +219,7 @@ class PostgresConnection(Connection):
                 if missing := len(some) - self.driver.execute(f"{insert} VALUES {','.join(some)}").rowcount:
                     raise unaccounted(self.name, abs(missing))
 
-        return faults | self.in_spans(frame.height, store, {*unfit, *faults})
+        return faults | self.in_spans(frame.height, store, faults)
 
     def in_spans(
         self, height: int, attempt: Callable[[int, int], None], unfit: Collection[int] = ()
@@ -243,22 +247,26 @@ class PostgresConnection(Connection):
         return faults
 
     def _for_copy(self, frame: pl.DataFrame) -> pl.DataFrame:
-        columns = frames.columns_of(frame)
-        return frames.frame_of({name: _for_copy(each, self.has_arrays) for name, each in columns.items()})
+        columns = frames.columns_of(frame).values()
+        plain = frames.frame_of(
+            {str(at): _for_copy(each, self.has_arrays) for at, each in enumerate(columns)}
+        )
+        found = plain.select(pl.col(pl.String).str.contains(r"[\\\t\n\r]").any())
+        return plain.with_columns(
+            pl.col(each.name).str.replace_many(_ESCAPES) for each in found if each.item()
+        )
 
     def _require_stored(self, given: int, stored: int) -> None:
         if stored < given:
             raise unaccounted(self.name, given - stored)
 
     def _copy(self, rows: pl.DataFrame, table: str, names: Sequence[str]) -> None:
-        data = io.BytesIO()
-        # A lone \. ends a COPY unless it is quoted.
-        rows.write_csv(
-            data, include_header=False, quote_style="necessary" if rows.width > 1 else "non_numeric"
-        )
         with self.driver.cursor() as cursor:
-            with cursor.copy(f"COPY {table} ({listed(names)}) FROM STDIN (FORMAT csv)") as stream:
-                stream.write(data.getbuffer())
+            with cursor.copy(f"COPY {table} ({listed(names)}) FROM STDIN") as stream:
+                # The server reads one slice while the next is encoded.
+                for some in rows.iter_slices(max(CELLS_A_SLICE // rows.width, MIN_SLICE_ROWS)):
+                    some.write_csv(data := io.BytesIO(), **_TEXT_FORMAT)
+                    stream.write(data.getbuffer())
             self._require_stored(rows.height, cursor.rowcount)
 
     def commit(self) -> None:

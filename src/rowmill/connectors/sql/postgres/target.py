@@ -1,6 +1,6 @@
 """One table in PostgreSQL."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 
 import polars as pl
@@ -74,7 +74,7 @@ class PostgresTarget(Target):
     def open(self, connection: PostgresConnection, context: Context) -> None:
         self.connection, self._context = connection.named(self.name), context
         self._catalog = TypeCatalog(self.connection)
-        self._fitter = ValueFitter(self.connection, context, self.options.timezone)
+        self._fitter = ValueFitter(self.connection, self.wait, context, self.options.timezone)
         given = ".".join(quote(part) for part in (self._schema, self.table) if part)
         # An unquoted name in CREATE TABLE is stored in lower case.
         if home := self.connection.execute(_HOME, (given,)) or self.connection.execute(
@@ -176,11 +176,11 @@ class PostgresTarget(Target):
     def fit(self, name: str, column: pl.Series) -> tuple[pl.Series, dict[int, Fault]]:
         return self._fitter.fit(name, column, self._types[name])
 
-    def insert(self, frame: pl.DataFrame, unfit: Collection[int], lacking: Lacking) -> dict[int, Fault]:
+    def insert(self, frame: pl.DataFrame, lacking: Lacking) -> dict[int, Fault]:
         if self._refuses_copy or lacking:
             insert = f"INSERT INTO {self.sql_name} ({listed(frame.columns)}) OVERRIDING SYSTEM VALUE"
-            return self.connection.insert_rows(frame, insert, unfit, lacking)
-        return self.connection.copy_rows(frame, self.sql_name, frame.columns, unfit)
+            return self.connection.insert_rows(frame, insert, lacking)
+        return self.connection.copy_rows(frame, self.sql_name, frame.columns)
 
     def upsert(self, frame: pl.DataFrame, key: list[str]) -> dict[int, Fault]:
         return self.connection.upsert_rows(frame, self.sql_name, frame.columns, key)

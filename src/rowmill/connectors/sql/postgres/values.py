@@ -1,5 +1,6 @@
 """Puts values in the form that a PostgreSQL column reads, and finds those that it would round or cut."""
 
+from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
 
 import polars as pl
@@ -23,7 +24,10 @@ _LOCAL_TIME = r"^[0-9:.\s]+(?i:[ap]m)?\s*$"
 
 
 class ValueFitter:
-    def __init__(self, connection: PostgresConnection, context: Context, timezone: str | None) -> None:
+    def __init__(
+        self, connection: PostgresConnection, wait: Callable[[], None], context: Context, timezone: str | None
+    ) -> None:
+        self._wait = wait
         self._connection, self._context, self._timezone = connection, context, timezone
 
     def fit(self, name: str, column: pl.Series, kind: ColumnType) -> Fitted:
@@ -83,6 +87,7 @@ class ValueFitter:
         def ask(start: int, stop: int) -> None:
             cut.extend(text for (text,) in self._connection.driver.execute(query, [distinct[start:stop]]))
 
+        self._wait()
         self._connection.in_spans(len(distinct), ask)  # what it cannot read is refused when it is stored
         return texts.is_in(cut)
 

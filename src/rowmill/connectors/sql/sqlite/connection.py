@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from operator import length_hint
@@ -20,6 +20,13 @@ from rowmill.support.files import require_folder
 from rowmill.support.location import Location, readable
 from rowmill.support.retry import RetryPolicy, Transient
 
+MAX_PARAMETERS = 8000
+"""How many values go in one statement, at most."""
+CELLS_A_SLICE = 100_000
+"""How many values are Python objects at one time."""
+CACHE_KIB = 32_000
+
+_ABOUT_A_ROW = (sqlite3.IntegrityError, sqlite3.DataError, OverflowError)
 _BEFORE_THE_KEY = (sqlite3.SQLITE_CONSTRAINT_NOTNULL, sqlite3.SQLITE_CONSTRAINT_CHECK)
 """SQLite tests these on the row to insert, before it finds that an upsert will keep a stored row's values."""
 
@@ -62,6 +69,7 @@ class SqliteConnection(Connection):
                 self._path, timeout=0.1, isolation_level=None, check_same_thread=False
             )
         self.execute(f"PRAGMA foreign_keys = {int(self.enforces_foreign_keys)}")
+        self.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
         self.execute("BEGIN IMMEDIATE")
         self._begun = True
         self.execute(f"PRAGMA defer_foreign_keys = {int(defer_constraints)}")
@@ -75,47 +83,69 @@ class SqliteConnection(Connection):
         return self._retry_policy.call(once)
 
     def insert_rows(
-        self,
-        table: str,
-        names: list[str],
-        rows: list[tuple[Any, ...]],
-        upsert_key: list[str],
-        unfit: Collection[int] = (),
-        watched: Watched = None,
+        self, table: str, frame: pl.DataFrame, upsert_key: list[str], watched: Watched = None
     ) -> dict[int, Fault]:
-        """Insert or upsert rows, and return the faults of those that were refused."""
-        indexes, faults = [index for index in range(len(rows)) if index not in unfit], {}
-        # OR ABORT overrules a table's own ON CONFLICT IGNORE or REPLACE, which would lose rows silently.
-        statement = f"INSERT OR ABORT INTO {quote(table)} "
-        statement += (
-            f"({listed(names)}) VALUES ({', '.join('?' * len(names))})" if names else "DEFAULT VALUES"
-        )
-        statement += on_conflict(names, upsert_key)
-        rest, cursor = iter(indexes), self.driver.cursor()
-        update = upsert_key and _update(table, names, upsert_key)
+        """Insert or upsert rows whose columns are `storable`, and return the faults of those refused.
+
+        Many rows go in one statement. If SQLite refuses it, it is undone, and they go one by one.
+        """
+        limit = min(MAX_PARAMETERS, self.driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER))
+        width, count = frame.width, max(limit // frame.width, 1)
+        faults: dict[int, Fault] = {}
+        statement = _insert(table, frame.columns, upsert_key, count)
+        for start, values in _flat_chunks(frame, count):
+            is_whole = len(values) == count * width and not watched
+            if not (is_whole and self._try_insert(statement, values, count)):
+                rows = [values[at : at + width] for at in range(0, len(values), width)]
+                refused = self.insert_each(table, frame.columns, rows, upsert_key, watched)
+                faults |= {start + index: fault for index, fault in refused.items()}
+        return faults
+
+    def _try_insert(self, statement: str, values: list[Any], count: int) -> bool:
+        """Store all the rows or none. Without a savepoint, a wrong type would leave the rows before it."""
+        with self.explained():
+            cursor = self.driver.execute("SAVEPOINT attempt")
+            try:
+                is_stored = cursor.execute(statement, values).rowcount == count
+            except _ABOUT_A_ROW:
+                if not cursor.connection.in_transaction:  # a trigger has rolled everything back
+                    raise
+                is_stored = False
+            if not is_stored:
+                cursor.execute("ROLLBACK TO attempt")
+            cursor.execute("RELEASE attempt")
+        return is_stored
+
+    def insert_each(
+        self, table: str, names: list[str], rows: Sequence[Sequence[Any]], key: list[str], watched: Watched
+    ) -> dict[int, Fault]:
+        """Insert or upsert one row at a time, and return the faults of those that were refused."""
+        statement, faults = _insert(table, names, key, 1), {}
+        rest, cursor = iter(rows), self.driver.cursor()
+        update = key and _update(table, names, key)
         with self.explained():
             while left := length_hint(rest):
                 count, before = 1 if watched else left, cursor.connection.total_changes
                 try:
                     try:
-                        cursor.executemany(statement, map(rows.__getitem__, islice(rest, count)))
+                        cursor.executemany(statement, islice(rest, count))
                     except sqlite3.IntegrityError as error:
-                        row = rows[indexes[-1 - length_hint(rest)]]
+                        row = rows[-1 - length_hint(rest)]
                         is_early = error.sqlite_errorcode in _BEFORE_THE_KEY
                         if not (update and is_early and cursor.execute(update, row).rowcount):
                             raise
                         continue
-                except (sqlite3.IntegrityError, sqlite3.DataError, OverflowError) as error:
+                except _ABOUT_A_ROW as error:
                     if not cursor.connection.in_transaction:  # a trigger has rolled everything back
                         raise
-                    faults[indexes[-1 - length_hint(rest)]] = _fault(error)
+                    faults[len(rows) - 1 - length_hint(rest)] = _fault(error)
                 else:
                     # What the triggers of a view store is not in the statement's own count.
                     stored = (
                         cursor.connection.total_changes - before if watched == "view" else cursor.rowcount
                     )
                     if stored < count and watched and self._follows:
-                        faults[indexes[-1 - length_hint(rest)]] = PASSED_OVER
+                        faults[len(rows) - 1 - length_hint(rest)] = PASSED_OVER
                     elif stored < count:
                         raise unaccounted(self.name, count - stored)
         return faults
@@ -158,17 +188,34 @@ def _fault(error: Exception) -> Fault:
     return Fault(f"the database refused it: {error}", has_secret_reason=is_secret)
 
 
-def rows_of(
-    frame: pl.DataFrame, as_text: Callable[[pl.Series], pl.Series] = frames.as_text
-) -> list[tuple[Any, ...]]:
-    """Return a frame's rows as parameters. A value of a type that SQLite lacks goes `as_text`."""
+def storable(column: pl.Series, as_text: Callable[[pl.Series], pl.Series] = frames.as_text) -> pl.Series:
+    """Return a column in a type that SQLite has. A value of any other type goes `as_text`."""
+    dtype = column.dtype
+    if dtype == pl.Boolean:  # the driver binds an integer far faster
+        return column.cast(pl.Int8)
+    is_native = dtype.is_integer() or dtype.is_float() or dtype in (pl.String, pl.Binary)
+    return column if is_native else as_text(column)
 
-    def values(column: pl.Series) -> list[Any]:
-        dtype = column.dtype
-        is_native = dtype.is_integer() or dtype.is_float() or dtype in (pl.String, pl.Boolean, pl.Binary)
-        return frames.to_values(column) if is_native else as_text(column).to_list()
 
-    return list(zip(*map(values, frames.columns_of(frame).values()), strict=True))
+def _flat_chunks(frame: pl.DataFrame, count: int) -> Iterator[tuple[int, list[Any]]]:
+    """Yield the values of each `count` rows, row after row, with the index of the first row."""
+    width = frame.width
+    step = count * max(CELLS_A_SLICE // (count * width), 1)
+    for start in range(0, frame.height, step):
+        some = frame.slice(start, step)
+        values: list[Any] = [None] * (some.height * width)
+        for position, column in enumerate(some.get_columns()):
+            values[position::width] = frames.to_values(column)
+        for row in range(0, some.height, count):
+            yield start + row, values[row * width : (row + count) * width]
+
+
+def _insert(table: str, names: list[str], key: list[str], count: int) -> str:
+    """Return the statement that inserts `count` rows, or with a `key` upserts them."""
+    rows = ", ".join([f"({', '.join('?' * len(names))})"] * count)
+    values = f"({listed(names)}) VALUES {rows}" if names else "DEFAULT VALUES"
+    # OR ABORT overrules a table's own ON CONFLICT IGNORE or REPLACE, which would lose rows silently.
+    return f"INSERT OR ABORT INTO {quote(table)} {values}{on_conflict(names, key)}"
 
 
 def _update(table: str, names: list[str], key: list[str]) -> str:

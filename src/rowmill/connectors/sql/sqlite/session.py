@@ -7,8 +7,9 @@ import polars as pl
 
 from rowmill.connectors.sql.connection import column_definitions, listed, quote
 from rowmill.connectors.sql.session import SqlSession, required
-from rowmill.connectors.sql.sqlite.connection import SqliteConnection, rows_of
+from rowmill.connectors.sql.sqlite.connection import SqliteConnection, storable
 from rowmill.model import frames, spelling
+from rowmill.model.batch import rows_without
 from rowmill.model.errors import RowmillError, text_of
 from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Context
@@ -76,8 +77,11 @@ class SqliteSession(SqlSession):
             if column.dtype.is_float():
                 faults |= dict.fromkeys(column.is_nan().arg_true(), Fault(_NO_NAN, name))
         key = list(table.schema.primary_key) if upsert else []
-        rows = rows_of(frame, spelling.as_text)
-        return faults | self.database.insert_rows(table.name, frame.columns, rows, key, faults)
+        kept = rows_without(frame.height, sorted(faults))
+        rows = _storable(frames.without(frame, faults))
+        return faults | {
+            kept[at]: each for at, each in self.database.insert_rows(table.name, rows, key).items()
+        }
 
     def repeats(self, table: Table, frame: pl.DataFrame) -> dict[int, bool]:
         marks = {name: f"?{number}" for number, name in enumerate(frame.columns, 1)}
@@ -88,7 +92,7 @@ class SqliteSession(SqlSession):
         query += f"WHERE ({listed(key)}) = ({', '.join(marks[name] for name in key)})"
         with self.database.explained():
             execute = self.database.driver.execute
-            found = [execute(query, row).fetchone() for row in rows_of(frame, spelling.as_text)]
+            found = [execute(query, row).fetchone() for row in _storable(frame).rows()]
         return {index: bool(row[0]) for index, row in enumerate(found) if row}
 
     def _drop(self, table: Table) -> None:
@@ -132,3 +136,8 @@ class SqliteSession(SqlSession):
             except RowmillError as error:
                 broken[view] = error
         return broken
+
+
+def _storable(frame: pl.DataFrame) -> pl.DataFrame:
+    columns = frames.columns_of(frame)
+    return frames.frame_of({name: storable(each, spelling.as_text) for name, each in columns.items()})

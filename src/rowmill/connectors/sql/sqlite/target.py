@@ -1,13 +1,13 @@
 """One table in a SQLite file."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 
 import polars as pl
 
 from rowmill.connectors.sql.connection import Lacking, listed, quote
-from rowmill.connectors.sql.sqlite.connection import SqliteConnection, Watched, rows_of
+from rowmill.connectors.sql.sqlite.connection import SqliteConnection, Watched, storable
 from rowmill.connectors.sql.target import INFERRED, Child, TableInfo, Target, TimeKind
 from rowmill.model import frames
 from rowmill.model.errors import RowmillError
@@ -164,7 +164,7 @@ class SqliteTarget(Target):
         if column.dtype.is_float():
             return column, dict.fromkeys(column.is_nan().arg_true(), Fault("SQLite would store NaN as null"))
         if name not in self._numeric or column.dtype not in (pl.String, pl.Decimal, pl.Categorical, pl.Enum):
-            return column, {}
+            return storable(column), {}
         texts = frames.as_text(column)
         if column.dtype == pl.Decimal:
             same = pl.Series([text is None or survives_a_float(text) for text in texts], dtype=pl.Boolean)
@@ -172,23 +172,19 @@ class SqliteTarget(Target):
             same = (texts.cast(pl.Float64, strict=False).cast(pl.String) == texts).fill_null(False)
         same |= texts.str.contains("^(0|-?[1-9][0-9]{0,17})$")
         reason = "SQLite would store it as another number: declare the column TEXT"
-        return column, faults_at(texts.str.contains(_NUMBER) & ~same, column, reason, name)
+        return texts, faults_at(texts.str.contains(_NUMBER) & ~same, column, reason, name)
 
-    def insert(self, frame: pl.DataFrame, unfit: Collection[int], lacking: Lacking) -> dict[int, Fault]:
-        rows = rows_of(frame)
+    def insert(self, frame: pl.DataFrame, lacking: Lacking) -> dict[int, Fault]:
         if not lacking:
-            return self.connection.insert_rows(self.table, frame.columns, rows, [], unfit, self._watched)
+            return self.upsert(frame, [])
         faults: dict[int, Fault] = {}
-        fit = (index for index in range(frame.height) if index not in unfit)
-        columns = frame.columns
-        for lacked, run in groupby(fit, lacking.__getitem__):
-            indexes = list(run)
-            positions = [position for position, name in enumerate(columns) if name not in lacked]
-            some = [tuple(rows[index][position] for position in positions) for index in indexes]
-            names = [columns[position] for position in positions]
-            refused = self.connection.insert_rows(self.table, names, some, [], (), self._watched)
+        columns = {name: frames.to_values(each) for name, each in frames.columns_of(frame).items()}
+        for lacked, run in groupby(range(frame.height), lacking.__getitem__):
+            indexes, names = list(run), [name for name in columns if name not in lacked]
+            rows = [[columns[name][index] for name in names] for index in indexes]
+            refused = self.connection.insert_each(self.table, names, rows, [], self._watched)
             faults |= {indexes[position]: fault for position, fault in refused.items()}
         return faults
 
     def upsert(self, frame: pl.DataFrame, key: list[str]) -> dict[int, Fault]:
-        return self.connection.insert_rows(self.table, frame.columns, rows_of(frame), key, (), self._watched)
+        return self.connection.insert_rows(self.table, frame, key, self._watched)
