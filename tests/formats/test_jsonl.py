@@ -149,6 +149,20 @@ def test_the_limits_can_be_raised():
     assert rowmill.check("in.jsonl", max_record_bytes=18 << 20, max_depth=301).delivered == 3
 
 
+@given(
+    st.lists(
+        st.sampled_from([*b'{ } {"a":1} [ [[{ \n \n \r \t \xc2\xa0 \xc3 x'.split(b" "), b"}\n{", b"}\r\n{"])
+    )
+)
+def test_lines_in_a_column_are_those_of_a_list(pieces):
+    data, options = b"{%b}\n" % b"".join(pieces), ReadOptions(max_record_bytes=30, max_depth=3)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(jsonl, "BLOCK", 1)
+        found = [decode("in", data, options) for decode in (jsonl.decode_as_column, jsonl.decode_lines)]
+    ours, exact = ((each.raw_lines(), list(each.origin.texts), each.rows, each.rejects) for each in found)
+    assert ours == exact
+
+
 def test_a_key_with_two_values_is_a_reject_where_fields_are_read():
     lines = [
         '{"a": "x:y", "b": {"c": 1}}',

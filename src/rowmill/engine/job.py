@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
+from functools import cache
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 from msgspec import Struct, structs
 
@@ -121,7 +122,13 @@ def through_steps(steps: NumberedSteps, batch: Batch, stats: StepStats) -> Itera
 
 
 def _results(step: Step, batch: Batch) -> Iterator[Batch]:
-    yield from step.pieces(batch) if isinstance(step, Expanding) else [step.process(batch)]
+    yield from cast(Expanding, step).pieces(batch) if _expands(type(step)) else [step.process(batch)]
+
+
+@cache
+def _expands(kind: type[Step]) -> bool:
+    """Looking for a protocol's members takes too long to do for each batch."""
+    return issubclass(kind, Expanding)
 
 
 def encode(batch: Batch, encoders: Sequence[Encoder]) -> Outcome:

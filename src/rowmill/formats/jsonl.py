@@ -102,7 +102,7 @@ class JsonLinesReader(Reader):
     def __init__(self, options: ReadOptions, context: Context, decode: Decode | None = None) -> None:
         """Another format that has a record a line gives its own `decode`."""
         super().__init__(options, context)
-        self._decode = decode or decode_lines
+        self._decode = decode or (decode_as_column if context.as_columns else decode_lines)
 
     def splits(self, data: Input, blocks: Iterable[bytes] | None = None) -> Iterator[Split | None]:
         """Yield the input's splits. A caller that has already looked at its start passes its `blocks`."""
@@ -181,6 +181,18 @@ def decode_lines(source: str, data: bytes, options: ReadOptions) -> Batch:
         faults = {index: faults[row] for index, row in enumerate(rows) if row in faults}
     batch.reject(faults)
     return batch
+
+
+def decode_as_column(source: str, data: bytes, options: ReadOptions) -> Batch:
+    """Return what `decode_lines` does. Lines that need no trimming and pass its checks stay in a column."""
+    if len(data) < BLOCK:
+        return decode_lines(source, data, options)
+    from rowmill.model.line_column import LineColumn
+
+    if not (lines := LineColumn.of_objects(data, options.max_record_bytes, options.max_depth)):
+        return decode_lines(source, data, options)
+    origin = Origin(source, options.layout("jsonl"), lines, span=len(lines))
+    return Batch(origin, first_rows(len(lines)), lines=lines)
 
 
 def text_faults(texts: list[bytes], options: ReadOptions, all_ascii: bool = False) -> dict[int, Fault]:

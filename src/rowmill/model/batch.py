@@ -107,7 +107,7 @@ class Batch:
         origin: Origin,
         rows: Iterable[int],
         *,
-        lines: list[bytes] | None = None,
+        lines: Sequence[bytes] | None = None,
         dicts: list[Record] | None = None,
         frame: pl.DataFrame | None = None,
     ) -> None:
@@ -286,11 +286,17 @@ class Batch:
             self._lines, faults = self._records.json_lines(self.spells_nan)
             self.reject(faults)
         self.validate_json()
-        return self._lines
+        return self.raw_lines()
 
     def raw_lines(self) -> list[bytes]:
         """Return the lines of JSON unchecked, for a step that parses them itself."""
-        return self.json_lines() if self._lines is None else self._lines
+        if self._lines is None:
+            return self.json_lines()
+        if not isinstance(self._lines, list):
+            self._lines = list(self._lines)
+            if not self._parsed:  # the caller may still add to them, in place
+                self._records = RowRecords(self._lines, None)
+        return self._lines
 
     def messages(self) -> list[bytes]:
         """Return each record as the body of a queue's message."""
@@ -298,7 +304,8 @@ class Batch:
 
     def json_text(self) -> bytes:
         """Return the records as JSON Lines, in one piece."""
-        if self._lines is None and not self.spells_nan and (text := self._records.json_text()) is not None:
+        may_be_quicker = (self._lines is None or self.is_raw) and not self.spells_nan
+        if may_be_quicker and (text := self._records.json_text()) is not None:
             return text
         return b"\n".join([*self.json_lines(), b""])
 
@@ -401,7 +408,7 @@ class Batch:
         self._lines = self._records.lines if is_raw else self._lines and without(self._lines, gone)
 
 
-def _decode(lines: list[bytes], for_columns: bool) -> Decoded:
+def _decode(lines: Sequence[bytes], for_columns: bool) -> Decoded:
     if not for_columns or len(lines) < MIN_LINES_AS_COLUMNS:
         return Decoded.exactly(lines)
     from rowmill.model import json_records
@@ -427,4 +434,5 @@ def first_rows(count: int) -> array[int]:
 
 def rows_without(count: int, gone: list[int]) -> array[int]:
     """Return the row numbers from 0 up to `count`, except those in the sorted list `gone`."""
-    return without(first_rows(count), gone)
+    kept: array[int] = without(first_rows(count), gone)
+    return kept

@@ -11,6 +11,7 @@ from msgspec import Struct, structs
 from rowmill.model import frames, json_columns, json_members, values
 from rowmill.model.columns import Column, values_by_key
 from rowmill.model.json_members import LineLayout, Members
+from rowmill.model.line_column import LineColumn
 from rowmill.model.names import match_names
 from rowmill.model.records import (
     Decoded,
@@ -33,7 +34,7 @@ Edit = Callable[[Record], Record]
 class _Source(Struct, frozen=True):
     """The lines as they were read, and their members."""
 
-    lines: list[bytes]
+    lines: LineColumn
     members: Members
     layout: LineLayout
     has_escapes: bool
@@ -76,7 +77,7 @@ class JsonRecords(RowRecords):
 
     def dicts(self) -> list[Record]:
         if self._dicts is None:
-            records = self._edited(values.decode_records(self._source.lines)[0])
+            records = self._edited(values.decode_records(list(self._source.lines))[0])
             for name, column in self._typed.items():
                 for record, value in zip(records, frames.to_values(column), strict=True):
                     record[name] = value
@@ -132,7 +133,7 @@ class JsonRecords(RowRecords):
         return super().json_lines(spells_nan) if lines is None else (lines.cast(pl.Binary).to_list(), {})
 
     def json_text(self) -> bytes | None:
-        lines = self._written()
+        lines = self._written() if self._edits else self._source.lines.texts
         return super().json_text() if lines is None else frames.joined_lines(lines)
 
     def _written(self) -> pl.Series | None:
@@ -146,7 +147,7 @@ class JsonRecords(RowRecords):
         texts |= {name: self._member_text(name) for name in self._member_keys}
         parts = [f"{values.encode(name).decode()}:" + pl.lit(texts[name]) for name in order]
         lines = pl.select("{" + pl.concat_str(parts, separator=",", ignore_nulls=True) + "}").to_series()
-        is_usual = source.layout.is_in_order(_as_series(source.lines), source.members)
+        is_usual = source.layout.is_in_order(source.lines.texts, source.members)
         for key in {key.name for key in source.layout.keys} - set(self._member_keys.values()) if put else ():
             is_usual &= source.members[
                 key
@@ -155,7 +156,7 @@ class JsonRecords(RowRecords):
         if not others:
             return lines
         exact, _ = values.encode_records(self.part(others).dicts())
-        return lines.scatter(others, _as_series(exact))
+        return lines.scatter(others, pl.Series(exact, dtype=pl.Binary).cast(pl.String))
 
     def _member_text(self, name: str) -> pl.Series:
         texts = self._source.members[self._member_keys[name]]
@@ -171,7 +172,7 @@ class JsonRecords(RowRecords):
             members, lines = self._source.members, self._source.lines
             late = (members[key] for key in self._member_keys.values() if members[key].has_nulls())
             firsts = {texts.is_not_null().arg_max() or 0 for texts in late}
-            records, _ = values.decode_records(some(lines, sorted({0, *firsts})) if lines else [])
+            records, _ = values.decode_records([lines[first] for first in sorted({0, *firsts}) if lines])
             self._keys = list(dict.fromkeys(chain.from_iterable(self._edited(records))))
         return self._keys
 
@@ -196,7 +197,7 @@ class JsonRecords(RowRecords):
         keys, typed = edit(self._member_keys), edit(self._typed)
         return JsonRecords(self._source, keys, typed, (*self._edits, edit), self._made)
 
-    def _with_rows(self, lines: list[bytes], choose: Callable[[pl.DataFrame], pl.DataFrame]) -> Records:
+    def _with_rows(self, lines: LineColumn, choose: Callable[[pl.DataFrame], pl.DataFrame]) -> Records:
         members, typed = (
             frames.columns_of(choose(frames.frame_of(each))) if each else {}
             for each in (self._source.members, self._typed)
@@ -210,13 +211,9 @@ class JsonRecords(RowRecords):
         )
 
 
-def decode(lines: list[bytes]) -> Decoded | None:
+def decode(given: Sequence[bytes]) -> Decoded | None:
     """Return lines as columns, with what `Decoded.exactly` finds in them. None if that cannot pay."""
-    try:
-        texts = _as_series(lines)
-    except pl.exceptions.ComputeError:  # a line is not UTF-8
-        return None
-    if not (found := json_members.cut(texts)):
+    if not ((lines := LineColumn.of(given)) and (found := json_members.cut(lines.texts))):
         return None
     members, left, layout, has_escapes = found
     faults, ambiguous = dict[int, Fault](), list[int]()
@@ -252,10 +249,6 @@ def _members_of(rows: RowRecords, keys: list[str]) -> Members:
             Column(frames.lines_of(values.encode_lines(given)), indexes).spread(len(records)).values
         )
     return members
-
-
-def _as_series(lines: list[bytes]) -> pl.Series:
-    return pl.Series(lines, dtype=pl.Binary).cast(pl.String)
 
 
 def _column_of(texts: pl.Series, has_escapes: bool) -> tuple[Column, list[int]]:

@@ -8,11 +8,11 @@ the parts of a batch can share what they hold.
 
 from __future__ import annotations
 
-from array import array
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from functools import singledispatch
 from itertools import chain, repeat
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rowmill.model import values
 from rowmill.model.names import folded, match_names
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
     from rowmill.model.columns import Column
 
-Items = TypeVar("Items", "array[int]", list[Any])
 Header = list[str] | None
 """The fields that every record has, if that is known."""
 
@@ -131,7 +130,7 @@ class RowRecords:
 
     def __init__(
         self,
-        lines: list[bytes] | None,
+        lines: Sequence[bytes] | None,
         dicts: list[Record] | None,
         typed: Mapping[str, pl.Series] | None = None,
         from_json: bool = False,
@@ -288,7 +287,7 @@ class RowRecords:
 
     def json_text(self) -> bytes | None:
         """Return all the lines in one piece, if that can be done more quickly than by `json_lines`."""
-        return values.encode_all(self.dicts())
+        return values.encode_all(self.dicts()) if self.lines is None else None
 
     def _all_keys(self) -> list[Any]:
         if self._keys is None:
@@ -327,17 +326,20 @@ class Decoded(NamedTuple):
     """The records that have a key twice, with different values."""
 
     @classmethod
-    def exactly(cls, lines: list[bytes]) -> Decoded:
+    def exactly(cls, lines: Sequence[bytes]) -> Decoded:
+        lines = list(lines)
         records, faults = values.decode_records(lines)
         return cls(RowRecords(lines, records), faults, values.with_repeated_keys(lines, records))
 
 
+@singledispatch
 def some(items: Sequence[Any], which: slice | list[int]) -> Any:
     """Return the items in a slice, or at a list of indexes."""
     return items[which] if isinstance(which, slice) else [items[index] for index in which]
 
 
-def without(items: Items, gone: list[int]) -> Items:
+@singledispatch
+def without(items: Any, gone: list[int]) -> Any:
     """Return the items other than those at the sorted indexes `gone`."""
     kept = items[:0]
     start = 0
