@@ -1,7 +1,7 @@
 """Columns of JSON values lose nothing, whatever types they are converted to and however they are cut."""
 
 import json
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 
 import polars as pl
@@ -169,3 +169,43 @@ def test_lists_and_structs_are_put_together_as_they_were(item, lengths):
     lists = pl.Series([None if each is None else [{"v": item}, None][:each] for each in lengths], dtype=dtype)
     again = nested.with_leaves(lists, pl.Series.clone)
     assert again.dtype == dtype and again.to_list() == lists.to_list()
+
+
+@quick
+@given(
+    st.lists(st.none() | st.dates())
+    | st.lists(
+        st.none() | st.datetimes(timezones=st.sampled_from([None, UTC, timezone(timedelta(hours=-5))]))
+    )
+)
+def test_a_column_of_dates_or_times_gives_them_back(times):
+    assert list(map(str, frames.to_values(Column.of(times)[0].values))) == list(map(str, times))
+
+
+python_values = st.recursive(
+    st.none()
+    | st.floats()
+    | st.dates()
+    | st.decimals(places=2)
+    | st.sampled_from(["\n", "\ud800", 1, object]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(keys | st.just(1), inner, max_size=2),
+    max_leaves=3,
+)
+
+
+@quick
+@given(st.lists(st.none() | st.lists(python_values, max_size=2), min_size=1, max_size=3))
+def test_lists_that_are_made_basic_together_are_as_if_each_had_been(lists):
+    quick, problems = Column.of(lists)
+    exact, exact_problems = Column.of([each if each is None else tuple(each) for each in lists])
+    assert (quick.values.to_list(), quick.type, problems) == (
+        exact.values.to_list(),
+        exact.type,
+        exact_problems,
+    )
+
+
+@quick
+@given(st.lists(python_values, max_size=3))
+def test_raw_texts_are_the_same_together_as_one_by_one(records):
+    assert list(values.lenient_lines(records)) == list(map(values.lenient_line, records))

@@ -6,12 +6,13 @@ from typing import Any
 
 from rowmill.formats.base import Decoded
 from rowmill.model import values
-from rowmill.model.batch import Batch, Origin
+from rowmill.model.batch import Batch, Origin, first_rows
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Source, Split
 from rowmill.model.reject import Fault, Layout
 
-RECORDS_A_BATCH = 2000
+RECORDS_A_BATCH = 5000
+_MAPPINGS = (dict, Mapping)  # the test for a dict is the quicker one
 
 
 class RecordSource(Source):
@@ -43,13 +44,13 @@ class RecordSource(Source):
 
     def _from_dicts(self, records: Iterable[Any], columns: list[str] | None) -> Iterator[Split]:
         # Copied as they come, because a generator may change one dict and yield it again.
-        rest = (dict(each) if isinstance(each, Mapping) else each for each in records)
+        rest = (dict(each) if isinstance(each, _MAPPINGS) else each for each in records)
         line = 1
         while some := list(islice(rest, RECORDS_A_BATCH)):
-            origin = Origin(self.name, Layout("jsonl"), list(map(values.lenient_line, some)), len(some), line)
-            batch = Batch(origin, range(len(some)), dicts=some)
+            origin = Origin(self.name, Layout("jsonl"), values.lenient_lines(some), len(some), line)
+            batch = Batch(origin, first_rows(len(some)), dicts=some)
             batch.columns = columns
-            others = {index: each for index, each in enumerate(some) if not isinstance(each, dict)}
+            others = {index: each for index, each in enumerate(some) if type(each) is not dict}
             batch.reject(
                 {index: Fault(f"a {type(each).__name__}, not a dict") for index, each in others.items()}
             )

@@ -1,6 +1,6 @@
 """Reading one sheet of an xlsx, xls or ods workbook. A record's line is its row's number."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date, datetime, time, timedelta
 from typing import Any, BinaryIO
 
@@ -27,7 +27,7 @@ from rowmill.formats.header import (
 from rowmill.formats.row import Row
 from rowmill.formats.sheet_scan import unread_cells
 from rowmill.model import values
-from rowmill.model.batch import Batch, Origin
+from rowmill.model.batch import Batch, Origin, first_rows
 from rowmill.model.errors import RowmillError, suggestion
 from rowmill.model.message import Message, Public
 from rowmill.model.names import OnlyNames, match_names
@@ -37,7 +37,7 @@ from rowmill.model.reject import Fault, Layout
 ROWS_A_BATCH = 5000
 
 Rows = list[tuple[int, list[Any]]]
-"""The rows that are not blank, each with its number."""
+"""The rows that are not blank, each with its number, and with its cells as calamine gives them."""
 
 
 class _Problem(str):
@@ -69,25 +69,25 @@ class WorkbookReader(Reader):
         self.context.warn(Public("passed over above the header"), describe(sample[: index or 0], data.name))
         self.context.warn(Public("dropped as the footer"), describe(_as_text(footer), data.name))
         columns = Columns(data.name, header, len(sample[0].cells), self.options, self.context)
-        used = columns.in_use([n for n in columns.unused if any(cells[n] is not None for _, cells in rows)])
+        by_column = list(zip(*(cells for _, cells in rows), strict=True)) or [()] * len(columns.names)
+        used = columns.in_use([n for n in columns.unused if any(c not in (None, "") for c in by_column[n])])
         names = [columns.names[n] for n in used]
-        for n in used:  # calamine gives a time at midnight as a date
-            if any(type(cells[n]) is datetime for _, cells in rows):
-                for _, cells in rows:
-                    cells[n] = datetime.combine(cells[n], time()) if type(cells[n]) is date else cells[n]
+        table = {columns.names[n]: _values(list(by_column[n])) for n in used}
         layout = self.options.layout("xlsx", values.encode([columns.headings[n] for n in used]).decode())
         expected = self.context.expected_names
         wanted = set(match_names(expected, names).values() if isinstance(expected, OnlyNames) else names)
         heading = None if header is None else [header[n] for n in used]
+        last = {row.line: totals_fault(row.cells) for row in _as_text(rows[-LAST_ROWS:]) if skip is None}
         for start in range(0, len(rows) or 1, ROWS_A_BATCH):
-            some = [
-                (number, [cells[n] for n in used]) for number, cells in rows[start : start + ROWS_A_BATCH]
-            ]
-            batch = _batch(data.name, layout, names, some)
+            some = {name: cells[start : start + ROWS_A_BATCH] for name, cells in table.items()}
+            batch = _batch(
+                data.name, layout, [number for number, _ in rows[start : start + ROWS_A_BATCH]], some
+            )
             batch.lineage = columns.lineage
-            batch.reject(_faults(some, names, wanted, heading))
-            last = {row.line: totals_fault(row.cells) for row in _as_text(rows[-LAST_ROWS:]) if skip is None}
-            lines = enumerate(map(batch.origin.line, batch.rows))
+            faults = _problems(some, wanted) | _repeats(list(some.values()), heading)
+            batch.reject(dict(sorted(faults.items())))
+            is_near_end = start + ROWS_A_BATCH + LAST_ROWS > len(rows)
+            lines = enumerate(map(batch.origin.line, batch.rows if is_near_end else ()))
             batch.reject({index: fault for index, line in lines if (fault := last.get(line))})
             if start == 0:
                 columns.note_on(batch)
@@ -147,15 +147,24 @@ def _rows(name: str, book: CalamineWorkbook, title: str, file: BinaryIO) -> Rows
     )
     width = max([len(table[0]) if table else 0, *(column + 1 for _, column in unread)])
     table += [[] for _ in range(max([0, *(row + 1 for row, _ in unread)]) - len(table))]
-    for cells in table:
+    for cells in table if unread else ():
         cells += [None] * (width - len(cells))
     for (row, column), shown in unread.items():
         table[row][column] = (_Uncalculated if shown.startswith("=") else _Problem)(shown)
-    return [
-        (number, list(map(_value, cells)))
-        for number, cells in enumerate(table, 1)
-        if any(cell is not None and (type(cell) is not str or cell.strip()) for cell in cells)
-    ]
+    return [(number, cells) for number, cells in enumerate(table, 1) if any(map(_is_filled, cells))]
+
+
+def _is_filled(cell: Any) -> bool:
+    return cell is not None and (type(cell) is not str or bool(cell.strip()))
+
+
+def _values(cells: list[Any]) -> list[Any]:
+    """Return the `_value` of each cell of a column."""
+    kinds = set(map(type, cells))
+    if kinds >= {date, datetime}:  # calamine gives a time at midnight as a date
+        cells = [datetime.combine(cell, time()) if type(cell) is date else cell for cell in cells]
+    is_done = kinds.isdisjoint((float, CellError, timedelta)) and not (str in kinds and "" in cells)
+    return cells if is_done else list(map(_value, cells))
 
 
 def _value(cell: Any) -> Any:
@@ -171,34 +180,44 @@ def _value(cell: Any) -> Any:
 
 
 def _as_text(rows: Rows) -> list[Row]:
-    return [Row(number, list(map(_text, cells))) for number, cells in rows]
+    return [Row(number, [_text(_value(cell)) for cell in cells]) for number, cells in rows]
 
 
 def _text(cell: Any) -> str:
     return (values.text_of(cell) or "").strip()
 
 
-def _batch(source: str, layout: Layout, names: list[str], rows: Rows) -> Batch:
-    first = rows[0][0] if rows else 1
-    texts = [values.lenient_line(cells) for _, cells in rows]
-    lines = [number - first for number, _ in rows]
+def _batch(source: str, layout: Layout, numbers: list[int], cells: dict[str, list[Any]]) -> Batch:
+    first = numbers[0] if numbers else 1
+    texts = values.lenient_lines(list(zip(*cells.values(), strict=True)) or [()] * len(numbers))
+    lines = [number - first for number in numbers]
     origin = Origin(source, layout, texts, lines[-1] + 1 if lines else 0, first, lines=lines)
-    batch = Batch(origin, range(len(rows)), dicts=[dict(zip(names, cells, strict=True)) for _, cells in rows])
-    batch.columns = names
-    return batch
+    return Batch(origin, first_rows(len(numbers)), by_field=cells)
 
 
-def _faults(rows: Rows, names: list[str], wanted: set[str], header: list[str] | None) -> dict[int, Fault]:
-    """A cell without a value is a fault only in a column that is `wanted`."""
-    faults = {}
-    for index, (_, cells) in enumerate(rows):
-        for name, cell in zip(names, cells, strict=True):
-            if isinstance(cell, _Problem) and name in wanted:
-                faults[index] = Fault(f"the cell {cell.reason}", name, str(cell))
-                break
-        if header and _text(cells[0]) == header[0] and list(map(_text, cells)) == header:
-            faults[index] = Fault("repeats the header")
+def _problems(table: dict[str, list[Any]], wanted: set[str]) -> dict[int, Fault]:
+    """Return a fault for each row that has a cell without a value in a column that is `wanted`."""
+    faults: dict[int, Fault] = {}
+    for name, cells in table.items():
+        if name in wanted and {_Problem, _Uncalculated} & set(map(type, cells)):
+            for index, cell in enumerate(cells):
+                if isinstance(cell, _Problem):
+                    faults.setdefault(index, Fault(f"the cell {cell.reason}", name, str(cell)))
     return faults
+
+
+def _repeats(table: list[list[Any]], header: list[str] | None) -> dict[int, Fault]:
+    """Return a fault for each row that repeats the header."""
+    if not header:
+        return {}
+    indexes: Iterable[int] = range(len(table[0]))
+    if header[0][:1].isalpha() and header[0] not in ("true", "false"):  # then only text can be like it
+        indexes = [
+            index for index, cell in enumerate(table[0]) if isinstance(cell, str) and header[0] in cell
+        ]
+    for cells, heading in zip(table, header, strict=True):
+        indexes = [index for index in indexes if _text(cells[index]) == heading]
+    return dict.fromkeys(indexes, Fault("repeats the header"))
 
 
 def _blank_rows(rows: Rows) -> int:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import Struct
 
+from rowmill.model.cell_records import CellRecords
 from rowmill.model.json_check import JsonCheck
 from rowmill.model.lineage import Lineage
 from rowmill.model.names import match_names
@@ -110,6 +111,7 @@ class Batch:
         lines: Sequence[bytes] | None = None,
         dicts: list[Record] | None = None,
         frame: pl.DataFrame | None = None,
+        by_field: Mapping[str, list[Any]] | None = None,
     ) -> None:
         self.origin = origin
         self.rows = array("I", rows)
@@ -139,6 +141,8 @@ class Batch:
         """NaN and the infinities are values, not faults. `model/spelling.py` gives such a batch's text."""
         self.dialect: RecordDialect | None = None
         self._records: Records = RowRecords(lines, dicts) if frame is None else FrameRecords(frame)
+        if by_field is not None:
+            self._records, self.columns = CellRecords(by_field, len(self.rows)), list(by_field)
         self._lines = lines
         """The records as JSON, if they were read so or have been encoded."""
         self._parsed = lines is None

@@ -1,6 +1,7 @@
 """Making a column of Python values, such as those of one key of decoded JSON, with nothing lost."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import chain
@@ -17,6 +18,7 @@ from rowmill.model.values import RawNumber
 MAX_CELLS_PER_VALUE = 4
 """Records are scanned once for each key, until they would fill fewer than one cell in so many."""
 
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
 _FLAT_KINDS = {str, bool, int, float, RawNumber, bytes, date, datetime}
 """The Python types of which every value is `basic`."""
 _REBUILT = (pl.String, pl.Boolean, pl.Int64, pl.Float64, pl.Date, frames.NAIVE, frames.MOMENT, frames.JSON)
@@ -51,6 +53,9 @@ class Column(Struct):
                 return cls._of_basic(given, kinds), {}
             except values.UNWRITABLE:  # half a surrogate pair, or an integer too long to write
                 pass
+        if kinds <= {dict, list} and (text := values.encode_all(given)):
+            with suppress(*values.UNWRITABLE):
+                return cls._of_basic(values.decode_lines(text), kinds), {}
         basic, problems = [], {}
         for index, value in enumerate(given):
             try:
@@ -78,6 +83,8 @@ class Column(Struct):
         kind = value_types.type_of(given, kinds)
         if kinds == {datetime}:
             return cls(_datetimes(given, kind), type=kind)
+        if kinds == {date}:
+            return cls(_dates(given), type=kind)
         has_nan = len(kinds) > 1 and float in kinds and not all(map(_is_json_value, given))
         if has_nan and kind == dt.Float():
             floats = pl.Series([value and float(value) for value in given], dtype=pl.Float64)
@@ -185,10 +192,22 @@ def _is_json_value(value: Any) -> bool:
     return type(value) is not float or isfinite(value)
 
 
+def _dates(given: Sequence[Any]) -> pl.Series:
+    """Return a column of dates. Polars reads integers several times as fast as Python's dates and times."""
+    ordinals = pl.Series([value and value.toordinal() for value in given], dtype=pl.Int32)
+    return (ordinals - _EPOCH.toordinal()).cast(pl.Date)
+
+
+def _clocks(given: Sequence[Any]) -> pl.Series:
+    """Return a column of datetimes that have no zone."""
+    ticks = [value and (value - _EPOCH) // _MICROSECOND for value in given]
+    return pl.Series(ticks, dtype=pl.Int64).cast(frames.NAIVE)
+
+
 def _datetimes(given: Sequence[Any], kind: dt.DataType) -> pl.Series:
     if polars_types.to_polars(kind) == frames.NAIVE:
-        return pl.Series(given, dtype=frames.NAIVE)
-    clocks = pl.Series([value and value.replace(tzinfo=None) for value in given], dtype=frames.NAIVE)
+        return _clocks(given)
+    clocks = _clocks([value and datetime.combine(value, value.time()) for value in given])
     zones = [value and value.utcoffset() for value in given]
     offsets = [None if zone is None else int(zone.total_seconds()) for zone in zones]
     return frames.as_moments(clocks, pl.Series(offsets, dtype=pl.Int32))

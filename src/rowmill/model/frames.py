@@ -8,14 +8,16 @@ import zlib
 from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, timedelta, timezone
 from io import BytesIO
-from itertools import islice
+from itertools import groupby, islice
 from math import isfinite
 from typing import Any
 
 import polars as pl
 
-from rowmill.model import nested, time_limits, values
+from rowmill.model import nested, time_limits, time_texts, values
 from rowmill.model.reject import Fault, TypedRow
+from rowmill.model.time_texts import ISO_DATETIME as ISO_DATETIME
+from rowmill.model.time_texts import ISO_TIME as ISO_TIME
 from rowmill.model.values import Record
 
 JSON = pl.Struct({"rowmill json": pl.String})
@@ -26,8 +28,6 @@ IN_UTC = pl.Datetime("us", "UTC")
 MIN_BYTES_FOR_POLARS = 1 << 15
 """Python splits a shorter text before Polars has started."""
 
-ISO_TIME = "%H:%M:%S%.f"
-ISO_DATETIME = f"%Y-%m-%dT{ISO_TIME}"
 NAN_WORDS = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
@@ -50,7 +50,9 @@ def without(frame: pl.DataFrame, indexes: Collection[int]) -> pl.DataFrame:
     """Return the frame without the rows at these indexes."""
     if not frame.width:  # nor has it the rows of its batch
         return frame
-    return frame.filter(pl.repeat(True, frame.height, eager=True).scatter(list(indexes), False))
+    return frame.filter(
+        pl.repeat(True, frame.height, eager=True).scatter(pl.Series(list(indexes), dtype=pl.UInt32), False)
+    )
 
 
 def as_json(texts: pl.Series) -> pl.Series:
@@ -82,7 +84,7 @@ def to_json(column: pl.Series) -> pl.Series:
     """Return any column as a JSON column. NaN and the infinities become strings, as PostgreSQL has them."""
     if column.dtype == JSON:
         return column
-    if not all(map(_is_written_by_polars, _leaves_or_maps(column))):
+    if not _has_exact_json(column):
         return json_of(list(map(with_nan_as_text, to_values(column))))
     texts = _json_objects({"v": column}).str.strip_prefix('{"v":').str.strip_suffix("}")
     return as_json(nested.only_where(column.is_not_null(), texts))
@@ -150,13 +152,14 @@ def as_text(column: pl.Series) -> pl.Series:
         clock, offset = column.struct.unnest()
         zones = {each: _zone_text(each) for each in offset.unique().drop_nulls()}
         zone = offset.replace_strict(zones, default="", return_dtype=pl.String)
-        return (clock.dt.to_string(ISO_DATETIME) + zone).alias("")
+        return (time_texts.of_timestamps(clock) + zone).alias("")
     if dtype in (pl.Date, pl.Datetime) and (is_far := time_limits.beyond_calendar(column)).any():
         far = [time_limits.far_text(ticks, dtype) for ticks in column.to_physical().filter(is_far)]
         return as_text(nested.only_where(~is_far, column)).scatter(is_far.arg_true(), far)
-    if isinstance(dtype, pl.Datetime):
-        zone_format = "" if dtype.time_zone is None else "Z" if dtype.time_zone == "UTC" else "%:z"
-        return column.dt.to_string(ISO_DATETIME + zone_format)
+    if dtype == pl.Datetime:
+        return time_texts.of_timestamps(column)
+    if dtype == pl.Date:
+        return time_texts.of_dates(column)
     if dtype == pl.Time:
         return column.dt.to_string(ISO_TIME)
     if isinstance(dtype, pl.Duration):
@@ -205,15 +208,49 @@ def to_records(frame: pl.DataFrame) -> list[Record]:
 def to_json_lines(frame: pl.DataFrame) -> tuple[list[bytes], dict[int, Fault]]:
     """Return a line for each record, and the faults of those that JSON cannot hold."""
     columns = columns_of(frame)
-    leaves = (leaf for column in columns.values() for leaf in _leaves_or_maps(column))
-    if not frame.height or not all(map(_is_written_by_polars, leaves)):
+    if not frame.height or not all(map(_has_exact_json, columns.values())):
         return values.encode_records(to_records(frame))
     return _json_objects(columns).cast(pl.Binary).to_list(), {}
 
 
+def to_json_text(frame: pl.DataFrame) -> bytes | None:
+    """Return the lines of `to_json_lines` in one piece, or None if Python must write them."""
+    columns = columns_of(frame)
+    if not frame.height or not all(map(_has_exact_json, columns.values())):
+        return None
+    if any(map(_is_decimal, columns.values())):
+        return joined_lines(_json_objects(columns))
+    _with_times_as_text(columns).write_ndjson(text := BytesIO())
+    return text.getvalue()
+
+
 def _json_objects(columns: Mapping[str, pl.Series]) -> pl.Series:
-    texts = {name: nested.with_leaves(column, _time_as_text) for name, column in columns.items()}
-    return frame_of(texts).to_struct("").struct.json_encode()
+    """Return each row as JSON. Polars would quote a decimal, so those are put in between the others."""
+    if not any(map(_is_decimal, columns.values())):
+        return _with_times_as_text(columns).to_struct("").struct.json_encode()
+    members: list[pl.Expr] = []
+    for are_decimals, some in groupby(columns.items(), lambda item: _is_decimal(item[1])):
+        if are_decimals:
+            members += [
+                f"{values.encode(name).decode()}:" + pl.lit(as_text(column)).fill_null("null")
+                for name, column in some
+            ]
+        else:
+            members.append(pl.lit(_json_objects(dict(some))).str.strip_prefix("{").str.strip_suffix("}"))
+    return pl.select(pl.format("{{{}}}", pl.concat_str(members, separator=","))).to_series().alias("")
+
+
+def _with_times_as_text(columns: Mapping[str, pl.Series]) -> pl.DataFrame:
+    return frame_of({name: nested.with_leaves(column, _time_as_text) for name, column in columns.items()})
+
+
+def _is_decimal(column: pl.Series) -> bool:
+    return column.dtype.is_decimal()
+
+
+def _has_exact_json(column: pl.Series) -> bool:
+    """Whether `_json_objects` can write a column."""
+    return _is_decimal(column) or all(map(_is_written_by_polars, _leaves_or_maps(column)))
 
 
 def _time_as_text(leaf: pl.Series) -> pl.Series:

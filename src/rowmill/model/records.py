@@ -118,8 +118,10 @@ class FrameRecords:
     def unshared(self) -> Records:
         return FrameRecords(self.frame)
 
-    def json_text(self) -> None:
-        return None
+    def json_text(self) -> bytes | None:
+        from rowmill.model import frames
+
+        return frames.to_json_text(self.frame)
 
 
 class RowRecords:
@@ -291,7 +293,9 @@ class RowRecords:
 
     def _all_keys(self) -> list[Any]:
         if self._keys is None:
-            self._keys = list(dict.fromkeys(chain.from_iterable(self.dicts())))
+            records = self.dicts()
+            first_has_all = bool(records) and len(set().union(*records)) == len(records[0])
+            self._keys = list(records[0] if first_has_all else dict.fromkeys(chain.from_iterable(records)))
         return self._keys
 
     def _is_spelt_alike(self, names: Sequence[str]) -> bool:

@@ -5,6 +5,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import chain
 from math import isfinite
+from operator import attrgetter
 from typing import Any
 
 from rowmill.model import datatypes as dt
@@ -86,8 +87,9 @@ def _type_of_kind(kind: type, column: list[Any], depth: int) -> dt.DataType:
     if kind is Decimal:
         return _type_of_decimals(set(map(str, column)))
     if kind is datetime:
-        zone = dt.OFFSETS if any(value.tzinfo for value in column) else None
-        return dt.Datetime("us", zone, all(value.year in NANOSECOND_YEARS for value in column))
+        zone = dt.OFFSETS if any(map(attrgetter("tzinfo"), column)) else None
+        years = set(map(attrgetter("year"), column))
+        return dt.Datetime("us", zone, all(year in NANOSECOND_YEARS for year in years))
     if kind is timedelta:
         return dt.Duration("us", max(-min(column), max(column)).days < MAX_NANOSECOND_DAYS)
     if kind is list:

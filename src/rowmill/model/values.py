@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
+from functools import cached_property
 from math import isfinite
 from typing import Any
 
@@ -74,7 +75,10 @@ def _encode_other(value: Any) -> Any:
     return basic
 
 
-decode = msgspec.json.Decoder(float_hook=read_float).decode
+_decoder = msgspec.json.Decoder(float_hook=read_float)
+decode = _decoder.decode
+decode_lines = _decoder.decode_lines
+"""Decodes what `encode_lines` has written. It would take two values on a line, so it is not for input."""
 _decode_record = msgspec.json.Decoder(dict[str, Any], float_hook=read_float).decode
 _encoder = msgspec.json.Encoder(enc_hook=_encode_other, decimal_format="number")
 _encode = _encoder.encode
@@ -149,7 +153,7 @@ def _has_two_values(line: bytes) -> bool:
     return bool(clashes)
 
 
-def encode_all(records: Sequence[Record]) -> bytes | None:
+def encode_all(records: Sequence[Any]) -> bytes | None:
     """Return records as JSON Lines, quickly, or None if any record needs `encode_records` to look at it."""
     try:
         return None if _may_hold_nan(records) else encode_lines(records)
@@ -240,6 +244,29 @@ def lenient_line(record: Any) -> bytes:
         if isinstance(record, dict):
             record = {str(name): _or_repr(value) for name, value in record.items()}
         return json.dumps(record if isinstance(record, dict) else _or_repr(record)).encode()
+
+
+def lenient_lines(records: Sequence[Any]) -> Sequence[bytes]:
+    """Return the `lenient_line` of each record."""
+    text = encode_all(records)
+    return _Lines(text) if text and text.count(b"\n") == len(records) else list(map(lenient_line, records))
+
+
+class _Lines(Sequence[bytes]):
+    """The lines of a text, which is split only if one of them is needed."""
+
+    def __init__(self, text: bytes) -> None:
+        self._text = text
+
+    @cached_property
+    def _lines(self) -> list[bytes]:
+        return self._text.split(b"\n")[:-1]
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._lines[index]
 
 
 def _or_repr(value: Any) -> Any:
