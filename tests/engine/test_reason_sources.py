@@ -105,8 +105,6 @@ PUBLIC_ERRORS = {
     "descriptors/failures.py",
     "engine/executors/dask/scheduler.py",
     "model/errors.py",
-    "steps/distinct.py",
-    "steps/unique.py",
     "storage/aws.py",
     "storage/http/download.py",
     "support/retry.py",

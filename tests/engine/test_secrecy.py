@@ -287,35 +287,30 @@ def test_the_copy_of_an_input_never_has_a_name(format, output, ring, monkeypatch
     assert report.delivered == 1 and ring.encrypt(SECRET).encode() in next(Path().glob("out.*")).read_bytes()
 
 
-def test_unique_keys_are_kept_as_digests(monkeypatch):
-    connect, databases = sqlite3.connect, []
-
-    def watched(*arguments, **options):
-        databases.append(connect(*arguments, **options))
-        return databases[-1]
-
-    monkeypatch.setattr(sqlite3, "connect", watched)
-    schema = checking(type="string", constraints={"unique": True})["check"]["schema"]
-    steps = [rowmill.encrypt("email", key_file="k")]
-    report = rowmill.load(write("in.csv", CSV + "3,\n4,\n"), "out.csv", steps=steps, schema=schema)
-    (database,) = databases
-    assert (report.delivered, report.rejected) == (3, 1) and leaks(database.serialize()) == []
-
-
-@pytest.mark.parametrize("policy", ["check", "overwrite"])
-def test_a_descriptors_keys_and_waiting_rows_are_not_kept_in_clear(monkeypatch, policy):
-    connect, databases = sqlite3.connect, []
-    monkeypatch.setattr(
-        sqlite3, "connect", lambda *given, **how: databases.append(connect(*given, **how)) or databases[-1]
-    )
+@pytest.fixture
+def keys_on_disk(monkeypatch):
+    """Send every key to a temporary file, and keep those files where `leaks` looks."""
+    monkeypatch.setattr("rowmill.steps.key_index.PAGE_ROWS", 1)
     monkeypatch.setattr(
         tempfile, "TemporaryFile", partial(tempfile.NamedTemporaryFile, dir=".", delete=False)
     )
+
+
+def test_unique_keys_are_not_kept_in_clear(keys_on_disk):
+    schema = checking(type="string", constraints={"unique": True})["check"]["schema"]
+    steps = [rowmill.encrypt("email", key_file="k")]
+    report = rowmill.load(write("in.csv", CSV + "3,\n4,\n"), "out.csv", steps=steps, schema=schema)
+    assert (report.delivered, report.rejected) == (3, 1)
+    assert list(Path().glob("rowmill-*")) and leaks() == []
+
+
+@pytest.mark.parametrize("policy", ["check", "overwrite"])
+def test_a_descriptors_keys_and_waiting_rows_are_not_kept_in_clear(keys_on_disk, policy):
     table = simple("id email", attributes=f'primary="email" dupePolicy="{policy}"')
     source = rowmill.descriptor(lay_out(table, f"id,email\n1,{SECRET}\n1,{SECRET}\n"))
     report = rowmill.load(source, "out.jsonl", steps=[rowmill.encrypt("email", key_file="k")])
     assert (report.delivered, report.dropped) == (1, 1)
-    assert databases and leaks(*(each.serialize() for each in databases)) == ["s/data/in.csv"]
+    assert list(Path().glob("rowmill-*")) and leaks() == ["s/data/in.csv"]
 
 
 @pytest.mark.parametrize("output", ["out.vot", "out/"])

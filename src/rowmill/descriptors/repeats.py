@@ -9,6 +9,7 @@ import polars as pl
 from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.tables import Table
+from rowmill.steps.key_index import KeyIndex
 from rowmill.steps.unique import UniqueKeys
 from rowmill.support.spool import new_spool
 
@@ -18,8 +19,8 @@ class Repeats:
 
     def __init__(self, table: Table, redacts: bool) -> None:
         self._policy, self._key = table.on_repeat, table.schema.primary_key
-        self._keys = UniqueKeys([self._key], hashed=redacts) if self._key else None
-        self._rows = UniqueKeys([("row",)], hashed=redacts) if self._key and self._policy == "check" else None
+        self._keys = UniqueKeys([self._key], encrypted=redacts) if self._key else None
+        self._rows = KeyIndex(encrypted=redacts) if self._key and self._policy == "check" else None
         self._spool = new_spool(encrypted=redacts)
         self._waiting: list[int] = []
 
@@ -35,8 +36,10 @@ class Repeats:
                 digests = [
                     blake2b(repr(row).encode(), digest_size=16).hexdigest() for row in frame.iter_rows()
                 ]
-                self._rows.repeats(batch, {"row": pl.Series(digests, dtype=pl.String)}, repeats)
-                equal = {index for index in repeats if self._rows.has(digests[index])}
+                rows = pl.Series(digests, dtype=pl.String)
+                self._rows.add(frames.without(rows.to_frame("key"), repeats))
+                indexes = pl.Series(list(repeats), dtype=pl.UInt32)
+                equal = set(indexes.gather(self._rows.find(rows.gather(indexes))["index"]))
             faults = {index: fault for index, fault in repeats.items() if index not in equal}
             batch.reject(faults)
             rejected = sorted(faults)

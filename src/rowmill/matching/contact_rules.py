@@ -22,7 +22,6 @@ from rowmill.model.protocols import Step
 from rowmill.model.protocols.step import KEEPS_STATE
 from rowmill.model.reject import Fault, Reject
 from rowmill.model.values import quoted
-from rowmill.steps.unique import CACHE_KIB
 
 MAX_ROWS = 10_000_000
 SHOWN = 20
@@ -77,12 +76,12 @@ class ContactRules(Step):
 
 
 class _Ids:
-    """In a temporary database, like `UniqueKeys`; but a batch is one statement, in half the time."""
+    """Keys in a temporary database, so that memory does not grow."""
 
     def __init__(self) -> None:
         self._database = sqlite3.connect("", check_same_thread=False)
         self._database.executescript(
-            f"PRAGMA journal_mode = OFF; PRAGMA cache_size = -{CACHE_KIB};"
+            "PRAGMA journal_mode = OFF; PRAGMA cache_size = -32000;"
             "CREATE TABLE seen (text PRIMARY KEY, line) WITHOUT ROWID"
         )
 

@@ -85,7 +85,7 @@ class Check(Step):
         keeps = self._options.extra_columns == "keep"
         self._checkers = [FieldChecker(field, keeps_extras=keeps) for field in self.schema.fields]
         self._key_check = (
-            KeyCheck(self.schema, self._upsert, hashed=self.among_secrets) if self._keys else None
+            KeyCheck(self.schema, self._upsert, encrypted=self.among_secrets) if self._keys else None
         )
 
     def left_clear(self, marked: Sequence[FieldPath]) -> Sequence[FieldPath]:

@@ -1,12 +1,9 @@
 """The step that keeps the first record of each key."""
 
 import json
-import os
-import sqlite3
 from collections import Counter
 from collections.abc import Sequence
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
-from hashlib import blake2b
 from typing import Any
 
 import polars as pl
@@ -14,21 +11,20 @@ import polars as pl
 from rowmill.config.document import Setting
 from rowmill.model import frames
 from rowmill.model.batch import Batch
-from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.errors import UsageError
 from rowmill.model.message import Public
 from rowmill.model.protocols import Step, StepSpec
 from rowmill.model.report import Report
+from rowmill.schema import cells
 from rowmill.steps.fields import FieldStep
-from rowmill.steps.unique import temporary_database
+from rowmill.steps.key_index import KeyIndex
 
 _EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
+_CANONICAL = r'^(?:0|-?[1-9][0-9]{0,18}|"[^\\]*"|true|false)$'
 
 
 class Distinct(FieldStep):
-    """Drops each record whose key an earlier record has. A record whose key is all empty repeats no other.
-
-    Digests of the keys are kept in a temporary database, so memory does not grow and no value is stored.
-    """
+    """Drops each record whose key an earlier record has. A record whose key is all empty repeats no other."""
 
     Options = list[str]
     spec = StepSpec(ordered="must see every record to find those that repeat", replays=True)
@@ -46,19 +42,14 @@ class Distinct(FieldStep):
         return "distinct", self._names
 
     def prepare(self) -> None:
-        self._secret = os.urandom(32)
-        self._database = temporary_database()
-        self._database.execute("CREATE TABLE seen (key TEXT PRIMARY KEY) WITHOUT ROWID")
+        self._seen = KeyIndex(encrypted=True)
 
     def process(self, batch: Batch) -> Batch:
         with batch.looking():
             keys = self._keys(batch)
-        has_key = keys.is_not_null()
-        firsts = (has_key & keys.is_first_distinct()).arg_true()
-        earlier = firsts.gather(self._add(keys.gather(firsts).to_list()))
         if keyless := keys.null_count():
             batch.stats["keyless"] += keyless
-        batch.drop([*earlier, *(has_key & ~keys.is_first_distinct()).arg_true()])
+        batch.drop((~self._seen.add_new(keys)).arg_true().to_list())
         return batch
 
     def summarise(self, stats: Counter[str], report: Report) -> None:
@@ -70,7 +61,7 @@ class Distinct(FieldStep):
             )
 
     def _keys(self, batch: Batch) -> pl.Series:
-        """Return each record's key as text, which is null if every part of it is empty."""
+        """Return each record's key, which is null if every part of it is empty."""
         batch.series(self._names)  # it may reject, which must not happen between two parts
         paths = {name: column for name in self._names if (column := self.path_in(batch, name)) is not None}
         self.find(batch, plain := [name for name in self._names if name not in paths])
@@ -78,33 +69,23 @@ class Distinct(FieldStep):
             *batch.series(plain).values(),
             *(each.spread(len(batch)).values for each in paths.values()),
         ]
+        if len(columns) == 1:
+            return _comparable(columns[0])
         parts = frames.frame_of({str(number): _comparable(column) for number, column in enumerate(columns)})
-        joined = pl.concat_str(pl.all().fill_null("null"), separator=",")
+        joined = pl.concat_str(pl.all().cast(pl.String).fill_null("null"), separator=",")
         return parts.select(pl.when(pl.any_horizontal(pl.all().is_not_null())).then(joined)).to_series()
-
-    def _add(self, keys: list[str]) -> list[int]:
-        """Remember these keys, and return the indexes of those that were known before."""
-        digests = json.dumps(
-            [blake2b(key.encode(), key=self._secret, digest_size=16).hexdigest() for key in keys]
-        )
-        try:
-            query = "SELECT given.key FROM json_each(?) AS given JOIN seen ON seen.key = given.value"
-            known = [index for (index,) in self._database.execute(query, [digests])]
-            self._database.execute("INSERT OR IGNORE INTO seen SELECT value FROM json_each(?)", [digests])
-        except sqlite3.Error as error:
-            raise RowmillError.public(
-                f"distinct cannot keep its keys in the temporary folder: {error}"
-            ) from error
-        return known
 
 
 def _comparable(column: pl.Series) -> pl.Series:
-    """Return text that is equal for equal values, whatever type the batch holds them in. Null if empty."""
+    """Return a key that is equal for equal values, whatever type the batch holds them in. Null if empty."""
+    if column.dtype == pl.Int64:
+        return column
     texts = frames.comparable(frames.to_json(column))
-    if column.dtype != pl.String and not column.dtype.is_integer():
-        decoded = (text and json.loads(text, parse_float=Decimal, parse_int=Decimal) for text in texts)
-        texts = pl.Series(list(map(_canonical, decoded)), dtype=pl.String)
-    return texts.replace(["null", '""'], None)
+    if column.dtype != pl.String and len(indexes := (~texts.str.contains(_CANONICAL)).arg_true()):
+        found, codes = cells.distinct(texts.gather(indexes))
+        decoded = (json.loads(text, parse_float=Decimal, parse_int=Decimal) for text in found.to_list())
+        texts = texts.clone().scatter(indexes, pl.Series(list(map(_canonical, decoded))).gather(codes))
+    return cells.only((texts != "null") & (texts != '""'), texts)
 
 
 def _canonical(value: Any) -> str:

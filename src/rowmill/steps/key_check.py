@@ -13,11 +13,11 @@ from rowmill.steps.unique import UniqueKeys
 
 
 class KeyCheck:
-    def __init__(self, schema: Schema, upsert: Upsert | None, *, hashed: bool) -> None:
-        """Check the schema's keys. With `hashed`, only digests of them are stored, as in `UniqueKeys`."""
-        self._upsert, self._hashed = upsert, hashed
+    def __init__(self, schema: Schema, upsert: Upsert | None, *, encrypted: bool) -> None:
+        """Check the schema's keys. `encrypted` is as for `UniqueKeys`."""
+        self._upsert, self._encrypted = upsert, encrypted
         is_needed = upsert is None or not upsert.is_everywhere
-        self._among_records = UniqueKeys(schema.keys, hashed=hashed) if is_needed else None
+        self._among_records = UniqueKeys(schema.keys, encrypted=encrypted) if is_needed else None
         self._row_keys: list[tuple[str, ...]] = []
         """The key of the upserted rows, and then the keys that two of those rows could share."""
         if upsert:
@@ -32,7 +32,7 @@ class KeyCheck:
         From then on only the table's own constraints guard them, as they do between two runs.
         """
         keys = self._row_keys
-        self._among_rows = UniqueKeys(keys, hashed=self._hashed, updates=True) if keys else None
+        self._among_rows = UniqueKeys(keys, encrypted=self._encrypted, updates=True) if keys else None
 
     def faults(
         self, batch: Batch, typed: Mapping[str, pl.Series], rejected: dict[int, Fault]

@@ -4,6 +4,7 @@ import os
 import pickle
 import tempfile
 from contextlib import suppress
+from functools import cached_property
 from typing import IO, Any
 
 from rowmill.model.errors import os_errors
@@ -38,11 +39,11 @@ class Spool:
 class EncryptedSpool(Spool):
     """A spool for values that may hold secrets, such as batches. Its key is never written anywhere."""
 
-    def __init__(self) -> None:
+    @cached_property
+    def _cipher(self) -> Any:
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-        super().__init__()
-        self._cipher = AESGCM(os.urandom(32))
+        return AESGCM(os.urandom(32))
 
     def put(self, value: object) -> int:
         nonce = os.urandom(12)
