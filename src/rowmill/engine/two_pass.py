@@ -254,7 +254,8 @@ def _new_cells(columns: dict[str, Column], targets: dict[str, _Target], size: in
     for name, target in targets.items():
         column, objects = columns.get(name), 1
         is_whole &= column is not None and column.indexes is None and target.width == 1
-        if target.width > 1 and column is not None and column.values.dtype == frames.JSON:
+        has_lists = target.width > 1 and ("List(" in str(target.dtype) or "Map(" in str(target.dtype))
+        if has_lists and column is not None and column.values.dtype == frames.JSON:
             # In a list, each object gets a cell for every member.
             braces = frames.comparable(column.values).str.count_matches("{", literal=True)
             objects = max(int(braces.sum()) // max(size, 1), 1)

@@ -34,7 +34,6 @@ def column_of(texts: pl.Series, *, has_escapes: bool = True) -> tuple[Column, li
     texts = nested.only_where(texts != "null", texts)
     if flat := _flat(texts, has_escapes):
         return flat, []
-    texts = _compact(texts)
     kind: dt.DataType = dt.Null()
     left, size, invalid = texts.to_frame("text").with_row_index().drop_nulls(), FIRST_SAMPLE, list[int]()
     while left.height:
@@ -43,8 +42,11 @@ def column_of(texts: pl.Series, *, has_escapes: bool = True) -> tuple[Column, li
         invalid += sample["index"].gather(unfit).to_list()
         texts = texts.clone().scatter(sample["index"], frames.comparable(frames.json_of(given)))
         kind = dt.unify(kind, value_types.type_of(given))
-        left = _not_of_type(left, kind) if left.height else left
-    return Column(frames.as_json(respelt(texts)), type=kind), invalid
+        left = _not_of_type(left, kind)
+        if (is_spaced := ~left["text"].str.contains(json_patterns.COMPACT)).any():
+            left = left.with_columns(text=_rewritten(left["text"], is_spaced, _without_spaces))
+            texts, left = texts.scatter(left["index"], left["text"]), _not_of_type(left, kind)
+    return Column(frames.as_json(respelt(texts) if has_escapes else texts), type=kind), invalid
 
 
 def respelt(texts: pl.Series) -> pl.Series:
@@ -62,7 +64,9 @@ def _flat(texts: pl.Series, has_escapes: bool) -> Column | None:
         return None
     if first[0] == '"':
         return (
-            Column(_unquoted(texts, has_escapes), type=dt.String()) if _begin_with(texts, '"').all() else None
+            Column(_unquoted(texts, has_escapes), type=dt.String())
+            if texts.str.starts_with('"').all()
+            else None
         )
     if first[0] in "tf":
         is_true = texts == "true"
@@ -78,12 +82,7 @@ def _flat(texts: pl.Series, has_escapes: bool) -> Column | None:
 
 def has_containers(texts: pl.Series) -> bool:
     """Whether any text is an array or an object."""
-    return (_begin_with(texts, "{") | _begin_with(texts, "[")).any()
-
-
-def _begin_with(texts: pl.Series, mark: str) -> pl.Series:
-    """Comparing takes a fifth of the time of `starts_with`."""
-    return (texts >= mark) & (texts < chr(ord(mark) + 1))
+    return texts.str.contains(r"^[\[{]").any()
 
 
 def _unquoted(strings: pl.Series, has_escapes: bool) -> pl.Series:
@@ -108,17 +107,13 @@ def _decoded(texts: pl.Series) -> tuple[list[Any], list[int]]:
 
 def _not_of_type(cells: pl.DataFrame, kind: dt.DataType) -> pl.DataFrame:
     """Return the cells whose `text` is not proven to be a value of this type."""
+    if not cells.height:
+        return cells
     cells = cells.filter(~pl.col("text").str.contains(f"^{json_patterns.of_type(kind)}$"))
     if kind != dt.Float():
         return cells
     is_float = _are_plain_floats(cells["text"], cells["text"].cast(pl.Float64, strict=False))
     return cells.filter(is_float.ne_missing(True))
-
-
-def _compact(texts: pl.Series) -> pl.Series:
-    if not has_containers(texts):
-        return texts
-    return _rewritten(texts, ~texts.str.contains(json_patterns.COMPACT), _without_spaces)
 
 
 def _rewritten(texts: pl.Series, is_chosen: pl.Series, rewrite: Callable[[str], str]) -> pl.Series:

@@ -19,7 +19,7 @@ from rowmill.model import json_patterns, nested, values
 from rowmill.model.json_patterns import literal
 from rowmill.model.values import Record
 
-SAMPLE_LINES = 100
+SAMPLE_LINES = 64
 MAX_KEYS = 400
 MAX_DEPTH = 8
 MAX_LAYOUTS = 6
@@ -131,11 +131,13 @@ class Cut(NamedTuple):
     layout: LineLayout
     """The first layout that was tried."""
     has_escapes: bool
+    nested_keys: set[str]
+    """The keys that may have arrays or objects."""
 
 
 def cut(lines: pl.Series) -> Cut | None:
     """Take lines of JSON apart. None if most have no layout that pays."""
-    members, first = Members(), None
+    members, first, nested_keys = Members(), None, set[str]()
     left = pl.int_range(len(lines), dtype=pl.UInt32, eager=True)
     has_escapes = lines.str.contains("\\", literal=True)
     is_unreadable = _are_unreadable(lines, has_escapes)
@@ -144,6 +146,7 @@ def cut(lines: pl.Series) -> Cut | None:
         if not (layout := LineLayout.of(some)):
             break
         found, is_proven = layout.cut(some)
+        nested_keys.update(key.name for key in layout.keys if key.depth)
         is_proven &= ~(is_unreadable.gather(left) if first else is_unreadable)
         if first:
             proven = {name: texts.filter(is_proven) for name, texts in found.items()}
@@ -153,7 +156,11 @@ def cut(lines: pl.Series) -> Cut | None:
         first, left = first or layout, left.filter(~is_proven)
         if len(left) < MIN_LINES_A_LAYOUT or 5 * len(left) > 4 * len(some) or len(members) > MAX_KEYS:
             break
-    return Cut(members, left, first, has_escapes.any()) if first and 2 * len(left) <= len(lines) else None
+    return (
+        Cut(members, left, first, has_escapes.any(), nested_keys)
+        if first and 2 * len(left) <= len(lines)
+        else None
+    )
 
 
 def put_members(members: Members, new: Members, indexes: pl.Series, size: int) -> None:

@@ -23,7 +23,8 @@ _CODE_POINT = (
 _ESCAPE = rf'\\(?:["\\/bfnrt]|u(?:{_CODE_POINT}))'
 _STRING = rf'"(?:[^"\\\x00-\x1f]|{_ESCAPE})*"'
 _NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?"
-_ANY_NUMBER = _NUMBER.replace("[0-9]*", "[0-9]{0,40}")
+_ANY_NUMBER = r"0|-?(?:0\.[0-9]+|[1-9][0-9]{0,40}(?:\.[0-9]+)?)(?:[eE][+-]?[0-9]+)?"
+"""Matches no integer that is too long to read, nor -0, which is written as 0."""
 
 VALID_ESCAPES = rf"^(?:[^\\]|{_ESCAPE})*$"
 """Matches a text in which every backslash begins an escape, and none is half a surrogate pair."""

@@ -215,7 +215,7 @@ def decode(given: Sequence[bytes]) -> Decoded | None:
     """Return lines as columns, with what `Decoded.exactly` finds in them. None if that cannot pay."""
     if not ((lines := LineColumn.of(given)) and (found := json_members.cut(lines.texts))):
         return None
-    members, left, layout, has_escapes = found
+    members, left, layout, has_escapes, nested_keys = found
     faults, ambiguous = dict[int, Fault](), list[int]()
     odd, made = left.to_list(), dict[str, Column]()
     while True:  # arrays and objects are checked as their columns are made, so at most twice
@@ -227,11 +227,8 @@ def decode(given: Sequence[bytes]) -> Decoded | None:
             ambiguous += some(odd, exact.ambiguous)
             own = _members_of(exact.records, list(members))
             json_members.put_members(members, own, pl.Series(odd), len(lines))
-        results = {
-            key: _column_of(texts, has_escapes)
-            for key, texts in members.items()
-            if json_columns.has_containers(texts)
-        }
+            nested_keys |= {key for key, texts in own.items() if json_columns.has_containers(texts)}
+        results = {key: _column_of(members[key], has_escapes) for key in nested_keys}
         made = {key: column for key, (column, _) in results.items()}
         if not (odd := sorted({index for _, invalid in results.values() for index in invalid})):
             break
