@@ -115,10 +115,11 @@ def test_strings_among_other_json_values_stay_strings_in_a_jsonb_column(pg):
     assert [value for (value,) in pg.sql("SELECT a FROM t ORDER BY n")] == given
 
 
-def test_a_field_of_strings_keeps_them_in_a_jsonb_column_unless_they_hold_objects(pg):
+@pytest.mark.parametrize("container", [list, pl.DataFrame])
+def test_a_field_of_strings_keeps_them_in_a_jsonb_column_unless_they_hold_objects(pg, container):
     pg.sql("CREATE TABLE t (n integer, a jsonb)")
     given = ["123", "true", "abc", None, '{"k": 1}']
-    rowmill.load([{"n": number, "a": value} for number, value in enumerate(given)], pg.url)
+    rowmill.load(container([{"n": number, "a": value} for number, value in enumerate(given)]), pg.url)
     assert [value for (value,) in pg.sql("SELECT a FROM t ORDER BY n")] == [*given[:4], {"k": 1}]
 
 

@@ -110,3 +110,19 @@ def test_a_full_disk_leaves_no_table(output):
     )
     assert result.returncode == 1 and "File too large" in result.stderr and "unexpected" not in result.stderr
     assert files() == ["in.csv", "s.yaml"]
+
+
+@pytest.mark.parametrize("as_file", [True, False])
+def test_one_table_of_flat_columns_is_written_in_one_pass(monkeypatch, as_file):
+    monkeypatch.setattr("rowmill.engine.two_pass.TwoPass.hold", lambda *_: pytest.fail("a batch was held"))
+    flat = FRAME.drop("list", "struct")
+    flat.write_parquet("in.parquet")
+    rowmill.load("in.parquet" if as_file else flat, "out.parquet")
+    assert pl.read_parquet("out.parquet").equals(flat)
+
+
+def test_two_files_with_other_columns_make_one_table():
+    pl.DataFrame({"a": [1]}).write_parquet("1.parquet")
+    pl.DataFrame({"a": [0.5], "b": ["x"]}).write_parquet("2.parquet")
+    rowmill.load("?.parquet", "out.parquet")
+    assert pl.read_parquet("out.parquet").rows() == [(1.0, None), (0.5, "x")]

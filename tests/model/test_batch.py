@@ -75,3 +75,15 @@ def test_a_value_that_python_changes_in_place_is_delivered_changed_and_in_its_ty
 def test_a_value_that_its_type_cannot_hold_gets_another(members):
     rowmill.load(TYPED, "out.parquet", steps=[rowmill.apply(lambda row: row["s"].update(members))])
     assert pl.read_parquet("out.parquet")["s"][0].items() >= members.items()
+
+
+@pytest.mark.parametrize("kept", [[], [2], [0, 1, 3, 4], [0, 1, 2, 3, 4]])
+@pytest.mark.parametrize("as_frame", [True, False])
+def test_records_that_are_kept_by_a_mask_keep_their_rows(kept, as_frame):
+    batch = batch_of(*(f'{{"n":{n}}}' for n in range(5)))
+    if as_frame:
+        batch.replace(batch.frame)
+    batch.keep_where(pl.Series([n in kept for n in range(5)]))
+    assert (list(batch.rows), batch.dropped) == (kept, 5 - len(kept))
+    assert batch.json_lines() == [b'{"n":%d}' % n for n in kept]
+    assert not as_frame or batch.frame.columns == ["n"]

@@ -1,6 +1,7 @@
 """Records that a program already has: an iterable of dicts, or a data frame."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import date, datetime
 from itertools import islice
 from typing import Any
 
@@ -8,10 +9,11 @@ from rowmill.formats.base import Decoded
 from rowmill.model import values
 from rowmill.model.batch import Batch, Origin, first_rows
 from rowmill.model.errors import RowmillError
-from rowmill.model.protocols import Source, Split
+from rowmill.model.protocols import Context, Source, Split
 from rowmill.model.reject import Fault, Layout
 
 RECORDS_A_BATCH = 5000
+_PLAIN_KINDS = {type(None), str, bool, int, float, date, datetime}
 _MAPPINGS = (dict, Mapping)  # the test for a dict is the quicker one
 
 
@@ -22,6 +24,9 @@ class RecordSource(Source):
 
     def __init__(self, records: Any) -> None:
         self._records = records
+
+    def open(self, context: Context) -> None:
+        self._context = context
 
     def splits(self) -> Iterator[Split]:
         given, library = self._records, type(self._records).__module__.partition(".")[0]
@@ -37,9 +42,9 @@ class RecordSource(Source):
 
             from rowmill.formats.parquet import frame_splits
 
-            return frame_splits(
-                self.name, "jsonl", (given if library == "polars" else pl.DataFrame(given)).lazy()
-            )
+            scan = (given if library == "polars" else pl.DataFrame(given)).lazy()
+            is_narrow = len(scan.collect_schema()) <= self._context.max_columns  # two passes refuse others
+            return frame_splits(self.name, "jsonl", scan, one_input=self._context.one_input and is_narrow)
         return self._from_dicts(given, None)
 
     def _from_dicts(self, records: Iterable[Any], columns: list[str] | None) -> Iterator[Split]:
@@ -59,12 +64,21 @@ class RecordSource(Source):
 
 
 def _from_pandas(frame: Any) -> Iterator[values.Record]:
-    """pandas has several ways to say that a value is missing; NaN is one."""
     names = [str(name) for name in frame.columns]
     for start in range(0, len(frame), RECORDS_A_BATCH):
         some = frame.iloc[start : start + RECORDS_A_BATCH]
-        for row, gaps in zip(some.itertuples(index=False), some.isna().itertuples(index=False), strict=True):
-            yield {
-                name: None if gap else values.plain(value)
-                for name, value, gap in zip(names, row, gaps, strict=True)
-            }
+        rows = zip(*(_pandas_values(column) for _, column in some.items()), strict=True)
+        yield from (dict(zip(names, row)) for row in rows)  # noqa: B905  # a keyword slows zip
+
+
+def _pandas_values(column: Any) -> list[Any]:
+    """Return a column as plain values. pandas has several ways to say that one is missing; NaN is one."""
+    gaps = column.isna().to_numpy().nonzero()[0].tolist()
+    is_datetimes = column.dtype.kind == "M" and hasattr(column.array, "to_pydatetime")
+    if is_datetimes and not column.dt.nanosecond.any():
+        cells: list[Any] = column.array.to_pydatetime().tolist()
+    else:
+        cells = column.tolist()
+    for index in gaps:
+        cells[index] = None
+    return cells if set(map(type, cells)) <= _PLAIN_KINDS else list(map(values.plain, cells))

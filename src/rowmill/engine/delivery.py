@@ -344,7 +344,10 @@ class Delivery:
 
     def _shape(self, number: int, batch: Batch) -> None:
         """Send the batch, or hold it until the table's columns are known."""
-        if self.sinks[number].spec.tabular and not batch.fixed:
+        spec = self.sinks[number].spec
+        # The second pass also quotes the strings that are to be JSON.
+        has_strings_for_json = spec.json_typed and batch.origin.layout.is_json and not batch.schema
+        if spec.tabular and (has_strings_for_json or not batch.fixed):
             from rowmill.engine.two_pass import TwoPass
 
             key = (number, batch.origin.table)

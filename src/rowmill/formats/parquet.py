@@ -52,7 +52,8 @@ class ParquetReader(Reader):
                 first_line = rows.start + 1 if rows else 1
                 lost = rows_with_lost_values(readable, footer, copy_with)
                 scan = with_logical_types(exact_scan(readable, footer, rows, copy_with), footer)
-                yield from frame_splits(data.name, "parquet", scan, first_line, lost)
+                is_whole = self.context.one_input and rows is None
+                yield from frame_splits(data.name, "parquet", scan, first_line, lost, one_input=is_whole)
             except _READ_ERRORS as error:
                 raise RowmillError(
                     Message("cannot read {} as Parquet: {}", Public(data.name), _first_line(error))
@@ -94,19 +95,31 @@ def schema_in(name: str, size: int, open_at: Callable[[int], io.RawIOBase]) -> d
 
 
 def frame_splits(
-    name: str, format: str, scan: pl.LazyFrame, first_line: int = 1, faults: Mapping[int, Fault] | None = None
+    name: str,
+    format: str,
+    scan: pl.LazyFrame,
+    first_line: int = 1,
+    faults: Mapping[int, Fault] | None = None,
+    *,
+    one_input: bool = False,
 ) -> Iterator[Split]:
-    """Yield at least one split, so that a table without rows has its columns. `faults` go by row, from 0."""
+    """Yield at least one split, so that a table without rows has its columns. `faults` go by row, from 0.
+
+    With `one_input`, the run has no other records, so a table's flat columns need no second pass.
+    """
 
     def split(frame: pl.DataFrame) -> Split:
         texts = frames.FrameTexts(frame, typed=format == "parquet")
         origin = Origin(name, Layout(format), texts, frame.height, line)
         batch = Batch(origin, first_rows(frame.height), frame=frame)
+        batch.fixed = fixed
         start, stop = line - 1, line - 1 + frame.height
         batch.reject({row - start: fault for row, fault in (faults or {}).items() if start <= row < stop})
         return Decoded(batch, line)
 
     schema, line = scan.collect_schema(), first_line
+    is_open = [dtype.is_nested() or dtype in (pl.Null, pl.Object) for dtype in schema.values()]
+    fixed = one_input and bool(schema) and not any(is_open)
     for frame in scan.collect_batches(chunk_size=max(CELLS_A_BATCH // max(len(schema), 8), 1)):
         yield split(frame)
         line += frame.height

@@ -32,6 +32,8 @@ NAME_TAKEN = Fault("already has a field of the name that rename gives")
 REPEATED_KEY = Fault("has a key twice, with different values")
 MIN_LINES_AS_COLUMNS = 1000
 """Fewer lines of JSON than this are decoded more quickly one by one."""
+MAX_SHARE_PICKED = 0.7
+"""Up to this share of a batch is picked out more quickly than the rest is removed."""
 
 _ANY_OBJECT = JsonCheck()
 _ROWS = array("I", range(1 << 14))
@@ -332,6 +334,15 @@ class Batch:
         """Leave out the records at these indexes, on purpose."""
         self.dropped += len(indexes)
         self._remove(indexes)
+
+    def keep_where(self, is_kept: pl.Series) -> None:
+        """Drop the records for which a mask without nulls is false."""
+        if is_kept.sum() > MAX_SHARE_PICKED * len(self):
+            self.drop((~is_kept).arg_true().to_list())
+        elif len(self):
+            kept = is_kept.arg_true().to_list()
+            self.dropped += len(self) - len(kept)
+            self._keep(kept or slice(0, 0))
 
     def warn(self, topic: str, items: Iterable[str]) -> None:
         """Add items under a topic of the run's summary."""

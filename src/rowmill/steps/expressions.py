@@ -80,7 +80,7 @@ class Filter(_ExpressionStep):
         batch.reject(faults)
         if faults:
             verdicts = frames.without(verdicts.to_frame(), faults).to_series()
-        batch.drop(verdicts.ne_missing(True).arg_true().to_list())
+        batch.keep_where(verdicts.eq_missing(True))
         return batch
 
 
