@@ -7,6 +7,7 @@ MOMENT is a column of times in which each keeps the zone that it was written wit
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, timedelta, timezone
+from functools import reduce
 from io import BytesIO
 from itertools import groupby, islice
 from math import isfinite
@@ -73,10 +74,11 @@ def lines_of(text: bytes) -> pl.Series:
     return pl.read_lines(text, name="").to_series()
 
 
-def joined_lines(lines: pl.Series) -> bytes:
-    """Return a column of lines as one text, with a line end after each."""
+def joined_lines(*pieces: pl.Series) -> bytes:
+    """Return a column of lines as one text, with a line end after each. Several are joined by commas."""
     text = BytesIO()
-    lines.to_frame("line").write_csv(text, include_header=False, quote_style="never")
+    frame = frame_of({str(number): piece for number, piece in enumerate(pieces)})
+    frame.write_csv(text, include_header=False, quote_style="never")
     return text.getvalue()
 
 
@@ -208,7 +210,7 @@ def to_records(frame: pl.DataFrame) -> list[Record]:
 def to_json_lines(frame: pl.DataFrame) -> tuple[list[bytes], dict[int, Fault]]:
     """Return a line for each record, and the faults of those that JSON cannot hold."""
     columns = columns_of(frame)
-    if not frame.height or not all(map(_has_exact_json, columns.values())):
+    if not (frame.height and columns) or not all(map(_has_exact_json, columns.values())):
         return values.encode_records(to_records(frame))
     return _json_objects(columns).cast(pl.Binary).to_list(), {}
 
@@ -216,28 +218,34 @@ def to_json_lines(frame: pl.DataFrame) -> tuple[list[bytes], dict[int, Fault]]:
 def to_json_text(frame: pl.DataFrame) -> bytes | None:
     """Return the lines of `to_json_lines` in one piece, or None if Python must write them."""
     columns = columns_of(frame)
-    if not frame.height or not all(map(_has_exact_json, columns.values())):
+    if not (frame.height and columns) or not all(map(_has_exact_json, columns.values())):
         return None
     if any(map(_is_decimal, columns.values())):
-        return joined_lines(_json_objects(columns))
+        return joined_lines(*_json_pieces(columns))
     _with_times_as_text(columns).write_ndjson(text := BytesIO())
     return text.getvalue()
 
 
 def _json_objects(columns: Mapping[str, pl.Series]) -> pl.Series:
-    """Return each row as JSON. Polars would quote a decimal, so those are put in between the others."""
-    if not any(map(_is_decimal, columns.values())):
-        return _with_times_as_text(columns).to_struct("").struct.json_encode()
-    members: list[pl.Expr] = []
-    for are_decimals, some in groupby(columns.items(), lambda item: _is_decimal(item[1])):
+    """Return each row as JSON."""
+    return reduce(lambda left, right: left + "," + right, _json_pieces(columns))
+
+
+def _json_pieces(columns: Mapping[str, pl.Series]) -> list[pl.Series]:
+    """Return each row's JSON in pieces to join with commas. Polars would quote a decimal, so each is apart."""
+    pieces: list[pl.Series] = []
+    names = list(columns)
+    for are_decimals, group in groupby(names, lambda name: _is_decimal(columns[name])):
+        some = {name: columns[name] for name in group}
         if are_decimals:
-            members += [
-                f"{values.encode(name).decode()}:" + pl.lit(as_text(column)).fill_null("null")
-                for name, column in some
-            ]
+            for name, column in some.items():
+                key = ("" if pieces else "{") + values.encode(name).decode() + ":"
+                pieces.append(key + as_text(column).fill_null("null") + ("}" if name == names[-1] else ""))
         else:
-            members.append(pl.lit(_json_objects(dict(some))).str.strip_prefix("{").str.strip_suffix("}"))
-    return pl.select(pl.format("{{{}}}", pl.concat_str(members, separator=","))).to_series().alias("")
+            piece = _with_times_as_text(some).to_struct("").struct.json_encode()
+            piece = piece.str.strip_prefix("{") if pieces else piece
+            pieces.append(piece if names[-1] in some else piece.str.strip_suffix("}"))
+    return pieces
 
 
 def _with_times_as_text(columns: Mapping[str, pl.Series]) -> pl.DataFrame:

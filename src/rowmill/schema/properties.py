@@ -1,7 +1,6 @@
 """Table Schema's properties: which exist, where they belong, and which other names are mistakes for them."""
 
 from collections.abc import Iterable
-from difflib import SequenceMatcher
 from typing import get_args
 
 from rowmill.model.names import folded
@@ -73,6 +72,8 @@ def _is_near(name: str, meant: str) -> bool:
     """Whether `name` is `meant` with letters added, left out, changed or swapped."""
     if name.startswith(meant) and len(name) > len(meant) + 1:  # such as description_fr
         return False
+    from difflib import SequenceMatcher
+
     edits = [edit for edit in SequenceMatcher(None, meant, name).get_opcodes() if edit[0] != "equal"]
     slips = sum(max(end - start, new_end - new_start) for _, start, end, new_start, new_end in edits)
     is_swap = slips == 2 and sorted(name) == sorted(meant)
