@@ -232,7 +232,7 @@ def _json_objects(columns: Mapping[str, pl.Series]) -> pl.Series:
 
 
 def _json_pieces(columns: Mapping[str, pl.Series]) -> list[pl.Series]:
-    """Return each row's JSON in pieces to join with commas. Polars would quote a decimal, so each is apart."""
+    """Return each row's JSON in pieces to join with commas. A decimal is apart, as Polars would quote it."""
     pieces: list[pl.Series] = []
     names = list(columns)
     for are_decimals, group in groupby(names, lambda name: _is_decimal(columns[name])):
