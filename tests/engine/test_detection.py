@@ -217,11 +217,39 @@ CELLS += [
 @given(st.lists(st.sampled_from(CELLS), min_size=1, max_size=3), st.integers(0, 3), st.booleans())
 def test_the_quick_path_of_the_inference_finds_what_the_exact_one_does(cells, cut, semicolons):
     quick, exact = ColumnGuess("v", semicolons), ColumnGuess("v", semicolons)
-    exact._see_plain = lambda texts, may_be_numbers: False
+    exact._see_plain = lambda texts, may_be_numbers: None
     for part in (cells[:cut], cells[cut:]):
         for guess in (quick, exact):
             guess.see(Cells(pl.Series(part, dtype=pl.String)), strings_are_meant=False)
     assert replace(quick.field(), description=None) == replace(exact.field(), description=None)
+
+
+TYPED = [[1, -3], [2**60 + 1], [1.25], [3.0, 1e20], [True], [date(2026, 3, 4)], [datetime(2026, 3, 4)]]
+TYPED += [[datetime(2026, 3, 4, tzinfo=UTC)]]
+
+
+@pytest.mark.parametrize("first", TYPED, ids=str)
+def test_typed_values_that_are_passed_over_would_not_have_changed_the_guess(first):
+    for second in TYPED:
+        quick, exact = ColumnGuess("v", False), ColumnGuess("v", False)
+        exact._is_settled_for = lambda column: False
+        for guess in (quick, exact):
+            for part in (first * 30, second):
+                guess.see(Cells.of_column(pl.Series(part)), strings_are_meant=True)
+        assert quick.field() == exact.field()
+
+
+@pytest.mark.parametrize("room", [0, 1 << 20], ids=["on disk", "in memory"])
+def test_a_late_cell_gives_a_column_that_was_cast_its_text_again(room, monkeypatch):
+    monkeypatch.setattr("rowmill.support.spool.MAX_KEPT_BYTES", room)
+    early = write("a.csv", "n,x,y,at\n1,1.50,7,2026-01-31 10:00:00\n2,,8,\n")
+    rowmill.load([early, write("b.csv", "n,x,y,at\n3,many,0.5,soon\n")], "out.parquet")
+    assert pl.read_parquet("out.parquet").to_dict(as_series=False) == {
+        "n": [1, 2, 3],
+        "x": ["1.50", None, "many"],
+        "y": [7.0, 8.0, 0.5],
+        "at": ["2026-01-31 10:00:00", None, "soon"],
+    }
 
 
 @pytest.mark.parametrize("step", [1, -1], ids=["CSV first", "JSON first"])

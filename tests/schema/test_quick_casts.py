@@ -108,6 +108,8 @@ ACCEPTED = [
 ORDINARY = [
     *((Field("a", "datetime", each.replace("%-", "%")), spelt(each)) for each in PATTERNS),
     *((Field("a", "datetime"), spelt(each)) for each in ACCEPTED),
+    (Field("a", "datetime", "%d/%m/%Y %H:%M"), spelt("%Y-%m-%dT%H:%M:%S%z")),
+    (Field("a", "date", "%d.%m.%Y"), spelt("%Y-%m-%d")),
     *((Field("a", "date", each), spelt(each)) for each in ("%d %b %Y", "%Y%j", "%m/%d/%Y %I:%M %p")),
     *((Field("a", "date"), spelt(each)) for each in ("%-d %B %Y", "%Y%m%d", "%Y-%m-%d 00:00:00")),
     *((Field("a", "time", each), spelt(each)) for each in ("%I:%M:%S %p", "%H%M%S", "%M:%S.%f")),
@@ -198,3 +200,15 @@ def test_a_typed_column_is_cast_as_its_text_would_be(column):
         quick, faults = cast(field, Cells.of_column(column))
         slow, slow_faults = cast(field, Cells(frames.as_text(column), native=True))
         assert (quick.dtype, repr(quick.to_list()), faults) == (slow.dtype, repr(slow.to_list()), slow_faults)
+
+
+@pytest.mark.parametrize(("field", "spell"), ORDINARY[::4])
+def test_columns_that_are_read_together_are_cast_as_each_is_alone(field, spell):
+    chance = random.Random(3)
+    plain = ["12", "1.5", "true", "2024-01-31", "2024-01-31 10:00:00", "", None]
+    columns = [pl.Series([spell(chance), *chance.choices(plain, k=size)]) for size in (0, 5, 9)]
+    together = list(map(Cells, columns))
+    casts.read_together((field, cells) for cells in together)
+    for cells, column in zip(together, columns, strict=True):
+        (quick, faults), (slow, slow_faults) = cast(field, cells), cast(field, Cells(column))
+        assert (quick.dtype, quick.to_list(), faults) == (slow.dtype, slow.to_list(), slow_faults)

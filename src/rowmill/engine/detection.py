@@ -1,13 +1,16 @@
 """Types for the text of CSV files and workbooks, on its way to an output that has types.
 
 A column's type is known only when its last cell has been seen, so the batches wait in a temporary file.
+A column that was cast while it was looked at waits as values. Its text waits apart, and is read again only
+if a later cell changes the type.
 """
 
 from collections.abc import Iterator, Sequence
 
 import polars as pl
-from msgspec import structs
+from msgspec import Struct, structs
 
+from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.columns import Column
 from rowmill.model.message import Public
@@ -17,7 +20,7 @@ from rowmill.model.reject import Fault
 from rowmill.model.schema import Field
 from rowmill.model.values import quoted
 from rowmill.schema.casts import Cells, cast
-from rowmill.schema.infer import TableGuess, is_local
+from rowmill.schema.infer import Reading, TableGuess, is_local
 from rowmill.support.spool import new_spool
 
 MAX_NAMES_SHOWN = 12
@@ -26,8 +29,19 @@ MIN_EVIDENCE = 2
 
 A single one may be mistyped.
 """
+_VIEW_BYTES = 16
+"""What Polars needs for a string beside its characters."""
 _PLAIN_DIGITS = r"^\s*-?[1-9][0-9.,]*\s*$|^\s*-?0[.,][0-9]+\s*$"
 _POINT_IN_DOUBT = "could be read in two ways: set decimalChar or groupChar in a schema"
+
+
+class _Held(Struct):
+    """Where the parts of a batch are in the spool."""
+
+    batch: int
+    raw_texts: int
+    cast_as: dict[str, tuple[Field, int]]
+    """For each column that waits as values, the field that has read it, and where its text is."""
 
 
 class TypeDetection:
@@ -42,7 +56,7 @@ class TypeDetection:
         self._text_columns = {*text_columns, *(sink.text_columns or ())}
         self._sink, self._warn, self._add_finding = sink, context.warn, context.add_finding
         self._spool = new_spool(encrypted=context.redacts)
-        self._held: list[int] = []
+        self._held: list[_Held] = []
         self._guess = TableGuess()
         self._numbers = TableGuess()
         """Sees only the numbers that go to columns which exist, since any other cell there is a reject."""
@@ -65,7 +79,7 @@ class TypeDetection:
             }
         columns = self._columns(batch)
         cells = {name: Cells(each.values) for name, each in columns.items() if each.values.dtype == pl.String}
-        self._guess.see(cells, batch.origin.layout)
+        readings = self._guess.see(cells, batch.origin.layout)
         if batch.origin.layout.separator == ";":
             existing = {
                 name: cells[name].texts
@@ -83,8 +97,19 @@ class TypeDetection:
             if not (self._is_local or self._numbers.with_doubtful_points()):
                 self._is_idle = bool(len(batch))
                 return False
-        self._held.append(self._spool.put(batch.part()))
+        self._held.append(self._store(batch.part(), cells, {} if self._sink_reads_text else readings))
         return True
+
+    def _store(self, batch: Batch, cells: dict[str, Cells], readings: dict[str, Reading]) -> _Held:
+        raw_texts = self._spool.put(batch.origin.texts)
+        batch.origin = structs.replace(batch.origin, texts=())
+        if not batch.is_frame:
+            return _Held(self._spool.put(batch), raw_texts, {})
+        cast_as = {name: (field, self._spool.put(cells[name].texts)) for name, (field, _) in readings.items()}
+        _replace_columns(batch, {name: values for name, (_, values) in readings.items()})
+        frame = batch.frame
+        size = int(frame.estimated_size()) + _VIEW_BYTES * frame.height * frame.dtypes.count(pl.String())
+        return _Held(self._spool.keep(batch, size), raw_texts, cast_as)
 
     def release(self) -> Iterator[Batch]:
         """Yield the same batches, with their types. An empty cell is null in every type."""
@@ -92,10 +117,19 @@ class TypeDetection:
             return
         fields = self._fields()
         in_doubt = set(self._guess.names_of(self._numbers.with_doubtful_points()).values())
-        for offset in self._held:
-            batch: Batch = self._spool.get(offset)
+        for held in self._held:
+            batch: Batch = self._spool.get(held.batch).part()
+            batch.origin = structs.replace(batch.origin, texts=self._spool.get(held.raw_texts))
             columns, typed, faults = self._columns(batch), {}, dict[int, Fault]()
             for spelling, name in self._guess.names_of(columns).items():
+                if spelling in held.cast_as:
+                    field, offset = held.cast_as[spelling]
+                    if field == fields.get(name) and name not in in_doubt:
+                        typed[spelling] = columns[spelling]
+                        continue
+                    columns[spelling] = Column(self._spool.get(offset))
+                    if name not in fields:
+                        _replace_columns(batch, {spelling: columns[spelling].values})
                 if name in fields or name in in_doubt:
                     texts, indexes = columns[spelling].values.cast(pl.String), columns[spelling].indexes
                     values, own = cast(fields.get(name, Field(name, "string")), Cells(texts))
@@ -160,6 +194,11 @@ class TypeDetection:
         if by_type:
             groups = [f"{kind} ({_listed(names)})" for kind, names in by_type.items()]
             self._add_finding(Public(f"detected types: {'; '.join(groups)}"))
+
+
+def _replace_columns(batch: Batch, columns: dict[str, pl.Series]) -> None:
+    """Change columns of a frame without marking their types as chosen, as `Batch.put` would."""
+    batch.replace(frames.frame_of(frames.columns_of(batch.frame) | columns))
 
 
 def _unless_it_changes_values(field: Field) -> Field:

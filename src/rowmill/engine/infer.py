@@ -40,7 +40,7 @@ class Inference(Step):
         self._guess.see(cells, layout)
         for spelling, name in self._guess.names_of(columns).items():
             self._types[name] = dt.unify(self._types.get(name, dt.Null()), declarable_type(columns[spelling]))
-            if not layout.is_untyped and (cells[spelling].texts == "").any():
+            if not layout.is_untyped and _has_empty_text(cells[spelling]):
                 self._with_empty_strings.add(name)
         return batch
 
@@ -55,6 +55,11 @@ class Inference(Step):
         if field.type in ("string", "any") and field.name in self._with_empty_strings:
             return structs.replace(field, format="default", missing_values=(), keeps_empty=True)
         return with_children(field, self._types[field.name])
+
+
+def _has_empty_text(cells: Cells) -> bool:
+    dtype = cells.given.dtype
+    return not (dtype.is_numeric() or dtype.is_temporal()) and (cells.texts == "").any()
 
 
 def infer_schema(inputs: Inputs, **reading: Any) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Casting the batches of a column so that it has one decimal mark, and one order of day and month."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
@@ -17,6 +18,7 @@ Note = Callable[[str, Iterable[str]], None]
 _POINT, _COMMA, _GAP = "[.\uff0e]", "[,\uff0c]", "[.\uff0e'\u2019\\s]"
 _SIGNS = r"\s*\D{0,5}\s*"
 _POINT_OR_THOUSANDS = rf"^\D*[\d--0]\d{{0,2}}{_POINT}\d{{3}}\D*$"
+_PLAIN_AMBIGUOUS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 _COMMA_SPELLINGS = (
     rf"(?:\d|{_GAP})*{_COMMA}(?:\d{{1,2}}|\d{{4,}})",  # 12,5 and 1.234,50
     rf"(?:0?|\d{{4,}}|\d{{1,3}}(?:{_GAP}\d{{2,3}})+){_COMMA}\d{{3}}",  # 0,234 and 1.234,567
@@ -101,6 +103,9 @@ def _doubted_numbers(cells: Cells, column: pl.Series, unusual: pl.Series, found:
         found.add(DECIMAL_COMMA)
     if found == {ASSUMED_POINT}:
         return {}
+    if not found and cells.native is False and _begins_ambiguously(cells, column):
+        found.add(ASSUMED_POINT)
+        return {}
     # A look at one byte spares most cells the regular expression.
     fourth_last = cells.texts.cast(pl.Binary).bin.get(-1 - numbers.GROUP_DIGITS, null_on_oob=True)
     suspects = fourth_last == ord(".")
@@ -116,6 +121,12 @@ def _doubted_numbers(cells: Cells, column: pl.Series, unusual: pl.Series, found:
     if ambiguous:
         found.add(ASSUMED_POINT)
     return {}
+
+
+def _begins_ambiguously(cells: Cells, column: pl.Series) -> bool:
+    """Whether one of the first few numbers is such as 2.500, which spares a look at the others."""
+    first = enumerate(cells.texts.slice(0, 10).to_list())
+    return any(text and _PLAIN_AMBIGUOUS.fullmatch(text) and column[at] is not None for at, text in first)
 
 
 def _doubted_dates(cells: Cells, column: pl.Series, unusual: pl.Series, found: set[str]) -> dict[int, str]:

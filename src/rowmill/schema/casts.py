@@ -11,10 +11,11 @@ from typing import Any
 
 import msgspec
 import polars as pl
+from msgspec import structs
 
 from rowmill.model import frames, values
 from rowmill.model.reject import Fault
-from rowmill.model.schema import Field, Unreadable
+from rowmill.model.schema import Constraints, Field, Unreadable
 from rowmill.schema import notations, numbers, quick_numbers, quick_times, times
 from rowmill.schema.cells import Cells as Cells
 from rowmill.schema.cells import Native, Reader, distinct, only
@@ -27,7 +28,10 @@ OTHER_TRUE, OTHER_FALSE = ("yes", "y", "t"), ("no", "n", "f")
 MISSING_WORDS = ("NA", "N/A", "n/a", "NULL", "null", "\\N", "#N/A", "-")
 MIN_VECTORISED = 50
 """Python reads fewer unusual cells than this sooner than Polars can start on them."""
+MAX_STACKED_ROWS = 10_000
+MIN_STACKED_COLUMNS = 3
 
+_STACKED = ("integer", "number", "boolean", "date", "time", "datetime")
 _MAX_SCALAR_LENGTH = 1000
 _SAMPLE = 32
 _NO_INDEXES = pl.Series(dtype=pl.UInt32)
@@ -46,16 +50,44 @@ def cast_telling_unusual(field: Field, cells: Cells) -> tuple[pl.Series, dict[in
     """What `cast` gives, and the indexes of the cells that were not spelt in the usual way."""
     if cells.native is True and (column := passed_through(field, cells.given)) is not None:
         return column, {}, _NO_INDEXES
-    texts = _without_missing(field, cells.texts)
+    texts = _without_missing(field, cells.texts) if cells.usual is None else cells.texts
     if field.type in ("string", "any"):
         return texts, {}, _NO_INDEXES
-    column, unusual = _read_usual(field, texts, cells.native), _NO_INDEXES
+    column = read_usual(field, texts, cells.native) if cells.usual is None else cells.usual
+    unusual = _NO_INDEXES
     faults: dict[int, Fault] = {}
     if column.null_count() > texts.null_count():
         unusual = (column.is_null() & texts.is_not_null()).arg_true()
         rest, faults = _read_unusual(field, texts.gather(unusual), _some(cells.native, unusual))
         column, faults = _merged(column, unusual, rest), _placed(faults, unusual)
-    return frames.as_json(column) if dtype_of(field) == frames.JSON else column, faults, unusual
+    return column if field.type in _STACKED else _finished(field, column), faults, unusual
+
+
+def read_together(columns: Iterable[tuple[Field, Cells]]) -> None:
+    """Read the usual cells of short text columns of one kind at once, as each call to Polars has a cost.
+
+    Casting such `Cells` as their field then only has to finish the work.
+    """
+    kinds: dict[Field, list[Cells]] = {}
+    for field, cells in columns:
+        if field.type in _STACKED and cells.native is False and len(cells.given) < MAX_STACKED_ROWS:
+            kinds.setdefault(_kind_of(field), []).append(cells)
+    for kind, group in kinds.items():
+        if len(group) < MIN_STACKED_COLUMNS:
+            continue
+        texts = _without_missing(kind, pl.concat([cells.texts for cells in group], rechunk=True))
+        usual, start = read_usual(kind, texts), 0
+        if usual.dtype == frames.MOMENT:  # each column has that type only if it has a zone itself
+            continue
+        for cells in group:
+            size = len(cells.texts)
+            cells.texts, cells.usual = texts.slice(start, size), usual.slice(start, size)
+            start += size
+
+
+@lru_cache(maxsize=1 << 14)
+def _kind_of(field: Field) -> Field:
+    return structs.replace(field, name="", description=None, unit=None, constraints=Constraints())
 
 
 def read_cell(field: Field, text: str, native: bool) -> str | Fault | None:
@@ -152,8 +184,8 @@ def _without_missing(field: Field, texts: pl.Series) -> pl.Series:
     return only(texts != "", texts)
 
 
-def _read_usual(field: Field, texts: pl.Series, native: Native) -> pl.Series:
-    """Null wherever Polars might not agree with `read_cell`."""
+def read_usual(field: Field, texts: pl.Series, native: Native = False) -> pl.Series:
+    """Read the usual spelling. The result is null wherever Polars might not agree with `read_cell`."""
     if field.type in ("integer", "number"):
         return quick_numbers.usual(field, texts, native)
     if field.type in ("date", "time", "datetime"):
@@ -182,7 +214,7 @@ def _other_readers(field: Field, sample: pl.Series) -> Iterable[Reader]:
         return quick_numbers.others(field, sample)
     if field.type in ("date", "time", "datetime"):
         return quick_times.others(field, sample)
-    return [partial(_read_usual, field)]
+    return [partial(read_usual, field)]
 
 
 def _read_unusual(field: Field, texts: pl.Series, native: Native) -> tuple[pl.Series, dict[int, Fault]]:
@@ -236,6 +268,10 @@ def _read_plain(field: Field, texts: pl.Series) -> pl.Series:
     if field.type == "datetime":
         return quick_times.plain_moments(texts)
     return texts if dtype_of(field) == frames.JSON else texts.cast(dtype_of(field))
+
+
+def _finished(field: Field, column: pl.Series) -> pl.Series:
+    return frames.as_json(column) if dtype_of(field) == frames.JSON else column
 
 
 def _some(native: Native, indexes: pl.Series) -> Native:

@@ -22,12 +22,14 @@ class Cells:
 
     def __init__(self, given: pl.Series, native: Native = False) -> None:
         self.given, self.native = given, native
+        self.usual: pl.Series | None = None
+        """The values of the cells that are spelt in the usual way, if `read_together` has read them."""
 
     @classmethod
     def of_column(cls, column: pl.Series, is_text: pl.Series | None = None) -> "Cells":
         """Return the cells of a column. `is_text` is that of a `Column`."""
         dtype = column.dtype
-        if is_text is None and dtype == frames.JSON:
+        if is_text is None and isinstance(dtype, pl.Struct) and dtype == frames.JSON:
             is_text = frames.comparable(column).str.starts_with('"').fill_null(False)
         if is_text is None:
             return cls(column, not isinstance(dtype, pl.String | pl.Categorical | pl.Enum))

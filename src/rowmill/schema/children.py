@@ -31,10 +31,10 @@ class FieldChecker:
         self._children = [FieldChecker(child) for child in field.children]
 
     def check(
-        self, given: Column, note: Note, absent: pl.Series | None = None, has_cells: bool = False
+        self, cells: Cells, note: Note, absent: pl.Series | None = None, has_cells: bool = False
     ) -> Checked:
         """Check a column that has a value, or a null, for each record. See `with_default` for the rest."""
-        field, cells = self.field, Cells.of_column(given.values, given.is_text)
+        field, given = self.field, cells.given
         if field.attribute:
             cells = with_default(field, cells, absent, has_cells=has_cells)
         typed, faults = self._checker.read(cells, note)
@@ -42,7 +42,7 @@ class FieldChecker:
             typed, misplaced = zones.with_zone(typed, field.timezone, field.name)
             faults = misplaced | faults
         if field.type == "any":  # its rules are checked on its text, and its values pass unchanged
-            typed = nested.only_where(typed.is_not_null(), given.values)
+            typed = nested.only_where(typed.is_not_null(), given)
         if not self._children:
             return Checked(typed, faults)
         inner = self._check_items(typed, note) if field.array_item else self._check_members(typed, note)
@@ -83,7 +83,8 @@ class FieldChecker:
 
     def _check_child(self, given: list[object], note: Note, absent: pl.Series | None = None) -> Checked:
         """Give the values the type that `type_of_field` promises, whichever values they are."""
-        checked = self.check(Column.of(given, from_json=True)[0], note, absent)
+        column, _ = Column.of(given, from_json=True)
+        checked = self.check(Cells.of_column(column.values, column.is_text), note, absent)
         if self.field.type == "any":
             checked.values = frames.to_json(checked.values)
         elif self.field.timezone:

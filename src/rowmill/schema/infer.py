@@ -11,8 +11,13 @@ from rowmill.model.names import match_names
 from rowmill.model.reject import Fault, Layout
 from rowmill.model.schema import Field, Type
 from rowmill.schema.caster import Caster
-from rowmill.schema.casts import MISSING_WORDS, Cells, read_cell
+from rowmill.schema.casts import MISSING_WORDS, Cells, cast, read_cell, read_usual
+from rowmill.schema.cells import only
 from rowmill.schema.rules import Checker
+from rowmill.schema.typed_cells import passed_through
+
+Reading = tuple[Field, pl.Series]
+"""Cells as a field reads them, none of them with a fault."""
 
 MAX_FRACTIONS = 100_000
 """How many of a column's numbers are remembered, to find two that differ only in trailing zeros."""
@@ -40,8 +45,10 @@ _NOT_OF_TYPES = {
     r"^\s*[0-9]{4}\.(?:[0-9]\.[0-9]+|[0-9]+\.[0-9])\s*$": {"date", "datetime"},  # 2026.1.5 is also a version
 }
 """Spellings that these types can read, but that are no sign of them."""
+_MAX_PLAIN_INTEGER = 10**15 - 1
 _PLAIN_INTEGER = "^(?:0|-?[1-9][0-9]{0,14})$"
 _PLAIN_FRACTION = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?$"
+_SHORTEST_FRACTION = r"^-?(?:0|[1-9][0-9]{0,14})\.(?:0|[0-9]*[1-9])$"
 _PLAIN_DATE = "^[0-9]{4}-[0-9]{2}-[0-9]{2}$"
 _PLAIN_MOMENT = (
     r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-5][0-9](?:\.[0-9]{1,6})?"
@@ -105,17 +112,31 @@ class ColumnGuess:
         self._why_not_dates: str | None = None
         self._cells = self._like_numbers = self._like_dates = 0
 
-    def see(self, cells: Cells, strings_are_meant: bool) -> None:
-        """Narrow the guess by more cells.
+    def see(self, cells: Cells, strings_are_meant: bool) -> Reading | None:
+        """Narrow the guess by more cells, and return their values if that has cast them all.
 
         `strings_are_meant` says that the format has types, so that "12" is a string on purpose.
         """
         if self._left == [] and not strings_are_meant:
-            return
-        if cells.native is False and self._see_plain(cells.texts, may_be_numbers=not strings_are_meant):
-            return
+            return None
+        if cells.native is True and strings_are_meant:
+            if self._left is None:
+                self._see_each(Cells(cells.given.head(_SAMPLE), native=True), strings_are_meant)
+            if self._is_settled_for(cells.given):
+                return None
+        if cells.native is False and (
+            reading := self._see_plain(cells.texts, may_be_numbers=not strings_are_meant)
+        ):
+            return reading
+        self._see_each(cells, strings_are_meant)
+        return None
+
+    def _see_each(self, cells: Cells, strings_are_meant: bool) -> None:
+        """Try every type that is left on each distinct cell."""
         texts, typed = self._filled(cells)
         if not len(texts):
+            return
+        if cells.native is False and self._see_plain(texts, may_be_numbers=not strings_are_meant):
             return
         written = texts.filter(~typed)
         # Only dates and addresses have no type of their own in such a format.
@@ -171,62 +192,83 @@ class ColumnGuess:
     def _candidates(self) -> list[Field]:
         return _candidates(self._name) if self._left is None else self._left
 
-    def _see_plain(self, texts: pl.Series, *, may_be_numbers: bool) -> bool:
-        """Take a batch of plainly spelt numbers or times with a few vectorised tests, and say if it was one.
+    def _is_settled_for(self, column: pl.Series) -> bool:
+        """Whether more typed values can change nothing, as every type that is left holds them as they are."""
+        left = [each for each in self._left or () if not (each.type == "integer" and self._has_fraction)]
+        if not (left and self._has_typed_values) or (self._money and column.dtype.is_numeric()):
+            return False
+        if isinstance(column.dtype, pl.Decimal) or column.dtype == frames.MOMENT:
+            return False
+        if isinstance(column.dtype, pl.Datetime) and bool(column.dtype.time_zone) not in self._zones:
+            return False
+        one_of_each_type = {each.type: each for each in left}.values()
+        return all(passed_through(each, column) is not None for each in one_of_each_type)
+
+    def _see_plain(self, texts: pl.Series, *, may_be_numbers: bool) -> Reading | None:
+        """Take a batch of plainly spelt numbers or times with a few vectorised tests, or else return None.
 
         This only saves time: `see` would come to the same type.
         """
-        texts = texts.filter(texts.str.len_bytes() > 0)
-        if not len(texts):
-            return True
-        plain = [pattern for pattern in _PLAIN if re.match(pattern, texts[0])]
-        pattern = next((each for each in plain if texts.str.contains(each).all()), None)
-        if pattern is None or ("number" in _PLAIN[pattern] and not may_be_numbers):
-            return False
-        types = _PLAIN[pattern]
-        left = [each for each in self._candidates() if each.type in types]
+        texts = only(texts != "", texts)
+        first = str(texts.first(ignore_nulls=True))
+        unproven = texts
+        for pattern, types in _PLAIN.items():
+            if re.match(pattern, first) and (may_be_numbers or "number" not in types):
+                left = [each for each in self._candidates() if each.type in types]
+                field = Field(self._name, types[0])
+                if left and pattern == _PLAIN_FRACTION:
+                    unproven = texts.filter(~texts.str.contains(_SHORTEST_FRACTION))
+                    left = left if not len(unproven) or unproven.str.contains(pattern).all() else []
+                if left and (column := _read_plain(field, pattern, texts)) is not None:
+                    break
+        else:
+            return None
         if pattern == _PLAIN_FRACTION:
             may_group = len(left) > 1 and texts.str.contains(_POINT_MAY_GROUP).all()
             left = [
                 each for each in left if each.decimal_char == "." or (may_group and each.group_char == ".")
             ]
-        if not (left and self._reads(Field(self._name, types[0]), Cells(texts))):
-            return False
-        if pattern == _PLAIN_FRACTION:
+            if not left:
+                return None
             self._has_fraction, self._marks = True, self._marks | {"."}
             self._money = self._money and texts.str.contains(r"\.[0-9]{2}$").all()
-            self._see_fractions(texts.filter(texts.str.contains(".", literal=True)))
+            if len(unproven):
+                texts_with_points = texts.filter(texts.str.contains(".", literal=True))
+                self._see_fractions(texts_with_points, _has_padding(texts_with_points))
+            else:
+                self._see_fractions(texts.drop_nulls(), has_padding=False)
         elif pattern == _PLAIN_INTEGER:
             self._money = False
-        elif pattern == _PLAIN_DATE:
-            self._zones.add(False)
+        else:
+            self._see_zones(column)
         self._left = [] if self._why_not_numbers and "number" in types else left
         self._count_looks(texts, quoted=False)
-        return True
+        return field, column
 
     def _count_looks(self, texts: pl.Series, quoted: bool) -> None:
         """Count the cells that look like numbers and dates, to say why a column is neither."""
         types = {each.type for each in self._left or ()}
-        self._cells += len(texts)
+        self._cells += texts.count()
         if types & {"integer", "number"}:
-            self._like_numbers += len(texts)
+            self._like_numbers += texts.count()
         elif types & {"date", "datetime"}:
-            self._like_dates += len(texts)
+            self._like_dates += texts.count()
         elif not types:
             self._like_dates += int(texts.str.contains(_LIKE_A_DATE).sum())
             self._like_numbers += 0 if quoted else int(texts.str.contains(_LIKE_A_NUMBER).sum())
 
     def _filled(self, cells: Cells) -> tuple[pl.Series, pl.Series]:
         """The distinct texts that hold a value, and which of them were typed."""
-        is_missing = cells.texts.is_in(MISSING_WORDS)
-        if is_missing.any():
-            self._missing.update(cells.texts.filter(is_missing).unique())
-        filled = (cells.texts.str.strip_chars() != "") & ~is_missing
         if isinstance(cells.native, pl.Series):
-            seen = pl.DataFrame({"text": cells.texts, "native": cells.native}).filter(filled).unique()
-            return seen["text"], seen["native"]
-        texts = cells.texts.filter(filled).unique(maintain_order=True)
-        return texts, pl.Series([cells.native]).new_from_index(0, len(texts))
+            texts, typed = pl.DataFrame({"text": cells.texts, "native": cells.native}).unique()
+        else:
+            texts = cells.texts.unique(maintain_order=True)
+            typed = pl.Series([cells.native]).new_from_index(0, len(texts))
+        is_missing = texts.is_in(MISSING_WORDS)
+        if is_missing.any():
+            self._missing.update(texts.filter(is_missing))
+        filled = (texts.str.strip_chars() != "") & ~is_missing
+        return texts.filter(filled), typed.filter(filled)
 
     def _see_numbers(self, texts: pl.Series, written: pl.Series) -> None:
         self._money = self._money and texts.str.contains(r"[.,][0-9]{2}$").all()
@@ -240,11 +282,12 @@ class ColumnGuess:
             found = (why for spelling, why in _NOT_NUMBERS.items() if written.str.contains(spelling).any())
             self._why_not_numbers = next(found)
         elif self._marks:
-            self._see_fractions(written.filter(written.str.contains(r"[.,][0-9]+\s*$")).str.strip_chars())
+            fractions = written.filter(written.str.contains(r"[.,][0-9]+\s*$")).str.strip_chars()
+            self._see_fractions(fractions, _has_padding(fractions))
 
-    def _see_fractions(self, fractions: pl.Series) -> None:
+    def _see_fractions(self, fractions: pl.Series, has_padding: bool) -> None:
         """Look for cells that differ only in the zeros that end them, here and among earlier fractions."""
-        self._has_padding = self._has_padding or fractions.str.ends_with("0").any()
+        self._has_padding |= has_padding
         has_room = len(self._fractions) < MAX_FRACTIONS
         may_clash = self._has_padding and not self._money
         if has_room or may_clash:
@@ -262,15 +305,23 @@ class ColumnGuess:
         if is_short and isinstance(cells.native, pl.Series):  # Python is quicker
             pairs = zip(cells.texts.to_list(), cells.native.to_list(), strict=True)
             return not any(isinstance(read_cell(field, *pair), Fault) for pair in pairs)
+        is_any_datetime = field.type == "datetime" and field.format == "default"
+        if is_any_datetime and isinstance(cells.native, pl.Series):
+            first = read_cell(field, cells.texts[0], cells.native[0])
+            if isinstance(first, Fault):  # as it is in every column of plain text
+                self._why_not_dates = f"a cell {_as_predicate(first.reason)}"
+                return False
         column, faults = self._caster.cast(field, cells)
-        if field.type == "datetime" and field.format == "default":
+        if is_any_datetime:
             if faults:
                 self._why_not_dates = f"a cell {_as_predicate(next(iter(faults.values())).reason)}"
-            elif column.dtype == frames.MOMENT:
-                self._zones.update(zones.has_zone(column).drop_nulls().unique())
             else:
-                self._zones.add(False)
+                self._see_zones(column)
         return not faults
+
+    def _see_zones(self, column: pl.Series) -> None:
+        is_mixed = column.dtype == frames.MOMENT
+        self._zones.update(zones.has_zone(column).drop_nulls().unique() if is_mixed else [False])
 
     def _why_no_number(self, best: Field, rivals: list[Field]) -> str | None:
         if self._has_long_whole:
@@ -322,9 +373,10 @@ class TableGuess:
         known = {spelling: name for name, spelling in match_names(list(self._columns), spellings).items()}
         return {spelling: known.get(spelling, spelling) for spelling in spellings}
 
-    def see(self, batch: Mapping[str, Cells], layout: Layout) -> None:
-        """Look at the cells of one batch, by field."""
-        for spelling, name in self.names_of(batch).items():
+    def see(self, batch: Mapping[str, Cells], layout: Layout) -> dict[str, Reading]:
+        """Look at the cells of one batch, by field. Return the values of the fields that this has cast."""
+        is_alone, spellings = not self._waiting, self.names_of(batch)
+        for spelling, name in spellings.items():
             cells = batch[spelling]
             if name not in self._columns:
                 self._columns[name] = ColumnGuess(name, layout.separator == ";")
@@ -334,13 +386,19 @@ class TableGuess:
                 self._waiting_cells += len(cells.texts)
             else:
                 self._columns[name].see(cells, strings_are_meant=not layout.is_untyped)
-        if self._waiting_cells >= MIN_CELLS_A_LOOK:
-            self._see_waiting()
+        readings = self._see_waiting() if self._waiting_cells >= MIN_CELLS_A_LOOK else {}
+        if not is_alone or len(set(spellings.values())) < len(spellings):
+            return {}
+        return {spelling: readings[name] for spelling, name in spellings.items() if name in readings}
 
-    def _see_waiting(self) -> None:
+    def _see_waiting(self) -> dict[str, Reading]:
+        readings = {}
         for name, parts in self._waiting.items():
-            self._columns[name].see(Cells(pl.concat(parts, rechunk=len(parts) > 1)), strings_are_meant=False)
+            texts = pl.concat(parts, rechunk=True) if len(parts) > 1 else parts[0]
+            if reading := self._columns[name].see(Cells(texts), strings_are_meant=False):
+                readings[name] = reading
         self._waiting, self._waiting_cells = {}, 0
+        return readings
 
     def width_with(self, spellings: Collection[str]) -> int:
         """Return how many columns there would be after a batch with these fields."""
@@ -360,6 +418,26 @@ def is_local(field: Field) -> bool:
     return field.decimal_char == "," or "%" in field.format
 
 
+def _read_plain(field: Field, pattern: str, texts: pl.Series) -> pl.Series | None:
+    """Return the values of cells that can all be read, and are as plain as the pattern says; or else None."""
+    column = read_usual(field, texts)
+    is_read = column.null_count() == texts.null_count()
+    if field.type == "integer":  # only a sign or a zero sorts before 1
+        suspects = texts.filter((texts < "1") | (column > _MAX_PLAIN_INTEGER)) if is_read else None
+        return column if suspects is not None and suspects.str.contains(pattern).all() else None
+    if is_read:
+        return column
+    if not texts.str.contains(pattern).all():
+        return None
+    column, faults = cast(field, Cells(texts))
+    return None if faults else column
+
+
+def _has_padding(fractions: pl.Series) -> bool:
+    """Whether some fraction ends with a zero that is not its only place."""
+    return fractions.filter(fractions.str.ends_with("0")).str.contains("[0-9]0$").any()
+
+
 def _why_zeros_matter(fractions: pl.Series) -> str | None:
     """Return a reason if the zeros that end some of these distinct fractions seem part of a version."""
     if fractions.str.strip_chars_end("0").n_unique() < len(fractions):
@@ -376,6 +454,8 @@ def _may_read(field: Field, text: str, native: bool) -> bool:
         return text.count(".") == 3
     if field.type == "datetime" and field.format == "default":  # its fault says why dates stay text
         return not text.isdigit()
+    if "%" in field.format and not text.lstrip()[:1].isdigit():  # a failed strptime is slow
+        return False
     return not isinstance(read_cell(field, text, native), Fault)
 
 

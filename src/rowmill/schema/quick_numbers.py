@@ -108,8 +108,7 @@ def _plain(field: Field, texts: pl.Series) -> pl.Series:
 
 
 def _is_in_range(column: pl.Series) -> pl.Series:
-    size = column.abs()
-    return (size >= _SMALLEST) & (size <= _LARGEST)
+    return ((column >= _SMALLEST) | (column <= -_SMALLEST)) & (column <= _LARGEST) & (column >= -_LARGEST)
 
 
 def _long_floats(field: Field, texts: pl.Series, native: Native) -> pl.Series:

@@ -12,7 +12,7 @@ from datetime import date, datetime, time
 from functools import lru_cache, partial
 
 import polars as pl
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rowmill.model import frames
 from rowmill.model.schema import Field, Unreadable
@@ -49,6 +49,9 @@ _DAYS = [
     *(f"%{month} %d{comma} %Y" for month in "bB" for comma in (",", "")),
 ]
 _CLOCKS = ["%H:%M:%S", "%H:%M"]
+_ISO = "^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:.*)?$"
+_UNLIKE_ISO = re.compile(r"%[dmyHIaAbB][^%\d]")
+"""Matches a pattern that reads no text of ISO 8601, the one other spelling that its field accepts."""
 _ISO_ZONE = "(?:Z|[+-][0-9]{2}:[0-9]{2})$"
 _HOUR = 3_600_000_000
 _PROBE = datetime(2001, 1, 13)
@@ -94,11 +97,19 @@ def others(field: Field, sample: pl.Series) -> Iterator[Reader]:
     """Yield readers for the further spellings that a sample of the unread cells has."""
     if _has_pattern(field):
         yield partial(usual, field)
+        if field.type != "time" and _UNLIKE_ISO.match(field.format):
+            plain = structs.replace(field, format="default")
+            for read in others(plain, sample.filter(sample.str.contains(_ISO))):
+                yield partial(_read_iso, read)
         return
     outlines = sample.str.replace_all("[0-9]", "1").unique(maintain_order=True)
     shapes = (_shapes_of_text(field, text) for text in outlines)
     for shape in dict.fromkeys(shape for some in shapes for shape in some):
         yield partial(_read, field, shape)
+
+
+def _read_iso(read: Reader, texts: pl.Series, native: Native) -> pl.Series:
+    return read(only(texts.str.contains(_ISO), texts), native)
 
 
 def plain_moments(texts: pl.Series) -> pl.Series:

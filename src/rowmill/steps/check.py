@@ -20,7 +20,7 @@ from rowmill.model.protocols.capabilities import Upsert
 from rowmill.model.reject import Fault
 from rowmill.schema import conventions, matching
 from rowmill.schema.caster import Caster
-from rowmill.schema.casts import Cells
+from rowmill.schema.casts import Cells, read_together
 from rowmill.schema.children import FieldChecker
 from rowmill.schema.table_schema import SchemaLike, load_schema, parse_schema
 from rowmill.steps.check_options import CheckOptions
@@ -100,12 +100,15 @@ class Check(Step):
         paired = set(found.values())
         extras = self._extras(batch, [name for name in present if name not in paired])
         typed, lacked, faults, inner = {}, {}, dict[int, Fault](), dict[int, list[str]]()
-        for checker in self._checkers:
+        columns = (fields[field.name].spread(len(batch)) for field in self.schema.fields)
+        every = [Cells.of_column(column.values, column.is_text) for column in columns]
+        read_together(zip(self.schema.fields, every, strict=True))
+        for checker, cells in zip(self._checkers, every, strict=True):
             name = checker.field.name
             mask = batch.lacking(name, fields[name])
             if mask is not None and checker.field.default in (None, "null"):
                 lacked[name] = mask
-            checked = checker.check(fields[name].spread(len(batch)), batch.warn, mask, has_cells)
+            checked = checker.check(cells, batch.warn, mask, has_cells)
             typed[name], faults = checked.values, checked.faults | faults
             for index, paths in checked.extras.items():
                 inner.setdefault(index, []).extend(paths)

@@ -9,12 +9,27 @@ from typing import IO, Any
 
 from rowmill.model.errors import os_errors
 
+MAX_KEPT_BYTES = 100 << 20
+
 
 class Spool:
     """Pickled values in a temporary file, each found again by its offset."""
 
     def __init__(self) -> None:
         self._file: IO[bytes] | None = None
+        self._kept: list[object] = []
+        self._kept_bytes = 0
+
+    def keep(self, value: object, size: int) -> int:
+        """Store a value of `size` bytes as `put` does, but in memory while there is room.
+
+        `get` may then return the value itself, so it must not change until it is last read.
+        """
+        if self._kept_bytes + size > MAX_KEPT_BYTES:
+            return self.put(value)
+        self._kept.append(value)
+        self._kept_bytes += size
+        return -len(self._kept)
 
     def put(self, value: object) -> int:
         """Store a value, and return the offset that `get` takes."""
@@ -26,11 +41,15 @@ class Spool:
         return offset
 
     def get(self, offset: int) -> Any:
+        return self._kept[-offset - 1] if offset < 0 else self._read(offset)
+
+    def _read(self, offset: int) -> Any:
         assert self._file is not None
         self._file.seek(offset)
         return pickle.load(self._file)
 
     def close(self) -> None:
+        self._kept = []
         if self._file:
             with suppress(OSError):
                 self._file.close()
@@ -49,8 +68,8 @@ class EncryptedSpool(Spool):
         nonce = os.urandom(12)
         return super().put((nonce, self._cipher.encrypt(nonce, pickle.dumps(value), None)))
 
-    def get(self, offset: int) -> Any:
-        nonce, ciphertext = super().get(offset)
+    def _read(self, offset: int) -> Any:
+        nonce, ciphertext = super()._read(offset)
         return pickle.loads(self._cipher.decrypt(nonce, ciphertext, None))
 
 
