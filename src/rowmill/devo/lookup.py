@@ -26,7 +26,7 @@ from rowmill.schema.casts import read_cell
 
 
 class _Checked(LookupSink):
-    strips = True
+    strips = sends_text = True
 
     def __init__(self, options: LoadOptions, style: Style) -> None:
         super().__init__(options)

@@ -128,10 +128,9 @@ class Enrich(FieldStep):
                 mark_derived(batch, name, [on])
         faults = self._add(batch, added) if added else {}
         if self._on_miss == "reject":
-            for index in indexes.is_null().arg_true():
-                faults[index] = Fault(
-                    "not in the lookup", on, None if keys[index] is None else quoted(keys[index])
-                )
+            misses = indexes.is_null().arg_true()
+            for index, key in zip(misses, frames.as_text(keys.gather(misses)), strict=True):
+                faults[index] = Fault("not in the lookup", on, None if key is None else quoted(key))
         batch.stats.update(misses=indexes.null_count(), records=len(indexes))
         batch.warn(Message("in {}, which enrich read", Public(self._options.file)), self._file_notes)
         batch.lineage += self._lineage
@@ -148,9 +147,9 @@ class Enrich(FieldStep):
         """A name with dots that is no field leads into objects, as `body.user_id` does in a log."""
         on = self._options.on
         if (column := self.path_in(batch, on)) is not None:
-            return on, frames.as_text(column.spread(len(batch)).values)
+            return on, column.spread(len(batch)).values
         (on,) = self.find(batch).values()
-        return on, frames.as_text(batch.series([on])[on])
+        return on, batch.series([on])[on]
 
     def _add(self, batch: Batch, added: dict[str, pl.Series]) -> dict[int, Fault]:
         faults = {}

@@ -15,21 +15,25 @@ _RESPELT = r"^\s|\s$|(?i:ffff:)"
 class KeyIndex:
     def __init__(self, label: str, keys: pl.Series, kind: str, ignore_case: bool) -> None:
         self._kind = kind
-        self._ignore_case = ignore_case
-        given = frames.as_text(keys)
-        texts = given.str.to_lowercase() if ignore_case else given
-        if ignore_case and len(twice := given.filter(texts.is_duplicated()).sort()):
+        self._is_integer = keys.dtype.is_integer()
+        given = keys if self._is_integer else frames.as_text(keys)
+        self._ignore_case = ignore_case and not self._is_integer
+        self._keys = spelt = given.str.to_lowercase() if self._ignore_case else given
+        if self._ignore_case and len(twice := given.filter(spelt.is_duplicated()).sort()):
             alike = twice.filter(twice.str.to_lowercase() == twice[0].lower())
             raise RowmillError(
                 Message("{}: with ignore-case, the keys {} and {} are one", Public(label), alike[0], alike[1])
             )
         # Sorted once; a join would build a hash table for every batch.
         # The keys are distinct, so some seed gives each its own hash.
-        self._seed = next(seed for seed in range(100) if texts.hash(seed).n_unique() == len(texts))
-        self._texts, hashes = texts, texts.hash(self._seed)
-        self._order, self._hashes = hashes.arg_sort(), hashes.sort()
+        for self._seed in range(100):
+            codes = self._codes_of(spelt)
+            self._order = codes.arg_sort()
+            self._codes = codes.gather(self._order).set_sorted()
+            if self._codes.n_unique() == len(codes):
+                break
         self._networks: dict[str, int] = {}
-        positions = given.str.contains(MAYBE_NETWORK).arg_true()
+        positions = [] if self._is_integer else given.str.contains(MAYBE_NETWORK).arg_true().to_list()
         for position, key in zip(positions, given.gather(positions), strict=True):
             if (code := network_of(key)) and (first := self._networks.setdefault(code, position)) != position:
                 raise RowmillError(
@@ -40,8 +44,13 @@ class KeyIndex:
             version: sorted((size for v, size in sizes if v == version), reverse=True) for version in (4, 6)
         }
 
-    def find(self, texts: pl.Series) -> pl.Series:
+    def find(self, keys: pl.Series) -> pl.Series:
         """Each key's index in the table; null for a miss, as for what is not of the keys' type."""
+        if self._is_integer and keys.dtype == self._keys.dtype:
+            return self._exactly(keys)
+        texts = frames.as_text(keys)
+        if self._is_integer:
+            return self._exactly(read_column("", self._kind, texts)[0])
         if self._kind not in ("str", "ip4"):
             texts = frames.as_text(read_column("", self._kind, texts)[0])
         spelt = texts.str.to_lowercase() if self._ignore_case else texts
@@ -65,12 +74,15 @@ class KeyIndex:
                 )
         return positions
 
-    def _exactly(self, texts: pl.Series) -> pl.Series:
-        if self._texts.is_empty():
-            return pl.Series(dtype=pl.UInt32).clear(len(texts))
-        nearest = self._hashes.search_sorted(texts.hash(self._seed)).clip(0, len(self._hashes) - 1)
+    def _codes_of(self, keys: pl.Series) -> pl.Series:
+        return keys if self._is_integer else keys.hash(self._seed)
+
+    def _exactly(self, keys: pl.Series) -> pl.Series:
+        if self._keys.is_empty():
+            return pl.Series(dtype=pl.UInt32).clear(len(keys))
+        nearest = self._codes.search_sorted(self._codes_of(keys)).clip(0, len(self._codes) - 1)
         positions = self._order.gather(nearest)
-        return pl.select(pl.when(self._texts.gather(positions) == texts).then(positions)).to_series()
+        return pl.select(pl.when(self._keys.gather(positions) == keys).then(positions)).to_series()
 
     def _in_network(self, text: str) -> int | None:
         if (address := address_of(text)) is not None:

@@ -9,10 +9,11 @@ import polars as pl
 from msgspec import structs
 
 from rowmill.config.options import Options, parse_options
+from rowmill.connectors.sql.sqlite.connection import MAX_PARAMETERS, flat_chunks
 from rowmill.formats.parquet import frame_splits
 from rowmill.lookups.model import TYPES, LoadOptions, Shape, checked_name, network_of
 from rowmill.lookups.sink import Contents, LookupSink
-from rowmill.lookups.store import Load, Row, Store
+from rowmill.lookups.store import Load, Store, Upload
 from rowmill.model import frames
 from rowmill.model.errors import RowmillError
 from rowmill.model.message import Public
@@ -23,6 +24,7 @@ from rowmill.support.interrupts import interruptible
 from rowmill.support.location import Location
 
 ROWS_AT_ONCE = 50_000
+CHUNKS_AT_ONCE = 60
 MAYBE_NETWORK = (
     r"^\s*[0-9a-fA-F.:]*[0-9.:][0-9a-fA-F.:]*/[0-9.]+\s*$|^\s*[0-9a-fA-F.]*:[0-9a-fA-F.]*:[0-9a-fA-F.:]*\s*$"
 )
@@ -59,10 +61,7 @@ class LocalSink(LookupSink):
                         f"another load has changed the columns of {self.name}: run again"
                     )
                 shape = before.shape
-            gone = contents.values[shape.key].filter(contents.deletes).to_list()
-            load = self.load = store.apply(
-                contents.action, shape, _rows(contents, shape), gone, contents.source
-            )
+            load = self.load = store.apply(contents.action, shape, _upload(contents, shape), contents.source)
         self.samples = store.samples
         if before is None and contents.action == "INC":
             self.context.warn(Public("did not exist before this inc load"), [self.name])
@@ -97,18 +96,24 @@ class LocalSink(LookupSink):
         return WriteResult()
 
 
-def _rows(contents: Contents, shape: Shape) -> Iterator[Row]:
-    """In the order of their keys, which SQLite takes several times faster."""
-    order = contents.values[shape.key].arg_sort()
+def _upload(contents: Contents, shape: Shape) -> Upload:
+    """Return the rows in the order of their keys, which SQLite takes several times faster."""
+    keys = contents.values[shape.key]
+    order = keys.arg_sort()
     order = order.filter(~contents.deletes.gather(order))
-    for start in range(0, len(order), ROWS_AT_ONCE):
-        keys, *others = (
-            contents.values[name].gather(order[start : start + ROWS_AT_ONCE]) for name in shape.key_first
-        )
-        networks: list[str | None] = [None] * len(keys)
-        for index in keys.str.contains(MAYBE_NETWORK).arg_true() if keys.dtype == pl.String else ():
-            networks[index] = network_of(keys[index])
-        yield from zip(keys.to_list(), networks, *(each.to_list() for each in others), strict=True)
+    # Booleans are bound more quickly as the integers that SQLite stores.
+    frame = frames.frame_of({name: contents.values[name] for name in shape.key_first})
+    frame = frame.cast({pl.Boolean: pl.Int8})
+    count = max(MAX_PARAMETERS // frame.width, 1)
+    slices = (
+        order.slice(start, count * CHUNKS_AT_ONCE) for start in range(0, len(order), count * CHUNKS_AT_ONCE)
+    )
+    chunks = (values for some in slices for _, values in flat_chunks(frame[some], count))
+    networks = {}
+    if keys.dtype == pl.String:
+        likely = keys.filter(keys.str.contains(MAYBE_NETWORK))
+        networks = {key: code for key in likely if (code := network_of(key))}
+    return Upload(chunks, networks, keys.filter(contents.deletes).to_list())
 
 
 def version_of_lookup(name: str) -> object:

@@ -33,7 +33,7 @@ class Contents(Struct):
     shape: Shape
     values: dict[str, pl.Series]
     given: dict[str, pl.Series]
-    """The same cells before they were cast."""
+    """The same cells before they were cast, for a sink that `sends_text`."""
     deletes: pl.Series
     source: str
 
@@ -46,6 +46,8 @@ class LookupSink(Sink[TableRows]):
     """A key may repeat with other values."""
     strips = False
     """Text loses the spaces around it."""
+    sends_text = False
+    """Cells are delivered as the text that they were given as."""
 
     def __init__(self, options: LoadOptions) -> None:
         self.options = options
@@ -117,9 +119,13 @@ class LookupSink(Sink[TableRows]):
         if self.action == "INC":
             others = {name for column, name in found.items() if column != shape.key}
             faults |= _incomplete(encoded.payload.still_lacking(), others, deletes)
-        keys = frames.as_text(values[shape.key])
-        empty = (keys.is_null() | (keys.str.strip_chars() == "")).arg_true()
-        faults = dict.fromkeys(empty, Fault("the key is empty", shape.key)) | self.unfit(given) | faults
+        keys = values[shape.key]
+        is_empty = keys.str.strip_chars().fill_null("") == "" if keys.dtype == pl.String else keys.is_null()
+        faults = (
+            dict.fromkeys(is_empty.arg_true(), Fault("the key is empty", shape.key))
+            | self.unfit(given)
+            | faults
+        )
         rows = encoded.rows
         if faults:
             kept = [index for index in range(frame.height) if index not in faults]
@@ -207,7 +213,7 @@ class LookupSink(Sink[TableRows]):
         values = {name: pl.concat([piece[0][name] for piece in self._pieces]) for name in shape.types}
         given = {
             name: pl.concat([frames.as_text(piece[1][name]) for piece in self._pieces])
-            for name in shape.types
+            for name in (shape.types if self.sends_text else self._undecided)
         }
         deletes = pl.concat([piece[2] for piece in self._pieces])
         semicolons = any(origin.layout.separator == ";" for _, origin, _ in self._batch_starts)

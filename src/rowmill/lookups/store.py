@@ -8,7 +8,7 @@ import glob
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Self
 
@@ -26,6 +26,8 @@ FORMAT = 1
 UNDO_DEPTH = 10
 """How many incremental loads can be rolled back."""
 SAMPLES = 10
+PAGE_BYTES = 16_384
+"""The page size of a new file. SQLite reads and writes its log a page at a time."""
 
 Row = Sequence[Any]
 """The key, its network, then the other columns."""
@@ -45,6 +47,16 @@ class Load(msgspec.Struct):
     """Tells this content from any other that the lookup has had."""
     can_undo: bool = True
     undone: bool = False
+
+
+class Upload(msgspec.Struct):
+    """What a load stores and deletes. No key is in it twice."""
+
+    chunks: Iterable[Sequence[Any]]
+    """The values of some rows at a time, row after row, each with its key first."""
+    networks: Mapping[str, str]
+    """The network of each key that is one."""
+    gone: Sequence[Any]
 
 
 class Store:
@@ -131,6 +143,7 @@ class Store:
     def lock(self) -> None:
         """Other writers wait until `commit`; readers go on seeing the old table."""
         self._run("COMMIT")
+        self._run(f"PRAGMA page_size = {PAGE_BYTES}")
         for statement in ("PRAGMA journal_mode = WAL", "PRAGMA cache_size = -64000", "BEGIN IMMEDIATE"):
             self._run(statement)
         self._run(f"PRAGMA user_version = {FORMAT}")
@@ -139,16 +152,16 @@ class Store:
     def commit(self) -> None:
         self._run("COMMIT")
 
-    def apply(self, action: str, shape: Shape, rows: Iterable[Row], gone: Sequence[Any], source: str) -> Load:
-        """No key is twice in `rows` and `gone`."""
+    def apply(self, action: str, shape: Shape, upload: Upload, source: str) -> Load:
         before, last = self.latest(), self.history(1)
         version = last[0].version + 1 if last else 1
         whole = action == "FULL" or before is None
         table = "next" if whole else "temp.next"
         self._create(table, shape)
-        with self._errors():
-            self._database.executemany(f"INSERT INTO {table} VALUES (?{', ?' * len(shape.types)})", rows)
-        added, changed, deleted = self._replace(shape, before) if whole else self._merge(shape, gone, version)
+        self._fill(table, shape, upload)
+        added, changed, deleted = (
+            self._replace(shape, before) if whole else self._merge(shape, upload.gone, version)
+        )
         for one, other in self._run(_SAME_NETWORK.format("rows" if whole else "next")):
             raise RowmillError(
                 Message(
@@ -217,6 +230,18 @@ class Store:
     def _create(self, table: str, shape: Shape) -> None:
         self._run(f"CREATE TABLE {table} ({', '.join(_columns(shape))}, PRIMARY KEY (key)) WITHOUT ROWID")
 
+    def _fill(self, table: str, shape: Shape, upload: Upload) -> None:
+        width = len(shape.types)
+        row = f"(?, NULL{', ?' * (width - 1)})"
+        for values in upload.chunks:
+            # OR FAIL spares SQLite a journal for the statement. Any failure undoes the whole load.
+            self._run(
+                f"INSERT OR FAIL INTO {table} VALUES {', '.join([row] * (len(values) // width))}", values
+            )
+        with self._errors():
+            update = f"UPDATE {table} SET network = ? WHERE key = ?"
+            self._database.executemany(update, ((code, key) for key, code in upload.networks.items()))
+
     def _drop(self, *tables: str) -> None:
         for table in tables:
             self._run(f"DROP TABLE IF EXISTS {table}")
@@ -227,12 +252,14 @@ class Store:
         self._run("CREATE INDEX undo_versions ON undo (version)")
 
     def _replace(self, shape: Shape, before: Load | None) -> tuple[int, int, int]:
-        if before is None:
-            self._create("rows", shape)
         old = dict(zip(before.shape.key_first[1:], _columns(before.shape)[2:], strict=True)) if before else {}
         new = dict(zip(shape.key_first[1:], _columns(shape)[2:], strict=True))
         differs = [f"next.{column} IS NOT rows.{old[name]}" for name, column in new.items() if name in old]
-        added, changed = self._compare(differs if set(old) == set(new) else ["1"])
+        if before is None:
+            self._create("rows", shape)
+            added, changed = self._count("added", "FROM next"), self._count("changed", "FROM rows")
+        else:
+            added, changed = self._compare(differs if set(old) == set(new) else ["1"])
         deleted = self._count("deleted", "FROM rows WHERE key NOT IN (SELECT key FROM next)")
         self._drop("previous")
         self._run("ALTER TABLE rows RENAME TO previous")

@@ -93,7 +93,7 @@ class SqliteConnection(Connection):
         width, count = frame.width, max(limit // frame.width, 1)
         faults: dict[int, Fault] = {}
         statement = _insert(table, frame.columns, upsert_key, count)
-        for start, values in _flat_chunks(frame, count):
+        for start, values in flat_chunks(frame, count):
             is_whole = len(values) == count * width and not watched
             if not (is_whole and self._try_insert(statement, values, count)):
                 rows = [values[at : at + width] for at in range(0, len(values), width)]
@@ -197,7 +197,7 @@ def storable(column: pl.Series, as_text: Callable[[pl.Series], pl.Series] = fram
     return column if is_native else as_text(column)
 
 
-def _flat_chunks(frame: pl.DataFrame, count: int) -> Iterator[tuple[int, list[Any]]]:
+def flat_chunks(frame: pl.DataFrame, count: int) -> Iterator[tuple[int, list[Any]]]:
     """Yield the values of each `count` rows, row after row, with the index of the first row."""
     width = frame.width
     step = count * max(CELLS_A_SLICE // (count * width), 1)
