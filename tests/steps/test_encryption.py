@@ -2,7 +2,7 @@ import copy
 import json
 import sqlite3
 from contextlib import closing
-from datetime import date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 
@@ -12,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rowmill
+from rowmill.model import frames
 from rowmill.model.protocols import Step
-from rowmill.steps import encryption
+from rowmill.steps import encryption, tokens
 from rowmill.steps.secrets import Secrets
 from rowmill.support.keys import KeyRing, generate_key
 from tests.support import running
@@ -211,3 +212,26 @@ def test_the_key_file_cannot_be_an_output():
     with pytest.raises(rowmill.UsageError, match="both an input and an output"):
         rowmill.load([{"v": 1}], "k.jsonl", steps=[rowmill.encrypt("v", key_file="k.jsonl")], overwrite=True)
     assert KeyRing.read("k.jsonl").ids == ids
+
+
+@given(
+    st.one_of(
+        st.lists(st.none() | each, max_size=8)
+        for each in (
+            st.text() | st.sampled_from(["", "rm1.", token("x"), token("x")[:-1]]),
+            st.integers(-(2**63), 2**63 - 1),
+            st.floats(),
+            st.booleans(),
+            st.dates(),
+            st.times(),
+            st.datetimes(),
+            st.datetimes(datetime(2, 1, 1), datetime(9998, 1, 1), timezones=st.just(UTC)),
+            st.timedeltas(timedelta(-9999), timedelta(9999)),
+            st.decimals(-(10**9), 10**9, places=2),
+        )
+    )
+)
+def test_a_column_gets_the_tokens_that_its_values_get_one_by_one(given):
+    column = pl.Series(given, dtype=None if any(each is not None for each in given) else pl.String)
+    expected = [tokens.encrypted(RING, value) for value in frames.to_values(column)]
+    assert tokens.encrypted_column(RING, column).to_list() == expected

@@ -3,7 +3,7 @@
 import os
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Annotated, Self
 
@@ -12,6 +12,7 @@ from msgspec import Meta
 
 from rowmill.config.document import Setting
 from rowmill.config.options import Options, parse_options
+from rowmill.model import datatypes as dt
 from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.columns import Column
@@ -33,6 +34,8 @@ Fields = str | Sequence[str | FieldPath] | None
 
 LOOKED_AT = 10_000
 """Records without a header that may wait for a named field to turn up."""
+FIRST_RECORDS = 100
+_NO_OBJECT_IN_A_STRING = r'^(?:[^"]|"(?:[^"\\{]|\\[^u])*")*$'
 
 
 class CipherOptions(Options, frozen=True):
@@ -115,9 +118,11 @@ class _CipherStep(Step):
         wanted = self._paths_for(self._marks, batch)
         changed, errors = {}, dict[int, Unchangeable]()
         for name, column in batch.fields().items():
-            change_leaf = partial(self._changed_leaf, name)
+            rest = paths.below(wanted, name)
+            if not rest or (batch.cells and _is_beyond_reach(column, rest)):
+                continue
             old = _as_given(batch, name, column)
-            new, faults = changed_column(old, paths.below(wanted, name), change_leaf)
+            new, faults = changed_column(old, rest, partial(self._changed_leaf, name))
             if new is not old:
                 changed[name] = Column(new, column.indexes)
             for index, error in faults.items():
@@ -147,19 +152,19 @@ class _CipherStep(Step):
         source = batch.origin.source
         if not (unseen := self._unseen.get(source, self._required)):
             return
-        records = batch.dicts()
+        batch.names()  # reading may reject
         left = [field for field in unseen if not self._is_in(batch, field)]
         if batch.columns is not None and batch.origin.table is None:
             for field in unseen:
                 self._check_header(batch, field, is_seen=field not in left)
-        if records:
+        if len(batch):
             self._unseen[source] = left
 
     def _is_in(self, batch: Batch, field: FieldPath) -> bool:
         """A copy counts for its field. Without a header it needs a value, as a misspelt name gives null."""
         mark = marks.as_mark(field)
         own, with_copies = paths.of_marks([mark]), self._paths_for([mark], batch)
-        for record in batch.dicts():
+        for record in _records_of(batch):
             found = paths.found_in(record, with_copies)
             if found and (batch.columns is not None or any(each is not None for each in found)):
                 return True
@@ -251,6 +256,8 @@ class Encrypt(_CipherStep):
         change = partial(tokens.encrypted, self.keys)
         if paths.only_search(rest):
             return searched_cells(column, rest, change, clue="{")
+        if rest == paths.WHOLE and (made := tokens.encrypted_column(self.keys, column)) is not None:
+            return made, {}
         return changed_cells(column, rest, change)
 
 
@@ -280,6 +287,27 @@ class Decrypt(_CipherStep):
 
     def _change_for(self, name: str) -> Change:
         return partial(tokens.decrypted, self.keys, bool(paths.below(self._expected, name)))
+
+
+def _records_of(batch: Batch) -> Iterator[Record]:
+    """Yield a batch's records, the first of them without making dicts of all."""
+    yield from batch.part(slice(FIRST_RECORDS)).dicts()
+    yield from batch.dicts()[FIRST_RECORDS:]
+
+
+def _is_beyond_reach(column: Column, rest: Paths) -> bool:
+    """Whether a column of JSON is proven to have no key that is searched for, even inside a string."""
+    if column.values.dtype != frames.JSON or column.type is None or _may_reach(column.type, rest):
+        return False
+    return frames.comparable(column.values).str.contains(_NO_OBJECT_IN_A_STRING).all()
+
+
+def _may_reach(kind: dt.DataType, rest: Paths) -> bool:
+    if not paths.only_search(rest):
+        return True
+    if isinstance(kind, dt.Struct):
+        return any(_may_reach(member, paths.below(rest, key)) for key, member in kind.fields.items())
+    return _may_reach(kind.item, rest) if isinstance(kind, dt.List) else isinstance(kind, dt.Json | dt.Map)
 
 
 def _as_given(batch: Batch, name: str, column: Column) -> pl.Series:

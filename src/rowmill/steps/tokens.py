@@ -6,7 +6,9 @@ from functools import partial
 from math import isfinite, isnan
 from typing import Any
 
-from rowmill.model import values
+import polars as pl
+
+from rowmill.model import frames, nested, values
 from rowmill.model.values import survives_a_float
 from rowmill.steps import json_text, paths
 from rowmill.steps.paths import Change, Unchangeable
@@ -16,6 +18,26 @@ from rowmill.support.keys import TOKEN_MARK, KeyRing, Undecryptable, looks_encry
 def encrypted(keys: KeyRing, value: Any) -> Any:
     """Return a value's token; or a list or a map with a token for each of its values."""
     return _token(keys, value) if type(value) is str else _each_value(value, partial(_token, keys))
+
+
+def encrypted_column(keys: KeyRing, column: pl.Series) -> pl.Series | None:
+    """Return what `encrypted` gives for each value of a column. None if they need not be single values."""
+    dtype = column.dtype
+    if dtype.is_integer() or dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean):
+        texts = column.cast(pl.String)
+    elif dtype.is_float():
+        texts = pl.Series([_text_of(each) for each in frames.to_values(column.fill_null(0))], dtype=pl.String)
+        texts = nested.only_where(column.is_not_null(), texts)
+    elif dtype.is_temporal() or dtype.is_decimal() or dtype == frames.MOMENT:
+        texts = frames.as_text(frames.json_of(frames.to_values(column)))
+    else:
+        return None
+    distinct = texts.unique().drop_nulls()
+    is_odd = (distinct == "") | distinct.str.starts_with(TOKEN_MARK)
+    usual, odd = distinct.filter(~is_odd), distinct.filter(is_odd)
+    made = frames.lines_of(keys.encrypt_all(usual.cast(pl.Binary).to_list()))
+    made.append(pl.Series([_token(keys, text) for text in odd], dtype=pl.String))
+    return texts.replace_strict(usual.append(odd), made, default=None, return_dtype=pl.String)
 
 
 def decrypted(keys: KeyRing, is_required: bool, value: Any) -> Any:

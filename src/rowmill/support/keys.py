@@ -2,9 +2,11 @@
 
 import os
 import re
-from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections.abc import Sequence
+from base64 import urlsafe_b64decode
+from binascii import b2a_base64
+from collections.abc import Iterable, Sequence
 from hashlib import sha256
+from itertools import repeat
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESSIV
@@ -20,6 +22,7 @@ TOKEN_MARK = "rm1."
 
 _FILE_MARK = "rowmill-keys-1"
 _MAX_FILE_LENGTH = 1 << 20
+_URL_SAFE = bytes.maketrans(b"+/", b"-_")
 _KEY = re.compile(r"([0-9a-f]{8}):([A-Za-z0-9_-]{86})")
 _TOKEN_START = re.compile(r"rm1\.[0-9a-f]{8}\.")
 
@@ -39,6 +42,7 @@ class KeyRing:
         self.ids = [_id_of(key) for key in keys]
         self._ciphers = {f"rm1.{_id_of(key)}.": AESSIV(key) for key in keys}
         self._newest = f"rm1.{self.ids[-1]}."
+        self._cipher, self._context = self._ciphers[self._newest], [self._newest.encode()]
 
     @classmethod
     def read(cls, path: KeyFile) -> "KeyRing":
@@ -66,8 +70,14 @@ class KeyRing:
             raise Undecryptable("holds encrypted bytes that are not text") from None
 
     def encrypt_bytes(self, data: bytes) -> str:
-        start = self._newest
-        return start + _spelt(self._ciphers[start].encrypt(data, [start.encode()])) if data else ""
+        return self._newest + _spelt(self._cipher.encrypt(data, self._context)) if data else ""
+
+    def encrypt_all(self, texts: Iterable[bytes]) -> bytes:
+        """Return the tokens of texts, none of which may be empty, each on a line."""
+        ciphertexts = map(self._cipher.encrypt, texts, repeat(self._context))
+        lines = b"".join(map(b2a_base64, ciphertexts)).translate(_URL_SAFE, b"=")
+        start = self._newest.encode()
+        return (start + lines.replace(b"\n", b"\n" + start)).removesuffix(start)
 
     def decrypt_bytes(self, token: str) -> bytes:
         if not token:
@@ -153,4 +163,4 @@ def _id_of(key: bytes) -> str:
 
 
 def _spelt(data: bytes) -> str:
-    return urlsafe_b64encode(data).rstrip(b"=").decode()
+    return b2a_base64(data).translate(_URL_SAFE, b"=\n").decode()
