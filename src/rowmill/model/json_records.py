@@ -22,6 +22,7 @@ from rowmill.model.records import (
     new_names,
     selected_fields,
     some,
+    spliced,
     without,
 )
 from rowmill.model.reject import Fault
@@ -108,6 +109,16 @@ class JsonRecords(RowRecords):
         keys = {name: key for name, key in self._member_keys.items() if name not in typed}
         edit: Edit = partial(_with_keys, dict.fromkeys(typed))
         return JsonRecords(self._source, keys, self._typed | typed, (*self._edits, edit), self._made), None
+
+    def unnested(self, name: str, members: Sequence[tuple[str, Column]]) -> Records:
+        new = {key: each.values for key, each in members if each.indexes is None}
+        is_new = new.keys().isdisjoint([*self._member_keys, *self._typed])
+        if not (0 < len(new) == len(members) and is_new and self._is_spelt_alike([name])):
+            return super().unnested(name, members)
+        key = match_names([name], self.names()).get(name)
+        keys, typed = spliced(self._member_keys, key, {}), spliced(self._typed, key, {}) | new
+        edit = partial(spliced, key=key, new=dict.fromkeys(new))
+        return JsonRecords(self._source, keys, typed, (*self._edits, edit), self._made)
 
     def renamed(self, names: Mapping[str, str]) -> tuple[Records, list[int]]:
         if (new := self._renaming(names)) is None:

@@ -86,7 +86,7 @@ class FrameRecords:
         if any(column.indexes is not None or column.type for _, column in members) or not members:
             return RowRecords(None, self.dicts(), typed).unnested(name, members)
         new = {key: column.values for key, column in members}
-        return FrameRecords(frames.frame_of(_spliced(typed, match_names([name], typed).get(name), new)))
+        return FrameRecords(frames.frame_of(spliced(typed, match_names([name], typed).get(name), new)))
 
     def renamed(self, names: Mapping[str, str]) -> tuple[Records, list[int]]:
         from rowmill.model import frames
@@ -239,9 +239,9 @@ class RowRecords:
             for index, value in zip(positions, frames.to_values(column.values), strict=True):
                 new[index][key] = value
         keys = (next(iter(own), None) for own in self._own_new_names({name: name}))
-        typed = _spliced(self._typed, match_names([name], self._typed).get(name), {})
+        typed = spliced(self._typed, match_names([name], self._typed).get(name), {})
         typed |= {key: column.values for key, column in members if column.indexes is None}
-        return RowRecords(None, list(map(_spliced, self.dicts(), keys, new)), typed)
+        return RowRecords(None, list(map(spliced, self.dicts(), keys, new)), typed)
 
     def renamed(self, names: Mapping[str, str]) -> tuple[Records, list[int]]:
         """Return the renamed records, and the indexes of those in which two fields got one name."""
@@ -372,12 +372,12 @@ def selected_fields(fields: dict[str, Any], new: Mapping[str, str], keep_others:
     return first
 
 
-def _spliced(fields: dict[str, Any], key: str | None, new: dict[str, Any]) -> dict[str, Any]:
+def spliced(fields: dict[str, Any], key: str | None, new: dict[str, Any]) -> dict[str, Any]:
     """Return the fields with the new ones in the place of `key`."""
-    spliced: dict[str, Any] = {}
+    result: dict[str, Any] = {}
     for name, value in fields.items():
-        spliced |= new if name == key else {name: value}
-    return spliced
+        result |= new if name == key else {name: value}
+    return result
 
 
 def _unfit_name(name: object) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from rowmill.model import frames, nested, values
+from rowmill.model import frames, json_objects, nested, values
 from rowmill.model.batch import Batch
 from rowmill.model.columns import Column
 from rowmill.model.names import match_names
@@ -38,7 +38,7 @@ def read_path(batch: Batch, path: str) -> Column | None:
     if len(having) < 2:
         return having[0] if having else found[0]
     first = {index: value for column in reversed(having) for index, value in _pairs(column)}
-    return _sparse([first.get(index, _ABSENT) for index in range(len(batch))], None)
+    return _sparse([first.get(index, _ABSENT) for index in range(len(batch))])
 
 
 def heads_of(batch: Batch, path: str) -> list[str]:
@@ -109,7 +109,7 @@ def _is_struct(column: pl.Series) -> bool:
 
 def _inside(objects: Column, path: str) -> Column | None:
     if objects.values.dtype in (frames.JSON, pl.Map, pl.Null):
-        return _sparse([_value_at(each, path) for each in frames.to_values(objects.values)], objects.indexes)
+        return json_objects.reindexed(_values_at(objects.values, path), objects.indexes)
     if not _is_struct(objects.values):
         return None
     members = nested.members_of(objects.values)
@@ -121,11 +121,25 @@ def _inside(objects: Column, path: str) -> Column | None:
     return None
 
 
-def _sparse(given: list[Any], indexes: Sequence[int] | None) -> Column:
+def _values_at(given: pl.Series, path: str) -> Column:
+    """Return what a path leads to in JSON or maps. That is done by column if only one key may lead on."""
+    if (members := json_objects.members_of(given)) is not None:
+        ways = [(head, key) for key in members for head, _ in _splits(f"{path}.", [key])]
+        if not ways:
+            return _sparse([_ABSENT])
+        if len(ways) == 1:
+            ((head, key),) = ways
+            if head == path:
+                return members[key]
+            inner = _values_at(members[key].values, path[len(head) + 1 :])
+            return json_objects.reindexed(inner, members[key].indexes)
+    return _sparse([_value_at(each, path) for each in frames.to_values(given)])
+
+
+def _sparse(given: list[Any]) -> Column:
     positions = [position for position, value in enumerate(given) if value is not _ABSENT]
     column = Column.of_parts([given[position] for position in positions])
-    if indexes is not None or len(positions) < len(given):
-        column.indexes = positions if indexes is None else [indexes[position] for position in positions]
+    column.indexes = positions if len(positions) < len(given) else None
     return column
 
 

@@ -10,7 +10,7 @@ import polars as pl
 from msgspec import structs
 
 from rowmill.config.document import Setting
-from rowmill.model import frames, nested
+from rowmill.model import frames, json_objects, nested
 from rowmill.model.batch import Batch
 from rowmill.model.columns import Column, values_by_key
 from rowmill.model.errors import UsageError
@@ -178,16 +178,36 @@ def _members(path: FieldPath, objects: Column) -> Iterator[tuple[FieldPath, Colu
             else:
                 yield (*path, key), column
         return
-    rows = [{} if each is None else dict(_leaves(path, each)) for each in frames.to_values(objects.values)]
-    for leaf, (positions, given) in values_by_key(
-        rows, list(dict.fromkeys(chain.from_iterable(rows)))
-    ).items():
-        column = Column.of_parts(given)
-        if objects.indexes is None or positions is None:
-            column.indexes = objects.indexes if positions is None else positions
-        else:
-            column.indexes = [objects.indexes[position] for position in positions]
-        yield leaf, column
+    for leaf, column in _leaf_columns(path, objects.values).items():
+        yield leaf, json_objects.reindexed(column, objects.indexes)
+
+
+def _leaf_columns(path: FieldPath, given: pl.Series) -> dict[FieldPath, Column]:
+    """Return the leaves of the objects among some values, in the order in which they first come."""
+    found = {}
+    if (members := json_objects.members_of(given)) is None:
+        rows = _leaves_by_row(path, given)
+        for leaf, (positions, cells) in values_by_key(rows, _keys_of(rows)).items():
+            found[leaf] = structs.replace(Column.of_parts(cells), indexes=positions)
+        return found
+    for key, member in members.items():
+        if (others := json_objects.without_objects(member.values)) is None:
+            found[*path, key] = member
+            continue
+        inner = _leaf_columns((*path, key), member.values) | (
+            {(*path, key): others} if others.indexes else {}
+        )
+        found |= {leaf: json_objects.reindexed(column, member.indexes) for leaf, column in inner.items()}
+    firsts = sorted({column.indexes[0] if column.indexes else 0 for column in found.values()})
+    return {leaf: found[leaf] for leaf in _keys_of(_leaves_by_row(path, given.gather(firsts)))}
+
+
+def _leaves_by_row(path: FieldPath, given: pl.Series) -> list[dict[FieldPath, Any]]:
+    return [dict(_leaves(path, each)) if isinstance(each, dict) else {} for each in frames.to_values(given)]
+
+
+def _keys_of(rows: list[dict[FieldPath, Any]]) -> list[FieldPath]:
+    return list(dict.fromkeys(chain.from_iterable(rows)))
 
 
 def _leaves(path: FieldPath, value: Any) -> Iterator[tuple[FieldPath, Any]]:
