@@ -40,9 +40,11 @@ class ColumnProfile:
         self.types[_type_name(column.dtype)] = None
         if not (plain.dtype.is_nested() or column.dtype == frames.JSON or plain.dtype == pl.Binary):
             self._bounds = [*self.bounds, *_extremes(plain)]
+        # A column of many values shows that in its first few, which saves making text of the rest.
+        if self.counts is not None and len(_counts_of(column.head(2 * MAX_VALUES))) > MAX_VALUES:
+            self.counts = None
         if self.counts is not None:
-            texts = frames.as_text(column).drop_nulls().str.head(_MAX_VALUE_LENGTH).alias("value")
-            self.counts.update(dict(texts.value_counts().head(MAX_VALUES + 1).iter_rows()))
+            self.counts.update(_counts_of(column))
             self.counts = self.counts if len(self.counts) <= MAX_VALUES else None
 
     def merge(self, other: "ColumnProfile") -> None:
@@ -115,6 +117,12 @@ class Profile(Step):
         new = [name for name in names if name not in self._names]
         self._names.update(new[: MAX_COLUMNS - len(self._names)])
         return [name for name in names if name in self._names]
+
+
+def _counts_of(column: pl.Series) -> dict[str, int]:
+    """Return how often each value's text comes, for up to one more than `MAX_VALUES` of them."""
+    texts = frames.as_text(column).drop_nulls().str.head(_MAX_VALUE_LENGTH).alias("value")
+    return dict(texts.value_counts().head(MAX_VALUES + 1).iter_rows())
 
 
 def _extremes(column: pl.Series) -> list[tuple[Any, str]]:

@@ -27,6 +27,9 @@ from rowmill.support.location import readable
 if TYPE_CHECKING:
     import polars as pl
 
+ROWS_AT_ONCE = 1000
+"""How many rows of Parquet are written together."""
+
 _WRITTEN_AS = {
     "csv": ("csv", "tsv"),
     "jsonl": ("jsonl", "json"),
@@ -272,12 +275,22 @@ class _ParquetFile:
         self._atomic = AtomicFile(name, overwrite, private=True)
         writer = registry.find("writer", "parquet")()
         self._output = FileOutput(self._atomic.file, writer, None, Context(print, lambda *_: None))
+        self._rows: list[pl.DataFrame] = []
 
     def add(self, row: Any) -> None:
-        self._output.write(row)
+        if len(self._rows) == ROWS_AT_ONCE:
+            self._write_rows()
+        self._rows.append(row)
         self.count += 1
 
+    def _write_rows(self) -> None:
+        import polars as pl
+
+        self._output.write(pl.concat(self._rows, rechunk=True))
+        self._rows = []
+
     def commit(self) -> None:
+        self._write_rows()
         self._output.finish()
         self._atomic.commit()
 

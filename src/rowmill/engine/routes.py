@@ -1,6 +1,9 @@
 """A route is a sink with the records that it takes, and the steps that only those go through."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from itertools import filterfalse
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct, structs
@@ -37,6 +40,14 @@ class Route(Struct, frozen=True, kw_only=True):
         return structs.replace(self, sink=self.factory(**options))
 
 
+class _Verdict(Struct):
+    """What a condition makes of a batch."""
+
+    indexes: list[int]
+    """The records that it keeps or fails on, in order."""
+    faults: dict[int, Fault]
+
+
 class Router:
     """Decides which routes take each record."""
 
@@ -58,19 +69,16 @@ class Router:
         rejected on `batch` itself.
         """
         batch.validate_json()
-        every = range(len(batch))
         verdicts = [self._verdict(steps, batch) if steps else None for steps in self._conditions]
-        claimed = {index for verdict in filter(None, verdicts) for index in verdict}
-        unclaimed = [index for index in every if index not in claimed]
+        claimed = set[int]().union(*(verdict.indexes for verdict in filter(None, verdicts)))
+        unclaimed = list(filterfalse(claimed.__contains__, range(len(batch))))
         parts = []
         for route, verdict in zip(self._routes, verdicts, strict=True):
             if verdict is None:
                 parts.append(batch.part(unclaimed if route.otherwise else None))
                 continue
-            taken = sorted(verdict)
-            part = batch.part(taken)
-            faults = [verdict[index] for index in taken]
-            part.reject({index: fault for index, fault in enumerate(faults) if fault})
+            part = batch.part(verdict.indexes)
+            part.reject({bisect_left(verdict.indexes, index): each for index, each in verdict.faults.items()})
             parts.append(part)
         if all(self._conditions):
             batch.reject(dict.fromkeys(unclaimed, UNROUTED))
@@ -80,11 +88,11 @@ class Router:
                 part.unshare()
         return parts
 
-    def _verdict(self, steps: NumberedSteps, batch: Batch) -> dict[int, Fault | None]:
-        """Return, by index, None for each record that a condition keeps, and a fault for each it fails on."""
+    def _verdict(self, steps: NumberedSteps, batch: Batch) -> _Verdict:
         probe, origin = batch.part(), batch.origin
         # Several records may have one row of the input, so each gets a line of its own here: its index.
         probe.origin = Origin(origin.source, origin.layout, [b""] * len(batch), len(batch), 0, origin.table)
         probe.origin.replayed, probe.rows = origin.replayed, first_rows(len(batch))
         (kept,) = through_steps(steps, probe, self._stats)
-        return dict.fromkeys(kept.rows) | {reject.line: reject.fault for reject in kept.rejects}
+        faults = {reject.line: reject.fault for reject in sorted(kept.rejects, key=attrgetter("line"))}
+        return _Verdict(sorted([*kept.rows, *faults]), faults)
