@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from rowmill.engine.job import Outcome
+from rowmill.model.batch import BLANK_ROWS
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.protocols import Sink, WriteResult
 from rowmill.model.protocols.capabilities import RebuildsTables
@@ -70,7 +71,7 @@ class Ledger:
         self._sinks = sinks
         self._limit = limit or (_NONE_ALLOWED if any(sink.spec.replaces for sink in sinks) else None)
         self._reasons = ReasonCounter(samples_each=3)
-        self._notes: dict[str, dict[str, None]] = {}
+        self._notes: dict[str, dict[str, str]] = {}
         self._conventions = conventions.Conventions()
         self._outputs: list[dict[str | None, Output]] = [{} for _ in sinks]
         self._declared: Sequence[str | None] = ()
@@ -88,7 +89,9 @@ class Ledger:
     def counts(self) -> Counts:
         """Return a copy of the counts, for a checkpoint."""
         outputs = [list(map(copy, tables.values())) for tables in self._outputs]
-        notes = {topic: list(items) for topic, items in self._notes.items()} | self._conventions.as_notes()
+        notes = {
+            topic: [*items.values()] for topic, items in self._notes.items()
+        } | self._conventions.as_notes()
         report = self.report
         return Counts(report.read, report.added, report.rejected, report.dropped, outputs, notes)
 
@@ -158,12 +161,16 @@ class Ledger:
         if topic in conventions.TOPICS:  # these are checked, not shown
             self._conventions.add(topic, items)
             return
-        for item in items:
-            known = self._notes.setdefault(str(topic), {})
-            if len(known) < MAX_ITEMS:
-                known[str(item)] = None
-            elif item not in known:
-                known["and more"] = None
+        for item in map(str, items):
+            known, key = self._notes.setdefault(str(topic), {}), item
+            if topic == BLANK_ROWS and " in " in item:
+                key = item.partition(" in ")[2]
+                counts = [each.partition(" ")[0].replace(",", "") for each in (item, known.get(key, "0"))]
+                item = f"{sum(map(int, counts)):,} in {key}"
+            if len(known) < MAX_ITEMS or key in known:
+                known[key] = item
+            else:
+                known["and more"] = "and more"
 
     @property
     def samples(self) -> list[Reject]:
@@ -239,7 +246,7 @@ class Ledger:
         report = self.report
         report.outputs = [output for sink in range(len(self._sinks)) for output in self._outputs_of(sink)]
         report.reasons = self._reasons.commonest()
-        report.notes[:0] = [f"{topic}: {', '.join(items)}" for topic, items in self._notes.items()]
+        report.notes[:0] = [f"{topic}: {', '.join(items.values())}" for topic, items in self._notes.items()]
         self._notes.clear()
         report.error = error
         self._total()

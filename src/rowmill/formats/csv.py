@@ -8,19 +8,14 @@ from functools import partial
 from itertools import islice
 
 import polars as pl
+from msgspec import Struct
 
 from rowmill.formats.base import MIB, NO_FIELDS, Decoded, Input, Reader, Writer
+from rowmill.formats.csv_block import Block, Stretch
 from rowmill.formats.csv_dialect import LINE, CsvDialect, find_separator
+from rowmill.formats.csv_lines import count_lines
 from rowmill.formats.csv_rows import RowReader, Shape
-from rowmill.formats.header import (
-    LAST_ROWS,
-    SAMPLE_ROWS,
-    Columns,
-    describe,
-    find_header,
-    note_blank_rows,
-    totals_fault,
-)
+from rowmill.formats.header import LAST_ROWS, SAMPLE_ROWS, Columns, describe, find_header, totals_fault
 from rowmill.formats.jsonl import encoding_fault
 from rowmill.formats.row import Row
 from rowmill.model import frames, spelling
@@ -33,6 +28,7 @@ from rowmill.support.threads import ThreadPool
 BLOCK = 10 * MIB
 """Each block has a fixed cost in Polars; a larger one takes more memory."""
 
+_SAMPLE_BYTES = 1 << 17
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\r\n"])"?[,;\t]*(?:\r\n|\r|\n)', re.IGNORECASE)
 
 
@@ -66,49 +62,76 @@ class _Buffer:
         )
 
 
+class _Top(Struct, frozen=True):
+    """All of a file that stands above its records."""
+
+    text: bytes
+    titles: list[Row]
+    rows: RowReader
+
+
 class CsvReader(Reader):
     separator: str | None = None
+    _known: _Top | None = None
+    """The top of an earlier file, which later ones may have too."""
 
     def splits(self, data: Input) -> Iterator[Split | None]:
         buffer = _Buffer(self.text_blocks(data), min(MIB, BLOCK) if self.context.small_batches else BLOCK)
         while not self._has_sample(buffer, waiting=not buffer.grow()):
             self._refuse_endless_line(data.name, buffer, 1)
             yield None
-        if begun := self._begin(data.name, buffer):
-            body = self._body(data.name, buffer, *begun)
+        buffer.data = buffer.data.removeprefix(BOM_UTF8)
+        if top := self._known_top(buffer) or self._find_top(data.name, buffer):
+            self.context.warn(Public("passed over above the header"), describe(top.titles, data.name))
+            buffer.data = buffer.data[len(top.text) :]
+            body = self._body(data.name, buffer, top.rows, len(top.text.splitlines()) + 1)
             yield from body if buffer.ended or data.waits else _one_ahead(body)
 
-    def _body(
-        self, name: str, buffer: _Buffer, rows: RowReader, dialect: CsvDialect, line: int
-    ) -> Iterator[Split | None]:
-        """Yield the splits after the header. This may run on another thread, so notes go with the batches."""
+    def _body(self, name: str, buffer: _Buffer, rows: RowReader, line: int) -> Iterator[Split | None]:
+        """Yield the splits after the header. This may run on another thread, so notes go with the batches.
+
+        A block is decoded here only if the next depends on it: on where its last record ends, or on whether
+        an unnamed column has come into use.
+        """
         fixed = None
         while True:
-            final, end = buffer.ended, self._body_end(buffer, dialect)
+            final, end = buffer.ended, self._body_end(buffer, rows.dialect)
             if end or final:
-                batch, used = rows.read(buffer.data[:end], line, final)
-                buffer.data, line = buffer.data[used:], line + batch.origin.span
-                if fixed is None:  # an unnamed column may still come into use
-                    fixed = self.context.one_input and (final or not rows.columns.unused)
-                batch.fixed = fixed
+                used = end if final else rows.dialect.record_end(buffer.data, end)
+                stretch = Stretch(
+                    name, buffer.data[: used or end], line, buffer.data[end:] if final else None
+                )
+                split: Split
+                if rows.columns.unused or not (used or final):
+                    batch, used = Block(rows, [stretch]).read(final)
+                    if fixed is None:
+                        fixed = self.context.one_input and (final or not rows.columns.unused)
+                    batch.fixed, split = fixed, Decoded(batch, line)
+                else:
+                    fixed = self.context.one_input if fixed is None else fixed
+                    split = Block(rows, [stretch], fixed)
+                yield split
                 if final:
-                    self._take_footer(batch, buffer.data, line, dialect)
-                    note_blank_rows(batch, rows.blank_rows + _blank_rows(buffer.data, dialect))
-                yield Decoded(batch, line)
-            if final:
-                return
+                    return
+                buffer.data, line = buffer.data[used:], line + count_lines(stretch.data[:used])
             self._refuse_endless_line(name, buffer, line)
             while not buffer.grow():
                 yield None
 
+    def _known_top(self, buffer: _Buffer) -> _Top | None:
+        """Return the earlier top if this file begins with it, and most rows below are of its width."""
+        if not (self._known and buffer.data.startswith(self._known.text)):
+            return None
+        start, rows = len(self._known.text), self._known.rows
+        widths = rows.dialect.widths(buffer.data[start : start + _SAMPLE_BYTES])[: 2 * SAMPLE_ROWS]
+        return self._known if 2 * widths.count(rows.shape.usual) > len(widths) else None
+
     def _has_sample(self, buffer: _Buffer, waiting: bool) -> bool:
+        if buffer.ended:
+            return True
         wanted = (self.options.header_row or 0) + (2 if waiting else SAMPLE_ROWS)
         ends = sum(1 for _ in islice(re.finditer(rb"\r?\n|\r.", buffer.data), wanted))
-        return (
-            buffer.ended
-            or ends == wanted
-            or (ends > (self.options.header_row or 0) + 1 and len(buffer.data) > 4 * BLOCK)
-        )
+        return ends == wanted or (ends > (self.options.header_row or 0) + 1 and len(buffer.data) > 4 * BLOCK)
 
     def _refuse_endless_line(self, name: str, buffer: _Buffer, line: int) -> None:
         if len(buffer.data) - buffer.whole_lines() > self.options.max_record_bytes:
@@ -118,10 +141,9 @@ class CsvReader(Reader):
                 Message("{}: line {} is longer than {}", Public(name), Public(f"{line:,}"), Public(limit))
             )
 
-    def _begin(self, name: str, buffer: _Buffer) -> tuple[RowReader, CsvDialect, int] | None:
-        """Takes everything down to the header out of the buffer. None for an empty file."""
+    def _find_top(self, name: str, buffer: _Buffer) -> _Top | None:
+        """Find the separator and the header. Return None for an empty file."""
         options, expected = self.options, self.context.expected_names
-        buffer.data = buffer.data.removeprefix(BOM_UTF8)
         lines = islice(
             LINE.finditer(buffer.data, 0, buffer.whole_lines()), (options.header_row or 0) + 2 * SAMPLE_ROWS
         )
@@ -166,13 +188,12 @@ class CsvReader(Reader):
             ):
                 raise RowmillError.public(f"{name}: the header, at line {header.line:,}, has a stray quote")
             shape, text = Shape.of(header, sample[index + 1 :]), raw.decode()
-            self.context.warn(Public("passed over above the header"), describe(sample[:index], name))
         columns = Columns(name, None if index is None else header.cells, shape.columns, options, self.context)
-        rows = RowReader(
-            name, dialect, shape, columns, options.layout("csv", text, dialect.separator), options
-        )
-        buffer.data = buffer.data[end:]
-        return rows, dialect, len(head[:end].splitlines()) + 1
+        top = _Top(head[:end], sample[: index or 0], RowReader(dialect, shape, columns, text, options))
+        is_ordinary = text and top.text.endswith(b"\n") and shape.usual == shape.header and not columns.unused
+        if is_ordinary and header is not sample[-1]:
+            self._known = top
+        return top
 
     def _swallows_rows(self, raw: bytes, header: Row, dialect: CsvDialect) -> bool:
         lines = raw.splitlines()
@@ -193,26 +214,13 @@ class CsvReader(Reader):
         last = dialect.rows(data[end:whole], 0, 1, self.options)
         return end if not buffer.ended and any(totals_fault(row.cells) for row, _, _ in last) else whole
 
-    def _take_footer(self, batch: Batch, footer: bytes, line: int, dialect: CsvDialect) -> None:
-        if self.options.skip_footer is None:
-            last = batch.frame.tail(LAST_ROWS).rows()
-            faults = {len(batch) - len(last) + n: totals_fault(list(cells)) for n, cells in enumerate(last)}
-            batch.reject({index: fault for index, fault in faults.items() if fault})
-        lines = enumerate(footer.splitlines(), line)
-        rows = [
-            Row(n, [text.decode(errors="replace")]) for n, text in lines if not dialect.is_blank_row(text)
-        ]
-        batch.read += len(rows)
-        batch.dropped += len(rows)
-        batch.warn(Public("dropped as the footer"), describe(rows, batch.origin.source))
-
 
 class TsvReader(CsvReader):
     """A file named .tsv may still have been saved with another separator; a tab in its head settles it."""
 
-    def _begin(self, name: str, buffer: _Buffer) -> tuple[RowReader, CsvDialect, int] | None:
+    def _find_top(self, name: str, buffer: _Buffer) -> _Top | None:
         self.separator = "\t" if b"\t" in buffer.data[:MIB] else None
-        return super()._begin(name, buffer)
+        return super()._find_top(name, buffer)
 
 
 class CsvWriter(Writer):
@@ -239,12 +247,8 @@ class TsvWriter(CsvWriter):
     separator = "\t"
 
 
-def _blank_rows(footer: bytes, dialect: CsvDialect) -> int:
-    return sum(map(dialect.is_blank_row, footer.splitlines()))
-
-
 def _one_ahead(splits: Iterator[Split | None]) -> Iterator[Split | None]:
-    """Polars lets go of the GIL, so a thread can read the next block while the run works on this one."""
+    """Reading and inflating let go of the GIL, so a thread can have the next block ready."""
     with ThreadPool(1, "rowmill-csv") as thread:
         coming = thread.submit(next, splits, False)
         while not isinstance(split := coming.result(), bool):

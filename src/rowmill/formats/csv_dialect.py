@@ -15,6 +15,10 @@ from rowmill.model.names import match_names
 SEPARATORS = ",;\t|"
 LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|\Z)")
 
+_WINDOW = 4096
+"""Bytes in which the last quote that opens or closes a cell is looked for at a time."""
+_MAX_STEPS_BACK = 20
+
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 
 
@@ -50,6 +54,7 @@ class CsvDialect:
         self._marks = re.compile(
             f"[{re.escape(self.quote + self.escape)}]".encode() if self.quote + self.escape else b"(?!)"
         )
+        self._not_marks = bytes(range(256)).translate(None, b"\r\n" + self._separator + self._quote)
         sep, quote, escape = (re.escape(each) for each in (self.separator, self.quote, self.escape))
         pad = f"[{self.padding}]*+" if self.padding else ""
         escaped = f"|{escape}." if escape else ""
@@ -94,6 +99,14 @@ class CsvDialect:
             return NullCell()
         return self._escapes.sub(self._unescaped, text) if self._escapes else text
 
+    def escapes(self) -> dict[str, str]:
+        """Return what the escape stands for before each ASCII character, and lastly before any other."""
+        if not self._escapes:
+            return {}
+        pairs = [self.escape + chr(code) for code in range(128)]
+        meant = {pair: self._escapes.sub(self._unescaped, pair.encode()).decode() for pair in pairs}
+        return meant | {self.escape: ""}
+
     def _unescaped(self, found: re.Match[bytes]) -> bytes:
         """Return what an escape stands for.
 
@@ -105,6 +118,39 @@ class CsvDialect:
         if self.escape == "\\" and character in _CONTROLS:
             return _CONTROLS[character]
         return found[0] if character.isalnum() else character
+
+    def record_end(self, data: bytes, end: int) -> int:
+        """Return a line's end, at or shortly before `end`, that surely ends a record. 0 if none is found."""
+        for _ in range(_MAX_STEPS_BACK):
+            if not (end and self.may_go_on(data, end)):
+                return end
+            mark = max(data.rfind(each.encode(), 0, end) for each in self.quote + self.escape)
+            end = data.rfind(b"\n", 0, mark) + 1
+        return 0
+
+    def may_go_on(self, data: bytes, end: int) -> bool:
+        """Whether a record could go on past a line's end. This is told without parsing what is before.
+
+        Inside a quoted cell all quotes are doubled, so the last single one must be able to open a cell.
+        """
+        if self.escape and data[max(end - 3, 0) : end].rstrip(b"\r\n").endswith(self.escape.encode()):
+            return True
+        while self._quote and (last := data.rfind(self._quote, 0, end)) >= 0:
+            end = data.rfind(b"\n", 0, max(last - _WINDOW, 0)) + 1
+            text = data[end : last + 1]
+            if self.escape:
+                text = re.sub(f"{re.escape(self.escape)}[^\r\n]".encode(), b"x", text)
+            before, single, _ = text.replace(self._quote * 2, b"").rpartition(self._quote)
+            if single:
+                return before[-1:] in b"\r\n" + self._separator + self._padding
+        return False
+
+    def widths(self, data: bytes) -> list[int]:
+        """Return roughly how many cells each record has, but for those of one cell. This is quick."""
+        marks = data.translate(None, self._not_marks)
+        if self._quote:
+            marks = b"".join(marks.split(self._quote)[::2])
+        return [len(separators) + 1 for separators in marks.splitlines() if separators]
 
     def cells_in_line(self, line: bytes) -> int:
         """Return how many cells a physical line would have, if a stray quote in it were plain text."""

@@ -1,31 +1,37 @@
 """The rows of a CSV file below its header, a block at a time.
 
-No CSV engine gives physical lines and survives every kind of bad row. So one regex proves which lines are
-whole, plain rows; the few others are parsed here, then rejected or written again plainly; and only then does
-Polars read the block.
+No CSV engine gives physical lines and survives every kind of bad row. So a regex proves which records are
+whole, plain rows, and Polars reads those. Other well-formed records are split by `csv_cells.py`, if they are
+many. The rest are parsed here, one at a time, and that is the definition which the other two ways must meet.
 """
 
+from array import array
 from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Sequence
-from uuid import uuid4
 
 import polars as pl
 from msgspec import Struct
 
 from rowmill.formats.base import ReadOptions
+from rowmill.formats.csv_cells import cell_texts, split_cells
 from rowmill.formats.csv_dialect import LINE, CsvDialect, NullCell
-from rowmill.formats.csv_lines import PlainLines
+from rowmill.formats.csv_lines import CR, LAST, ROW, Lines, PlainLines
 from rowmill.formats.header import Columns
 from rowmill.formats.jsonl import encoding_fault, too_long
 from rowmill.formats.row import Row
 from rowmill.model import frames
-from rowmill.model.batch import Batch, Origin, rows_without
-from rowmill.model.reject import Fault, Layout
+from rowmill.model.batch import Batch, Origin, first_rows
+from rowmill.model.reject import Fault
 
+MIN_ODD_LINES = 300
+"""Fewer lines than this that are not plain rows are parsed more quickly one by one."""
+
+_CELLS = pl.col("cells")
 _END_OF_FILE = b"\x1a"
 _STRAY = Fault("has a stray quote")
 _ESCAPED = Fault("has a stray quote: if the file escapes quotes with a backslash, pass --escape '\\'")
+_REPEATS = Fault("repeats the header")
 _MERGED = "looks like rows merged by two stray quotes: if it is one record, pass --multiline"
 
 
@@ -54,103 +60,225 @@ class Shape(Struct, frozen=True):
 
 
 class Texts(Sequence[bytes]):
-    def __init__(self, data: bytes, ends: pl.Series) -> None:
-        self._data = data
-        self._ends = ends
-        self.odd: dict[int, bytes] = {}
+    """The text of the record that begins at each line of a block."""
+
+    def __init__(self, data: bytes, starts: pl.Series, ends: pl.Series, odd: dict[int, bytes]) -> None:
+        self._data, self._starts, self._ends, self._odd = data, starts, ends, odd
 
     def __len__(self) -> int:
         return len(self._ends)
 
     def __getitem__(self, row: int) -> bytes:  # type: ignore[override]
-        if row in self.odd:
-            return self.odd[row]
-        end = self._ends.item(row)  # a plain line has no line end inside it
-        return self._data[self._data.rfind(b"\n", 0, end - 1) + 1 : end].rstrip(b"\r\n")
+        if row in self._odd:
+            return self._odd[row]
+        return self._data[self._starts.item(row) : self._ends.item(row)].rstrip(b"\r\n")
+
+
+class _Proven(Struct):
+    """What is known of a block's lines without parsing any.
+
+    It holds for a record unless one that is parsed proves to reach into it.
+    """
+
+    is_plain: pl.Series
+    """For each line, whether it belongs to a plain row."""
+    is_inner: pl.Series
+    """For each line, whether a proven record begins above it and takes it in."""
+    ends: pl.Series
+    """For each line, the offset at which the record that begins there ends."""
+    odd: pl.Series
+    """The lines of which nothing is proven."""
+    loose: pl.DataFrame | None = None
+    """The first line and the cells of each row that is well formed, but not plain."""
+    faults: dict[int, Fault] = {}
+
+
+class _Parsed(Struct):
+    """What was made of the lines of a block that were parsed one record at a time."""
+
+    span: int
+    used: int
+    """How many lines, and how many bytes, have whole records."""
+    texts: dict[int, bytes] = {}
+    cells: dict[int, list[str | None]] = {}
+    faults: dict[int, Fault] = {}
+    blank: list[int] = []
+    lines: list[int] = []
+    """All the lines that these records have."""
 
 
 class RowReader:
     def __init__(
-        self,
-        name: str,
-        dialect: CsvDialect,
-        shape: Shape,
-        columns: Columns,
-        layout: Layout,
-        options: ReadOptions,
+        self, dialect: CsvDialect, shape: Shape, columns: Columns, header: str | None, options: ReadOptions
     ) -> None:
-        self._name = name
-        self._dialect = dialect
-        self._shape = shape
+        self.dialect = dialect
+        self.shape = shape
         self.columns = columns
-        self._layout = layout
-        self._options = options
+        self.options = options
+        self.layout = options.layout("csv", header, dialect.separator)
         self._separator = dialect.separator.encode()
-        self._header = self._cells_of(layout.header.encode()) if layout.header else None
-        self.blank_rows = 0
-        """How many have been skipped so far."""
-        self._null = uuid4().hex if dialect.escape else None
-        """Stands for a null in the text that Polars reads."""
-        self._schema = {f"c{number}": pl.String for number in range(shape.usual)}
-        # Polars takes a buffer that begins with "x^" for zlib, so a header line goes before every block.
-        self._lead = dialect.separator.join(self._schema).encode() + b"\n"
-        names = [name.decode() for name in self._header or ()]
-        self._plain = PlainLines(dialect, shape.columns, shape.usual, names, options.max_record_bytes)
+        self._header = self._cells_of(header.encode()) if header else None
+        self._schema = {str(number): pl.String for number in range(shape.usual)}
+        self._plain = PlainLines(dialect, shape.columns, shape.usual, options.max_record_bytes)
 
-    def read(self, data: bytes, first_line: int, final: bool) -> tuple[Batch, int]:
-        """The records in whole lines, and the bytes that they take: a quoted cell may go on in later data."""
-        shadow, sizes, odd = self._plain.split(data)
-        ends = sizes.cum_sum()
-        texts = Texts(shadow, ends)
-        origin = Origin(self._name, self._layout, texts, len(sizes), first_line)
-        starts = (ends.gather(odd) - sizes.gather(odd)).to_list()
-        pieces: list[bytes | memoryview] = [self._lead]
-        view, gone, rejects, position, used = memoryview(shadow), list[int](), [], 0, len(data)
-        for row, start in zip(odd.to_list(), starts, strict=True):
-            if start < position:
-                continue
-            pieces.append(view[position:start])
-            parsed = self._dialect.parse(data, start, 2 * self._shape.usual + 10)
-            if parsed.open_ended and not final and len(data) - start <= self._options.max_record_bytes:
-                origin.span, position, used = row, len(data), start
-                break
-            raw = data[start : parsed.end].rstrip(b"\r\n")
-            verdict = self._judge(raw, parsed.cells)
-            if verdict is _STRAY:
-                parsed.end = LINE.match(data, start).end()  # type: ignore[union-attr]
-                raw = data[start : parsed.end].rstrip(b"\r\n")
-                verdict = _ESCAPED if b'\\"' in raw and not self._dialect.escape else _STRAY
-            texts.odd[row], position = raw, parsed.end
-            gone += range(row + isinstance(verdict, bytes), row + len(data[start:position].splitlines()))
-            if isinstance(verdict, bytes):
-                pieces.append(verdict)
-            elif verdict:
-                rejects.append(origin.reject(row, verdict))
-            else:
-                self.blank_rows += raw != _END_OF_FILE
-        pieces.append(view[position:])
-        batch = Batch(origin, rows_without(origin.span, gone), frame=self._frame(b"".join(pieces)))
-        assert batch.frame.height == len(batch), "Polars read other rows"
-        batch.rejects, batch.read = rejects, batch.read + len(rejects)
+    def read(self, data: bytes, origin: Origin, final: bool) -> tuple[Batch, int, list[int]]:
+        """Return the records in whole lines, the bytes that they take, and the blank rows.
+
+        A quoted cell may go on in later data, unless this is `final`. `origin` gets its texts and its span.
+        """
+        lines = self._plain.split(data)
+        proven = self._prove(lines)
+        parsed = self._parse(data, lines, proven, final)
+        origin.texts, origin.span = Texts(lines.data, lines.offsets, proven.ends, parsed.texts), parsed.span
+        rows, frame = self._rows(lines, proven, parsed)
+        assert frame.height == len(rows), "Polars read other rows"
+        batch = Batch(origin, rows, frame=frame)
+        taken = set(parsed.lines)
+        faults = {row: fault for row, fault in proven.faults.items() if row not in taken} | parsed.faults
+        batch.rejects = [origin.reject(row, faults[row]) for row in sorted(faults) if row < parsed.span]
+        batch.read += len(batch.rejects)
+        batch.reject(dict.fromkeys(self._repeated_headers(frame), _REPEATS))
+        batch.replace(self._named(batch.frame))
         self.columns.note_on(batch)
         batch.lineage = self.columns.lineage
-        return batch, used
+        return batch, parsed.used, parsed.blank
 
-    def _judge(self, raw: bytes, cells: list[bytes] | None) -> bytes | Fault | None:
-        """An odd record written plainly, or its fault; None if it is blank."""
+    def _prove(self, lines: Lines) -> _Proven:
+        dialect, shape = self.dialect, self.shape
+        nowhere = pl.repeat(False, len(lines.texts), eager=True)
+        proven = _Proven(lines.is_plain, nowhere, lines.offsets[1:], (~lines.is_plain).arg_true())
+        if len(proven.odd) < MIN_ODD_LINES or set(dialect.quote + dialect.escape) & set(dialect.padding):
+            return proven
+        loose = []
+        if dialect.quote and not lines.has_bare_cr:
+            loose.append(self._prove_spanning(lines, proven))
+        split = split_cells(self._plain.ordinary(lines.records(proven.odd)), dialect)
+        loose.append(self._fitting(split))
+        proven.loose = pl.concat(loose)
+        count = _CELLS.list.len()
+        misfits = split.filter(~count.is_between(shape.named, max(shape.usual, shape.header)))
+        rows, counts = misfits.select(ROW, count)
+        faults = {each: self._misfit(each) for each in counts.unique()}
+        proven.faults = dict(zip(rows.to_list(), map(faults.__getitem__, counts.to_list()), strict=True))
+        proven.odd = proven.odd.filter(~proven.odd.is_in(pl.concat([rows, loose[-1]["row"]]).implode()))
+        return proven
+
+    def _prove_spanning(self, lines: Lines, proven: _Proven) -> pl.DataFrame:
+        """Take the rows of several lines out of the odd ones. Return those of them that are not plain."""
+        records = self._plain.ordinary(self._plain.spanning(lines, proven.odd))
+        if not self.options.multiline:
+            records = records.filter(self._plain.cannot_be_merged(lines, records, self.shape.named))
+        is_plain = self._plain.are_plain(records)
+        loose = self._fitting(split_cells(records.filter(~is_plain), self.dialect))
+        plain = records.select(ROW, LAST).filter(is_plain)
+        in_plain, in_loose = _lines_of(plain, len(lines.texts)), _lines_of(loose, len(lines.texts))
+        first, last = pl.concat([plain, loose.select(ROW, LAST)]).sort("row")
+        proven.is_plain = (lines.is_plain & ~in_loose) | in_plain
+        proven.is_inner = (in_plain | in_loose).scatter(first, False)
+        proven.ends = proven.ends.scatter(first, lines.offsets.gather(last + 1))
+        proven.odd = (~(proven.is_plain | in_loose)).arg_true()
+        return loose
+
+    def _fitting(self, split: pl.DataFrame) -> pl.DataFrame:
+        """Return the records that have the usual number of cells, and nothing past the last column."""
+        split = split.filter(_CELLS.list.len() == self.shape.usual)
+        if self.shape.usual == self.shape.columns:
+            return split
+        past = _CELLS.list.slice(self.shape.columns).list.join("")
+        return split.filter(past.str.strip_chars(self.dialect.padding) == "")
+
+    def _parse(self, data: bytes, lines: Lines, proven: _Proven, final: bool) -> _Parsed:
+        found, position = _Parsed(len(lines.texts), len(data)), 0
+        starts = lines.offsets.gather(proven.odd)
+        for row, start in zip(proven.odd.to_list(), starts.to_list(), strict=True):
+            while start >= position:
+                record = self.dialect.parse(data, start, 2 * self.shape.usual + 10)
+                if record.open_ended and not final and len(data) - start <= self.options.max_record_bytes:
+                    found.span, found.used = row, start
+                    return found
+                position = self._take(data, start, record.end, record.cells, row, found)
+                row = found.lines[-1] + 1
+                if row < found.span and proven.is_inner.item(row):  # that record's beginning is gone
+                    start = position
+        return found
+
+    def _take(
+        self, data: bytes, start: int, end: int, cells: list[bytes] | None, row: int, found: _Parsed
+    ) -> int:
+        """Add a parsed record to `found`, and return where the next begins."""
+        raw = data[start:end].rstrip(b"\r\n")
+        verdict = self._judge(raw, cells)
+        if verdict is _STRAY:
+            end = LINE.match(data, start).end()  # type: ignore[union-attr]
+            raw = data[start:end].rstrip(b"\r\n")
+            verdict = _ESCAPED if b'\\"' in raw and not self.dialect.escape else _STRAY
+        found.texts[row] = raw
+        found.lines += range(row, row + len(data[start:end].splitlines()))
+        if isinstance(verdict, list):
+            found.cells[row] = verdict
+        elif verdict:
+            found.faults[row] = verdict
+        elif raw != _END_OF_FILE:
+            found.blank.append(row)
+        return end
+
+    def _rows(self, lines: Lines, proven: _Proven, parsed: _Parsed) -> tuple[Sequence[int], pl.DataFrame]:
+        """Return the first line of each row, and its cells."""
+        if proven.is_plain.all():
+            has_inner = proven.is_inner.any()
+            rows = (~proven.is_inner).arg_true().to_list() if has_inner else first_rows(parsed.span)
+            return rows, self._read_plain(lines.data)
+        is_free = pl.repeat(True, parsed.span, eager=True).extend_constant(
+            False, len(lines.texts) - parsed.span
+        )
+        is_free.scatter(parsed.lines, False)
+        is_plain = proven.is_plain & is_free
+        text: bytes = lines.texts.filter(is_plain).str.join("\n").cast(pl.Binary).item()
+        plain = self._read_plain(text.replace(CR.encode(), b"\r"))
+        parts = [((is_plain & ~proven.is_inner).arg_true(), plain)]
+        if proven.loose is not None:
+            loose = proven.loose.filter(is_free.gather(proven.loose["row"]))
+            parts.append((loose["row"], self._read_loose(loose["cells"])))
+        cells = pl.DataFrame(list(parsed.cells.values()), self._schema, orient="row")
+        parts.append((pl.Series(list(parsed.cells), dtype=pl.UInt32), cells))
+        parts = [part for part in parts if len(part[0])] or parts[:1]
+        firsts, frame = pl.concat([each for each, _ in parts]), pl.concat([each for _, each in parts])
+        if not firsts.is_sorted():
+            firsts, frame = firsts.sort(), frame[firsts.arg_sort()]
+        return array("I", firsts.to_list()), frame
+
+    def _read_plain(self, rows: bytes) -> pl.DataFrame:
+        # Polars takes a buffer that begins with "x^" for zlib, so a header line goes first.
+        header = self.dialect.separator.join(self._schema).encode()
+        return pl.read_csv(
+            b"".join([header, b"\n", rows]),
+            separator=self.dialect.separator,
+            quote_char=self.dialect.quote or None,
+            schema=self._schema,
+            empty_string_is_null=False,
+        )
+
+    def _read_loose(self, records: pl.Series) -> pl.DataFrame:
+        if records.is_empty():
+            return pl.DataFrame(schema=self._schema)
+        cells, width = cell_texts(records.explode(), self.dialect), self.shape.usual
+        return pl.DataFrame({str(number): cells.gather_every(width, number) for number in range(width)})
+
+    def _judge(self, raw: bytes, cells: list[bytes] | None) -> list[str | None] | Fault | None:
+        """Return a parsed record's cells, or its fault. None if it is blank."""
         if cells is None:
             return _STRAY
-        shape, fits = self._shape, self._fits(cells)
-        is_empty_misfit = not fits and not any(cells) and self._dialect.is_blank(raw)
+        shape, fits = self.shape, self._fits(cells)
+        is_empty_misfit = not fits and not any(cells) and self.dialect.is_blank(raw)
         if is_empty_misfit or (
-            not any(cell.strip(b" \t\x1a") for cell in cells) and self._dialect.is_blank_row(raw)
+            not any(cell.strip(b" \t\x1a") for cell in cells) and self.dialect.is_blank_row(raw)
         ):
             return None
         lines = raw.splitlines()
         # Usually a cell of several lines leaves too few separators on the last for it to be a row.
         if len(lines) > 1 and not (fits and self._is_part_of_a_row(lines[-1])):
-            filled = [line for line in lines if not self._dialect.is_blank(line)]
-            whole = [shape.named <= self._dialect.cells_in_line(line) <= shape.usual for line in filled]
+            filled = [line for line in lines if not self.dialect.is_blank(line)]
+            whole = [shape.named <= self.dialect.cells_in_line(line) <= shape.usual for line in filled]
             if not fits and 2 * sum(whole[1:]) >= len(whole) - 1 and any(whole):
                 return _STRAY
             if (
@@ -158,61 +286,65 @@ class RowReader:
                 and whole[0]
                 and whole[-1]
                 and 2 * sum(whole) > len(whole)
-                and not self._options.multiline
+                and not self.options.multiline
             ):
                 return Fault(_MERGED, detail=f"{len(lines):,} lines")
-        if len(raw) > self._options.max_record_bytes:
-            return too_long(self._options)
+        if len(raw) > self.options.max_record_bytes:
+            return too_long(self.options)
         if fault := encoding_fault(raw):
             return fault
         if not fits and len(cells) == shape.columns:
             return Fault("has a field too few, since the other rows end in a separator")
         if not fits:
-            count = f"{len(cells):,} field{'s' * (len(cells) != 1)}"
-            return Fault(
-                f"has {count}, the {'header' if self._header else 'first row'} has {shape.columns:,}"
-            )
-        if self._repeats_header(raw, cells):
-            return Fault("repeats the header")
+            return self._misfit(len(cells))
+        if self._header and raw.startswith(BOM_UTF8) and self._cells_of(raw[len(BOM_UTF8) :]) == self._header:
+            return _REPEATS
         cells = cells[: shape.usual] + [b""] * (shape.usual - len(cells))
-        if self._null:
-            cells = [self._null.encode() if isinstance(cell, NullCell) else cell for cell in cells]
-        return self._separator.join([b'"%s"' % cell.replace(b'"', b'""') for cell in cells]) + b"\n"
+        return [None if isinstance(cell, NullCell) else cell.decode() for cell in cells]
 
-    def _repeats_header(self, raw: bytes, cells: list[bytes]) -> bool:
+    def _misfit(self, cells: int) -> Fault:
+        count = f"{cells:,} field{'s' * (cells != 1)}"
+        return Fault(
+            f"has {count}, the {'header' if self._header else 'first row'} has {self.shape.columns:,}"
+        )
+
+    def _repeated_headers(self, frame: pl.DataFrame) -> list[int]:
         if not self._header:
-            return False
-        if raw.startswith(BOM_UTF8):
-            return self._cells_of(raw.removeprefix(BOM_UTF8)) == self._header
-        return cells[: len(self._header)] == self._header and not any(cells[len(self._header) :])
+            return []
+        is_header = pl.Series([True])
+        for number, name in enumerate(self._header + [b""] * (frame.width - len(self._header))):
+            is_header = is_header & (frame.to_series(number).fill_null("") == name.decode())
+            if not is_header.any():
+                return []
+        return is_header.arg_true().to_list()
 
     def _cells_of(self, raw: bytes) -> list[bytes]:
         """The cells of a header line, without the empty ones at its end."""
-        cells = self._dialect.parse(raw, 0, self._shape.header).cells or []
+        cells = self.dialect.parse(raw, 0, self.shape.header).cells or []
         while cells and not cells[-1]:
             cells.pop()
         return cells
 
     def _is_part_of_a_row(self, line: bytes) -> bool:
-        return line.count(self._separator) + 1 < self._shape.named and not self._dialect.is_blank(line)
+        return line.count(self._separator) + 1 < self.shape.named and not self.dialect.is_blank(line)
 
     def _fits(self, cells: list[bytes]) -> bool:
-        shape = self._shape
+        shape = self.shape
         if len(cells) >= shape.usual:
             return len(cells) <= max(shape.usual, shape.header) and not any(cells[shape.columns :])
         # Without the separator that ends the other rows; not a short row that has it.
         unused = self.columns.unused.issuperset(range(len(cells), shape.columns))
         return len(cells) >= shape.named and bool(cells[-1]) and unused and not any(cells[shape.columns :])
 
-    def _frame(self, plain: bytes) -> pl.DataFrame:
-        separator = self._dialect.separator
-        frame = pl.read_csv(
-            plain,
-            separator=separator,
-            schema=self._schema,
-            empty_string_is_null=False,
-            null_values=self._null,
-        )
+    def _named(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Return the columns that are in use, under their names."""
         columns = frame.get_columns()
         filled = [index for index in self.columns.unused if (columns[index] != "").any()]
         return frames.frame_of({self.columns.names[n]: columns[n] for n in self.columns.in_use(filled)})
+
+
+def _lines_of(records: pl.DataFrame, count: int) -> pl.Series:
+    """Return for each of `count` lines whether one of these records has it."""
+    steps = pl.zeros(count + 1, pl.Int32, eager=True)
+    begun, ended = steps.clone().scatter(records["row"], 1), steps.scatter(records["last"] + 1, 1)
+    return (begun - ended).cum_sum().head(count) > 0

@@ -8,7 +8,7 @@ from rowmill.formats.base import ReadOptions
 from rowmill.formats.cell_kinds import is_value
 from rowmill.formats.header_doubts import header_doubt, records_above_doubt, shift_doubt, title_doubt
 from rowmill.formats.row import Row
-from rowmill.model.batch import Batch
+from rowmill.model.batch import BLANK_ROWS, Batch
 from rowmill.model.errors import RowmillError
 from rowmill.model.lineage import copies_of
 from rowmill.model.message import Message, Public
@@ -144,10 +144,10 @@ def totals_fault(last: Sequence[str | None]) -> Fault | None:
     return None
 
 
-def note_blank_rows(batch: Batch, count: int) -> None:
-    """Tells the summary how many blank rows stood below the header of the batch's input."""
+def note_blank_rows(batch: Batch, source: str, count: int) -> None:
+    """Tell the summary of blank rows below the header of an input."""
     if count:
-        batch.warn(Public("blank rows skipped"), [f"{count:,} in {batch.origin.source}"])
+        batch.warn(BLANK_ROWS, [f"{count:,} in {source}"])
 
 
 def describe(rows: Sequence[Row], source: str) -> list[str]:

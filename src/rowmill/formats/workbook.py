@@ -91,7 +91,7 @@ class WorkbookReader(Reader):
             batch.reject({index: fault for index, line in lines if (fault := last.get(line))})
             if start == 0:
                 columns.note_on(batch)
-                note_blank_rows(batch, _blank_rows(all_rows[index or 0 :]))
+                note_blank_rows(batch, batch.origin.source, _blank_rows(all_rows[index or 0 :]))
                 batch.read, batch.dropped = batch.read + len(footer), len(footer)
             yield Decoded(batch, start)
 

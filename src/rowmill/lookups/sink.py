@@ -271,7 +271,7 @@ class LookupSink(Sink[TableRows]):
     def _line_of(self, index: int) -> str:
         at = bisect_right(self._batch_starts, index, key=lambda each: each[0]) - 1
         start, origin, rows = self._batch_starts[at]
-        return f"line {origin.line(rows[index - start]):,} of {origin.source}"
+        return f"line {origin.line(rows[index - start]):,} of {origin.source_of(rows[index - start])}"
 
 
 def _incomplete(lacking: list[frozenset[str]], needed: set[str], deletes: pl.Series) -> dict[int, Fault]:

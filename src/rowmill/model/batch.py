@@ -14,6 +14,7 @@ from msgspec import Struct
 from rowmill.model.cell_records import CellRecords
 from rowmill.model.json_check import JsonCheck
 from rowmill.model.lineage import Lineage
+from rowmill.model.message import Public
 from rowmill.model.names import match_names
 from rowmill.model.records import Decoded, FrameRecords, Records, RowRecords, some, without
 from rowmill.model.reject import Fault, Layout, Reject
@@ -27,6 +28,9 @@ if TYPE_CHECKING:
 
 Notes = dict[str, list[str]]
 """What the summary should say: for each topic, its items."""
+
+BLANK_ROWS = Public("blank rows skipped")
+"""The topic whose items are "COUNT in SOURCE". The counts of one source are added up."""
 
 NAME_TAKEN = Fault("already has a field of the name that rename gives")
 REPEATED_KEY = Fault("has a key twice, with different values")
@@ -68,6 +72,8 @@ class Origin(Struct):
     """Every sink has it from an earlier load. It is read only so that steps remember its keys."""
     keys: Sequence[bytes | None] | None = None
     """Each row's message key, where the source is a Kafka topic."""
+    is_tail: bool = False
+    """The batch is the rest of a split that was cut, so it may begin in another file than `source`."""
 
     def source_of(self, row: int) -> str:
         return self.source if self.sources is None else self.sources[row]

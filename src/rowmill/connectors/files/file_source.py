@@ -5,6 +5,7 @@ import io
 import os
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 from msgspec import structs
@@ -13,10 +14,12 @@ from rowmill.config import registry
 from rowmill.config.options import parse_options
 from rowmill.connectors.files.hive import Partition, partitions_of, with_partition
 from rowmill.connectors.files.names import MANIFEST, REJECT_FILE, SUCCESS, UNDELIVERED_FILE, local_path
+from rowmill.connectors.files.small_files import SmallFiles
 from rowmill.connectors.files.stream import SharedFile, Stream
 from rowmill.connectors.files.unchanged import Unchanged
-from rowmill.formats.base import ReadOptions, format_of
-from rowmill.model.batch import Origin
+from rowmill.formats.base import BLOCK, BLOCKS_AS_COLUMNS, Reader, ReadOptions, format_of
+from rowmill.formats.joinable import Joinable
+from rowmill.model.batch import Batch, Origin
 from rowmill.model.errors import RowmillError, UsageError, os_errors
 from rowmill.model.protocols import (
     Context,
@@ -74,14 +77,31 @@ class FileSource(Source):
         self._first = [stream.name for stream in self._streams].index(cursor)
 
     def splits(self) -> Iterator[Split | None]:
+        batch_bytes = BLOCK * (BLOCKS_AS_COLUMNS if self._context.as_columns else 1)
+        held, readers = SmallFiles(batch_bytes), dict[str, Reader]()
         before = sum(map(os.path.getsize, self.paths[: self._first]))
         for number in range(self._first, len(self.paths)):
-            path, stream = self.paths[number], self._streams[number]
-            splits = self._files[number].splits(stream.splits(path, self._options, self._context))
-            for split in with_partition(splits, self._partitions[number]):
+            stream, file, partition = self._streams[number], self._files[number], self._partitions[number]
+            splits = file.splits(stream.splits(self.paths[number], self._options, self._context, readers))
+            whole = None
+            if self._joins_files and file.stamp and file.stamp.size <= batch_bytes // 4:
+                try:
+                    whole, splits = _whole_file(splits)
+                except RowmillError:
+                    yield from held.release()  # the files before it are sound
+                    raise
+            yield from held.release() if whole is None else held.add(whole, partition)
+            for split in with_partition(splits, partition):
                 self.consumed = before + stream.consumed
                 yield split
-            before += stream.consumed
+            self.consumed = before = before + stream.consumed
+        yield from held.release()
+
+    @property
+    def _joins_files(self) -> bool:
+        """Ledgers of loads, the search for fields to encrypt and logs all need a batch to be of one file."""
+        context = self._context
+        return len(self.paths) > 1 and not (context.has_input or context.redacts or context.text_format)
 
     def shared_files(self) -> list[SharedFile]:
         files = []
@@ -138,6 +158,14 @@ def require_format(name: str, options: ReadOptions, context: Context) -> None:
     if not (options.format or format_of(name) or context.text_format):
         known = ", ".join(registry.built_in("reader"))
         raise UsageError(f"the name {readable(name)} does not tell its format: pass --format ({known})")
+
+
+def _whole_file(splits: Iterator[Split | None]) -> tuple[Joinable | Batch | None, Iterator[Split | None]]:
+    """Return a file's only split, decoded unless it can be joined first; or else None and all its splits."""
+    first = list(islice(splits, 2))
+    if len(first) != 1 or first[0] is None:
+        return None, chain(first, splits)
+    return first[0] if isinstance(first[0], Joinable) else first[0].decode(), splits
 
 
 def _open_version(path: str, version: object, offset: int) -> io.RawIOBase:

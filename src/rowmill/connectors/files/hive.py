@@ -60,7 +60,7 @@ def with_partition(splits: Iterator[Split | None], partition: Partition) -> Iter
         if split is None or not partition:
             yield split
         elif isinstance(split, Decoded):
-            yield Decoded(_add(split.batch, partition), split.position, split.continues)
+            yield Decoded(add_partition(split.batch, partition), split.position, split.continues)
         else:
             yield _PartitionSplit(split, partition)
 
@@ -117,11 +117,13 @@ class _PartitionSplit(WrappedSplit, frozen=True):
     partition: Partition
 
     def decode(self) -> Batch:
-        return _add(self.split.decode(), self.partition)
+        return add_partition(self.split.decode(), self.partition)
 
 
-def _add(batch: Batch, partition: Partition) -> Batch:
-    """Raw texts get the columns too, so that an exported reject still has them."""
+def add_partition(batch: Batch, partition: Partition) -> Batch:
+    """Add a partition's columns. Raw texts get them too, so that an exported reject still has them."""
+    if not partition:
+        return batch
     if batch.is_raw:
         _add_to_lines(batch, {name: each.value for name, each in partition.items()})
     elif names := _missing_names(tuple(partition), tuple(batch.columns or ())):

@@ -79,17 +79,24 @@ class Stream:
         self._open_copy: Callable[[], io.RawIOBase] | None = None
         """Opens a file that has the content already."""
 
-    def splits(self, path: str, options: ReadOptions, context: Context) -> Iterator[Split | None]:
-        """Yield splits in the format of `path`'s ending. For JSON, the first bytes show the layout."""
+    def splits(
+        self, path: str, options: ReadOptions, context: Context, readers: dict[str, Reader] | None = None
+    ) -> Iterator[Split | None]:
+        """Yield splits in the format of `path`'s ending. For JSON, the first bytes show the layout.
+
+        `readers` keeps each format's reader for a source's next file, which may be like this one.
+        """
         format = reader_format(path, options, context.text_format)
         make_reader: Callable[[ReadOptions, Context], Reader] = registry.find("reader", format)
+        reader = make_reader(options, context)
+        reader = reader if readers is None else readers.setdefault(format, reader)
         self.holds_secrets = context.redacts
         if self._is_pipe and context.watch_pipe:
             ending = options.format or format_of(path) or ("log" if context.text_format else "jsonl")
             self._pipe_copy = PipeCopy(self.name, f".{ending}", encrypted=context.redacts)
             context.watch_pipe(self._pipe_copy)
         if context.has_input is None:
-            yield from make_reader(options, context).splits(self)
+            yield from reader.splits(self)
             return
         with self._opener() as open_whole, open_whole() as whole:
             quiet = structs.replace(context, warn=lambda *_: None)
@@ -97,7 +104,7 @@ class Stream:
             if not context.has_input(content):
                 hashed = self._beginning(whole, content.size)
                 hashed._open_copy = open_whole
-                for split in make_reader(options, context).splits(hashed):
+                for split in reader.splits(hashed):
                     self.consumed = hashed.consumed if self.plain_file else self.consumed
                     yield split
 

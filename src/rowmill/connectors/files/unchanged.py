@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from msgspec import Struct
 
 from rowmill.formats.base import Decoded, WrappedSplit
+from rowmill.formats.joinable import Joinable
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Split
@@ -69,7 +70,8 @@ class Unchanged(Struct, frozen=True):
         with self.reading():
             for split in splits:
                 self.check()
-                yield split if split is None or isinstance(split, Decoded) else _CheckedSplit(split, self)
+                has_its_bytes = isinstance(split, Decoded | Joinable)
+                yield split if split is None or has_its_bytes else _CheckedSplit(split, self)
 
 
 class _CheckedSplit(WrappedSplit, frozen=True):

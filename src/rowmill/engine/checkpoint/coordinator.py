@@ -142,7 +142,7 @@ class CheckpointCoordinator:
 
     def passed(self, source: Source, origin: Origin, *, all_delivered: bool) -> None:
         """Move past a split, and take a checkpoint if one is due."""
-        if isinstance(source, Seekable) and origin.size:
+        if isinstance(source, Seekable) and origin.size and not origin.is_tail:
             self._mark(self._plan.sources.index(source), source.cursor_of(origin))
         records = origin.size
         self._position += records

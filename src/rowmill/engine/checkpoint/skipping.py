@@ -54,11 +54,15 @@ def _cut(batch: Batch, count: int) -> tuple[Batch, Batch]:
         rows = (
             {id(text): row for row, text in enumerate(origin.texts)} if origin.layout.format == "json" else {}
         )
+        files = {source: number for number, source in enumerate(dict.fromkeys(origin.sources or ()))}
         order = [
-            (reject.line, rows.get(id(reject.raw), 0), index) for index, reject in enumerate(batch.rejects)
+            (files.get(reject.source, 0), reject.line, rows.get(id(reject.raw), 0), index)
+            for index, reject in enumerate(batch.rejects)
         ]
-        order += [(origin.line(row), row, -1) for row in batch.rows[:count]]
-        early = [index for _, _, index in sorted(order)[:count] if index >= 0]
+        order += [
+            (files.get(origin.source_of(row), 0), origin.line(row), row, -1) for row in batch.rows[:count]
+        ]
+        early = [index for *_, index in sorted(order)[:count] if index >= 0]
     head, tail = batch.part(slice(count - len(early))), batch.part(slice(count - len(early), None))
     head.rejects = [batch.rejects[index] for index in early]
     chosen = set(early)
@@ -68,4 +72,5 @@ def _cut(batch: Batch, count: int) -> tuple[Batch, Batch]:
     for part in (head, tail):
         part.origin = structs.replace(origin, parts={})
         part.read += len(part.rejects) + part.dropped
+    tail.origin.is_tail = True
     return head, tail
