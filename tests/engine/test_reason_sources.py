@@ -101,7 +101,6 @@ PUBLIC_ERRORS = {
     "connectors/queues/kafka/cluster.py",
     "connectors/queues/sqs/held.py",
     "connectors/sql/sqlite/connection.py",
-    "connectors/sql/upsert.py",
     "descriptors/failures.py",
     "engine/executors/dask/scheduler.py",
     "model/errors.py",

@@ -29,6 +29,7 @@ CELLS_A_BATCH = 400_000
 ROW_GROUP = 65_536
 MAX_CELLS_A_ROW_GROUP = 16_000_000
 """A row group is held in memory until it is full, so a wide table gets shorter ones."""
+MAX_SMALL_BYTES = 16 << 20
 _USUAL_FOOTER = 64 << 10
 _NO_FIELDS = Fault("has no fields, and a Parquet file without columns holds no rows")
 _READ_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, DamagedFooter, NoExactType)
@@ -210,6 +211,26 @@ class ParquetWriter(Writer):
     def _check(self) -> None:
         if self._error:
             raise OSError(_first_line(self._error)) from self._error
+
+
+def write_if_small(given: Iterator[pl.DataFrame], out: BinaryIO) -> list[pl.DataFrame]:
+    """Write frames of stored types that fill at most a row group, at far less cost than `ParquetWriter`.
+
+    If they prove larger, nothing is written, and those that have been taken from `given` are returned.
+    """
+    taken, rows, size = [], 0, 0.0
+    for frame in given:
+        taken.append(frame)
+        rows += frame.height
+        size += frame.estimated_size()
+        if rows > ROW_GROUP or size > MAX_SMALL_BYTES:
+            return taken
+    try:
+        pl.concat(taken).write_parquet(whole := io.BytesIO(), compression="snappy", row_group_size=ROW_GROUP)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise OSError(_first_line(error)) from error
+    out.write(whole.getbuffer())
+    return []
 
 
 def _group_size(first: pl.DataFrame) -> int:

@@ -14,7 +14,8 @@ from rowmill.config.options import parse_options
 from rowmill.connectors.files.earlier_output import EarlierFile
 from rowmill.connectors.files.folder_columns import FolderColumns, columns_of_parts
 from rowmill.connectors.files.folder_store import FolderStore
-from rowmill.connectors.files.partitions import FolderOptions, Partitions, Payload
+from rowmill.connectors.files.partitioning import Payload
+from rowmill.connectors.files.partitions import FolderOptions, Partitions
 from rowmill.connectors.files.table_files import TableFiles, stems_of
 from rowmill.formats.base import format_of
 from rowmill.model.batch import Batch

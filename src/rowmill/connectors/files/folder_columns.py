@@ -103,6 +103,8 @@ class FolderColumns:
 
     def settled(self, frame: pl.DataFrame) -> pl.DataFrame:
         """A fitted frame in the final types: a timestamp column learns of its zone with its first value."""
+        if frame.dtypes == [self.types[name] for name in frame.columns]:
+            return frame
         columns = frames.columns_of(frame)
         return frames.frame_of({name: column.cast(self.types[name]) for name, column in columns.items()})
 

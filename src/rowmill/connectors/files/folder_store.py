@@ -18,6 +18,8 @@ class FolderStore(ABC):
 
     path: str | None = None
     temporary: str | None = None
+    max_writers = 1
+    """How many threads may `create` files at once."""
 
     @abstractmethod
     def open(self, context: Context) -> None:

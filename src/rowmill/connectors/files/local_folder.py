@@ -2,7 +2,10 @@
 
 import os
 import shutil
+import threading
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
@@ -14,15 +17,24 @@ from rowmill.model.errors import RowmillError, os_errors
 from rowmill.model.protocols import Context
 from rowmill.support.files import AtomicFile, require_folder, sync_folder, temporary_beside
 from rowmill.support.location import Location
+from rowmill.support.threads import ThreadPool
+
+SYNC_THREADS = 16
+"""A file system makes many files durable in one write to its journal, if they are synced at once."""
+MAX_UNSYNCED = 64
 
 
 class LocalFolder(StagedLocally, FolderStore):
     path: str
+    max_writers = 2
 
     def __init__(self, location: Location, name: str, part: str | None) -> None:
         self.name, self._part = name, part
         self.path = location.path.rstrip("/") or "/"
         self._made_folder = False
+        self._naming = threading.Lock()
+        self._threads = ThreadPool(SYNC_THREADS, "rowmill-sync")
+        self._syncing: deque[Future[None]] = deque()
         self._placed: dict[str, str | None] = {}
         """While files are being added: each new one, and a second name of the one that it replaced."""
 
@@ -49,12 +61,21 @@ class LocalFolder(StagedLocally, FolderStore):
         with os_errors(f"write {self.name}"):
             os.makedirs(folder, exist_ok=True)
             # Where file names ignore letter case, two values can share a folder.
-            path = os.path.join(folder, file_name(len(os.listdir(folder))))
-            with open(path, "xb") as file:
+            with self._naming:
+                path = os.path.join(folder, file_name(len(os.listdir(folder))))
+                file = open(path, "xb")  # noqa: SIM115
+            with file:
                 yield file
                 file.flush()
-                os.fsync(file.fileno())
-        sync_folder(path)
+                self._syncing.append(self._threads.submit(_sync, os.dup(file.fileno()), path))
+            if len(self._syncing) > MAX_UNSYNCED:
+                self._syncing.popleft().result()
+
+    def prepare_commit(self) -> None:
+        with os_errors(f"write {self.name}"):
+            for each in self._syncing:
+                each.result()
+        self._threads.shutdown()
 
     def commit(self) -> None:
         assert self.temporary is not None
@@ -82,6 +103,7 @@ class LocalFolder(StagedLocally, FolderStore):
         super().clear(temporary)
 
     def abort(self) -> None:
+        self._threads.shutdown(wait=False)
         for path, old in self._placed.items():
             with suppress(OSError):
                 if old:
@@ -154,3 +176,11 @@ class LocalFolder(StagedLocally, FolderStore):
             )
         if names and not self._context.overwrite:
             raise RowmillError.public(f"{self.name} already exists: pass --overwrite to replace it")
+
+
+def _sync(descriptor: int, path: str) -> None:
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+    sync_folder(path)

@@ -9,7 +9,8 @@ import msgspec
 from msgspec import structs
 
 from rowmill.connectors.files.folder_store import FolderStore
-from rowmill.connectors.files.partitions import FolderOptions, Partitions, Payload, Settle
+from rowmill.connectors.files.partitioning import Payload
+from rowmill.connectors.files.partitions import FolderOptions, Partitions, Settle
 from rowmill.model import spelling, values
 from rowmill.model.batch import Batch
 from rowmill.model.names import safe_name
@@ -20,6 +21,8 @@ from rowmill.model.tables import Table
 class TableFiles(Partitions):
     """Each table is a partition, whose file has the table's name. Its params may have another."""
 
+    _is_fitted = False
+
     def __init__(self, name: str, options: FolderOptions) -> None:
         super().__init__(name, None, options)
         self.ending = self.ending.replace("votable", "vot")
@@ -28,7 +31,7 @@ class TableFiles(Partitions):
 
     def open(self, context: Context) -> None:
         super().open(context)
-        self.folders = {table.name: [] for table in context.tables if not table.is_view}
+        self.folders = {table.name: None for table in context.tables if not table.is_view}
         self._limit = len(self.folders)
 
     def write_all(self, store: FolderStore, settle: Settle) -> None:

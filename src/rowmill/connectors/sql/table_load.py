@@ -135,7 +135,7 @@ class TableLoad:
         def account() -> WriteResult:
             taken, table = len(fit.rows) - len(refused), fit.origin.table
             # A record that a later one of its key has replaced counts as dropped.
-            stored = upserter.stored.add(keys) if upserter else taken
+            stored = int(upserter.stored.add_new(keys).sum()) if upserter else taken
             return WriteResult(
                 Counter({table: stored}), rejects + _rejects(fit, refused), Counter({table: taken - stored})
             )

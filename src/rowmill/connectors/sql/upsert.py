@@ -1,46 +1,14 @@
 """Upserting batches so that the last record of each key wins."""
 
-import os
-import sqlite3
 from collections.abc import Collection
-from hashlib import blake2b
 
-import msgspec
 import polars as pl
 
 from rowmill.connectors.sql.connection import Lacking
 from rowmill.connectors.sql.target import Target
 from rowmill.model import frames
-from rowmill.model.errors import RowmillError
 from rowmill.model.reject import Fault
-
-CACHE_KIB = 32_000
-
-
-class StoredKeys:
-    """The keys that one transaction has stored, in a temporary database so that memory does not grow."""
-
-    def __init__(self, *, hashed: bool) -> None:
-        """`hashed` keeps a digest in place of each key, under a secret that is never written anywhere."""
-        self._secret = os.urandom(32) if hashed else None
-        self._database = sqlite3.connect("", check_same_thread=False)
-        self._database.executescript(
-            f"PRAGMA journal_mode = OFF; PRAGMA cache_size = -{CACHE_KIB};"
-            "CREATE TABLE stored (key PRIMARY KEY) WITHOUT ROWID"
-        )
-
-    def add(self, given: pl.Series) -> int:
-        """Remember keys, and return how many of them are new."""
-        keys = given.sort().to_list()
-        if secret := self._secret:
-            keys = [blake2b(key.encode(), key=secret, digest_size=16).hexdigest() for key in keys]
-        statement = "INSERT OR IGNORE INTO stored SELECT value FROM json_each(?)"
-        try:
-            return self._database.execute(statement, [msgspec.json.encode(keys).decode()]).rowcount
-        except sqlite3.Error as error:
-            raise RowmillError.public(
-                f"cannot keep the upserted keys in the temporary folder: {error}"
-            ) from error
+from rowmill.steps.key_index import KeyIndex, key_of
 
 
 def keyless(frame: pl.DataFrame, key: list[str]) -> dict[int, Fault]:
@@ -59,15 +27,14 @@ class Upserter:
 
     def __init__(self, target: Target, key: list[str], *, redacts: bool) -> None:
         self._target, self._key = target, key
-        self.stored = StoredKeys(hashed=redacts)
+        self.stored = KeyIndex(encrypted=redacts)
+        """The keys that the transaction has stored."""
 
     def upsert(self, frame: pl.DataFrame, lacking: Lacking) -> tuple[pl.Series, dict[int, Fault]]:
-        """Upsert rows that have keys. Return the keys, as text, that were stored, and the rows' faults."""
+        """Upsert rows that have keys. Return the keys that were stored, and the rows' faults."""
         columns = frames.columns_of(frame)
-        parts = frames.frame_of(
-            {name: frames.as_text(frames.comparable(columns[name])) for name in self._key}
-        )
-        keys = parts.to_struct().struct.json_encode() if parts.width > 1 else parts.to_series()
+        parts = (frames.comparable(columns[name]) for name in self._key)
+        keys = key_of([each if each.dtype == pl.Int64 else frames.as_text(each) for each in parts])
         rows = pl.DataFrame({"key": keys}).with_row_index()
         refused = self._in_turn(frame, rows, lacking) if lacking else self._last_of_each(frame, rows)
         return frames.without(rows, refused)["key"], refused

@@ -7,7 +7,8 @@ import polars as pl
 from msgspec import Struct
 
 from rowmill.config.options import parse_options
-from rowmill.connectors.files.partitions import FolderOptions, Partitions, Payload
+from rowmill.connectors.files.partitioning import Payload
+from rowmill.connectors.files.partitions import FolderOptions, Partitions
 from rowmill.engine.nested_cells import fit_nested
 from rowmill.formats.parquet_zones import Zones
 from rowmill.model import datatypes as dt
