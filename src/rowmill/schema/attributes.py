@@ -35,6 +35,9 @@ def with_default(field: Field, cells: Cells, absent: pl.Series | None, *, has_ce
         absent: The records that lack the field. None if all have it.
         has_cells: The input is a table of text, in which empty text stands for null.
     """
+    is_filled = cells.native is True and not field.missing_values and cells.given.dtype != pl.Binary
+    if is_filled and (_default_text(field) is None or not cells.given.has_nulls()):
+        return cells
     texts = cells.texts
     if not field.keeps_empty:
         is_given = ~texts.str.strip_chars().is_in(["", *field.missing_values])

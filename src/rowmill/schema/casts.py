@@ -13,7 +13,7 @@ import msgspec
 import polars as pl
 from msgspec import structs
 
-from rowmill.model import frames, values
+from rowmill.model import frames, json_patterns, values
 from rowmill.model.reject import Fault
 from rowmill.model.schema import Constraints, Field, Unreadable
 from rowmill.schema import notations, numbers, quick_numbers, quick_times, times
@@ -31,6 +31,7 @@ MIN_VECTORISED = 50
 MAX_STACKED_ROWS = 10_000
 MIN_STACKED_COLUMNS = 3
 
+_BRACKETS = {"array": "[", "object": "{"}
 _STACKED = ("integer", "number", "boolean", "date", "time", "datetime")
 _MAX_SCALAR_LENGTH = 1000
 _SAMPLE = 32
@@ -53,7 +54,12 @@ def cast_telling_unusual(field: Field, cells: Cells) -> tuple[pl.Series, dict[in
     texts = _without_missing(field, cells.texts) if cells.usual is None else cells.texts
     if field.type in ("string", "any"):
         return texts, {}, _NO_INDEXES
-    column = read_usual(field, texts, cells.native) if cells.usual is None else cells.usual
+    if cells.usual is not None:
+        column = cells.usual
+    elif field.type in _BRACKETS and cells.given.dtype.is_nested():
+        column = _usual_containers(field, texts, cells.native)
+    else:
+        column = read_usual(field, texts, cells.native)
     unusual = _NO_INDEXES
     faults: dict[int, Fault] = {}
     if column.null_count() > texts.null_count():
@@ -207,6 +213,12 @@ def _usual_booleans(field: Field, texts: pl.Series) -> pl.Series:
         elif meanings == {"false"}:
             is_false |= texts == word
     return only(is_true | is_false, is_true)
+
+
+def _usual_containers(field: Field, texts: pl.Series, native: Native) -> pl.Series:
+    """Keep the compact arrays or objects of a typed column, whose texts are known to be valid JSON."""
+    is_usual = texts.str.starts_with(_BRACKETS[field.type]) & texts.str.contains(json_patterns.COMPACT)
+    return only(is_usual & native, texts)
 
 
 def _other_readers(field: Field, sample: pl.Series) -> Iterable[Reader]:

@@ -1,15 +1,16 @@
 """Checking a column against its field, and against the members or items that the field declares."""
 
-from itertools import chain
+from collections.abc import Sequence
 
 import polars as pl
 from msgspec import Struct
 
-from rowmill.model import frames, nested, zones
+from rowmill.model import frames, json_columns, nested, zones
 from rowmill.model.columns import Column
 from rowmill.model.reject import Fault
 from rowmill.model.schema import Field
-from rowmill.schema.attributes import spellings_of, with_default
+from rowmill.schema import json_parts
+from rowmill.schema.attributes import with_default
 from rowmill.schema.caster import Note
 from rowmill.schema.casts import Cells
 from rowmill.schema.rules import Checker
@@ -50,40 +51,31 @@ class FieldChecker:
         return Checked(typed if stays else inner.values, inner.faults | faults, inner.extras)
 
     def _check_items(self, arrays: pl.Series, note: Note) -> Checked:
-        decoded = frames.to_values(arrays)
-        lengths = pl.Series([None if each is None else len(each) for each in decoded], dtype=pl.UInt32)
-        items = self._children[0]._check_child(list(chain.from_iterable(filter(None, decoded))), note)
-        checked, owners = Checked(nested.lists_of(items.values, lengths), {}), nested.owners_of(lengths)
-        _pass_up(items, owners.to_list(), checked)
+        texts, lengths = json_parts.items_of(frames.comparable(arrays))
+        items = self._children[0]._check_child(texts, note)
+        checked = Checked(nested.lists_of(items.values, lengths), {})
+        if items.faults or items.extras:
+            _pass_up(items, nested.owners_of(lengths).to_list(), checked)
         return checked
 
     def _check_members(self, objects: pl.Series, note: Note) -> Checked:
         """A child's rules hold only where there is an object, so a null one lacks no required member."""
-        owners = objects.is_not_null().arg_true().to_list()
-        decoded, names = frames.to_values(objects.drop_nulls()), [child.name for child in self.field.fields]
-        by_keys = {keys: spellings_of(self.field.fields, keys) for keys in set(map(tuple, decoded))}
-        spellings = [by_keys[tuple(each)] for each in decoded]
+        owners = objects.is_not_null().arg_true().to_list() if objects.has_nulls() else None
+        places = owners or range(len(objects))
+        given = json_parts.members_of(frames.comparable(objects).drop_nulls(), self.field.fields)
         checked, members = Checked(objects, {}), {}
-        for owner, each, found in zip(owners, decoded, spellings, strict=True):
-            if len(found) < len(each):
-                checked.extras[owner] = [
-                    f"{self.field.name}.{key}" for key in each if key not in found.values()
-                ]
-        for name, child in zip(names, self._children, strict=True):
-            given = [
-                each[found[name]] if name in found else None
-                for each, found in zip(decoded, spellings, strict=True)
-            ]
-            absent = pl.Series([name not in found for found in spellings], dtype=pl.Boolean)
-            member = child._check_child(given, note, absent)
+        for position, keys in given.extras.items():
+            checked.extras[places[position]] = [f"{self.field.name}.{key}" for key in keys]
+        for (name, texts), child in zip(given.texts.items(), self._children, strict=True):
+            member = child._check_child(texts, note, texts.is_null())
             members[name] = Column(member.values, owners).spread(len(objects)).values
-            _pass_up(member, owners, checked)
+            _pass_up(member, places, checked)
         checked.values = nested.structs_of(members, objects.is_not_null())
         return checked
 
-    def _check_child(self, given: list[object], note: Note, absent: pl.Series | None = None) -> Checked:
-        """Give the values the type that `type_of_field` promises, whichever values they are."""
-        column, _ = Column.of(given, from_json=True)
+    def _check_child(self, texts: pl.Series, note: Note, absent: pl.Series | None = None) -> Checked:
+        """Give JSON texts the type that `type_of_field` promises, whichever values they are."""
+        column, _ = json_columns.column_of(texts)
         checked = self.check(Cells.of_column(column.values, column.is_text), note, absent)
         if self.field.type == "any":
             checked.values = frames.to_json(checked.values)
@@ -98,7 +90,7 @@ def _has_members(field: Field) -> bool:
     return bool(field.fields) or any(map(_has_members, field.children))
 
 
-def _pass_up(child: Checked, owners: list[int], parent: Checked) -> None:
+def _pass_up(child: Checked, owners: Sequence[int], parent: Checked) -> None:
     """Give a parent's values the first fault of their children, and all their extras."""
     for position, fault in sorted(child.faults.items()):
         parent.faults.setdefault(owners[position], fault)
