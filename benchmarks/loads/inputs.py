@@ -219,6 +219,9 @@ DECIMAL_COMMA_CSV = CSV.with_column("price", "replace(({})::VARCHAR, '.', ',')",
 GROUPED_CSV = CSV.with_column("price", "format('{{:,.2f}}', {} * 1000)", groupChar=",").but(
     options=("thousands = ','",)
 )
+YES_NO_CSV = CSV.with_column("paid", "if({}, 'Yes', 'No')")
+PADDED_CSV = CSV.with_column("quantity", "lpad(({})::VARCHAR, 8, ' ')")
+LONG_FLOATS_CSV = CSV.with_column("price", "printf('%.17g', {})")
 MONEY_CSV = CSV.but(columns=ORDERS | {"price": Column("DECIMAL(38, 2)", ORDERS["price"].value, {"scale": 2})})
 _ZONED = (
     f"strftime({ORDERS['placed'].value}, '%Y-%m-%dT%H:%M:%S.%g') || {_choice(12, 'Z', '+02:00', '-05:00')}"
