@@ -272,9 +272,12 @@ def test_a_word_among_numbers_between_semicolons_does_not_settle_their_points(db
     assert rejected_lines(report) == [2, 3]
 
 
+@pytest.mark.parametrize("refused", [[], ["bad"]])
 @pytest.mark.parametrize("columns", [["t"], ["t", "u"]])
-def test_text_that_copy_must_escape_arrives_unchanged(db, columns):
+def test_text_that_copy_must_escape_arrives_unchanged(db, columns, refused):
     texts = ["\\N", "\\.", "a\tb", "a\nb", "a\rb", "\r\n", "\\", "\\\\t", "", '"', "a,b", "N", None]
-    db.sql(f"CREATE TABLE odd ({', '.join(f'{name} text' for name in columns)})")
-    rowmill.load([dict.fromkeys(columns, text) for text in texts], f"{db.base}?table=odd")
+    db.sql(f"CREATE TABLE odd ({', '.join(f'{name} text' for name in columns)}, CHECK (t <> 'bad'))")
+    given = [*texts[:6], *refused, *texts[6:]]
+    report = rowmill.load([dict.fromkeys(columns, text) for text in given], f"{db.base}?table=odd")
+    assert report.rejected == len(refused)
     assert db.sql("SELECT * FROM odd") == [(text,) * len(columns) for text in texts]

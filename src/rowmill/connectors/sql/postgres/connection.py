@@ -1,6 +1,5 @@
 """A transaction in PostgreSQL. Rows go by COPY; one that fails is split until the rows at fault are found."""
 
-import io
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -24,6 +23,7 @@ from rowmill.connectors.sql.connection import (
     quote,
     unaccounted,
 )
+from rowmill.connectors.sql.postgres.copy_text import CopyText
 from rowmill.model import frames
 from rowmill.model.errors import RowmillError
 from rowmill.model.message import Message, Public
@@ -34,19 +34,9 @@ from rowmill.support.retry import RetryPolicy, Transient
 
 MAX_NAME_BYTES = 63
 MAX_INSERT_ROWS = 1000
-CELLS_A_SLICE, MIN_SLICE_ROWS = 100_000, 1000
 PLACE = "rowmill place"
 """A stage's column for the number of each row."""
 
-# The server reads COPY's text format a quarter faster than CSV.
-_TEXT_FORMAT: dict[str, Any] = {
-    "include_header": False,
-    "separator": "\t",
-    "null_value": r"\N",
-    "quote_style": "never",
-    "datetime_format": "%Y-%m-%d %H:%M:%S%.f",
-}
-_ESCAPES = {"\\": r"\\", "\t": r"\t", "\n": r"\n", "\r": r"\r"}
 # SQLSTATE: a key upserted twice, bad data, a constraint, a check option, RAISE, a row too big or deep.
 _ABOUT_A_ROW = ("21000", "22", "23", "44", "P0", "54000", "54001")
 _STATES_WITHOUT_VALUES = ("08", "25", "28", "2B", "3D", "3F", "40", "42501", "53", "57")
@@ -182,7 +172,7 @@ class PostgresConnection(Connection):
     def copy_rows(self, frame: pl.DataFrame, table: str, names: Sequence[str]) -> dict[int, Fault]:
         """Copy a frame into the columns `names`, and return the faults of the rows that were refused."""
         rows = self._for_copy(frame)
-        return self.in_spans(frame.height, lambda start, stop: self._copy(rows[start:stop], table, names))
+        return self.in_spans(frame.height, lambda start, stop: self._copy(rows, start, stop, table, names))
 
     def upsert_rows(
         self, frame: pl.DataFrame, table: str, names: Sequence[str], key: list[str]
@@ -195,7 +185,7 @@ class PostgresConnection(Connection):
         merge = _merge(stage, table, names, key)
 
         def store(start: int, stop: int) -> None:
-            self._copy(rows[start:stop], stage.name, names)
+            self._copy(rows, start, stop, stage.name, names)
             self._require_stored(stop - start, self.driver.execute(merge).rowcount)
             self.driver.execute(f"{'TRUNCATE' if stop - start > 1000 else 'DELETE FROM'} {stage.name}")
 
@@ -246,28 +236,19 @@ class PostgresConnection(Connection):
                         faults[start] = PASSED_OVER if isinstance(error, PassedOver) else _fault(error)
         return faults
 
-    def _for_copy(self, frame: pl.DataFrame) -> pl.DataFrame:
-        columns = frames.columns_of(frame).values()
-        plain = frames.frame_of(
-            {str(at): _for_copy(each, self.has_arrays) for at, each in enumerate(columns)}
-        )
-        found = plain.select(pl.col(pl.String).str.contains(r"[\\\t\n\r]").any())
-        return plain.with_columns(
-            pl.col(each.name).str.replace_many(_ESCAPES) for each in found if each.item()
-        )
+    def _for_copy(self, frame: pl.DataFrame) -> CopyText:
+        return CopyText([_for_copy(each, self.has_arrays) for each in frames.columns_of(frame).values()])
 
     def _require_stored(self, given: int, stored: int) -> None:
         if stored < given:
             raise unaccounted(self.name, given - stored)
 
-    def _copy(self, rows: pl.DataFrame, table: str, names: Sequence[str]) -> None:
+    def _copy(self, rows: CopyText, start: int, stop: int, table: str, names: Sequence[str]) -> None:
         with self.driver.cursor() as cursor:
             with cursor.copy(f"COPY {table} ({listed(names)}) FROM STDIN") as stream:
-                # The server reads one slice while the next is encoded.
-                for some in rows.iter_slices(max(CELLS_A_SLICE // rows.width, MIN_SLICE_ROWS)):
-                    some.write_csv(data := io.BytesIO(), **_TEXT_FORMAT)
-                    stream.write(data.getbuffer())
-            self._require_stored(rows.height, cursor.rowcount)
+                for block in rows.blocks(start, stop):
+                    stream.write(block)
+            self._require_stored(stop - start, cursor.rowcount)
 
     def commit(self) -> None:
         with self.explained():
@@ -364,7 +345,7 @@ def _is_about_a_row(error: psycopg.Error) -> bool:
 
 
 def _split(start: int, stop: int, error: psycopg.Error | PassedOver) -> list[tuple[int, int]]:
-    """The error's line is only a hint: a cell can have line ends, and messages are translated."""
+    """The error's line is only a hint: messages are translated, and a row may fail because of another."""
     context = None if isinstance(error, PassedOver) else error.diag.context
     hint = re.search(r"COPY .*?, \w+ ([0-9]+)", context or "")
     row = start + int(hint[1]) - 1 if hint else stop
