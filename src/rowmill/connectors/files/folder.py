@@ -61,7 +61,7 @@ class FolderSink(Sink[Any]):
         self._shares_columns = has_columns and not self._by_table
         is_nameless = self._by_table and os.path.basename(str(self._store.path)) in ("", ".", "..")
         path = None if is_nameless else self._store.path
-        self.spec = structs.replace(spec, refuses=spec.refuses or self._shares_columns, path=path)
+        self.spec = structs.replace(spec, path=path)
         self._folder_columns: FolderColumns | None = None
 
     @property

@@ -60,6 +60,7 @@ class FolderColumns:
         earlier = self.earlier.items()
         return structs.replace(
             spec,
+            refuses=True,
             casts=self._typed and bool(earlier),
             typed_columns=[name for name, dtype in earlier if dtype.is_numeric() or dtype.is_temporal()],
             text_columns=[name for name, dtype in earlier if dtype == pl.String],
