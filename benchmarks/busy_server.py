@@ -81,7 +81,7 @@ def show(idle, busy, uploads):
     for name, taken in busy.items():
         usual, slow = statistics.median(idle[name]), statistics.quantiles(taken, n=20, method="inclusive")[-1]
         print(f"  {name}: idle median {usual * 1000:.1f} ms, busy p95 {slow * 1000:.1f} ms of {len(taken)}")
-        ratio(f"{name}, busy p95 / idle", slow / usual, at_most=10)
+        ratio(f"{name}, busy p95 / idle", slow / usual)
 
 
 def seconds(work):

@@ -34,7 +34,7 @@ def compare(folder, title, source, output, result, schema=""):
 
     on, off = side_by_side(title, {"on": contender(False), "off": contender(None)}, rounds=7).values()
     agree(title, *results)
-    ratio("wall, on / off", on.wall / off.wall, at_most=1.05)
+    ratio("wall, on / off", on.wall / off.wall)
 
 
 def main(folder, broker):

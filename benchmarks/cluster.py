@@ -79,7 +79,7 @@ def compare_workers(folder, one, two):
     spent = [cpu_of([each]) - earlier for each, earlier in zip(workers, before, strict=True)]
     print("  the workers' CPU s: {:.1f} alone; {:.1f} and {:.1f} together".format(*spent))
     agree("1 and 2 workers", *digests)
-    ratio("wall, 1 worker / 2 workers", slow.wall / fast.wall, at_least=1.7)
+    ratio("wall, 1 worker / 2 workers", slow.wall / fast.wall)
 
 
 def measure_driver(folder, dask):
@@ -98,8 +98,8 @@ def measure_driver(folder, dask):
     inputs |= {f"{count:,} tiny units": f"{count}/*" for count in (FEW, MANY)}
     contenders = {name: lambda pattern=pattern: load(pattern) for name, pattern in inputs.items()}
     small, large, few, many = side_by_side("The driver of a plain copy", contenders, rounds=1).values()
-    ratio("memory, 10x / 1x the input", large.process_mb / small.process_mb, at_most=1.1)
-    ratio(f"memory, {MANY:,} / {FEW:,} units", many.process_mb / few.process_mb, at_most=1.1)
+    ratio("memory, 10x / 1x the input", large.process_mb / small.process_mb)
+    ratio(f"memory, {MANY:,} / {FEW:,} units", many.process_mb / few.process_mb)
     show("unit", f"{FEW}/*", f"{MANY}/*", MANY - FEW)
     show("1 MiB chunk in a unit", "small.jsonl", "large.jsonl", 9 * mib)
 

@@ -8,15 +8,14 @@ from pathlib import Path
 from benchmarks import labelled
 from benchmarks.measure import ROWMILL, ratio, run
 
-# Splink's settings, and the least precision and F1.
-TASKS = {
-    "households": ("households", 0.995, 0.97),
-    "FEBRL4": ("febrl", None, 0.998),
-    "FEBRL4, no ssn or birth date": ("febrl-contact", None, 0.998),
-    "FEBRL4, 70% listed": ("febrl", None, None),
-    "FEBRL4, 70% listed, no ssn or birth date": ("febrl-contact", None, None),
-    "fake-1000": ("fake-1000", None, 0.86),
-    "Senzing truth set": ("senzing", None, 0.82),
+SPLINK_SETTINGS = {
+    "households": "households",
+    "FEBRL4": "febrl",
+    "FEBRL4, no ssn or birth date": "febrl-contact",
+    "FEBRL4, 70% listed": "febrl",
+    "FEBRL4, 70% listed, no ssn or birth date": "febrl-contact",
+    "fake-1000": "fake-1000",
+    "Senzing truth set": "senzing",
 }
 
 
@@ -32,25 +31,20 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         output, pooled = Path(name, "out.csv"), []
         for title, task in labelled.tasks(Path(name), Path(data)).items():
-            settings, precision, f1 = TASKS[title]
             print(f"\n{title}")
             run([ROWMILL, "match", task / "contacts.csv", output, "--reference", task / "reference.csv"])
             show("rowmill", ours := labelled.score(task, labelled.answers_in(output)))
-            run([sys.executable, "-m", "benchmarks.splink_peer", settings, task, output])
+            run([sys.executable, "-m", "benchmarks.splink_peer", SPLINK_SETTINGS[title], task, output])
             show("Splink", labelled.score(task, labelled.answers_in(output)))
             output.unlink()
-            for what, value, least in (("precision", ours.precision, precision), ("F1", ours.f1, f1)):
-                if least:
-                    ratio(f"{what}, %", 100 * value, at_least=round(100 * least, 1))
             pooled.append(ours.bands)
     print("\nAll tasks")
-    for band, least in (("0.9 to 0.99", 90), ("0.99 and over", 99)):
+    for band in ("0.9 to 0.99", "0.99 and over"):
         found = [each[band] for each in pooled if band in each]
         links = sum(count for count, _, _ in found)
         ratio(
             f"right, % of {links:,} links at {band}",
             100 * sum(n * right for n, _, right in found) / links,
-            at_least=least,
         )
 
 

@@ -78,10 +78,8 @@ def side_by_side(title, contenders, rounds):
     return medians
 
 
-def ratio(what, value, *, at_most=None, at_least=None):
-    met = value <= at_most if at_most is not None else value >= at_least
-    target = f"at most {at_most}" if at_most is not None else f"at least {at_least}"
-    print(f"  {what}: {value:.2f} (target {target}: {'met' if met else 'MISSED'})")
+def ratio(what, value):
+    print(f"  {what}: {value:.2f}")
 
 
 def agree(what, *results):

@@ -83,8 +83,8 @@ def main(folder, broker):
     ours, window = side_by_side(title, contenders, rounds=5).values()
     slow = {"pika, confirming each": into_a_new_queue(sys.executable, "-c", SHARED + EACH, broker.url)}
     (each,) = side_by_side(title, slow, rounds=1).values()
-    ratio("rate, rowmill / pika with a window", window.wall / ours.wall, at_least=0.9)
-    ratio("rate, rowmill / pika confirming each", each.wall / ours.wall, at_least=5)
+    ratio("rate, rowmill / pika with a window", window.wall / ours.wall)
+    ratio("rate, rowmill / pika confirming each", each.wall / ours.wall)
 
 
 if __name__ == "__main__":

@@ -16,27 +16,21 @@ FIELDS = [
     {"name": "placed", "type": "datetime"},
     {"name": "note", "type": "string"},
 ]
-SQL_TYPES = {"integer": "bigint", "string": "text", "number": "double precision", "datetime": "timestamp"}
-SQL_COLUMNS = {field["name"]: SQL_TYPES.get(field["type"], field["type"]) for field in FIELDS}
 NAMES = ["Bakery", "Cycles", "Tools", "Dairy", "Music", "Paints", "Café", '"Seeds, Inc"']
 CITIES = ["Las Vegas", "Portland", "Austin", "Madison", "Boise"]
 BAD_CELLS = {4: "many", 5: "12.x", 6: "perhaps", 7: "2026-02-30", 8: "yesterday"}
 
 
-def write(folder, count, dirty=True):
-    """Writes in.csv and schema.json. 1% of rows have a bad cell, 0.1% are ragged, 0.2% span two lines.
-
-    Gives the physical line of each row that must be rejected.
-    """
+def write(folder, count):
+    """Writes in.csv and schema.json. 1% of rows have a bad cell, 0.1% are ragged, 0.2% span two lines."""
     chance = random.Random(2)
     rows = [_cells(chance) for _ in range(100_003)]
     plain = [",".join(cells[1:]) for cells in rows]
     (folder / "schema.json").write_text(json.dumps({"fields": FIELDS}))
-    bad, line = [], 2
     with open(folder / "in.csv", "w", encoding="utf-8", newline="") as file:
-        file.write(",".join(SQL_COLUMNS) + "\n")
+        file.write(",".join(field["name"] for field in FIELDS) + "\n")
         for number in range(count):
-            roll = chance.random() if dirty else 1
+            roll = chance.random()
             if roll > 0.013:
                 text = f"{number},{plain[number % len(rows)]}\n"
             else:
@@ -48,11 +42,8 @@ def write(folder, count, dirty=True):
                     cells = cells[:-2] if number % 2 else [*cells, "extra"]
                 else:
                     cells[9] = '"leave at\nthe door"'
-                bad += [line] * (roll < 0.011)
                 text = ",".join(cells) + "\n"
             file.write(text)
-            line += text.count("\n")
-    return bad
 
 
 def _cells(chance):

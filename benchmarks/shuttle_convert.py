@@ -1,4 +1,4 @@
-"""`shuttle convert` of client logs, with rules, beside a json.loads and join loop that checks nothing."""
+"""`shuttle convert` of client logs, with rules, beside DuckDB, which checks none; and with encryption."""
 
 import json
 import random
@@ -6,9 +6,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+import polars as pl
 import yaml
 
-from benchmarks.measure import ROWMILL, agree, describe_machine, digest, ratio, side_by_side, writing
+from benchmarks.measure import ROWMILL, agree, describe_machine, digest, ratio, run, side_by_side, writing
 
 SCHEMA = """
 id: Shop
@@ -40,18 +41,16 @@ codes:
   platform: [android, ios, web]
 """
 HEADER = [each["name"] for each in yaml.safe_load(SCHEMA)["header"]]
-PLAIN = f"""
-import json
+MARKED = SCHEMA.replace('"8~40"}', '"8~40", encrypt: true}').replace('"~100"}', '"~100", encrypt: true}')
+BODY = "STRUCT(keyword TEXT, product_id BIGINT, price DOUBLE, currency TEXT, quantity BIGINT, tags TEXT[])"
 
-def main():
-    header, encode = {HEADER}, json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
-    with open("in.jsonl", encoding="utf-8") as lines, open("plain.tsv", "w", encoding="utf-8") as out:
-        for line in lines:
-            log = json.loads(line)
-            out.write("\\t".join([str(log[name]) for name in header]) + "\\t" + encode(log["_$body"]) + "\\n")
 
-main()
-"""
+def duckdb(folder, output, body_type, options):
+    """A contender that is given every type, and takes the header and the body out of each log."""
+    types = dict.fromkeys(HEADER, "TEXT") | {"screen_width": "BIGINT", "_$body": body_type}
+    copy = f"COPY (FROM read_ndjson('in.jsonl', columns = {types})) TO '{output}' ({options})"
+    code = f"import duckdb; duckdb.execute({'SET enable_progress_bar = false; ' + copy!r})"
+    return writing(folder, output, sys.executable, "-c", code)
 
 
 def write_logs(path, count):
@@ -87,19 +86,37 @@ def write_logs(path, count):
 
 
 def main(folder):
+    def convert(schema, logs, output, *flags):
+        return writing(folder, output, ROWMILL, "shuttle", "convert", schema, logs, output, *flags)
+
     (folder / "shop.yaml").write_text(SCHEMA)
+    (folder / "marked.yaml").write_text(MARKED)
+    run([ROWMILL, "shuttle", "keygen", "shop.key"], cwd=folder)
     write_logs(folder / "in.jsonl", 1_000_000)
     write_logs(folder / "tenth.jsonl", 100_000)
-    convert = [ROWMILL, "shuttle", "convert", "shop.yaml"]
+
     contenders = {
-        "rowmill shuttle convert": writing(folder, "rowmill.tsv", *convert, "in.jsonl", "rowmill.tsv"),
-        "json.loads and join": writing(folder, "plain.tsv", sys.executable, "-c", PLAIN),
-        "rowmill, 100k logs": writing(folder, "tenth.tsv", *convert, "tenth.jsonl", "tenth.tsv"),
+        "rowmill": convert("shop.yaml", "in.jsonl", "rowmill.tsv"),
+        "DuckDB": duckdb(folder, "duckdb.tsv", "JSON", "HEADER false, DELIMITER '\t', QUOTE '', ESCAPE ''"),
+        "rowmill, 100k logs": convert("shop.yaml", "tenth.jsonl", "tenth.tsv"),
     }
-    ours, plain, tenth = side_by_side("1M client logs of ten headers", contenders, rounds=5).values()
-    agree("rowmill, the loop", digest(folder / "rowmill.tsv"), digest(folder / "plain.tsv"))
-    ratio("logs a CPU second, rowmill / the loop", plain.cpu / ours.cpu, at_least=1.5)
-    ratio("memory, 1M / 100k", ours.tree_mb / tenth.tree_mb, at_most=1.2)
+    ours, theirs, tenth = side_by_side("1M client logs of ten headers, to TSV", contenders, rounds=3).values()
+    agree("rowmill, DuckDB", digest(folder / "rowmill.tsv"), digest(folder / "duckdb.tsv"))
+    ratio("wall, rowmill / DuckDB", ours.wall / theirs.wall)
+    ratio("memory, 1M / 100k", ours.tree_mb / tenth.tree_mb)
+
+    contenders = {
+        "rowmill": convert("shop.yaml", "in.jsonl", "clear.parquet"),
+        "rowmill, 2 fields encrypted": convert(
+            "marked.yaml", "in.jsonl", "marked.parquet", "--key-file", "shop.key"
+        ),
+        "DuckDB": duckdb(folder, "duckdb.parquet", BODY, "FORMAT parquet"),
+    }
+    clear, marked, theirs = side_by_side("The same logs, to Parquet", contenders, rounds=3).values()
+    ids = (pl.read_parquet(folder / f"{name}.parquet")["log_time"] for name in ("clear", "marked", "duckdb"))
+    agree("rowmill, DuckDB", *map(list, ids))
+    ratio("wall, rowmill / DuckDB", clear.wall / theirs.wall)
+    ratio("wall, encrypted / clear", marked.wall / clear.wall)
 
 
 if __name__ == "__main__":

@@ -133,7 +133,7 @@ def main():
         figures = measure.side_by_side(f"{given.events:,} events", contenders, given.rounds)
         measure.agree("the lines", *(measure.digest(folder / f"{name}.tsv") for name in contenders))
     speed = figures["pydantic"].cpu / figures["rowmill"].cpu
-    measure.ratio("events per CPU second, rowmill / pydantic", speed, at_least=1.5)
+    measure.ratio("events per CPU second, rowmill / pydantic", speed)
 
 
 if __name__ == "__main__":

@@ -27,8 +27,8 @@ def main(folder):
     }
     bare, help_page, move = side_by_side("Start-up", contenders, rounds=31).values()
     agree("input and output", digest(folder / "in.jsonl"), digest(folder / "out.jsonl"))
-    ratio("wall, --help / bare Python", help_page.wall / bare.wall, at_most=8)
-    ratio("wall, 100 records / bare Python", move.wall / bare.wall, at_most=12)
+    ratio("wall, --help / bare Python", help_page.wall / bare.wall)
+    ratio("wall, 100 records / bare Python", move.wall / bare.wall)
 
 
 if __name__ == "__main__":

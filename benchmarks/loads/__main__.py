@@ -5,14 +5,14 @@ import os
 import shutil
 import statistics
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatch
 from functools import cache, partial
 from pathlib import Path
 
 from benchmarks.loads.cases import CASES
 from benchmarks.loads.inputs import connect, select
-from benchmarks.loads.jobs import Setting
+from benchmarks.loads.jobs import WITHOUT, Setting
 from benchmarks.measure import agree, describe_machine, run, side_by_side
 from tests.support.postgres import PostgreSQL
 
@@ -61,18 +61,56 @@ def time_side(side, setting, results):
     return figures
 
 
-def measure(case, scale, rounds, postgres):
-    """Returns the peer's name, and rowmill's wall time as a multiple of the peer's."""
-    rows = max(MIN_ROWS, round(case.rows * scale))
+@contextmanager
+def laid_out(case, rows, postgres):
+    """Writes a case's input, and gives a contender for each side, and the fingerprints of those that ran."""
     with tempfile.TemporaryDirectory() as temporary:
-        setting = Setting(case.source, rows, Path(temporary), postgres)
+        setting, results = Setting(case.source, rows, Path(temporary), postgres), {}
         case.source.write(select(case.source.columns, rows), setting.folder / case.source.path)
-        ours, theirs = case.job(setting)
-        results = {}
-        contenders = {side.name: partial(time_side, side, setting, results) for side in (ours, theirs)}
+        yield {side.name: partial(time_side, side, setting, results) for side in case.job(setting)}, results
+
+
+def compare_times(case, rows, rounds, postgres):
+    """Returns rowmill's wall time as a multiple of each peer's."""
+    with laid_out(case, rows, postgres) as (contenders, results):
         figures = side_by_side(f"{case.name}, {rows:,} rows", contenders, rounds)
     agree(f"{case.name}: {results}", *results.values())
-    return theirs.name, figures[ours.name].wall / figures[theirs.name].wall
+    ours = figures.pop("rowmill")
+    return {peer: ours.wall / theirs.wall for peer, theirs in figures.items()}
+
+
+def compare_memory(case, rows, rounds, postgres):
+    """Returns rowmill's peak memory in MB, and that for ten times the rows."""
+    peaks = []
+    for size in (rows, 10 * rows):
+        with laid_out(case, size, postgres) as (contenders, _):
+            figures = side_by_side(f"{case.name}, {size:,} rows", {"rowmill": contenders["rowmill"]}, rounds)
+        peaks.append(figures["rowmill"].tree_mb)
+    return peaks
+
+
+def show_times(ratios):
+    """The mean is of each load's first peer, unless that is rowmill itself."""
+    print("\nWall time, rowmill / peer")
+    for name, by_peer in ratios.items():
+        print(
+            f"  {name:28}" + "".join(f"{ratio:9.2f}  {peer:10}" for peer, ratio in by_peer.items()).rstrip()
+        )
+    firsts = {
+        name: next(iter(by_peer.values())) for name, by_peer in ratios.items() if WITHOUT not in by_peer
+    }
+    if not firsts:
+        return
+    best, worst = min(firsts, key=firsts.get), max(firsts, key=firsts.get)
+    print(f"\n  {f'geometric mean of {len(firsts)}':28}{statistics.geometric_mean(firsts.values()):9.2f}")
+    print(f"  {'best':28}{firsts[best]:9.2f}  {best}")
+    print(f"  {'worst':28}{firsts[worst]:9.2f}  {worst}")
+
+
+def show_memory(peaks):
+    print("\nPeak MB, and at ten times the rows")
+    for name, (small, large) in peaks.items():
+        print(f"  {name:28}{small:9.0f}{large:9.0f}{large / small:9.2f} times")
 
 
 def main():
@@ -82,6 +120,9 @@ def main():
     parser.add_argument(
         "--only", nargs="+", default=["*"], metavar="GLOB", help="run the cases of these names"
     )
+    parser.add_argument(
+        "--memory", action="store_true", help="run only rowmill, and again on ten times the rows"
+    )
     arguments = parser.parse_args()
     for pattern in arguments.only:
         if not any(fnmatch(case.name, pattern) for case in CASES):
@@ -89,19 +130,14 @@ def main():
     cases = [case for case in CASES if any(fnmatch(case.name, pattern) for pattern in arguments.only)]
 
     describe_machine()
-    peers, ratios = {}, {}
+    compare, show = (compare_memory, show_memory) if arguments.memory else (compare_times, show_times)
+    found = {}
     with ExitStack() as servers:
         postgres = cache(lambda: servers.enter_context(PostgreSQL(fsync=True)))
         for case in cases:
-            peers[case.name], ratios[case.name] = measure(case, arguments.scale, arguments.rounds, postgres)
-
-    print("\nWall time, rowmill / peer")
-    for name, ratio in ratios.items():
-        print(f"  {name:28}{ratio:9.2f}  {peers[name]}")
-    best, worst = min(ratios, key=ratios.get), max(ratios, key=ratios.get)
-    print(f"\n  {f'geometric mean of {len(ratios)}':28}{statistics.geometric_mean(ratios.values()):9.2f}")
-    print(f"  {'best':28}{ratios[best]:9.2f}  {best}")
-    print(f"  {'worst':28}{ratios[worst]:9.2f}  {worst}")
+            rows = max(MIN_ROWS, round(case.rows * arguments.scale))
+            found[case.name] = compare(case, rows, arguments.rounds, postgres)
+    show(found)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from benchmarks import orders
-from benchmarks.loads import inputs, jobs
+from benchmarks.loads import dlt_peer, inputs, jobs
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,30 @@ RESHAPE = jobs.with_steps(
     [{"rename": {"city": "town"}}, {"select": ["id", "town", "price"]}],
     "SELECT id, city AS town, price FROM {}",
 )
+FLATTEN = jobs.with_steps(
+    "parquet",
+    [{"flatten": "buyer"}],
+    "SELECT * EXCLUDE buyer, buyer.id AS buyer_id, buyer.home.city AS buyer_home_city FROM {}",
+)
+EXPLODE = jobs.with_steps(
+    "parquet",
+    [{"explode": "tags"}, {"rename": {"tags": "tag"}}],
+    "SELECT * EXCLUDE tags, unnest(if(len(tags) = 0, [NULL], tags)) AS tag FROM {}",
+)
+DOTTED = jobs.with_steps(
+    "parquet",
+    [{"select": ["id", "buyer.home.city"]}, {"rename": {"buyer.home.city": "town"}}],
+    "SELECT id, buyer.home.city AS town FROM {}",
+)
+CONVERT = jobs.with_steps(
+    "parquet",
+    [{"convert": {"field": "quantity", "from": "kg", "to": "g"}}],
+    "SELECT * REPLACE (quantity * 1e3 AS quantity) FROM {}",
+)
 
 CASES = [
-    Case("csv-parquet", inputs.CSV, PARQUET),
-    Case("csv-parquet-no-schema", inputs.UNTYPED_CSV, PARQUET),
+    Case("csv-parquet", inputs.CSV, dlt_peer.beside(PARQUET)),
+    Case("csv-parquet-no-schema", inputs.UNTYPED_CSV, dlt_peer.beside(PARQUET)),
     Case("csv-100-rows", inputs.CSV, PARQUET, rows=100),
     Case("csv-10m-rows", inputs.CSV, PARQUET, rows=10_000_000),
     Case("csv-3-columns", inputs.NARROW_CSV, PARQUET, rows=3_000_000),
@@ -70,17 +90,24 @@ CASES = [
     Case("csv-decimals-jsonl", inputs.MONEY_CSV, JSONL),
     Case("csv-csv-gzip", inputs.CSV, jobs.to_file("csv.gz")),
     Case("csv-filter-derive", inputs.CSV, DERIVE),
-    Case("csv-apply", inputs.CSV, jobs.with_python),
+    Case("csv-apply", inputs.CSV, jobs.with_apply),
+    Case("csv-rowfilter", inputs.CSV, jobs.with_rowfilter),
+    Case("csv-convert", inputs.CSV, CONVERT),
+    Case("csv-routes", inputs.CSV, jobs.with_routes),
+    Case("csv-report", inputs.CSV, jobs.with_report),
+    Case("csv-encrypt", inputs.CSV, jobs.with_encryption),
+    Case("csv-library", inputs.CSV, jobs.from_library),
+    Case("csv-rejects-export", inputs.FIFTH_TOO_LARGE_CSV, jobs.export_rejects),
     Case("csv-enrich", inputs.CSV, jobs.with_join),
     Case("csv-sqlite", inputs.CSV, jobs.to_sqlite("append")),
     Case("csv-sqlite-upsert", inputs.CSV, jobs.to_sqlite("upsert")),
-    Case("csv-postgresql", inputs.CSV, jobs.to_postgresql("append")),
+    Case("csv-postgresql", inputs.CSV, dlt_peer.beside(jobs.to_postgresql("append"))),
     Case("csv-postgresql-upsert", inputs.CSV, jobs.to_postgresql("upsert")),
     Case("csv-schema-infer", inputs.UNTYPED_CSV, jobs.infer_schema),
     Case("csv-lookup", inputs.UNTYPED_CSV, jobs.load_lookup()),
     Case("csv-lookup-detect-types", inputs.UNTYPED_CSV, jobs.load_lookup("--detect-types"), rows=100_000),
-    Case("jsonl-parquet", inputs.JSONL, PARQUET),
-    Case("jsonl-parquet-no-schema", inputs.UNTYPED_JSONL, PARQUET),
+    Case("jsonl-parquet", inputs.JSONL, dlt_peer.beside(PARQUET)),
+    Case("jsonl-parquet-no-schema", inputs.UNTYPED_JSONL, dlt_peer.beside(PARQUET)),
     Case("jsonl-100-rows", inputs.UNTYPED_JSONL, PARQUET, rows=100),
     Case("jsonl-150-keys", inputs.WIDE_JSONL, PARQUET, rows=60_000),
     Case("jsonl-spaced", inputs.SPACED_JSONL, PARQUET),
@@ -95,8 +122,17 @@ CASES = [
     Case("jsonl-filter", inputs.UNTYPED_JSONL, FILTER),
     Case("jsonl-filter-derive", inputs.UNTYPED_JSONL, DERIVE),
     Case("jsonl-rename-select", inputs.UNTYPED_JSONL, RESHAPE),
+    Case("jsonl-rowfilter", inputs.UNTYPED_JSONL, jobs.with_rowfilter),
+    Case("jsonl-flatten", inputs.NESTED_JSONL, FLATTEN),
+    Case("jsonl-explode", inputs.NESTED_JSONL, EXPLODE),
+    Case("jsonl-dotted-path", inputs.NESTED_JSONL, DOTTED),
+    Case("jsonl-routes", inputs.UNTYPED_JSONL, jobs.with_routes),
+    Case("jsonl-report", inputs.UNTYPED_JSONL, jobs.with_report),
+    Case("jsonl-encrypt", inputs.UNTYPED_JSONL, jobs.with_encryption),
+    Case("jsonl-library", inputs.UNTYPED_JSONL, jobs.from_library),
+    Case("jsonl-lookup", inputs.UNTYPED_JSONL, jobs.load_lookup()),
     Case("jsonl-enrich", inputs.UNTYPED_JSONL, jobs.with_join),
-    Case("jsonl-postgresql", inputs.UNTYPED_JSONL, jobs.to_postgresql("append")),
+    Case("jsonl-postgresql", inputs.UNTYPED_JSONL, dlt_peer.beside(jobs.to_postgresql("append"))),
     Case("json-array-jsonl", inputs.JSON_ARRAY, JSONL),
     Case("parquet-csv", inputs.PARQUET, CSV),
     Case("parquet-parquet", inputs.PARQUET, PARQUET),

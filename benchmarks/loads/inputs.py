@@ -207,6 +207,7 @@ INNER_QUOTES_CSV = CSV.with_column("note", """'the "' || i || '" one, boxed'""")
 LONG_TEXT_CSV = CSV.with_column("note", "repeat(md5(i::VARCHAR) || ' and so on, ', 50) || 'the end'")
 NON_ASCII_CSV = CSV.with_column("note", _OTHER_SCRIPTS).with_column("city", _OTHER_SCRIPTS)
 BAD_CSV = CSV.with_column("quantity", _BAD_FIFTH)
+FIFTH_TOO_LARGE_CSV = CSV.with_column("quantity", "{}", constraints={"maximum": 400})
 REPEATED_KEYS_CSV = CSV.but(write=_write_with_repeats)
 RULED_CSV = (
     CSV.with_column("quantity", "{}", constraints={"required": True, "minimum": 1, "maximum": 495})

@@ -1,7 +1,7 @@
 """What the wide benchmark does with an input: a command for rowmill, and one for its peer.
 
 Each side runs in an empty folder of its own, beside the input. A job is a function of a `Setting` that writes
-whatever else the sides need, and returns rowmill's side and the peer's.
+whatever else the sides need, and returns rowmill's side, then the peer's, then any further peer's.
 """
 
 import json
@@ -15,9 +15,13 @@ from pathlib import Path
 import polars as pl
 from python_calamine import CalamineWorkbook
 
+import rowmill
 from benchmarks.loads.inputs import Column, Input, connect, copy, select
 from benchmarks.measure import ROWMILL
 from tests.support.postgres import PROGRAMS
+
+WITHOUT = "without it"
+"""The name of the peer that is rowmill itself, doing the same load without a feature."""
 
 
 @dataclass(frozen=True)
@@ -67,10 +71,10 @@ def _load(setting, output, *flags, schema=None):
     return [ROWMILL, "load", f"../{source.path}", output, *source.flags, *flags]
 
 
-def _pipeline(setting, output, *steps):
+def _pipeline(setting, output, *steps, sinks=None):
     source = setting.source
     check = [{"check": {"schema": source.schema()}}] if source.has_schema else []
-    pipeline = {"source": source.path, "steps": [*check, *steps], "sink": f"rowmill/{output}"}
+    pipeline = {"source": source.path, "steps": [*check, *steps], "sinks": sinks or [f"rowmill/{output}"]}
     return Side("rowmill", [ROWMILL, "run", setting.write_json("pipeline.yaml", pipeline)], output)
 
 
@@ -117,6 +121,65 @@ def with_steps(extension, steps, query):
     return job
 
 
+def with_routes(setting):
+    """Sends each row to one of two files. DuckDB reads the input once, and partitions by the condition."""
+    sinks = [
+        {"path": "rowmill/large.parquet", "where": "quantity > 100"},
+        {"path": "rowmill/small.parquet", "where": "otherwise"},
+    ]
+    query = f"SELECT *, quantity > 100 AS large FROM {setting.source.read_in_duckdb()}"
+    options = "FORMAT parquet, PARTITION_BY large"
+
+    def export(folder):
+        files = f"read_parquet('{folder}/out/*/*', hive_partitioning = false)"
+        connect().execute(f"COPY (FROM {files}) TO '{folder}/out.parquet'")
+
+    theirs = _duckdb("out.parquet", f"COPY ({query}) TO 'out' ({options})", export=export)
+    return _pipeline(setting, "*.parquet", sinks=sinks), theirs
+
+
+def with_report(setting):
+    commands = {"rowmill": ["--report", "report.html"], WITHOUT: []}
+    return [
+        Side(name, _load(setting, "out.parquet", *flags), "out.parquet") for name, flags in commands.items()
+    ]
+
+
+def with_encryption(setting):
+    """Encrypts a column in which no value comes twice. The result is compared once it is decrypted."""
+    keys = setting.folder / "orders.key"
+    subprocess.run([ROWMILL, "shuttle", "keygen", keys], check=True, capture_output=True)
+
+    def export(folder):
+        rowmill.load(
+            folder / "out.parquet", folder / "clear.parquet", steps=[rowmill.decrypt("id", key_file=keys)]
+        )
+
+    command = _load(setting, "out.parquet", "--encrypt", "id", "--key-file", keys)
+    ours = Side("rowmill", command, "clear.parquet", export)
+    return ours, Side(WITHOUT, _load(setting, "out.parquet"), "out.parquet")
+
+
+def from_library(setting):
+    """Calls `rowmill.load` with its defaults, in a new process."""
+    source = setting.source
+    schema = setting.write_json("schema.json", source.schema()) if source.has_schema else None
+    code = f"import rowmill; rowmill.load('../{source.path}', 'out.parquet', schema={schema!r})"
+    _, theirs = to_file("parquet")(setting)
+    return Side("rowmill", _python(code), "out.parquet"), theirs
+
+
+def export_rejects(setting):
+    """Writes the records of a reject file as CSV again. DuckDB copies each entry's raw text."""
+    (folder := setting.folder / "first").mkdir()
+    subprocess.run(_load(setting, "out.parquet"), cwd=folder, capture_output=True, check=False)
+    rejects = "../first/out.rejects.jsonl"
+    header = ",".join(setting.source.columns)
+    raw = f"""SELECT raw AS "{header}" FROM read_ndjson('{rejects}', columns = {{raw: 'TEXT'}})"""
+    theirs = _duckdb("out.csv", f"COPY ({raw}) TO 'out.csv' (DELIMITER '\t', QUOTE '', ESCAPE '')")
+    return Side("rowmill", [ROWMILL, "rejects", "export", rejects, "out.csv"], "out.csv"), theirs
+
+
 def infer_schema(setting):
     """Both sides look at every row. Their results are each column's name and type, in rowmill's words."""
 
@@ -148,7 +211,8 @@ def load_lookup(*flags):
     def job(setting):
         source = setting.source
         command = [ROWMILL, "lookup", "load", "orders", f"../{source.path}", "--key", "id", *flags]
-        reader = source.read_in_duckdb("sample_size = -1" if flags else "all_varchar = true")
+        as_given = ["all_varchar = true"] if source.reader == "read_csv" else []
+        reader = source.read_in_duckdb(*(["sample_size = -1"] if flags else as_given))
         statements = f"CREATE TABLE orders AS FROM {reader}", "ALTER TABLE orders ADD PRIMARY KEY (id)"
         theirs = _duckdb("out.parquet", *statements, database="out.db", export=export_theirs)
         return Side("rowmill", command, "out.parquet", export_ours), theirs
@@ -179,21 +243,46 @@ import polars as pl
 frame = {_POLARS_SCANS["in.csv"]}.collect()
 rows = []
 for row in frame.iter_rows(named=True):
-    row["name"] = row["name"].upper()
-    rows.append(row)
+    {{}}
 pl.DataFrame(rows, frame.schema).write_parquet("out.parquet")
 """
+_MSGSPEC_LOOP = """
+import msgspec
+
+def main():
+    decode, encode = msgspec.json.Decoder().decode, msgspec.json.Encoder().encode
+    with open("../in.jsonl", "rb") as lines, open("out.jsonl", "wb") as out:
+        for row in map(decode, lines):
+            if row["quantity"] > 100:
+                out.write(encode(row) + b"\\n")
+
+main()
+"""
+_UPPER_CASE = 'row["name"] = row["name"].upper()'
+_LARGE_ORDERS = {"rowfilter": 'if row["quantity"] > 100: yield row'}
 
 
-def with_python(setting):
-    ours = _pipeline(setting, "out.parquet", {"apply": 'row["name"] = row["name"].upper()'})
-    return ours, Side("Polars", _python(_POLARS_LOOP), "out.parquet")
+def with_apply(setting):
+    loop = _POLARS_LOOP.format(f"{_UPPER_CASE}; rows.append(row)")
+    return _pipeline(setting, "out.parquet", {"apply": _UPPER_CASE}), Side(
+        "Polars", _python(loop), "out.parquet"
+    )
+
+
+def with_rowfilter(setting):
+    """The peer is a bare loop: over a Polars frame for CSV, and over msgspec's dicts for JSON Lines."""
+    if setting.source.path == "in.jsonl":
+        return _pipeline(setting, "out.jsonl", _LARGE_ORDERS), Side(
+            "msgspec", _python(_MSGSPEC_LOOP), "out.jsonl"
+        )
+    loop = _POLARS_LOOP.format('if row["quantity"] > 100: rows.append(row)')
+    return _pipeline(setting, "out.parquet", _LARGE_ORDERS), Side("Polars", _python(loop), "out.parquet")
 
 
 _POLARS_JOIN = """
 import polars as pl
 buyers = pl.scan_csv("../buyers.csv")
-{scan}.join(buyers, on="id", how="left", maintain_order="left").sink_parquet("out.parquet")
+{scan}.join(buyers, on="id", how="left").sink_parquet("out.parquet")
 """
 
 
