@@ -29,8 +29,6 @@ MIN_EVIDENCE = 2
 
 A single one may be mistyped.
 """
-_VIEW_BYTES = 16
-"""What Polars needs for a string beside its characters."""
 _PLAIN_DIGITS = r"^\s*-?[1-9][0-9.,]*\s*$|^\s*-?0[.,][0-9]+\s*$"
 _POINT_IN_DOUBT = "could be read in two ways: set decimalChar or groupChar in a schema"
 
@@ -107,8 +105,7 @@ class TypeDetection:
             return _Held(self._spool.put(batch), raw_texts, {})
         cast_as = {name: (field, self._spool.put(cells[name].texts)) for name, (field, _) in readings.items()}
         _replace_columns(batch, {name: values for name, (_, values) in readings.items()})
-        frame = batch.frame
-        size = int(frame.estimated_size()) + _VIEW_BYTES * frame.height * frame.dtypes.count(pl.String())
+        size = sum(map(frames.size_of, batch.frame))
         return _Held(self._spool.keep(batch, size), raw_texts, cast_as)
 
     def release(self) -> Iterator[Batch]:

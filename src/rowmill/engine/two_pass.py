@@ -31,6 +31,7 @@ MAX_CELLS = 8_000_000
 """A batch whose records have many different keys is released in pieces of at most this many cells."""
 MAX_TYPED_CELLS = 2_000_000
 """The limit where an empty cell takes more memory: in a typed column, or with a mark that it was lacking."""
+_BYTES_AN_OBJECT = 64
 
 
 class _Seen(Struct):
@@ -92,9 +93,12 @@ class TwoPass:
         waiting.replace(pl.DataFrame())
         waiting.lacked = {names[key]: mask for key, mask in batch.lacked.items() if key in names}
         may_refuse = not self._seen or any(map(_may_be_refused, columns.values()))
-        if not (may_refuse or self._sink.spec.refuses or self._context.acks_as_it_goes):
+        if may_refuse or self._sink.spec.refuses or self._context.acks_as_it_goes:
+            self._held.append(self._spool.put((waiting, columns)))
+        else:
             waiting.origin = structs.replace(batch.origin, texts=())
-        self._held.append(self._spool.put((waiting, columns)))
+            size = sum(map(_size_of, columns.values())) + _BYTES_AN_OBJECT * len(batch.origin.lines or ())
+            self._held.append(self._spool.keep((waiting, columns), size))
 
     def release(self) -> Iterator[Batch]:
         """Yield the same batches again, in the second pass, as frames that all have the same columns."""
@@ -108,7 +112,7 @@ class TwoPass:
             cells = _new_cells(columns, targets, len(batch))
             size = max(max_cells // cells, 1) if cells else len(batch)
             if len(batch) <= size:
-                yield self._as_table(batch, columns, targets)
+                yield self._as_table(batch.part(), columns, targets)
                 continue
             for start in range(0, len(batch), size):
                 some = {name: _between(column, start, start + size) for name, column in columns.items()}
@@ -239,6 +243,12 @@ def check_width(width: int, max_columns: int) -> None:
         raise RowmillError.public(
             f"the records have more than {max_columns:,} fields, the limit of --max-columns"
         )
+
+
+def _size_of(column: Column) -> int:
+    """Estimate the bytes that a column takes in memory."""
+    objects = len(column.indexes or ()) + len(column.mixed or ())
+    return frames.size_of(column.values) + _BYTES_AN_OBJECT * objects
 
 
 def _may_be_refused(column: Column) -> bool:

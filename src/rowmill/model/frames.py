@@ -47,6 +47,12 @@ def frame_of(columns: dict[str, pl.Series]) -> pl.DataFrame:
     return frame
 
 
+def size_of(column: pl.Series) -> int:
+    """Estimate the bytes that a column takes. Polars leaves out 16 for each string, and its fixed cost."""
+    views = 16 * len(column) if column.dtype in (pl.String, JSON) else 0
+    return int(column.estimated_size()) + views + 1000
+
+
 def without(frame: pl.DataFrame, indexes: Collection[int]) -> pl.DataFrame:
     """Return the frame without the rows at these indexes."""
     if not frame.width:  # nor has it the rows of its batch

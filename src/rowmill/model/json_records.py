@@ -160,9 +160,8 @@ class JsonRecords(RowRecords):
         lines = pl.select("{" + pl.concat_str(parts, separator=",", ignore_nulls=True) + "}").to_series()
         is_usual = source.layout.is_in_order(source.lines.texts, source.members)
         for key in {key.name for key in source.layout.keys} - set(self._member_keys.values()) if put else ():
-            is_usual &= source.members[
-                key
-            ].is_not_null()  # a field that is put comes last where it was absent
+            # A field that is put comes last in a record that lacked it.
+            is_usual &= source.members[key].is_not_null()
         others = (~is_usual).arg_true().to_list()
         if not others:
             return lines
@@ -213,13 +212,8 @@ class JsonRecords(RowRecords):
             frames.columns_of(choose(frames.frame_of(each))) if each else {}
             for each in (self._source.members, self._typed)
         )
-        return JsonRecords(
-            structs.replace(self._source, lines=lines, members=members),
-            self._member_keys,
-            typed,
-            self._edits,
-            {},
-        )
+        source = structs.replace(self._source, lines=lines, members=members)
+        return JsonRecords(source, self._member_keys, typed, self._edits, {})
 
 
 def decode(given: Sequence[bytes]) -> Decoded | None:
@@ -253,9 +247,8 @@ def _members_of(rows: RowRecords, keys: list[str]) -> Members:
     """Return the members of decoded records, for these keys and for their own."""
     records, members = rows.dicts(), {}
     for key, (indexes, given) in values_by_key(records, list(dict.fromkeys([*keys, *rows.names()]))).items():
-        members[key] = (
-            Column(frames.lines_of(values.encode_lines(given)), indexes).spread(len(records)).values
-        )
+        texts = frames.lines_of(values.encode_lines(given))
+        members[key] = Column(texts, indexes).spread(len(records)).values
     return members
 
 
