@@ -234,16 +234,22 @@ def _read_unusual(field: Field, texts: pl.Series, native: Native) -> tuple[pl.Se
     if len(texts) < MIN_VECTORISED:
         return _read_distinct(field, texts, native)
     trimmed = _without_missing(field, texts.str.strip_chars(" \t"))
-    trimmed = only(texts.str.len_bytes() <= _MAX_SCALAR_LENGTH, trimmed)
+    trimmed = only(trimmed.str.len_bytes() <= _MAX_SCALAR_LENGTH, trimmed)
     left = pl.int_range(len(texts), dtype=pl.UInt32, eager=True)
     column = pl.Series()
-    for read in _other_readers(field, trimmed.gather_every(len(texts) // _SAMPLE).drop_nulls()):
+    for read in _other_readers(field, trimmed.gather(_sample(left)).drop_nulls()):
+        if not read(trimmed.gather(_sample(left)), _some(native, _sample(left))).count():
+            continue
         some = read(trimmed.gather(left), _some(native, left))
         column, left = _merged(column, left, some), left.filter(some.is_null())
         if len(left) < MIN_VECTORISED:
             break
     rest, faults = _read_distinct(field, texts.gather(left), _some(native, left))
     return _merged(column, left, rest), _placed(faults, left)
+
+
+def _sample(indexes: pl.Series) -> pl.Series:
+    return indexes.gather_every(len(indexes) // _SAMPLE)
 
 
 def _read_distinct(field: Field, texts: pl.Series, native: Native) -> tuple[pl.Series, dict[int, Fault]]:

@@ -34,6 +34,10 @@ def usual(field: Field, texts: pl.Series, native: Native) -> pl.Series:
 def others(field: Field, sample: pl.Series) -> Iterator[Reader]:
     """Yield readers for the further spellings that a sample of the unread cells has."""
     yield partial(usual, field)
+    if field.type == "integer":
+        yield _typed_whole_numbers
+    elif field.scale is None:
+        yield partial(_long_floats, field)
     decimal, group = numbers.marks(field)
     for point, gap in _MARKS:
         if decimal in (None, point) and group in (None, gap):
@@ -41,10 +45,6 @@ def others(field: Field, sample: pl.Series) -> Iterator[Reader]:
             if is_spelt.any():
                 yield partial(_written, field, point, gap)
                 sample = sample.filter(~is_spelt)
-    if field.type == "integer":
-        yield _typed_whole_numbers
-    elif field.scale is None:
-        yield partial(_long_floats, field)
 
 
 def _digits(point: str, gap: str | None) -> str:
@@ -123,17 +123,28 @@ def _long_floats(field: Field, texts: pl.Series, native: Native) -> pl.Series:
     column = only(_is_in_range(column) | (counts == 0), column)
     if field.float_number:
         return column
-    survives = (counts <= numbers.FLOAT_DIGITS) | (digits == _significant(column.cast(pl.String)))
-    for count in range(numbers.FLOAT_DIGITS + 1, MAX_PRINTED_DIGITS + 1):
-        if len(indexes := (~survives & (counts == count)).arg_true()):
-            frame = column.gather(indexes).to_frame("")
-            printed = frame.write_csv(include_header=False, float_scientific=True, float_precision=count - 1)
-            again = _significant(pl.Series(printed.split(), dtype=pl.String))
-            survives = survives.scatter(indexes, again == digits.gather(indexes))
+    survives = counts <= numbers.FLOAT_DIGITS
+    is_long = (counts <= MAX_PRINTED_DIGITS) & ~survives & column.is_not_null()
+    counts = counts.filter(is_long)
+    for count in counts.unique():
+        indexes = is_long.arg_true().filter(counts == count)
+        survives = survives.scatter(indexes, _printed(column.gather(indexes), count) == digits.gather(indexes))
+    if len(indexes := (~survives).arg_true()):
+        shortest = _significant(column.gather(indexes).cast(pl.String))
+        survives = survives.scatter(indexes, shortest == digits.gather(indexes))
     return only(survives, column)
+
+
+def _printed(floats: pl.Series, count: int) -> pl.Series:
+    """Return the first `count` digits of each float, correctly rounded."""
+    frame = floats.abs().to_frame("")
+    text = frame.write_csv(include_header=False, float_scientific=True, float_precision=count - 1)
+    lines = pl.Series([text]).str.split("\n").explode().head(len(floats))
+    return lines.str.head(count + 1).str.replace(".", "", literal=True)
 
 
 def _significant(texts: pl.Series) -> pl.Series:
     """Return the digits of plainly spelt numbers, without the zeros that begin and end them."""
-    mantissas = CELL.str.replace("[eE][+-]?[0-9]+$", "")
-    return evaluate(texts, mantissas.str.strip_chars("-0.").str.replace(".", "", literal=True))
+    if texts.str.contains("[eE]").any():
+        texts = texts.str.replace("[eE][+-]?[0-9]+$", "")
+    return texts.str.strip_chars("-0.").str.replace(".", "", literal=True)
