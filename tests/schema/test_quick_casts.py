@@ -97,7 +97,13 @@ def double(template):
 PATTERNS = [
     *("%m/%d/%Y %I:%M:%S %p", "%-m/%-d/%Y %-I:%M%p", "%d-%b-%y %H:%M", "%d %B %Y %H.%M.%S", "%Y-%j %H:%M:%S"),
     *("%Y-%m-%dT%H:%M:%S.%fZ", "%Y-%m-%d %H:%M:%S,%f", "%Y-%m-%dT%H:%M:%S.%f%z", "%d/%b/%Y:%H:%M:%S %z"),
-    *("%a, %d %b %Y %H:%M:%S %z", "%A %-d %B %Y, %-I %p", "%a %b %d %H:%M:%S %Y", "%I:%M %p %d/%m/%Y"),
+    *(
+        "%a, %d %b %Y %H:%M:%S %z",
+        "%a %b %d %H:%M:%S %z %Y",
+        "%A %-d %B %Y, %-I %p",
+        "%a %b %d %H:%M:%S %Y",
+        "%I:%M %p %d/%m/%Y",
+    ),
     *("%Y%m%d%H%M%S", "%Y%m%dT%H%M%S.%f%z", "%Y年%m月%d日 %H時%M分", "%b %d %H:%M:%S", "%d.%m.%y", "%Y-%m"),
 ]
 ACCEPTED = [
@@ -165,6 +171,16 @@ def test_a_float_half_way_between_two_spellings_is_rounded_to_the_even_one():
     ties = [Decimal(2**50 + step / 4).scaleb(0) for step in range(1, 200, 2)]
     texts = [str(tie + side) for tie in ties for side in (Decimal("0.05"), Decimal("-0.05"))]
     assert_as_defined(Field("a", "number"), [text.rstrip("0") for text in texts])
+
+
+def test_polars_and_python_agree_on_any_pattern():
+    chance, directives = random.Random(4), "YymdbBjaAHIMSfpzZ"
+    for _ in range(150):
+        chosen = sorted(chance.sample(directives, chance.randrange(1, 7)), key=directives.index)
+        pattern = "".join(f"{chance.choice(['', *'- :./T'])}%{each}" for each in chosen).strip()
+        texts = [moment(chance).strftime(pattern) for _ in range(10)]
+        field = Field("a", chance.choice(["date", "time", "datetime"]), pattern)
+        assert_as_defined(field, texts + [mistyped(text, chance) for text in texts])
 
 
 NOON = datetime(2024, 3, 4, 12, 0, 0, 1000)

@@ -1,7 +1,7 @@
 """The cells of a column that is to be cast, and the operations that the vectorised casts share."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 
 import polars as pl
 
@@ -53,6 +53,15 @@ def evaluate(column: pl.Series, expression: pl.Expr) -> pl.Series:
 def only(keep: pl.Series, column: pl.Series) -> pl.Series:
     """Return the column with null wherever `keep` is false. `keep` may be null only where the column is."""
     return column if keep.all() else evaluate(column, pl.when(keep).then(CELL))
+
+
+def nulls(dtype: pl.DataType, size: int) -> pl.Series:
+    return _no_values(dtype).clear(size)
+
+
+@cache
+def _no_values(dtype: pl.DataType) -> pl.Series:
+    return pl.Series(dtype=dtype)
 
 
 def distinct(texts: pl.Series) -> tuple[pl.Series, pl.Series]:

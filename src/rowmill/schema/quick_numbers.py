@@ -128,7 +128,9 @@ def _long_floats(field: Field, texts: pl.Series, native: Native) -> pl.Series:
     counts = counts.filter(is_long)
     for count in counts.unique():
         indexes = is_long.arg_true().filter(counts == count)
-        survives = survives.scatter(indexes, _printed(column.gather(indexes), count) == digits.gather(indexes))
+        survives = survives.scatter(
+            indexes, _printed(column.gather(indexes), count) == digits.gather(indexes)
+        )
     if len(indexes := (~survives).arg_true()):
         shortest = _significant(column.gather(indexes).cast(pl.String))
         survives = survives.scatter(indexes, shortest == digits.gather(indexes))

@@ -17,7 +17,7 @@ from msgspec import Struct, structs
 from rowmill.model import frames
 from rowmill.model.schema import Field, Unreadable
 from rowmill.schema import times
-from rowmill.schema.cells import CELL, Native, Reader, distinct, dtype_of, evaluate, only
+from rowmill.schema.cells import CELL, Native, Reader, distinct, dtype_of, evaluate, nulls, only
 
 MAX_ENDINGS = 500
 """Python reads the cells of a batch whose ending is not among this many."""
@@ -49,6 +49,7 @@ _DAYS = [
     *(f"%{month} %d{comma} %Y" for month in "bB" for comma in (",", "")),
 ]
 _CLOCKS = ["%H:%M:%S", "%H:%M"]
+_YEAR_AFTER_ZONE = re.compile(r"^\S.* %[zZ] %Y$")
 _ISO = "^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:.*)?$"
 _UNLIKE_ISO = re.compile(r"%[dmyHIaAbB][^%\d]")
 """Matches a pattern that reads no text of ISO 8601, the one other spelling that its field accepts."""
@@ -70,9 +71,13 @@ class _Shape(Struct, frozen=True):
 
 def usual(field: Field, texts: pl.Series, native: Native) -> pl.Series:
     """Read the cells that follow the field's pattern; or, if it has none, the shortest ISO 8601."""
+    if _YEAR_AFTER_ZONE.search(field.format):  # as `date` prints it; the zone must be in the ending
+        texts = only(texts.str.contains(r"\S [0-9]{4}$"), texts)
+        field = structs.replace(field, format=f"%Y {field.format.removesuffix(' %Y')}")
+        texts = texts.str.tail(4) + " " + texts.str.head(-5)
     if _has_pattern(field):
         shape = _shape_of_pattern(field.format)
-        return _read(field, shape, texts, native) if shape else _nulls(field, texts)
+        return _read(field, shape, texts, native) if shape else nulls(dtype_of(field), len(texts))
     if field.type == "time":
         return _read(field, _Shape("%H:%M:%S", "."), texts, native)
     first = str(texts.first(ignore_nulls=True))
@@ -81,7 +86,7 @@ def usual(field: Field, texts: pl.Series, native: Native) -> pl.Series:
         pattern, size = f"%Y-%m-%d{' ' if first[10:11] == ' ' else 'T'}%H:%M:%S", 19
     is_sized = texts.str.len_bytes() == size
     if not is_sized.any():
-        return _nulls(field, texts)
+        return nulls(dtype_of(field), len(texts))
     # Polars reads 23-02-03 as the year 23, and a 60th second as the next minute.
     if field.type == "date":
         days = only(is_sized, texts).str.to_date(pattern, strict=False, cache=False)
@@ -126,16 +131,14 @@ def _has_pattern(field: Field) -> bool:
     return field.format not in ("default", "any")
 
 
-def _nulls(field: Field, texts: pl.Series) -> pl.Series:
-    return pl.Series(dtype=dtype_of(field)).clear(len(texts))
-
-
 def _between(column: pl.Series, least: date, most: date) -> pl.Series:
-    lowest, highest = column.to_physical().min(), column.to_physical().max()
-    limits = pl.Series([least, most]).to_physical()
-    if lowest is None or (limits[0] <= lowest and highest <= limits[1]):
-        return column
-    return only(column.is_between(least, most), column)
+    ticks = column.to_physical()
+    return only((ticks >= _ticks(least)) & (ticks <= _ticks(most)), column)
+
+
+@lru_cache
+def _ticks(limit: date) -> int:
+    return int(pl.Series([limit]).to_physical().item())
 
 
 def _parse(texts: pl.Series, pattern: str) -> pl.Series:
@@ -192,14 +195,16 @@ def _beginnings(text: str, patterns: Iterable[str]) -> list[str]:
 
 def _read(field: Field, shape: _Shape, texts: pl.Series, native: Native) -> pl.Series:
     """Read the cells that have one shape."""
-    if re.search("%[HIMS]", shape.head):
+    if has_clock := re.search("%[HIMS]", shape.head):
         moments, offsets = _read_moments(field, shape, texts)
     else:  # a column has few distinct days
         days, codes = distinct(texts)
         moments, offsets = _read_moments(field, shape, days)[0].gather(codes), None
     if not _has_pattern(field):
-        moments = _unambiguous(field, shape, moments)
+        moments = _unambiguous(shape, moments)
     if field.type == "date":
+        if has_clock and not re.search("%[HI]", field.format):
+            moments = only(moments.to_physical() % (24 * _HOUR) == 0, moments)
         return moments.cast(pl.Date)
     if offsets is None:
         return moments.dt.time() if field.type == "time" else moments
@@ -208,14 +213,12 @@ def _read(field: Field, shape: _Shape, texts: pl.Series, native: Native) -> pl.S
     return frames.as_moments(moments, only(moments.is_not_null(), offsets))
 
 
-def _unambiguous(field: Field, shape: _Shape, moments: pl.Series) -> pl.Series:
+def _unambiguous(shape: _Shape, moments: pl.Series) -> pl.Series:
     """Keep the times that the default format reads in just this way."""
     if any(order in shape.head for order in _YEAR_LAST):
         moments = only(evaluate(moments, (CELL.dt.day() > 12) | (CELL.dt.day() == CELL.dt.month())), moments)
     if "%Y%m%d" in shape.head:
         moments = _between(moments, datetime(1800, 1, 1), datetime(2199, 1, 1))
-    if field.type == "date" and "%H" in shape.head:
-        moments = only(moments.to_physical() % (24 * _HOUR) == 0, moments)
     return moments
 
 

@@ -13,6 +13,7 @@ from rowmill.model.reject import Fault
 from rowmill.model.schema import Field
 from rowmill.schema.caster import Caster, Note, no_note
 from rowmill.schema.casts import Cells, cast, dtype_of
+from rowmill.schema.cells import nulls
 from rowmill.support.patterns import MatchTimeout, TimedPattern
 
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
@@ -38,13 +39,12 @@ class Checker:
     def __init__(self, field: Field) -> None:
         self.field = field
         self._caster = Caster()
-        self._no_values = pl.Series(dtype=dtype_of(field))
         self._rules = list(_rules(field))
 
     def read(self, cells: Cells, note: Note = no_note) -> tuple[pl.Series, dict[int, Fault]]:
         """Return the values of one batch, and the faults by index. `note` is as for `Caster.cast`."""
         if cells.given.null_count() == len(cells.given) and not self.field.constraints.required:
-            return self._no_values.clear(len(cells.given)), {}
+            return nulls(dtype_of(self.field), len(cells.given)), {}
         column, faults = self._caster.cast(self.field, cells, note)
         plain = frames.comparable(column) if self._rules else column
         for rule in self._rules:
@@ -86,7 +86,7 @@ def _rules(field: Field) -> Iterator[Rule]:
         ceiling = constants(field, "exclusiveMaximum", (limits.exclusive_maximum,))
         reason = f"not below the exclusive maximum of {limits.exclusive_maximum}"
         yield _marking(reason, lambda column: column >= ceiling)
-    is_json = dtype_of(field) == frames.JSON
+    is_json = isinstance(dtype_of(field), pl.Struct)
     length = _json_length if is_json else lambda column: column.str.len_chars()
     if (shortest := limits.min_length) is not None:
         yield _marking(f"shorter than {shortest}", lambda column: length(column) < shortest)
