@@ -10,6 +10,7 @@ import pytest
 from rowmill.model import batch as batches
 from rowmill.model import frames, json_columns, json_members
 from rowmill.model.batch import Batch, Origin
+from rowmill.model.columns import Column
 from rowmill.model.conversion import convert
 from rowmill.model.json_records import JsonRecords
 from rowmill.model.reject import Layout
@@ -85,7 +86,7 @@ def edit(batch, chance):
     """Does to a batch what some step might."""
     names = chance.sample([*batch.names(), *KEYS[:5]], 2)
     new = dict(zip(names, chance.sample([*KEYS[:5], "new", "other", "third"], 2), strict=True))
-    match chance.randrange(7):
+    match chance.randrange(10):
         case 0:
             batch.rename(new)
         case 1:
@@ -101,6 +102,18 @@ def edit(batch, chance):
             batch.expand(sorted(chance.choices(range(len(batch)), k=len(batch))), {})
         case 5:
             return described(batch.fields(names))
+        case 6 | 7:
+            indexes = batch.fields(names)[names[0]].indexes
+            if indexes is None or chance.random() < 0.3:
+                indexes = sorted(chance.sample(range(len(batch)), len(batch) // 2))
+            batch.put({names[0]: Column(pl.Series(["x"] * len(indexes), dtype=pl.String), indexes)})
+        case 8:
+            indexes = batch.fields(names)[names[0]].indexes
+            indexes = list(range(len(batch))) if indexes is None else indexes
+            members = {"m": indexes[::2], "n": indexes[1:]}
+            if members.keys().isdisjoint(batch.names()):
+                columns = [(key, Column(pl.Series(own, dtype=pl.Int64), own)) for key, own in members.items()]
+                batch.unnest(names[0], columns)
     return None
 
 

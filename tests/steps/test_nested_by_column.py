@@ -11,6 +11,7 @@ from rowmill.model import frames, json_columns, json_members, json_objects
 from rowmill.model.batch import Batch, Origin
 from rowmill.model.errors import RowmillError
 from rowmill.model.reject import Layout
+from rowmill.schema import json_parts
 from rowmill.support.keys import KeyRing
 from tests.model.test_json_records import KEYS, Writer, described
 
@@ -26,8 +27,13 @@ def nested_lines(chance):
     members["p"] = lambda: writer.values(1)() if writer.is_odd() else home()
     quoted = json.dumps(json.dumps({inner[0]: "x"}))
     members["note"] = lambda: quoted if writer.is_odd() else '"plain"'
+    item = writer.values(1)
+
+    def tags():
+        return f"[{writer.comma.join(item() for _ in range(chance.randrange(3)))}]"
+
     writer.line = writer.objects(
-        {"id": writer.values(0), "who": writer.objects(members), "z": writer.values(0)}
+        {"id": writer.values(0), "who": writer.objects(members), "tags": tags, "z": writer.values(0)}
     )
     return writer.lines(60), outer[0] or "p", inner[0] or "id"
 
@@ -45,6 +51,7 @@ def outcome(lines, step):
 
 STEPS = {
     "flatten": lambda outer, inner: rowmill.flatten("who"),
+    "explode": lambda outer, inner: rowmill.explode("tags"),
     "member": lambda outer, inner: rowmill.select("id", f"who.{outer}"),
     "deep member": lambda outer, inner: rowmill.select("id", f"who.p.{inner}", "who.P.id"),
     "encrypt": lambda outer, inner: rowmill.encrypt(["z", inner], key_file=RING, allow_missing=True),
@@ -62,6 +69,7 @@ def test_columns_give_what_decoded_values_give(name, monkeypatch):
         for least in (1000, 1):
             monkeypatch.setattr(batches, "MIN_LINES_AS_COLUMNS", least)
             monkeypatch.setattr(json_objects, "MIN_OBJECTS", least)
+            monkeypatch.setattr(json_parts, "MIN_VECTORISED", least)
             outcomes.append(outcome(lines, STEPS[name](outer, inner)))
         for exact, found in zip(*outcomes, strict=True):
             assert found == exact, f"seed {seed}"

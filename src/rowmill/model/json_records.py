@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import polars as pl
 from msgspec import Struct, structs
 
-from rowmill.model import frames, json_columns, json_members, values
+from rowmill.model import frames, json_columns, json_members, nested, values
 from rowmill.model.columns import Column, values_by_key
 from rowmill.model.json_members import LineLayout, Members
 from rowmill.model.line_column import LineColumn
@@ -55,6 +55,7 @@ class JsonRecords(RowRecords):
         typed: Mapping[str, pl.Series],
         edits: tuple[Edit, ...],
         made: dict[str, Column],
+        absent: dict[str, pl.Series],
     ) -> None:
         """Hold the members of some lines.
 
@@ -64,13 +65,21 @@ class JsonRecords(RowRecords):
             typed: The other fields.
             edits: What steps have done, in order.
             made: The columns that have been made of members so far, by key.
+            absent: For each of `typed` that not every record has, the records that lack it.
         """
         super().__init__(None if edits else source.lines, None, typed, from_json=True)
         self._source, self._member_keys, self._edits, self._made = source, keys, edits, made
-        self.width = len(source.members)
+        self._absent, self.width = absent, len(source.members)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return JsonRecords, (self._source, self._member_keys, self._typed, self._edits, self._made)
+        return JsonRecords, (
+            self._source,
+            self._member_keys,
+            self._typed,
+            self._edits,
+            self._made,
+            self._absent,
+        )
 
     @property
     def is_decoded(self) -> bool:
@@ -82,6 +91,9 @@ class JsonRecords(RowRecords):
             for name, column in self._typed.items():
                 for record, value in zip(records, frames.to_values(column), strict=True):
                     record[name] = value
+            for name, is_absent in self._absent.items():
+                for index in is_absent.arg_true():
+                    del records[index][name]
             self._dicts = records
         return self._dicts
 
@@ -99,26 +111,28 @@ class JsonRecords(RowRecords):
         self, given: Mapping[str, pl.Series | Column], header: Header, exact: bool
     ) -> tuple[Records, Header]:
         columns = as_columns(given)
-        is_plain = all(
-            each.indexes is None and not each.values.dtype.is_object() for each in columns.values()
-        )
-        if header is not None or not is_plain or not (exact or self._is_spelt_alike(list(columns))):
+        has_objects = any(each.values.dtype.is_object() for each in columns.values())
+        if header is not None or has_objects or not (exact or self._is_spelt_alike(list(columns))):
             return super().put(given, header, exact)
         usual = {} if exact else match_names(list(columns), self.names())
-        typed = {usual.get(name, name): column.values for name, column in columns.items()}
+        typed, absent = self._spread({usual.get(name, name): column for name, column in columns.items()})
+        if not all(self._is_overwritten(name, absent.get(name)) for name in typed):
+            return super().put(given, header, exact)
         keys = {name: key for name, key in self._member_keys.items() if name not in typed}
         edit: Edit = partial(_with_keys, dict.fromkeys(typed))
-        return JsonRecords(self._source, keys, self._typed | typed, (*self._edits, edit), self._made), None
+        return self._with_fields(edit, keys, self._typed | typed, self._absent | absent), None
 
     def unnested(self, name: str, members: Sequence[tuple[str, Column]]) -> Records:
-        new = {key: each.values for key, each in members if each.indexes is None}
+        new, absent = self._spread(dict(members))
         is_new = new.keys().isdisjoint([*self._member_keys, *self._typed])
-        if not (0 < len(new) == len(members) and is_new and self._is_spelt_alike([name])):
+        if not (len(new) == len(members) and is_new and self._is_spelt_alike([name])):
             return super().unnested(name, members)
         key = match_names([name], self.names()).get(name)
-        keys, typed = spliced(self._member_keys, key, {}), spliced(self._typed, key, {}) | new
+        keys, typed, lacked = (
+            spliced(each, key, {}) for each in (self._member_keys, self._typed, self._absent)
+        )
         edit = partial(spliced, key=key, new=dict.fromkeys(new))
-        return JsonRecords(self._source, keys, typed, (*self._edits, edit), self._made)
+        return self._with_fields(edit, keys, typed | new, lacked | absent)
 
     def renamed(self, names: Mapping[str, str]) -> tuple[Records, list[int]]:
         if (new := self._renaming(names)) is None:
@@ -137,7 +151,9 @@ class JsonRecords(RowRecords):
         return self._with_rows(without(self._source.lines, gone), partial(frames.without, indexes=gone))
 
     def unshared(self) -> Records:
-        return JsonRecords(self._source, self._member_keys, self._typed, self._edits, self._made)
+        return JsonRecords(
+            self._source, self._member_keys, self._typed, self._edits, self._made, self._absent
+        )
 
     def json_lines(self, spells_nan: bool) -> tuple[list[bytes], dict[int, Fault]]:
         lines = None if spells_nan else self._written()
@@ -155,6 +171,9 @@ class JsonRecords(RowRecords):
         if not (source.lines and order and all(put.values())):
             return None
         texts = {name: frames.lines_of(text) for name, text in put.items() if text}
+        texts |= {
+            name: nested.only_where(~is_absent, texts[name]) for name, is_absent in self._absent.items()
+        }
         texts |= {name: self._member_text(name) for name in self._member_keys}
         parts = [f"{values.encode(name).decode()}:" + pl.lit(texts[name]) for name in order]
         lines = pl.select("{" + pl.concat_str(parts, separator=",", ignore_nulls=True) + "}").to_series()
@@ -181,15 +200,22 @@ class JsonRecords(RowRecords):
         if self._keys is None:
             members, lines = self._source.members, self._source.lines
             late = (members[key] for key in self._member_keys.values() if members[key].has_nulls())
-            firsts = {texts.is_not_null().arg_max() or 0 for texts in late}
-            records, _ = values.decode_records([lines[first] for first in sorted({0, *firsts}) if lines])
-            self._keys = list(dict.fromkeys(chain.from_iterable(self._edited(records))))
+            present = [*(texts.is_not_null() for texts in late), *(~each for each in self._absent.values())]
+            firsts = sorted({0, *(each.arg_max() or 0 for each in present)}) if lines else []
+            records = self._edited(values.decode_records([lines[first] for first in firsts])[0])
+            for name, is_absent in self._absent.items():
+                for record in compress(records, is_absent.gather(firsts)):
+                    record.pop(name, None)
+            self._keys = list(dict.fromkeys(chain.from_iterable(records)))
         return self._keys
 
     def _edited(self, records: list[Record]) -> list[Record]:
         return reduce(lambda records, edit: list(map(edit, records)), self._edits, records)
 
     def _column(self, name: str) -> Column:
+        if name in self._absent and self._absent[name].any():
+            indexes = (~self._absent[name]).arg_true()
+            return Column(self._typed[name].gather(indexes), indexes.to_list())
         if name in self._typed:
             return Column(self._typed[name])
         if (key := self._member_keys[name]) not in self._made:
@@ -203,17 +229,35 @@ class JsonRecords(RowRecords):
         has_clash = len(set(new.values())) < len(new) or not others.isdisjoint(new.values())
         return new if self._is_spelt_alike(list(names)) and not has_clash else None
 
+    def _spread(self, columns: Mapping[str, Column]) -> tuple[dict[str, pl.Series], dict[str, pl.Series]]:
+        """Return each column with a value for every record, and the records that lack those that some do."""
+        size = len(self._source.lines)
+        absent = {name: mask for name, each in columns.items() if (mask := each.absent(size)) is not None}
+        return {name: each.spread(size).values for name, each in columns.items()}, absent
+
+    def _is_overwritten(self, name: str, is_left: pl.Series | None) -> bool:
+        """Whether putting a field in all records but those that are left leaves none of its old values."""
+        if name in self._absent:  # the edits have given it a place even where it is absent
+            return False
+        if is_left is None or name not in self._member_keys:
+            return is_left is None or name not in self._typed
+        return not self._source.members[self._member_keys[name]].filter(is_left).count()
+
     def _with_edit(self, edit: Edit) -> "JsonRecords":
-        keys, typed = edit(self._member_keys), edit(self._typed)
-        return JsonRecords(self._source, keys, typed, (*self._edits, edit), self._made)
+        return self._with_fields(edit, edit(self._member_keys), edit(self._typed), edit(self._absent))
+
+    def _with_fields(
+        self, edit: Edit, keys: dict[str, str], typed: Mapping[str, pl.Series], absent: dict[str, pl.Series]
+    ) -> "JsonRecords":
+        return JsonRecords(self._source, keys, typed, (*self._edits, edit), self._made, absent)
 
     def _with_rows(self, lines: LineColumn, choose: Callable[[pl.DataFrame], pl.DataFrame]) -> Records:
-        members, typed = (
+        members, typed, absent = (
             frames.columns_of(choose(frames.frame_of(each))) if each else {}
-            for each in (self._source.members, self._typed)
+            for each in (self._source.members, self._typed, self._absent)
         )
         source = structs.replace(self._source, lines=lines, members=members)
-        return JsonRecords(source, self._member_keys, typed, self._edits, {})
+        return JsonRecords(source, self._member_keys, typed, self._edits, {}, absent)
 
 
 def decode(given: Sequence[bytes]) -> Decoded | None:
@@ -238,7 +282,7 @@ def decode(given: Sequence[bytes]) -> Decoded | None:
         if not (odd := sorted({index for _, invalid in results.values() for index in invalid})):
             break
     records = JsonRecords(
-        _Source(lines, members, layout, has_escapes), {key: key for key in members}, {}, (), made
+        _Source(lines, members, layout, has_escapes), {key: key for key in members}, {}, (), made, {}
     )
     return Decoded(records, dict(sorted(faults.items())), ambiguous)
 

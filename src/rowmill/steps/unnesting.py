@@ -10,7 +10,7 @@ import polars as pl
 from msgspec import structs
 
 from rowmill.config.document import Setting
-from rowmill.model import frames, json_objects, nested
+from rowmill.model import frames, json_columns, json_objects, nested
 from rowmill.model.batch import Batch
 from rowmill.model.columns import Column, values_by_key
 from rowmill.model.errors import UsageError
@@ -20,6 +20,7 @@ from rowmill.model.pieces import BatchSplitter
 from rowmill.model.protocols import FieldPath, Step
 from rowmill.model.reject import Fault
 from rowmill.model.schema import Schema
+from rowmill.schema import json_parts
 from rowmill.steps import dotted
 from rowmill.steps.fields import FieldStep
 
@@ -238,9 +239,9 @@ def _items(arrays: pl.Series) -> tuple[pl.Series, pl.Series]:
     if nested.is_container(arrays.dtype) and arrays.dtype in (pl.List, pl.Array):
         lists = arrays.arr.to_list() if arrays.dtype == pl.Array else arrays
         return lists.explode(empty_as_null=True, keep_nulls=True), lists.list.len().fill_null(1).clip(1)
-    given = [each or [None] for each in frames.to_values(arrays)]
-    items, _ = Column.of(list(chain.from_iterable(given)), from_json=True)
-    return items.values, pl.Series(list(map(len, given)), dtype=pl.UInt32)
+    texts = frames.comparable(frames.to_json(arrays)).fill_null("[]").replace("[]", "[null]")
+    items, lengths = json_parts.items_of(texts)
+    return json_columns.column_of(items)[0].values, lengths
 
 
 def _without_keys(schema: Schema) -> Schema:
