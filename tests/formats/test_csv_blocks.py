@@ -39,13 +39,16 @@ def read(data, options, shape=Shape(2, 2, 2), final=True):  # noqa: B008
     rows = RowReader(CsvDialect(",", options), shape, columns, "a,b", options)
     batch, used, blank = rows.read(data, origin := Origin("in", rows.layout, (), 0), final)
     records = [(row, origin.texts[row], cells) for row, cells in zip(batch.rows, batch.dicts(), strict=True)]
-    return records, sorted(batch.rejects, key=lambda reject: reject.line), used, blank, origin.span
+    return records, sorted(batch.rejects, key=lambda reject: reject.line), used, sorted(blank), origin.span
 
 
 @settings(max_examples=100, deadline=None)
 @given(BODY, OPTIONS, st.sampled_from([Shape(2, 2, 2), Shape(2, 2, 3), Shape(2, 3, 2)]), st.booleans())
 def test_proven_records_are_what_the_parser_makes_of_them(data, options, shape, final):
-    with patch.object(csv_rows, "MIN_ODD_LINES", 1):
+    with (
+        patch.object(csv_rows, "MIN_ODD_LINES", 1),
+        patch.object(PlainLines, "_has_long_quotes", return_value=len(data) % 2),
+    ):
         quick = read(data, options, shape, final)
     split = PlainLines.split
 
@@ -78,6 +81,7 @@ def test_no_record_reaches_past_a_records_end_wherever_it_begins(data, options):
     ("line", "options", "cells"),
     [
         ('1,"two\r\nlines"', {}, ["1", "two\r\nlines"]),
+        ("1,x\r\r", {}, ["1", "x"]),
         (" 1 , x", {}, ["1", "x"]),
         ('1, "x, y"', {}, ["1", "x, y"]),
         ('1,5" disk', {}, ["1", '5" disk']),

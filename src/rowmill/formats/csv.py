@@ -25,8 +25,10 @@ from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Split
 from rowmill.support.threads import ThreadPool
 
-BLOCK = 10 * MIB
+BLOCK = 6 * MIB
 """Each block has a fixed cost in Polars; a larger one takes more memory."""
+WIDE = 200
+"""That cost is for each column, so a table of more columns than this gets blocks of twice the size."""
 
 _SAMPLE_BYTES = 1 << 17
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\r\n"])"?[,;\t]*(?:\r\n|\r|\n)', re.IGNORECASE)
@@ -36,7 +38,7 @@ class _Buffer:
     """What has been read and not yet used."""
 
     def __init__(self, blocks: Iterator[bytes], size: int) -> None:
-        self._size = size
+        self.size = size
         self.data = b""
         self.ended = False
         self._next = b""
@@ -45,7 +47,7 @@ class _Buffer:
     def grow(self) -> bool:
         """Read another block, or until the input waits. Return False if nothing came."""
         taken, size = [self.data, self._next], 0
-        while size < self._size and (block := next(self._blocks, None)):
+        while size < self.size and (block := next(self._blocks, None)):
             taken.append(block)
             size += len(block)
         self.ended = block is None
@@ -84,6 +86,7 @@ class CsvReader(Reader):
         if top := self._known_top(buffer) or self._find_top(data.name, buffer):
             self.context.warn(Public("passed over above the header"), describe(top.titles, data.name))
             buffer.data = buffer.data[len(top.text) :]
+            buffer.size *= 2 if top.rows.shape.usual > WIDE else 1
             body = self._body(data.name, buffer, top.rows, len(top.text.splitlines()) + 1)
             yield from body if buffer.ended or data.waits else _one_ahead(body)
 
@@ -271,15 +274,18 @@ def _encode(separator: str, batch: Batch) -> tuple[bytes, bytes]:
     unused = {name for name, each in columns.items() if each.null_count() == len(each)}
     columns |= dict.fromkeys(unused, pl.Series(dtype=pl.String).clear(len(batch)))
     texts = {name: as_text(columns[name]) for name in columns if name not in numbers and name not in unused}
-    # All columns in one query, which Polars spreads over the cores.
+    free_texts = {name: each for name, each in texts.items() if not _has_no_marks(columns[name].dtype)}
+    # All columns in one query, which Polars spreads over the cores. One long text is quickest to search.
     needs = pl.select(
-        pl.lit(each).str.contains(_needing_quotes(marks)).any().alias(str(number))
-        for number, each in enumerate(texts.values())
+        ("\0" + pl.lit(each).str.join("\0") + "\0")
+        .str.contains(_needing_quotes(marks, "\0", "\0"))
+        .alias(str(number))
+        for number, each in enumerate(free_texts.values())
     )
-    cells = columns | {
-        name: _quoted(each, marks) if need.item() else each
-        for (name, each), need in zip(texts.items(), needs, strict=True)
-    }
+    cells = columns | texts
+    for (name, each), need in zip(free_texts.items(), needs, strict=True):
+        if need.item():
+            cells[name] = _quoted(each, marks)
     rows = io.BytesIO()
     frames.frame_of(_with_empty_records_marked(cells)).write_csv(
         rows, include_header=False, separator=separator, quote_style="never"
@@ -300,15 +306,18 @@ def _with_empty_records_marked(cells: dict[str, pl.Series]) -> dict[str, pl.Seri
     return cells | {name: first.cast(pl.String).set(is_empty, '""')}
 
 
-def _needing_quotes(separators: str) -> str:
+def _has_no_marks(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype in (pl.Boolean, pl.Date, pl.Datetime, pl.Time, frames.MOMENT)
+
+
+def _needing_quotes(separators: str, start: str = "^", end: str = "$") -> str:
     """Polars would leave Ctrl-Z, and spaces at a cell's ends, unquoted; a reader would trim them."""
-    return f'["\r\n\x1a{separators}]|^[ \t\ufeff]|[ \t]$'
+    return f'["\r\n\x1a{separators}]|{start}[ \t\ufeff]|[ \t]{end}'
 
 
 def _quoted(texts: pl.Series, separators: str) -> pl.Series:
-    needs = texts.str.contains(_needing_quotes(separators))
+    needs = texts.str.contains(_needing_quotes(separators)).fill_null(False)
     if not needs.any():
         return texts
-    cell = pl.col("")
-    inside = cell.str.replace_all('"', '""', literal=True)
-    return texts.to_frame("").select(pl.when(needs).then('"' + inside + '"').otherwise(cell)).to_series()
+    inside = texts.set(~needs, None).str.replace_all('"', '""', literal=True)
+    return ('"' + inside + '"').zip_with(needs, texts)

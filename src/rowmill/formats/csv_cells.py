@@ -32,9 +32,9 @@ def cell_texts(cells: pl.Series, dialect: CsvDialect) -> pl.Series:
     if escapes and cells.str.contains(dialect.escape, literal=True).any():
         texts = cells.str.replace_many(escapes, leftmost=True).set(cells == f"{dialect.escape}N", None)
     if quote and (is_quoted := cells.str.starts_with(quote)).any():
-        inside = cells.set(~is_quoted, None).str.strip_prefix(quote).str.strip_suffix(quote)
+        inside = cells.filter(is_quoted).str.strip_prefix(quote).str.strip_suffix(quote)
         inside = inside.str.replace_many({quote * 2: quote, CR: "\r"} | escapes, leftmost=True)
-        texts = inside.zip_with(is_quoted, texts)
+        texts = texts.clone().scatter(is_quoted.arg_true(), inside)
     return texts
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from msgspec import Struct
 
@@ -75,8 +76,10 @@ class CsvDialect:
         """Parse the record that begins at `start`. `max_cells` bounds how far a stray quote can lead."""
         line_end = LINE.match(data, start).end()  # type: ignore[union-attr]
         if not self._marks.search(data, start, line_end):
-            bare = data[start:line_end].rstrip(b"\r\n").split(self._separator)
-            return Parsed([cell.strip(self._padding) for cell in bare], line_end)
+            line = data[start:line_end].rstrip(b"\r\n")
+            bare = line.split(self._separator)
+            has_padding = any(map(line.__contains__, self._padding))
+            return Parsed([cell.strip(self._padding) for cell in bare] if has_padding else bare, line_end)
         cells: list[bytes] = []
         position = start
         while (found := self._cell.match(data, position)) and (
@@ -179,7 +182,7 @@ class CsvDialect:
             is_only_name = start == 0 and raw.rstrip() == self._quote * 2 != b""
             if not self.is_blank(raw) or any(parsed.cells or ()) or is_only_name:
                 cells = parsed.cells or raw.rstrip().split(self._separator)
-                texts = [cell.decode(errors="surrogateescape") for cell in cells]
+                texts = [cell.decode("utf-8", "surrogateescape") for cell in cells]
                 spaced = raw.count(self._separator + b" ") >= len(cells) - 1 > 0
                 yield Row(line, texts, spaced), start, parsed.end
             line, start = line + len(raw.splitlines()), parsed.end
@@ -187,12 +190,16 @@ class CsvDialect:
 
 def find_separator(name: str, head: bytes, options: ReadOptions, expected: Sequence[str]) -> str:
     """Return the separator with which the header matches the schema, or else most rows are equally wide."""
+    present = [
+        each for each in SEPARATORS if each.encode() in head and each not in (options.quote, options.escape)
+    ]
+    if present == [","]:
+        return ","
     scores = {}
-    for separator in SEPARATORS:
-        if separator.encode() in head and separator not in (options.quote, options.escape):
-            found = CsvDialect(separator, options).rows(head, 0, 1, options)
-            rows = [row for row, _, _ in found if row.line >= (options.header_row or 0)][:SAMPLE_ROWS]
-            scores[separator] = _score(rows, options, expected)
+    for separator in present:
+        found = CsvDialect(separator, options).rows(head, 0, 1, options)
+        rows = (row for row, _, _ in found if row.line >= (options.header_row or 0))
+        scores[separator] = _score(list(islice(rows, SAMPLE_ROWS)), options, expected)
     ranked = sorted(scores, key=scores.__getitem__, reverse=True)
     if not ranked or not any(scores[ranked[0]]):
         return ","

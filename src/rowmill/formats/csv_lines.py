@@ -12,6 +12,10 @@ CR = "\x1a"
 TEXT, ROW, LAST = pl.col("text"), pl.col("row"), pl.col("last")
 """The columns of some records: the text of each, and the indexes of its first line and its last."""
 
+MIN_LONG_QUOTE = 300
+"""From this many bytes, finding a quoted cell's end takes less time than a regex takes to read the cell."""
+
+_SAMPLE_BYTES = 1 << 15
 _MAX_REGEX_COLUMNS = 100
 _BARE_CR = re.compile(rb"\r(?!\n)")
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
@@ -32,19 +36,27 @@ class Lines(Struct):
         """Return the lines at these indexes, each as a record of its own."""
         return pl.DataFrame({"row": rows, "last": rows, "text": self.texts.gather(rows)})
 
+    def within(self, records: pl.DataFrame) -> pl.Series:
+        """Return for each line whether one of these records has it."""
+        zeros = pl.zeros(len(self.offsets), pl.Int32, eager=True)
+        begun, ended = zeros.clone().scatter(records["row"], 1), zeros.scatter(records["last"] + 1, 1)
+        return (begun - ended).cum_sum().head(-1) > 0
+
 
 class PlainLines:
     def __init__(self, dialect: CsvDialect, columns: int, cells: int, longest: int) -> None:
         """A row has `cells`, of which those after `columns` are empty."""
         self._dialect, self._columns, self._cells, self._longest = dialect, columns, cells, longest
-        self._is_row, self._is_long_row = self._row_test(""), self._row_test(f"|{CR}\n")
+        self._is_row, self._is_spanning_row = self._row_test(TEXT), self._row_test(TEXT, f"|{CR}\n")
+        self._is_long_row = self._long_row_test() if dialect.quote not in dialect.padding else self._is_row
         self._blank = rf"^[\s\x00{CR}{in_regex(dialect.separator + dialect.quote)}]*$"
 
     def split(self, data: bytes) -> Lines:
         # Polars takes a buffer that begins with "x^" for zlib, so an empty line goes first.
         scan = pl.scan_lines(b"\n" + _marked(data), name="text")
+        test = self._is_long_row if self._has_long_quotes(data) else self._is_row
         try:
-            found = scan.select(TEXT, size=TEXT.str.len_bytes() + 1, is_row=self._is_row).collect()
+            found = scan.select(TEXT, size=TEXT.str.len_bytes() + 1, is_row=test).collect()
         except pl.exceptions.ComputeError:
             text, mended = _NOT_UTF8.subn("\0", data.decode(errors="surrogateescape"))
             if not mended:
@@ -69,7 +81,7 @@ class PlainLines:
 
     def are_plain(self, records: pl.DataFrame) -> pl.Series:
         """Return which of some ordinary records, each of any number of lines, are plain rows."""
-        return records.select(self._is_long_row).to_series()
+        return records.select(self._is_spanning_row).to_series()
 
     def spanning(self, lines: Lines, odd: pl.Series) -> pl.DataFrame:
         """Return the runs of lines that a quoted cell seems to join. This is a guess, for a regex to prove.
@@ -80,20 +92,20 @@ class PlainLines:
         quote, openers = in_regex(dialect.quote), in_regex(dialect.separator + dialect.padding)
         if dialect.escape:
             texts = texts.str.replace_all(f"{in_regex(dialect.escape)}.", "x")
-        quotes = texts.str.count_matches(dialect.quote, literal=True).cum_sum()
+        toggles = texts.str.count_matches(dialect.quote, literal=True) % 2 == 1
+        rows, texts = odd.filter(toggles), texts.filter(toggles)
         is_closed = texts.str.contains(f"[^{quote}{openers}]{quote}[^{quote}]*$")
-        is_open = (quotes - quotes.set(~is_closed, None).forward_fill().fill_null(0)) % 2 == 1
-        was_open = is_open.shift(fill_value=False)
-        last = odd.filter(was_open & ~is_open)
-        first = odd.filter(is_open & ~was_open).head(len(last))
-        start = lines.offsets.gather(first)
-        runs = pl.DataFrame(
-            {"row": first, "last": last, "start": start, "size": lines.offsets.gather(last + 1) - start - 1}
-        )
+        count = pl.int_range(1, len(rows) + 1, eager=True)
+        is_open = (count - count.set(~is_closed, None).forward_fill().fill_null(0)) % 2 == 1
+        last = rows.filter(is_open.shift(fill_value=False))
+        first = rows.filter(is_open).head(len(last))
+        runs = lines.records(first).with_columns(last=last)
         if runs.is_empty():
-            return lines.records(first)
-        text = pl.lit(_marked(lines.data)).bin.slice(pl.col("start"), pl.col("size"))
-        return runs.select(ROW, LAST, text=text.cast(pl.String))
+            return runs
+        # No line has a CR, so that can mark the end of each run.
+        marked = lines.texts.clone().scatter(last, lines.texts.gather(last) + "\r")
+        joined = marked.filter(lines.within(runs)).str.join("\n").str.strip_suffix("\r")
+        return runs.with_columns(text=joined.str.split("\r\n").explode())
 
     def cannot_be_merged(self, lines: Lines, records: pl.DataFrame, named: int) -> pl.Series:
         """Return the records whose first or last line surely is no row of `named` cells or more."""
@@ -111,7 +123,21 @@ class PlainLines:
         is_last_blank = lines.texts.gather(last).str.contains(self._blank)
         return found | is_no_row(first) | (is_last_blank & is_no_row(last - 1))
 
-    def _row_test(self, more_in_quotes: str) -> pl.Expr:
+    def _has_long_quotes(self, data: bytes) -> bool:
+        """Whether a block begins as if most of it were long texts in quotes."""
+        head = data[:_SAMPLE_BYTES]
+        quoted = head.split(self._dialect.quote.encode())[1::2] if self._dialect.quote else []
+        return sum(map(len, quoted)) > max(len(head) // 2, MIN_LONG_QUOTE * len(quoted))
+
+    def _long_row_test(self) -> pl.Expr:
+        """Return the same test as `_row_test`, which passes quickly over what is in quotes."""
+        quote = self._dialect.quote
+        pieces = TEXT.str.split(quote)
+        emptied = pieces.list.gather_every(2).list.join(quote * 2)
+        has_special = TEXT.str.contains(rf"[\x00{in_regex(self._dialect.escape)}]|{CR}.")
+        return self._row_test(emptied) & (pieces.list.len() % 2 == 1) & ~has_special
+
+    def _row_test(self, text: pl.Expr, more_in_quotes: str = "") -> pl.Expr:
         dialect = self._dialect
         sep, pad, quote = (in_regex(each) for each in (dialect.separator, dialect.padding, dialect.quote))
         special = in_regex(f"\0{CR}{dialect.quote}{dialect.escape}")
@@ -121,15 +147,16 @@ class PlainLines:
             cell = f"(?:{cell}|{quote}(?:[^{special}]|{quote}{quote}{more_in_quotes})*{quote})"
         tail = f"{sep * (self._cells - self._columns)}{CR}?$"
         if self._columns <= _MAX_REGEX_COLUMNS:
-            return TEXT.str.contains(f"^{cell}(?:{sep}{cell}){{{self._columns - 1}}}{tail}")
-        bare = TEXT.str.replace_all(f"{quote}[^{quote}]*{quote}", "") if has_quotes else TEXT
+            return text.str.contains(f"^{cell}(?:{sep}{cell}){{{self._columns - 1}}}{tail}")
+        bare = text.str.replace_all(f"{quote}[^{quote}]*{quote}", "") if has_quotes else text
         separators = bare.str.count_matches(dialect.separator, literal=True)
-        return TEXT.str.contains(f"^{cell}(?:{sep}{cell})*{tail}") & (separators == self._cells - 1)
+        return text.str.contains(f"^{cell}(?:{sep}{cell})*{tail}") & (separators == self._cells - 1)
 
 
 def count_lines(data: bytes) -> int:
     """Return how many line ends there are."""
-    return data.count(b"\n") + (len(_BARE_CR.findall(data)) if b"\r" in data else 0)
+    line_feeds = len(data) - len(data.replace(b"\n", b""))  # `count` does not use memchr, and is slower
+    return line_feeds + (len(_BARE_CR.findall(data)) if b"\r" in data else 0)
 
 
 def in_regex(characters: str) -> str:

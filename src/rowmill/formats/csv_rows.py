@@ -91,6 +91,7 @@ class _Proven(Struct):
     loose: pl.DataFrame | None = None
     """The first line and the cells of each row that is well formed, but not plain."""
     faults: dict[int, Fault] = {}
+    empty: list[int] = []
 
 
 class _Parsed(Struct):
@@ -141,7 +142,8 @@ class RowReader:
         batch.replace(self._named(batch.frame))
         self.columns.note_on(batch)
         batch.lineage = self.columns.lineage
-        return batch, parsed.used, parsed.blank
+        empty = [row for row in proven.empty if row < parsed.span and row not in taken]
+        return batch, parsed.used, parsed.blank + empty
 
     def _prove(self, lines: Lines) -> _Proven:
         dialect, shape = self.dialect, self.shape
@@ -152,6 +154,8 @@ class RowReader:
         loose = []
         if dialect.quote and not lines.has_bare_cr:
             loose.append(self._prove_spanning(lines, proven))
+        is_empty = lines.texts.gather(proven.odd).is_in(["", CR])
+        proven.empty, proven.odd = proven.odd.filter(is_empty).to_list(), proven.odd.filter(~is_empty)
         split = split_cells(self._plain.ordinary(lines.records(proven.odd)), dialect)
         loose.append(self._fitting(split))
         proven.loose = pl.concat(loose)
@@ -171,7 +175,7 @@ class RowReader:
         is_plain = self._plain.are_plain(records)
         loose = self._fitting(split_cells(records.filter(~is_plain), self.dialect))
         plain = records.select(ROW, LAST).filter(is_plain)
-        in_plain, in_loose = _lines_of(plain, len(lines.texts)), _lines_of(loose, len(lines.texts))
+        in_plain, in_loose = lines.within(plain), lines.within(loose)
         first, last = pl.concat([plain, loose.select(ROW, LAST)]).sort("row")
         proven.is_plain = (lines.is_plain & ~in_loose) | in_plain
         proven.is_inner = (in_plain | in_loose).scatter(first, False)
@@ -341,10 +345,3 @@ class RowReader:
         columns = frame.get_columns()
         filled = [index for index in self.columns.unused if (columns[index] != "").any()]
         return frames.frame_of({self.columns.names[n]: columns[n] for n in self.columns.in_use(filled)})
-
-
-def _lines_of(records: pl.DataFrame, count: int) -> pl.Series:
-    """Return for each of `count` lines whether one of these records has it."""
-    steps = pl.zeros(count + 1, pl.Int32, eager=True)
-    begun, ended = steps.clone().scatter(records["row"], 1), steps.scatter(records["last"] + 1, 1)
-    return (begun - ended).cum_sum().head(count) > 0
