@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import pytest
 
+import rowmill
 from tests.support.running import write
 from tests.support.tables import loaded, refusal, schema
 
@@ -121,3 +124,10 @@ def test_yaml_words_are_taken_as_they_are_typed():
 )
 def test_what_is_not_supported_or_not_understood_is_refused_by_name(text, message):
     assert message in refusal("a\n1\n", schema=write("s.yaml", text))
+
+
+def test_a_field_outside_the_schema_is_blamed_on_the_file_that_has_it():
+    for number in range(6):
+        Path(f"in-{number}.jsonl").write_text('{"a":1,"b":2}\n' if number == 4 else '{"a":1}\n')
+    with pytest.raises(rowmill.RowmillError, match=r"in-4\.jsonl has"):
+        rowmill.load("in-*.jsonl", "out.jsonl", schema=schema(a="integer"), extra_columns="fail")

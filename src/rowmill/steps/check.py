@@ -176,16 +176,18 @@ class Check(Step):
     def _deal_with(self, batch: Batch, fields: list[str], members: dict[int, list[str]]) -> dict[int, Fault]:
         """Apply the policy for what is outside the schema: fields, and each record's members of objects."""
         extras = list(dict.fromkeys(chain(fields, *members.values())))
-        matching.check_extras(self.schema, batch.origin.source, extras)
-        policy = self._options.extra_columns
+        policy, source = self._options.extra_columns, batch.origin.source
+        may_fail = policy == "fail" or self.schema.fields_match != "subset"
+        if extras and may_fail and batch.origin.sources and batch.columns is None:
+            first = min(members | self._left_out(batch, fields), default=0)
+            source = batch.origin.source_of(batch.rows[first])
+        matching.check_extras(self.schema, source, extras)
         if extras and policy is None and batch.origin.ids:  # once acknowledged, the field would be nowhere
             reason = "has a field outside the schema: add it, or pass --extra-columns ignore or keep"
             left_out = (members | self._left_out(batch, fields)).items()
             return {index: Fault(reason, detail=ascii(names[:10])[1:-1][:1000]) for index, names in left_out}
         if extras and policy == "fail":
-            raise matching.outside_the_schema(
-                batch.origin.source, extras, "pass --extra-columns ignore or keep"
-            )
+            raise matching.outside_the_schema(source, extras, "pass --extra-columns ignore or keep")
         batch.warn(
             Public(f"{'kept unchecked' if policy == 'keep' else 'left out'}, outside the schema"),
             extras,

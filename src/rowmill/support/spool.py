@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from rowmill.model.errors import os_errors
 
-MAX_KEPT_BYTES = 100 << 20
+MAX_KEPT_BYTES = 64 << 20
 
 
 class Spool:
