@@ -96,3 +96,14 @@ def test_a_list_past_the_limit_is_refused(monkeypatch, rows):
     monkeypatch.setattr(contact_rules, "MAX_ROWS", 3)
     with pytest.raises(RowmillError, match="at most 3 rows") if rows > 3 else nullcontext():
         assert message("EMAIL", "email\n" + "a@example.com\n\n" * rows) is None
+
+
+def test_an_id_is_remembered_from_one_batch_to_the_next():
+    rows = "".join(f"c{number},{'x' * 200}\n" for number in range(20_000))
+    assert 'line 20,002: id: not unique ("c1" is also at line 3)' in message(None, f"id,x\n{rows}c1,\n")
+
+
+def test_an_id_may_not_repeat_within_one_line_of_json():
+    source = write("in.json", '[{"id": "a"}, {"id": "a"}]')
+    report = Pipeline(source, "out.jsonl", steps=[ContactRules(None)], max_rejects="100%").run()
+    assert (report.delivered, report.rejected) == (1, 1)

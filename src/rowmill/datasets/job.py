@@ -1,12 +1,12 @@
 """A child process for heavy work: its memory goes back when it ends, and its crash harms nothing else."""
 
+import gc
 import os
-import sqlite3
 import subprocess
 import sys
 import threading
 import traceback
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,6 @@ import msgspec
 from rowmill.database.store import DATABASE_VARIABLE, Store
 from rowmill.datasets.failures import will_pass
 
-SQLITE_BYTES = 6 << 20
 _THRIFT = {"_RJEM_MALLOC_CONF": "dirty_decay_ms:0,muzzy_decay_ms:0,narenas:1", "MALLOC_ARENA_MAX": "1"}
 """Polars' allocator and the C library's keep freed memory for each thread, unless told otherwise."""
 
@@ -32,8 +31,6 @@ def start(store: Store, *arguments: object, **pipes: Any) -> subprocess.Popen[by
 def _match(store: Store, file_id: str) -> None:
     from rowmill.datasets.first_match import advance
 
-    with closing(sqlite3.connect("")) as any_database:  # it holds for the process: ids then spill sooner
-        any_database.execute(f"PRAGMA soft_heap_limit = {SQLITE_BYTES}")
     advance(store, UUID(file_id))
 
 
@@ -64,6 +61,7 @@ def become_a_child() -> None:
 
 def _main(folder: str, kind: str, *arguments: str) -> int:
     become_a_child()
+    gc.set_threshold(250_000)  # as the command does, since most of a small job is imports
     try:
         (_match if kind == "match" else _night)(Store(folder=Path(folder)), *arguments)
     except Exception as error:

@@ -1,10 +1,8 @@
 """What an uploaded list of contacts must be like. The client and the server hold it to the same rules."""
 
 import heapq
-import sqlite3
 from collections.abc import Iterable, Sequence
 
-import msgspec
 import polars as pl
 from msgspec import structs
 
@@ -22,6 +20,7 @@ from rowmill.model.protocols import Step
 from rowmill.model.protocols.step import KEEPS_STATE
 from rowmill.model.reject import Fault, Reject
 from rowmill.model.values import quoted
+from rowmill.steps.key_index import KeyIndex
 
 MAX_ROWS = 10_000_000
 SHOWN = 20
@@ -51,7 +50,7 @@ class ContactRules(Step):
         self.spec = structs.replace(KEEPS_STATE, small_batches=True, expected_names=header_names(match_logic))
 
     def prepare(self) -> None:
-        self._ids = _Ids()
+        self._ids = KeyIndex(encrypted=False)
         self._rows = 0
         self._names: dict[str, None] = {}
 
@@ -63,7 +62,7 @@ class ContactRules(Step):
         self._names |= dict.fromkeys(cells)
         faults = missing_values(batch, cells, self._logic) if self._logic else {}
         if name := match_names(["id"], cells).get("id"):
-            faults |= self._ids.repeats(cells[name], list(map(batch.origin.line, batch.rows)))
+            faults |= _repeated_ids(self._ids, cells[name], list(map(batch.origin.line, batch.rows)))
         batch.reject(faults)
         return batch
 
@@ -75,40 +74,21 @@ class ContactRules(Step):
             _sufficient(list(self._names), self._logic)
 
 
-class _Ids:
-    """Keys in a temporary database, so that memory does not grow."""
-
-    def __init__(self) -> None:
-        self._database = sqlite3.connect("", check_same_thread=False)
-        self._database.executescript(
-            "PRAGMA journal_mode = OFF; PRAGMA cache_size = -32000;"
-            "CREATE TABLE seen (text PRIMARY KEY, line) WITHOUT ROWID"
-        )
-
-    def repeats(self, cells: pl.Series, lines: list[int]) -> dict[int, Fault]:
-        """By index. An empty id repeats nothing."""
-        ids = frames.as_text(cells).set(_is_empty(cells), None)
-        keys = ids.str.encode("base64").to_list()  # SQLite's JSON would end a text at a NUL
-        firsts = dict(zip(reversed(keys), reversed(lines), strict=True))
-        firsts.pop(None, None)
-        given = [msgspec.json.encode(firsts).decode()]
-        try:
-            added = self._database.execute(
-                "INSERT OR IGNORE INTO seen SELECT key, value FROM json_each(?)", given
-            )
-            if added.rowcount == ids.count():
-                return {}
-            found = self._database.execute(
-                "SELECT text, line FROM json_each(?) JOIN seen ON text = key", given
-            )
-            firsts = dict(found)
-        except sqlite3.Error as error:
-            raise RowmillError(f"cannot keep the ids in the temporary folder: {error}") from error
-        return {
-            index: Fault("not unique", "id", f"{quoted(ids[index])} is also at line {firsts[key]}")
-            for index, (key, line) in enumerate(zip(keys, lines, strict=True))
-            if key and firsts[key] != line
-        }
+def _repeated_ids(seen: KeyIndex, cells: pl.Series, lines: list[int]) -> dict[int, Fault]:
+    """Add the new ids to `seen`, and return the others' faults by index. An empty id repeats nothing."""
+    ids = frames.as_text(cells).set(_is_empty(cells), None)
+    given = pl.DataFrame({"key": ids, "line": pl.Series(lines, dtype=pl.Int64)})
+    is_new = ids.is_first_distinct() & ids.is_not_null()
+    is_new = is_new.scatter(seen.find(ids)["index"], False)
+    seen.add(given.filter(is_new))
+    repeats = (~is_new & ids.is_not_null()).arg_true()
+    if not len(repeats):
+        return {}
+    firsts = seen.find(ids.gather(repeats)).sort("index").select("index", "key", "line")
+    return {
+        repeats[at]: Fault("not unique", "id", f"{quoted(key)} is also at line {line}")
+        for at, key, line in firsts.iter_rows()
+    }
 
 
 def cells_of(batch: Batch) -> dict[str, pl.Series]:
