@@ -137,7 +137,7 @@ class MatchingClient:
         path, pause = _path(self.file(dataset, name)), 0.05
         while (status := field(file := self._api.call("GET", path), "status")).endswith("_IN_PROGRESS"):
             self._progress.advance(status, None)
-            time.sleep(pause := min(1.5 * pause, MAX_PAUSE))
+            time.sleep(pause := min(1.15 * pause, MAX_PAUSE))
         if status != "MATCHING_FINISHED":
             raise RowmillError(_state(file))
         self._show_notes(file)
