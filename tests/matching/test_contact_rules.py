@@ -100,7 +100,7 @@ def test_a_list_past_the_limit_is_refused(monkeypatch, rows):
 
 def test_an_id_is_remembered_from_one_batch_to_the_next():
     rows = "".join(f"c{number},{'x' * 200}\n" for number in range(20_000))
-    assert 'line 20,002: id: not unique ("c1" is also at line 3)' in message(None, f"id,x\n{rows}c1,\n")
+    assert 'line 20002: id: not unique ("c1" is also at line 3)' in message(None, f"id,x\n{rows}c1,\n")
 
 
 def test_an_id_may_not_repeat_within_one_line_of_json():
