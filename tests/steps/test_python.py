@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 from datetime import date, datetime
 from decimal import Decimal
@@ -197,3 +198,12 @@ def test_a_nested_value_that_changes_between_yields_is_delivered_as_it_was_each_
 def test_records_that_were_made_of_one_share_no_nested_value(split):
     steps = [split, rowmill.apply(lambda row: row["seen"].append(row["n"]))]
     assert [each["seen"] for each in rowmill.read([{"n": [1, 2], "seen": []}], steps=steps)] == [[1], [2]]
+
+
+def test_python_steps_on_json_lines_do_not_load_polars():
+    write("in.jsonl", '{"n": 1}\n')
+    code = (
+        "import sys, rowmill; rowmill.load('in.jsonl', 'out.jsonl', steps=[rowmill.apply(lambda row: row)]); "
+        "sys.exit('polars' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

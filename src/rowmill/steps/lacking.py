@@ -1,13 +1,16 @@
 """Follows the fields that a record lacked through steps, so that an upsert keeps their stored values."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
+from typing import TYPE_CHECKING
 
-import polars as pl
-
-from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.names import match_names
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def mark_derived(batch: Batch, name: str, inputs: Iterable[str]) -> None:
@@ -18,6 +21,8 @@ def mark_derived(batch: Batch, name: str, inputs: Iterable[str]) -> None:
     """
     if batch.columns is not None and not batch.lacked:
         return
+    import polars as pl
+
     fields = batch.fields(list(inputs))
     lacked = explicit = pl.repeat(False, len(batch), eager=True)
     for key, column in fields.items():
@@ -35,6 +40,8 @@ def names_by_record(masks: Mapping[str, pl.Series], size: int) -> list[frozenset
     """Return, for each of `size` records, the names whose mask is true for it."""
     if not masks:
         return [frozenset()] * size
+    from rowmill.model import frames
+
     rows = frames.frame_of(dict(masks)).rows()
     names = {row: frozenset(compress(masks, row)) for row in set(rows)}
     return [names[row] for row in rows]
@@ -46,5 +53,7 @@ def lacked_by_record(batch: Batch) -> list[frozenset[str]]:
 
 def masks_of(names: Sequence[frozenset[str]]) -> dict[str, pl.Series]:
     """Return the masks from which `names_by_record` gives these names."""
+    import polars as pl
+
     every = frozenset[str]().union(*set(names))
     return {name: pl.Series([name in each for each in names]) for name in sorted(every)}
