@@ -48,6 +48,9 @@ def test_proven_records_are_what_the_parser_makes_of_them(data, options, shape, 
     with (
         patch.object(csv_rows, "MIN_ODD_LINES", 1),
         patch.object(PlainLines, "_has_long_quotes", return_value=len(data) % 2),
+        patch.object(
+            PlainLines, "_has_padding", return_value=len(data) % 3 == 0 and not options.keep_padding
+        ),
     ):
         quick = read(data, options, shape, final)
     split = PlainLines.split

@@ -49,6 +49,8 @@ class CsvDialect:
         if self.separator in (self.quote, self.escape):
             raise UsageError("the separator cannot also be the quote or the escape", "separator")
         self.padding = "" if options.keep_padding else " \t".replace(self.separator, "")
+        self.pads_with_a_mark = bool(set(self.quote + self.escape) & set(self.padding))
+        """The quote or the escape is a space or a tab, which only `parse` tells from padding."""
         self._separator, self._quote, self._padding = (
             each.encode() for each in (self.separator, self.quote, self.padding)
         )
@@ -182,7 +184,8 @@ class CsvDialect:
             is_only_name = start == 0 and raw.rstrip() == self._quote * 2 != b""
             if not self.is_blank(raw) or any(parsed.cells or ()) or is_only_name:
                 cells = parsed.cells or raw.rstrip().split(self._separator)
-                texts = [cell.decode("utf-8", "surrogateescape") for cell in cells]
+                decode = bytes.decode if raw.isascii() else _decode_leniently
+                texts = list(map(decode, cells))
                 spaced = raw.count(self._separator + b" ") >= len(cells) - 1 > 0
                 yield Row(line, texts, spaced), start, parsed.end
             line, start = line + len(raw.splitlines()), parsed.end
@@ -222,6 +225,10 @@ def _score(rows: list[Row], options: ReadOptions, expected: Sequence[str]) -> tu
     fitting = sum(len(row.cells) >= header.width >= row.width for row in below)
     names = 0 if matching is None else len(match_names(expected, header.cells))
     return names, max([fitting + 1, *widths.values()])
+
+
+def _decode_leniently(cell: bytes) -> str:
+    return cell.decode(errors="surrogateescape")
 
 
 def _character(option: str, given: str | None) -> str:

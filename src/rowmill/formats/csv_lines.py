@@ -30,6 +30,8 @@ class Lines(Struct):
     offsets: pl.Series
     """Where each line begins, and then where the last one ends."""
     is_plain: pl.Series
+    is_padded: bool
+    """Plain rows may have padding around their bare cells, and have none at the ends of a quoted text."""
     has_bare_cr: bool = False
 
     def records(self, rows: pl.Series) -> pl.DataFrame:
@@ -47,14 +49,17 @@ class PlainLines:
     def __init__(self, dialect: CsvDialect, columns: int, cells: int, longest: int) -> None:
         """A row has `cells`, of which those after `columns` are empty."""
         self._dialect, self._columns, self._cells, self._longest = dialect, columns, cells, longest
-        self._is_row, self._is_spanning_row = self._row_test(TEXT), self._row_test(TEXT, f"|{CR}\n")
-        self._is_long_row = self._long_row_test() if dialect.quote not in dialect.padding else self._is_row
+        self._quote = "" if dialect.pads_with_a_mark else dialect.quote
+        """The quote that a plain row may have."""
         self._blank = rf"^[\s\x00{CR}{in_regex(dialect.separator + dialect.quote)}]*$"
 
     def split(self, data: bytes) -> Lines:
         # Polars takes a buffer that begins with "x^" for zlib, so an empty line goes first.
         scan = pl.scan_lines(b"\n" + _marked(data), name="text")
-        test = self._is_long_row if self._has_long_quotes(data) else self._is_row
+        head = data[:_SAMPLE_BYTES]
+        padded = self._has_padding(head)
+        is_long = self._quote and not padded and self._has_long_quotes(head)
+        test = self._long_row_test() if is_long else self._row_test(TEXT, padded)
         try:
             found = scan.select(TEXT, size=TEXT.str.len_bytes() + 1, is_row=test).collect()
         except pl.exceptions.ComputeError:
@@ -68,20 +73,20 @@ class PlainLines:
             lines.has_bare_cr = True
             return lines
         is_plain = is_row & (sizes <= self._longest)
-        if (short := is_row & (sizes <= 3 * self._cells + 2)).any():
+        if (short := is_row & (padded | (sizes <= 3 * self._cells + 2))).any():
             is_plain &= ~texts.set(~short, None).str.contains(self._blank).fill_null(False)
         if b"\xef" in data:  # a byte-order mark here is the start of another file, joined to this one
             is_plain &= ~texts.str.starts_with("\ufeff")
-        return Lines(data, texts, found["size"].rechunk().cum_sum() - 1, is_plain)
+        return Lines(data, texts, found["size"].rechunk().cum_sum() - 1, is_plain, padded)
 
     def ordinary(self, records: pl.DataFrame) -> pl.DataFrame:
         """Return the records that are not blank or too long, and do not begin with a byte-order mark."""
         is_special = TEXT.str.contains(self._blank) | TEXT.str.starts_with("\ufeff")
         return records.filter(~is_special & (TEXT.str.len_bytes() < self._longest))
 
-    def are_plain(self, records: pl.DataFrame) -> pl.Series:
+    def are_plain(self, lines: Lines, records: pl.DataFrame) -> pl.Series:
         """Return which of some ordinary records, each of any number of lines, are plain rows."""
-        return records.select(self._is_spanning_row).to_series()
+        return records.select(self._row_test(TEXT, lines.is_padded, f"|{CR}\n")).to_series()
 
     def spanning(self, lines: Lines, odd: pl.Series) -> pl.DataFrame:
         """Return the runs of lines that a quoted cell seems to join. This is a guess, for a regex to prove.
@@ -123,33 +128,45 @@ class PlainLines:
         is_last_blank = lines.texts.gather(last).str.contains(self._blank)
         return found | is_no_row(first) | (is_last_blank & is_no_row(last - 1))
 
-    def _has_long_quotes(self, data: bytes) -> bool:
-        """Whether a block begins as if most of it were long texts in quotes."""
-        head = data[:_SAMPLE_BYTES]
-        quoted = head.split(self._dialect.quote.encode())[1::2] if self._dialect.quote else []
+    def _has_padding(self, head: bytes) -> bool:
+        """Whether the beginning of a block has padding beside a separator, outside quotes."""
+        dialect = self._dialect
+        bare = b"".join(head.split(dialect.quote.encode())[::2]) if dialect.quote else head
+        pairs = [(dialect.separator + each).encode() for each in dialect.padding]
+        return any(pair in bare or pair[::-1] in bare for pair in pairs) and not dialect.pads_with_a_mark
+
+    def _has_long_quotes(self, head: bytes) -> bool:
+        """Whether the beginning of a block is mostly long texts in quotes."""
+        quoted = head.split(self._quote.encode())[1::2]
         return sum(map(len, quoted)) > max(len(head) // 2, MIN_LONG_QUOTE * len(quoted))
 
     def _long_row_test(self) -> pl.Expr:
         """Return the same test as `_row_test`, which passes quickly over what is in quotes."""
-        quote = self._dialect.quote
+        quote = self._quote
         pieces = TEXT.str.split(quote)
         emptied = pieces.list.gather_every(2).list.join(quote * 2)
         has_special = TEXT.str.contains(rf"[\x00{in_regex(self._dialect.escape)}]|{CR}.")
-        return self._row_test(emptied) & (pieces.list.len() % 2 == 1) & ~has_special
+        return self._row_test(emptied, padded=False) & (pieces.list.len() % 2 == 1) & ~has_special
 
-    def _row_test(self, text: pl.Expr, more_in_quotes: str = "") -> pl.Expr:
+    def _row_test(self, text: pl.Expr, padded: bool, more_in_quotes: str = "") -> pl.Expr:
         dialect = self._dialect
         sep, pad, quote = (in_regex(each) for each in (dialect.separator, dialect.padding, dialect.quote))
         special = in_regex(f"\0{CR}{dialect.quote}{dialect.escape}")
-        cell = rf"(?:[^{special}{sep}{pad}\n](?:[^{special}{sep}\n]*[^{special}{sep}{pad}\n])?)?"
-        has_quotes = dialect.quote not in dialect.padding
-        if has_quotes:
-            cell = f"(?:{cell}|{quote}(?:[^{special}]|{quote}{quote}{more_in_quotes})*{quote})"
+        bare, inside = rf"[^{special}{sep}\n]", f"(?:[^{special}]|{quote}{quote}{more_in_quotes})"
+        if padded:
+            cell, inside = (
+                f"{bare}*",
+                _between(f"(?:[^{special}{pad}]|{quote}{quote}{more_in_quotes})", inside),
+            )
+        else:
+            cell, inside = _between(rf"[^{special}{sep}{pad}\n]", bare), f"{inside}*"
+        if self._quote:
+            cell = f"(?:{cell}|{quote}{inside}{quote})"
         tail = f"{sep * (self._cells - self._columns)}{CR}?$"
         if self._columns <= _MAX_REGEX_COLUMNS:
             return text.str.contains(f"^{cell}(?:{sep}{cell}){{{self._columns - 1}}}{tail}")
-        bare = text.str.replace_all(f"{quote}[^{quote}]*{quote}", "") if has_quotes else text
-        separators = bare.str.count_matches(dialect.separator, literal=True)
+        outside = text.str.replace_all(f"{quote}[^{quote}]*{quote}", "") if self._quote else text
+        separators = outside.str.count_matches(dialect.separator, literal=True)
         return text.str.contains(f"^{cell}(?:{sep}{cell})*{tail}") & (separators == self._cells - 1)
 
 
@@ -161,6 +178,11 @@ def count_lines(data: bytes) -> int:
 
 def in_regex(characters: str) -> str:
     return "".join(f"\\x{ord(each):02x}" for each in characters)
+
+
+def _between(edge: str, inner: str) -> str:
+    """Return the regex of a text, which may be empty, that begins and ends with an `edge`."""
+    return f"(?:{edge}(?:{inner}*{edge})?)?"
 
 
 def _marked(data: bytes) -> bytes:

@@ -149,7 +149,7 @@ class RowReader:
         dialect, shape = self.dialect, self.shape
         nowhere = pl.repeat(False, len(lines.texts), eager=True)
         proven = _Proven(lines.is_plain, nowhere, lines.offsets[1:], (~lines.is_plain).arg_true())
-        if len(proven.odd) < MIN_ODD_LINES or set(dialect.quote + dialect.escape) & set(dialect.padding):
+        if len(proven.odd) < MIN_ODD_LINES or dialect.pads_with_a_mark:
             return proven
         loose = []
         if dialect.quote and not lines.has_bare_cr:
@@ -172,7 +172,7 @@ class RowReader:
         records = self._plain.ordinary(self._plain.spanning(lines, proven.odd))
         if not self.options.multiline:
             records = records.filter(self._plain.cannot_be_merged(lines, records, self.shape.named))
-        is_plain = self._plain.are_plain(records)
+        is_plain = self._plain.are_plain(lines, records)
         loose = self._fitting(split_cells(records.filter(~is_plain), self.dialect))
         plain = records.select(ROW, LAST).filter(is_plain)
         in_plain, in_loose = lines.within(plain), lines.within(loose)
@@ -231,14 +231,14 @@ class RowReader:
         if proven.is_plain.all():
             has_inner = proven.is_inner.any()
             rows = (~proven.is_inner).arg_true().to_list() if has_inner else first_rows(parsed.span)
-            return rows, self._read_plain(lines.data)
+            return rows, self._read_plain(lines.data, lines.is_padded)
         is_free = pl.repeat(True, parsed.span, eager=True).extend_constant(
             False, len(lines.texts) - parsed.span
         )
         is_free.scatter(parsed.lines, False)
         is_plain = proven.is_plain & is_free
         text: bytes = lines.texts.filter(is_plain).str.join("\n").cast(pl.Binary).item()
-        plain = self._read_plain(text.replace(CR.encode(), b"\r"))
+        plain = self._read_plain(text.replace(CR.encode(), b"\r"), lines.is_padded)
         parts = [((is_plain & ~proven.is_inner).arg_true(), plain)]
         if proven.loose is not None:
             loose = proven.loose.filter(is_free.gather(proven.loose["row"]))
@@ -251,16 +251,17 @@ class RowReader:
             firsts, frame = firsts.sort(), frame[firsts.arg_sort()]
         return array("I", firsts.to_list()), frame
 
-    def _read_plain(self, rows: bytes) -> pl.DataFrame:
+    def _read_plain(self, rows: bytes, is_padded: bool) -> pl.DataFrame:
         # Polars takes a buffer that begins with "x^" for zlib, so a header line goes first.
         header = self.dialect.separator.join(self._schema).encode()
-        return pl.read_csv(
+        frame = pl.read_csv(
             b"".join([header, b"\n", rows]),
             separator=self.dialect.separator,
             quote_char=self.dialect.quote or None,
             schema=self._schema,
             empty_string_is_null=False,
         )
+        return frame.select(pl.all().str.strip_chars(self.dialect.padding)) if is_padded else frame
 
     def _read_loose(self, records: pl.Series) -> pl.DataFrame:
         if records.is_empty():
