@@ -165,11 +165,17 @@ def _write_with_repeats(query, path):
     copy()(f"{query} UNION ALL FROM ({query}) WHERE id % 100 = 0", path)
 
 
-def _write_small_files(query, path):
-    header, *rows = _rows(query)
-    for start in range(0, len(rows), 100):
-        with open(path.with_name(f"in-{start:09}.csv"), "w", encoding="utf-8", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerows([header, *rows[start : start + 100]])
+def _small_files(options):
+    """A writer that has DuckDB write a file for each 100 rows, with these options of COPY."""
+
+    def write(query, path):
+        connection = connect()
+        connection.execute(f"CREATE TABLE rows AS {query}")
+        for start in range(0, connection.execute("SELECT count(*) FROM rows").fetchone()[0], 100):
+            name = path.with_name(path.name.replace("*", f"{start:09}"))
+            connection.execute(f"COPY (FROM rows LIMIT 100 OFFSET {start}) TO '{name}' ({options})")
+
+    return write
 
 
 def _write_workbook(query, path):
@@ -199,7 +205,10 @@ TSV = CSV.but(path="in.tsv", write=copy(r"DELIMITER '\t'"), options=(r"delim = '
 GZIP_CSV = CSV.but(path="in.csv.gz")
 # DuckDB has no cp1252 without an extension. The text has only characters that Latin-1 shares with it.
 CP1252_CSV = CSV.but(write=_write_cp1252, flags=("--encoding", "cp1252"), options=("encoding = 'latin-1'",))
-SMALL_FILES = CSV.but(path="in-*.csv", write=_write_small_files)
+SMALL_FILES = CSV.but(path="in-*.csv", write=_small_files("FORMAT csv"))
+ESCAPED_CSV = CSV.with_column("note", """'the "' || i || '" one'""").but(
+    write=copy(r"ESCAPE '\'"), flags=("--escape", "\\"), options=(r"escape = '\'",)
+)
 NARROW_CSV = CSV.but(columns={name: ORDERS[name] for name in ("id", "city", "price")})
 WIDE_CSV = CSV.but(columns=_wide(1000))
 MULTILINE_CSV = CSV.with_column("note", "'leave at' || chr(10) || 'door ' || i")
@@ -253,7 +262,9 @@ _NESTED = {
     "tags": Column("VARCHAR[]", f"['new', 'sale', 'bulk'][1:{_random(14, 4)}]"),
 }
 NESTED_JSONL = UNTYPED_JSONL.but(columns=ORDERS | _NESTED)
+SMALL_JSONL_FILES = UNTYPED_JSONL.but(path="in-*.jsonl", write=_small_files("FORMAT json"))
 JSON_ARRAY = Input("in.json", "read_json", copy("FORMAT json, ARRAY true"))
 PARQUET = Input("in.parquet", "read_parquet")
+SMALL_PARQUET_FILES = PARQUET.but(path="in-*.parquet", write=_small_files("FORMAT parquet"))
 NESTED_PARQUET = PARQUET.but(columns=ORDERS | _NESTED)
 WORKBOOK = Input("in.xlsx", "", _write_workbook)

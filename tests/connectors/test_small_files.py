@@ -5,11 +5,13 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+import rowmill
 from rowmill.connectors.files.file_source import FileSource
 from rowmill.engine.checkpoint.skipping import ResumeSkipper
 from rowmill.model.protocols import Context
 from rowmill.support.location import Location
-from tests.support.running import write
+from tests.engine.test_resume import MIDWAY, crash
+from tests.support.running import read_jsonl, write
 from tests.support.tables import loaded, schema
 
 ROWS = "id,name\n1,x\n2,y\n3,z\n"
@@ -93,3 +95,16 @@ def test_a_checkpoint_cuts_joined_files_in_the_order_of_the_input():
     texts = [each.rejects[0].raw if each.rejects else each.origin.texts[each.rows[0]] for each in pieces]
     assert [text[:1] for text in texts] == [b"%d" % number for number in range(1, 8)]
     assert [each.origin.is_tail for each in pieces] == [False] + [True] * 6
+
+
+def test_a_run_that_is_resumed_among_joined_files_loses_and_repeats_nothing():
+    for number in range(120):
+        rows = [f"{20 * number + row},some name" for row in range(20)]
+        write(f"in-{number:03}.csv", "\n".join(["id,name", *rows[:5], "short", *rows[5:]]))
+    command = "load", "in-*.csv", "out.jsonl", "--max-rejects", "50%"
+    crash(MIDWAY, *command)
+    crash(MIDWAY, *command, "--resume")
+    report = rowmill.load("in-*.csv", "out.jsonl", max_rejects="50%", resume=True)
+    assert [each["id"] for each in read_jsonl("out.jsonl")] == list(map(str, range(2400)))
+    places = [(each["source"], each["line"]) for each in read_jsonl(report.reject_file)]
+    assert places == [(f"in-{number:03}.csv", 7) for number in range(120)]
