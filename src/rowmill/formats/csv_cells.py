@@ -28,14 +28,19 @@ def cell_texts(cells: pl.Series, dialect: CsvDialect) -> pl.Series:
     """Return what a column of cells stands for, as `CsvDialect.parse` would."""
     quote, escapes = dialect.quote, dialect.escapes()
     cells = cells.str.strip_chars(dialect.padding) if dialect.padding else cells
-    texts = cells
-    if escapes and cells.str.contains(dialect.escape, literal=True).any():
-        texts = cells.str.replace_many(escapes, leftmost=True).set(cells == f"{dialect.escape}N", None)
-    if quote and (is_quoted := cells.str.starts_with(quote)).any():
-        inside = cells.filter(is_quoted).str.strip_prefix(quote).str.strip_suffix(quote)
+    if not quote + dialect.escape:
+        return cells
+    places = cells.str.contains_any(list(quote + dialect.escape)).arg_true()
+    marked = cells.gather(places)
+    is_quoted = marked.str.starts_with(quote) & bool(quote)
+    inside = marked.filter(is_quoted).str.strip_prefix(quote).str.strip_suffix(quote)
+    if len(inside):
         inside = inside.str.replace_many({quote * 2: quote, CR: "\r"} | escapes, leftmost=True)
-        texts = texts.clone().scatter(is_quoted.arg_true(), inside)
-    return texts
+        cells = cells.scatter(places.filter(is_quoted), inside)
+    if escapes and len(bare := marked.filter(~is_quoted)):
+        bare = bare.str.replace_many(escapes, leftmost=True).set(bare == f"{dialect.escape}N", None)
+        cells = cells.scatter(places.filter(~is_quoted), bare)
+    return cells
 
 
 def _cell_pattern(dialect: CsvDialect, banned: str) -> str:

@@ -96,7 +96,7 @@ class PlainLines:
         dialect, texts = self._dialect, lines.texts.gather(odd)
         quote, openers = in_regex(dialect.quote), in_regex(dialect.separator + dialect.padding)
         if dialect.escape:
-            texts = texts.str.replace_all(f"{in_regex(dialect.escape)}.", "x")
+            texts = texts.str.replace_many([dialect.escape * 2, dialect.escape + dialect.quote], ["x", "x"])
         toggles = texts.str.count_matches(dialect.quote, literal=True) % 2 == 1
         rows, texts = odd.filter(toggles), texts.filter(toggles)
         is_closed = texts.str.contains(f"[^{quote}{openers}]{quote}[^{quote}]*$")
@@ -107,10 +107,10 @@ class PlainLines:
         runs = lines.records(first).with_columns(last=last)
         if runs.is_empty():
             return runs
-        # No line has a CR, so that can mark the end of each run.
-        marked = lines.texts.clone().scatter(last, lines.texts.gather(last) + "\r")
-        joined = marked.filter(lines.within(runs)).str.join("\n").str.strip_suffix("\r")
-        return runs.with_columns(text=joined.str.split("\r\n").explode())
+        run = pl.zeros(len(lines.texts), pl.UInt32, eager=True).scatter(first, 1).cum_sum()
+        inside = pl.DataFrame({"run": run, "text": lines.texts}).filter(lines.within(runs))
+        grouped = inside.lazy().set_sorted("run").group_by("run", maintain_order=True).agg(TEXT)
+        return runs.with_columns(grouped.select(TEXT.list.join("\n")).collect(engine="in-memory"))
 
     def cannot_be_merged(self, lines: Lines, records: pl.DataFrame, named: int) -> pl.Series:
         """Return the records whose first or last line surely is no row of `named` cells or more."""
