@@ -61,7 +61,7 @@ def _are_titles(above: list[Row], header: Row, below: list[Row]) -> bool:
 
 def records_above_doubt(above: list[Row], header: Row, below: list[Row]) -> str | None:
     """Doubt a header that names the schema's fields, if a row above it could be one of the records."""
-    patterns = {_pattern(row) for row in below[:NEAR_ROWS]}
+    patterns = {_pattern(row) for row in below[:NEAR_ROWS]} if above else set()
     for row in above:
         if row.width != header.width or row.first.endswith(":") or _pattern(row) not in patterns:
             continue

@@ -12,7 +12,7 @@ from typing import IO, BinaryIO
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from rowmill.formats.base import Decoded, Input, Reader, Writer
+from rowmill.formats.base import BLOCK, Decoded, Input, Reader, Writer
 from rowmill.formats.parquet_footer import DamagedFooter, Footer
 from rowmill.formats.parquet_timestamps import NoExactType, exact_scan, scan_file
 from rowmill.formats.parquet_types import rows_with_lost_values, with_logical_types
@@ -26,6 +26,8 @@ from rowmill.model.reject import Fault, Layout
 from rowmill.support.spool import new_spool
 
 CELLS_A_BATCH = 400_000
+MAX_ROWS_READ_WHOLE = 5000
+"""The streaming engine takes longer to start than to read so few rows of a small file."""
 ROW_GROUP = 65_536
 MAX_CELLS_A_ROW_GROUP = 16_000_000
 """A row group is held in memory until it is full, so a wide table gets shorter ones."""
@@ -36,25 +38,34 @@ _READ_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError
 
 
 class ParquetReader(Reader):
+    _earlier: Footer | None = None
+
     def splits(self, data: Input, rows: slice | None = None) -> Iterator[Split | None]:
         with data.as_file() as file, ExitStack() as copies:
             try:
-                footer = Footer(file)
+                footer = self._earlier = Footer(file, self._earlier)
 
                 def copy_with(other_footer: bytes) -> IO[bytes]:
                     footer.copy_with(other_footer, copy := copies.enter_context(self._scratch_file()))
                     return copy
 
                 readable = copy_with(mended) if (mended := footer.mended()) else file
-                if (width := len(scan_file(readable).collect_schema())) > self.options.max_columns:
+                schema = (scan := scan_file(readable)).collect_schema()
+                if (width := len(schema)) > self.options.max_columns:
                     raise RowmillError.public(
                         f"{data.name} has {width:,} columns, more than --max-columns allows"
                     )
                 first_line = rows.start + 1 if rows else 1
-                lost = rows_with_lost_values(readable, footer, copy_with)
-                scan = with_logical_types(exact_scan(readable, footer, rows, copy_with), footer)
+                lost = rows_with_lost_values(scan, schema, footer, copy_with)
+                if any(leaf.is_int96 or leaf.is_legacy_utc for column in footer.leaves for leaf in column):
+                    scan = exact_scan(readable, footer, rows, copy_with)
+                elif rows:
+                    scan = scan[rows]
                 is_whole = self.context.one_input and rows is None
-                yield from frame_splits(data.name, "parquet", scan, first_line, lost, one_input=is_whole)
+                table: pl.LazyFrame | pl.DataFrame = (scan := with_logical_types(scan, footer))
+                if 0 < footer.stated_rows <= MAX_ROWS_READ_WHOLE and footer.start < BLOCK:
+                    table = scan.collect(engine="in-memory")
+                yield from frame_splits(data.name, "parquet", table, first_line, lost, one_input=is_whole)
             except _READ_ERRORS as error:
                 raise RowmillError(
                     Message("cannot read {} as Parquet: {}", Public(data.name), _first_line(error))
@@ -70,7 +81,7 @@ def rows_in(path: str) -> int | None:
         footer = Footer(file)
         if footer.rows != footer.stated_rows or footer.mended():
             return None
-        if any(leaf.is_int96 for column in footer.leaves() for leaf in column):
+        if any(leaf.is_int96 for column in footer.leaves for leaf in column):
             return None  # its unit depends on all its values, and finding it can take a copy of the file
         # The search for repeated keys reads all of a map's column, which each range would do again.
         return None if "Map(" in str(scan_file(file).collect_schema()) else footer.rows
@@ -98,7 +109,7 @@ def schema_in(name: str, size: int, open_at: Callable[[int], io.RawIOBase]) -> d
 def frame_splits(
     name: str,
     format: str,
-    scan: pl.LazyFrame,
+    table: pl.LazyFrame | pl.DataFrame,
     first_line: int = 1,
     faults: Mapping[int, Fault] | None = None,
     *,
@@ -118,10 +129,14 @@ def frame_splits(
         batch.reject({row - start: fault for row, fault in (faults or {}).items() if start <= row < stop})
         return Decoded(batch, line)
 
-    schema, line = scan.collect_schema(), first_line
+    schema, line = table.collect_schema(), first_line
     is_open = [dtype.is_nested() or dtype in (pl.Null, pl.Object) for dtype in schema.values()]
     fixed = one_input and bool(schema) and not any(is_open)
-    for frame in scan.collect_batches(chunk_size=max(CELLS_A_BATCH // max(len(schema), 8), 1)):
+    size = max(CELLS_A_BATCH // max(len(schema), 8), 1)
+    parts = (
+        table.iter_slices(size) if isinstance(table, pl.DataFrame) else table.collect_batches(chunk_size=size)
+    )
+    for frame in parts:
         yield split(frame)
         line += frame.height
     if line == first_line:

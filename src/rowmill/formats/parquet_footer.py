@@ -54,15 +54,23 @@ Fields = dict[int, tuple[int, bytes]]
 class Footer:
     """The footer of an open file. It is parsed only as far as it is asked, since row groups can be many."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], earlier: "Footer | None" = None) -> None:
+        """Read a file's footer. A schema that an `earlier` footer has too is not parsed again."""
         self._file = file
         end = file.seek(-_TRAILER, os.SEEK_END)
         length = int.from_bytes(file.read(4), "little")
         if file.read(4) != _MAGIC or length > end:
             raise DamagedFooter("it does not end as a Parquet file does")
-        self._start = file.seek(end - length)
+        self.start = file.seek(end - length)
         self._data = file.read(length)
         file.seek(0)
+        self._unparsed, self._fields = io.BytesIO(self._data), dict[int, Any]()
+        self._through_schema = b""
+        if earlier and earlier._through_schema and self._data.startswith(earlier._through_schema):
+            self._through_schema, self._fields[_SCHEMA] = earlier._through_schema, earlier._fields[_SCHEMA]
+            self.leaves = earlier.leaves
+            self._unparsed.seek(len(self._through_schema))
+        self._headers = _field_headers(self._unparsed, after=_SCHEMA if self._fields else 0)
 
     @cached_property
     def stated_rows(self) -> int:
@@ -74,8 +82,9 @@ class Footer:
         """The sum of the row groups' counts."""
         return sum(group[_GROUP_ROWS] for group in self._groups)
 
+    @cached_property
     def leaves(self) -> list[list[Leaf]]:
-        """Return the leaves of each column, depth first."""
+        """The leaves of each column, depth first."""
         elements = iter(self._field(_SCHEMA))
 
         def leaves(element: dict[int, Any]) -> list[Leaf]:
@@ -108,7 +117,7 @@ class Footer:
 
         That footer has the true count of rows, intervals as plain bytes, and UTC for a zone such as +05:30.
         """
-        has_intervals = any(leaf.is_interval for column in self.leaves() for leaf in column)
+        has_intervals = any(leaf.is_interval for column in self.leaves for leaf in column)
         data = self._data
         if found := _ARROW_SCHEMA.search(data):  # quicker than parsing the row groups, which come before it
             text = _value(io.BytesIO(data[found.end() :]), _BINARY)
@@ -129,8 +138,8 @@ class Footer:
     def copy_with(self, footer: bytes, out: IO[bytes]) -> None:
         """Write the whole file to `out`, with another footer."""
         self._file.seek(0)
-        for offset in range(0, self._start, _BLOCK):
-            out.write(self._file.read(min(_BLOCK, self._start - offset)))
+        for offset in range(0, self.start, _BLOCK):
+            out.write(self._file.read(min(_BLOCK, self.start - offset)))
         out.write(footer + len(footer).to_bytes(4, "little") + _MAGIC)
         out.seek(0)
         self._file.seek(0)
@@ -143,12 +152,15 @@ class Footer:
         return (group[_CHUNKS][leaf].get(_CHUNK_METADATA, {}) for group in self._groups)
 
     def _field(self, wanted: int) -> Any:
-        data = io.BytesIO(self._data)
-        for number, kind in _field_headers(data):
-            value = _field_value(data, kind)
-            if number == wanted:
-                return value
-        raise DamagedFooter("its footer lacks a required field")
+        """Return a field of the footer. Parsing goes on from where it last stopped."""
+        while wanted not in self._fields:
+            if (header := next(self._headers, None)) is None:
+                raise DamagedFooter("its footer lacks a required field")
+            number, kind = header
+            self._fields.setdefault(number, _field_value(self._unparsed, kind))
+            if number == _SCHEMA and max(self._fields) == _SCHEMA:
+                self._through_schema = self._data[: self._unparsed.tell()]
+        return self._fields[wanted]
 
 
 def _ticks_a_day(converted: int | None, logical: dict[int, Any]) -> int | None:
@@ -211,9 +223,9 @@ def _struct(fields: Fields) -> bytes:
     return b"".join([*parts, b"\0"])
 
 
-def _field_headers(data: io.BytesIO) -> Iterator[tuple[int, int]]:
+def _field_headers(data: io.BytesIO, after: int = 0) -> Iterator[tuple[int, int]]:
     """The id and type of each field of a struct. The caller reads the value before it asks for the next."""
-    number = 0
+    number = after
     while header := _byte(data):
         step, kind = divmod(header, 16)
         number = number + step if step else _signed(data)

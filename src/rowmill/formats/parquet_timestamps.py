@@ -53,15 +53,11 @@ def exact_scan(
     """
     scan = scan_file(file, rows)
     schema = scan.collect_schema()
-    if not any(isinstance(dtype, pl.Datetime) for dtype in _leaf_types(pl.Struct(schema))):
-        return scan
     found = {
         number: [_Leaf(leaf.is_int96, leaf.is_legacy_utc) for leaf in leaves]
-        for number, leaves in enumerate(footer.leaves())
+        for number, leaves in enumerate(footer.leaves)
         if any(leaf.is_int96 or leaf.is_legacy_utc for leaf in leaves)
     }
-    if not found:
-        return scan
     for _, leaf, values in _values(scan, _having(found, lambda leaf: leaf.is_int96)):
         leaf.see(values)
     if far := _having(found, lambda leaf: leaf.has_far_dates):
@@ -126,14 +122,6 @@ def _text(microseconds: pl.Expr, nanoseconds: pl.Expr) -> pl.Expr:
 
 def _is_nanoseconds(dtype: Any) -> bool:
     return isinstance(dtype, pl.Datetime) and dtype.time_unit == "ns"
-
-
-def _leaf_types(dtype: Any) -> list[pl.DataType]:
-    if isinstance(dtype, pl.Struct):
-        return [leaf for field in dtype.fields for leaf in _leaf_types(field.dtype)]
-    if isinstance(dtype, pl.Map):
-        return _leaf_types(dtype.key) + _leaf_types(dtype.value)
-    return _leaf_types(dtype.inner) if isinstance(dtype, pl.List | pl.Array) else [dtype]
 
 
 def _retyped(dtype: Any, leaves: Iterator[_Leaf], *, for_reading: bool) -> Any:

@@ -19,7 +19,7 @@ _LOST = "has a map with a repeated key, or a time of 24:00:00, which rowmill can
 
 def with_logical_types(scan: pl.LazyFrame, footer: Footer) -> pl.LazyFrame:
     """Return the scan with each UUID as its usual text, and each interval as ISO 8601."""
-    leaves = footer.leaves()
+    leaves = footer.leaves
     if not any(leaf.is_uuid or leaf.is_interval for column in leaves for leaf in column):
         return scan
 
@@ -38,15 +38,15 @@ def with_logical_types(scan: pl.LazyFrame, footer: Footer) -> pl.LazyFrame:
 
 
 def rows_with_lost_values(
-    file: IO[bytes], footer: Footer, copy_with: Callable[[bytes], IO[bytes]]
+    scan: pl.LazyFrame, schema: pl.Schema, footer: Footer, copy_with: Callable[[bytes], IO[bytes]]
 ) -> dict[int, Fault]:
     """Return a fault for each row of which Polars would not give every value, by its number from 0.
 
     The footer shows whether a column has any. Only then is the file copied, by `copy_with`, and read again
     as it is stored.
     """
-    scan, leaves = scan_file(file), footer.leaves()
-    starts, schema = [0, *accumulate(map(len, leaves))], scan.collect_schema()
+    leaves = footer.leaves
+    starts = [0, *accumulate(map(len, leaves))]
     stored, faults = None, dict[int, Fault]()
     for number, (name, dtype) in enumerate(schema.items()):
         own = dict(enumerate(leaves[number], starts[number]))
