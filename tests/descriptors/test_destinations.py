@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
@@ -44,6 +45,19 @@ def test_a_folder_gets_a_file_for_each_table_and_rejects_give_exit_3():
     assert read_jsonl("tables/t.jsonl") == [{"a": 1, "b": 0.1}]
     assert [(each["table"], each["delivered"]) for each in read_json("report.json")["outputs"]] == [("t", 1)]
     assert into("tables", PLAIN).returncode == 1
+
+
+@pytest.mark.skipif(not Path("/dev/shm").is_dir(), reason="needs a second file system")
+def test_a_tables_file_may_be_a_link_to_another_file_system():
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as elsewhere:
+        target = Path(elsewhere, "kept.jsonl")
+        target.write_text('{"a":0}\n')
+        Path("tables").mkdir()
+        Path("tables/t.jsonl").symlink_to(target)
+        assert into("tables", PLAIN, "a,b\n1,0.5\n", "--overwrite").returncode == 0
+        assert read_jsonl(target) == [{"a": 1, "b": 0.5}]
+        assert list(Path(elsewhere).iterdir()) == [target]
+        assert [each.is_symlink() for each in Path("tables").iterdir()] == [True]
 
 
 @pytest.mark.parametrize("name", ["csv", "parquet", "votable"])

@@ -151,20 +151,29 @@ class LocalFolder(StagedLocally, FolderStore):
                     raise RowmillError.public(f"{self.name}{name} already exists: {advice}pass --overwrite")
             for each in made:
                 self._place(each, os.path.realpath(self._real + each.removeprefix(temporary)))
-        self._placed.clear()
+        placed, self._placed = self._placed, {}
+        for old in filter(None, placed.values()):
+            with suppress(OSError):
+                os.unlink(old)
         shutil.rmtree(temporary, ignore_errors=True)
 
     def _place(self, made: str, path: str) -> None:
+        """Move a file to `path`, or copy it if a link leads out of the folder, perhaps to another disk."""
         os.makedirs(os.path.dirname(path), exist_ok=True)
         sync_folder(os.path.dirname(path))
-        with AtomicFile(path, self._context.overwrite, begun=(made, os.path.getsize(made))) as file:
+        begun = (made, os.path.getsize(made)) if path.startswith(os.path.join(self._real, "")) else None
+        with AtomicFile(path, self._context.overwrite, begun=begun) as file:
+            if not begun:
+                with open(made, "rb") as content:
+                    shutil.copyfileobj(content, file.file)
             if os.path.exists(path):
-                shutil.copymode(path, made)
+                old = f"{file.temporary}.old"
+                shutil.copymode(path, file.temporary)
                 try:
-                    os.link(path, f"{made}.old")
+                    os.link(path, old)
                 except OSError:  # the file system has no links
-                    shutil.copy2(path, f"{made}.old")
-                self._placed[path] = f"{made}.old"
+                    shutil.copy2(path, old)
+                self._placed[path] = old
             file.commit()
         self._placed.setdefault(path, None)
 
