@@ -10,7 +10,7 @@ from rowmill.model.lineage import Lineage
 from rowmill.model.protocols import FieldPath
 from rowmill.steps.copies import Leaves, copies_in, leaves, made_from
 from rowmill.steps.paths import path_of
-from rowmill.steps.sql.functions import FUNCTIONS
+from rowmill.steps.sql.compiler import CALLABLE
 from rowmill.steps.sql.parser import CALL, parse
 
 _COUNTS = {CALL + name for name in ("array_length", "cardinality", "length", "len")}
@@ -43,7 +43,7 @@ def _may_hold_objects(column: pl.Series) -> bool:
 
 def _paths_used(sql: str) -> Iterator[FieldPath]:
     """Yield the path of each value that the expression works on, after it has taken members and items."""
-    for column in parse(sql, FUNCTIONS).find_all(exp.Column):
+    for column in parse(sql, CALLABLE).find_all(exp.Column):
         keys = [part.name for part in column.parts]
         node: exp.Expr = column
         while node.parent and node.parent.this is node and (more := _keys_taken(node.parent)) is not None:
