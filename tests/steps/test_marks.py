@@ -448,6 +448,41 @@ def test_a_copy_that_python_makes_is_a_reject_until_the_pipeline_names_it(step, 
     assert len(run(rowmill.select("email"), encrypt())) == 1
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        lambda row: row | {row["email"]: 1},
+        lambda row: row | {f"seen_{row['email'].lower()}": row["email"]},
+        lambda row: row | {row["email"].split("@")[1]: None},
+        lambda row: row | {"by": json.dumps({row["email"]: 1})},
+        lambda row: row | {"by": [dict.fromkeys([row["email"]])]},
+    ],
+)
+@pytest.mark.parametrize("output", ["out.jsonl", "out.csv"])
+def test_a_marked_value_that_python_makes_a_key_is_a_reject(code, output):
+    steps = [rowmill.apply(lambda row: code(row) if row["n"] else row), encrypt()]
+    rowmill.load([{"email": EMAIL, "n": 0}, {"email": EMAIL, "n": 1}], output, steps=steps, max_rejects=1)
+    assert rejected() == [(2, None)]
+    assert "ana@" not in (Path(output).read_text() + Path("out.rejects.jsonl").read_text()).lower()
+
+
+def test_python_may_make_a_key_of_a_value_that_is_not_marked():
+    step = rowmill.apply(lambda row: row | {row["team"]: 1, "email": row["email"].lower()})
+    assert through([{"email": EMAIL, "team": "red"}], step, encrypt()) == [
+        {"email": token(EMAIL.lower()), "team": "red", "red": 1}
+    ]
+
+
+@pytest.mark.parametrize("sql", ["list_transform(people, x -> x.{})", "[x.{} FOR x IN people]"])
+def test_a_mark_is_followed_through_a_lambda(sql):
+    def run(member):
+        records = [{"people": [{"email": EMAIL, "team": "red"}]}]
+        return through(records, rowmill.derive({"a": sql.format(member)}), encrypt())
+
+    assert run("team") == [{"people": [{"email": token(EMAIL), "team": "red"}], "a": ["red"]}]
+    assert run("email")[0]["a"] == [token(EMAIL)]
+
+
 def test_python_that_copies_no_marked_value_rejects_nothing():
     def tidy(row):
         row["name"] = row["name"].strip().upper()

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+ANY_KEY = ("\0",)
+"""The target of a value that has become a key, at whatever depth."""
+
 
 class Copy(Struct, frozen=True):
     """A field whose values come from other fields. Each field is given as the keys that lead to it."""

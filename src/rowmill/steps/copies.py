@@ -1,12 +1,13 @@
 """Which values a step may have made from which, where that depends on the record, as it does in Python."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 from rowmill.model import values
-from rowmill.model.lineage import Copy, Lineage
+from rowmill.model.lineage import ANY_KEY, Copy, Lineage
 from rowmill.model.protocols import FieldPath
 from rowmill.steps import json_text
 from rowmill.steps.paths import LISTS
@@ -73,6 +74,30 @@ def made_from(new: Leaves, read: Leaves, literals: Collection[str] = ()) -> Iter
             yield target, frozenset(holders[text])
         elif text not in literals:
             yield target, every
+
+
+def keys_in(value: Any) -> set[str]:
+    """Return the keys of a value's objects at any depth, as lower-case text."""
+    found, left, seen = set[str](), [value], set[int]()
+    while left:
+        if isinstance(each := left.pop(), (dict, *LISTS)) and id(each) not in seen:
+            seen.add(id(each))
+            found.update(str(key).casefold() for key in (each if isinstance(each, dict) else ()))
+            left += each.values() if isinstance(each, dict) else each
+    return found
+
+
+def made_into_keys(keys: set[str], read: Leaves) -> Iterator[Made]:
+    """Yield the sources of new keys: the values that equal one, or else share its words."""
+    for key in keys - {key.casefold() for path, _ in read for key in path}:
+        equal = {path for path, text in read if text == key}
+        if sources := equal or {path for path, text in read if _is_in(text, key) or _is_in(key, text)}:
+            yield ANY_KEY, frozenset(sources)
+
+
+def _is_in(words: str, text: str) -> bool:
+    """Whether a text has these words, with no letter or digit next to them."""
+    return bool(words and words in text and re.search(rf"(?<![^\W_]){re.escape(words)}(?![^\W_])", text))
 
 
 def copies_in(rows: Iterable[tuple[int, Iterable[Made]]]) -> Lineage:

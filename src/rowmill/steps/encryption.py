@@ -17,6 +17,7 @@ from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.columns import Column
 from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.lineage import ANY_KEY
 from rowmill.model.message import Public
 from rowmill.model.protocols import FieldPath, Step, StepSpec
 from rowmill.model.reject import Fault
@@ -34,6 +35,7 @@ Fields = str | Sequence[str | FieldPath] | None
 
 LOOKED_AT = 10_000
 """Records without a header that may wait for a named field to turn up."""
+_MARKED_KEY = Fault("has a marked value as a key, and keys are not encrypted: put the Python after encrypt")
 FIRST_RECORDS = 100
 _NO_OBJECT_IN_A_STRING = r'^(?:[^"]|"(?:[^"\\{]|\\[^u])*")*$'
 
@@ -242,6 +244,9 @@ class Encrypt(_CipherStep):
             for field in fields:
                 records = batch.dicts()
                 places = (index for index, row in enumerate(batch.rows) if row in rows)
+                if field == ANY_KEY:
+                    batch.reject(dict.fromkeys(places, _MARKED_KEY))
+                    continue
                 holding = [index for index in places if _has_value_at(records[index], field)]
                 batch.reject(dict.fromkeys(holding, Fault(reason, field[0])))
 

@@ -9,7 +9,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from rowmill.model.values import Record
-from rowmill.steps.copies import Made, leaves, made_from
+from rowmill.steps.copies import Made, keys_in, leaves, made_from, made_into_keys
 from rowmill.steps.deep_copy import MUTABLE, deep_copy
 from rowmill.steps.watched_row import WatchedRow, has_variables
 
@@ -31,6 +31,8 @@ class CodeFacts:
         constants = [each.argval for each in own if each.opname == "LOAD_CONST" and not has_branches]
         self.literals = {text for _, text in leaves({"": [c for c in constants if not isinstance(c, tuple)]})}
         """The values that it spells out. There are none if it branches, as its choice could tell a secret."""
+        self.names = {text for _, text in leaves({"": [each.argval for each in own if _is_name(each)]})}
+        """The keys that it may spell out."""
         self._results = [_span(each) for each, after in pairwise(own) if after.opname in _EXITS]
         self._final_copies: dict[tuple[CodeType, int], bool] = {}
 
@@ -53,6 +55,10 @@ class CodeFacts:
         is_given_up = not following.isdisjoint(_EXITS + _LIST_BUILDERS)
         is_in_result = any(first <= start and end <= last for first, last in self._results)
         return is_given_up and is_in_result and copying.opname != "DICT_MERGE"  # as in f(**row)
+
+
+def _is_name(instruction: dis.Instruction) -> bool:
+    return instruction.opname == "LOAD_CONST" and isinstance(instruction.argval, str | tuple)
 
 
 def _span(instruction: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]]:
@@ -85,7 +91,8 @@ class Reads:
         self._assigned[name], self._recent = (value, self._recent), set()
 
     def made(self, row: Record) -> Iterator[Made]:
-        """Yield the sources of each value that the code has put in a row."""
+        """Yield the sources of each value that the code has put in a row, and of each key."""
+        keys = keys_in(row)
         for name, value in row.items():
             if value is self._before.get(name):
                 continue
@@ -98,12 +105,15 @@ class Reads:
             }
             if not new:
                 continue
+            keys.update(key.casefold() for path, _ in new for key in path)  # those of JSON text too
             names = self._read_for(name, value)
             names = {each for each in names if self._before.get(each) is value} or names  # it was moved
             # A serialiser in C can read the row unseen, but what it writes has the fields' names.
             names = names | {path[1] for path, _ in new if len(path) > 1 and isinstance(value, str | bytes)}
             read = leaves({each: self._before.get(each) for each in names})
             yield from made_from(new, read, self.facts.literals)
+        if keys := keys - self.facts.names - keys_in(self._before):
+            yield from made_into_keys(keys, leaves({each: self._before.get(each) for each in self._names}))
 
     def _read_for(self, name: str, value: Any) -> set[str]:
         assigned, names = self._assigned.get(name, (None, self._names))
