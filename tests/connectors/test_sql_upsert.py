@@ -192,3 +192,19 @@ def test_fields_that_enrich_adds_by_a_lacking_key_keep_their_values():
     step = rowmill.enrich(write("cities.csv", "code,city\na,Oslo\n"), key="code", on="code")
     rowmill.load(jsonl({"id": 1}, {"id": 2, "code": None}), SQLITE, steps=[step])
     assert in_sqlite("SELECT * FROM t") == [(1, "a", "Oslo"), (2, None, None)]
+
+
+def test_the_search_for_refused_rows_does_not_fill_the_stage_with_dead_ones(pg):
+    """Every attempt scans the stage, so its dead rows would make the search take quadratic time."""
+    pg.sql("""
+        CREATE FUNCTION stage_bytes() RETURNS numeric LANGUAGE sql AS $$
+            SELECT sum(pg_relation_size(oid)) FROM pg_class WHERE relnamespace = pg_my_temp_schema() $$;
+        CREATE TABLE t (id integer PRIMARY KEY, v integer CHECK (v > 0), staged numeric);
+        CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$
+            BEGIN IF NEW.id % 500 = 1 THEN NEW.staged = stage_bytes(); END IF; RETURN NEW; END $$;
+        CREATE TRIGGER noting BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION note()""")
+    content = "id,v\n" + "".join(f"{n},{n % 500}\n" for n in range(1, 4000))
+    report = rowmill.load(write("a.csv", content), f"{pg.url}&mode=upsert")
+    assert (report.delivered, report.rejected) == (3992, 7)
+    (first,), *_, (last,) = pg.sql("SELECT staged FROM t WHERE staged IS NOT NULL ORDER BY id")
+    assert last < first

@@ -34,6 +34,8 @@ from rowmill.support.retry import RetryPolicy, Transient
 
 MAX_NAME_BYTES = 63
 MAX_INSERT_ROWS = 1000
+MAX_DEAD_ROWS = 1000
+"""A stage is truncated once it has had more rows: each scan passes those that were deleted or undone."""
 PLACE = "rowmill place"
 """A stage's column for the number of each row."""
 
@@ -183,11 +185,18 @@ class PostgresConnection(Connection):
         """
         rows, stage = self._for_copy(frame), self.stage(table)
         merge = _merge(stage, table, names, key)
+        staged = 0
 
         def store(start: int, stop: int) -> None:
+            nonlocal staged
+            staged += stop - start
             self._copy(rows, start, stop, stage.name, names)
             self._require_stored(stop - start, self.driver.execute(merge).rowcount)
-            self.driver.execute(f"{'TRUNCATE' if stop - start > 1000 else 'DELETE FROM'} {stage.name}")
+            if staged > MAX_DEAD_ROWS:
+                self.driver.execute(f"TRUNCATE {stage.name}")
+                staged = 0
+            else:
+                self.driver.execute(f"DELETE FROM {stage.name}")
 
         return self.in_spans(frame.height, store)
 
