@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import rowmill
-from rowmill.schema import infer
+from rowmill.schema import casts, infer
 from rowmill.schema.casts import Cells
 from rowmill.schema.infer import ColumnGuess
 from tests.support.running import read_jsonl, write
@@ -222,6 +222,39 @@ def test_the_quick_path_of_the_inference_finds_what_the_exact_one_does(cells, cu
         for guess in (quick, exact):
             guess.see(Cells(pl.Series(part, dtype=pl.String)), strings_are_meant=False)
     assert replace(quick.field(), description=None) == replace(exact.field(), description=None)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [("%m/%d/%Y %H:%M", "%m/%d/%Y %H:%M"), ("%Y-%m-%d %H:%M:%S+00", "default")],
+)
+def test_only_one_type_is_tried_on_a_whole_batch_of_sorted_times(pattern, expected):
+    texts = pl.datetime_range(datetime(2026, 1, 1), datetime(2026, 2, 1), "5m", eager=True)
+    guess, sizes = ColumnGuess("v", False), []
+    reads = guess._reads
+    guess._reads = lambda field, cells: sizes.append(len(cells.texts)) or reads(field, cells)
+    guess.see(Cells(texts.dt.to_string(pattern)), strings_are_meant=False)
+    assert (guess.field().type, guess.field().format) == ("datetime", expected)
+    assert sizes.count(len(texts)) == 1
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.lists(st.from_regex(r"2026-0[12]-[03]1([T ][012]4:00(:00)?(Z| UTC|\+01| PM)?)?", fullmatch=True)))
+def test_iso_times_leave_the_types_that_trying_each_format_would(cells):
+    def left():
+        guess = ColumnGuess("v", False)
+        guess.see(Cells(pl.Series(cells, dtype=pl.String)), strings_are_meant=False)
+        return guess._left, guess.field()
+
+    quick = left()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(infer, "ISO_MOMENT", "^never$")
+        assert left() == quick
+
+
+def test_cells_of_json_stay_text_and_are_not_parsed(monkeypatch):
+    monkeypatch.setattr("rowmill.schema.casts._READERS", casts._READERS | {"array": None, "object": None})
+    assert delivered(table("[1, 977]", "[]"))[0] == ["[1, 977]", "[]"]
 
 
 TYPED = [[1, -3], [2**60 + 1], [1.25], [3.0, 1e20], [True], [date(2026, 3, 4)], [datetime(2026, 3, 4)]]

@@ -55,7 +55,7 @@ class TypeDetection:
         self._sink, self._warn, self._add_finding = sink, context.warn, context.add_finding
         self._spool = new_spool(encrypted=context.redacts)
         self._held: list[_Held] = []
-        self._guess = TableGuess()
+        self._guess = TableGuess(unwanted=("array", "object"))  # only a schema can say that text is JSON
         self._numbers = TableGuess()
         """Sees only the numbers that go to columns which exist, since any other cell there is a reject."""
         self._is_idle = self._is_local = False
@@ -201,10 +201,10 @@ def _replace_columns(batch: Batch, columns: dict[str, pl.Series]) -> None:
 def _unless_it_changes_values(field: Field) -> Field:
     """Return a guessed field, or a text field if the guess would change values.
 
-    A schema may say that a word means null, or that text is JSON. Unasked, either would be a change.
+    A schema may say that a word means null. Unasked, that would be a change.
     """
     text = Field(field.name, "string")
-    if field.type in ("string", "array", "object"):
+    if field.type == "string":
         return structs.replace(text, description=field.description)
     if field.missing_values:
         why = f"some cells are {' or '.join(field.missing_values)}: missingValues in a schema makes them null"

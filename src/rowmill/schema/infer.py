@@ -1,5 +1,6 @@
 """Finds, for each column, the narrowest type that reads every cell, and changes and merges no value."""
 
+import math
 import re
 from collections.abc import Collection, Mapping
 
@@ -13,6 +14,7 @@ from rowmill.model.schema import Field, Type
 from rowmill.schema.caster import Caster
 from rowmill.schema.casts import MISSING_WORDS, Cells, cast, read_cell, read_usual
 from rowmill.schema.cells import only
+from rowmill.schema.quick_times import ISO_MOMENT
 from rowmill.schema.rules import Checker
 from rowmill.schema.typed_cells import passed_through
 
@@ -91,8 +93,9 @@ def _candidates(name: str) -> list[Field]:
 class ColumnGuess:
     """The type of one column, from the batches of cells that it is shown."""
 
-    def __init__(self, name: str, semicolons: bool) -> None:
+    def __init__(self, name: str, semicolons: bool, unwanted: Collection[Type] = ()) -> None:
         """`semicolons` part the cells, as they do where a point may well group thousands."""
+        self._unwanted = unwanted
         self.semicolons = {semicolons}
         """Whether some of the column's inputs have semicolons, and whether some have none."""
         self._name = name
@@ -152,12 +155,24 @@ class ColumnGuess:
         for pattern, refused in _NOT_OF_TYPES.items():
             if types & refused and texts.str.contains(pattern).any():
                 barred |= refused
-        # Most types fail on a small piece, and so are spared the whole batch.
-        sizes = [size for size in (_SAMPLE, _SAMPLE**2) if size < len(texts)]
-        pieces = [Cells(texts[:size], typed[:size]) for size in (*sizes, len(texts))]
-        left = [each for each in left if each.type not in barred]
-        self._left = [each for each in left if all(self._reads(each, piece) for piece in pieces)]
+        self._left = self._readers([each for each in left if each.type not in barred], texts, typed)
         self._count_looks(texts, quoted)
+
+    def _readers(self, fields: list[Field], texts: pl.Series, typed: pl.Series) -> list[Field]:
+        """Return the fields that read every cell."""
+        # Most types fail on a small piece, and so are spared the whole batch. A piece is drawn from all over
+        # the batch, since sorted cells begin alike.
+        steps = [math.ceil(len(texts) / size) for size in (_SAMPLE, _SAMPLE**2) if size < len(texts)]
+        pieces = [Cells(texts.gather_every(step), typed.gather_every(step)) for step in (*steps, 1)]
+
+        def reads(field: Field) -> bool:
+            return all(self._reads(field, piece) for piece in pieces)
+
+        if len(fields) > 1 and texts.str.contains(ISO_MOMENT).all():  # all formats of a type read these alike
+            firsts = {each.type: each for each in reversed(fields)}
+            types = {each.type for each in firsts.values() if reads(each)}
+            return [each for each in fields if each.type in types]
+        return list(filter(reads, fields))
 
     def field(self) -> Field:
         """The field for all that was seen. If numbers or dates stay text, its description says why."""
@@ -190,7 +205,9 @@ class ColumnGuess:
         return True in self.semicolons and self._marks == {"."} and len(marks) > 1
 
     def _candidates(self) -> list[Field]:
-        return _candidates(self._name) if self._left is None else self._left
+        if self._left is None:
+            return [each for each in _candidates(self._name) if each.type not in self._unwanted]
+        return self._left
 
     def _is_settled_for(self, column: pl.Series) -> bool:
         """Whether more typed values can change nothing, as every type that is left holds them as they are."""
@@ -362,7 +379,9 @@ class ColumnGuess:
 class TableGuess:
     """The types of a table's columns. Inputs may spell a column's name in different ways."""
 
-    def __init__(self) -> None:
+    def __init__(self, unwanted: Collection[Type] = ()) -> None:
+        """The `unwanted` types are not tried."""
+        self._unwanted = unwanted
         self._columns: dict[str, ColumnGuess] = {}
         self._waiting: dict[str, list[pl.Series]] = {}
         """The text of small batches, by column. It is looked at together, as each look has a fixed cost."""
@@ -379,7 +398,7 @@ class TableGuess:
         for spelling, name in spellings.items():
             cells = batch[spelling]
             if name not in self._columns:
-                self._columns[name] = ColumnGuess(name, layout.separator == ";")
+                self._columns[name] = ColumnGuess(name, layout.separator == ";", self._unwanted)
             self._columns[name].semicolons.add(layout.separator == ";")
             if layout.is_untyped and cells.native is False:
                 self._waiting.setdefault(name, []).append(cells.texts)

@@ -50,7 +50,7 @@ _DAYS = [
 ]
 _CLOCKS = ["%H:%M:%S", "%H:%M"]
 _YEAR_AFTER_ZONE = re.compile(r"^\S.* %[zZ] %Y$")
-_ISO = "^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:.*)?$"
+ISO_MOMENT = "^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:.*)?$"
 _UNLIKE_ISO = re.compile(r"%[dmyHIaAbB][^%\d]")
 """Matches a pattern that reads no text of ISO 8601, the one other spelling that its field accepts."""
 _ISO_ZONE = "(?:Z|[+-][0-9]{2}:[0-9]{2})$"
@@ -104,7 +104,7 @@ def others(field: Field, sample: pl.Series) -> Iterator[Reader]:
         yield partial(usual, field)
         if field.type != "time" and _UNLIKE_ISO.match(field.format):
             plain = structs.replace(field, format="default")
-            for read in others(plain, sample.filter(sample.str.contains(_ISO))):
+            for read in others(plain, sample.filter(sample.str.contains(ISO_MOMENT))):
                 yield partial(_read_iso, read)
         return
     outlines = sample.str.replace_all("[0-9]", "1").unique(maintain_order=True)
@@ -114,7 +114,7 @@ def others(field: Field, sample: pl.Series) -> Iterator[Reader]:
 
 
 def _read_iso(read: Reader, texts: pl.Series, native: Native) -> pl.Series:
-    return read(only(texts.str.contains(_ISO), texts), native)
+    return read(only(texts.str.contains(ISO_MOMENT), texts), native)
 
 
 def plain_moments(texts: pl.Series) -> pl.Series:
