@@ -9,7 +9,8 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -130,12 +131,20 @@ def with_routes(setting):
     query = f"SELECT *, quantity > 100 AS large FROM {setting.source.read_in_duckdb()}"
     options = "FORMAT parquet, PARTITION_BY large"
 
-    def export(folder):
-        files = f"read_parquet('{folder}/out/*/*', hive_partitioning = false)"
-        connect().execute(f"COPY (FROM {files}) TO '{folder}/out.parquet'")
+    def export(large, small, folder):
+        """Each row gets the route that it took, so that the comparison covers it."""
+        routes = [
+            f"SELECT *, '{route}' AS route FROM read_parquet('{folder}/{files}', hive_partitioning = false)"
+            for route, files in (("large", large), ("small", small))
+        ]
+        connect().execute(_copy_to(f"{folder}/out.parquet", " UNION ALL ".join(routes)))
 
-    theirs = _duckdb("out.parquet", f"COPY ({query}) TO 'out' ({options})", export=export)
-    return _pipeline(setting, "*.parquet", sinks=sinks), theirs
+    ours = _pipeline(setting, "out.parquet", sinks=sinks)
+    theirs = _duckdb("out.parquet", f"COPY ({query}) TO 'out' ({options})")
+    return (
+        replace(ours, export=partial(export, "large.parquet", "small.parquet")),
+        replace(theirs, export=partial(export, "out/large=true/*", "out/large=false/*")),
+    )
 
 
 def with_report(setting):
