@@ -108,6 +108,7 @@ PATTERNS = [
 ]
 ACCEPTED = [
     *("%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S.%f%z", "%Y-%m-%d %H:%M:%S UTC", "%Y/%-m/%-d %-H:%M:%S,%f"),
+    *("%Y-%m-%dT%H:%M:%S.%f0Z", "%Y-%m-%d %H:%M:%S.%f000"),
     *("%b %-d, %Y, %-I:%M %p", "%a, %d %b %Y %H:%M:%S GMT", "%d-%^b-%Y %I:%M:%S%P", "%Y%m%d %H:%M:%S"),
     *("%-m/28/%Y %-I:%M:%S %p", "13.%m.%Y %H:%M", " %Y-%m-%d %H:%M:%S ", "%A, %B %d, %Y", "%Y-%m-%d"),
 ]

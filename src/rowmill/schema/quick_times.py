@@ -270,6 +270,9 @@ def _fractions(field: Field, shape: _Shape, tails: pl.Series) -> tuple[pl.Series
     """Return the microseconds with which each text begins, null if they are ill formed; and the rest."""
     endings = tails.str.strip_chars_start(f"{shape.mark}0123456789")
     fractions = tails.str.strip_suffix(endings)
+    if not _has_pattern(field) and (fractions.str.len_bytes() > 7).any():  # .NET pads to 7 places, Java to 9
+        is_padded = CELL.str.slice(7).str.strip_chars_end("0") == ""
+        fractions = evaluate(fractions, pl.when(is_padded).then(CELL.str.head(7)).otherwise(CELL))
     count = fractions.str.len_bytes().cast(pl.Int64) - 1
     least = 6 if _has_pattern(field) and _JOINED_NUMBERS.search(shape.head) else 1
     scales = [None if _has_pattern(field) else 0, None]
