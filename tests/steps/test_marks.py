@@ -452,6 +452,7 @@ def test_a_copy_that_python_makes_is_a_reject_until_the_pipeline_names_it(step, 
     "code",
     [
         lambda row: row | {row["email"]: 1},
+        lambda row: row | {row["email"][:5]: 1},
         lambda row: row | {f"seen_{row['email'].lower()}": row["email"]},
         lambda row: row | {row["email"].split("@")[1]: None},
         lambda row: row | {"by": json.dumps({row["email"]: 1})},
@@ -464,6 +465,13 @@ def test_a_marked_value_that_python_makes_a_key_is_a_reject(code, output):
     rowmill.load([{"email": EMAIL, "n": 0}, {"email": EMAIL, "n": 1}], output, steps=steps, max_rejects=1)
     assert rejected() == [(2, None)]
     assert "ana@" not in (Path(output).read_text() + Path("out.rejects.jsonl").read_text()).lower()
+
+
+def test_a_marked_value_that_sql_makes_a_key_is_a_reject():
+    step = rowmill.derive(a="""('{"' || CASE WHEN n = 1 THEN email ELSE 'k' END || '":1}')::JSON""")
+    records = [{"email": EMAIL, "n": 0}, {"email": EMAIL, "n": 1}]
+    rowmill.load(records, "out.jsonl", steps=[step, encrypt()], max_rejects=1)
+    assert rejected() == [(2, None)]
 
 
 def test_python_may_make_a_key_of_a_value_that_is_not_marked():

@@ -12,6 +12,8 @@ from rowmill.model.protocols import FieldPath
 from rowmill.steps import json_text
 from rowmill.steps.paths import LISTS
 
+MIN_PART = 4
+
 Leaves = set[tuple[FieldPath, str]]
 """A record's single values, each as lower-case text with the keys that lead to it."""
 Made = tuple[FieldPath, frozenset[FieldPath]]
@@ -88,7 +90,7 @@ def keys_in(value: Any) -> set[str]:
 
 
 def made_into_keys(keys: set[str], read: Leaves) -> Iterator[Made]:
-    """Yield the sources of new keys: the values that equal one, or else share its words."""
+    """Yield the sources of new keys: the values that equal one, or else share a part with it."""
     for key in keys - {key.casefold() for path, _ in read for key in path}:
         equal = {path for path, text in read if text == key}
         if sources := equal or {path for path, text in read if _is_in(text, key) or _is_in(key, text)}:
@@ -96,8 +98,10 @@ def made_into_keys(keys: set[str], read: Leaves) -> Iterator[Made]:
 
 
 def _is_in(words: str, text: str) -> bool:
-    """Whether a text has these words, with no letter or digit next to them."""
-    return bool(words and words in text and re.search(rf"(?<![^\W_]){re.escape(words)}(?![^\W_])", text))
+    """Whether a text has these words. Short ones occur by chance, so they must stand alone."""
+    if not words or words not in text:
+        return False
+    return len(words) >= MIN_PART or bool(re.search(rf"(?<![^\W_]){re.escape(words)}(?![^\W_])", text))
 
 
 def copies_in(rows: Iterable[tuple[int, Iterable[Made]]]) -> Lineage:

@@ -35,7 +35,7 @@ Fields = str | Sequence[str | FieldPath] | None
 
 LOOKED_AT = 10_000
 """Records without a header that may wait for a named field to turn up."""
-_MARKED_KEY = Fault("has a marked value as a key, and keys are not encrypted: put the Python after encrypt")
+_MARKED_KEY = Fault("has a marked value as a key, and keys are not encrypted: put the step after encrypt")
 FIRST_RECORDS = 100
 _NO_OBJECT_IN_A_STRING = r'^(?:[^"]|"(?:[^"\\{]|\\[^u])*")*$'
 

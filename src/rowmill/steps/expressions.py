@@ -16,7 +16,7 @@ from rowmill.steps.fields import FieldStep
 from rowmill.steps.lacking import mark_derived
 from rowmill.steps.sql.expression import SqlExpression
 from rowmill.steps.sql.variants import operand
-from rowmill.steps.sql_reads import made_from_nested
+from rowmill.steps.sql_reads import made_from_nested, made_into_members
 
 
 class _ExpressionStep(FieldStep):
@@ -146,6 +146,7 @@ class Derive(_ExpressionStep):
             batch.lineage += (Copy((name,), expression.fields),)
             if self.among_secrets:
                 batch.lineage += made_from_nested(expression.text, inputs, name, result, batch.rows)
+                batch.lineage += made_into_members(inputs, result, batch.rows)
             mark_derived(batch, name, expression.names)
             batch.put({name: result})
             batch.reject(faults)

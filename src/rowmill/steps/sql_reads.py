@@ -8,7 +8,7 @@ from sqlglot import exp
 from rowmill.model import frames
 from rowmill.model.lineage import Lineage
 from rowmill.model.protocols import FieldPath
-from rowmill.steps.copies import Leaves, copies_in, leaves, made_from
+from rowmill.steps.copies import Leaves, copies_in, keys_in, leaves, made_from, made_into_keys
 from rowmill.steps.paths import path_of
 from rowmill.steps.sql.compiler import CALLABLE
 from rowmill.steps.sql.parser import CALL, parse
@@ -32,6 +32,17 @@ def made_from_nested(
     return copies_in(
         (row, made_from(leaves({name: value}), read(cells)))
         for row, value, *cells in zip(rows, frames.to_values(result), *given.values(), strict=True)
+    )
+
+
+def made_into_members(inputs: Mapping[str, pl.Series], result: pl.Series, rows: Sequence[int]) -> Lineage:
+    """Return the lineage of the keys in a result, which SQL can make by casting joined text to JSON."""
+    if result.dtype != frames.JSON and not isinstance(result.dtype, pl.Map):
+        return ()
+    given = map(frames.to_values, inputs.values())
+    return copies_in(
+        (row, made_into_keys(keys_in(value), leaves(dict(zip(inputs, cells, strict=True)))))
+        for row, value, *cells in zip(rows, frames.to_values(result), *given, strict=True)
     )
 
 
