@@ -119,7 +119,12 @@ def edit(batch, chance):
 
 def described(columns):
     return [
-        (name, each.indexes, frames.comparable(frames.to_json(each.values)).to_list(), each.data_type())
+        (
+            name,
+            each.indexes and list(each.indexes),
+            frames.comparable(frames.to_json(each.values)).to_list(),
+            each.data_type(),
+        )
         for name, each in columns.items()
     ]
 

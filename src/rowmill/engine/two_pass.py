@@ -26,11 +26,14 @@ from rowmill.model.protocols import Context, Sink
 from rowmill.model.reject import Fault
 from rowmill.model.schema import Field, Schema, type_of_field
 from rowmill.support.spool import new_spool
+from rowmill.support.threads import map_ahead
 
 MAX_CELLS = 8_000_000
 """A batch whose records have many different keys is released in pieces of at most this many cells."""
 MAX_TYPED_CELLS = 2_000_000
 """The limit where an empty cell takes more memory: in a typed column, or with a mark that it was lacking."""
+CONVERTING_THREADS = 2
+"""These convert the next batches, if several fit in those limits."""
 _BYTES_AN_OBJECT = 64
 
 
@@ -68,6 +71,8 @@ class TwoPass:
         self._context = context
         self._spool = new_spool(encrypted=context.redacts)
         self._held: list[int] = []
+        self._longest = 0
+        """The most records that a batch has had."""
         self._seen: dict[str, _Seen] = {}
         self._schema: Schema | None = None
         self._from_json = self._spells_nan = False
@@ -89,7 +94,7 @@ class TwoPass:
         fields = batch.fields()
         names = self._align(batch, list(fields))
         columns = {names[key]: self._see(names[key], column) for key, column in fields.items()}
-        waiting = batch.part()
+        waiting, self._longest = batch.part(), max(self._longest, len(batch))
         waiting.replace(pl.DataFrame())
         waiting.lacked = {names[key]: mask for key, mask in batch.lacked.items() if key in names}
         may_refuse = not self._seen or any(map(_may_be_refused, columns.values()))
@@ -106,17 +111,25 @@ class TwoPass:
             self._seen = {name: _Seen() for name in self._schema.names}
         self._examine([name for name, seen in self._seen.items() if seen.has_unexamined and not seen.settled])
         targets = {name: self._target(name, seen) for name, seen in self._seen.items()}
+        parts = self._parts(targets)
+        cells = self._longest * sum(target.width for target in targets.values())
+        if len(self._held) > 1 and cells <= MAX_TYPED_CELLS // 2:
+            yield from map_ahead(lambda part: self._as_table(*part, targets), parts, CONVERTING_THREADS)
+        else:
+            yield from (self._as_table(*part, targets) for part in parts)
+
+    def _parts(self, targets: dict[str, _Target]) -> Iterator[tuple[Batch, dict[str, Column]]]:
         max_cells = MAX_TYPED_CELLS if self._sink.spec.refuses or self._sink.spec.typed else MAX_CELLS
         for offset in self._held:
             batch, columns = self._spool.get(offset)
             cells = _new_cells(columns, targets, len(batch))
             size = max(max_cells // cells, 1) if cells else len(batch)
             if len(batch) <= size:
-                yield self._as_table(batch.part(), columns, targets)
+                yield batch.part(), columns
                 continue
             for start in range(0, len(batch), size):
                 some = {name: _between(column, start, start + size) for name, column in columns.items()}
-                yield self._as_table(batch.part(slice(start, start + size)), some, targets)
+                yield batch.part(slice(start, start + size)), some
 
     @property
     def text_columns(self) -> list[str]:
@@ -247,7 +260,7 @@ def check_width(width: int, max_columns: int) -> None:
 
 def _size_of(column: Column) -> int:
     """Estimate the bytes that a column takes in memory."""
-    objects = len(column.indexes or ()) + len(column.mixed or ())
+    objects = len(column.mixed or ()) + (len(column.indexes) if isinstance(column.indexes, list) else 0)
     return frames.size_of(column.values) + _BYTES_AN_OBJECT * objects
 
 

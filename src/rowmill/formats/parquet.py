@@ -30,7 +30,8 @@ MAX_ROWS_READ_WHOLE = 5000
 """The streaming engine takes longer to start than to read so few rows of a small file."""
 ROW_GROUP = 65_536
 MAX_CELLS_A_ROW_GROUP = 16_000_000
-"""A row group is held in memory until it is full, so a wide table gets shorter ones."""
+MAX_BYTES_A_ROW_GROUP = 32 << 20
+"""A row group is held in memory until it is full, so a wide table or long text gets shorter ones."""
 MAX_SMALL_BYTES = 16 << 20
 _USUAL_FOOTER = 64 << 10
 _NO_FIELDS = Fault("has no fields, and a Parquet file without columns holds no rows")
@@ -249,10 +250,11 @@ def write_if_small(given: Iterator[pl.DataFrame], out: BinaryIO) -> list[pl.Data
 
 
 def _group_size(first: pl.DataFrame) -> int:
-    """Return the rows of a row group, going by the cells that the first rows have at all depths."""
+    """Return the rows of a row group, going by the first rows' bytes and their cells at all depths."""
     leaves = [leaf for column in first.get_columns() for leaf in nested.leaves_of(column)]
     cells = max(sum(map(len, leaves)) // max(first.height, 1), len(leaves), 1)
-    return max(min(ROW_GROUP, MAX_CELLS_A_ROW_GROUP // cells), 1)
+    size = max(int(first.estimated_size()) // max(first.height, 1), 1)
+    return max(min(ROW_GROUP, MAX_CELLS_A_ROW_GROUP // cells, MAX_BYTES_A_ROW_GROUP // size), 1)
 
 
 def _encode(zones: Zones, batch: Batch) -> pl.DataFrame:

@@ -1,9 +1,10 @@
 """Making a column of Python values, such as those of one key of decoded JSON, with nothing lost."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from functools import cached_property
 from itertools import chain
 from math import isfinite
 from typing import Any, Self
@@ -23,6 +24,33 @@ _FLAT_KINDS = {str, bool, int, float, RawNumber, bytes, date, datetime}
 """The Python types of which every value is `basic`."""
 _REBUILT = (pl.String, pl.Boolean, pl.Int64, pl.Float64, pl.Date, frames.NAIVE, frames.MOMENT, frames.JSON)
 """The types that a column gets again from its Python values alone."""
+
+
+class Indexes(Sequence[int]):
+    """The indexes at which a mask is true. They become Python's numbers only if something asks for them."""
+
+    def __init__(self, mask: pl.Series) -> None:
+        self.mask, self._count = mask, int(mask.sum())
+
+    @classmethod
+    def of(cls, mask: pl.Series) -> Sequence[int]:
+        return cls(mask) if mask.any() else []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Indexes, (self.mask,)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._numbers[position]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._numbers)
+
+    @cached_property
+    def _numbers(self) -> list[int]:
+        return self.mask.arg_true().to_list()
 
 
 class Column(Struct):
@@ -114,9 +142,8 @@ class Column(Struct):
             return self
         positions = pl.Series(dtype=pl.UInt32).clear(size)
         if self.indexes:
-            positions = positions.scatter(
-                self.indexes, pl.int_range(len(self.indexes), dtype=pl.UInt32, eager=True)
-            )
+            at = self.indexes.mask.arg_true() if isinstance(self.indexes, Indexes) else self.indexes
+            positions = positions.scatter(at, pl.int_range(len(at), dtype=pl.UInt32, eager=True))
         is_text = None if self.is_text is None else self.is_text.gather(positions).fill_null(False)
         return type(self)(self.values.gather(positions), None, self.type, is_text)
 
@@ -124,6 +151,8 @@ class Column(Struct):
         """Return which of `size` records lack the field, or None if none does."""
         if self.indexes is None:
             return None
+        if isinstance(self.indexes, Indexes) and len(self.indexes.mask) == size:
+            return ~self.indexes.mask
         absent = pl.repeat(True, size, eager=True)
         return absent.scatter(self.indexes, False) if self.indexes else absent
 

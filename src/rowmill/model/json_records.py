@@ -9,7 +9,7 @@ import polars as pl
 from msgspec import Struct, structs
 
 from rowmill.model import frames, json_columns, json_members, nested, values
-from rowmill.model.columns import Column, values_by_key
+from rowmill.model.columns import Column, Indexes, values_by_key
 from rowmill.model.json_members import LineLayout, Members
 from rowmill.model.line_column import LineColumn
 from rowmill.model.names import match_names
@@ -214,8 +214,8 @@ class JsonRecords(RowRecords):
 
     def _column(self, name: str) -> Column:
         if name in self._absent and self._absent[name].any():
-            indexes = (~self._absent[name]).arg_true()
-            return Column(self._typed[name].gather(indexes), indexes.to_list())
+            is_present = ~self._absent[name]
+            return Column(self._typed[name].filter(is_present), Indexes.of(is_present))
         if name in self._typed:
             return Column(self._typed[name])
         if (key := self._member_keys[name]) not in self._made:
@@ -301,7 +301,7 @@ def _column_of(texts: pl.Series, has_escapes: bool) -> tuple[Column, list[int]]:
     if not texts.has_nulls():
         return json_columns.column_of(texts, has_escapes=has_escapes)
     column, invalid = json_columns.column_of(texts.drop_nulls(), has_escapes=has_escapes)
-    column.indexes = texts.is_not_null().arg_true().to_list()
+    column.indexes = Indexes.of(texts.is_not_null())
     return column, some(column.indexes, invalid)
 
 

@@ -5,13 +5,15 @@ a load may be running on another thread.
 """
 
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from functools import partial
 from importlib import import_module
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -74,3 +76,17 @@ class ThreadPool(Executor):
                 future.set_result(call())
             except BaseException as error:
                 future.set_exception(error)
+
+
+def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+    """Yield the function's result for each item, in order, while threads work on the next ones."""
+    pool, coming = ThreadPool(threads, "rowmill-ahead"), deque[Future[Result]]()
+    try:
+        for item in items:
+            coming.append(pool.submit(function, item))
+            if len(coming) > threads:
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from rowmill.engine.executors.base import SplitFilter, SplitResult
 from rowmill.engine.job import Encoder, Job, LineCounter, Piece, begun
 from rowmill.engine.plan import Plan
-from rowmill.formats.base import BLOCK, Decoded
+from rowmill.formats.base import BLOCK, BLOCKS_AS_COLUMNS, Decoded
 from rowmill.model.protocols import Context, Source, Split
 
 if TYPE_CHECKING:
@@ -57,6 +57,8 @@ class LocalExecutor:
         job = Job(plan.executor_steps, encoders if plan.encodes_early else None, keep_texts, makes_columns)
         unprepared = job.copy()  # what `prepare` builds need not be picklable, or safe to share
         job.prepare()
+        if makes_columns and self._size > 2 * BLOCK * BLOCKS_AS_COLUMNS:  # no need to see the first split
+            self._cells = MIN_THREAD_CELLS
         for source in plan.sources:
             for split in wanted(source.splits()):
                 if split is None:
@@ -64,7 +66,7 @@ class LocalExecutor:
                     yield None
                     continue
                 self._splits += 1
-                if self._pool is None and self._splits > 1:
+                if self._pool is None and (self._splits > 1 or self._cells):
                     self._pool = self._new_pool(unprepared, source, split)
                 work = (self._pool and self._pool.submit(split)) or begun(job.pieces(split))
                 self._in_flight.append((source, split, work))
@@ -104,7 +106,8 @@ class LocalExecutor:
             return plan.settings.workers
         holds_gil = source.spec.cpu_bound and not (self._cells or isinstance(split, Decoded))
         is_large = max(self._size, self._splits * BLOCK) >= MIN_POOL_BYTES
-        sets_the_pace = plan.encodes_early and all(sink.spec.cpu_bound for sink in plan.sinks)
+        is_most_work = plan.encodes_early or any(step.spec.by_row for _, step in plan.executor_steps)
+        sets_the_pace = is_most_work and all(sink.spec.cpu_bound for sink in plan.sinks)
         pays = self._is_heavy or (holds_gil and is_large and sets_the_pace)
         return min(_cores(), MAX_AUTO_WORKERS) if pays else 1
 
@@ -114,7 +117,7 @@ class LocalExecutor:
             source, split, work = self._in_flight[0]
             if not isinstance(work, Iterator):
                 assert self._pool is not None
-                if len(self._in_flight) <= leave and not self._pool.is_done(work):
+                if len(self._in_flight) <= leave and not self._pool.is_due(work):
                     return
                 work = self._pool.take(work)
             self._in_flight.popleft()

@@ -78,7 +78,8 @@ class Pool:
             task.pipe.send(task.slot)
         return task
 
-    def is_done(self, task: Task) -> bool:
+    def is_due(self, task: Task) -> bool:
+        """Whether to take a task before another must be submitted: as soon as it is done."""
         with _worker_alive():
             return task.pipe.poll()
 

@@ -31,8 +31,9 @@ class Threads:
         self._jobs.rotate()
         return self._pool.submit(begun, self._jobs[0].pieces(split))
 
-    def is_done(self, task: Begun) -> bool:
-        return task.done()
+    def is_due(self, task: Begun) -> bool:
+        """Say no, so that a new split is submitted for each that is taken, and no thread runs dry."""
+        return False
 
     def take(self, task: Begun) -> Iterator[Piece]:
         """Return the pieces of a task's result. The caller makes any after the first, which bounds memory."""
