@@ -60,6 +60,8 @@ class Job(Struct, frozen=True):
     """A sink may still reject records, so their raw text must come back with them."""
     makes_columns: bool = False
     """The main process will need the records as columns."""
+    encodes_only_fixed: bool = False
+    """A batch whose columns are not `fixed` is left for the main process to encode."""
 
     def copy(self) -> "Job":
         """Return the job with steps of its own, to be prepared by another thread or process."""
@@ -85,7 +87,7 @@ class Job(Struct, frozen=True):
             yield piece
 
     def _encoded(self, batch: Batch) -> Batch | Outcome:
-        if self.encoders is None:
+        if self.encoders is None or (self.encodes_only_fixed and not batch.fixed):
             return batch
         outcome = encode(batch, self.encoders)
         if not self.keep_texts:

@@ -71,6 +71,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     reject_path: str
     encodes_early: bool
     """The executor encodes the batches too, as the main process has nothing more to do to them."""
+    encodes_fixed_early: bool
+    """The executor encodes at least the batches whose columns are `fixed`, which need no second pass."""
     commit: Literal["once", "rolling"]
     confirms_are_final: bool
     """Nothing can take back a record that a sink has confirmed."""
@@ -150,7 +152,7 @@ def make_plan(
     shared = numbered([*steps, *filter(None, [profile])])
     early = shared if settings.cluster else list(takewhile(lambda pair: _runs_anywhere(pair[1]), shared))
     needs_batches = bool(settings.rate or settings.detect_types)
-    needs_batches |= any(spec.tabular or spec.tracks_loads for spec in specs)
+    needs_batches |= any(spec.tracks_loads for spec in specs)
     dry_run = not any(spec.delivers for spec in specs)
     # Until its end, a file or a table can still be undone, and a stream of Parquet or xlsx cannot be read.
     confirms_are_final = not any(spec.atomic or spec.typed for spec in specs)
@@ -169,11 +171,18 @@ def make_plan(
         profile=shared[-1] if profile else None,
         reject_path=settings.rejects or reject_file.default_path(beside, sources[0].name),
         encodes_early=False,
+        encodes_fixed_early=False,
         commit="rolling" if is_rolling else "once",
         confirms_are_final=confirms_are_final,
         dry_run=dry_run,
     )
-    return structs.replace(plan, encodes_early=not (plan.main_steps or plan.is_routed or needs_batches))
+    is_last_work = not (plan.main_steps or plan.is_routed or needs_batches)
+    tables = [spec for spec in specs if spec.tabular]
+    # The types of a typed table, and the columns of one that refuses records, depend on earlier batches.
+    are_plain = all(spec.cpu_bound and not (spec.typed or spec.refuses) for spec in tables)
+    return structs.replace(
+        plan, encodes_early=is_last_work and not tables, encodes_fixed_early=is_last_work and are_plain
+    )
 
 
 def output_id(sink: Sink[Any]) -> tuple[str | None, str]:

@@ -54,7 +54,8 @@ class LocalExecutor:
         plan = self._plan
         keep_texts = any(sink.spec.refuses for sink in plan.sinks)
         makes_columns = plan.as_columns and all(sink.spec.tabular for sink in plan.sinks)
-        job = Job(plan.executor_steps, encoders if plan.encodes_early else None, keep_texts, makes_columns)
+        early = encoders if plan.encodes_fixed_early else None
+        job = Job(plan.executor_steps, early, keep_texts, makes_columns, not plan.encodes_early)
         unprepared = job.copy()  # what `prepare` builds need not be picklable, or safe to share
         job.prepare()
         if makes_columns and self._size > 2 * BLOCK * BLOCKS_AS_COLUMNS:  # no need to see the first split
