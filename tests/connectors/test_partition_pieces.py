@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import rowmill
 from rowmill.connectors.files import pieces
 from rowmill.connectors.files.pieces import Pieces, SortedFrame
-from rowmill.formats import parquet
+from rowmill.formats import parquet_writer
 
 TEXTS = st.none() | st.text('a",\t\n\r é', max_size=4)
 RECORDS = st.lists(st.fixed_dictionaries({"k": st.sampled_from("abc"), "t": TEXTS}), min_size=1, max_size=6)
@@ -42,7 +42,7 @@ def test_each_partition_has_its_records_in_order(format, batches, row_group):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pieces, "MIN_HELD_PIECES", 2)
         patch.setattr(pieces, "MAX_HELD_FRAMES", 2)
-        patch.setattr(parquet, "ROW_GROUP", row_group)
+        patch.setattr(parquet_writer, "ROW_GROUP", row_group)
         rowmill.load(as_files(batches), "out/", partition_by="k", output_format=format)
     expected = pl.concat(frames_of(batches)).partition_by("k", as_dict=True)
     assert len(glob.glob("out/*/*")) == len(expected)

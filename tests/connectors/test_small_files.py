@@ -88,6 +88,18 @@ def test_parquet_files_share_a_batch_while_their_types_agree():
     assert len(splits("in-*.parquet")) == 2
 
 
+def test_parquet_files_that_are_read_together_keep_their_lines_and_name_a_damaged_one():
+    for number in range(6):
+        ids = [*map(str, range(number)), "bad"]
+        pl.DataFrame({"id": ids, "name": f"n{number}"}).write_parquet(f"in-{number}.parquet")
+    same_as_alone("in-*.parquet", schema=TYPES)
+    assert len(splits("in-*.parquet")) == 1
+    whole = Path("in-3.parquet").read_bytes()
+    write("in-3.parquet", whole[:4] + b"\xff" * 20 + whole[24:])
+    with pytest.raises(rowmill.RowmillError, match=r"cannot read in-3\.parquet as Parquet"):
+        rowmill.check("in-*.parquet")
+
+
 def test_a_checkpoint_cuts_joined_files_in_the_order_of_the_input():
     write("a.csv", ROWS + "4\n")
     write("b.csv", "id,name\n5\n6,x\n7,y\n")

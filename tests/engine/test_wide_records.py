@@ -11,7 +11,7 @@ import pytest
 
 import rowmill
 from rowmill.engine import two_pass, wanted
-from rowmill.formats import parquet
+from rowmill.formats import parquet_writer
 from rowmill.steps.check import Check
 from tests.support import running
 from tests.support.running import read_jsonl, write
@@ -115,13 +115,13 @@ def test_a_check_against_very_many_fields_gets_small_batches_and_keeps_the_lines
 
 def test_the_members_of_structs_in_lists_count_as_cells(monkeypatch):
     monkeypatch.setattr(two_pass, "MAX_TYPED_CELLS", 1000)
-    monkeypatch.setattr(parquet, "MAX_CELLS_A_ROW_GROUP", 2000)
-    sizes, write_frame = [], parquet.ParquetWriter.write
+    monkeypatch.setattr(parquet_writer, "MAX_CELLS_A_ROW_GROUP", 2000)
+    sizes, write_frame = [], parquet_writer.ParquetWriter.write
 
     def measuring(self, frame):
         sizes.append(frame.height)
         write_frame(self, frame)
 
-    monkeypatch.setattr(parquet.ParquetWriter, "write", measuring)
+    monkeypatch.setattr(parquet_writer.ParquetWriter, "write", measuring)
     rowmill.load(written([{"items": [{f"k{key}": 1} for key in range(10)]}] * 60), "out.parquet")
     assert sizes == [10] * 6 and pq.ParquetFile("out.parquet").num_row_groups == 3

@@ -65,7 +65,7 @@ _PARTS: dict[Kind, dict[str, str]] = {
         "tsv": "formats.csv:TsvWriter",
         "jsonl": "formats.jsonl:JsonLinesWriter",
         "json": "formats.json:JsonWriter",
-        "parquet": "formats.parquet:ParquetWriter",
+        "parquet": "formats.parquet_writer:ParquetWriter",
         "xlsx": "formats.xlsx_writer:XlsxWriter",
         "votable": "formats.votable:VoTableWriter",
         "logs": "shuttle.logs.writing:LogWriter",

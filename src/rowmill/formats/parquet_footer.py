@@ -103,6 +103,17 @@ class Footer:
         root = next(elements)
         return [leaves(column) for column in islice(elements, root.get(_NUM_CHILDREN, 0))]
 
+    @property
+    def types(self) -> bytes:
+        """All that decides the columns and their types, as it is stored. Empty if that cannot be told."""
+        self._field(_SCHEMA)
+        return self._through_schema and self._through_schema + self._arrow_schema
+
+    @cached_property
+    def _arrow_schema(self) -> bytes:
+        found = _ARROW_SCHEMA.search(self._data)  # quicker than parsing the row groups, which come before it
+        return _value(io.BytesIO(self._data[found.end() :]), _BINARY) if found else b""
+
     def stored_values(self, leaf: int) -> int:
         """Count a leaf's values, with one for each null or empty list. Leaves are numbered depth first."""
         return sum(chunk.get(_NUM_VALUES, 0) for chunk in self._chunks(leaf))
@@ -119,8 +130,7 @@ class Footer:
         """
         has_intervals = any(leaf.is_interval for column in self.leaves for leaf in column)
         data = self._data
-        if found := _ARROW_SCHEMA.search(data):  # quicker than parsing the row groups, which come before it
-            text = _value(io.BytesIO(data[found.end() :]), _BINARY)
+        if text := self._arrow_schema:
             schema, count = _OFFSET_ZONE.subn(_UTC_ZONE, base64.b64decode(text))
             data = data.replace(text, base64.b64encode(schema)) if count else data
         if data is self._data and not has_intervals and (self.stated_rows or not self.rows):

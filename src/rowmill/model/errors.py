@@ -117,3 +117,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     if not choices:
         return Message("there are none")
     return Message("the choices are {}", ColumnNames(", ".join(choices)))
+
+
+def first_line_of(error: BaseException) -> str:
+    """Return the first line of a library's message, which may go on with hints for programmers."""
+    return str(error).strip().partition("\n")[0]

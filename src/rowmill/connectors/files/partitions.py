@@ -94,7 +94,7 @@ class Partitions:
         rest = map(settle, self._pieces.of(folder)) if settle else self._pieces.of(folder)
         first: list[Any] = []
         if self.format == "parquet" and self._is_fitted:
-            from rowmill.formats.parquet import write_if_small
+            from rowmill.formats.parquet_writer import write_if_small
 
             if not (first := write_if_small(rest, file)):
                 return

@@ -1,0 +1,151 @@
+"""Writing Parquet a piece at a time."""
+
+import io
+import queue
+import threading
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import BinaryIO
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from rowmill.formats.base import Writer
+from rowmill.formats.parquet_zones import Zones
+from rowmill.model import nested
+from rowmill.model.batch import Batch
+from rowmill.model.errors import first_line_of
+from rowmill.model.protocols import Context
+from rowmill.model.reject import Fault
+from rowmill.support.spool import new_spool
+
+ROW_GROUP = 65_536
+MAX_CELLS_A_ROW_GROUP = 16_000_000
+MAX_BYTES_A_ROW_GROUP = 32 << 20
+"""A row group is held in memory until it is full, so a wide table or long text gets shorter ones."""
+MAX_SMALL_BYTES = 16 << 20
+_NO_FIELDS = Fault("has no fields, and a Parquet file without columns holds no rows")
+
+
+class ParquetWriter(Writer):
+    """Polars streams Parquet only by pulling frames, so it does that on a thread, from a short queue."""
+
+    shape = "typed"
+    nested = "native"
+
+    def encoder(self) -> Callable[[Batch], pl.DataFrame]:
+        return partial(_encode, Zones())
+
+    def start(self, out: BinaryIO, context: Context) -> None:
+        super().start(out, context)
+        self._zones = Zones()
+        self._spool = new_spool(encrypted=context.redacts)
+        self._held: list[int] = []
+        """Frames that wait until each timestamp column has had a value, which decides its type."""
+        self._frames: queue.Queue[pl.DataFrame | None] = queue.Queue(maxsize=1)
+        self._thread: threading.Thread | None = None
+        self._error: BaseException | None = None
+
+    def write(self, payload: pl.DataFrame) -> None:
+        if self._zones.learn(payload):
+            self._write_held()
+            self._write(payload)
+        else:
+            self._held.append(self._spool.put(payload))
+
+    def _write_held(self) -> None:
+        for offset in self._held:
+            self._write(self._spool.get(offset))
+        self._held.clear()
+
+    def _write(self, payload: pl.DataFrame) -> None:
+        frame = self._zones.stored_frame(payload)
+        if self._thread is None:
+            self._thread = threading.Thread(
+                target=self._sink, args=(frame.schema, _group_size(frame)), daemon=True
+            )
+            self._thread.start()
+        self._put(frame)
+        self._check()
+
+    def finish(self) -> None:
+        self._write_held()
+        if self._thread is None:
+            self._write(pl.DataFrame())
+        self.abort()
+        self._check()
+
+    def abort(self) -> None:
+        self._spool.close()
+        if self._thread:
+            self._put(None)
+            self._thread.join()
+
+    def _put(self, frame: pl.DataFrame | None) -> None:
+        while self._thread and self._thread.is_alive():
+            try:
+                return self._frames.put(frame, timeout=0.1)
+            except queue.Full:
+                continue
+        return None
+
+    def _pulled(self, *_: object) -> Iterator[pl.DataFrame]:
+        while self._error is None:
+            try:
+                frame = self._frames.get(timeout=0.1)
+            except queue.Empty:
+                continue
+            if frame is None:
+                return
+            yield frame
+
+    def _sink(self, schema: pl.Schema, rows: int) -> None:
+        try:
+            register_io_source(self._pulled, schema=schema).sink_parquet(
+                self.out, compression="snappy", row_group_size=rows
+            )
+        except BaseException as error:
+            self._error = error
+
+    def _check(self) -> None:
+        if self._error:
+            raise OSError(first_line_of(self._error)) from self._error
+
+
+def write_if_small(given: Iterator[pl.DataFrame], out: BinaryIO) -> list[pl.DataFrame]:
+    """Write frames of stored types that fill at most a row group, at far less cost than `ParquetWriter`.
+
+    If they prove larger, nothing is written, and those that have been taken from `given` are returned.
+    """
+    taken, rows, size = [], 0, 0.0
+    for frame in given:
+        taken.append(frame)
+        rows += frame.height
+        size += frame.estimated_size()
+        if rows > ROW_GROUP or size > MAX_SMALL_BYTES:
+            return taken
+    try:
+        pl.concat(taken).write_parquet(whole := io.BytesIO(), compression="snappy", row_group_size=ROW_GROUP)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise OSError(first_line_of(error)) from error
+    out.write(whole.getbuffer())
+    return []
+
+
+def _group_size(first: pl.DataFrame) -> int:
+    """Return the rows of a row group, going by the first rows' bytes and their cells at all depths."""
+    leaves = [leaf for column in first.get_columns() for leaf in nested.leaves_of(column)]
+    cells = max(sum(map(len, leaves)) // max(first.height, 1), len(leaves), 1)
+    size = max(int(first.estimated_size()) // max(first.height, 1), 1)
+    return max(min(ROW_GROUP, MAX_CELLS_A_ROW_GROUP // cells, MAX_BYTES_A_ROW_GROUP // size), 1)
+
+
+def _encode(zones: Zones, batch: Batch) -> pl.DataFrame:
+    """Return a batch's frame.
+
+    `zones` can keep state, since a tabular sink's records are encoded in one process, in order.
+    """
+    zones.reject_mixed(batch)
+    if not batch.frame.width:
+        batch.reject(dict.fromkeys(range(len(batch)), _NO_FIELDS))
+    return batch.frame
