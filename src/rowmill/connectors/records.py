@@ -49,16 +49,16 @@ class RecordSource(Source):
 
     def _from_dicts(self, records: Iterable[Any], columns: list[str] | None) -> Iterator[Split]:
         # Copied as they come, because a generator may change one dict and yield it again.
-        rest = (dict(each) if isinstance(each, _MAPPINGS) else each for each in records)
-        line = 1
-        while some := list(islice(rest, RECORDS_A_BATCH)):
+        rest, line = iter(records), 1
+        while some := [
+            dict(each) if isinstance(each, _MAPPINGS) else each for each in islice(rest, RECORDS_A_BATCH)
+        ]:
             origin = Origin(self.name, Layout("jsonl"), values.lenient_lines(some), len(some), line)
             batch = Batch(origin, first_rows(len(some)), dicts=some)
             batch.columns = columns
-            others = {index: each for index, each in enumerate(some) if type(each) is not dict}
-            batch.reject(
-                {index: Fault(f"a {type(each).__name__}, not a dict") for index, each in others.items()}
-            )
+            if set(map(type, some)) != {dict}:
+                others = ((index, type(each)) for index, each in enumerate(some) if type(each) is not dict)
+                batch.reject({index: Fault(f"a {kind.__name__}, not a dict") for index, kind in others})
             line += origin.span
             yield Decoded(batch, line)
 

@@ -34,7 +34,7 @@ from rowmill.model.names import OnlyNames, match_names
 from rowmill.model.protocols import Split
 from rowmill.model.reject import Fault, Layout
 
-ROWS_A_BATCH = 5000
+ROWS_A_BATCH = 20_000
 
 Rows = list[tuple[int, list[Any]]]
 """The rows that are not blank, each with its number, and with its cells as calamine gives them."""

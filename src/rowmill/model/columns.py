@@ -7,6 +7,7 @@ from decimal import Decimal
 from functools import cached_property
 from itertools import chain
 from math import isfinite
+from operator import itemgetter
 from typing import Any, Self
 
 import polars as pl
@@ -113,10 +114,13 @@ class Column(Struct):
             return cls(_datetimes(given, kind), type=kind)
         if kinds == {date}:
             return cls(_dates(given), type=kind)
-        has_nan = len(kinds) > 1 and float in kinds and not all(map(_is_json_value, given))
+        floats = (
+            [value for value in given if type(value) is float] if len(kinds) > 1 and float in kinds else ()
+        )
+        has_nan = not all(map(isfinite, floats))
         if has_nan and kind == dt.Float():
-            floats = pl.Series([value and float(value) for value in given], dtype=pl.Float64)
-            return cls(floats, type=kind, mixed=given)
+            numbers = pl.Series([value and float(value) for value in given], dtype=pl.Float64)
+            return cls(numbers, type=kind, mixed=given)
         if len(kinds) <= 1 and _holds_as_written(kind, given, kinds):
             return cls(pl.Series(given, dtype=polars_types.to_polars(kind)), type=kind)
         spelt = list(map(frames.with_nan_as_text, given)) if has_nan else given
@@ -175,7 +179,7 @@ def values_by_key(
     found: dict[Any, tuple[list[int] | None, list[Any]]] = {}
     for key in keys:
         try:
-            found[key] = None, [record[key] for record in records]
+            found[key] = None, list(map(itemgetter(key), records))
         except KeyError:
             having = [index for index, record in enumerate(records) if key in record]
             found[key] = having, [records[index][key] for index in having]
@@ -215,10 +219,6 @@ def _holds_as_written(kind: dt.DataType, given: Sequence[Any], kinds: set[Any]) 
     if isinstance(kind, dt.Decimal) and kinds == {Decimal}:
         return all(value is None or value.as_tuple().exponent == -kind.scale for value in given)
     return kinds.isdisjoint((RawNumber, Decimal, dict, list)) and not isinstance(kind, dt.Json | dt.Decimal)
-
-
-def _is_json_value(value: Any) -> bool:
-    return type(value) is not float or isfinite(value)
 
 
 def _dates(given: Sequence[Any]) -> pl.Series:

@@ -63,12 +63,12 @@ class FileSource(Source):
         self._partitions: list[Partition] = [{} for _ in self.paths]
         if self._hive:
             self._partitions = partitions_of(self._pattern, self.paths, context)
-        self._streams = [self._stream(path) for path in self.paths]
+        self._streams = [self._stream(path, file) for path, file in zip(self.paths, self._files, strict=True)]
         for path in self.paths:
-            if not is_special(path):
+            if not (format_of(path) or is_special(path)):
                 require_format(path, self._options, context)
-        if all(map(os.path.isfile, self.paths)):
-            self.size = sum(map(os.path.getsize, self.paths))
+        if all(stamps := [file.stamp for file in self._files]):
+            self.size = sum(stamp.size for stamp in stamps if stamp)
 
     def cursor_of(self, origin: Origin) -> str:
         return origin.source
@@ -138,17 +138,15 @@ class FileSource(Source):
             raise RowmillError.public(f"no file matches {self.name}: check the pattern and its folder")
         return paths
 
-    def _stream(self, path: str) -> Stream:
+    def _stream(self, path: str, known: Unchanged) -> Stream:
         name, open_raw = readable(path), partial(io.FileIO, path)
-        if os.path.exists(path) and not os.path.isfile(path):
+        if not known.stamp and os.path.exists(path) and not os.path.isfile(path):
             return Stream(name, open_raw, waits=True, is_pipe=True)
         with os_errors(f"read {name}"), open(path, "rb") as file:
             head = file.read(HEAD)
         if must_be := {None: by_ending(path), True: GZIP, False: None}[self._gzip]:
             must_be.require(name, head)
-        # Another process may have another working folder, and its own /dev/stdin.
-        real = os.path.realpath(path)
-        plain = not by_head(head) and os.path.isfile(real) and os.path.getsize(real) > 0
+        real, plain = known.path, not by_head(head) and known.stamp and known.stamp.size
         return Stream(
             name, open_raw, waits=False, plain_file=real if plain else None, input_id=readable(real)
         )
