@@ -55,6 +55,7 @@ class CheckpointCoordinator:
 
     def __init__(self, plan: Plan, delivery: Delivery, reporter: Reporter, file: CheckpointFile) -> None:
         self._plan, self._settings, self._delivery, self._file = plan, plan.settings, delivery, file
+        self._seekables = {at: each for at, each in enumerate(plan.sources) if isinstance(each, Seekable)}
         self._stats, self._sinks = reporter.stats, delivery.sinks
         self._queues = [sink for sink in self._sinks if sink.spec.commit == "streaming"]
         self._last: Checkpoint | None = None
@@ -142,8 +143,9 @@ class CheckpointCoordinator:
 
     def passed(self, source: Source, origin: Origin, *, all_delivered: bool) -> None:
         """Move past a split, and take a checkpoint if one is due."""
-        if isinstance(source, Seekable) and origin.size and not origin.is_tail:
-            self._mark(self._plan.sources.index(source), source.cursor_of(origin))
+        number = self._plan.sources.index(source)
+        if (seekable := self._seekables.get(number)) and origin.size and not origin.is_tail:
+            self._mark(number, seekable.cursor_of(origin))
         records = origin.size
         self._position += records
         if self._unsupported_reason or not (records and all_delivered and self._last):
