@@ -6,7 +6,6 @@ from typing import Any
 from rowmill.model.batch import Batch
 from rowmill.model.protocols import Context, Sink
 from rowmill.model.protocols.capabilities import SharingTransaction
-from rowmill.support.spool import new_spool
 
 
 def commit_groups(sinks: Sequence[Sink[Any]], numbers: Iterable[int]) -> list[list[int]]:
@@ -36,6 +35,8 @@ class HeldBatches:
     """A child table's batches, in a temporary file until its parents have had all of theirs."""
 
     def __init__(self, context: Context) -> None:
+        from rowmill.support.spool import new_spool
+
         self._spool = new_spool(encrypted=context.redacts)
         self._offsets: list[int] = []
 

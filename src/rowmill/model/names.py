@@ -1,6 +1,5 @@
 """Field names as people type them, and any text as the name of a file."""
 
-import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -41,5 +40,7 @@ def safe_name(text: str) -> str:
     escaped = re.sub(r"^\.|\.$|^_(?=_HIVE)", lambda mark: f"%{ord(mark[0]):02X}", quote(text, safe=""))
     if len(escaped) <= MAX_NAME_LENGTH:
         return escaped
+    import hashlib
+
     digest = hashlib.sha256(text.encode()).hexdigest()[:16]
     return f"{re.sub('%.?$', '', escaped[: MAX_NAME_LENGTH - 17])}~{digest}"
