@@ -1,11 +1,14 @@
 """The quick ways of reading CSV give what parsing one record at a time gives."""
 
+import csv
+import io
 from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import rowmill
 from rowmill.connectors.files import stream
 from rowmill.formats import csv as csv_format
 from rowmill.formats import csv_dialect, csv_rows
@@ -16,6 +19,7 @@ from rowmill.formats.csv_rows import RowReader, Shape
 from rowmill.formats.header import Columns
 from rowmill.model.batch import Origin
 from rowmill.model.protocols import Context
+from tests.support.running import write
 from tests.support.tables import loaded
 
 OPTIONS = st.sampled_from(
@@ -106,3 +110,20 @@ def test_blank_rows_and_lines_are_counted_across_blocks(monkeypatch):
     result = loaded("id,note\n" + '1,"x\ny"\r\n\n2,z\r' * 1001 + "3\n")
     assert result.notes == "blank rows skipped: 1,001 in in.csv"
     assert (len(result.records), result.faults) == (2002, [(4006, "has 1 field, the header has 2")])
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("last", [["4000", "plain"], ["4000", "two\nlines"]])
+def test_a_few_odd_records_among_many_keep_their_places(line_end, last):
+    odd = {
+        0: ["0", "two\nlines"],
+        1: ["short"],
+        700: ["700", "a\n\nb"],
+        701: ["1", "2", "3"],
+        3000: ["x", '5"\n'],
+    }
+    rows = [*(odd.get(number, [str(number), "a, b"]) for number in range(4000)), last]
+    csv.writer(text := io.StringIO(), lineterminator=line_end).writerows([["id", "name"], *rows])
+    result = rowmill.read(write("in.csv", text.getvalue().removesuffix(line_end)), header_row=1)
+    assert [list(each.values()) for each in result] == [row for row in rows if len(row) == 2]
+    assert [each.line for each in result.rejects] == [4, 706]

@@ -38,6 +38,15 @@ class Lines(Struct):
         """Return the lines at these indexes, each as a record of its own."""
         return pl.DataFrame({"row": rows, "last": rows, "text": self.texts.gather(rows)})
 
+    def chosen(self, is_chosen: pl.Series) -> list[bytes | memoryview]:
+        """Return the text of some lines, in pieces."""
+        edges = (is_chosen != is_chosen.shift(fill_value=False)).arg_true()
+        if len(edges) > len(is_chosen) // 10:  # Polars joins many pieces more quickly
+            text: bytes = self.texts.filter(is_chosen).str.join("\n").cast(pl.Binary).item()
+            return [text.replace(CR.encode(), b"\r")]
+        offsets, view = [*self.offsets.gather(edges).to_list(), len(self.data)], memoryview(self.data)
+        return [view[start:end] for start, end in zip(offsets[::2], offsets[1::2], strict=False)]
+
     def within(self, records: pl.DataFrame) -> pl.Series:
         """Return for each line whether one of these records has it."""
         zeros = pl.zeros(len(self.offsets), pl.Int32, eager=True)

@@ -21,11 +21,13 @@ from rowmill.formats.header import Columns
 from rowmill.formats.jsonl import encoding_fault, too_long
 from rowmill.formats.row import Row
 from rowmill.model import frames
-from rowmill.model.batch import Batch, Origin, first_rows
+from rowmill.model.batch import Batch, Origin, first_rows, rows_without
 from rowmill.model.reject import Fault
 
 MIN_ODD_LINES = 300
 """Fewer lines than this that are not plain rows are parsed more quickly one by one."""
+LINES_A_STEP = 15_000
+"""The other way passes over all of a block's lines, so that number grows by as much for so many lines."""
 
 _CELLS = pl.col("cells")
 _END_OF_FILE = b"\x1a"
@@ -149,7 +151,8 @@ class RowReader:
         dialect, shape = self.dialect, self.shape
         nowhere = pl.repeat(False, len(lines.texts), eager=True)
         proven = _Proven(lines.is_plain, nowhere, lines.offsets[1:], (~lines.is_plain).arg_true())
-        if len(proven.odd) < MIN_ODD_LINES or dialect.pads_with_a_mark:
+        min_odd = MIN_ODD_LINES * max(len(lines.texts) // LINES_A_STEP, 1)
+        if len(proven.odd) < min_odd or dialect.pads_with_a_mark:
             return proven
         loose = []
         if dialect.quote and not lines.has_bare_cr:
@@ -231,14 +234,13 @@ class RowReader:
         if proven.is_plain.all():
             has_inner = proven.is_inner.any()
             rows = (~proven.is_inner).arg_true().to_list() if has_inner else first_rows(parsed.span)
-            return rows, self._read_plain(lines.data, lines.is_padded)
+            return rows, self._read_plain([lines.data], lines.is_padded)
         is_free = pl.repeat(True, parsed.span, eager=True).extend_constant(
             False, len(lines.texts) - parsed.span
         )
         is_free.scatter(parsed.lines, False)
         is_plain = proven.is_plain & is_free
-        text: bytes = lines.texts.filter(is_plain).str.join("\n").cast(pl.Binary).item()
-        plain = self._read_plain(text.replace(CR.encode(), b"\r"), lines.is_padded)
+        plain = self._read_plain(lines.chosen(is_plain), lines.is_padded)
         parts = [((is_plain & ~proven.is_inner).arg_true(), plain)]
         if proven.loose is not None:
             loose = proven.loose.filter(is_free.gather(proven.loose["row"]))
@@ -247,15 +249,17 @@ class RowReader:
         parts.append((pl.Series(list(parsed.cells), dtype=pl.UInt32), cells))
         parts = [part for part in parts if len(part[0])] or parts[:1]
         firsts, frame = pl.concat([each for each, _ in parts]), pl.concat([each for _, each in parts])
-        if not firsts.is_sorted():
-            firsts, frame = firsts.sort(), frame[firsts.arg_sort()]
-        return array("I", firsts.to_list()), frame
+        if firsts.is_sorted():
+            return _as_array(firsts, parsed.span), frame
+        count = pl.int_range(len(firsts), dtype=pl.UInt32, eager=True)
+        by_line = count.clear(parsed.span).scatter(firsts, count)
+        return _as_array(by_line.is_not_null().arg_true(), parsed.span), frame.rechunk()[by_line.drop_nulls()]
 
-    def _read_plain(self, rows: bytes, is_padded: bool) -> pl.DataFrame:
+    def _read_plain(self, rows: Sequence[bytes | memoryview], is_padded: bool) -> pl.DataFrame:
         # Polars takes a buffer that begins with "x^" for zlib, so a header line goes first.
         header = self.dialect.separator.join(self._schema).encode()
         frame = pl.read_csv(
-            b"".join([header, b"\n", rows]),
+            b"".join([header, b"\n", *rows]),
             separator=self.dialect.separator,
             quote_char=self.dialect.quote or None,
             schema=self._schema,
@@ -346,3 +350,10 @@ class RowReader:
         columns = frame.get_columns()
         filled = [index for index in self.columns.unused if (columns[index] != "").any()]
         return frames.frame_of({self.columns.names[n]: columns[n] for n in self.columns.in_use(filled)})
+
+
+def _as_array(rows: pl.Series, span: int) -> Sequence[int]:
+    """Return sorted rows below `span`. It is quicker to leave a few out of all than to convert the others."""
+    if 10 * (span - len(rows)) > span:
+        return array("I", rows.to_list())
+    return rows_without(span, pl.repeat(True, span, eager=True).scatter(rows, False).arg_true().to_list())

@@ -231,7 +231,7 @@ def _other_readers(field: Field, sample: pl.Series) -> Iterable[Reader]:
 
 def _read_unusual(field: Field, texts: pl.Series, native: Native) -> tuple[pl.Series, dict[int, Fault]]:
     """Read cells that hold text, but not in the usual spelling."""
-    if len(texts) < MIN_VECTORISED:
+    if len(texts) < MIN_VECTORISED or _seem_faulty(field, texts, native):
         return _read_distinct(field, texts, native)
     trimmed = _without_missing(field, texts.str.strip_chars(" \t"))
     trimmed = only(trimmed.str.len_bytes() <= _MAX_SCALAR_LENGTH, trimmed)
@@ -246,6 +246,14 @@ def _read_unusual(field: Field, texts: pl.Series, native: Native) -> tuple[pl.Se
             break
     rest, faults = _read_distinct(field, texts.gather(left), _some(native, left))
     return _merged(column, left, rest), _placed(faults, left)
+
+
+def _seem_faulty(field: Field, texts: pl.Series, native: Native) -> bool:
+    """Whether a sample of the cells has only faults, so that no other spelling is worth a try."""
+    if not isinstance(native, bool):
+        return False
+    sample = texts.gather_every(len(texts) // _SAMPLE).to_list()
+    return all(isinstance(_read_remembered(field, text, native), Fault) for text in sample)
 
 
 def _sample(indexes: pl.Series) -> pl.Series:
