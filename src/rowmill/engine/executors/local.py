@@ -30,9 +30,9 @@ MIN_THREAD_CELLS = 20_000
 class LocalExecutor:
     """Runs the job on this machine.
 
-    The first split runs inline, and shows what kind of work the job is. Work on columns goes on in threads.
-    Work on lines or dicts holds the GIL, so it needs processes. The main process is one of those: it takes a
-    split itself whenever the others are busy.
+    Work on columns runs in threads. Work on lines or dicts holds the GIL, so it needs processes. The main
+    process is one of those: it takes a split itself whenever the others are busy. Unless the plan shows what
+    kind of work the job is, the first split runs inline to find out.
     """
 
     def __init__(self, plan: Plan) -> None:
