@@ -30,7 +30,7 @@ REASON_PARTS = {
     "connectors/files/folder_columns.py": {"dtype"},
     "connectors/queues/source.py": {"encoding"},
     "connectors/queues/sqs/sink.py": {"code", "limit", "refusal.code.rpartition('.')[2]"},
-    "connectors/records.py": {"type(each).__name__"},
+    "connectors/records.py": {"kind.__name__"},
     "connectors/sql/postgres/connection.py": {"facts.constraint_name", "kind"},
     "datasets/events.py": {
         "fault.reason.replace('set format', 'pass --date-format').replace(' and time', '')"
