@@ -1,5 +1,6 @@
 """Small files of a glob share batches, and each is still read as if it were alone."""
 
+import io
 from pathlib import Path
 
 import polars as pl
@@ -8,6 +9,7 @@ import pytest
 import rowmill
 from rowmill.connectors.files.file_source import FileSource
 from rowmill.engine.checkpoint.skipping import ResumeSkipper
+from rowmill.formats import parquet_footer
 from rowmill.model.protocols import Context
 from rowmill.support.location import Location
 from tests.engine.test_resume import MIDWAY, crash
@@ -98,6 +100,18 @@ def test_parquet_files_that_are_read_together_keep_their_lines_and_name_a_damage
     write("in-3.parquet", whole[:4] + b"\xff" * 20 + whole[24:])
     with pytest.raises(rowmill.RowmillError, match=r"cannot read in-3\.parquet as Parquet"):
         rowmill.check("in-*.parquet")
+
+
+@pytest.mark.parametrize("stated", [(10, 3, 10), (10, 30, 10), (10, 0, 10)])
+def test_parquet_files_that_are_read_together_give_every_row_though_a_footer_miscounts(stated):
+    pl.DataFrame({"id": range(10)}).write_parquet(whole := io.BytesIO(), row_group_size=4)
+    footer = parquet_footer.Footer(whole)
+    fields = parquet_footer._raw_fields(io.BytesIO(footer._data))
+    for number, rows in enumerate(stated):
+        count = {parquet_footer._NUM_ROWS: (parquet_footer._I64, parquet_footer._varint(rows << 1))}
+        with open(f"in-{number}.parquet", "wb") as file:
+            footer.copy_with(parquet_footer._struct(fields | count), file)
+    assert [each["id"] for each in rowmill.read("in-*.parquet")] == list(range(10)) * 3
 
 
 def test_a_checkpoint_cuts_joined_files_in_the_order_of_the_input():
