@@ -30,7 +30,7 @@ OTHER_PROGRAMS_FLAGS = {
     "CONTRIBUTING.md": {"--runs", "--seed", "--only", "--replay"},
     "docs/cluster.md": {"--nworkers", "--nthreads"},
     "docs/collector.md": {"--fail", "--data-binary"},
-    "docs/files.md": {"--long"},
+    "docs/archives.md": {"--long"},
     "docs/move.md": {"--rm"},
     "docs/shuttle-apis.md": {"--strict"},
     "docs/shuttle-platforms.md": {"--release"},
