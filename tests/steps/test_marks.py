@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import json
+import re
 import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
@@ -323,6 +324,13 @@ PARTS = {
     "of its JSON": lambda row: row | {"a": json.dumps(row)[11:14]},
     "of its values": lambda row: row | {"a": next(iter(row.values()))[:2]},
     "in JSON among words": lambda row: row | {"a": f'got {{"b": "{domain_of(row)}"}}'},
+    "of its JSON from C": lambda row: row | {"a": hashlib.md5(msgspec.json.encode(row)).hexdigest()},
+    "of a copy's JSON from C": lambda row: {**row, "a": msgspec.json.encode(row.copy())[11:14].decode()},
+    "of its items from C": lambda row: {**row, "a": str(dict.items(row))[23:26]},
+    "in a comprehension": lambda row: {
+        **row,
+        "a": "".join(msgspec.json.encode(row)[11:14].decode() for _ in "1"),
+    },
     "a variable": through_a_variable,
     "a field": through_a_field,
     "a choice": by_a_choice,
@@ -354,6 +362,79 @@ def test_a_row_that_is_serialised_in_c_takes_its_marks_along():
     assert through([{"who": {"email": EMAIL}}], step, encrypt("who.email")) == []
 
 
+def lagging(row, last):
+    row["a"] = last.get("email")
+    last["email"] = row["email"]
+
+
+def by_attribute(row):
+    row["a"] = getattr(by_attribute, "last", None)
+    by_attribute.last = row["email"]
+
+
+def by_closure():
+    last = None
+
+    def lag(row):
+        nonlocal last
+        row["a"], last = last, row["email"][:3]
+
+    return lag
+
+
+def under_a_heading(row, last):
+    if row["n"] == 0:
+        last["email"] = row["email"]
+    else:
+        yield {**row, "a": last["email"]}
+
+
+def in_two_steps():
+    seen = []
+    return [
+        rowmill.apply(lambda row, add=seen.append: add(row["email"])),
+        rowmill.apply(lambda row: row | {"a": seen[0]}),
+    ]
+
+
+KEEPING = {
+    "a parameter": lambda: [rowmill.apply(lagging, last={})],
+    "an attribute": lambda: [rowmill.apply(by_attribute)],
+    "a closure": lambda: [rowmill.apply(by_closure())],
+    "from a dropped record": lambda: [rowmill.rowfilter(under_a_heading, last={})],
+    "another step": in_two_steps,
+}
+
+
+@pytest.mark.parametrize("steps", KEEPING.values(), ids=KEEPING)
+@pytest.mark.parametrize("a_file", [1, 3])
+def test_a_marked_value_that_python_keeps_for_a_later_record_is_a_reject_until_named(steps, a_file):
+    records = [{"email": f"{name}@example.com", "n": n} for n, name in enumerate(["ana", "bob", "cyd"])]
+    for start in range(0, 3, a_file):
+        Path(f"in{start}.jsonl").write_text("\n".join(map(json.dumps, records[start : start + a_file])))
+
+    report = rowmill.load("in*.jsonl", "some.jsonl", steps=[*steps(), encrypt()], max_rejects=3)
+    assert report.rejected >= 2 and not re.search('"(ana|bob)', Path("some.jsonl").read_text())
+    report = rowmill.load("in*.jsonl", "all.jsonl", steps=[*steps(), encrypt(["email", "a"])])
+    assert not report.rejected and not re.search('"(ana|bob)', Path("all.jsonl").read_text())
+
+
+def test_a_kept_marked_value_that_becomes_a_later_record_s_key_is_a_reject():
+    def keyed(row, last):
+        if row["n"]:
+            row[last[0]] = 1
+        else:
+            last.append(row["email"])
+
+    records = [{"email": EMAIL, "n": 0}, {"email": "bob@example.com", "n": 1}]
+    assert len(through(records, rowmill.apply(keyed, last=[]), encrypt())) == 1 and rejected() == [(2, None)]
+
+
+def test_a_key_from_a_table_that_python_holds_can_be_kept_clear():
+    step = rowmill.apply(lambda row, table: row.update(table[row["email"]]), table={EMAIL: {"Tier": "gold"}})
+    assert through([{"email": EMAIL}], step, encrypt(keep_clear="Tier"))[0]["Tier"] == "gold"
+
+
 def split_tags(row):
     for tag in row.pop("tags").split("|"):
         yield {**row, "tag": tag}
@@ -376,6 +457,8 @@ UNRELATED = {
     "dict": rowmill.apply(lambda row: dict(row, tag=row["tags"][:1])),
     "union": rowmill.apply(lambda row: row | {"tag": row["tags"][:1]}),
     "whole row inside": rowmill.apply(lambda row: {"tag": "x", "old": row.copy()}),
+    "from a table": rowmill.apply(lambda row, table: {**row, "tag": table[row["tags"]]}, table={"x|y": "x"}),
+    "by a library": rowmill.apply(lambda row: row.update(tag=msgspec.convert(row["tags"][0], str))),
     "one by one": rowmill.apply(one_by_one),
     "each stripped": rowmill.apply(strip_all),
 }

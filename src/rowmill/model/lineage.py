@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 ANY_KEY = ("\0",)
-"""The target of a value that has become a key, at whatever depth."""
+"""The target of a value that has become a key, at whatever depth. The key may follow, in lower case."""
+MEMORY = ("\1",)
+"""Stands for whatever users' Python keeps between records, as a target and as a source."""
 
 
 class Copy(Struct, frozen=True):

@@ -61,16 +61,18 @@ def _collect_text(text: str, path: FieldPath, found: Leaves) -> None:
                 found.update(((*path, key), plain) for key in json_text.quoted_keys(piece))
 
 
-def made_from(new: Leaves, read: Leaves, literals: Collection[str] = ()) -> Iterator[Made]:
+def made_from(
+    new: Leaves, read: Leaves, literals: Collection[str] = (), unseen: Iterable[FieldPath] = ()
+) -> Iterator[Made]:
     """Yield the sources of each new value.
 
     One that equals a value which was read is a copy of that. Any other could be a part or a hash of any of
-    them, unless it is among the code's `literals`.
+    them, or of the `unseen` sources, unless it is among the code's `literals`.
     """
     holders = defaultdict(set)
     for path, text in read:
         holders[text].add(path)
-    every = frozenset(path for path, _ in read)
+    every = frozenset(path for path, _ in read).union(unseen)
     for target, text in new:
         if text in holders:
             yield target, frozenset(holders[text])

@@ -17,7 +17,7 @@ from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.columns import Column
 from rowmill.model.errors import RowmillError, UsageError
-from rowmill.model.lineage import ANY_KEY
+from rowmill.model.lineage import ANY_KEY, MEMORY
 from rowmill.model.message import Public
 from rowmill.model.protocols import FieldPath, Step, StepSpec
 from rowmill.model.reject import Fault
@@ -35,7 +35,9 @@ Fields = str | Sequence[str | FieldPath] | None
 
 LOOKED_AT = 10_000
 """Records without a header that may wait for a named field to turn up."""
-_MARKED_KEY = Fault("has a marked value as a key, and keys are not encrypted: put the step after encrypt")
+_MARKED_KEY = Fault(
+    "may have a marked value as a key, and keys are not encrypted: put the step after encrypt"
+)
 FIRST_RECORDS = 100
 _NO_OBJECT_IN_A_STRING = r'^(?:[^"]|"(?:[^"\\{]|\\[^u])*")*$'
 
@@ -206,6 +208,8 @@ class Encrypt(_CipherStep):
     ) -> None:
         super().__init__(fields, key_file=key_file, allow_missing=allow_missing)
         self._lifted = _field_paths(keep_clear)
+        self._kept: list[FieldPath] = []
+        """Has `MEMORY` from the batch on in which users' Python may have kept a marked value."""
 
     def definition(self) -> tuple[object, ...]:
         return (*super().definition(), self._lifted) if self._lifted else super().definition()
@@ -240,12 +244,16 @@ class Encrypt(_CipherStep):
     def _reject_noticed_copies(self, batch: Batch) -> None:
         """Encrypting only the records in which a copy was noticed would leave its column half in clear."""
         reason = "may be made from a marked value: name it in encrypt's fields, or in keep-clear"
-        for rows, fields in marks.noticed(self._marks, batch.lineage, self._lifted):
+        if MEMORY in marks.followed(self._marks, batch.lineage, self._lifted):
+            self._kept = [MEMORY]
+        named = {key.casefold() for field in (*self._marks, *self._lifted) for key in field}
+        for rows, fields in marks.noticed([*self._marks, *self._kept], batch.lineage, self._lifted):
             for field in fields:
                 records = batch.dicts()
                 places = (index for index, row in enumerate(batch.rows) if row in rows)
-                if field == ANY_KEY:
-                    batch.reject(dict.fromkeys(places, _MARKED_KEY))
+                if field[:1] == ANY_KEY:
+                    if named.isdisjoint(field[1:]):
+                        batch.reject(dict.fromkeys(places, _MARKED_KEY))
                     continue
                 holding = [index for index in places if _has_value_at(records[index], field)]
                 batch.reject(dict.fromkeys(holding, Fault(reason, field[0])))

@@ -1,70 +1,17 @@
 """Notes which fields a user's Python reads, so that a mark can follow what the code makes of them."""
 
-import dis
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
-from itertools import pairwise
-from types import CodeType, FrameType
+from collections.abc import Iterable, Iterator, Mapping
+from types import CodeType
 from typing import Any
 
+from rowmill.model.lineage import ANY_KEY, MEMORY
+from rowmill.model.protocols import FieldPath
 from rowmill.model.values import Record
-from rowmill.steps.copies import Made, keys_in, leaves, made_from, made_into_keys
+from rowmill.steps.code_facts import CodeFacts
+from rowmill.steps.copies import Leaves, Made, keys_in, leaves, made_from, made_into_keys
 from rowmill.steps.deep_copy import MUTABLE, deep_copy
-from rowmill.steps.watched_row import WatchedRow, has_variables
-
-_EXITS = ("RETURN_VALUE", "YIELD_VALUE", "GET_YIELD_FROM_ITER")
-_LIST_BUILDERS = ("BUILD_LIST", "BUILD_TUPLE", "LIST_APPEND")
-
-
-class CodeFacts:
-    """What a function's bytecode shows about the ways in which a value can travel through it."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        while isinstance(function, partial):
-            function = function.func
-        self.code: CodeType | None = getattr(function, "__code__", None)
-        own = list(dis.get_instructions(self.code)) if self.code else []
-        has_branches = any("_IF_" in each.opname for each in own)
-        self.is_direct = not (has_branches or has_variables(function))
-        """Each assignment to the row depends only on what is read after the one before it."""
-        constants = [each.argval for each in own if each.opname == "LOAD_CONST" and not has_branches]
-        self.literals = {text for _, text in leaves({"": [c for c in constants if not isinstance(c, tuple)]})}
-        """The values that it spells out. There are none if it branches, as its choice could tell a secret."""
-        self.names = {text for _, text in leaves({"": [each.argval for each in own if _is_name(each)]})}
-        """The keys that it may spell out."""
-        self._results = [_span(each) for each, after in pairwise(own) if after.opname in _EXITS]
-        self._final_copies: dict[tuple[CodeType, int], bool] = {}
-
-    def only_passes_on(self, frame: FrameType) -> bool:
-        """Whether the plain copy of the row that a frame is making, as by `{**row}`, is only a result."""
-        if frame.f_globals.get("__package__") == __package__:
-            return True
-        site = frame.f_code, frame.f_lasti
-        if site not in self._final_copies:
-            self._final_copies[site] = self._is_final_copy(*site)
-        return self._final_copies[site]
-
-    def _is_final_copy(self, code: CodeType, offset: int) -> bool:
-        if not self.code or not (code is self.code or code in self.code.co_consts):
-            return False
-        instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
-        copying = [each for each in instructions if each.offset <= offset][-1]
-        start, end = span = _span(copying)
-        following = {after.opname for each, after in pairwise(instructions) if _span(each) == span}
-        is_given_up = not following.isdisjoint(_EXITS + _LIST_BUILDERS)
-        is_in_result = any(first <= start and end <= last for first, last in self._results)
-        return is_given_up and is_in_result and copying.opname != "DICT_MERGE"  # as in f(**row)
-
-
-def _is_name(instruction: dis.Instruction) -> bool:
-    return instruction.opname == "LOAD_CONST" and isinstance(instruction.argval, str | tuple)
-
-
-def _span(instruction: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]]:
-    """Return where an instruction's expression begins and ends in the source."""
-    line, end_line, column, end_column = (each or 0 for each in instruction.positions or [0] * 4)
-    return (line, column), (end_line, end_column)
+from rowmill.steps.watched_row import WatchedRow
 
 
 class Reads:
@@ -74,7 +21,7 @@ class Reads:
         self.facts = facts
         self._given = dict(record)
         self._before = deep_copy(record)
-        self._names: set[str] = set()
+        self._names = set(record if facts.reads_unseen else ())
         self._recent: set[str] = set()
         """Those read since the last assignment."""
         self._assigned: dict[str, tuple[Any, set[str]]] = {}
@@ -108,12 +55,21 @@ class Reads:
             keys.update(key.casefold() for path, _ in new for key in path)  # those of JSON text too
             names = self._read_for(name, value)
             names = {each for each in names if self._before.get(each) is value} or names  # it was moved
-            # A serialiser in C can read the row unseen, but what it writes has the fields' names.
-            names = names | {path[1] for path, _ in new if len(path) > 1 and isinstance(value, str | bytes)}
-            read = leaves({each: self._before.get(each) for each in names})
-            yield from made_from(new, read, self.facts.literals)
+            read = self._leaves_of(names)
+            yield from made_from(new, read, self.facts.literals, [MEMORY] if self.facts.remembers else [])
         if keys := keys - self.facts.names - keys_in(self._before):
-            yield from made_into_keys(keys, leaves({each: self._before.get(each) for each in self._names}))
+            read = self._leaves_of(self._names)
+            yield from made_into_keys(keys, read)
+            if self.facts.remembers:
+                unseen = keys - {text.casefold() for path, value in read for text in (*path, value)}
+                yield from (((*ANY_KEY, key), frozenset([MEMORY])) for key in unseen)
+
+    def places(self) -> set[FieldPath]:
+        """Return the place of each value that the code has read."""
+        return {path for path, _ in self._leaves_of(self._names)}
+
+    def _leaves_of(self, names: Iterable[str]) -> Leaves:
+        return leaves({name: self._before.get(name) for name in names})
 
     def _read_for(self, name: str, value: Any) -> set[str]:
         assigned, names = self._assigned.get(name, (None, self._names))

@@ -14,15 +14,17 @@ from rowmill.config.document import Setting
 from rowmill.config.options import Options, parse_options
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.lineage import MEMORY, Copy
 from rowmill.model.pieces import BatchSplitter
 from rowmill.model.protocols import Step, StepSpec
 from rowmill.model.protocols.capabilities import Upsert
 from rowmill.model.protocols.step import KEEPS_STATE
 from rowmill.model.reject import Fault
 from rowmill.model.values import Record
+from rowmill.steps.code_facts import CodeFacts
 from rowmill.steps.copies import copies_in
 from rowmill.steps.deep_copy import deep_copy
-from rowmill.steps.noting_row import CodeFacts, NotingRow, noting_row
+from rowmill.steps.noting_row import NotingRow, noting_row
 from rowmill.steps.row_spill import RowSpill
 from rowmill.steps.user_code import InlineCode, ModuleFunction, Snippet, check_call, user_traceback
 from rowmill.steps.watched_row import NullInDoubt, TracedRow, WatchedRow, keep_traces, watched_rows
@@ -96,7 +98,19 @@ class PythonStep(Step):
         if not self.among_secrets:
             return records
         facts = CodeFacts(self._function)
-        return [noting_row(record, facts) for record in records]
+        rows = [noting_row(record, facts) for record in records]
+        self._reads = [row.reads for row in rows] if facts.remembers else []
+        return list(rows)
+
+    def _note_sources(self, batch: Batch, given: Iterable[Record]) -> None:
+        """Add to the lineage what the code made each record from. `given` has its row for each."""
+        # It may also have kept a value of a record that it dropped, or failed on.
+        if kept := {place for reads in self._reads for place in reads.places()}:
+            batch.lineage += (Copy(MEMORY, tuple(sorted(kept))),)
+        batch.lineage += copies_in(
+            (row, cast(NotingRow, source).reads.made(record))
+            for row, source, record in zip(batch.rows, given, batch.dicts(), strict=True)
+        )
 
     def _fault(self, error: Exception) -> Fault:
         """Return an error as a fault, which points at the deepest line in the file of the user's function."""
@@ -136,7 +150,7 @@ class Apply(PythonStep):
         if watches:
             keep_traces(batch)
         if self.among_secrets:
-            _note_sources(batch, given)
+            self._note_sources(batch, given)
         batch.reject(faults)
         return batch
 
@@ -167,7 +181,7 @@ class RowFilter(PythonStep):
             if watches:
                 keep_traces(piece)
             if self.among_secrets:
-                _note_sources(piece, given)
+                self._note_sources(piece, given)
             return piece
 
         for index, record in enumerate(records):
@@ -221,15 +235,6 @@ class RowFilter(PythonStep):
             if not block:
                 return None
             spill.add(block)
-
-
-def _note_sources(batch: Batch, given: Iterable[Record]) -> None:
-    """Add to the lineage what the code made each record from. `given` has the row that it got for each."""
-    records = batch.dicts()
-    batch.lineage += copies_in(
-        (row, cast(NotingRow, source).reads.made(record))
-        for row, source, record in zip(batch.rows, given, records, strict=True)
-    )
 
 
 def _copied(row: object) -> Record:
