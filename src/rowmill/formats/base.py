@@ -62,6 +62,12 @@ class ReadOptions(Options, frozen=True):
     )
     max_columns: Annotated[int, Meta(ge=1, description="A wider table is refused. Default: 10,000.")] = 10_000
 
+    @property
+    def header_lines(self) -> range:
+        """The lines that `header_row` names. The range is empty, and starts at 0, if it names none."""
+        first, _, last = str(self.header_row or "").partition("-")
+        return range(int(first), int(last or first) + 1) if first else range(0)
+
     def layout(self, format: str, header: str | None = None, separator: str | None = None) -> Layout:
         given = {"--header-row": self.header_row, "--skip-footer": self.skip_footer}
         given |= {"--sheet": bool(self.sheet), "--records-key": bool(self.records_key)}

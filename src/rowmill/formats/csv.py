@@ -15,7 +15,16 @@ from rowmill.formats.csv_block import Block, Stretch
 from rowmill.formats.csv_dialect import LINE, CsvDialect, find_separator
 from rowmill.formats.csv_lines import count_lines
 from rowmill.formats.csv_rows import RowReader, Shape
-from rowmill.formats.header import LAST_ROWS, SAMPLE_ROWS, Columns, describe, find_header, totals_fault
+from rowmill.formats.header import (
+    LAST_ROWS,
+    SAMPLE_ROWS,
+    Columns,
+    describe,
+    find_header,
+    joined_header,
+    split_top,
+    totals_fault,
+)
 from rowmill.formats.jsonl import encoding_fault
 from rowmill.formats.row import Row
 from rowmill.model import frames, spelling
@@ -77,6 +86,11 @@ class CsvReader(Reader):
     _known: _Top | None = None
     """The top of an earlier file, which later ones may have too."""
 
+    @property
+    def _last_header_line(self) -> int:
+        """The last line that --header-row names, or 0."""
+        return max(self.options.header_lines.stop - 1, 0)
+
     def splits(self, data: Input) -> Iterator[Split | None]:
         buffer = _Buffer(self.text_blocks(data), min(MIB, BLOCK) if self.context.small_batches else BLOCK)
         while not self._has_sample(buffer, waiting=not buffer.grow()):
@@ -132,9 +146,10 @@ class CsvReader(Reader):
     def _has_sample(self, buffer: _Buffer, waiting: bool) -> bool:
         if buffer.ended:
             return True
-        wanted = (self.options.header_row or 0) + (2 if waiting else SAMPLE_ROWS)
+        above = self._last_header_line
+        wanted = above + (2 if waiting else SAMPLE_ROWS)
         ends = sum(1 for _ in islice(re.finditer(rb"\r?\n|\r.", buffer.data), wanted))
-        return ends == wanted or (ends > (self.options.header_row or 0) + 1 and len(buffer.data) > 4 * BLOCK)
+        return ends == wanted or (ends > above + 1 and len(buffer.data) > 4 * BLOCK)
 
     def _refuse_endless_line(self, name: str, buffer: _Buffer, line: int) -> None:
         if len(buffer.data) - buffer.whole_lines() > self.options.max_record_bytes:
@@ -148,7 +163,7 @@ class CsvReader(Reader):
         """Find the separator and the header. Return None for an empty file."""
         options, expected = self.options, self.context.expected_names
         lines = islice(
-            LINE.finditer(buffer.data, 0, buffer.whole_lines()), (options.header_row or 0) + 2 * SAMPLE_ROWS
+            LINE.finditer(buffer.data, 0, buffer.whole_lines()), self._last_header_line + 2 * SAMPLE_ROWS
         )
         head = buffer.data[: max(line.end() for line in lines)]
         if not head.strip(b" \t\r\n,;|") and len(head) < len(buffer.data):
@@ -175,28 +190,34 @@ class CsvReader(Reader):
             else sample
         )
         index = find_header(name, body or sample[:1], options, expected)
+        titles, headings = split_top(sample, index, options)
         header, start, end = found[index or 0]
+        texts = [
+            self._header_text(name, head[first:last], row, dialect)
+            for row, first, last in found[len(titles) :][: len(headings)]
+        ]
         if index is None:
             shape, text, end = Shape(*[len(header.cells)] * 3), None, start
         else:
-            raw = head[start:end].rstrip(b"\r\n")
-            if fault := encoding_fault(raw):
-                raise RowmillError(
-                    Message(
-                        "{}: the header, at line {}, is {}", Public(name), Public(f"{header.line:,}"), fault
-                    )
-                )
-            if dialect.parse(raw, 0, options.max_columns).cells is None or self._swallows_rows(
-                raw, header, dialect
-            ):
-                raise RowmillError.public(f"{name}: the header, at line {header.line:,}, has a stray quote")
-            shape, text = Shape.of(header, sample[index + 1 :]), raw.decode()
+            header = joined_header(headings)
+            text = texts[0] if header is headings[0] else dialect.line_of(header.cells)
+            shape = Shape.of(header, sample[index + 1 :])
         columns = Columns(name, None if index is None else header.cells, shape.columns, options, self.context)
-        top = _Top(head[:end], sample[: index or 0], RowReader(dialect, shape, columns, text, options))
+        top = _Top(head[:end], titles, RowReader(dialect, shape, columns, text, options, texts))
         is_ordinary = text and top.text.endswith(b"\n") and shape.usual == shape.header and not columns.unused
-        if is_ordinary and header is not sample[-1]:
+        if is_ordinary and headings[-1] is not sample[-1]:
             self._known = top
         return top
+
+    def _header_text(self, name: str, raw: bytes, row: Row, dialect: CsvDialect) -> str:
+        """Return the text of one of the header's rows. Raises if it is damaged."""
+        raw, where = raw.rstrip(b"\r\n"), f"{name}: the header, at line {row.line:,},"
+        if fault := encoding_fault(raw):
+            raise RowmillError(Message("{} is {}", Public(where), fault))
+        is_parsed = dialect.parse(raw, 0, self.options.max_columns).cells is not None
+        if not is_parsed or self._swallows_rows(raw, row, dialect):
+            raise RowmillError.public(f"{where} has a stray quote")
+        return raw.decode()
 
     def _swallows_rows(self, raw: bytes, header: Row, dialect: CsvDialect) -> bool:
         lines = raw.splitlines()

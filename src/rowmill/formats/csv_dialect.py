@@ -104,6 +104,18 @@ class CsvDialect:
             return NullCell()
         return self._escapes.sub(self._unescaped, text) if self._escapes else text
 
+    def line_of(self, cells: Sequence[str]) -> str:
+        """Return the text of a record that `parse` reads as these cells."""
+        marks = {*self.separator, *self.quote, *self.escape, *"\r\n"}
+        if self.escape:
+            cells = ["".join(self.escape * (each in marks) + each for each in cell) for cell in cells]
+        elif quote := self.quote:
+            cells = [
+                cell if marks.isdisjoint(cell) else quote + cell.replace(quote, quote * 2) + quote
+                for cell in cells
+            ]
+        return self.separator.join(cells)
+
     def escapes(self) -> dict[str, str]:
         """Return what the escape stands for before each ASCII character, and lastly before any other."""
         if not self._escapes:
@@ -176,9 +188,10 @@ class CsvDialect:
         self, data: bytes, start: int, line: int, options: ReadOptions
     ) -> Iterator[tuple[Row, int, int]]:
         """Yield the rows that are not blank, each with the offsets of its start and end."""
+        first_line = options.header_lines.start
         while start < len(data):
             parsed = self.parse(data, start, options.max_columns)
-            if parsed.cells and line < (options.header_row or 0):  # what is above the header need not be CSV
+            if parsed.cells and line < first_line:  # what is above the header need not be CSV
                 parsed.end = LINE.match(data, start).end()  # type: ignore[union-attr]
             raw = data[start : parsed.end]
             is_only_name = start == 0 and raw.rstrip() == self._quote * 2 != b""
@@ -201,7 +214,7 @@ def find_separator(name: str, head: bytes, options: ReadOptions, expected: Seque
     scores = {}
     for separator in present:
         found = CsvDialect(separator, options).rows(head, 0, 1, options)
-        rows = (row for row, _, _ in found if row.line >= (options.header_row or 0))
+        rows = (row for row, _, _ in found if row.line >= options.header_lines.stop - 1)
         scores[separator] = _score(list(islice(rows, SAMPLE_ROWS)), options, expected)
     ranked = sorted(scores, key=scores.__getitem__, reverse=True)
     if not ranked or not any(scores[ranked[0]]):

@@ -112,15 +112,24 @@ class _Parsed(Struct):
 
 class RowReader:
     def __init__(
-        self, dialect: CsvDialect, shape: Shape, columns: Columns, header: str | None, options: ReadOptions
+        self,
+        dialect: CsvDialect,
+        shape: Shape,
+        columns: Columns,
+        header: str | None,
+        options: ReadOptions,
+        headings: Sequence[str] = (),
     ) -> None:
+        """`header` is the header as one record, and `headings` are its rows as the file has them."""
         self.dialect = dialect
         self.shape = shape
         self.columns = columns
         self.options = options
         self.layout = options.layout("csv", header, dialect.separator)
         self._separator = dialect.separator.encode()
-        self._header = self._cells_of(header.encode()) if header else None
+        self._headings = [
+            self._cells_of(each.encode()) for each in dict.fromkeys([header, *headings]) if each
+        ]
         self._schema = {str(number): pl.String for number in range(shape.usual)}
         self._plain = PlainLines(dialect, shape.columns, shape.usual, options.max_record_bytes)
 
@@ -140,7 +149,8 @@ class RowReader:
         faults = {row: fault for row, fault in proven.faults.items() if row not in taken} | parsed.faults
         batch.rejects = [origin.reject(row, faults[row]) for row in sorted(faults) if row < parsed.span]
         batch.read += len(batch.rejects)
-        batch.reject(dict.fromkeys(self._repeated_headers(frame), _REPEATS))
+        repeats = sorted(index for heading in self._headings for index in _rows_equal_to(heading, frame))
+        batch.reject(dict.fromkeys(repeats, _REPEATS))
         batch.replace(self._named(batch.frame))
         self.columns.note_on(batch)
         batch.lineage = self.columns.lineage
@@ -306,7 +316,7 @@ class RowReader:
             return Fault("has a field too few, since the other rows end in a separator")
         if not fits:
             return self._misfit(len(cells))
-        if self._header and raw.startswith(BOM_UTF8) and self._cells_of(raw[len(BOM_UTF8) :]) == self._header:
+        if raw.startswith(BOM_UTF8) and self._cells_of(raw[len(BOM_UTF8) :]) in self._headings:
             return _REPEATS
         cells = cells[: shape.usual] + [b""] * (shape.usual - len(cells))
         return [None if isinstance(cell, NullCell) else cell.decode() for cell in cells]
@@ -314,18 +324,8 @@ class RowReader:
     def _misfit(self, cells: int) -> Fault:
         count = f"{cells:,} field{'s' * (cells != 1)}"
         return Fault(
-            f"has {count}, the {'header' if self._header else 'first row'} has {self.shape.columns:,}"
+            f"has {count}, the {'header' if self._headings else 'first row'} has {self.shape.columns:,}"
         )
-
-    def _repeated_headers(self, frame: pl.DataFrame) -> list[int]:
-        if not self._header:
-            return []
-        is_header = pl.Series([True])
-        for number, name in enumerate(self._header + [b""] * (frame.width - len(self._header))):
-            is_header = is_header & (frame.to_series(number).fill_null("") == name.decode())
-            if not is_header.any():
-                return []
-        return is_header.arg_true().to_list()
 
     def _cells_of(self, raw: bytes) -> list[bytes]:
         """The cells of a header line, without the empty ones at its end."""
@@ -350,6 +350,18 @@ class RowReader:
         columns = frame.get_columns()
         filled = [index for index in self.columns.unused if (columns[index] != "").any()]
         return frames.frame_of({self.columns.names[n]: columns[n] for n in self.columns.in_use(filled)})
+
+
+def _rows_equal_to(cells: list[bytes], frame: pl.DataFrame) -> list[int]:
+    """Return the indexes of the rows that have these cells, and then only empty ones."""
+    if not cells:
+        return []
+    is_equal = pl.Series([True])
+    for number, cell in enumerate(cells + [b""] * (frame.width - len(cells))):
+        is_equal = is_equal & (frame.to_series(number).fill_null("") == cell.decode())
+        if not is_equal.any():
+            return []
+    return is_equal.arg_true().to_list()
 
 
 def _as_array(rows: pl.Series, span: int) -> Sequence[int]:

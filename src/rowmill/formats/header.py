@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.cell_kinds import is_value
@@ -27,15 +28,19 @@ _TOTALS = re.compile(r"((grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal):?
 
 
 def find_header(name: str, rows: list[Row], options: ReadOptions, expected: Sequence[str]) -> int | None:
-    """Return the header's index in `rows`; None if there is no header. Raises where it would be a guess."""
+    """Return the header's index in `rows`, or its last row's; None if there is no header.
+
+    Raises where it would be a guess.
+    """
     if options.header_row == 0 or not rows:
         return None
-    if options.header_row:
-        if options.header_row not in (lines := [row.line for row in rows]):
+    if told := options.header_lines:
+        lines = [row.line for row in rows]
+        if absent := [line for line in (told[0], told[-1]) if line not in lines]:
             raise RowmillError.public(
-                f"{name}: line {options.header_row:,}, which --header-row names, is empty or missing"
+                f"{name}: line {absent[0]:,}, which --header-row names, is empty or missing"
             )
-        return lines.index(options.header_row)
+        return lines.index(told[-1])
     matching = matching_row(rows, expected)
     index = first_wide_row(rows) if matching is None else matching
     above, header, below = rows[:index], rows[index], rows[index + 1 :]
@@ -60,6 +65,35 @@ def find_header(name: str, rows: list[Row], options: ReadOptions, expected: Sequ
             )
         )
     return index
+
+
+def split_top(rows: list[Row], index: int | None, options: ReadOptions) -> tuple[list[Row], list[Row]]:
+    """Return the titles and the header's rows, given what `find_header` has found."""
+    if index is None:
+        return [], []
+    first_line = options.header_lines.start or rows[index].line
+    titles = [row for row in rows[:index] if row.line < first_line]
+    return titles, rows[len(titles) : index + 1]
+
+
+def joined_header(rows: list[Row]) -> Row:
+    """Return a header's rows as one, with each column's names joined by a space.
+
+    A merged cell has its text in its first column only. So a name that has another below it is a group's,
+    and is carried across the empty cells to its right, as far as the next name in its row or a higher one.
+    """
+    if len(rows) == 1:
+        return rows[0]
+    names, groups = [], list[str]()
+    for column in zip_longest(*(row.cells for row in rows), fillvalue=""):
+        parts = [cell.strip() for cell in column]
+        levels = [level for level, part in enumerate(parts) if part]
+        if levels:
+            inherited = groups[: levels[0]]
+            parts[: len(inherited)] = inherited
+        groups = parts[: max(levels, default=0)]
+        names.append(" ".join(filter(None, parts)))
+    return Row(rows[0].line, names)
 
 
 def matching_row(rows: list[Row], expected: Sequence[str]) -> int | None:
