@@ -36,7 +36,10 @@ detect_types = click.option(
     help="Find the types of text, from all its cells. Default: for Parquet, xlsx and new tables.",
 )
 
+limit = click.option("--limit", metavar="N", type=int, help="Read only the first N records.")
+
 _RUNNING = [
+    limit,
     click.option("--rejects", metavar="FILE", help="Where rejects go. Default: NAME.rejects.jsonl."),
     click.option("--report", metavar="FILE", help="Write the run's account to this .json or .html file."),
     click.option("--max-rejects", metavar="N|P%", help="Fail past this many rejects; within it, exit 0."),

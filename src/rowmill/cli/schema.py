@@ -16,11 +16,12 @@ def schema() -> None:
 @schema.command(epilog="Example: rowmill schema infer orders.csv --output orders.schema.yaml")
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @click.option("-o", "--output", metavar="FILE", help="A .yaml or .json file. Default: YAML on stdout.")
+@flags.limit
 @flags.overwrite
 @flags.debug
 @flags.of(ReadOptions)
 def infer(inputs: tuple[str, ...], output: str | None, overwrite: bool, debug: bool, **reading: Any) -> int:
-    """Read the whole input, and write a schema to edit.
+    """Read the whole input, or up to --limit, and write a schema to edit.
 
     Exit: 0 done; 3 done, but some lines could not be read; 1 failed; 2 usage.
     """
@@ -31,7 +32,9 @@ def infer(inputs: tuple[str, ...], output: str | None, overwrite: bool, debug: b
 
     with answering(debug), text_output(output, overwrite) as write:
         inference = Inference(inputs, **flags.given(reading))
-        code = Console(quiet=True, debug=debug, summary="check").run(lambda: inference.pipeline)
+        code = Console(quiet=not reading["limit"], debug=debug, summary="check").run(
+            lambda: inference.pipeline
+        )
         if code in (0, 3):
             write(dump_schema(inference.schema(), as_json=str(output).lower().endswith(".json")))
     return code

@@ -14,7 +14,7 @@ from rowmill.matching.index_file import StoredReference
 from rowmill.matching.running import indexed
 from rowmill.model import frames
 from rowmill.model.batch import Batch
-from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.errors import RowmillError, UsageError, limit_would_replace
 from rowmill.model.protocols import Context, EncodedBatch, WriteResult
 from rowmill.model.reject import Fault
 from rowmill.steps.unique import UniqueKeys
@@ -46,6 +46,8 @@ class PeopleSink(LoadSink):
         self._unique = UniqueKeys([("id",)])
 
     def open(self, context: Context) -> None:
+        if context.limit and self.spec.replaces and not self._allow_shrink:
+            raise limit_would_replace(self.name)
         super().open(context)
         self._before = StoredReference(str(self._path)) if self._path.exists() else None
 

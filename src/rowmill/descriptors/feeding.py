@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from msgspec import Struct
@@ -47,10 +47,19 @@ class Feeder:
     """A sourceDone script has it as `feeder`."""
 
     def __init__(
-        self, data: Data, targets: dict[str, Target], block: Block, warn: Warn, *, redacts: bool
+        self,
+        data: Data,
+        targets: dict[str, Target],
+        block: Block,
+        warn: Warn,
+        *,
+        redacts: bool,
+        limit: int | None,
     ) -> None:
         assert data.parsing
         self._redacts = redacts
+        self._left = limit
+        """How many more records may be read."""
         self._data, self._parsing, self._grammar = data, data.parsing, data.parsing.grammar
         self._targets, self._block, self._warn = targets, block, warn
         self._size, self._keys = FIRST_BLOCK, data.use.keys()
@@ -84,6 +93,16 @@ class Feeder:
             target.unfed = {name: key for name, key in sources.items() if key not in self._data.use.written}
         return _Lane(function, maker, target)
 
+    @property
+    def is_at_limit(self) -> bool:
+        return self._left == 0
+
+    def _within_limit(self, records: Iterator[Item]) -> Iterator[Item]:
+        assert self._left is not None
+        for item in islice(records, self._left):
+            self._left -= 1
+            yield item
+
     def read(self, token: Any, name: str) -> Batches:
         """One source."""
         reading = Reading(self._grammar, token, name, self._keys, self._warning_counter)
@@ -94,7 +113,7 @@ class Feeder:
             # A token is a path, or any other thing that the descriptor lists.
             with Unchanged.since_now(name, str(token)).reading():
                 was_read = yield from self._read(reading)
-            if was_read:
+            if was_read and not self.is_at_limit:
                 yield from self._run_scripts("sourceDone", token, self)
         except SkipThis as skip:
             where = f"{name} from line {self._line:,}" if self._line else name
@@ -103,7 +122,8 @@ class Feeder:
     def _read(self, reading: Reading) -> Generator[Batch | None, None, bool]:
         """False if the source as a whole is rejected."""
         grammar, name = self._grammar, reading.source_name
-        records = grammar.records(reading)
+        all_records = grammar.records(reading)
+        records = all_records if self._left is None else self._within_limit(all_records)
         try:
             self._parser = grammar.iterator(reading) if isinstance(grammar, CodeGrammar) else reading
             self._fields = dict(self._get_fields(reading.sourceToken, self._data)) if self._get_fields else {}
@@ -135,8 +155,8 @@ class Feeder:
             what = f"reading {name} past record {self._line:,}"
             raise failure(error, grammar.place_of(error), what) from error
         finally:
-            if isinstance(records, Generator):
-                records.close()
+            if isinstance(all_records, Generator):
+                all_records.close()
         return True
 
     def _use_parameters(self, parameters: Record) -> Batches:

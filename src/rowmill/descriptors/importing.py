@@ -14,7 +14,7 @@ from rowmill.descriptors.feeding import Batches, Feeder, batches
 from rowmill.descriptors.grammars.base import Warn
 from rowmill.descriptors.repeats import Repeats
 from rowmill.descriptors.scripts import NOT_RUN
-from rowmill.descriptors.sources import find_sources, without_stored
+from rowmill.descriptors.sources import find_sources, skips_stored, without_stored
 from rowmill.descriptors.tables import TableDef
 from rowmill.descriptors.targets import Block, Target
 from rowmill.model.batch import Batch
@@ -49,8 +49,15 @@ def chosen(rd: Descriptor, ids: Sequence[str]) -> list[Data]:
 class Import:
     """Making one compiles all that it needs, and finds the sources."""
 
-    def __init__(self, plan: Sequence[Data], warn: Warn, redacts: bool) -> None:
-        self._plan, self.warn, self.redacts = plan, warn, redacts
+    def __init__(self, plan: Sequence[Data], warn: Warn, redacts: bool, limit: int | None) -> None:
+        """With a `limit`, each data reads only so many records of its sources."""
+        self._plan, self.warn, self.redacts, self.limit = plan, warn, redacts, limit
+        if limit and any(data.sources and skips_stored(data.sources) for data in plan):
+            raise UsageError(
+                "--limit may load a part of a source, and ignoreSources would then skip the rest for good: "
+                "leave out --limit",
+                "limit",
+            )
         self._definitions: dict[str, TableDef] = {}
         self.tables: dict[str, Table] = {}
         for data in plan:
@@ -101,10 +108,13 @@ class _DataImport:
             if new[make.table.id]:
                 self._run_scripts([make], "preImport")
         if data.sources is not None:
-            feeder = Feeder(data, self._targets, self._block, self._warn, redacts=self._whole.redacts)
+            redacts, limit = self._whole.redacts, self._whole.limit
+            feeder = Feeder(data, self._targets, self._block, self._warn, redacts=redacts, limit=limit)
             for token in without_stored(list(tokens), data.sources, data.rd, self._warn, data.updating):
                 yield from self._admitted(feeder.read(token, data.rd.site.shown(token)))
                 self._whole.done += 1
+                if feeder.is_at_limit:
+                    break
             yield from self._admitted(feeder.finish())
         yield from self._settle()
         yield from self._release()

@@ -17,6 +17,7 @@ from rowmill.descriptors.importing import Import, chosen
 from rowmill.descriptors.options import DescriptorOptions
 from rowmill.descriptors.site import Unsupported
 from rowmill.formats.base import Decoded
+from rowmill.model.message import Public
 from rowmill.model.protocols import Context, Source, SourceSpec, Split
 from rowmill.support.location import readable
 
@@ -40,7 +41,9 @@ class DescriptorSource(Source):
             rd, options.data.replace(",", " ").split() if isinstance(options.data, str) else options.data
         )
         rd.site.sessions = context.sessions
-        self._rd, self._import = rd, Import(plan, context.warn, context.redacts)
+        self._rd, self._import = rd, Import(plan, context.warn, context.redacts, context.limit)
+        if context.limit:
+            context.add_finding(Public(f"each data stops at --limit {context.limit}: there may be more"))
         self._jobs = jobs.of_loading(rd)
         self.tables = list(self._import.tables.values())
         tokens = [token for found in self._import.sources for token in found]

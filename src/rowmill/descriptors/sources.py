@@ -59,6 +59,12 @@ def find_sources(node: Node, rd: Resource, warn: Warn) -> list[Any]:
     return _without(found, is_ignored, ignore, rd, warn)
 
 
+def skips_stored(node: Node) -> bool:
+    """Whether `<sources>` leaves out those that the database has."""
+    ignore = node.one(*_IGNORES)
+    return ignore is not None and bool(ignore.get("fromdb") or ignore.get("fromdbUpdating"))
+
+
 def without_stored(paths: list[Any], node: Node, rd: Resource, warn: Warn, updating: bool) -> list[Any]:
     """Less those that the queries of `ignoreSources` give."""
     if (ignore := node.one(*_IGNORES)) is None:

@@ -72,7 +72,11 @@ class Delivery:
         self._detections: dict[int, TypeDetection] = {}
         self._headers: dict[int, FirstColumns] = {}
         self.loaded: LoadedInputs | None = None
-        if any(sink.spec.tracks_loads for sink in sinks) and not plan.follows:
+        self._limited_inputs: str | None = None
+        """The names of the inputs of a limited run, whose first records a later run would read again."""
+        if plan.settings.limit and not (plan.follows or plan.reads_queue):
+            self._limited_inputs = ", ".join(source.name for source in plan.sources[:3])
+        if any(sink.spec.tracks_loads for sink in sinks) and not (plan.follows or plan.settings.limit):
             self._digests = list(map(plan.steps_digest, plan.routes))
             self.loaded = LoadedInputs(self._loaded_parts)
 
@@ -112,6 +116,8 @@ class Delivery:
                 # Where there is no telling, what has the output's name may be this run's own.
                 sink.open(replace(context, overwrite=True) if mark.in_doubt and not mark.token else context)
                 self._starting.append(number)
+                if self._limited_inputs and sink.spec.tracks_loads and isinstance(sink, LoadTracking):
+                    sink.note_limited_load(self._limited_inputs)
         self.encoders = [_encoder_of(sink, context) for sink in self.sinks]
         return [number for number in range(len(self.sinks)) if number not in self._starting]
 

@@ -29,6 +29,7 @@ from rowmill.engine.watcher import Watcher
 from rowmill.formats.base import ReadOptions, format_of
 from rowmill.model.errors import RowmillError, UsageError, suggestion
 from rowmill.model.protocols import Sink, Source, Step
+from rowmill.model.protocols.capabilities import Acknowledging
 from rowmill.model.report import Report
 from rowmill.model.tables import TableSet
 from rowmill.steps.secrets import secrets_of
@@ -70,6 +71,7 @@ class Pipeline:
         rejects: PathOrUrl | None = None,
         report: PathOrUrl | None = None,
         max_rejects: int | str | None = None,
+        limit: int | None = None,
         overwrite: bool = False,
         part: str | None = None,
         workers: Workers = 1,
@@ -90,6 +92,7 @@ class Pipeline:
             rejects=None if rejects is None else os.fspath(rejects),
             report=None if report is None else os.fspath(report),
             max_rejects=None if max_rejects is None else RejectLimit.parse(max_rejects),
+            limit=limit,
             overwrite=overwrite,
             workers=workers,
             cluster=cluster,
@@ -188,6 +191,8 @@ class Pipeline:
             self.routes = [renewed(route, new_label()) for route in self.routes]
         elif settings.following != FollowOptions():
             raise UsageError("--roll-seconds and --roll-mib need --follow")
+        if settings.limit is not None:
+            self._check_limit(settings.limit)
         if settings.report is not None:
             report_file.check_name(settings.report)
         if (workers := settings.workers) != "auto" and not (isinstance(workers, int) and workers >= 1):
@@ -197,6 +202,12 @@ class Pipeline:
         for name, value in (("rate", settings.rate), ("timeout", settings.timeout)):
             if value is not None and not 0 < value < 1e9:
                 raise UsageError(f"--{name} takes a number above 0; not {value}", name)
+
+    def _check_limit(self, limit: int) -> None:
+        if type(limit) is not int or limit < 1:
+            raise UsageError(f"--limit takes a whole number from 1; not {limit}", "limit")
+        if len(self.sources) > 1 and any(isinstance(source, Acknowledging) for source in self.sources):
+            raise UsageError("--limit takes a queue only as the run's one input", "limit")
 
 
 def route(

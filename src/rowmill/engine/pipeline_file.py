@@ -46,6 +46,7 @@ class PipelineOptions(FollowOptions, frozen=True, kw_only=True):
     rejects: Annotated[str | None, Meta(description="Where rejects go.")] = None
     report: Annotated[str | None, Meta(description="A .json or .html file.")] = None
     max_rejects: Annotated[int | str | None, Meta(description="A count, or a share such as 1%.")] = None
+    limit: Annotated[int | None, Meta(description="Read only the first so many records.")] = None
     overwrite: Annotated[bool, Meta(description="Replace output files that exist.")] = False
     workers: Annotated[int | str, Meta(description="A number of processes, or auto.")] = "auto"
     cluster: Annotated[str | None, Meta(description="A Dask scheduler, as tcp://HOST:PORT.")] = None

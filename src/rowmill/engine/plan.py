@@ -27,6 +27,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     rejects: str | None = None
     report: str | None = None
     max_rejects: RejectLimit | None = None
+    limit: int | None = None
     overwrite: bool = False
     workers: Workers = 1
     cluster: str | None = None
@@ -86,6 +87,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     @property
     def follows(self) -> bool:
         return self.settings.following.follow
+
+    @property
+    def reads_queue(self) -> bool:
+        return any(isinstance(source, Acknowledging) for source in self.sources)
 
     @property
     def is_routed(self) -> bool:

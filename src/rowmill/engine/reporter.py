@@ -31,7 +31,7 @@ class Reporter:
     def __init__(self, plan: Plan, sinks: Sequence[Sink[Any]], watcher: Watcher) -> None:
         self._plan, self._sinks, self._redactor, self.watcher = plan, sinks, plan.redactor, watcher
         self._started = time.monotonic()
-        self.report = Report(sources=[source.name for source in plan.sources])
+        self.report = Report(sources=[source.name for source in plan.sources], limit=plan.settings.limit)
         if plan.is_routed:
             self.report.version = ROUTED_VERSION
         self.ledger = Ledger(self.report, sinks, plan.settings.max_rejects)

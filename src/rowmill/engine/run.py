@@ -22,6 +22,7 @@ from rowmill.engine.wanted import WantedSplits
 from rowmill.engine.watcher import Watcher
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, StdoutClosed, UsageError
+from rowmill.model.message import Public
 from rowmill.model.protocols import Context, Source
 from rowmill.model.protocols.capabilities import Acknowledging
 from rowmill.model.report import Report
@@ -127,6 +128,7 @@ class Run:
             reporter.warn,
             overwrite=plan.settings.overwrite,
             timeout=plan.settings.timeout,
+            limit=plan.settings.limit,
             expected_names=(steps or plan.sinks)[0].spec.expected_names,
             has_input=loaded.has_input if loaded else None,
             max_columns=plan.settings.max_columns,
@@ -162,6 +164,8 @@ class Run:
                     yield from self._commit(is_last=False)
                 if plan.follows and stop_request():
                     break
+        if (limit := self._wanted.limit) and limit.is_reached:
+            self._reporter.add_finding(Public(f"stopped at --limit {plan.settings.limit}: there may be more"))
         if self._checkpoints:
             self._checkpoints.check_end()
         for empty in self._delivery.tables.missing_batches(self._sources[0].name):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from rowmill.engine.checkpoint.skipping import ResumeSkipper
+from rowmill.engine.limit import RecordLimit
 from rowmill.engine.loaded import LoadedInputs
 from rowmill.engine.plan import Plan
 from rowmill.model.protocols import Split
@@ -17,7 +18,7 @@ MAX_UNCUT_WIDTH = 500
 
 
 class WantedSplits:
-    """Leaves out what earlier runs have delivered, and cuts splits smaller for a very wide schema."""
+    """Leaves out what is past the limit or was delivered before, and cuts splits for a very wide schema."""
 
     def __init__(self, plan: Plan, loaded: LoadedInputs | None) -> None:
         self._steps, self._loaded = plan.shared_steps, loaded
@@ -25,8 +26,13 @@ class WantedSplits:
         self._width = max((len(step.spec.expected_names) for step in self._steps), default=0)
         self.skipper: ResumeSkipper | None = None
         """The filter for the records behind a checkpoint, if the run keeps one."""
+        self.limit: RecordLimit | None = None
+        if plan.settings.limit and not all(source.spec.tables == "built" for source in plan.sources):
+            self.limit = RecordLimit(plan.settings.limit, is_queue=plan.reads_queue)
 
     def __call__(self, splits: Iterator[Split | None]) -> Iterator[Split | None]:
+        if self.limit:
+            splits = self.limit(splits)
         if self._loaded:
             splits = self._loaded.cut(splits, self._steps, remembers=self._remembers)
         if self.skipper:

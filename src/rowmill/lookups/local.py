@@ -44,10 +44,13 @@ class LocalSink(LookupSink):
             self.spec = structs.replace(self.spec, verb="checked")
 
     def open(self, context: Context) -> None:
-        super().open(context)
         with Store(self._lookup, timeout=context.timeout) as store:
             latest = store.latest()
         self.stored = latest.shape if latest else None
+        super().open(context)
+
+    def may_exist(self) -> bool:
+        return self.stored is not None
 
     def deliver(self, contents: Contents) -> None:
         shape = contents.shape

@@ -13,7 +13,7 @@ from rowmill.lookups.columns import guess_type, leading_zeros, read_column, type
 from rowmill.lookups.model import TYPES, LoadOptions, Shape, checked_action, types_by_name
 from rowmill.model import frames
 from rowmill.model.batch import Batch, Origin
-from rowmill.model.errors import RowmillError, UsageError, suggestion
+from rowmill.model.errors import RowmillError, UsageError, limit_would_replace, suggestion
 from rowmill.model.message import Message, Public
 from rowmill.model.names import match_names
 from rowmill.model.protocols import Context, EncodedBatch, Sink, SinkSpec, WriteResult
@@ -83,6 +83,13 @@ class LookupSink(Sink[TableRows]):
 
     def open(self, context: Context) -> None:
         self.context = context
+        is_full = self.action == "FULL" and self.spec.verb != "checked"
+        if context.limit and is_full and not self.options.allow_shrink and self.may_exist():
+            raise limit_would_replace(self.name)
+
+    def may_exist(self) -> bool:
+        """Whether there may be a lookup of this name already. Devo does not tell."""
+        return True
 
     def upsert_key(self) -> Sequence[str] | None:
         return list(filter(None, [self.options.key])) if self.action == "INC" else None

@@ -104,6 +104,14 @@ def os_errors(doing: str) -> Iterator[None]:
         raise (StdoutClosed if is_closed else RowmillError).public(cannot(doing, error)) from error
 
 
+def limit_would_replace(name: str) -> RowmillError:
+    """Return the error of a run whose first records would take the place of all that `name` holds."""
+    return RowmillError.public(
+        f"with --limit, only the first records would replace all of {name}. "
+        "Try it on another output, or pass --allow-shrink"
+    )
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """Return the end of a message about an unknown name: the closest known name, or the choices."""
     from difflib import get_close_matches

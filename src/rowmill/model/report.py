@@ -74,6 +74,8 @@ class Report(Struct):
     charts: dict[str, dict[str, int]] = {}
     """The steps' charts: for each title, counts by label."""
     seconds: float = 0.0
+    limit: int | None = None
+    """The most records that the run was allowed to read."""
 
 
 class ReasonCounter:

@@ -26,6 +26,7 @@ _FOR_THE_PIPELINE = (
     "rejects",
     "report",
     "max_rejects",
+    "limit",
     "overwrite",
     "workers",
     "rate",

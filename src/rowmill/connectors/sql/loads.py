@@ -23,6 +23,8 @@ VERSION = 2
 _FIRST_COLUMNS = ["version integer", "table_name text", "sha256 text", "source text", "loaded_at text"]
 _ADDED_COLUMNS = ["path text", "bytes bigint", "part text", "options text", "steps text", "settled_by text"]
 """Null in an entry of version 1."""
+_LIMITED = "limited"
+"""In place of the digest, in the entry of a run with `--limit`. Such a run never sees the whole content."""
 _LINE_END = re.compile(rb"(?=[\r\n])|(?<=[\r\n])")
 
 
@@ -55,10 +57,11 @@ class LoadLedger:
         described = target.describe(TABLE)
         self._exists = described is not None
         self._outdated: Forbidden | None = None
+        self._may_have_limited = True
         self.last_added: tuple[str, str] | None = None
         """The digest and time of the entry that this run added last."""
         # Before this transaction touches the ledger, as PostgreSQL would otherwise wait for it.
-        is_needed = context.has_input and self._options.mode == "append"
+        is_needed = (context.has_input or context.limit) and self._options.mode == "append"
         if described and "path" not in described.columns and is_needed:
             try:
                 target.extend_shared(self._table, _ADDED_COLUMNS)
@@ -81,7 +84,7 @@ class LoadLedger:
             self._target.table,
             content.sha256,
             content.name,
-            datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            _now(),
             content.path,
             content.size,
             content.part,
@@ -92,6 +95,7 @@ class LoadLedger:
         try:
             if self._outdated:
                 raise self._outdated
+            self._settle_limited_loads()
             earlier = None if self._options.reload else self._earlier_load(new, content)
             if earlier and earlier.bytes == content.size:
                 topic = "skipped, as already loaded (--reload appends again)"
@@ -102,12 +106,45 @@ class LoadLedger:
             if not (earlier and earlier.bytes == content.size and _is_same_load(earlier, new)):
                 self._add(new)
         except Forbidden as error:
-            if self._options.reload:
-                return None
+            self._do_without(error)
+            return None
+        return Loaded(earlier.bytes or 0, rejects_cut_record=self._options.skip_loaded) if earlier else None
+
+    def admit_limited(self, inputs: str) -> None:
+        """Record a run with `--limit`. It cannot tell what is new, so the table must have had no input."""
+        try:
+            if self._outdated:
+                raise self._outdated
+            if self._exists and self._entries("sha256 <> ?", _LIMITED):
+                raise RowmillError.public(
+                    f"{self._target.name} has had whole inputs, and with --limit there is no telling which "
+                    "records it has. Try it on another table, or use mode=upsert"
+                )
+            self._settle_limited_loads()
+            source = f"{inputs} with --limit {self._context.limit}"
+            self._add(LoadEntry(VERSION, self._target.table, _LIMITED, source, _now()))
+        except Forbidden as error:
+            self._do_without(error)
+
+    def _settle_limited_loads(self) -> None:
+        """Raise if the table has the rows of a limited run, unless `--reload` says to append all the same."""
+        if self._may_have_limited and self._exists and (entries := self._entries("sha256 = ?", _LIMITED)):
+            if not self._options.reload:
+                raise RowmillError.public(
+                    f"{self._target.name} has rows from {entries[-1].source}, which this load may repeat. "
+                    "Add mode=replace to the URL to replace the table's rows, or pass --reload to append"
+                )
+            if not self._context.limit:
+                query = f"DELETE FROM {self._table} WHERE table_name = ? AND sha256 = ?"
+                self._execute(query, (self._target.table, _LIMITED))
+        self._may_have_limited = False
+
+    def _do_without(self, error: Forbidden) -> None:
+        """Raise for a ledger that this user may not use, unless `--reload` was given."""
+        if not self._options.reload:
             raise RowmillError(
                 Message("{}. rowmill keeps a list of loaded inputs; --reload does without", text_of(error))
             ) from error
-        return Loaded(earlier.bytes or 0, rejects_cut_record=self._options.skip_loaded) if earlier else None
 
     def count(self, digest: str, when: str) -> int:
         query = f"SELECT count(*) FROM {self._table} WHERE table_name = ? AND sha256 = ? AND loaded_at = ?"
@@ -222,6 +259,10 @@ class LoadLedger:
             structs.astuple(entry),
         )
         self.last_added = entry.sha256, entry.loaded_at
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _settings(entry: LoadEntry) -> tuple[str | None, ...]:

@@ -15,6 +15,7 @@ from rowmill.connectors.sql.table_rows import TableRows
 from rowmill.connectors.sql.transaction import Transaction
 from rowmill.model import zones
 from rowmill.model.batch import Batch
+from rowmill.model.errors import limit_would_replace
 from rowmill.model.protocols import Content, Context, EncodedBatch, Loaded, Sink, SinkSpec, WriteResult
 from rowmill.model.tables import Table, TableSet
 from rowmill.schema import table_frames
@@ -75,6 +76,7 @@ class SqlSink(Sink[Any]):
         return True
 
     def open(self, context: Context) -> None:
+        self._is_limited = bool(context.limit)
         self._tables: dict[str | None, Table] = {table.name: table for table in context.tables}
         for table in () if self._only or self._session else context.tables:
             self._add_load(table.name, table.name)
@@ -95,6 +97,9 @@ class SqlSink(Sink[Any]):
     def loaded_part(self, content: Content, steps: str) -> Loaded | None:
         self._owed = self.flush()
         return self._loads[None].ledger.admit(content, steps)
+
+    def note_limited_load(self, inputs: str) -> None:
+        self._loads[None].ledger.admit_limited(inputs)
 
     def succeed(self, previous: Self) -> None:
         if self._only and previous._only:
@@ -126,6 +131,8 @@ class SqlSink(Sink[Any]):
         return bool(self._session and not self._options.allow_shrink and self._session.has_emptied_a_table())
 
     def prepare_commit(self) -> None:
+        if self._is_limited and self.replaced_tables and not self._options.allow_shrink:
+            raise limit_would_replace(", ".join(sorted(self.replaced_tables)))
         with interruptible():
             if self._session:
                 self._session.prepare_commit()

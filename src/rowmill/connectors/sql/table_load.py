@@ -16,7 +16,7 @@ from rowmill.connectors.sql.target import TableInfo, Target
 from rowmill.connectors.sql.time_columns import TimeColumns
 from rowmill.connectors.sql.upsert import Upserter, keyless
 from rowmill.model import frames
-from rowmill.model.errors import RowmillError, suggestion
+from rowmill.model.errors import RowmillError, limit_would_replace, suggestion
 from rowmill.model.names import match_names
 from rowmill.model.protocols import Context, EncodedBatch, WriteResult
 from rowmill.model.records import without
@@ -79,6 +79,8 @@ class TableLoad:
                     f"deleting its rows would change {', '.join(harmed)}. Use mode=upsert"
                 )
             self._rows_before = target.count()
+            if self._rows_before and self._context.limit and not self._options.allow_shrink:
+                raise limit_would_replace(target.name)
             # Unlike TRUNCATE, it lets readers see the old rows until the commit.
             target.connection.execute(f"DELETE FROM {target.sql_name}")
         with suppress(Forbidden):  # as for a user who may only insert

@@ -80,7 +80,9 @@ class CheckpointCoordinator:
             if settings.resume and not all(isinstance(source, Acknowledging) for source in plan.sources):
                 log(f"this run cannot be resumed: {_why_not_repeatable(plan, [])}")
             return None
-        key = digest_of(settings.pipeline_file, inputs, list(map(output_id, plan.sinks)))
+        # A limited run is another run: its end must not pass for the end of a full one.
+        limits = [settings.limit] if settings.limit else []
+        key = digest_of(settings.pipeline_file, inputs, list(map(output_id, plan.sinks)), *limits)
         try:
             return cls(plan, delivery, reporter, CheckpointFile(key))
         except OSError as error:
@@ -136,7 +138,8 @@ class CheckpointCoordinator:
             context.log("; ".join(news + [f"{name} starts again from the top" for name in again]))
         replays = len(carried) < len(self._sinks) or any(step.spec.replays for step in plan.shared_steps)
         behind = sys.maxsize if last.committing else last.position
-        if not (replays or last.committing or any(step.spec.sample_size for step in plan.shared_steps)):
+        counts_from_top = settings.limit or any(step.spec.sample_size for step in plan.shared_steps)
+        if not (replays or last.committing or counts_from_top):
             behind -= self._seek()
         self._skipper = ResumeSkipper(behind, self._max_piece_size(), lambda: replays or wants_sample())
         return self._skipper

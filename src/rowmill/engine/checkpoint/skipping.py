@@ -32,21 +32,21 @@ class ResumeSkipper:
                 continue
             batch = self._lines.decoded(split)
             if self.behind:
-                old, batch = _cut(batch, self.behind)
+                old, batch = cut(batch, self.behind)
                 self.behind -= size_of(old)
                 # Even without its records, it shows that the run is getting on.
-                old = old if self._replays() else _cut(old, 0)[0]
+                old = old if self._replays() else cut(old, 0)[0]
                 old.origin.replayed = True
                 yield Decoded(old)
                 if self.behind:
                     continue
             while self._max_size and size_of(batch) > self._max_size:
-                piece, batch = _cut(batch, self._max_size)
+                piece, batch = cut(batch, self._max_size)
                 yield Decoded(piece)
             yield Decoded(batch, split.position)
 
 
-def _cut(batch: Batch, count: int) -> tuple[Batch, Batch]:
+def cut(batch: Batch, count: int) -> tuple[Batch, Batch]:
     """Return a batch's first `count` records and rejects, in the order of the input, and then the rest."""
     origin, early = batch.origin, []
     if batch.rejects and count:

@@ -206,6 +206,9 @@ class LoadTracking(Protocol):
         `steps` is the digest of the steps. Raises if only the user can tell whether to load the input.
         """
 
+    def note_limited_load(self, inputs: str) -> None:
+        """Remember, in place of `loaded_part`, that the sink gets only the beginning of these inputs."""
+
 
 @runtime_checkable
 class Replacing(Protocol):

@@ -21,6 +21,8 @@ class Context(Struct, frozen=True):
     overwrite: bool = False
     timeout: float = 30
     """Seconds for which a server may be unreachable, silent or blocked."""
+    limit: int | None = None
+    """The run reads only so many records. A queue hands out no more, and a descriptor counts its own."""
     expected_names: Sequence[str] = ()
     """The fields that a header should name."""
     has_input: Callable[[Content], bool] | None = None

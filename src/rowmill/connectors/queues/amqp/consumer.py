@@ -155,6 +155,8 @@ class Consumer(Receiver):
         self._grant = max(
             min(8 * self._grant or FIRST_GRANT, MAX_MESSAGES, MAX_BYTES // (self._largest + 1)), 1
         )
+        if self._context.limit and not self._tags.lost:  # a message that goes back counts as redelivered
+            self._grant = max(min(self._grant, self._context.limit - self._kept), 1)
         self._granted_at, self._largest = self._tags.last, 0
         link.call("basic_qos", prefetch_count=self._grant)
         self._consumer = link.call("basic_consume", self._queue, self._on_message).method.consumer_tag

@@ -120,7 +120,7 @@ class QuorumConsumer(Consumer):
     def _replace_undelivered(self, link: Link) -> None:
         """Publishes a copy of each message at risk, and acknowledges the original once that is confirmed."""
         channel = link.channel()
-        if not self._drained:
+        if not self._drained or self._is_at_limit:
             self._receive_what_is_on_its_way(link)
         if not (undelivered := self._undelivered()):
             return

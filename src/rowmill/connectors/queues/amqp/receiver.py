@@ -88,17 +88,22 @@ class Receiver(ABC):
             self._loop.close()
 
     def _keep(self, body: bytes, name: str | bytes) -> None:
-        """Passes a message on to the run."""
+        """Passes a message on to the run. For a run that has reached its limit, the queue is drained."""
         with self._changed:
             self._bodies.append(body)
             self._ids.append(name if isinstance(name, str) else name.decode(errors="backslashreplace"))
             self._bytes += len(body)
             self._kept += 1
-            if len(self._bodies) == 1:
+            self._drained |= self._is_at_limit
+            if len(self._bodies) == 1 or self._drained:
                 self._changed.notify_all()
 
+    @property
+    def _is_at_limit(self) -> bool:
+        return self._kept == self._context.limit
+
     def _has_room(self) -> bool:
-        return len(self._bodies) <= MAX_MESSAGES and self._bytes < MAX_BYTES
+        return len(self._bodies) <= MAX_MESSAGES and self._bytes < MAX_BYTES and not self._is_at_limit
 
     def _watched_channel(self, link: Link) -> Channel:
         """The link's channel. `_is_cancelled` is set when the broker ends a consumer on it."""

@@ -120,7 +120,7 @@ class StreamReader(Receiver):
                 raise Transient("the stream has more messages, but gives none")
             if self._tag or not is_behind:
                 self._retry_policy.progress()
-            self._drained = quiet_rounds >= 2 and not is_behind
+            self._drained |= quiet_rounds >= 2 and not is_behind
         self._notify()
 
     def _pass_on(self, link: Link, expected: int | None) -> int | None:

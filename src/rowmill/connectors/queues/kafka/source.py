@@ -246,7 +246,9 @@ class KafkaSource(QueueSource):
     def _gather(self) -> bool:
         """Whether anything came."""
         taken, until, has_news = self._taken, time.monotonic() + GATHER, False
-        while len(taken.bodies) < MAX_MESSAGES and taken.size < MIB and not self._is_drained():
+        limit = self.context.limit
+        wanted = min(limit - self.count, MAX_MESSAGES) if limit else MAX_MESSAGES
+        while len(taken.bodies) < wanted and taken.size < MIB and not self._is_drained():
             if (left := until - time.monotonic()) <= 0:
                 break
             has_news |= self._poll(min(left, 0.05))

@@ -155,11 +155,15 @@ class SqsSource(QueueSource):
         if len(held) >= MAX_HELD and self.context.acks_as_it_goes:
             return []
         self._is_over_limit = False
+        wanted = MAX_ENTRIES * (1 if self._queue.is_fifo else calls)
+        if self.context.limit:
+            wanted = min(wanted, self.context.limit - self.count)
         self._calls = [
             self._receivers.submit(
-                RetryPolicy(self.name, self.context, held.pause).call, partial(self._call, seconds)
+                RetryPolicy(self.name, self.context, held.pause).call,
+                partial(self._call, seconds, min(wanted - asked, MAX_ENTRIES)),
             )
-            for _ in range(1 if self._queue.is_fifo else calls)
+            for asked in range(0, wanted, MAX_ENTRIES)
         ]
         while wait(self._calls, PAUSE).not_done:
             yield None
@@ -167,12 +171,12 @@ class SqsSource(QueueSource):
         self._calls = []
         return new
 
-    def _call(self, seconds: int) -> Any:
+    def _call(self, seconds: int, count: int) -> Any:
         try:
             return self._queue.call(
                 "receive_message",
                 QueueUrl=self._queue.url,
-                MaxNumberOfMessages=MAX_ENTRIES,
+                MaxNumberOfMessages=count,
                 WaitTimeSeconds=seconds,
                 VisibilityTimeout=self._options.visibility_timeout,
                 MessageAttributeNames=["MessageID"],

@@ -40,5 +40,7 @@ def _reasons(plan: Plan) -> Iterator[str]:
             )
     if plan.settings.rate:
         yield "--rate counts records in one process: leave it out"
+    if plan.settings.limit:
+        yield "--limit counts records in one process: leave it out"
     if plan.is_routed:
         yield "a sink's where and steps run in one process: give each sink a pipeline of its own"
