@@ -106,6 +106,8 @@ def dry_run(pipeline: Pipeline) -> tuple[Pipeline, list[Peek]]:
         peeks[0].spec = structs.replace(
             KEEPS_STATE, expected_names=first.spec.expected_names, text_format=first.spec.text_format
         )
+    for step, peek in zip(pipeline.steps, peeks[1:], strict=True):
+        peek.spec = structs.replace(peek.spec, schema=step.spec.schema)
     sources = [_Beginning(source) for source in pipeline.sources]
     trial = Pipeline(sources, DiscardSink(), steps=peeks, rejects=os.devnull, max_rejects="100%")
     trial.redactor = redactor  # it knows the parts that the wrappers hide

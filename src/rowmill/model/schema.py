@@ -87,6 +87,8 @@ class Field(Struct, frozen=True, omit_defaults=True, rename="camel"):
     """An array's items, if the schema declares them, as a field with the array's name."""
     attribute: Attribute | None = None
     """What the field's attribute adds, if the schema was a class."""
+    width: int | None = None
+    """How many characters the field takes in a line of fixed-width text."""
 
     @property
     def alias(self) -> str | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from rowmill.model.schema import Field
+from rowmill.model.schema import Field, Schema
 from rowmill.schema.casts import FALSE_VALUES, OTHER_FALSE, OTHER_TRUE, TRUE_VALUES
 from rowmill.schema.rules import constants
 from rowmill.schema.table_schema import SchemaLike, load_schema
@@ -25,6 +25,8 @@ def diff_schemas(before: SchemaLike, after: SchemaLike) -> list[Change]:
     """Breaking changes first."""
     old, new = load_schema(before), load_schema(after)
     changes = list(_changes_of_fields(old.fields, new.fields))
+    if (was := _fixed_order(old, new)) != (now := _fixed_order(new, old)):
+        changes.append(Change(None, moved("the order of fields", was, now), True))
     if set(old.primary_key) != set(new.primary_key):
         changes.append(Change(None, moved("primaryKey", old.primary_key, new.primary_key), True))
     before_keys, after_keys = ({frozenset(key): key for key in each.unique_keys} for each in (old, new))
@@ -39,13 +41,23 @@ def diff_schemas(before: SchemaLike, after: SchemaLike) -> list[Change]:
     return sorted(changes, key=lambda change: not change.breaking)
 
 
+def _fixed_order(schema: Schema, other: Schema) -> tuple[str, ...]:
+    """Return the fields that have a width in both schemas. Their order says where each is in a line."""
+    in_other = {field.name for field in other.fields if field.width}
+    return tuple(field.name for field in schema.fields if field.width and field.name in in_other)
+
+
 def _changes_of_fields(old: Sequence[Field], new: Sequence[Field]) -> Iterator[Change]:
     before, after = ({field.name: field for field in fields} for fields in (old, new))
     yield from (Change(name, "removed", True) for name in before if name not in after)
-    for name, field in after.items():
+    for index, (name, field) in enumerate(after.items()):
         if (was := before.get(name)) is None:
             required = field.constraints.required
-            yield Change(name, f"added, {'required' if required else 'optional'}", required)
+            shifts = bool(field.width) and any(each.name in before for each in new[index + 1 :])
+            what = f"added, {'required' if required else 'optional'}"
+            yield Change(
+                name, f"{what}, and moves the fields after it" if shifts else what, required or shifts
+            )
             continue
         yield from (Change(name, what, breaking) for what, breaking in _field_changes(was, field))
         if was.type == field.type and bool(was.children) != bool(field.children):
@@ -76,6 +88,7 @@ def _field_changes(old: Field, new: Field) -> Iterator[tuple[str, bool]]:
             new.scale,
             old.type == "integer" or _grew(old.scale, new.scale, unset_is_safe=False),
         ),
+        ("width", old.width, new.width, old.width is None),
         ("unit", old.unit, new.unit, old.unit is None),
         ("decimalChar", old.decimal_char, new.decimal_char, False),
         ("groupChar", old.group_char, new.group_char, False),

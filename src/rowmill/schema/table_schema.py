@@ -19,6 +19,8 @@ from rowmill.schema.rules import FORMATS, Checker
 
 SchemaLike: TypeAlias = Schema | Mapping[str, Any] | str | os.PathLike[str] | type
 
+MAX_WIDTH = 1 << 24
+
 _TEXT = {"$schema", "name", "description", "format", "unit", "pattern", "delimiter"}
 _TEXT |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 _TEXTS = {"trueValues", "falseValues", "missingValues", "enum", "categories", "primaryKey"}
@@ -250,6 +252,8 @@ def _check_settings(field: Field) -> None:
             raise refuse("format", problem)
     if field.scale is not None and not 0 <= field.scale < DECIMAL_DIGITS:
         raise refuse("scale", f"scale is from 0 to {DECIMAL_DIGITS - 1}")
+    if field.width is not None and not 1 <= field.width <= MAX_WIDTH:
+        raise refuse("width", f"width is a number of characters, from 1 to {MAX_WIDTH:,}")
     for setting, mark in (("decimalChar", field.decimal_char), ("groupChar", field.group_char)):
         if mark and (
             len(mark) > 1 or mark.isalnum() or mark in "+-" or field.decimal_char == field.group_char

@@ -52,6 +52,7 @@ class Check(Step):
             ordered=_why_ordered(self._keys) if self._keys else None,
             replays=bool(self._keys),
             expected_names=OnlyNames(names) if leaves_out else names,
+            schema=self.schema,
         )
         self._upsert: Upsert | None = None
         self._key_check: KeyCheck | None = None
@@ -93,7 +94,7 @@ class Check(Step):
 
     def process(self, batch: Batch) -> Batch:
         self._rename_aliases(batch)
-        has_cells = batch.origin.layout.format in ("csv", "xlsx")
+        has_cells = batch.origin.layout.is_untyped
         present = batch.names()
         found = self._pair(batch, present)
         fields = batch.fields(self.schema.names)

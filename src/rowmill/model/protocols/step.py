@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from rowmill.model.batch import Batch
+from rowmill.model.schema import Schema
 
 FieldPath = tuple[str, ...]
 """A field's name, after the names of the objects that it is in."""
@@ -31,6 +32,8 @@ class StepSpec(Struct, frozen=True, kw_only=True):
     """The step's work on a batch takes much memory."""
     expected_names: Sequence[str] = ()
     """The fields that the step looks for. Those of the first step help a reader to find the header."""
+    schema: Schema | None = None
+    """What the step checks records against. A reader of fixed-width text takes the widths from it."""
     text_format: str | None = None
     """The reader and writer, such as `logs`, that take the place of those of TSV and JSON."""
     paths: Sequence[str] = ()
