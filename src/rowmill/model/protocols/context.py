@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from rowmill.model.protocols.content import Content
+from rowmill.model.protocols.split import Split
 from rowmill.model.tables import MAIN_TABLE, Session, Table
 
 
@@ -53,6 +54,16 @@ class Context(Struct, frozen=True):
     """A function that adds a finding to the summary.
 
     Unlike a note, a finding is no problem, and names no value.
+    """
+    describe: Callable[[str, object], None] = lambda _name, _value: None
+    """A function that takes what a reader has found out about its input, by name, for `rowmill peek`.
+
+    For example `describe("header", "line 3")`, or `describe("other sheets", ["Notes"])`.
+    """
+    inspect_input: Callable[[Any, str, Any, Context], Iterator[Split | None]] | None = None
+    """A function that, if set, gives each file's splits in place of its reader, whatever the file's name is.
+
+    It takes the `Input`, the path whose ending may tell the format, the `ReadOptions` and the context.
     """
     watch_pipe: Callable[[Any], None] | None = None
     """A function that, if set, takes the `PipeCopy` of each pipe that is read, for a failed run to keep."""
