@@ -9,6 +9,7 @@ from rowmill.config.options import parse_options
 from rowmill.connectors.files.open_file import is_open_file, name_of
 from rowmill.formats.base import ReadOptions, format_of, reader_format
 from rowmill.model.errors import UsageError
+from rowmill.storage.archives import kinds as archives
 from rowmill.support.files import is_special
 from rowmill.support.location import Location
 from rowmill.support.sqs_url import is_queue_url
@@ -32,7 +33,7 @@ _KINDS: dict[str, tuple[str, set[str]]] = {
 }
 """For each kind of input, its name in a message and the options that it uses."""
 
-_FOR_ANY_INPUT = {"max_columns"}
+_FOR_ANY_INPUT = {"max_columns", "members"}
 _QUEUE_SCHEMES = ("amqp", "amqps", "kafka", "sqs")
 
 
@@ -62,8 +63,13 @@ def refuse_unused_options(
 
 def _kinds_of(given: Any, options: ReadOptions, text_format: str | None) -> Iterator[str | None]:
     """The kind of each file or queue that an input names; None where that is not known before it is read."""
+
+    def kind_of(path: str) -> str | None:
+        is_archive = options.members or archives.by_ending(path)
+        return None if is_archive and not options.format else reader_format(path, options, text_format)
+
     if is_open_file(given):
-        yield reader_format(name_of(given), options, text_format)
+        yield kind_of(name_of(given))
         return
     if not isinstance(given, str | os.PathLike):
         yield "object"
@@ -73,14 +79,14 @@ def _kinds_of(given: Any, options: ReadOptions, text_format: str | None) -> Iter
     if location.scheme in _QUEUE_SCHEMES or (is_web and is_queue_url(location)):
         yield "queue"
     elif is_web or location.scheme == "stdio":
-        yield reader_format(location.path, options, text_format)
+        yield kind_of(location.path)
     elif not location.holds_files:
         yield "lookup" if location.scheme == "lookup" else None
-    elif options.format or format_of(location.path) or _is_pipe(location):
-        yield reader_format(location.path, options, text_format)
+    elif options.format or options.members or format_of(location.path) or _is_pipe(location):
+        yield kind_of(location.path)
     elif location.scheme == "file":
-        for path in filter(format_of, glob.iglob(location.path, recursive=True)):
-            yield reader_format(path, options, text_format)
+        paths = glob.glob(location.path, recursive=True)
+        yield from (kind_of(path) for path in paths if format_of(path) or archives.by_ending(path))
     else:
         yield None
 

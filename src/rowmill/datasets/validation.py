@@ -64,7 +64,7 @@ class _Upload(Source):
     name = "the file"
 
     def __init__(self, parts: Sequence[Path], file: DatasetFile) -> None:
-        self._stream = Stream(self.name, partial(_Joined, parts), waits=False)
+        self._stream = Stream(self.name, partial(_Joined, parts), waits=False, archives=False)
         keep_padding = file.format in ("csv", "tsv")  # a download gives a contact's own cells back untouched
         options = file.reading | {"format": file.format, "keep_padding": keep_padding}
         self._options = parse_options(ReadOptions, options, "the upload")

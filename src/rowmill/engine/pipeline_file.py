@@ -193,7 +193,7 @@ def _in_place_of(source: Setting, given: Any) -> Any:
 
     Exported rejects have their header on the first line, and no footer or other sheet.
     """
-    spent = (*_LOCATION_KEYS, "header-row", "skip-footer", "sheet", "records-key")
+    spent = (*_LOCATION_KEYS, "header-row", "skip-footer", "sheet", "records-key", "members")
     declared = source.value if isinstance(source.value, dict) else {}
     kept = {name: each for name, each in declared.items() if name.replace("_", "-") not in spent}
     with source.document.at(*source.path):

@@ -30,7 +30,8 @@ _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or a zip archive",
     b"\xd0\xcf\x11\xe0": "an xls workbook",
     b"PAR1\x15": "Parquet",
-    b"\xfd7zXZ": "compressed with xz",
+    b"7z\xbc\xaf\x27\x1c": "a 7z archive",
+    b"Rar!\x1a\x07": "a rar archive",
 }
 
 
@@ -53,6 +54,9 @@ class ReadOptions(Options, frozen=True):
     sheet: Annotated[str | int | None, Meta(description="Of a workbook: a name, or a number from 1.")] = None
     records_key: Annotated[
         str | None, Meta(description="The key or dotted path of a JSON object's array of records.")
+    ] = None
+    members: Annotated[
+        str | None, Meta(description="Of a zip or tar: the name or glob of those to read.")
     ] = None
     max_record_bytes: Annotated[
         int, Meta(ge=1, description="A longer record is rejected. Default: 16 MiB.")
@@ -190,7 +194,7 @@ class Writer(ABC):
 
 
 def format_of(name: str) -> str | None:
-    """Return the format that a file's ending stands for, under any `.gz` or `.zst`."""
+    """Return the format that a file's ending stands for, under that of any compression."""
     return _ENDINGS.get(plain_name(name).lower().rpartition(".")[2])
 
 

@@ -10,6 +10,7 @@ from rowmill.config.options import Options
 from rowmill.formats.base import Writer
 from rowmill.model.errors import UsageError
 from rowmill.model.protocols import Context
+from rowmill.storage.archives import kinds
 from rowmill.storage.compression import BY_NAME, Compression, by_ending
 from rowmill.support.interrupts import Stop
 
@@ -17,11 +18,14 @@ from rowmill.support.interrupts import Stop
 class FileSinkOptions(Options, frozen=True):
     format: Annotated[str | None, Meta(description="The output's format, if its name does not tell.")] = None
     compression: Annotated[
-        Literal["gzip", "zstd", "none"] | None, Meta(description="Default: as the name ends, .gz or .zst.")
+        Literal["gzip", "zstd", "bzip2", "xz", "none"] | None,
+        Meta(description="Default: as the name ends, .gz, .zst, .bz2 or .xz."),
     ] = None
     allow_shrink: Annotated[bool, Meta(description="Let an empty input replace an output's records.")] = False
 
     def compression_of(self, name: str = "") -> Compression | None:
+        if kinds.by_ending(name):
+            raise UsageError("rowmill writes no zip or tar: end the output's name in .gz, .zst, .bz2 or .xz")
         return BY_NAME.get(self.compression) if self.compression else by_ending(name)
 
 

@@ -5,21 +5,26 @@ import io
 import os
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain, islice
 from typing import Any
 
 from msgspec import structs
 
 from rowmill.config import registry
 from rowmill.config.options import parse_options
-from rowmill.connectors.files.hive import Partition, partitions_of, with_partition
-from rowmill.connectors.files.names import MANIFEST, REJECT_FILE, SUCCESS, UNDELIVERED_FILE, local_path
-from rowmill.connectors.files.small_files import SmallFiles
+from rowmill.connectors.files.hive import Partition, partitions_of
+from rowmill.connectors.files.names import (
+    ATTEMPTS,
+    MANIFEST,
+    REJECT_FILE,
+    SUCCESS,
+    UNDELIVERED_FILE,
+    local_path,
+)
+from rowmill.connectors.files.small_files import FileSplits, joined_splits
 from rowmill.connectors.files.stream import SharedFile, Stream
 from rowmill.connectors.files.unchanged import Unchanged
-from rowmill.formats.base import BLOCK, BLOCKS_AS_COLUMNS, Reader, ReadOptions, format_of
-from rowmill.formats.joinable import Joinable
-from rowmill.model.batch import Batch, Origin
+from rowmill.formats.base import Reader, ReadOptions, format_of
+from rowmill.model.batch import Origin
 from rowmill.model.errors import RowmillError, UsageError, os_errors
 from rowmill.model.protocols import (
     Context,
@@ -27,12 +32,10 @@ from rowmill.model.protocols import (
     SourceSpec,
     Split,
 )
+from rowmill.storage.archives import kinds
 from rowmill.storage.compression import GZIP, HEAD, by_ending, by_head
 from rowmill.support.files import is_special, version_of
 from rowmill.support.location import Location, readable
-
-_ATTEMPTS = "/_temporary/"
-"""Where Hadoop and Spark keep the output of tasks that have not been committed."""
 
 
 class FileSource(Source):
@@ -49,6 +52,8 @@ class FileSource(Source):
         self._gzip, self._hive = gzip, hive
         self._first = 0
         """The number of the file at which reading starts."""
+        self._members: dict[str, str] = {}
+        """For each archive that the pattern leads into, the rest of the pattern."""
         self._options = parse_options(ReadOptions, options, self.name)
         source_id = None if is_special(self._pattern) else os.path.realpath(self._pattern)
         self.spec = SourceSpec(source_id=source_id, cpu_bound=True)
@@ -64,6 +69,7 @@ class FileSource(Source):
         if self._hive:
             self._partitions = partitions_of(self._pattern, self.paths, context)
         self._streams = [self._stream(path, file) for path, file in zip(self.paths, self._files, strict=True)]
+        self._numbers = {stream.name: number for number, stream in enumerate(self._streams)}
         for path in self.paths:
             if not (format_of(path) or is_special(path)):
                 require_format(path, self._options, context)
@@ -71,37 +77,39 @@ class FileSource(Source):
             self.size = sum(stamp.size for stamp in stamps if stamp)
 
     def cursor_of(self, origin: Origin) -> str:
-        return origin.source
+        """Return the name of a record's file, or of the archive that its file is in."""
+        name = origin.source
+        while name and name not in self._numbers:
+            name = name.rpartition("/")[0]
+        return name
 
     def seek(self, cursor: str) -> None:
-        self._first = [stream.name for stream in self._streams].index(cursor)
+        self._first = self._numbers[cursor]
 
     def splits(self) -> Iterator[Split | None]:
-        batch_bytes = BLOCK * (BLOCKS_AS_COLUMNS if self._context.as_columns else 1)
-        held, readers = SmallFiles(batch_bytes), dict[str, Reader]()
-        before = sum(map(os.path.getsize, self.paths[: self._first]))
-        for number in range(self._first, len(self.paths)):
-            stream, file, partition = self._streams[number], self._files[number], self._partitions[number]
-            splits = file.splits(stream.splits(self.paths[number], self._options, self._context, readers))
-            whole = None
-            if self._joins_files and file.stamp and file.stamp.size <= batch_bytes // 4:
-                try:
-                    whole, splits = _whole_file(splits)
-                except RowmillError:
-                    yield from held.release()  # the files before it are sound
-                    raise
-            yield from held.release() if whole is None else held.add(whole, partition)
-            for split in with_partition(splits, partition):
-                self.consumed = before + stream.consumed
-                yield split
-            self.consumed = before = before + stream.consumed
-        yield from held.release()
+        self.consumed = sum(map(os.path.getsize, self.paths[: self._first]))
+        return joined_splits(self._file_splits(), len(self.paths), self._context)
 
-    @property
-    def _joins_files(self) -> bool:
-        """Ledgers of loads, the search for fields to encrypt and logs all need a batch to be of one file."""
-        context = self._context
-        return len(self.paths) > 1 and not (context.has_input or context.redacts or context.text_format)
+    def _file_splits(self) -> Iterator[FileSplits]:
+        readers = dict[str, Reader]()
+        for number in range(self._first, len(self.paths)):
+            stamp = self._files[number].stamp
+            yield FileSplits(
+                self._splits_of(number, readers), stamp.size if stamp else None, self._partitions[number]
+            )
+
+    def _splits_of(self, number: int, readers: dict[str, Reader]) -> Iterator[Split | None]:
+        path, stream, before = self.paths[number], self._streams[number], self.consumed
+        for split in self._files[number].splits(
+            stream.splits(path, self._options_of(path), self._context, readers)
+        ):
+            self.consumed = before + stream.consumed
+            yield split
+        self.consumed = before + stream.consumed
+
+    def _options_of(self, path: str) -> ReadOptions:
+        members = self._members.get(path)
+        return structs.replace(self._options, members=members) if members else self._options
 
     def shared_files(self) -> list[SharedFile]:
         files = []
@@ -109,10 +117,9 @@ class FileSource(Source):
             if not (version := version_of(real := os.path.realpath(path))):
                 raise UsageError(f"workers cannot read {stream.name}, which is not a regular file")
             open_at = partial(_open_version, real, version)
+            options = self._options_of(path)
             files.append(
-                SharedFile(
-                    stream.name, path, version[0], self._options, open_at, stream.plain_file, partition
-                )
+                SharedFile(stream.name, path, version[0], options, open_at, stream.plain_file, partition)
             )
         return files
 
@@ -122,11 +129,18 @@ class FileSource(Source):
             raise RowmillError.public(
                 f"{self.name} is a folder: name its files, or give a glob such as {example}"
             )
-        if os.path.exists(self._pattern) or glob.escape(self._pattern) == self._pattern:
+        if os.path.exists(self._pattern):
             return [self._pattern]
-        paths = sorted(path for path in glob.glob(self._pattern, recursive=True) if not os.path.isdir(path))
+        self._members = {
+            path: inside for outer, inside in kinds.ways_in(self._pattern) for path in _files(outer)
+        }
+        if self._members and self._options.members:
+            raise UsageError(f"{self.name} names its members already: leave out --members", "members")
+        if not self._members and glob.escape(self._pattern) == self._pattern:
+            return [self._pattern]
+        paths = sorted([*_files(self._pattern), *self._members])
         paths = [path for path in paths if os.path.basename(path) not in (MANIFEST, SUCCESS)]
-        if attempts := {path for path in paths if _ATTEMPTS in path and _ATTEMPTS not in self._pattern}:
+        if attempts := {path for path in paths if ATTEMPTS in path and ATTEMPTS not in self._pattern}:
             context.log(f"passing over {len(attempts):,} files that a Spark job has left in _temporary")
             paths = [path for path in paths if path not in attempts]
         own_files = set(filter(REJECT_FILE.fullmatch, paths))
@@ -148,22 +162,27 @@ class FileSource(Source):
             must_be.require(name, head)
         real, plain = known.path, not by_head(head) and known.stamp and known.stamp.size
         return Stream(
-            name, open_raw, waits=False, plain_file=real if plain else None, input_id=readable(real)
+            name,
+            open_raw,
+            waits=False,
+            plain_file=real if plain else None,
+            input_id=readable(real),
+            hive=self._hive,
         )
 
 
 def require_format(name: str, options: ReadOptions, context: Context) -> None:
-    if not (options.format or format_of(name) or context.text_format):
+    if not (
+        options.format or format_of(name) or kinds.by_ending(name) or options.members or context.text_format
+    ):
         known = ", ".join(registry.built_in("reader"))
         raise UsageError(f"the name {readable(name)} does not tell its format: pass --format ({known})")
 
 
-def _whole_file(splits: Iterator[Split | None]) -> tuple[Joinable | Batch | None, Iterator[Split | None]]:
-    """Return a file's only split, decoded unless it can be joined first; or else None and all its splits."""
-    first = list(islice(splits, 2))
-    if len(first) != 1 or first[0] is None:
-        return None, chain(first, splits)
-    return first[0] if isinstance(first[0], Joinable) else first[0].decode(), splits
+def _files(pattern: str) -> list[str]:
+    """Return what a pattern matches, except folders. A name that exists is never taken for a glob."""
+    paths = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
+    return [path for path in paths if not os.path.isdir(path)]
 
 
 def _open_version(path: str, version: object, offset: int) -> io.RawIOBase:

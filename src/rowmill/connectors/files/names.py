@@ -11,6 +11,8 @@ MANIFEST = "_manifest"
 """The name of the list of parts, in a folder that a cluster wrote."""
 SUCCESS = "_SUCCESS"
 """The name of an empty file that is there only while its folder is whole, as Hadoop has it."""
+ATTEMPTS = "/_temporary/"
+"""Where Hadoop and Spark keep the output of tasks that have not been committed."""
 REJECT_FILE = re.compile(r".*\.rejects(\.\d+)?\.jsonl", re.DOTALL)
 UNDELIVERED_FILE = re.compile(r".*\.undelivered(\.\d+)?(\.\w+)?", re.DOTALL)
 OWN_FILE = re.compile(rf"part-[0-9]+(-[0-9a-f]+)*\.[a-z0-9.]+|{MANIFEST}")

@@ -2,17 +2,71 @@
 
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, chain, islice
+from typing import NamedTuple
 
-from rowmill.connectors.files.hive import Partition, add_partition
-from rowmill.formats.base import Decoded
+from rowmill.connectors.files.hive import Partition, add_partition, with_partition
+from rowmill.formats.base import BLOCK, BLOCKS_AS_COLUMNS, Decoded
 from rowmill.formats.joinable import Joinable
 from rowmill.model.batch import Batch, Origin, first_rows
-from rowmill.model.protocols import Split
+from rowmill.model.errors import RowmillError
+from rowmill.model.message import Public
+from rowmill.model.protocols import Context, Split
 
 
-class SmallFiles:
+class NoMembers(RowmillError):
+    """An archive is empty, or has nothing that the glob inside it matches."""
+
+
+class FileSplits(NamedTuple):
+    """One file of a glob, or one member of an archive, that has not been read yet."""
+
+    splits: Iterator[Split | None]
+    size: int | None
+    partition: Partition
+
+
+def joined_splits(files: Iterable[FileSplits], count: int, context: Context) -> Iterator[Split | None]:
+    """Yield the splits of `count` files in order, with their partitions' columns and small files joined."""
+    batch_bytes = BLOCK * (BLOCKS_AS_COLUMNS if context.as_columns else 1)
+    held = _SmallFiles(batch_bytes)
+    # Ledgers of loads, the search for fields to encrypt and logs all need a batch to be of one file.
+    joins = count > 1 and not (context.has_input or context.redacts or context.text_format)
+    misses = 0
+
+    def unless_missed(splits: Iterator[Split | None]) -> Iterator[Split | None]:
+        """As for a glob over folders, only one that matches nothing in any archive fails the run."""
+        nonlocal misses
+        try:
+            yield from splits
+        except NoMembers as error:
+            if (misses := misses + 1) == count:
+                raise
+            context.warn(Public("passed over"), [str(error)])
+
+    for file, size, partition in files:
+        whole, splits = None, unless_missed(file)
+        if joins and size is not None and size <= batch_bytes // 4:
+            try:
+                whole, splits = _whole_file(splits)
+            except RowmillError:
+                yield from held.release()  # the files before it are sound
+                raise
+        yield from held.release() if whole is None else held.add(whole, partition)
+        yield from with_partition(splits, partition)
+    yield from held.release()
+
+
+def _whole_file(splits: Iterator[Split | None]) -> tuple[Joinable | Batch | None, Iterator[Split | None]]:
+    """Return a file's only split, decoded unless it can be joined first; or else None and all its splits."""
+    first = list(islice(splits, 2))
+    if len(first) != 1 or first[0] is None:
+        return None, chain(first, splits)
+    return first[0] if isinstance(first[0], Joinable) else first[0].decode(), splits
+
+
+class _SmallFiles:
     """Holds files that are one split each, until they are enough for a batch or the next is unlike them."""
 
     def __init__(self, batch_bytes: int) -> None:

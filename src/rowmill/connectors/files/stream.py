@@ -1,10 +1,11 @@
-"""A source's bytes as a reader wants them: inflated, in blocks, and without blocking the run."""
+"""A source's bytes as a reader wants them: inflated, unpacked, in blocks, and without blocking the run."""
 
 import io
 import select
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
+from itertools import chain
 from typing import Any, BinaryIO, Protocol, runtime_checkable
 
 from msgspec import Struct, structs
@@ -13,14 +14,19 @@ from rowmill.config import registry
 from rowmill.connectors.files.pipe_copy import PipeCopy, StoppablePipe
 from rowmill.connectors.files.read_ahead import read_ahead
 from rowmill.formats.base import BLOCK, Reader, ReadOptions, format_of, reader_format
-from rowmill.model.errors import RowmillError, os_errors
+from rowmill.model.errors import RowmillError, UsageError, os_errors
 from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Content, Context, Split
 from rowmill.storage import compression
+from rowmill.storage.archives import kinds
 from rowmill.support.files import wait_for
 from rowmill.support.scratch_file import ScratchFile, Window
 
 _LAYERS = 2  # a stored .gz file that a web server compresses again
+MAX_NESTING = 2
+"""How many archives a file may be inside."""
+_WORKBOOKS = ("xlsx", "xlsb", "xls", "ods")
+"""The formats whose files can be zips."""
 
 
 class SharedFile(Struct, frozen=True):
@@ -60,11 +66,19 @@ class Stream:
         must_be: compression.Compression | None = None,
         input_id: str | None = None,
         is_pipe: bool = False,
+        archives: bool = True,
+        hive: bool = True,
     ) -> None:
         """`input_id` identifies the input from any working folder, where `name` does not.
 
         `is_pipe` says that what is read is gone from the input, so that a failed run must keep it.
+        `archives` lets it be a zip or tar, and `hive` adds the partition columns of the folders in one.
         """
+        self._archives, self._hive = archives, hive
+        self._depth = 0
+        """How many archives the input is inside."""
+        self._begun: Iterator[bytes] | None = None
+        """The content, if its first bytes have been looked at."""
         self._is_pipe = is_pipe
         self._pipe_copy: PipeCopy | None = None
         self._input_id = input_id or name
@@ -82,25 +96,85 @@ class Stream:
     def splits(
         self, path: str, options: ReadOptions, context: Context, readers: dict[str, Reader] | None = None
     ) -> Iterator[Split | None]:
-        """Yield splits in the format of `path`'s ending. For JSON, the first bytes show the layout.
+        """Yield splits in the format of `path`'s ending, or if the input is an archive those of its members.
 
         `readers` keeps each format's reader for a source's next file, which may be like this one.
         """
+        self.holds_secrets = context.redacts
+        readers = {} if readers is None else readers
         format = reader_format(path, options, context.text_format)
         make_reader: Callable[[ReadOptions, Context], Reader] = registry.find("reader", format)
-        reader = make_reader(options, context)
-        reader = reader if readers is None else readers.setdefault(format, reader)
-        self.holds_secrets = context.redacts
         if self._is_pipe and context.watch_pipe:
             ending = options.format or format_of(path) or ("log" if context.text_format else "jsonl")
             self._pipe_copy = PipeCopy(self.name, f".{ending}", encrypted=context.redacts)
             context.watch_pipe(self._pipe_copy)
+        try:
+            kind = kinds.by_ending(path)
+            if self._archives and (kind or options.members or format not in _WORKBOOKS):
+                kind = kinds.by_head((yield from self._head())) or kind
+            if kind:
+                yield from self._member_splits(kind, options, context)
+            elif options.members:
+                raise UsageError(f"{self.name} is not a zip or tar archive: leave out --members", "members")
+            else:
+                reader = readers.setdefault(format, make_reader(options, context))
+                yield from self._record_splits(reader, context)
+        finally:
+            self._begun = None
+
+    def _head(self) -> Generator[None, None, bytes]:
+        """Return enough of the content to tell an archive, and yield None while the input waits."""
+        if self.plain_file:
+            with self._open_plain_file() as file, os_errors(f"read {self.name}"):
+                return file.read(kinds.HEAD) or b""
+        blocks, head = self.blocks(), b""
+        while kinds.is_undecided(head) and (block := next(blocks, None)) is not None:
+            head += block
+            if not block:
+                yield None
+        self._begun = chain([head] if head else [], blocks)
+        return head
+
+    def _member_splits(
+        self, kind: kinds.Kind, options: ReadOptions, context: Context
+    ) -> Iterator[Split | None]:
+        from rowmill.connectors.files import archive
+        from rowmill.storage.archives.member import ArchiveFile
+
+        if self._pipe_copy:
+            self._pipe_copy.ending = f".{kind}"
+        if self._depth == MAX_NESTING:
+            raise RowmillError.public(f"{self.name} is an archive inside {MAX_NESTING} others: unpack them")
+
+        def splits_of(chosen: archive.Chosen, context: Context) -> Iterator[Split | None]:
+            stream = Stream(
+                chosen.name,
+                chosen.open,
+                waits=False,
+                must_be=compression.by_ending(chosen.member.path),
+                input_id=self._input_id + chosen.name.removeprefix(self.name),
+                hive=self._hive,
+            )
+            stream._depth = self._depth + 1
+            for split in stream.splits(chosen.member.path, chosen.options, context, member_readers):
+                if self.plain_file:
+                    self.consumed = chosen.member.offset_after(stream.consumed)
+                yield split
+
+        member_readers = dict[str, Reader]()
+        with self._opener() as open_whole, open_whole() as whole, os_errors(f"read {self.name}"):
+            yield from archive.splits(
+                ArchiveFile(self.name, whole), kind, options, context, splits_of, hive=self._hive
+            )
+
+    def _record_splits(self, reader: Reader, context: Context) -> Iterator[Split | None]:
+        options = reader.options
         if context.has_input is None:
             yield from reader.splits(self)
             return
         with self._opener() as open_whole, open_whole() as whole:
             quiet = structs.replace(context, warn=lambda *_: None)
-            content = self._content(whole, options, make_reader(options, quiet))
+            content = self._content(whole, options, type(reader)(options, quiet))
             if not context.has_input(content):
                 hashed = self._beginning(whole, content.size)
                 hashed._open_copy = open_whole
@@ -166,6 +240,9 @@ class Stream:
             yield from iter(partial(raw.read, BLOCK), b"")
 
     def blocks(self) -> Iterator[bytes]:
+        if begun := self._begun:
+            self._begun = None
+            return begun
         return read_ahead(self._inflated(), self._pipe_copy) if self.waits else self._inflated()
 
     def _inflated(self) -> Generator[bytes, None, None]:

@@ -14,6 +14,7 @@ from rowmill.formats.base import BLOCK, MIB, format_of
 from rowmill.formats.jsonl import ByteRange, Decode, JsonLinesReader, Lines
 from rowmill.model.errors import os_errors
 from rowmill.model.protocols import Context, Split
+from rowmill.storage.archives import kinds
 from rowmill.storage.compression import by_ending
 
 MIN_SHARD_BYTES, MAX_SHARD_BYTES = MIB // 4, 64 * MIB
@@ -94,6 +95,8 @@ def survey(file: SharedFile, context: Context) -> Decode | int | None:
 
     This runs on a worker.
     """
+    if file.options.members or kinds.by_ending(file.path):
+        return None
     format = file.options.format or format_of(file.path)
     if format == "parquet" and file.plain_file:
         from rowmill.formats.parquet import rows_in

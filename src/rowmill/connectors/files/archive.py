@@ -1,0 +1,205 @@
+"""A zip or tar archive, read like a folder: which members are read, and how."""
+
+import io
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from msgspec import Struct, structs
+
+from rowmill.config import registry
+from rowmill.connectors.files.hive import partitions_of
+from rowmill.connectors.files.names import ATTEMPTS, MANIFEST, REJECT_FILE, SUCCESS, UNDELIVERED_FILE
+from rowmill.connectors.files.same_table import SameTable
+from rowmill.connectors.files.small_files import FileSplits, NoMembers, joined_splits
+from rowmill.formats.base import ReadOptions, format_of
+from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.message import Public
+from rowmill.model.protocols import Context, Split
+from rowmill.storage.archives import kinds
+from rowmill.storage.archives.member import ArchiveFile, Member, normal_path, shown
+
+MAX_NAMED = 5
+
+_CLUTTER = re.compile(
+    rf"(^|/)(__MACOSX/|\._|~\$|(\.DS_Store|(eh)?Thumbs\.db|desktop\.ini|Icon\r|\.[^/]*\.crc|{SUCCESS}|{MANIFEST})\Z)",
+    re.IGNORECASE,
+)
+"""What operating systems and other programs put beside files. It never holds records."""
+_DOCUMENT = re.compile(
+    r"(^|/)(read[ _-]?me|licen[cs]e|copying|notice|change[ _-]?log)(\.txt|\.text)?\Z"
+    r"|\.(pdf|md|rst|rtf|html?|docx?|odt|pptx?|png|jpe?g|gif|svg|mf)\Z",
+    re.IGNORECASE,
+)
+"""Files for people to read, which `--format` is not meant for."""
+_OFFICE_PARTS = ("xl/workbook.xml", "xl/workbook.bin", "word/document.xml", "META-INF/manifest.xml")
+
+
+class Chosen(Struct, frozen=True):
+    """A member that is to be read."""
+
+    name: str
+    member: Member
+    options: ReadOptions
+
+    def open(self) -> io.RawIOBase:
+        return _BlockFile(self.member.blocks())
+
+
+def splits(
+    archive: ArchiveFile,
+    kind: kinds.Kind,
+    options: ReadOptions,
+    context: Context,
+    splits_of: Callable[[Chosen, Context], Iterator[Split | None]],
+    *,
+    hive: bool,
+) -> Iterator[Split | None]:
+    """Yield the splits of the members that hold records, in the order of their names."""
+    chosen = _choose(archive, _members(archive, kind), options, context)
+    context = structs.replace(context, one_input=context.one_input and len(chosen) == 1)
+    paths = [each.member.path for each in chosen]
+    partitions = partitions_of("**", paths, context) if hive else [{} for _ in paths]
+    table = SameTable(archive.name, context, is_chosen=bool(options.members))
+
+    def files() -> Iterator[FileSplits]:
+        for each, partition in zip(chosen, partitions, strict=True):
+            own = splits_of(each, context)
+            if len(chosen) > 1 and not context.text_format:
+                own = table.checked(shown(each.member.path), own)
+            yield FileSplits(own, each.member.size, partition)
+
+    return joined_splits(files(), len(chosen), context)
+
+
+def _members(archive: ArchiveFile, kind: kinds.Kind) -> list[Member]:
+    if kind == "zip":
+        from rowmill.storage.archives.zip import members_of
+    else:
+        from rowmill.storage.archives.tar import members_of
+
+    members = members_of(archive)
+    if kind == "zip" and any(member.path in _OFFICE_PARTS for member in members):
+        raise RowmillError.public(
+            f"{archive.name} is not text, but a workbook or another document: "
+            "give a workbook its own ending, such as .xlsx, or pass --format xlsx"
+        )
+    return sorted((each for each in members if not _CLUTTER.search(each.path)), key=lambda each: each.path)
+
+
+def _choose(
+    archive: ArchiveFile, members: list[Member], options: ReadOptions, context: Context
+) -> list[Chosen]:
+    """Return the members to read, at least one, and name in the summary those that are passed over."""
+    if not members:
+        raise NoMembers.public(f"{archive.name} holds no files")
+    if not (matched := _matching(archive, members, options)):
+        raise NoMembers.public(
+            f"nothing in {archive.name} matches {shown(options.members or '')}: it holds {_listed(members)}"
+        )
+    files = [each for each in matched if each.member.is_file]
+    chosen = [each for each in files if _holds_records(each.member.path, options, context)]
+    if options.members and (options.format or all(format_of(each.member.path) for each in files)):
+        chosen = chosen or files  # the glob asks for just these
+    elif options.format:
+        chosen = chosen or [
+            each for each in files if format_of(each.member.path) and _is_in_view(each.member.path)
+        ]
+    if not chosen:
+        raise _nothing_to_read(archive.name, [each.member for each in matched], options)
+    counts = Counter(each.name for each in chosen)
+    for each in chosen:
+        if counts[each.name] > 1:
+            raise RowmillError.public(
+                f"{archive.name} has {counts[each.name]} members named {shown(each.member.path)}, and one "
+                "may be meant to replace another: unpack it, or make it anew"
+            )
+        if each.member.refusal:
+            raise RowmillError.public(f"{each.name} {each.member.refusal}")
+    links = [each.name for each in matched if not each.member.is_file]
+    context.warn(Public("links and devices that were not followed"), links)
+    context.warn(
+        Public("members that were not read"), [each.name for each in files if each.name not in counts]
+    )
+    return chosen
+
+
+def _matching(archive: ArchiveFile, members: list[Member], options: ReadOptions) -> list[Chosen]:
+    """Return the members that `options.members` names. It may lead into an archive that is a member."""
+    pattern = _composed(normal_path(options.members or "**"))
+    ways = [(pattern, None), *kinds.ways_in(pattern)]
+    matched = []
+    for outer, inside in ways:
+        own_options = structs.replace(options, members=inside)
+        found = [each for each in members if _composed(each.path) == outer]
+        parts = outer.split("/")
+        found = found or [each for each in members if _matches(parts, _composed(each.path).split("/"))]
+        matched += [Chosen(archive.name_of(each.path), each, own_options) for each in found]
+    return sorted(matched, key=lambda each: each.member.path)
+
+
+def _composed(text: str) -> str:
+    """Return text with its accents as a keyboard gives them. macOS stores them apart from their letters."""
+    return unicodedata.normalize("NFC", text)
+
+
+def _matches(parts: Sequence[str], names: Sequence[str]) -> bool:
+    """Whether a path's names match a glob's parts, of which `**` stands for any number of folders."""
+    if not (parts and names):
+        return not (parts or names)
+    if parts[0] == "**":
+        return len(parts) == 1 or any(_matches(parts[1:], names[start:]) for start in range(len(names)))
+    return fnmatchcase(names[0], parts[0]) and _matches(parts[1:], names[1:])
+
+
+def _holds_records(path: str, options: ReadOptions, context: Context) -> bool:
+    """Whether a member's name, with any `--format`, says that it holds the records."""
+    if not _is_in_view(path):
+        return False
+    if kinds.by_ending(path):
+        return True
+    if not (named := format_of(path)):
+        return bool(options.format or context.text_format) and not _DOCUMENT.search(path)
+    return options.format in (None, named) or {options.format, named} == {"json", "jsonl"}
+
+
+def _is_in_view(path: str) -> bool:
+    """Whether a glob over a folder would take the file: it is not hidden, unfinished or rowmill's own."""
+    is_hidden = any(name.startswith(".") and name != ".." for name in path.split("/"))
+    return not (
+        is_hidden or ATTEMPTS in f"/{path}" or REJECT_FILE.fullmatch(path) or UNDELIVERED_FILE.fullmatch(path)
+    )
+
+
+def _nothing_to_read(name: str, members: list[Member], options: ReadOptions) -> RowmillError:
+    if not options.format and any(each.is_file and not format_of(each.path) for each in members):
+        known = ", ".join(registry.built_in("reader"))
+        return UsageError.public(
+            f"no name in {name} tells a format ({_listed(members)}): pass --format ({known})"
+        )
+    return RowmillError.public(
+        f"{name} has only documents, hidden files or links ({_listed(members)}): name a file with --members"
+    )
+
+
+def _listed(members: list[Member]) -> str:
+    names = ", ".join(shown(each.path) for each in members[:MAX_NAMED])
+    return names if len(members) <= MAX_NAMED else f"{names} and {len(members) - MAX_NAMED:,} more"
+
+
+class _BlockFile(io.RawIOBase):
+    """A file that gives the bytes of some blocks."""
+
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks, self._ahead = filter(None, blocks), memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        ahead = self._ahead or memoryview(next(self._blocks, b""))
+        count = min(len(buffer), len(ahead))
+        buffer[:count], self._ahead = ahead[:count], ahead[count:]
+        return count

@@ -1,0 +1,1 @@
+"""Zip and tar archives: their members are listed and read in place, and never extracted."""
