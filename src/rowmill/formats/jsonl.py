@@ -13,13 +13,11 @@ from operator import itemgetter
 from msgspec import Struct
 
 from rowmill.formats.base import BLOCK, Input, Reader, ReadOptions, Writer
+from rowmill.formats.line_framing import whole_lines, with_lf
 from rowmill.model.batch import Batch, Origin, first_rows
 from rowmill.model.errors import RowmillError, os_errors
 from rowmill.model.protocols import Context, Split
 from rowmill.model.reject import Fault, Reject
-
-KEPT_OF_OVERSIZE = 64 << 10
-"""Bytes of a line past the size limit that its reject keeps."""
 
 # Unicode's White_Space. str.strip() would also take the control characters U+001C to U+001F.
 _WHITE_SPACE = " \t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
@@ -136,29 +134,15 @@ class JsonLinesReader(Reader):
                 data.consumed = start = end
 
     def _from_stream(self, name: str, blocks: Iterable[bytes], position: int = 0) -> Iterator[Split | None]:
-        """Yield splits of whole lines.
-
-        `position` is the offset of `held`, the line that has not ended yet.
-        """
-        held: list[bytes] = []
-        size = 0
-        for block in _with_lf(self.in_splits(blocks)):
-            if not block:
+        """Yield splits of whole lines. `position` is the offset of the first block."""
+        blocks = with_lf(self.in_splits(blocks), _ends_lines_with_cr)
+        for chunk in whole_lines(blocks, self.options.max_record_bytes, position):
+            if chunk is None:
                 yield None
-                continue
-            if size > self.options.max_record_bytes + len(BOM_UTF8) + 1:
-                held = [b"".join(held)[:KEPT_OF_OVERSIZE]]
-                if (end := block.find(b"\n") + 1) == 0:
-                    size += len(block)
-                    continue
-                yield Oversize(name, held[0], position + size + end, position > 0, self.options)
-                position, held, size, block = position + size + end, [], 0, block[end:]
-            if end := block.rfind(b"\n") + 1:
-                data = b"".join([*held, memoryview(block)[:end]])
-                yield Lines(name, data, position + len(data), position == 0, self.options, self._decode)
-                position, held, size = position + len(data), [], 0
-            held.append(block[end:])
-            size += len(block) - end
+            elif chunk.is_oversize:
+                yield Oversize(name, chunk.data, chunk.end, chunk.start > 0, self.options)
+            else:
+                yield Lines(name, chunk.data, chunk.end, chunk.start == 0, self.options, self._decode)
 
 
 class JsonLinesWriter(Writer):
@@ -265,18 +249,3 @@ def _read_range(file: io.BufferedReader, start: int, end: int) -> Iterator[bytes
 
 def _ends_lines_with_cr(head: bytes) -> bool:
     return b"\n" not in head.rstrip() and re.search(rb"\}[ \t]*+\r\s*+\{", head) is not None
-
-
-def _with_lf(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """The blocks, with every line ended by LF, the last one too. The first line end decides about CR."""
-    bare_cr: bool | None = None
-    last = b"\n"
-    for block in blocks:
-        if bare_cr is None and (b"\n" in block or _ends_lines_with_cr(block)):
-            bare_cr = _ends_lines_with_cr(block)
-        if bare_cr:
-            block = block.replace(b"\r", b"\n")
-        last = block[-1:] or last
-        yield block
-    if last != b"\n":
-        yield b"\n"
