@@ -130,6 +130,7 @@ class Run:
             timeout=plan.settings.timeout,
             limit=plan.settings.limit,
             expected_names=(steps or plan.sinks)[0].spec.expected_names,
+            schemas=[step.spec.schema for step in steps if step.spec.schema],
             has_input=loaded.has_input if loaded else None,
             max_columns=plan.settings.max_columns,
             nested_as_json=plan.settings.nested == "json",

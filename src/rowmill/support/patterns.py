@@ -42,6 +42,15 @@ class TimedPattern:
         """Whether the whole of `text` matches."""
         return self._limited(self._compiled.fullmatch, text) is not None
 
+    @property
+    def group_names(self) -> list[str]:
+        return list(self._compiled.groupindex)
+
+    def named_groups(self, text: str) -> dict[str, str | None] | None:
+        """Return what each named group has matched, if the whole of `text` matches."""
+        found = self._limited(self._compiled.fullmatch, text)
+        return None if found is None else found.groupdict()
+
     def match(self, text: str) -> re.Match[str] | None:
         return cast("re.Match[str] | None", self._limited(self._compiled.match, text))
 

@@ -69,6 +69,10 @@ def split_options(given: Mapping[str, Any], owner: str) -> tuple[ReadOptions, di
     """Return the options of reading, and those that are left for the queue itself."""
     names = [name for name in given if name.replace("-", "_") in ReadOptions.__struct_fields__]
     reading = parse_options(ReadOptions, {name: given[name] for name in names}, owner)
+    if reading.format in ("fixed", "lines"):
+        raise UsageError(
+            f"--format {reading.format} does not apply to a queue, whose messages are JSON", "format"
+        )
     return reading, {name: value for name, value in given.items() if name not in names}
 
 

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from rowmill.model.protocols.content import Content
 from rowmill.model.protocols.split import Split
+from rowmill.model.schema import Schema
 from rowmill.model.tables import MAIN_TABLE, Session, Table
 
 
@@ -72,3 +73,5 @@ class Context(Struct, frozen=True):
 
     A database sink adds its own in `open`, and a source reads the list once `splits` starts.
     """
+    schemas: Sequence[Schema] = ()
+    """The schemas that the steps check records against, in the order of the steps."""
