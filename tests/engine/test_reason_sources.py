@@ -103,6 +103,7 @@ PUBLIC_ERRORS = {
     "connectors/sql/sqlite/connection.py",
     "descriptors/failures.py",
     "engine/executors/dask/scheduler.py",
+    "formats/typed_frames.py",
     "model/errors.py",
     "storage/aws.py",
     "storage/http/download.py",

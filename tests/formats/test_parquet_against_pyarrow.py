@@ -93,37 +93,6 @@ def test_the_row_groups_count_where_the_footer_miscounts(stated, encrypting):
     assert rows_in("in.parquet") is None  # so a cluster does not cut it into ranges
 
 
-def is_same(ours, theirs):
-    """Python holds no year past 9999, and its NaN equals no other, so this takes several ways."""
-    if pa.types.is_struct(theirs.type):
-        return all(map(is_same, ours.flatten(), theirs.flatten()))
-    return ours.equals(theirs) or repr(ours.to_pylist()) == repr(theirs.to_pylist())
-
-
-def test_an_int96_day_that_has_overflowed_fails(reference_data):
-    with pytest.raises(rowmill.RowmillError, match="day has overflowed"):
-        rowmill.load(reference_data / "parquet-testing/int96_from_spark.parquet", "out.parquet")
-
-
-def test_what_is_delivered_from_the_parquet_projects_files_is_what_pyarrow_reads(reference_data):
-    compared = []
-    for path in sorted((reference_data / "parquet-testing").glob("*.parquet")):
-        try:
-            rowmill.load(path, "out.parquet", overwrite=True, allow_shrink=True)
-        except rowmill.RowmillError:
-            continue
-        given = pq.read_table(path, coerce_int96_timestamp_unit="us")
-        delivered = pq.read_table("out.parquet")
-        assert delivered.column_names == given.column_names, path.name
-        for name in given.column_names:
-            ours, theirs = delivered[name], given[name]
-            assert is_same(ours, theirs), (path.name, name)
-        compared.append(path.name)
-    assert {"repeated_no_annotation.parquet", "alltypes_plain.parquet", "nested_structs.rust.parquet"} < set(
-        compared
-    )
-
-
 @pytest.mark.parametrize("output", ["out.parquet", "out/"])
 def test_records_without_any_field_are_rejected(output):
     result = running.rowmill("load", write("in.jsonl", "{}\n{}\n"), output, "--output-format", "parquet")

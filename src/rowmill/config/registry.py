@@ -100,6 +100,7 @@ _EXTRAS = {
     "cloudpickle": "cluster",
     "dask": "cluster",
     "distributed": "cluster",
+    "pyarrow": "arrow",
     "astropy": "astro",
     "apscheduler": "astro",
 }

@@ -40,7 +40,7 @@ class RecordSource(Source):
         if library == "polars" or (library != "rowmill" and hasattr(given, "__arrow_c_stream__")):
             import polars as pl
 
-            from rowmill.formats.parquet import frame_splits
+            from rowmill.formats.typed_frames import frame_splits
 
             scan = (given if library == "polars" else pl.DataFrame(given)).lazy()
             is_narrow = len(scan.collect_schema()) <= self._context.max_columns  # two passes refuse others

@@ -3,28 +3,34 @@
 import io
 import tempfile
 from array import array
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from typing import IO
 
 import polars as pl
 from msgspec import Struct
 
-from rowmill.formats.base import BLOCK, Decoded, Input, Reader
+from rowmill.config import registry
+from rowmill.formats.base import BLOCK, Input, Reader
 from rowmill.formats.joinable import Joinable
-from rowmill.formats.parquet_footer import DamagedFooter, Footer
+from rowmill.formats.parquet_footer import Footer
 from rowmill.formats.parquet_timestamps import NoExactType, exact_scan, scan_file
 from rowmill.formats.parquet_types import rows_with_lost_values, with_logical_types
+from rowmill.formats.typed_frames import (
+    CELLS_A_BATCH,
+    POLARS_ERRORS,
+    UnreadableFile,
+    check_width,
+    frame_splits,
+    unreadable,
+)
 from rowmill.model import frames
 from rowmill.model.batch import Batch, Origin, first_rows
-from rowmill.model.errors import RowmillError, first_line_of
-from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Split
-from rowmill.model.reject import Fault, Layout
+from rowmill.model.reject import Layout
 
-CELLS_A_BATCH = 400_000
 _USUAL_FOOTER = 64 << 10
-_READ_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, DamagedFooter, NoExactType)
+_READ_ERRORS = (*POLARS_ERRORS, OSError, UnreadableFile, NoExactType)
 
 
 class _File(Struct, frozen=True):
@@ -78,16 +84,13 @@ def _read_alone(file: _File) -> pl.DataFrame:
     try:
         return _read_whole([file.data])
     except _READ_ERRORS as error:
-        raise _unreadable(file.name, error) from error
+        raise unreadable(file.name, "Parquet", error) from error
 
 
 def _needs_nothing(schema: pl.Schema, footer: Footer) -> bool:
     """Whether Polars reads every value of these types as it is meant."""
-    return "Map(" not in str(schema) and not any(any(leaf) for column in footer.leaves for leaf in column)
-
-
-def _unreadable(name: str, error: BaseException) -> RowmillError:
-    return RowmillError(Message("cannot read {} as Parquet: {}", Public(name), first_line_of(error)))
+    is_plain = "Map(" not in str(schema) and "Extension(" not in str(schema)
+    return is_plain and not any(any(leaf) for column in footer.leaves for leaf in column)
 
 
 class ParquetReader(Reader):
@@ -98,37 +101,45 @@ class ParquetReader(Reader):
     def splits(self, data: Input, rows: slice | None = None) -> Iterator[Split | None]:
         with data.as_file() as file, ExitStack() as copies:
             try:
-                footer = self._earlier = Footer(file, self._earlier)
-                cells = footer.stated_rows * sum(map(len, footer.leaves))
-                is_small = 0 < cells <= CELLS_A_BATCH and footer.start < BLOCK and not rows
-                if is_small and self._plain_types and footer.types == self._plain_types:
-                    whole = _File(data.name, file.read(), footer.stated_rows, cells)
-                    yield _SmallFiles([whole], self._plain_types)
-                    return
-
-                def copy_with(other_footer: bytes) -> IO[bytes]:
-                    footer.copy_with(other_footer, copy := copies.enter_context(self._scratch_file()))
-                    return copy
-
-                readable = copy_with(mended) if (mended := footer.mended()) else file
-                schema = (scan := scan_file(readable)).collect_schema()
-                if (width := len(schema)) > self.options.max_columns:
-                    raise RowmillError.public(
-                        f"{data.name} has {width:,} columns, more than --max-columns allows"
-                    )
-                first_line = rows.start + 1 if rows else 1
-                lost = rows_with_lost_values(scan, schema, footer, copy_with)
-                if any(leaf.is_int96 or leaf.is_legacy_utc for column in footer.leaves for leaf in column):
-                    scan = exact_scan(readable, footer, rows, copy_with)
-                elif rows:
-                    scan = scan[rows]
-                is_whole = self.context.one_input and rows is None
-                if not mended and _needs_nothing(schema, footer):
-                    self._plain_types = footer.types
-                scan = with_logical_types(scan, footer)
-                yield from frame_splits(data.name, "parquet", scan, first_line, lost, one_input=is_whole)
+                yield from self._splits(data.name, file, rows, copies)
             except _READ_ERRORS as error:
-                raise _unreadable(data.name, error) from error
+                raise unreadable(data.name, "Parquet", error) from error
+
+    def _splits(self, name: str, file: IO[bytes], rows: slice | None, copies: ExitStack) -> Iterator[Split]:
+        footer = self._earlier = Footer(file, self._earlier)
+        if footer.has_split_bytes:
+            what = f"{name}, with its BYTE_STREAM_SPLIT of decimals or bytes,"
+            rewrite = registry.import_part("formats.parquet_rewrite", "rewrite", what)
+            rewrite(file, file := copies.enter_context(self._scratch_file()))
+            footer = Footer(file)
+        cells = footer.stated_rows * sum(map(len, footer.leaves))
+        is_small = 0 < cells <= CELLS_A_BATCH and footer.start < BLOCK and not rows
+        if is_small and self._plain_types and footer.types == self._plain_types:
+            yield _SmallFiles([_File(name, file.read(), footer.stated_rows, cells)], self._plain_types)
+            return
+
+        def copy_with(other_footer: bytes) -> IO[bytes]:
+            footer.copy_with(other_footer, copy := copies.enter_context(self._scratch_file()))
+            return copy
+
+        readable = copy_with(mended) if (mended := footer.mended()) else file
+        try:
+            schema = (scan := scan_file(readable)).collect_schema()
+        except pl.exceptions.ComputeError:
+            readable = copy_with(mended := footer.without_hints())
+            schema = (scan := scan_file(readable)).collect_schema()
+        check_width(name, len(schema), self.options.max_columns)
+        first_line = rows.start + 1 if rows else 1
+        lost = rows_with_lost_values(scan, schema, footer, copy_with)
+        if any(leaf.is_int96 or leaf.is_legacy_utc for column in footer.leaves for leaf in column):
+            scan = exact_scan(readable, footer, rows, copy_with)
+        elif rows:
+            scan = scan[rows]
+        is_whole = self.context.one_input and rows is None
+        if not mended and _needs_nothing(schema, footer):
+            self._plain_types = footer.types
+        scan = with_logical_types(scan, footer)
+        yield from frame_splits(name, "parquet", scan, first_line, lost, one_input=is_whole)
 
     def _scratch_file(self) -> IO[bytes]:
         return io.BytesIO() if self.context.redacts else tempfile.TemporaryFile(prefix="rowmill-")
@@ -138,7 +149,7 @@ def rows_in(path: str) -> int | None:
     """How many rows a file has. None if it cannot be read in ranges, as when its footer miscounts them."""
     with suppress(*_READ_ERRORS), open(path, "rb") as file:
         footer = Footer(file)
-        if footer.rows != footer.stated_rows or footer.mended():
+        if footer.rows != footer.stated_rows or footer.mended() or footer.has_split_bytes:
             return None
         if any(leaf.is_int96 for column in footer.leaves for leaf in column):
             return None  # its unit depends on all its values, and finding it can take a copy of the file
@@ -160,37 +171,4 @@ def schema_in(name: str, size: int, open_at: Callable[[int], io.RawIOBase]) -> d
         end = end if needed <= len(end) else tail(needed)
         return dict(pl.read_parquet_schema(b"PAR1" + end[-needed:]))
     except _READ_ERRORS as error:
-        raise _unreadable(name, error) from error
-
-
-def frame_splits(
-    name: str,
-    format: str,
-    scan: pl.LazyFrame,
-    first_line: int = 1,
-    faults: Mapping[int, Fault] | None = None,
-    *,
-    one_input: bool = False,
-) -> Iterator[Split]:
-    """Yield at least one split, so that a table without rows has its columns. `faults` go by row, from 0.
-
-    With `one_input`, the run has no other records, so a table's flat columns need no second pass.
-    """
-
-    def split(frame: pl.DataFrame) -> Split:
-        texts = frames.FrameTexts(frame, typed=format == "parquet")
-        origin = Origin(name, Layout(format), texts, frame.height, line)
-        batch = Batch(origin, first_rows(frame.height), frame=frame)
-        batch.fixed = fixed
-        start, stop = line - 1, line - 1 + frame.height
-        batch.reject({row - start: fault for row, fault in (faults or {}).items() if start <= row < stop})
-        return Decoded(batch, line)
-
-    schema, line = scan.collect_schema(), first_line
-    is_open = [dtype.is_nested() or dtype in (pl.Null, pl.Object) for dtype in schema.values()]
-    fixed = one_input and bool(schema) and not any(is_open)
-    for frame in scan.collect_batches(chunk_size=max(CELLS_A_BATCH // max(len(schema), 8), 1)):
-        yield split(frame)
-        line += frame.height
-    if line == first_line:
-        yield split(pl.DataFrame(schema=schema))
+        raise unreadable(name, "Parquet", error) from error

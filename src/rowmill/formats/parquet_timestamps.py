@@ -15,7 +15,8 @@ from rowmill.formats.parquet_footer import Footer
 from rowmill.model import frames, nested
 
 _OUT_OF_RANGE = 2**63 - 1
-_JULIAN_DAY_0 = -2_440_588 * 86_400_000_000
+_MICROSECONDS_A_DAY = 86_400_000_000
+_JULIAN_DAY_0 = -2_440_588 * _MICROSECONDS_A_DAY
 """The first time that INT96 holds, in microseconds from 1970."""
 
 
@@ -74,12 +75,15 @@ def exact_scan(
             read_as[name] = _retyped(dtype, iter(found[number]), for_reading=True)
             final[name] = _retyped(dtype, iter(found[number]), for_reading=False)
     exact = scan_file(file, rows, read_as)
-    _refuse_overflows(exact, far)
     columns = [pl.nth(number).cast(dtype) for number, dtype in enumerate(final.values())]
-    for number in as_text:
-        fine = stored.select(_nanoseconds(pl.nth(number)).alias(name := f"rowmill nanoseconds {number}"))
-        exact = pl.concat([exact, fine], how="horizontal")
-        columns[number] = _text(pl.nth(number), pl.col(name))
+    _refuse_overflows(exact, {number: far[number] for number in far if schema.dtypes()[number].is_nested()})
+    for number, (name, dtype) in enumerate(final.items()):
+        if number in far and not dtype.is_nested():
+            twelve_bytes = pl.col(alias := f"rowmill INT96 {number}")
+            exact = pl.concat([exact, stored.select(pl.nth(number).alias(alias))], how="horizontal")
+            times = _microseconds(twelve_bytes).cast(dtype)
+            times = _text(times, _nanoseconds(twelve_bytes)) if number in as_text else times
+            columns[number] = times.alias(name)
     return exact.select(columns)
 
 
@@ -104,10 +108,20 @@ def _values(scan: pl.LazyFrame, columns: _Columns) -> Iterator[tuple[str, _Leaf,
 
 
 def _refuse_overflows(scan: pl.LazyFrame, columns: _Columns) -> None:
-    """Spark's arithmetic overflows near the year 290,000, and then writes a day before the first."""
+    """Raise for a time that has overflowed as `_microseconds` describes, which Polars reads as another."""
     for name, leaf, values in _values(scan, columns):
         if leaf.has_far_dates and (values.to_physical() < _JULIAN_DAY_0).any():
-            raise NoExactType(f"{name} has an INT96 time whose day has overflowed, so its value is not known")
+            raise NoExactType(f"{name} nests an INT96 time whose day has overflowed")
+
+
+def _microseconds(stored: pl.Expr) -> pl.Expr:
+    """Return the microseconds from 1970, in arithmetic that wraps around at 64 bits.
+
+    Spark's overflows near the year 290,000 and writes a day before the first, which only this undoes.
+    """
+    day = stored.bin.tail(4).bin.reinterpret(dtype=pl.Int32, endianness="little").cast(pl.Int64)
+    nanoseconds = stored.bin.head(8).bin.reinterpret(dtype=pl.Int64, endianness="little")
+    return day * _MICROSECONDS_A_DAY + _JULIAN_DAY_0 + nanoseconds // 1000
 
 
 def _nanoseconds(stored: pl.Expr) -> pl.Expr:

@@ -1,6 +1,5 @@
 """Parquet values that Polars reads as bytes, or drops: UUIDs, intervals, repeated map keys and 24:00:00."""
 
-import struct
 from collections.abc import Callable, Iterator
 from functools import reduce
 from itertools import accumulate
@@ -11,6 +10,7 @@ import polars as pl
 
 from rowmill.formats.parquet_footer import Footer, Leaf
 from rowmill.formats.parquet_timestamps import scan_file
+from rowmill.formats.typed_frames import count_values, interval_texts, uuid_texts
 from rowmill.model import frames, nested
 from rowmill.model.reject import Fault
 
@@ -59,8 +59,8 @@ def rows_with_lost_values(
             each.sum() for each in _counts(scan, number, _slots)
         ):
             stored = stored or copy_with(footer.plain())
-            given = pl.concat(_counts(scan, number, _filled))
-            differing = given != pl.concat(_counts(scan_file(stored), number, _filled))
+            given = pl.concat(_counts(scan, number, count_values))
+            differing = given != pl.concat(_counts(scan_file(stored), number, count_values))
             faults = dict.fromkeys(differing.arg_true(), Fault(_LOST, name)) | faults
     return faults
 
@@ -80,26 +80,7 @@ def _slots(column: pl.Series) -> pl.Series:
     return nested.lists_of(_slots(items), lengths).list.sum().fill_null(0).clip(lower_bound=width)
 
 
-def _filled(column: pl.Series) -> pl.Series:
-    """Count each row's values that are not null."""
-    if not nested.is_container(column.dtype):
-        return column.is_not_null().cast(pl.Int64).alias("")
-    if isinstance(column.dtype, pl.Struct):
-        return reduce(add, map(_filled, nested.members_of(column).values()))
-    items, lengths = nested.items_of(column)
-    return nested.lists_of(_filled(items), lengths).list.sum().fill_null(0)
-
-
 def _as_text(leaf: Leaf, values: pl.Series) -> pl.Series:
     if leaf.is_uuid and values.dtype == pl.Binary:
-        return values.bin.encode("hex").str.replace("(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-")
-    if leaf.is_interval:
-        return pl.Series([each and _interval_text(each) for each in values], dtype=pl.String)
-    return values
-
-
-def _interval_text(stored: bytes) -> str:
-    months, days, milliseconds = struct.unpack("<3I", stored)
-    seconds = f"{milliseconds / 1000:.3f}".rstrip("0").removesuffix(".")
-    parts = [f"{months}M" * bool(months), f"{days}D" * bool(days), f"T{seconds}S" * bool(milliseconds)]
-    return "P" + ("".join(parts) or "0D")
+        return uuid_texts(values)
+    return interval_texts(values) if leaf.is_interval else values

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from rowmill.config.options import Options, parse_options
 from rowmill.connectors.sql.sqlite.connection import MAX_PARAMETERS, flat_chunks
-from rowmill.formats.parquet import frame_splits
+from rowmill.formats.typed_frames import frame_splits
 from rowmill.lookups.model import TYPES, LoadOptions, Shape, checked_name, network_of
 from rowmill.lookups.sink import Contents, LookupSink
 from rowmill.lookups.store import Load, Store, Upload

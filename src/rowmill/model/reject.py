@@ -2,6 +2,9 @@
 
 from msgspec import Struct
 
+TYPED_FORMATS = ("parquet", "arrow", "arrows", "avro")
+"""The formats that store each column's type. Their readers give frames, and their writers take them."""
+
 
 class Fault(Struct, frozen=True):
     """What is wrong with a record.
@@ -44,13 +47,18 @@ class Layout(Struct, frozen=True):
         return self.format in ("jsonl", "json")
 
     @property
+    def is_typed(self) -> bool:
+        """Whether the format stores each column's type, so that a record's raw text is a `TypedRow`."""
+        return self.format in TYPED_FORMATS
+
+    @property
     def is_untyped(self) -> bool:
         """Whether a number and its text are the same to the format, so that "12" need not be a string."""
         return self.format in ("csv", "xlsx")
 
 
 class TypedRow(bytes):
-    """The raw text of a Parquet row, which is JSON, with the row itself, since JSON loses its types."""
+    """The raw text of a typed row, which is JSON, with the row itself, since JSON loses its types."""
 
     arrow: bytes
     """The row with its exact types, as `frames.pack_row` gives it."""

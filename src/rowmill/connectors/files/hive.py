@@ -150,7 +150,7 @@ def _add_to_table(batch: Batch, added: Partition) -> None:
     cells = {name: each.value for name, each in added.items()}
     constants = {name: pl.Series([each.value], dtype=each.type) for name, each in added.items()}
     batch.put({name: each.new_from_index(0, len(batch)) for name, each in constants.items()}, exact=True)
-    if layout.format == "parquet":
+    if layout.is_typed:
         batch.origin.texts = frames.FrameTexts(batch.frame, typed=True)
         return
     if layout.header is not None:
