@@ -1,5 +1,7 @@
 """A record that was set aside, and why."""
 
+from datetime import date
+
 from msgspec import Struct
 
 TYPED_FORMATS = ("parquet", "arrow", "arrows", "avro")
@@ -41,6 +43,8 @@ class Layout(Struct, frozen=True):
     encoding: str | None = None
     spent_flags: str | None = None
     """Flags that the input was read with, and that do not suit its records once they are written back."""
+    day_zero: date | None = None
+    """The date whose day number is 0 in a workbook that does not have the usual 1900 system."""
 
     @property
     def is_json(self) -> bool:
