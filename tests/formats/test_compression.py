@@ -1,8 +1,11 @@
-"""zstd wherever gzip goes."""
+"""zstd, bzip2 and xz wherever gzip goes."""
 
+import bz2
 import gzip
 import io
+import lzma
 import random
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -42,7 +45,9 @@ def test_zstd_is_known_by_its_first_bytes_even_one_at_a_time(data):
     assert b"".join(Stream("pipe", lambda: Trickle(data), waits=False).blocks()) == DATA
 
 
-@pytest.mark.parametrize("text", [b"", b"P", b"P*M", b"(", b"Price,Sum\n1,2\n", b"\x1f,a\n"])
+@pytest.mark.parametrize(
+    "text", [b"", b"P", b"P*M", b"(", b"Price,Sum\n1,2\n", b"\x1f,a\n", b"BZh9", b"BZh91,AY\n"]
+)
 def test_text_that_begins_like_a_header_is_text(text):
     assert b"".join(Stream("pipe", lambda: Trickle(text), waits=False).blocks()) == text
 
@@ -105,3 +110,48 @@ def test_move_takes_zstd_by_name_and_names_its_reject_file_without_it():
     assert command("move", "--input-url", "in.jsonl.zst", "--output-url", "out.jsonl.zst").returncode == 0
     assert zstd.decompress(Path("out.jsonl.zst").read_bytes()) == DATA
     assert "out.rejects.jsonl" in files()
+
+
+SLOW = pytest.mark.parametrize(("ending", "name", "module"), [(".bz2", "bzip2", bz2), (".xz", "xz", lzma)])
+
+
+@SLOW
+def test_every_stream_of_bzip2_and_xz_is_read_even_a_byte_at_a_time(ending, name, module):
+    data = (
+        module.compress(b"")
+        + module.compress(DATA[:1001])
+        + bytes(8)
+        + module.compress(DATA[1001:])
+        + bytes(4)
+    )
+    rowmill.load(write(f"in.jsonl{ending}", data), "out.jsonl")
+    assert Path("out.jsonl").read_bytes() == DATA
+    assert b"".join(Stream("pipe", lambda: Trickle(data), waits=False).blocks()) == DATA
+
+
+@SLOW
+def test_a_cut_or_damaged_later_stream_is_not_taken_for_the_end(ending, name, module):
+    first, second = module.compress(b"a\n"), module.compress(b"b\n")
+    cut = [second[:size] for size in range(1, len(second))]
+    changed = [second[:at] + bytes([second[at] ^ 0x80]) + second[at:][1:] for at in (0, 5, 11, 25, -3)]
+    for rest in [*cut, *changed, b"\n", b"garbage" + second]:
+        with pytest.raises(rowmill.RowmillError, match=f"cut short|damaged {name}"):
+            list(Stream("in", partial(io.BytesIO, first + rest), waits=False).blocks())
+    with pytest.raises(rowmill.RowmillError, match=f"has no {name} header"):
+        rowmill.check(write(f"in.jsonl{ending}", DATA))
+
+
+@SLOW
+def test_bzip2_and_xz_are_written(ending, name, module):
+    rowmill.load(write("in.jsonl", DATA), f"out.jsonl{ending}")
+    rowmill.load("in.jsonl", make_sink("out/", compression=name))
+    for made in (f"out.jsonl{ending}", f"out/part-0.jsonl{ending}"):
+        assert module.decompress(Path(made).read_bytes()) == DATA
+    rowmill.load(write("empty.jsonl", b""), f"empty.jsonl{ending}")
+    assert rowmill.check(f"empty.jsonl{ending}").read == 0
+
+
+def test_csv_that_begins_like_bzip2_is_text():
+    assert list(rowmill.read(write("in.csv", "BZh9,name\nx,y\n"), header_row=1)) == [
+        {"BZh9": "x", "name": "y"}
+    ]

@@ -182,7 +182,8 @@ def require_format(name: str, options: ReadOptions, context: Context) -> None:
 def _files(pattern: str) -> list[str]:
     """Return what a pattern matches, except folders. A name that exists is never taken for a glob."""
     paths = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
-    return [path for path in paths if not os.path.isdir(path)]
+    # For `x/**`, glob gives `x/` even if that is no folder.
+    return [path for path in paths if not (path.endswith(os.sep) or os.path.isdir(path))]
 
 
 def _open_version(path: str, version: object, offset: int) -> io.RawIOBase:
