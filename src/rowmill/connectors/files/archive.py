@@ -37,6 +37,10 @@ _DOCUMENT = re.compile(
 _OFFICE_PARTS = ("xl/workbook.xml", "xl/workbook.bin", "word/document.xml", "META-INF/manifest.xml")
 
 
+class IsDocument(RowmillError):
+    """A zip is a workbook or another document, and so no archive."""
+
+
 class Chosen(Struct, frozen=True):
     """A member that is to be read."""
 
@@ -58,7 +62,10 @@ def splits(
     hive: bool,
 ) -> Iterator[Split | None]:
     """Yield the splits of the members that hold records, in the order of their names."""
-    chosen = _choose(archive, _members(archive, kind), options, context)
+    members = _members(archive, kind)
+    context.describe("archive", kind)
+    chosen = _choose(archive, members, options, context)
+    context.describe("members", _listed([each.member for each in chosen]))
     context = structs.replace(context, one_input=context.one_input and len(chosen) == 1)
     paths = [each.member.path for each in chosen]
     partitions = partitions_of("**", paths, context) if hive else [{} for _ in paths]
@@ -82,7 +89,7 @@ def _members(archive: ArchiveFile, kind: kinds.Kind) -> list[Member]:
 
     members = members_of(archive)
     if kind == "zip" and any(member.path in _OFFICE_PARTS for member in members):
-        raise RowmillError.public(
+        raise IsDocument.public(
             f"{archive.name} is not text, but a workbook or another document: "
             "give a workbook its own ending, such as .xlsx, or pass --format xlsx"
         )
@@ -100,13 +107,7 @@ def _choose(
             f"nothing in {archive.name} matches {shown(options.members or '')}: it holds {_listed(members)}"
         )
     files = [each for each in matched if each.member.is_file]
-    chosen = [each for each in files if _holds_records(each.member.path, options, context)]
-    if options.members and (options.format or all(format_of(each.member.path) for each in files)):
-        chosen = chosen or files  # the glob asks for just these
-    elif options.format:
-        chosen = chosen or [
-            each for each in files if format_of(each.member.path) and _is_in_view(each.member.path)
-        ]
+    chosen = _with_records(files, options, context)
     if not chosen:
         raise _nothing_to_read(archive.name, [each.member for each in matched], options)
     counts = Counter(each.name for each in chosen)
@@ -154,15 +155,25 @@ def _matches(parts: Sequence[str], names: Sequence[str]) -> bool:
     return fnmatchcase(names[0], parts[0]) and _matches(parts[1:], names[1:])
 
 
-def _holds_records(path: str, options: ReadOptions, context: Context) -> bool:
-    """Whether a member's name, with any `--format`, says that it holds the records."""
-    if not _is_in_view(path):
-        return False
-    if kinds.by_ending(path):
-        return True
-    if not (named := format_of(path)):
-        return bool(options.format or context.text_format) and not _DOCUMENT.search(path)
-    return options.format in (None, named) or {options.format, named} == {"json", "jsonl"}
+def _with_records(files: list[Chosen], options: ReadOptions, context: Context) -> list[Chosen]:
+    """Return the members whose names say that they hold the records, or else any that might."""
+    takes_any_name = bool(options.format or context.text_format)
+
+    def fits(path: str) -> bool:
+        if named := format_of(path):
+            return options.format in (None, named) or {options.format, named} == {"json", "jsonl"}
+        return bool(kinds.by_ending(path)) or (takes_any_name and not _DOCUMENT.search(path))
+
+    def can_be_read(path: str) -> bool:
+        return bool(format_of(path) or takes_any_name or context.inspect_input)
+
+    in_view = [each for each in files if _is_in_view(each.member.path)]
+    if fitting := [each for each in in_view if fits(each.member.path)]:
+        return fitting
+    others = (
+        files if options.members else [each for each in in_view if not _DOCUMENT.search(each.member.path)]
+    )
+    return [each for each in others if can_be_read(each.member.path)]
 
 
 def _is_in_view(path: str) -> bool:

@@ -75,6 +75,7 @@ class Stream:
         `archives` lets it be a zip or tar, and `hive` adds the partition columns of the folders in one.
         """
         self._archives, self._hive = archives, hive
+        self._describe: Callable[[str, object], None] = lambda *_: None
         self._depth = 0
         """How many archives the input is inside."""
         self._begun: Iterator[bytes] | None = None
@@ -100,7 +101,7 @@ class Stream:
 
         `readers` keeps each format's reader for a source's next file, which may be like this one.
         """
-        self.holds_secrets = context.redacts
+        self.holds_secrets, self._describe = context.redacts, context.describe
         readers = {} if readers is None else readers
         format = reader_format(path, options, context.text_format)
         make_reader: Callable[[ReadOptions, Context], Reader] = registry.find("reader", format)
@@ -113,9 +114,11 @@ class Stream:
             if self._archives and (kind or options.members or format not in _WORKBOOKS):
                 kind = kinds.by_head((yield from self._head())) or kind
             if kind:
-                yield from self._member_splits(kind, options, context)
+                yield from self._member_splits(kind, path, options, context)
             elif options.members:
                 raise UsageError(f"{self.name} is not a zip or tar archive: leave out --members", "members")
+            elif context.inspect_input:
+                yield from context.inspect_input(self, path, options, context)
             else:
                 reader = readers.setdefault(format, make_reader(options, context))
                 yield from self._record_splits(reader, context)
@@ -136,7 +139,7 @@ class Stream:
         return head
 
     def _member_splits(
-        self, kind: kinds.Kind, options: ReadOptions, context: Context
+        self, kind: kinds.Kind, path: str, options: ReadOptions, context: Context
     ) -> Iterator[Split | None]:
         from rowmill.connectors.files import archive
         from rowmill.storage.archives.member import ArchiveFile
@@ -163,9 +166,14 @@ class Stream:
 
         member_readers = dict[str, Reader]()
         with self._opener() as open_whole, open_whole() as whole, os_errors(f"read {self.name}"):
-            yield from archive.splits(
-                ArchiveFile(self.name, whole), kind, options, context, splits_of, hive=self._hive
-            )
+            file = ArchiveFile(self.name, whole)
+            try:
+                splits = archive.splits(file, kind, options, context, splits_of, hive=self._hive)
+            except archive.IsDocument:
+                if not context.inspect_input:
+                    raise
+                splits = context.inspect_input(self._beginning(whole, file.size), path, options, context)
+            yield from splits
 
     def _record_splits(self, reader: Reader, context: Context) -> Iterator[Split | None]:
         options = reader.options
@@ -257,6 +265,7 @@ class Stream:
         if not (layers and (packing := compression.by_head(head))):
             yield from iter(lambda: stream.read1(BLOCK), b"")
             return
+        self._describe("compression", packing.name)
         try:
             inner = packing.reading(stream)
             yield from self._unpacked(inner, inner.peek(compression.HEAD), layers - 1)
