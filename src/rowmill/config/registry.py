@@ -57,6 +57,8 @@ _PARTS: dict[Kind, dict[str, str]] = {
         "parquet": "formats.parquet:ParquetReader",
         "xlsx": "formats.workbook:WorkbookReader",
         "xls": "formats.workbook:WorkbookReader",
+        "xlsb": "formats.workbook:WorkbookReader",
+        "xltx": "formats.workbook:WorkbookReader",
         "ods": "formats.workbook:WorkbookReader",
         "logs": "shuttle.logs.reader:LogReader",
     },
