@@ -10,7 +10,7 @@ from rowmill.engine.redaction import Redactor
 from rowmill.engine.reject_file import RejectFile
 from rowmill.model.batch import Origin
 from rowmill.model.errors import RowmillError, os_errors
-from rowmill.model.reject import Fault, Layout, Reject
+from rowmill.model.reject import LINE_FORMATS, Fault, Layout, Reject
 from rowmill.support.files import AtomicFile
 from rowmill.support.location import readable
 
@@ -48,7 +48,7 @@ class PipeKeeper:
         layout = origin.layout
         if origin.source not in self._copies or "\n".encode(layout.encoding or "ascii") != b"\n":
             return
-        if layout.format in ("jsonl", "csv", "logs"):
+        if layout.format in (*LINE_FORMATS, "jsonl", "csv", "logs"):
             self._passed[origin.source] = origin.first_line + origin.span, layout
         elif layout.format == "json" and self._follows:
             # The rest of an array is no longer JSON, so only a run without an end lets go of its beginning.

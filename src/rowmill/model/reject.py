@@ -4,6 +4,9 @@ from datetime import date
 
 from msgspec import Struct
 
+LINE_FORMATS = ("fixed", "lines", "access-log")
+"""The layouts of plain text with a record on each line."""
+
 TYPED_FORMATS = ("parquet", "arrow", "arrows", "avro")
 """The formats that store each column's type. Their readers give frames, and their writers take them."""
 
@@ -58,7 +61,7 @@ class Layout(Struct, frozen=True):
     @property
     def is_untyped(self) -> bool:
         """Whether a number and its text are the same to the format, so that "12" need not be a string."""
-        return self.format in ("csv", "xlsx")
+        return self.format in ("csv", "xlsx", "fixed", "lines")
 
 
 class TypedRow(bytes):

@@ -15,7 +15,7 @@ from rowmill.model import values
 from rowmill.model.batch import Batch
 from rowmill.model.names import match_names
 from rowmill.model.protocols import Context, Split
-from rowmill.model.reject import Layout
+from rowmill.model.reject import LINE_FORMATS, Layout
 
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -145,13 +145,15 @@ def _add_to_table(batch: Batch, added: Partition) -> None:
     from rowmill.model import frames
 
     layout = batch.origin.layout
-    if layout.format == "csv":  # its other cells are text
+    if layout.format in ("csv", "fixed", "lines"):  # its other cells are text
         added = {name: Value(values.text_of(each.value), str) for name, each in added.items()}
     cells = {name: each.value for name, each in added.items()}
     constants = {name: pl.Series([each.value], dtype=each.type) for name, each in added.items()}
     batch.put({name: each.new_from_index(0, len(batch)) for name, each in constants.items()}, exact=True)
     if layout.is_typed:
         batch.origin.texts = frames.FrameTexts(batch.frame, typed=True)
+        return
+    if layout.format in LINE_FORMATS:  # a line has no room for more fields
         return
     if layout.header is not None:
         header = _extended_row(layout.header.encode(), list(added), layout).decode()
