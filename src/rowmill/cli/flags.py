@@ -37,6 +37,13 @@ detect_types = click.option(
 )
 
 limit = click.option("--limit", metavar="N", type=int, help="Read only the first N records.")
+timeout = click.option(
+    "--timeout",
+    metavar="SECONDS",
+    type=float,
+    default=30,
+    help="How long a server may be unreachable, silent or blocked. Default: 30.",
+)
 
 _RUNNING = [
     limit,
@@ -50,13 +57,7 @@ _RUNNING = [
         callback=_workers,
         help="Worker processes. Default: one a core, for large inputs.",
     ),
-    click.option(
-        "--timeout",
-        metavar="SECONDS",
-        type=float,
-        default=30,
-        help="How long a server may be unreachable, silent or blocked. Default: 30.",
-    ),
+    timeout,
     quiet,
     debug,
 ]
