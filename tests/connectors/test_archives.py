@@ -7,6 +7,7 @@ import lzma
 import os
 import shutil
 import subprocess
+import sys
 import tarfile
 import tempfile
 from pathlib import Path
@@ -114,6 +115,14 @@ def test_what_cannot_be_unpacked_is_refused_with_the_cause(line, message):
     write("a.csv", A * 100)
     run_tool(line)
     assert message in refusal(Path("in.zip"))
+
+
+def test_deflate64_names_its_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "inflate64", None)
+    monkeypatch.delitem(sys.modules, "rowmill.storage.archives.deflate64", raising=False)
+    write("a.csv", A * 100)
+    run_tool("7z a -tzip -mm=Deflate64 in.zip a.csv")
+    assert "install rowmill[deflate64]" in refusal(Path("in.zip"))
 
 
 def test_members_have_any_format_and_compression():

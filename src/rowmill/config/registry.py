@@ -99,6 +99,7 @@ _EXTRAS = {
     "botocore": "aws",
     "psycopg": "postgres",
     "confluent_kafka": "kafka",
+    "inflate64": "deflate64",
     "cloudpickle": "cluster",
     "dask": "cluster",
     "distributed": "cluster",

@@ -172,9 +172,8 @@ class FileSource(Source):
 
 
 def require_format(name: str, options: ReadOptions, context: Context) -> None:
-    if not (
-        options.format or format_of(name) or kinds.by_ending(name) or options.members or context.text_format
-    ):
+    is_archive = kinds.by_ending(name) or options.members
+    if not (options.format or format_of(name) or is_archive or context.text_format or context.inspect_input):
         known = ", ".join(registry.built_in("reader"))
         raise UsageError(f"the name {readable(name)} does not tell its format: pass --format ({known})")
 
