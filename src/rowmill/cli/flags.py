@@ -27,6 +27,10 @@ def _workers(_context: click.Context, _option: click.Parameter, value: str) -> i
     return int(value) if value.isdecimal() else value
 
 
+def _one_or_several(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> object:
+    return values[0] if len(values) == 1 else values or None
+
+
 debug = click.option("--debug", is_flag=True, help="Print a traceback with an error.")
 quiet = click.option("-q", "--quiet", is_flag=True, help="Print only problems.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace an output file that exists.")
@@ -120,6 +124,8 @@ def of(options: type[Options], *only: str) -> Callable[[Command], Command]:
             how = {"type": int, "metavar": "N"} if int in kinds and str not in kinds else how
             how = {"is_flag": True} if kind is bool else how
             how = {"type": click.Choice(get_args(kind))} if get_origin(kind) is Literal else how
+            if any(get_origin(each) is tuple for each in kinds):
+                how |= {"multiple": True, "callback": _one_or_several}
             flags.append(
                 click.option(f"--{name.replace('_', '-')}", default=None, help=meta.description, **how)
             )
