@@ -155,3 +155,9 @@ def test_csv_that_begins_like_bzip2_is_text():
     assert list(rowmill.read(write("in.csv", "BZh9,name\nx,y\n"), header_row=1)) == [
         {"BZh9": "x", "name": "y"}
     ]
+
+
+def test_move_takes_bzip2_and_xz_by_name():
+    write("in.jsonl.bz2", bz2.compress(DATA))
+    assert command("move", "--input-url", "in.jsonl.bz2", "--output-url", "out.jsonl.xz").returncode == 0
+    assert lzma.decompress(Path("out.jsonl.xz").read_bytes()) == DATA

@@ -72,13 +72,13 @@ class _Zstd(Compression):
     magic = (b"\x28\xb5\x2f\xfd", *(bytes([0x50 + kind]) + b"\x2a\x4d\x18" for kind in range(16)))
 
     def reading(self, file: Any) -> io.BufferedReader:
-        return cast(io.BufferedReader, _zstd().ZstdFile(file))
+        return cast(io.BufferedReader, zstd_module().ZstdFile(file))
 
     def errors(self) -> tuple[type[Exception], ...]:
-        return (_zstd().ZstdError,)
+        return (zstd_module().ZstdError,)
 
     def writing(self, file: BinaryIO) -> BinaryIO:
-        zstd = _zstd()
+        zstd = zstd_module()
         out: BinaryIO = zstd.ZstdFile(file, "wb", options={zstd.CompressionParameter.checksum_flag: 1})
         out.write(b"")  # or an empty output would have no frame
         return out
@@ -181,7 +181,8 @@ def plain_name(name: str) -> str:
     return _ENDING.sub("", name)
 
 
-def _zstd() -> Any:
+def zstd_module() -> Any:
+    """Return the zstd module of this version of Python."""
     if sys.version_info >= (3, 14):
         from compression import zstd
     else:

@@ -13,6 +13,7 @@ from rowmill.model.errors import UsageError
 from rowmill.model.protocols import Sink, Source
 from rowmill.model.protocols.capabilities import Acknowledging
 from rowmill.steps.senzing import SenzingRule
+from rowmill.storage.compression import by_ending
 from rowmill.support import interrupts
 from rowmill.support.files import is_special
 from rowmill.support.location import Location
@@ -63,7 +64,7 @@ def _source(settings: dict[str, Any]) -> Source:
         # The original tries JSONL first, by name or by type.
         given = settings["input_file_type"].upper()
         compression = _compression(location, given, "input")
-        if location.scheme == "file" and compression != "zstd":
+        if location.scheme == "file" and compression in ("gzip", "none"):
             options["gzip"] = compression == "gzip" and given != "JSONL"
     if location.holds_files:
         options["hive"] = False  # a line is moved as it stands, whatever its folder is called
@@ -106,9 +107,11 @@ def _sink(settings: dict[str, Any], notify: Callable[[str], None]) -> Sink[Any]:
 
 def _compression(location: Location, file_type: str, role: str) -> str:
     """The name decides; --input-file-type speaks only for a name that says nothing."""
-    for ending, compression in {"jsonl": "none", "gz": "gzip", ".zst": "zstd"}.items():
+    for ending, compression in {"jsonl": "none", "gz": "gzip"}.items():
         if location.path.endswith(ending):
             return compression
+    if named := by_ending(location.path):
+        return named.name
     if file_type not in ("JSONL", "GZ"):
         raise UsageError(
             f"the {role} {location} ends in neither jsonl nor gz: "
