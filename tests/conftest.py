@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import loopback, rabbitmq
+from tests.support import loopback, openssh, rabbitmq, stores
 from tests.support import postgres as postgresql
 from tests.support.sqs import Moto
 
@@ -85,6 +85,43 @@ def bucket(moto):
     from tests.support.s3 import MotoBucket
 
     return MotoBucket(moto.url, f"b{uuid.uuid4().hex[:12]}")
+
+
+@pytest.fixture(scope="session")
+def _openssh(tmp_path_factory):
+    if not openssh.installed():
+        missing("OpenSSH is not installed (Debian: openssh-server)")
+    with openssh.OpenSSH(tmp_path_factory.mktemp("openssh")) as server:
+        yield server
+
+
+@pytest.fixture
+def sftp_folder(_openssh, monkeypatch):
+    return stores.SftpFolder(_openssh, monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def _gcs_emulator():
+    with stores.gcs_emulator() as port:
+        yield port
+
+
+@pytest.fixture
+def gcs_bucket(_gcs_emulator, monkeypatch):
+    return stores.GcsBucket(_gcs_emulator, monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def _azurite(tmp_path_factory):
+    if not stores.azurite_program():
+        missing("Azurite is not installed (npm install --prefix build/azurite azurite)")
+    with stores.azurite(tmp_path_factory.mktemp("azurite")) as port:
+        yield port
+
+
+@pytest.fixture
+def azure_container(_azurite, monkeypatch):
+    return stores.AzureContainer(_azurite, monkeypatch)
 
 
 @pytest.fixture

@@ -45,6 +45,10 @@ DESTINATIONS = [
     "sqs_fifo_queue",
     "s3_object",
     "s3_folder",
+    "sftp_file",
+    "sftp_parts",
+    "gcs_object",
+    "azure_blob",
     "sqlite_table",
     "postgres_table",
     "local_lookup",
@@ -145,6 +149,31 @@ def s3_object(bucket):
 @pytest.fixture
 def s3_folder(bucket):
     return destination(bucket.url("out/"), lambda: parsed(b"".join(bucket.all().values()).splitlines()))
+
+
+def whole_of(place, key):
+    """Every file of the place counts, so one that is left behind shows."""
+    return destination(place.url(key), lambda: parsed(b"".join(place.all().values()).splitlines()))
+
+
+@pytest.fixture
+def sftp_file(sftp_folder):
+    return whole_of(sftp_folder, "out.jsonl")
+
+
+@pytest.fixture
+def sftp_parts(sftp_folder):
+    return whole_of(sftp_folder, "out/")
+
+
+@pytest.fixture
+def gcs_object(gcs_bucket):
+    return whole_of(gcs_bucket, "out.jsonl")
+
+
+@pytest.fixture
+def azure_blob(azure_container):
+    return whole_of(azure_container, "out.jsonl")
 
 
 @pytest.fixture

@@ -17,6 +17,11 @@ def environment(home):
         "AWS_ENDPOINT_URL_SQS": None,
         "AWS_PROFILE": None,
         "AWS_SESSION_TOKEN": None,
+        "STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{free_port()}",
+        "GCSFS_NO_TELEMETRY": "true",
+        "NO_GCE_CHECK": "true",
+        "AZURE_STORAGE_CONNECTION_STRING": azure_settings(free_port()),
+        "SSH_AUTH_SOCK": None,
         "AIDENTIFIED_URL": f"http://127.0.0.1:{free_port()}",
         "AID_EMAIL": None,
         "AID_PASSWORD": None,
@@ -24,6 +29,10 @@ def environment(home):
         "XDG_CACHE_HOME": None,
         "no_proxy": "*",
     }
+
+
+def azure_settings(port):
+    return f"AccountName=test;AccountKey=dGVzdA==;BlobEndpoint=http://127.0.0.1:{port}/test"
 
 
 def free_port():

@@ -20,7 +20,8 @@ _PARTS: dict[Kind, dict[str, str]] = {
         "stdio": "connectors.files.stdio:StdinSource",
         "http": "connectors.files.http_source:HttpSource",
         "https": "connectors.files.http_source:HttpSource",
-        "s3": "connectors.files.s3_source:S3Source",
+        "s3": "connectors.files.remote_source:S3Source",
+        **dict.fromkeys(["sftp", "gs", "az"], "connectors.files.remote_source:RemoteSource"),
         "amqp": "connectors.queues.amqp.source:AmqpSource",
         "amqps": "connectors.queues.amqp.source:AmqpSource",
         "sqs": "connectors.queues.sqs.source:SqsSource",
@@ -34,7 +35,7 @@ _PARTS: dict[Kind, dict[str, str]] = {
         "file": "connectors.files.file_sink:FileSink",
         "folder": "connectors.files.folder:FolderSink",
         "s3": "connectors.files.s3_sink:S3Sink",
-        "s3 folder": "connectors.files.folder:FolderSink",
+        **dict.fromkeys(["sftp", "gs", "az"], "connectors.files.fsspec_sink:FsspecSink"),
         "stdio": "connectors.files.stdio:StdoutSink",
         **dict.fromkeys(DIALECTS, "connectors.sql.sink:SqlSink"),
         "amqp": "connectors.queues.amqp.sink:AmqpSink",
@@ -97,6 +98,9 @@ _PARTS: dict[Kind, dict[str, str]] = {
 _EXTRAS = {
     "boto3": "aws",
     "botocore": "aws",
+    "asyncssh": "sftp",
+    "gcsfs": "gcs",
+    "adlfs": "azure",
     "psycopg": "postgres",
     "confluent_kafka": "kafka",
     "inflate64": "deflate64",
@@ -122,7 +126,7 @@ def import_part(module: str, attribute: str, what: str) -> Any:
     try:
         return getattr(import_module(f"rowmill.{module}"), attribute)
     except ModuleNotFoundError as error:
-        if extra := _EXTRAS.get(error.name or ""):
+        if extra := _EXTRAS.get((error.name or "").partition(".")[0]):
             raise RowmillError(f"{what} needs an extra: install rowmill[{extra}]") from None
         raise
 
@@ -144,6 +148,6 @@ def _find_installed(kind: Kind, name: str) -> Any:
     installed = entry_points(group=f"rowmill.{kind}s")
     if name in installed.names:
         return installed[name].load()
-    known = {*_PARTS[kind], *installed.names} - {"stdio", "folder", "s3 folder", "descriptor"}
+    known = {*_PARTS[kind], *installed.names} - {"stdio", "folder", "descriptor"}
     what = {"reader": "input format", "writer": "output format"}.get(kind, kind)
     raise UsageError(f"there is no {what} called {name}: {suggestion(name, known)}")

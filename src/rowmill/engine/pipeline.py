@@ -48,7 +48,6 @@ SINK_SETTINGS = {"output_format": "format"}
 SINK_SETTINGS |= {
     name: name for name in ("partition_by", "max_partitions", "reload", "skip_loaded", "allow_shrink")
 }
-_FOLDERS = {"file": "folder", "s3": "s3 folder"}
 _FOR_THE_CHECK = ("extra_columns", "allow_missing")
 
 
@@ -327,7 +326,7 @@ def make_route(given: Any, *, tables: TableSet = "one", **options: Any) -> Route
     is_folder = location.holds_files and (partitioned or location.path.endswith("/"))
     if tables != "one" and not partitioned and _keeps_tables_apart(location, options):
         is_folder, options["tables"] = location.scheme == "file", tables
-    kind = registry.find("sink", _FOLDERS[location.scheme] if is_folder else location.scheme)
+    kind = registry.find("sink", "folder" if is_folder else location.scheme)
     factory = partial(kind, location, **options)
     return Route(sink=factory(), factory=factory)
 

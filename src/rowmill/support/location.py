@@ -2,6 +2,7 @@
 
 import os
 import re
+from typing import NamedTuple
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from rowmill.model.errors import UsageError
@@ -11,6 +12,13 @@ _NEARLY_URL = re.compile(r"://|^\W*[A-Za-z]{2,}(?::/|//|:).*(?:@|\?.*=)|^\W*http
 _FROM_ENVIRONMENT = re.compile(r"env:(\w+)")
 _URL_IN_TEXT = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+:/+)(?:\S*@)?([^\s?#]*)\S*")
 _ESCAPE_HINT = "in a user name or password, write / ? # @ as %2F %3F %23 %40"
+_BUCKETS = {
+    "s3": "an S3 URL is s3://BUCKET/KEY, in UTF-8; credentials come from the AWS variables",
+    "gs": "a Google Cloud Storage URL is gs://BUCKET/KEY, in UTF-8; credentials come from Google's settings",
+    "az": "an Azure URL is az://CONTAINER/KEY, in UTF-8; the account comes from the AZURE_STORAGE variables",
+}
+STORES = (*_BUCKETS, "sftp")
+"""The schemes of places that hold remote files."""
 
 
 class Location:
@@ -30,18 +38,23 @@ class Location:
             raise UsageError("a URL must begin with SCHEME://, with no quotes or spaces around it")
         self.is_url = scheme is not None
         self.scheme = (scheme[1] or scheme[2]).lower() if scheme else "stdio" if text == "-" else "file"
-        split = _split_s3 if self.scheme == "s3" else _split
+        split = _split_bucket if self.scheme in _BUCKETS else _split_sftp if self.scheme == "sftp" else _split
         self.url = split(text) if scheme else SplitResult("", "", text, "", "")
 
     @property
     def path(self) -> str:
-        is_encoded = self.is_url and self.scheme != "s3"
+        is_encoded = self.is_url and self.scheme not in STORES
         return unquote(self.url.path, errors="surrogateescape") if is_encoded else self.url.path
+
+    @property
+    def key(self) -> str:
+        """The name of a remote file in its bucket, or on its server."""
+        return self.path[1:]
 
     @property
     def holds_files(self) -> bool:
         """Whether an output at this location is a file in some format, or a folder of files."""
-        return self.scheme in ("file", "s3")
+        return self.scheme in ("file", *STORES)
 
     @property
     def query(self) -> dict[str, str]:
@@ -57,13 +70,40 @@ class Location:
         """The host and port."""
         return self.url.netloc.rpartition("@")[2]
 
+    @property
+    def root(self) -> str:
+        """The scheme, host and port. SFTP has its user too, since each has another home folder."""
+        user = f"{self.url.username}@" if self.scheme == "sftp" and self.url.username else ""
+        return f"{self.scheme}://{user}{self.host}"
+
     def __str__(self) -> str:
-        """Return the location without user, password or query, where signatures and tokens live."""
+        """Return the location without its login or query, where signatures and tokens live."""
         if self.scheme == "file":
             return readable(self.path)
         if self.scheme == "lookup":
             return readable(f"lookup:{self.path}")
-        return readable(f"{self.scheme}://{self.host}{self.url.path}" if self.is_url else self.text)
+        return readable(self.root + self.url.path if self.is_url else self.text)
+
+
+class WebOrigin(NamedTuple):
+    """What decides whether a web server may have a secret that was given for another URL."""
+
+    scheme: str
+    host: str
+    port: int
+
+    @property
+    def shown(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{self.scheme}://{host}:{self.port}"
+
+
+def origin_of(url: str) -> WebOrigin:
+    """Return an HTTP(S) URL's origin. Raises ValueError if its host or port is malformed."""
+    parts = urlsplit(url)
+    return WebOrigin(
+        parts.scheme, parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+    )
 
 
 def readable(name: str) -> str:
@@ -84,12 +124,24 @@ def scrub(text: str) -> str:
     return _URL_IN_TEXT.sub(r"\1\2", text)
 
 
-def _split_s3(text: str) -> SplitResult:
-    """The key is taken as it stands, as the AWS command line takes it."""
-    bucket, _, key = text.partition("://")[2].partition("/")
-    if not re.fullmatch(r"[\w.-]+", bucket, re.ASCII) or readable(key) != key:
-        raise UsageError("an S3 URL is s3://BUCKET/KEY, in UTF-8; credentials come from the AWS variables")
-    return SplitResult("s3", bucket, f"/{key}", "", "")
+def _split_bucket(text: str) -> SplitResult:
+    """The key is taken as it stands, as the clouds' command lines take it."""
+    scheme, _, rest = text.partition("://")
+    bucket, _, key = rest.partition("/")
+    if not re.fullmatch(r"[\w.$-]+", bucket, re.ASCII) or readable(key) != key:
+        raise UsageError(_BUCKETS[scheme.lower()])
+    return SplitResult(scheme.lower(), bucket, f"/{key}", "", "")
+
+
+def _split_sftp(text: str) -> SplitResult:
+    """The path is decoded here, so that it is shown as the server's listings have it."""
+    url = _split(text)
+    if "?" in text or "#" in text or url.netloc.endswith(":") or not (url.hostname and url.path):
+        raise UsageError(
+            "an SFTP URL is sftp://USER@HOST/PATH, or sftp://USER@HOST/~/PATH from the home folder; "
+            "write ? and # as %3F and %23"
+        )
+    return url._replace(path=unquote(url.path, errors="surrogateescape"))
 
 
 def _split(text: str) -> SplitResult:

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import rowmill
-from rowmill.connectors.files.s3_listing import find
+from rowmill.connectors.files.remote_listing import find
 from rowmill.engine.pipeline import make_source
 from rowmill.model.protocols import Context
 from rowmill.storage.s3.bucket import Bucket

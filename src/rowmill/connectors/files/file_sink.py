@@ -123,46 +123,22 @@ class OneFileSink(Sink[Any]):
         """Reopen a checkpoint's file in place of `open`, and return whether its bytes are still there."""
 
 
-class FileSink(StagedLocally, OneFileSink):
-    """A file that appears whole, under its name, only when the run succeeds."""
+class LocallyWritten(OneFileSink):
+    """A sink whose bytes go to a local file first, which a resumed run can carry on with."""
 
-    path: str
+    temporary: str | None = None
+    _file: AtomicFile | DirectFile | None = None
 
-    def __init__(self, location: Location, *, part: str | None = None, **options: Any) -> None:
-        self._series = local_path(location)
-        self.path = with_part(self._series, part)
-        spec = SinkSpec(commit="atomic", rolls=True, path=self.path)
-        if is_special(self.path):
-            spec = SinkSpec(commit="transient")
-        super().__init__(str(location), self.path, part, spec, options)
-        self._line_a_record = self.format == "jsonl" and not self._compression
-        self._table: str | None = None
-        self._file: AtomicFile | DirectFile | None = None
-
-    def open(self, context: Context) -> None:
-        self._join_series(context)
-        self._open(context, None)
-
-    def _others_in_series(self) -> Iterator[EarlierFile]:
-        start, end = around_part(self._series)
-        for path in glob.iglob(f"{glob.escape(start)}*{glob.escape(end)}"):
-            if os.path.basename(path) != os.path.basename(self.path) and os.path.isfile(path):
-                yield EarlierFile.local(path, self.format)
+    @abstractmethod
+    def _new_file(self, context: Context, begun: tuple[str, int] | None) -> AtomicFile | DirectFile:
+        """Open the file. `begun` is an earlier run's `temporary`, and how many of its bytes to keep."""
 
     def _open(self, context: Context, begun: tuple[str, int] | None) -> None:
         with os_errors(f"write {self.name}"):
-            file = self._file = (
-                AtomicFile(self.path, context.overwrite, begun=begun)
-                if self.spec.atomic
-                else DirectFile(self.path)
-            )
+            file = self._file = self._new_file(context, begun)
             out = file.file if isinstance(file, AtomicFile) else cast(BinaryIO, file)
             self.temporary = file.temporary if isinstance(file, AtomicFile) else None
             self._output = FileOutput(out, self._writer, self._compression, context)
-
-    def _replaces_records(self) -> bool:
-        exists = self.spec.atomic and os.path.isfile(self.path)
-        return exists and EarlierFile.local(self.path, self.format).has_records()
 
     def _sync(self) -> list[Any]:
         assert isinstance(self._file, AtomicFile)
@@ -184,7 +160,6 @@ class FileSink(StagedLocally, OneFileSink):
         return WriteResult()
 
     def write(self, encoded: EncodedBatch[Any]) -> WriteResult:
-        self._table = encoded.origin.table
         with os_errors(f"write {self.name}"):
             write_result = super().write(encoded)
             if isinstance(self._file, AtomicFile):
@@ -198,6 +173,54 @@ class FileSink(StagedLocally, OneFileSink):
         if isinstance(self._file, AtomicFile):
             self._file.prepare_commit()
 
+    def abort(self) -> WriteResult:
+        if self._output:
+            self._output.abort()
+        if isinstance(self._file, AtomicFile):
+            self._file.discard()
+        return WriteResult()
+
+
+class FileSink(StagedLocally, LocallyWritten):
+    """A file that appears whole, under its name, only when the run succeeds."""
+
+    path: str
+
+    def __init__(self, location: Location, *, part: str | None = None, **options: Any) -> None:
+        self._series = local_path(location)
+        self.path = with_part(self._series, part)
+        spec = SinkSpec(commit="atomic", rolls=True, path=self.path)
+        if is_special(self.path):
+            spec = SinkSpec(commit="transient")
+        super().__init__(str(location), self.path, part, spec, options)
+        self._line_a_record = self.format == "jsonl" and not self._compression
+        self._table: str | None = None
+
+    def open(self, context: Context) -> None:
+        self._join_series(context)
+        self._open(context, None)
+
+    def _others_in_series(self) -> Iterator[EarlierFile]:
+        start, end = around_part(self._series)
+        for path in glob.iglob(f"{glob.escape(start)}*{glob.escape(end)}"):
+            if os.path.basename(path) != os.path.basename(self.path) and os.path.isfile(path):
+                yield EarlierFile.local(path, self.format)
+
+    def _new_file(self, context: Context, begun: tuple[str, int] | None) -> AtomicFile | DirectFile:
+        return (
+            AtomicFile(self.path, context.overwrite, begun=begun)
+            if self.spec.atomic
+            else DirectFile(self.path)
+        )
+
+    def _replaces_records(self) -> bool:
+        exists = self.spec.atomic and os.path.isfile(self.path)
+        return exists and EarlierFile.local(self.path, self.format).has_records()
+
+    def write(self, encoded: EncodedBatch[Any]) -> WriteResult:
+        self._table = encoded.origin.table
+        return super().write(encoded)
+
     def commit(self) -> None:
         if isinstance(self._file, AtomicFile):
             (self._file.commit if self._wanted else self._file.discard)()
@@ -205,11 +228,8 @@ class FileSink(StagedLocally, OneFileSink):
             self._file.close()
 
     def abort(self) -> WriteResult:
-        if self._output:
-            self._output.abort()
-        if isinstance(self._file, AtomicFile):
-            self._file.discard()
-        elif self._file:
-            self._file.close()
-            return WriteResult(Counter({self._table: self._file.lines_cut_off * self._line_a_record}))
-        return WriteResult()
+        super().abort()
+        if not isinstance(self._file, DirectFile):
+            return WriteResult()
+        self._file.close()
+        return WriteResult(Counter({self._table: self._file.lines_cut_off * self._line_a_record}))

@@ -29,6 +29,7 @@ _DATABASES = (".db", ".sqlite", ".sqlite3")
 _STORES = {
     "file": ("connectors.files.local_folder", "LocalFolder"),
     "s3": ("connectors.files.s3_folder", "S3Folder"),
+    **dict.fromkeys(["sftp", "gs", "az"], ("connectors.files.remote_folder", "FsspecFolder")),
 }
 
 

@@ -5,28 +5,27 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import BinaryIO, cast
 
-from rowmill.connectors.files.earlier_output import EarlierFile
-from rowmill.connectors.files.folder_store import FolderStore
-from rowmill.connectors.files.names import OWN_FILE, SUCCESS
-from rowmill.connectors.files.s3_listing import REPLACING, earlier_file
+from rowmill.connectors.files.names import SUCCESS
+from rowmill.connectors.files.remote_folder import MarkedFolder
+from rowmill.connectors.files.remote_listing import REPLACING
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
-from rowmill.storage.s3.bucket import Bucket, Exists, bucket_and_key
-from rowmill.storage.s3.staging import LAST_CALLS, UploadStaging
+from rowmill.storage.s3.bucket import Bucket
+from rowmill.storage.s3.staging import UploadStaging
 from rowmill.storage.s3.upload import Upload
+from rowmill.storage.store import LAST_CALLS
 from rowmill.support.interrupts import interruptible
 from rowmill.support.location import Location
 
 
-class S3Folder(FolderStore):
+class S3Folder(MarkedFolder):
+    _bucket: Bucket
+
     def __init__(self, location: Location, name: str, part: str | None) -> None:
-        self.name, self._part = name, part
-        self._bucket_name, key = bucket_and_key(location)
-        self._prefix = key.rstrip("/") and f"{key.rstrip('/')}/"
+        super().__init__(location, name, part)
+        self._bucket_name = location.host
         self._staging: UploadStaging | None = None
         self._uploads: list[Upload] = []
-        self._placed: list[str] = []
-        """The keys that a commit which fails can take back."""
 
     def open(self, context: Context) -> None:
         self._context = context
@@ -83,29 +82,7 @@ class S3Folder(FolderStore):
         if old:
             self._bucket.delete([self._prefix + REPLACING])
 
-    def earlier_files(self, format_of: Callable[[str], str | None]) -> Iterator[EarlierFile]:
-        for stored, modified in self._bucket.dated_under(self._prefix):
-            if format := format_of(stored.key.rpartition("/")[2]):
-                yield earlier_file(self._bucket, stored, format, modified)
-
     def _complete(self, upload: Upload, *, can_undo: bool) -> None:
         upload.complete(only_if_absent=not self._context.overwrite)
         if can_undo:
             self._placed.append(upload.key)
-
-    def _old_keys(self) -> set[str]:
-        """Return the keys that this run replaces. Raises unless it may replace them."""
-        keys = set()
-        for stored in self._bucket.under(self._prefix) if self._part is None else ():
-            name = stored.key.rpartition("/")[2]
-            if not OWN_FILE.fullmatch(name) and stored.key.removeprefix(self._prefix) not in (
-                SUCCESS,
-                REPLACING,
-            ):
-                raise RowmillError.public(
-                    f"{self.name} holds objects that rowmill did not make, such as {name}: name another"
-                )
-            keys.add(stored.key)
-        if keys and not self._context.overwrite:
-            raise Exists.at(self.name)
-        return keys

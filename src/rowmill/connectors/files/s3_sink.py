@@ -1,35 +1,29 @@
 """S3 as a sink: one object, sent in parts while the run goes on, which appears at the commit."""
 
-from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any, BinaryIO, cast
 
 import msgspec
 
-from rowmill.connectors.files.earlier_output import EarlierFile
 from rowmill.connectors.files.file_output import FileOutput
-from rowmill.connectors.files.file_sink import OneFileSink
-from rowmill.connectors.files.names import around_part, with_part
-from rowmill.connectors.files.s3_listing import earlier_file
-from rowmill.model.protocols import Context, EncodedBatch, SinkSpec, WriteResult
-from rowmill.storage.s3.bucket import Bucket, Exists, Refused, bucket_and_key
+from rowmill.connectors.files.remote_sink import RemoteFileSink
+from rowmill.model.protocols import Context, EncodedBatch, WriteResult
+from rowmill.storage.s3.bucket import Bucket
 from rowmill.storage.s3.staging import UploadStaging
 from rowmill.storage.s3.upload import Mark, Upload
 from rowmill.support.interrupts import interruptible
 from rowmill.support.location import Location
 
 
-class S3Sink(OneFileSink):
+class S3Sink(RemoteFileSink):
     def __init__(self, location: Location, *, part: str | None = None, **options: Any) -> None:
-        self._bucket_name, self._series = bucket_and_key(location)
-        self._key = with_part(self._series, part)
-        super().__init__(str(location), self._key, part, SinkSpec(commit="atomic", rolls=True), options)
+        super().__init__(location, part, options)
+        self._bucket_name = location.host
         self._staging: UploadStaging | None = None
         self._upload: Upload | None = None
 
     def open(self, context: Context) -> None:
         with interruptible():
-            self._staging = UploadStaging.new(self._check(context), self._series)
+            self._staging = UploadStaging.new(self._connect(context), self._series)
             self._join_series(context)
         self._start(Upload.begin(self._staging, self._key), context)
 
@@ -75,23 +69,6 @@ class S3Sink(OneFileSink):
             self._upload.close()
         return WriteResult()
 
-    def _others_in_series(self) -> Iterator[EarlierFile]:
-        assert self._staging is not None
-        bucket, (start, end) = self._staging.bucket, around_part(self._series)
-        for stored, modified in bucket.dated_under(start, deep=False):
-            if stored.key != self._key and stored.key.endswith(end):
-                yield earlier_file(bucket, stored, self.format, modified)
-
-    def _replaces_records(self) -> bool:
-        assert self._staging is not None
-        bucket = self._staging.bucket
-        try:
-            with interruptible():
-                stored = bucket.head(self._key) if self._overwrite else None
-                return stored is not None and earlier_file(bucket, stored, self.format).has_records()
-        except Refused:  # the account may not read, so there is no telling
-            return True
-
     def _sync(self) -> list[Any]:
         assert self._upload and self._staging
         with interruptible():
@@ -99,7 +76,7 @@ class S3Sink(OneFileSink):
 
     def _reopen(self, context: Context, state: list[Any]) -> bool:
         with interruptible():
-            bucket = self._check(context)
+            bucket = self._connect(context)
             try:
                 staging = UploadStaging(bucket, state[0])
             except OSError:
@@ -115,12 +92,9 @@ class S3Sink(OneFileSink):
             self._start(upload, context)
         return upload is not None
 
-    def _check(self, context: Context) -> Bucket:
+    def _connect(self, context: Context) -> Bucket:
         bucket = Bucket(self._bucket_name, context.timeout, context.log)
-        self._overwrite = context.overwrite
-        with suppress(Refused):  # a writer may not be allowed to read, and the commit makes sure anyway
-            if not context.overwrite and bucket.head(self._key):
-                raise Exists.at(bucket.url(self._key))
+        self._check(bucket, context)
         return bucket
 
     def _start(self, upload: Upload, context: Context) -> None:

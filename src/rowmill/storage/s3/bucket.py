@@ -7,15 +7,15 @@ from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 from botocore.exceptions import ClientError
-from msgspec import Struct
 
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
 from rowmill.storage.aws import make_client, sdk_errors
+from rowmill.storage.store import Exists, Refused, Store, Stored, changed
 from rowmill.support.location import Location
 from rowmill.support.retry import RetryPolicy, Transient, retry_after
 
@@ -34,30 +34,16 @@ _ADVICE |= {"NoSuchBucket": "Create the bucket, or check its name and AWS_ENDPOI
 _ADVICE |= {_CONFLICT: "Another program wrote or deleted the object during the upload. Run again"}
 
 
-class Stored(Struct, frozen=True):
-    key: str
-    size: int
-    etag: str
-
-
-class Refused(RowmillError):
-    """S3's own answer, which trying again would not change."""
-
-    status = 0
-
-
-class Exists(RowmillError):
-    @classmethod
-    def at(cls, url: str) -> "Exists":
-        return cls.public(f"{url} already exists: pass --overwrite to replace it")
-
-
-class Bucket:
+class Bucket(Store):
     """One S3 bucket. It can be pickled, and used by several threads."""
 
     def __init__(self, name: str, timeout: float = 30, notify: Callable[[str], None] | None = None) -> None:
         self.name, self.timeout = name, timeout
         self._context = Context(notify or (lambda _: None), lambda *_: None, timeout=timeout)
+
+    @classmethod
+    def at(cls, location: Location, context: Context) -> Self:
+        return cls(location.host, context.timeout, context.log)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Bucket, (self.name, self.timeout)
@@ -80,15 +66,11 @@ class Bucket:
         """Whether it is a directory bucket, as S3 Express has, which lacks some of the API."""
         return self.name.endswith("--x-s3")
 
-    def under(self, prefix: str, *, deep: bool = True) -> Iterator[Stored]:
-        """Return the objects whose keys begin so, without the markers that stand for folders."""
-        return (stored for stored, _ in self.dated_under(prefix, deep=deep))
-
-    def dated_under(self, prefix: str, *, deep: bool = True) -> Iterator[tuple[Stored, float]]:
-        """Yield what `under` does, with the time at which each object was written."""
+    def dated_under(self, prefix: str, *, depth: int | None = None) -> Iterator[tuple[Stored, float]]:
+        """The markers that stand for folders are left out."""
         # A directory bucket takes only a prefix that ends in the delimiter.
         asked = prefix[: prefix.rfind("/") + 1] if self.is_directory else prefix
-        request = {"Prefix": asked} | ({} if deep else {"Delimiter": "/"})
+        request = {"Prefix": asked} | ({"Delimiter": "/"} if depth == 0 else {})
         while True:
             page = self.call("list_objects_v2", **request)
             for each in page.get("Contents", ()):
@@ -231,20 +213,17 @@ class ObjectReader(io.RawIOBase):
 
     def _request(self) -> Any:
         stored, offset = self._stored, self._offset
-        changed = RowmillError.public(
-            f"{self._name} was changed or deleted while it was being read. Run again"
-        )
         request = {"Key": stored.key, "IfMatch": stored.etag} | (
             {"Range": f"bytes={offset}-"} if offset else {}
         )
         try:
             reply = self._bucket.attempt("get_object", **request)
         except Refused as refusal:
-            raise changed if refusal.status in (404, 412, 416) else refusal from None
+            raise changed(self._name) if refusal.status in (404, 412, 416) else refusal from None
         self._body = reply["Body"]
         # Not every store honours If-Match and Range.
         if reply.get("ETag", stored.etag).strip('"') != stored.etag.strip('"'):
-            raise changed
+            raise changed(self._name)
         if offset and not reply.get("ContentRange", "").startswith(f"bytes {offset}-"):
             raise RowmillError.public(f"{self._name}: the store did not resume at byte {offset:,}. Run again")
         return self._body
@@ -253,10 +232,6 @@ class ObjectReader(io.RawIOBase):
         if self._body is not None:
             self._body.close()
             self._body = None
-
-
-def bucket_and_key(location: Location) -> tuple[str, str]:
-    return location.host, location.path[1:]
 
 
 def _key_in(request: dict[str, Any]) -> str:

@@ -13,14 +13,13 @@ from contextlib import suppress
 import msgspec
 
 from rowmill.model.errors import RowmillError, os_errors
-from rowmill.storage.s3.bucket import Bucket, Refused
+from rowmill.storage.s3.bucket import Bucket
+from rowmill.storage.store import LAST_CALLS, Refused
 from rowmill.support.home import state_folder
 from rowmill.support.locks import FileLock
 from rowmill.support.retry import Transient
 
 SENDERS = 4
-LAST_CALLS = 5
-"""Seconds for which a run that is giving up waits for S3."""
 
 
 class UploadStaging:

@@ -11,8 +11,9 @@ from typing import Any, BinaryIO, cast
 from msgspec import Struct, structs
 
 from rowmill.model.errors import RowmillError, os_errors
-from rowmill.storage.s3.bucket import WRITER, Bucket, Refused
+from rowmill.storage.s3.bucket import WRITER, Bucket
 from rowmill.storage.s3.staging import UploadStaging
+from rowmill.storage.store import Refused
 from rowmill.support.files import sync_folder
 
 FIRST_PART = 8 << 20

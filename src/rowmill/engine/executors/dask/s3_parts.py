@@ -15,15 +15,15 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from rowmill.connectors.files.names import MANIFEST, SUCCESS
+from rowmill.connectors.files.remote_listing import REPLACING
 from rowmill.connectors.files.s3_folder import S3Folder
-from rowmill.connectors.files.s3_listing import REPLACING
 from rowmill.engine.executors.dask.part_writer import Part
 from rowmill.engine.executors.dask.parts import Manifest
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
-from rowmill.storage.s3.bucket import WRITER, Bucket, Exists, Refused
-from rowmill.storage.s3.staging import LAST_CALLS
+from rowmill.storage.s3.bucket import WRITER, Bucket
 from rowmill.storage.s3.upload import part_size, writing
+from rowmill.storage.store import LAST_CALLS, Exists, Refused
 from rowmill.support.interrupts import interruptible
 from rowmill.support.location import Location
 

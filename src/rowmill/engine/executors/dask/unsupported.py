@@ -33,7 +33,8 @@ def _reasons(plan: Plan) -> Iterator[str]:
         if step.spec.ordered:
             yield f"the step {step.label} {step.spec.ordered}"
     for sink in plan.sinks:
-        if not isinstance(sink, DiscardSink | FolderSink):
+        is_shared_folder = isinstance(sink, FolderSink) and sink.made_from[0].scheme in ("file", "s3")
+        if not (is_shared_folder or isinstance(sink, DiscardSink)):
             yield (
                 f"{sink.name} cannot be written in parts: name a folder, local or on S3, that ends in / "
                 "(--output-format gives its format)"
