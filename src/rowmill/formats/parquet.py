@@ -138,6 +138,8 @@ class ParquetReader(Reader):
         is_whole = self.context.one_input and rows is None
         if not mended and _needs_nothing(schema, footer):
             self._plain_types = footer.types
+        if self.context.limit:  # or Polars decodes a whole row group
+            scan = scan.head(self.context.limit)
         scan = with_logical_types(scan, footer)
         yield from frame_splits(name, "parquet", scan, first_line, lost, one_input=is_whole)
 

@@ -99,6 +99,11 @@ class Footer:
         """The sum of the row groups' counts."""
         return sum(group[_GROUP_ROWS] for group in self._groups)
 
+    @property
+    @_well_formed()
+    def group_count(self) -> int:
+        return len(self._groups)
+
     @cached_property
     @_well_formed()
     def leaves(self) -> list[list[Leaf]]:

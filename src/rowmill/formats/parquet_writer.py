@@ -3,63 +3,34 @@
 import io
 import queue
 import threading
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from typing import BinaryIO
 
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from rowmill.formats.base import Writer
-from rowmill.formats.parquet_zones import Zones
+from rowmill.formats.frame_writer import FrameWriter
 from rowmill.model import nested
-from rowmill.model.batch import Batch
 from rowmill.model.errors import first_line_of
 from rowmill.model.protocols import Context
-from rowmill.model.reject import Fault
-from rowmill.support.spool import new_spool
 
 ROW_GROUP = 65_536
 MAX_CELLS_A_ROW_GROUP = 16_000_000
 MAX_BYTES_A_ROW_GROUP = 32 << 20
 """A row group is held in memory until it is full, so a wide table or long text gets shorter ones."""
 MAX_SMALL_BYTES = 16 << 20
-_NO_FIELDS = Fault("has no fields, and a Parquet file without columns holds no rows")
 
 
-class ParquetWriter(Writer):
+class ParquetWriter(FrameWriter):
     """Polars streams Parquet only by pulling frames, so it does that on a thread, from a short queue."""
-
-    shape = "typed"
-    nested = "native"
-
-    def encoder(self) -> Callable[[Batch], pl.DataFrame]:
-        return partial(_encode, Zones())
 
     def start(self, out: BinaryIO, context: Context) -> None:
         super().start(out, context)
-        self._zones = Zones()
-        self._spool = new_spool(encrypted=context.redacts)
-        self._held: list[int] = []
-        """Frames that wait until each timestamp column has had a value, which decides its type."""
         self._frames: queue.Queue[pl.DataFrame | None] = queue.Queue(maxsize=1)
         self._thread: threading.Thread | None = None
         self._error: BaseException | None = None
 
-    def write(self, payload: pl.DataFrame) -> None:
-        if self._zones.learn(payload):
-            self._write_held()
-            self._write(payload)
-        else:
-            self._held.append(self._spool.put(payload))
-
-    def _write_held(self) -> None:
-        for offset in self._held:
-            self._write(self._spool.get(offset))
-        self._held.clear()
-
-    def _write(self, payload: pl.DataFrame) -> None:
-        frame = self._zones.stored_frame(payload)
+    def write_frame(self, frame: pl.DataFrame) -> None:
         if self._thread is None:
             self._thread = threading.Thread(
                 target=self._sink, args=(frame.schema, _group_size(frame)), daemon=True
@@ -68,15 +39,12 @@ class ParquetWriter(Writer):
         self._put(frame)
         self._check()
 
-    def finish(self) -> None:
-        self._write_held()
-        if self._thread is None:
-            self._write(pl.DataFrame())
+    def end(self) -> None:
         self.abort()
         self._check()
 
     def abort(self) -> None:
-        self._spool.close()
+        super().abort()
         if self._thread:
             self._put(None)
             self._thread.join()
@@ -138,14 +106,3 @@ def _group_size(first: pl.DataFrame) -> int:
     cells = max(sum(map(len, leaves)) // max(first.height, 1), len(leaves), 1)
     size = max(int(first.estimated_size()) // max(first.height, 1), 1)
     return max(min(ROW_GROUP, MAX_CELLS_A_ROW_GROUP // cells, MAX_BYTES_A_ROW_GROUP // size), 1)
-
-
-def _encode(zones: Zones, batch: Batch) -> pl.DataFrame:
-    """Return a batch's frame.
-
-    `zones` can keep state, since a tabular sink's records are encoded in one process, in order.
-    """
-    zones.reject_mixed(batch)
-    if not batch.frame.width:
-        batch.reject(dict.fromkeys(range(len(batch)), _NO_FIELDS))
-    return batch.frame
