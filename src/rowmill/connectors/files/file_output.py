@@ -30,7 +30,7 @@ class FileSinkOptions(Options, frozen=True):
 
 
 def writer_for(format: str, compression: Compression | None) -> Writer:
-    if compression and format in ("parquet", "xlsx"):
+    if compression and format in ("parquet", "avro", "xlsx"):
         raise UsageError(f"{format} is compressed already: leave out {compression.ending}")
     writer: Writer = registry.find("writer", format)()
     return writer

@@ -26,6 +26,7 @@ from rowmill.model.protocols import (
     SinkSpec,
     WriteResult,
 )
+from rowmill.model.reject import TYPED_FORMATS
 from rowmill.support.files import AtomicFile, DirectFile, is_special, sync_folder, version_of
 from rowmill.support.location import Location
 
@@ -99,7 +100,7 @@ class OneFileSink(Sink[Any]):
 
     def _join_series(self, context: Context) -> None:
         """Give a Parquet file that joins a series the types of the files before it. `open` calls this."""
-        if self.format == "parquet" and self.spec.atomic and (self._part is not None or context.follow):
+        if self.format in TYPED_FORMATS and self.spec.atomic and (self._part is not None or context.follow):
             from rowmill.connectors.files.folder_columns import FolderColumns, columns_of_parts
 
             earlier = {} if self._part is None else columns_of_parts(self._others_in_series())

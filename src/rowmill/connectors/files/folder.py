@@ -21,6 +21,7 @@ from rowmill.formats.base import format_of
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.protocols import Context, EncodedBatch, Sink, WriteResult
+from rowmill.model.reject import TYPED_FORMATS
 from rowmill.model.tables import Table, TableSet
 from rowmill.support.interrupts import interruptible
 from rowmill.support.location import Location
@@ -58,7 +59,7 @@ class FolderSink(Sink[Any]):
         self._part, self.format, spec = part, self._partitions.format, self._partitions.spec
         kind = registry.import_part(*_STORES[location.scheme], f"the {location.scheme} folder sink")
         self._store: FolderStore = kind(location, self.name, part)
-        has_columns = self.format == "parquet" or (self.format in ("csv", "tsv") and bool(part))
+        has_columns = self.format in TYPED_FORMATS or (self.format in ("csv", "tsv") and bool(part))
         self._shares_columns = has_columns and not self._by_table
         is_nameless = self._by_table and os.path.basename(str(self._store.path)) in ("", ".", "..")
         path = None if is_nameless else self._store.path

@@ -16,6 +16,7 @@ from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, suggestion
 from rowmill.model.message import Message, Public
 from rowmill.model.names import match_names, safe_name
+from rowmill.model.reject import TYPED_FORMATS
 
 Payload = tuple[Mapping[str, Any], set[str]]
 """What was encoded for each subfolder, and which of the fields the batch had."""
@@ -35,6 +36,8 @@ def partition(
 ) -> Payload:
     if batch.columns == []:  # there is nothing to split it by
         return {"": encode(batch)}, set()
+    if fields and format in TYPED_FORMATS:
+        encode(batch)  # it rejects what the format cannot hold
     if batch.dialect and not fields:
         named = batch.dialect.partitions(batch)
         keys, found = {key: pl.Series(each, dtype=pl.String) for key, each in named.items()}, set[str]()
@@ -46,10 +49,10 @@ def partition(
     groups = values.with_row_index().group_by(values.columns, maintain_order=True).agg("index")
     check_partition_count(name, groups.height, limit)
     folders = ["/".join(map(_folder_name, keys, key)) for key in groups.drop("index").iter_rows()]
-    if folders and format in ("parquet", "jsonl", "csv", "tsv"):
+    if folders and format in (*TYPED_FORMATS, "jsonl", "csv", "tsv"):
         # Encoding has a fixed cost, so all the records are encoded at once, and the result is cut.
         order, lengths = groups["index"].explode(), groups["index"].list.len().to_list()
-        if format == "parquet":
+        if format in TYPED_FORMATS:
             return SortedFrame(batch.frame[order], dict(zip(folders, lengths, strict=True))), found
         payload = encode(in_order := batch.part(order.to_list()))
         if not in_order.rejects:

@@ -17,6 +17,7 @@ from rowmill.model.batch import Batch
 from rowmill.model.conversion import convert
 from rowmill.model.errors import RowmillError, os_errors
 from rowmill.model.protocols import Context, EncodedBatch
+from rowmill.model.reject import TYPED_FORMATS
 from rowmill.model.schema import Schema, type_of_field
 
 Columns = dict[str, str]
@@ -86,7 +87,7 @@ class PartWriter:
                     )
                 return {}, set()
             fit_nested(batch, self.spec.nested, self._context.nested_as_json)
-            if self._partitions.format == "parquet":
+            if self._partitions.format in TYPED_FORMATS:
                 self._settle_zones(batch)
             if len(batch) or batch.fixed:
                 found = {name: str(dtype) for name, dtype in batch.frame.schema.items()}

@@ -14,6 +14,7 @@ from rowmill.formats.base import BLOCK, MIB, format_of
 from rowmill.formats.jsonl import ByteRange, Decode, JsonLinesReader, Lines
 from rowmill.model.errors import os_errors
 from rowmill.model.protocols import Context, Split
+from rowmill.model.reject import TYPED_FORMATS
 from rowmill.storage.archives import kinds
 from rowmill.storage.compression import by_ending
 
@@ -102,7 +103,7 @@ def survey(file: SharedFile, context: Context) -> Decode | int | None:
         from rowmill.formats.parquet import rows_in
 
         return rows_in(file.plain_file)
-    if format in ("parquet", "csv", "xlsx", "xls", "ods") or file.options.encoding:
+    if format in (*TYPED_FORMATS, "csv", "xlsx", "xls", "ods") or file.options.encoding:
         return None
     splits: Any = Shard(file).stored_splits(structs.replace(context, log=lambda _: None))
     with closing(splits):
