@@ -188,6 +188,38 @@ def test_the_time_zone_of_the_machine_changes_nothing(monkeypatch):
     assert result.records == [{"t": "2024-03-10T02:30:00"}]
 
 
+@pytest.mark.parametrize(
+    ("format", "text", "result"),
+    [
+        ("%s", "1700000000", "2023-11-14T22:13:20Z"),
+        ("%s", "1700000000.000001", "2023-11-14T22:13:20.000001Z"),
+        ("%s", "-0.5", "1969-12-31T23:59:59.500Z"),
+        ("%s", "253402300799.999999000", "9999-12-31T23:59:59.999999Z"),
+        ("%s", "2024-04-01T00:00:00Z", "2024-04-01T00:00:00Z"),
+        ("%Q", "1700000000123", "2023-11-14T22:13:20.123Z"),
+        ("%Q", "-86400000.001", "1969-12-30T23:59:59.999999Z"),
+        ("%s", "1700000000123", "if it counts milliseconds, set format to %Q"),
+        ("%s", "1.0000001", "finer than a microsecond"),
+        ("%s", "1.7E+09", "not a date and time in the format %s"),
+        ("%Q", "9" * 30, "outside the years 1 to 9999"),
+    ],
+)
+def test_a_count_since_1970_is_an_exact_time_in_utc(format, text, result):
+    (found,) = read(DATETIME | {"format": format}, text)
+    assert result in found.reason if isinstance(found, Fault) else found == result
+
+
+def test_a_count_since_1970_may_be_a_json_number_or_a_date():
+    content = '{"t":1700000000.25,"d":86400000}\n{"t":1.7e9,"d":"0"}\n{"t":"5","d":86400001}'
+    fields = schema(t=DATETIME | {"format": "%s", "timezone": "Asia/Tokyo"}, d=DATE | {"format": "%Q"})
+    result = loaded(content, "in.jsonl", schema=fields)
+    assert result.records == [
+        {"t": "2023-11-14T22:13:20.250Z", "d": "1970-01-02"},
+        {"t": "2023-11-14T22:13:20Z", "d": "1970-01-01"},
+    ]
+    assert result.faults == [(3, "has a time of day: make the field a datetime")]
+
+
 def test_json_values_are_not_read_as_spelt_text():
     content = '{"n":1.234,"b":true,"s":12.50}\n{"n":"1.234","b":"ja","s":"x"}'
     fields = schema(n=GERMAN, b=BOOLEAN | {"trueValues": ["ja"]}, s="string")

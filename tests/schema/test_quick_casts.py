@@ -49,6 +49,7 @@ CLOCKS = st.builds(
     pieces("", "", ".5", "Z", "+02:00", "-25:00"),
 )
 MOMENTS = st.builds("{}{}{}".format, DAYS, st.sampled_from("T "), CLOCKS)
+COUNTS = st.from_regex(r"-?[0-9]{1,16}(\.[0-9]{1,7})?", fullmatch=True)
 KINDS = [
     *(
         (Field("a", kind, **more), NUMBERS)
@@ -61,6 +62,9 @@ KINDS = [
     (Field("a", "date", "%Y-%d-%m"), DAYS),
     (Field("a", "time"), CLOCKS),
     (Field("a", "datetime"), MOMENTS),
+    (Field("a", "datetime", "%s"), COUNTS | NUMBERS | MOMENTS),
+    (Field("a", "datetime", "%Q"), COUNTS | NUMBERS),
+    (Field("a", "date", "%s"), COUNTS | DAYS | st.integers(-9, 9).map(lambda days: str(days * 86400))),
 ]
 
 

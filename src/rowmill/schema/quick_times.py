@@ -71,6 +71,8 @@ class _Shape(Struct, frozen=True):
 
 def usual(field: Field, texts: pl.Series, native: Native) -> pl.Series:
     """Read the cells that follow the field's pattern; or, if it has none, the shortest ISO 8601."""
+    if field.format in times.EPOCH_FORMATS:
+        return _since_epoch(field, texts)
     if _YEAR_AFTER_ZONE.search(field.format):  # as `date` prints it; the zone must be in the ending
         texts = only(texts.str.contains(r"\S [0-9]{4}$"), texts)
         field = structs.replace(field, format=f"%Y {field.format.removesuffix(' %Y')}")
@@ -102,7 +104,7 @@ def others(field: Field, sample: pl.Series) -> Iterator[Reader]:
     """Yield readers for the further spellings that a sample of the unread cells has."""
     if _has_pattern(field):
         yield partial(usual, field)
-        if field.type != "time" and _UNLIKE_ISO.match(field.format):
+        if field.type != "time" and (_UNLIKE_ISO.match(field.format) or field.format in times.EPOCH_FORMATS):
             plain = structs.replace(field, format="default")
             for read in others(plain, sample.filter(sample.str.contains(ISO_MOMENT))):
                 yield partial(_read_iso, read)
@@ -111,6 +113,19 @@ def others(field: Field, sample: pl.Series) -> Iterator[Reader]:
     shapes = (_shapes_of_text(field, text) for text in outlines)
     for shape in dict.fromkeys(shape for some in shapes for shape in some):
         yield partial(_read, field, shape)
+
+
+def _since_epoch(field: Field, texts: pl.Series) -> pl.Series:
+    """Read plain numbers of seconds or milliseconds since 1970. A decimal keeps their fractions exact."""
+    places = times.EPOCH_FORMATS[field.format]
+    is_plain = texts.str.contains(rf"^-?[0-9]{{1,{18 - places}}}(?:\.[0-9]{{1,{places}}})?$")
+    ticks = only(is_plain, texts).cast(pl.Decimal(18, places)).to_physical().cast(pl.Int64)
+    moments = _between(ticks.cast(frames.NAIVE), datetime.min, datetime.max)
+    if field.type == "date":
+        return only(moments.to_physical() % (24 * _HOUR) == 0, moments).cast(pl.Date)
+    return frames.as_moments(
+        moments, only(moments.is_not_null(), pl.zeros(len(moments), pl.Int32, eager=True))
+    )
 
 
 def _read_iso(read: Reader, texts: pl.Series, native: Native) -> pl.Series:

@@ -14,7 +14,7 @@ from rowmill.model.datatypes import DECIMAL_DIGITS
 from rowmill.model.errors import UsageError, suggestion
 from rowmill.model.schema import Attribute, Field, FieldsMatch, Schema, Type
 from rowmill.model.values import text_of
-from rowmill.schema import attributes, classes, properties
+from rowmill.schema import attributes, classes, properties, times
 from rowmill.schema.rules import FORMATS, Checker
 
 SchemaLike: TypeAlias = Schema | Mapping[str, Any] | str | os.PathLike[str] | type
@@ -238,10 +238,13 @@ def _check_settings(field: Field) -> None:
     def refuse(setting: str, problem: str) -> UsageError:
         return UsageError(f"field {field.name}: {problem}", setting)
 
-    if field.type in properties.TIMES and field.format not in ("default", "any"):
+    named_formats = ("default", "any", *(times.EPOCH_FORMATS if field.type != "time" else ()))
+    if field.type in properties.TIMES and field.format not in named_formats:
         directives = re.findall("%.?", field.format)
         if unknown := [each for each in directives if not re.fullmatch("%[aAbBdfHIjmMpSyYz%]", each)]:
-            raise refuse("format", f"rowmill does not support {unknown[0]} in a format")
+            advice = ". A datetime's whole format can be %s for seconds since 1970, or %Q for milliseconds"
+            problem = f"rowmill does not support {unknown[0]} in a format"
+            raise refuse("format", problem + advice if unknown[0] in times.EPOCH_FORMATS else problem)
         has_year = field.type == "time" or "%y" in field.format.lower()
         if not directives or not has_year or len(set(directives)) < len(directives):
             raise refuse("format", f"the format {field.format} is not a pattern such as %d/%m/%Y or %H:%M")

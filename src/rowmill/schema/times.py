@@ -2,10 +2,11 @@
 
 import re
 from contextlib import suppress
+from datetime import UTC, timedelta, timezone
 from datetime import date as Date
 from datetime import datetime as DateTime
 from datetime import time as Time
-from datetime import timedelta, timezone
+from fractions import Fraction
 
 from rowmill.model.schema import Field, Unreadable
 
@@ -13,6 +14,10 @@ MONTH_NAMES = "january february march april may june july august september octob
 _MONTHS = {spelt: number for number, name in enumerate(MONTH_NAMES, 1) for spelt in (name, name[:3])} | {
     "sept": 9
 }
+EPOCH_FORMATS = {"%s": 6, "%Q": 3}
+"""Seconds and milliseconds since 1970, each with the decimal places that reach a microsecond."""
+_EPOCH = DateTime(1970, 1, 1, tzinfo=UTC)
+_COUNT = re.compile(r"[+-]?[0-9]+(?:\.[0-9]+)?(?P<exponent>[eE][+-]?[0-9]{1,2})?")
 _FLAGS = re.ASCII | re.IGNORECASE
 _WEEKDAY = re.compile(r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? +", _FLAGS)
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.]) ?(\d\d?)\2 ?(\d\d?)\.?", _FLAGS)
@@ -39,14 +44,14 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:.*)?|\d\d:\d\d:\d\d(?:\.\d+)?", r
 
 
 def date(text: str, field: Field, native: bool) -> str:
-    moment = _moment(text, field, "a date")
+    moment = _moment(text, field, native, "a date")
     if moment.time() != Time() and not re.search("%[HI]", field.format):
         raise Unreadable("has a time of day: make the field a datetime")
     return moment.date().isoformat()
 
 
 def datetime(text: str, field: Field, native: bool) -> str:
-    return _moment(text, field, "a date and time").isoformat()
+    return _moment(text, field, native, "a date and time").isoformat()
 
 
 def time(text: str, field: Field, native: bool) -> str:
@@ -86,7 +91,23 @@ def _spaced(text: str) -> str:
     return " ".join(text.split())
 
 
-def _moment(text: str, field: Field, what: str) -> DateTime:
+def _since_epoch(count: str, format: str) -> DateTime:
+    """Read a number of seconds or milliseconds since 1970, exactly."""
+    microseconds = Fraction(count) * 10 ** EPOCH_FORMATS[format]
+    if microseconds.denominator > 1:
+        raise Unreadable("is finer than a microsecond: make the field a string")
+    try:
+        return _EPOCH + timedelta(microseconds=int(microseconds))
+    except OverflowError:
+        advice = ": if it counts milliseconds, set format to %Q" if format == "%s" else ""
+        raise Unreadable(f"is outside the years 1 to 9999{advice}") from None
+
+
+def _moment(text: str, field: Field, native: bool, what: str) -> DateTime:
+    # As text, 1.7E+09 is what a spreadsheet has left of a longer number.
+    count = _COUNT.fullmatch(text) if field.format in EPOCH_FORMATS else None
+    if count and (native or not count["exponent"]):
+        return _since_epoch(text, field.format)
     if moment := by_pattern(text, field, what):
         return moment
     text = _spaced(text)
