@@ -38,8 +38,11 @@ LINE = st.tuples(st.lists(CELL, min_size=1, max_size=3).map(b",".join), st.sampl
 BODY = st.lists(LINE.map(b"".join), min_size=1, max_size=15).map(b"".join)
 
 
+SHAPES = [Shape(2, 2, 2), Shape(2, 2, 3), Shape(2, 3, 2), Shape(2, 3, 3, omits=True)]
+
+
 def read(data, options, shape=Shape(2, 2, 2), final=True):  # noqa: B008
-    columns = Columns("in", ["a", "b"], 2, options, Context(print, print))
+    columns = Columns("in", ["a", "b", "c"], shape.columns, options, Context(print, print))
     rows = RowReader(CsvDialect(",", options), shape, columns, "a,b", options)
     batch, used, blank = rows.read(data, origin := Origin("in", rows.layout, (), 0), final)
     records = [(row, origin.texts[row], cells) for row, cells in zip(batch.rows, batch.dicts(), strict=True)]
@@ -47,7 +50,7 @@ def read(data, options, shape=Shape(2, 2, 2), final=True):  # noqa: B008
 
 
 @settings(max_examples=100, deadline=None)
-@given(BODY, OPTIONS, st.sampled_from([Shape(2, 2, 2), Shape(2, 2, 3), Shape(2, 3, 2)]), st.booleans())
+@given(BODY, OPTIONS, st.sampled_from(SHAPES), st.booleans())
 def test_proven_records_are_what_the_parser_makes_of_them(data, options, shape, final):
     with (
         patch.object(csv_rows, "MIN_ODD_LINES", 1),

@@ -16,7 +16,7 @@ from rowmill.support.sqs_url import is_queue_url
 
 _TEXT = {"format", "encoding", "max_record_bytes"}
 _TABLE = {"format", "header_row", "skip_footer"}
-_CSV = _TEXT | _TABLE | {"separator", "quote", "escape", "keep_padding", "multiline"}
+_CSV = _TEXT | _TABLE | {"separator", "quote", "escape", "keep_padding", "keep_formulas", "multiline"}
 _LINES = _TEXT | {"max_depth"}
 
 _KINDS: dict[str, tuple[str, set[str]]] = {

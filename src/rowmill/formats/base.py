@@ -44,6 +44,7 @@ class ReadOptions(Options, frozen=True):
     quote: Annotated[str, Meta(description='Of CSV: a character, or none. Default: ".')] = '"'
     escape: Annotated[str | None, Meta(description="Of CSV: makes the next character plain text.")] = None
     keep_padding: Annotated[bool, Meta(description="Keep spaces around unquoted CSV cells.")] = False
+    keep_formulas: Annotated[bool, Meta(description='Keep a CSV cell such as ="0042" as written.')] = False
     multiline: Annotated[bool, Meta(description="Take a quoted cell whose lines look like rows.")] = False
     header_row: Annotated[
         Annotated[int, Meta(ge=0)] | None, Meta(description="The header's line; 0 for none. Default: found.")

@@ -48,6 +48,11 @@ def is_value(cell: str) -> bool:
     return kind_of(cell) != "text"
 
 
+def is_missing(cell: str) -> bool:
+    """Whether a cell is empty, or a word that stands for no value."""
+    return cell.lower().lstrip("+-") in ("", "na", "n/a", "nan", "inf", "null")
+
+
 def is_year(cell: str) -> bool:
     return _YEAR.fullmatch(cell) is not None
 
@@ -64,6 +69,11 @@ def shape_of(cell: str) -> str:
 def is_common_name(cell: str) -> bool:
     """Whether a cell ends in a word that names many columns, as `Order ID` and `unitPrice` do."""
     return _last_word(cell) in _COLUMN_WORDS
+
+
+def is_identifier_name(name: str) -> bool:
+    """Whether a column's name says that its values identify the records."""
+    return _last_word(name) in ("id", "key", "code", "number", "sku")
 
 
 def promised_kind(name: str) -> Kind | None:

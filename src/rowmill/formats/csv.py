@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from rowmill.formats.base import MIB, NO_FIELDS, Decoded, Input, Reader, Writer
 from rowmill.formats.csv_block import Block, Stretch
-from rowmill.formats.csv_dialect import LINE, CsvDialect, find_separator
+from rowmill.formats.csv_dialect import LINE, CsvDialect, find_separator, outside_quotes
 from rowmill.formats.csv_lines import count_lines
 from rowmill.formats.csv_rows import RowReader, Shape
 from rowmill.formats.header import (
@@ -24,6 +24,7 @@ from rowmill.formats.header import (
     joined_header,
     split_top,
     totals_fault,
+    with_row_name,
 )
 from rowmill.formats.jsonl import encoding_fault
 from rowmill.formats.row import Row
@@ -79,6 +80,8 @@ class _Top(Struct, frozen=True):
     text: bytes
     titles: list[Row]
     rows: RowReader
+    is_settled: bool
+    """The first record is as wide as the header, so further ones cannot give the table another shape."""
 
 
 class CsvReader(Reader):
@@ -93,11 +96,17 @@ class CsvReader(Reader):
 
     def splits(self, data: Input) -> Iterator[Split | None]:
         buffer = _Buffer(self.text_blocks(data), min(MIB, BLOCK) if self.context.small_batches else BLOCK)
-        while not self._has_sample(buffer, waiting=not buffer.grow()):
+        while True:
+            waiting = not buffer.grow()
+            has_sample = self._has_lines(buffer, 2 * SAMPLE_ROWS)
+            if has_sample or (waiting and self._has_lines(buffer, 2)):
+                buffer.data = buffer.data.removeprefix(BOM_UTF8)
+                top = self._known_top(buffer) or self._find_top(data.name, buffer)
+                if has_sample or top is None or top.is_settled:
+                    break
             self._refuse_endless_line(data.name, buffer, 1)
             yield None
-        buffer.data = buffer.data.removeprefix(BOM_UTF8)
-        if top := self._known_top(buffer) or self._find_top(data.name, buffer):
+        if top:
             self.context.warn(Public("passed over above the header"), describe(top.titles, data.name))
             buffer.data = buffer.data[len(top.text) :]
             buffer.size *= 2 if top.rows.shape.usual > WIDE else 1
@@ -143,11 +152,12 @@ class CsvReader(Reader):
         widths = rows.dialect.widths(buffer.data[start : start + _SAMPLE_BYTES])[: 2 * SAMPLE_ROWS]
         return self._known if 2 * widths.count(rows.shape.usual) > len(widths) else None
 
-    def _has_sample(self, buffer: _Buffer, waiting: bool) -> bool:
+    def _has_lines(self, buffer: _Buffer, count: int) -> bool:
+        """Whether so many lines have been read below any that --header-row names, or all that may be."""
         if buffer.ended:
             return True
         above = self._last_header_line
-        wanted = above + (2 if waiting else SAMPLE_ROWS)
+        wanted = above + count
         ends = sum(1 for _ in islice(re.finditer(rb"\r?\n|\r.", buffer.data), wanted))
         return ends == wanted or (ends > above + 1 and len(buffer.data) > 4 * BLOCK)
 
@@ -197,15 +207,20 @@ class CsvReader(Reader):
             for row, first, last in found[len(titles) :][: len(headings)]
         ]
         if index is None:
-            shape, text, end = Shape(*[len(header.cells)] * 3), None, start
+            below = sample[1:]
+            shape, text, end = Shape.without_header(body or sample, len(expected)), None, start
         else:
-            header = joined_header(headings)
+            below = body[index + 1 :] or sample[index + 1 :]
+            header = with_row_name(joined_header(headings), below)
             text = texts[0] if header is headings[0] else dialect.line_of(header.cells)
-            shape = Shape.of(header, sample[index + 1 :])
+            shape = Shape.of(header, below)
+        is_settled = all(
+            row.width <= len(header.cells) and len(row.cells) >= header.width for row in below[:1]
+        )
         columns = Columns(name, None if index is None else header.cells, shape.columns, options, self.context)
-        top = _Top(head[:end], titles, RowReader(dialect, shape, columns, text, options, texts))
+        top = _Top(head[:end], titles, RowReader(dialect, shape, columns, text, options, texts), is_settled)
         is_ordinary = text and top.text.endswith(b"\n") and shape.usual == shape.header and not columns.unused
-        if is_ordinary and headings[-1] is not sample[-1]:
+        if is_ordinary and below and is_settled and text == texts[0]:
             self._known = top
         return top
 
@@ -243,7 +258,7 @@ class TsvReader(CsvReader):
     """A file named .tsv may still have been saved with another separator; a tab in its head settles it."""
 
     def _find_top(self, name: str, buffer: _Buffer) -> _Top | None:
-        self.separator = "\t" if b"\t" in buffer.data[:MIB] else None
+        self.separator = "\t" if b"\t" in outside_quotes(buffer.data[:_SAMPLE_BYTES], self.options) else None
         return super()._find_top(name, buffer)
 
 

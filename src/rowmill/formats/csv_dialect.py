@@ -7,7 +7,9 @@ from itertools import islice
 
 from msgspec import Struct
 
+from rowmill.formats import text_formulas
 from rowmill.formats.base import ReadOptions
+from rowmill.formats.cell_kinds import is_missing, is_value
 from rowmill.formats.header import SAMPLE_ROWS, first_wide_row, matching_row
 from rowmill.formats.row import Row
 from rowmill.model.errors import RowmillError, UsageError
@@ -173,6 +175,27 @@ class CsvDialect:
         """Return how many cells a physical line would have, if a stray quote in it were plain text."""
         return self._whole_quoted.sub(b"", line).count(self._separator) + 1
 
+    def is_free_text(self, raw: bytes, cells: list[bytes], header: bytes) -> bool:
+        """Whether half of a record's lines, though as wide as rows, have a sign that they are no rows.
+
+        One sign is a space after a separator, where the record and the header have none outside quotes.
+        The other is words in a column in which the record has a number, a date or the like.
+        """
+        spaced = self._separator + b" "
+        is_padded = any(spaced in self._whole_quoted.sub(b"", each) for each in (raw, header))
+        typed = [index for index, cell in enumerate(cells) if is_value(_decode_leniently(cell))]
+
+        def is_prose(line: bytes) -> bool:
+            line = self._whole_quoted.sub(b"", line)
+            pieces = line.split(self._separator)
+            under_values = [
+                _decode_leniently(pieces[n].strip(b" " + self._quote)) for n in typed if n < len(pieces)
+            ]
+            return (spaced in line and not is_padded) or any(map(_is_words, under_values))
+
+        lines = [line for line in raw.splitlines() if not self.is_blank(line)]
+        return 2 * sum(map(is_prose, lines)) >= len(lines)
+
     def is_blank_row(self, raw: bytes) -> bool:
         """Whether a row is no record. Quotes make it one, unless each of several cells is empty quotes."""
         if not self.is_blank(raw):
@@ -199,22 +222,31 @@ class CsvDialect:
                 cells = parsed.cells or raw.rstrip().split(self._separator)
                 decode = bytes.decode if raw.isascii() else _decode_leniently
                 texts = list(map(decode, cells))
+                if not options.keep_formulas and b'="' in raw:
+                    texts = list(map(text_formulas.unwrapped, texts))
                 spaced = raw.count(self._separator + b" ") >= len(cells) - 1 > 0
-                yield Row(line, texts, spaced), start, parsed.end
+                quoted = bool(self._quote) and raw.startswith(self._quote)
+                yield Row(line, texts, spaced, quoted), start, parsed.end
             line, start = line + len(raw.splitlines()), parsed.end
 
 
 def find_separator(name: str, head: bytes, options: ReadOptions, expected: Sequence[str]) -> str:
     """Return the separator with which the header matches the schema, or else most rows are equally wide."""
+    bare = outside_quotes(head, options)
     present = [
-        each for each in SEPARATORS if each.encode() in head and each not in (options.quote, options.escape)
+        each for each in SEPARATORS if each.encode() in bare and each not in (options.quote, options.escape)
     ]
     if present == [","]:
         return ","
     scores = {}
     for separator in present:
-        found = CsvDialect(separator, options).rows(head, 0, 1, options)
-        rows = (row for row, _, _ in found if row.line >= options.header_lines.stop - 1)
+        rows = (
+            row
+            if separator.encode() in outside_quotes(head[start:end], options)
+            else Row(row.line, [row.first])
+            for row, start, end in CsvDialect(separator, options).rows(head, 0, 1, options)
+            if row.line >= options.header_lines.stop - 1
+        )
         scores[separator] = _score(list(islice(rows, SAMPLE_ROWS)), options, expected)
     ranked = sorted(scores, key=scores.__getitem__, reverse=True)
     if not ranked or not any(scores[ranked[0]]):
@@ -224,6 +256,16 @@ def find_separator(name: str, head: bytes, options: ReadOptions, expected: Seque
             f"{name} could be separated by {ranked[0]!r} or by {ranked[1]!r}: pass --separator"
         )
     return ranked[0]
+
+
+def outside_quotes(head: bytes, options: ReadOptions) -> bytes:
+    """Return some lines without their quoted cells, whichever of the usual separators parts those."""
+    if len(options.quote) != 1 or options.quote.encode() not in head:
+        return head
+    quote, edge = re.escape(options.quote), f"[^{SEPARATORS} \r\n]"
+    escape = re.escape(options.escape) if options.escape not in (None, options.quote) else ""
+    inside = f"(?:[^{quote}{escape}]++|{quote}{quote}{f'|{escape}.' if escape else ''})*+"
+    return re.sub(f"(?<!{edge}){quote}{inside}{quote}(?!{edge})".encode(), b"x", head, flags=re.DOTALL)
 
 
 def _score(rows: list[Row], options: ReadOptions, expected: Sequence[str]) -> tuple[int, int]:
@@ -238,6 +280,10 @@ def _score(rows: list[Row], options: ReadOptions, expected: Sequence[str]) -> tu
     fitting = sum(len(row.cells) >= header.width >= row.width for row in below)
     names = 0 if matching is None else len(match_names(expected, header.cells))
     return names, max([fitting + 1, *widths.values()])
+
+
+def _is_words(cell: str) -> bool:
+    return not (is_value(cell) or is_missing(cell) or re.search(r"\d", cell))
 
 
 def _decode_leniently(cell: bytes) -> str:

@@ -55,8 +55,9 @@ class Lines(Struct):
 
 
 class PlainLines:
-    def __init__(self, dialect: CsvDialect, columns: int, cells: int, longest: int) -> None:
-        """A row has `cells`, of which those after `columns` are empty."""
+    def __init__(self, dialect: CsvDialect, columns: int, cells: int, longest: int, optional: int) -> None:
+        """A row has `cells`, empty after the first `columns`. It may lack the `optional` last ones."""
+        self._optional = optional
         self._dialect, self._columns, self._cells, self._longest = dialect, columns, cells, longest
         self._quote = "" if dialect.pads_with_a_mark else dialect.quote
         """The quote that a plain row may have."""
@@ -173,10 +174,12 @@ class PlainLines:
             cell = f"(?:{cell}|{quote}{inside}{quote})"
         tail = f"{sep * (self._cells - self._columns)}{CR}?$"
         if self._columns <= _MAX_REGEX_COLUMNS:
-            return text.str.contains(f"^{cell}(?:{sep}{cell}){{{self._columns - 1}}}{tail}")
+            repeats = f"{self._columns - self._optional - 1},{self._columns - 1}"
+            return text.str.contains(f"^{cell}(?:{sep}{cell}){{{repeats}}}{tail}")
         outside = text.str.replace_all(f"{quote}[^{quote}]*{quote}", "") if self._quote else text
         separators = outside.str.count_matches(dialect.separator, literal=True)
-        return text.str.contains(f"^{cell}(?:{sep}{cell})*{tail}") & (separators == self._cells - 1)
+        is_as_wide = separators.is_between(self._cells - self._optional - 1, self._cells - 1)
+        return text.str.contains(f"^{cell}(?:{sep}{cell})*{tail}") & is_as_wide
 
 
 def count_lines(data: bytes) -> int:

@@ -13,11 +13,13 @@ from collections.abc import Sequence
 import polars as pl
 from msgspec import Struct
 
+from rowmill.formats import text_formulas
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.csv_cells import cell_texts, split_cells
 from rowmill.formats.csv_dialect import LINE, CsvDialect, NullCell
 from rowmill.formats.csv_lines import CR, LAST, ROW, Lines, PlainLines
 from rowmill.formats.header import Columns
+from rowmill.formats.header_doubts import omits_last_cells
 from rowmill.formats.jsonl import encoding_fault, too_long
 from rowmill.formats.row import Row
 from rowmill.model import frames
@@ -41,10 +43,12 @@ class Shape(Struct, frozen=True):
     """How many cells the rows of one file have."""
 
     named: int
-    """Up to the header's last name."""
+    """Up to the header's last name or, where `omits`, the fewest cells that a row may have."""
     header: int
     usual: int
     """More than `named` where lines end in a separator."""
+    omits: bool = False
+    """The rows leave out their last empty cells."""
 
     @classmethod
     def of(cls, header: Row, below: list[Row]) -> "Shape":
@@ -53,8 +57,26 @@ class Shape(Struct, frozen=True):
         Elsewhere it may be the sign of an unquoted separator, which has pushed cells into the wrong columns.
         """
         named, size = header.width, len(header.cells)
+        if omits_last_cells(header, below):
+            # A width that only one row has may be damage, and the last row may have been cut off.
+            counts = Counter(len(row.cells) for row in below if 1 < len(row.cells) < named)
+            shared = [width for width, count in counts.items() if count > 1]
+            return cls(
+                min(shared or [len(row.cells) for row in below[:-1] if len(row.cells) > 1]),
+                size,
+                size,
+                omits=True,
+            )
         widths = Counter(len(row.cells) for row in below if len(row.cells) >= named and row.width <= size)
         return cls(named, size, max([size, *widths], key=widths.__getitem__))
+
+    @classmethod
+    def without_header(cls, rows: list[Row], fields: int) -> "Shape":
+        """Return the shape of most rows, unless the first has as many cells as a schema has `fields`."""
+        counts = Counter(len(row.cells) for row in rows)
+        usual = max(counts, key=lambda width: (counts[width], width == fields))
+        width = fields if len(rows[0].cells) == fields else usual
+        return cls(width, width, width)
 
     @property
     def columns(self) -> int:
@@ -131,7 +153,8 @@ class RowReader:
             self._cells_of(each.encode()) for each in dict.fromkeys([header, *headings]) if each
         ]
         self._schema = {str(number): pl.String for number in range(shape.usual)}
-        self._plain = PlainLines(dialect, shape.columns, shape.usual, options.max_record_bytes)
+        optional = shape.usual - shape.named if shape.omits else 0
+        self._plain = PlainLines(dialect, shape.columns, shape.usual, options.max_record_bytes, optional)
 
     def read(self, data: bytes, origin: Origin, final: bool) -> tuple[Batch, int, list[int]]:
         """Return the records in whole lines, the bytes that they take, and the blank rows.
@@ -152,7 +175,11 @@ class RowReader:
         repeats = sorted(index for heading in self._headings for index in _rows_equal_to(heading, frame))
         batch.reject(dict.fromkeys(repeats, _REPEATS))
         batch.replace(self._named(batch.frame))
+        if not self.options.keep_formulas and b"=" in data:
+            _unwrap_formulas(batch)
         self.columns.note_on(batch)
+        if self.shape.omits:
+            batch.warn("empty in the rows that end before them", self.columns.names[self.shape.named :])
         batch.lineage = self.columns.lineage
         empty = [row for row in proven.empty if row < parsed.span and row not in taken]
         return batch, parsed.used, parsed.blank + empty
@@ -300,13 +327,9 @@ class RowReader:
             whole = [shape.named <= self.dialect.cells_in_line(line) <= shape.usual for line in filled]
             if not fits and 2 * sum(whole[1:]) >= len(whole) - 1 and any(whole):
                 return _STRAY
-            if (
-                len(whole) > 1
-                and whole[0]
-                and whole[-1]
-                and 2 * sum(whole) > len(whole)
-                and not self.options.multiline
-            ):
+            are_rows = len(whole) > 1 and whole[0] and whole[-1] and 2 * sum(whole) > len(whole)
+            header = (self.layout.header or "").encode()
+            if are_rows and not (self.options.multiline or self.dialect.is_free_text(raw, cells, header)):
                 return Fault(_MERGED, detail=f"{len(lines):,} lines")
         if len(raw) > self.options.max_record_bytes:
             return too_long(self.options)
@@ -323,9 +346,8 @@ class RowReader:
 
     def _misfit(self, cells: int) -> Fault:
         count = f"{cells:,} field{'s' * (cells != 1)}"
-        return Fault(
-            f"has {count}, the {'header' if self._headings else 'first row'} has {self.shape.columns:,}"
-        )
+        others = "the header has" if self._headings else "most rows have"
+        return Fault(f"has {count}, {others} {self.shape.columns:,}")
 
     def _cells_of(self, raw: bytes) -> list[bytes]:
         """The cells of a header line, without the empty ones at its end."""
@@ -341,6 +363,8 @@ class RowReader:
         shape = self.shape
         if len(cells) >= shape.usual:
             return len(cells) <= max(shape.usual, shape.header) and not any(cells[shape.columns :])
+        if shape.omits:
+            return len(cells) >= shape.named
         # Without the separator that ends the other rows; not a short row that has it.
         unused = self.columns.unused.issuperset(range(len(cells), shape.columns))
         return len(cells) >= shape.named and bool(cells[-1]) and unused and not any(cells[shape.columns :])
@@ -350,6 +374,14 @@ class RowReader:
         columns = frame.get_columns()
         filled = [index for index in self.columns.unused if (columns[index] != "").any()]
         return frames.frame_of({self.columns.names[n]: columns[n] for n in self.columns.in_use(filled)})
+
+
+def _unwrap_formulas(batch: Batch) -> None:
+    columns = frames.columns_of(batch.frame)
+    found = {name: text_formulas.unwrapped_column(cells) for name, cells in columns.items()}
+    if changed := {name: texts for name, texts in found.items() if texts is not None}:
+        batch.replace(frames.frame_of(columns | changed))
+        batch.warn('cells such as ="0042" were read as the text inside', list(changed))
 
 
 def _rows_equal_to(cells: list[bytes], frame: pl.DataFrame) -> list[int]:

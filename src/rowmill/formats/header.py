@@ -7,7 +7,15 @@ from itertools import zip_longest
 
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.cell_kinds import is_value
-from rowmill.formats.header_doubts import header_doubt, records_above_doubt, shift_doubt, title_doubt
+from rowmill.formats.header_doubts import (
+    header_doubt,
+    lacks_row_name,
+    omission_doubt,
+    omits_last_cells,
+    records_above_doubt,
+    shift_doubt,
+    title_doubt,
+)
 from rowmill.formats.row import Row
 from rowmill.model.batch import BLANK_ROWS, Batch
 from rowmill.model.errors import RowmillError
@@ -43,15 +51,29 @@ def find_header(name: str, rows: list[Row], options: ReadOptions, expected: Sequ
         return lines.index(told[-1])
     matching = matching_row(rows, expected)
     index = first_wide_row(rows) if matching is None else matching
-    above, header, below = rows[:index], rows[index], rows[index + 1 :]
+    above, below = rows[:index], rows[index + 1 :]
+    header = with_row_name(rows[index], below)
     if matching is None:
         doubt = (title_doubt(above, header, below) if above else None) or header_doubt(above, header, below)
     else:
         doubt = records_above_doubt(above, header, below)
     if doubt:
         advice = "Pass --header-row with the header's line, or with 0 if there is none"
-        if len(rows[0].cells) == 1 < len(header.cells) or len(header.cells) == 1 < len(rows[-1].cells):
+        is_one_column = len(rows[0].cells) == 1 < len(header.cells) or len(header.cells) == 1 < len(
+            rows[-1].cells
+        )
+        if is_one_column and options.separator is None:
             advice += ". If this is one column with marks in its cells, add --separator tab"
+        elif below and all(len(row.cells) == len(header.cells) + 1 for row in below):
+            advice = (
+                f"If the header lacks a separator, or a name for row names, add it. If not, p{advice[1:]}"
+            )
+        raise RowmillError(Message("{}: {}. {}", Public(name), doubt, Public(advice)))
+    if omits_last_cells(header, below) and (doubt := omission_doubt(header, below)):
+        advice = (
+            "Pass --header-row with the header's line. "
+            "Rows that are shorter than the header are then taken to leave out their last empty cells"
+        )
         raise RowmillError(Message("{}: {}. {}", Public(name), doubt, Public(advice)))
     names_only_fields = len(match_names(expected, header.cells)) == len(header.filled) == len(expected)
     if not names_only_fields and (doubt := shift_doubt(header, below)):
@@ -65,6 +87,11 @@ def find_header(name: str, rows: list[Row], options: ReadOptions, expected: Sequ
             )
         )
     return index
+
+
+def with_row_name(header: Row, below: list[Row]) -> Row:
+    """Return the header with an empty name in front, if it lacks one for the rows' names. Else itself."""
+    return Row(header.line, ["", *header.cells]) if lacks_row_name(header, below) else header
 
 
 def split_top(rows: list[Row], index: int | None, options: ReadOptions) -> tuple[list[Row], list[Row]]:

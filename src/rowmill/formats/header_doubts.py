@@ -6,6 +6,8 @@ from itertools import pairwise
 
 from rowmill.formats.cell_kinds import (
     is_common_name,
+    is_identifier_name,
+    is_missing,
     is_value,
     is_year,
     kind_of,
@@ -104,6 +106,62 @@ def shift_doubt(header: Row, below: list[Row]) -> str | None:
     return Message("{}, and {}", Public(f"the header, at line {header.line:,}, {counts}"), sign)
 
 
+def omits_last_cells(header: Row, below: list[Row]) -> bool:
+    """Whether the rows leave out their last empty cells, rather than some of them being damaged.
+
+    The first row and most others are short, and no full one ends in an empty cell. One row alone may have
+    been cut off. An empty name among the others may be a separator too many.
+    """
+    named = header.width
+    short = sum(1 < len(row.cells) < named for row in below)
+    if short < len(below) - short + 2 or not 1 < len(below[0].cells) < named:
+        return False
+    writes_empty_cells = any(len(row.cells) >= named > row.width for row in below)
+    return len(header.filled) == named and not writes_empty_cells
+
+
+def omission_doubt(header: Row, below: list[Row]) -> str | None:
+    """Doubt that the cells which the rows lack are their last ones, or that the wider row is their header."""
+    first, near = below[0], below[:NEAR_ROWS]
+    is_named_below = _common_names(first) > 1 and all(_common_names(row) < 2 for row in near[1:])
+    if (header.spaced and not first.spaced) or is_named_below or _stands_above_values(first, near[1:]):
+        return _either(header, first)
+    for column, (before, name) in enumerate(pairwise(header.cells)):
+        promises_values = promised_kind(name) not in (None, "text") and not _suits(before, column, near)
+        suits_the_left = promises_values and _suits(name, column, near) and not _suits(name, column + 1, near)
+        if suits_the_left or _suits(before, column, near) is False:
+            counts = f"has {header.width:,} names, but line {first.line:,} has {len(first.cells):,} cells"
+            return Message(
+                "{}, and {} does not suit the values under it",
+                Public(f"the header, at line {header.line:,}, {counts}"),
+                quoted(name if suits_the_left else before),
+            )
+    return None
+
+
+def lacks_row_name(header: Row, below: list[Row]) -> bool:
+    """Whether each row begins with a name that has no heading, as R's `write.table` writes them.
+
+    R quotes the header and the row names, which are unique. In a quoted header a missing separator shows,
+    since it leaves a quote inside a name.
+    """
+    size, near = len(header.cells), below[:NEAR_ROWS]
+    rows = [row for row in below if len(row.cells) == size + 1]
+    if not (header.quoted and len(header.filled) == size and len(rows) > 1 and rows[0] is below[0]):
+        return False
+    if 2 * sum(row.width > size for row in rows) <= len(below):
+        return False
+    row_names = {row.cells[0] for row in rows if row.quoted and row.cells[0]}
+    if len(row_names) < len(rows) or any(re.search(r'"|\w[,;|\t]\w', name) for name in header.cells):
+        return False
+    # These are signs that the first name stands above its own column, or is the first of the row names.
+    first = header.cells[0]
+    is_of_first_column = is_identifier_name(first) and not any(re.search(r"\d", row.cells[1]) for row in rows)
+    is_row_name = all(shape_of(first) == shape_of(name) for name in row_names)
+    is_unsuited = any(_suits(name, column, near) is False for column, name in enumerate(header.cells, 1))
+    return not (is_of_first_column or is_row_name or is_unsuited)
+
+
 def _misplaced_name(header: Row, rows: list[Row]) -> str:
     """Goes from the right: a name that suits only its own column shows that those before it are right."""
     for column, name in reversed(list(enumerate(header.cells))):
@@ -129,7 +187,7 @@ def _suits(name: str, column: int, rows: list[Row]) -> bool | None:
 
 
 def _width_doubt(header: Row, below: list[Row]) -> str | None:
-    if not below:
+    if not below or omits_last_cells(header, below):
         return None
     usual, count = Counter(len(row.cells) for row in below).most_common(1)[0]
     fitting = [
@@ -274,18 +332,14 @@ def _is_series(row: Row) -> bool:
 
 def _has_values_alike(one: Row, other: Row) -> bool:
     pairs = zip(one.cells, other.cells, strict=False)
-    return all(is_value(a) == is_value(b) or (_is_missing(a) or _is_missing(b)) for a, b in pairs)
-
-
-def _is_missing(cell: str) -> bool:
-    return cell.lower().lstrip("+-") in ("", "na", "n/a", "nan", "inf", "null")
+    return all(is_value(a) == is_value(b) or (is_missing(a) or is_missing(b)) for a, b in pairs)
 
 
 def _stands_above_values(row: Row, below: list[Row]) -> bool:
     """Whether one of a row's cells is text, and most of those under it are values."""
     for column, cell in enumerate(row.cells):
         under = _column(column, below)
-        if not (_is_missing(cell) or _is_odd_name(cell)) and 2 * sum(map(is_value, under)) > len(under):
+        if not (is_missing(cell) or _is_odd_name(cell)) and 2 * sum(map(is_value, under)) > len(under):
             return True
     return False
 

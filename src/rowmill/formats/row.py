@@ -10,6 +10,8 @@ class Row(Struct):
     cells: list[str]
     spaced: bool = False
     """A space follows its separators, as one follows the commas of prose."""
+    quoted: bool = False
+    """Its first cell is in quotes."""
 
     @property
     def filled(self) -> list[str]:
