@@ -298,10 +298,10 @@ NOISE = st.lists(
 @given(NOISE.map(b"".join), st.integers(1, 40))
 def test_no_line_vanishes_and_the_block_size_changes_nothing(noise, size):
     content = b"a,b\n" + b"p,q\n" * 400 + noise
-    whole = loaded(content)
+    whole = loaded(content, encoding="utf-8")
     with pytest.MonkeyPatch.context() as patch:
         in_blocks_of(size + 1570, patch)
-        pieces = loaded(content)
+        pieces = loaded(content, encoding="utf-8")
     assert (pieces.records, pieces.rejects) == (whole.records, whole.rejects)
     raws = [
         each["raw"].encode() if "raw" in each else b64decode(each["raw_base64"]) for each in whole.rejects

@@ -155,7 +155,10 @@ def test_the_limits_can_be_raised():
     )
 )
 def test_lines_in_a_column_are_those_of_a_list(pieces):
-    data, options = b"{%b}\n" % b"".join(pieces), ReadOptions(max_record_bytes=30, max_depth=3)
+    data, options = (
+        b"{%b}\n" % b"".join(pieces),
+        ReadOptions(encoding="utf-8", max_record_bytes=30, max_depth=3),
+    )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(jsonl, "BLOCK", 1)
         found = [decode("in", data, options) for decode in (jsonl.decode_as_column, jsonl.decode_lines)]

@@ -103,7 +103,7 @@ class Lookup(RowText):
             detect_types=detect_types,
         )
         style = Style(self.escape_quotes, self.escape_newline, True, historic_tag or self.historic_tag)
-        reading |= {"format": "csv", "separator": delimiter, "quote": quotechar}
+        reading |= {"format": "csv", "separator": delimiter, "quote": quotechar, "keep_formulas": True}
         if has_header is not None and not has_header:
             reading["header_row"] = 0
         with as_sdk_errors():

@@ -1,6 +1,7 @@
 """What a format's reader and writer must do, the options of reading, and which format a name means."""
 
 import codecs
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -27,12 +28,20 @@ _ENDINGS = {"jsonl": "jsonl", "ndjson": "jsonl", "json": "json", "csv": "csv", "
 _ENDINGS |= {"parquet": "parquet", "xlsx": "xlsx", "xlsm": "xlsx", "xls": "xls", "ods": "ods"}
 _ENDINGS |= {"vot": "votable", "votable": "votable"}
 _NOT_TEXT = {
-    b"PK\x03\x04": "a workbook or a zip archive",
-    b"\xd0\xcf\x11\xe0": "an xls workbook",
-    b"PAR1\x15": "Parquet",
-    b"7z\xbc\xaf\x27\x1c": "a 7z archive",
-    b"Rar!\x1a\x07": "a rar archive",
+    b"PK\x03\x04": ("a workbook or a zip archive", "xlsx"),
+    b"\xd0\xcf\x11\xe0": ("an xls workbook", "xls"),
+    b"PAR1\x15": ("Parquet", "parquet"),
+    b"7z\xbc\xaf\x27\x1c": ("a 7z archive", None),
+    b"Rar!\x1a\x07": ("a rar archive", None),
 }
+"""The first bytes of some kinds of file, each with its name and the format that reads it."""
+_WIDE_TEXT = {
+    rb"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32",
+    rb"\xff\xfe.\0|\xfe\xff\0|\xff\xfe[^\n]*\n\0|\xfe\xff[^\n]*\0\n": "utf-16",
+    rb"(?:[^\0]\0){2}": "utf-16-le",
+    rb"(?:\0[^\0]){2}": "utf-16-be",
+}
+"""How text begins in the encodings that give even ASCII more than a byte."""
 
 
 class ReadOptions(Options, frozen=True):
@@ -73,11 +82,18 @@ class ReadOptions(Options, frozen=True):
         first, _, last = str(self.header_row or "").partition("-")
         return range(int(first), int(last or first) + 1) if first else range(0)
 
+    @property
+    def other_encoding(self) -> str | None:
+        """The `encoding`, unless it is UTF-8, which is read as it is and checked a record at a time."""
+        return self.encoding if self.encoding and codecs.lookup(self.encoding).name != "utf-8" else None
+
     def layout(self, format: str, header: str | None = None, separator: str | None = None) -> Layout:
         given = {"--header-row": self.header_row, "--skip-footer": self.skip_footer}
         given |= {"--sheet": bool(self.sheet), "--records-key": bool(self.records_key)}
         spent = " and ".join(flag for flag, value in given.items() if value)
-        return Layout(format, header, separator, None if format == "xlsx" else self.encoding, spent or None)
+        return Layout(
+            format, header, separator, None if format == "xlsx" else self.other_encoding, spent or None
+        )
 
     def __post_init__(self) -> None:
         if self.encoding is not None:
@@ -151,8 +167,8 @@ class Reader(ABC):
 
     def text_blocks(self, data: Input) -> Iterator[bytes]:
         """Return the input as UTF-8."""
-        blocks = _unless_binary(data.name, data.blocks())
-        return _transcoded(data.name, blocks, self.options.encoding) if self.options.encoding else blocks
+        blocks, encoding = _unless_binary(data.name, data.blocks(), self.options), self.options.other_encoding
+        return _transcoded(data.name, blocks, encoding) if encoding else blocks
 
 
 class Writer(ABC):
@@ -221,12 +237,25 @@ def _joined(blocks: Iterable[bytes], size: int) -> Iterator[bytes]:
         yield b"".join(held)
 
 
-def _unless_binary(name: str, blocks: Iterator[bytes]) -> Iterator[bytes]:
-    for block in blocks:
-        if kind := next((kind for magic, kind in _NOT_TEXT.items() if block.startswith(magic)), None):
+def require_text(name: str, head: bytes, options: ReadOptions) -> None:
+    """Raise if an input's first bytes show it to be binary, or UTF-16 or UTF-32 that is not read as such."""
+    for magic, (kind, format) in _NOT_TEXT.items():
+        if head.startswith(magic):
+            reading = f"change --format to {format}" if options.format else f"pass --format {format}"
+            raise RowmillError.public(f"{name} is not text, but {kind}: {reading if format else 'unpack it'}")
+    if codecs.lookup(options.encoding or "utf-8").name.startswith(("utf-16", "utf-32")):
+        return
+    for start, encoding in _WIDE_TEXT.items():
+        if re.match(start, head):
+            advice = "change --encoding to" if options.encoding else "pass --encoding"
             raise RowmillError.public(
-                f"{name} is not text, but {kind}: unpack or rename it, or pass --format"
+                f"{name} is not {options.encoding or 'UTF-8'} text: {advice} {encoding}"
             )
+
+
+def _unless_binary(name: str, blocks: Iterator[bytes], options: ReadOptions) -> Iterator[bytes]:
+    for block in blocks:
+        require_text(name, block, options)
         yield block
         if block:
             break

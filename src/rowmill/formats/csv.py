@@ -8,9 +8,9 @@ from functools import partial
 from itertools import islice
 
 import polars as pl
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from rowmill.formats.base import MIB, NO_FIELDS, Decoded, Input, Reader, Writer
+from rowmill.formats.base import MIB, NO_FIELDS, Decoded, Input, Reader, Writer, require_text
 from rowmill.formats.csv_block import Block, Stretch
 from rowmill.formats.csv_dialect import LINE, CsvDialect, find_separator, outside_quotes
 from rowmill.formats.csv_lines import count_lines
@@ -179,17 +179,14 @@ class CsvReader(Reader):
         if not head.strip(b" \t\r\n,;|") and len(head) < len(buffer.data):
             head = buffer.data[: buffer.whole_lines()]
         if b"\0" in head[:4]:
-            raise RowmillError.public(
-                f"{name} is not UTF-8 text. If it was saved as Unicode text, pass --encoding utf-16"
-            )
+            require_text(name, head, options)  # a pipe's first block may have been too short to tell
+            raise RowmillError.public(f"{name} is not text: it begins with a zero byte")
         told = _SEPARATOR_LINE.match(head)
         separator = options.separator or (told and told[1].decode("latin-1")) or self.separator
         dialect = CsvDialect(separator or find_separator(name, head, options, expected), options)
         if not (found := list(dialect.rows(head, told.end() if told else 0, 2 if told else 1, options))):
             if not buffer.ended:
-                raise RowmillError.public(
-                    f"{name} has no header in its first {len(head):,} bytes: pass --header-row"
-                )
+                raise RowmillError.public(f"{name} has only blank rows in its first {len(head):,} bytes")
             if expected:
                 raise RowmillError.public(f"{name} is empty: it has not even a header")
             return None
@@ -199,7 +196,9 @@ class CsvReader(Reader):
             if options.skip_footer and len(head) == len(buffer.data)
             else sample
         )
-        index = find_header(name, body or sample[:1], options, expected)
+        # A tab that was found counts as given, so that no message advises it.
+        known = structs.replace(options, separator="\t") if dialect.separator == "\t" else options
+        index = find_header(name, body or sample[:1], known, expected)
         titles, headings = split_top(sample, index, options)
         header, start, end = found[index or 0]
         texts = [
@@ -217,6 +216,12 @@ class CsvReader(Reader):
         is_settled = all(
             row.width <= len(header.cells) and len(row.cells) >= header.width for row in below[:1]
         )
+        lines_read = "-".join(
+            str(line) for line in dict.fromkeys(row.line for row in headings[:1] + headings[-1:])
+        )
+        self.context.describe(
+            "header", f"line{'s' * (len(headings) > 1)} {lines_read}" if headings else "none"
+        )
         columns = Columns(name, None if index is None else header.cells, shape.columns, options, self.context)
         top = _Top(head[:end], titles, RowReader(dialect, shape, columns, text, options, texts), is_settled)
         is_ordinary = text and top.text.endswith(b"\n") and shape.usual == shape.header and not columns.unused
@@ -228,7 +233,8 @@ class CsvReader(Reader):
         """Return the text of one of the header's rows. Raises if it is damaged."""
         raw, where = raw.rstrip(b"\r\n"), f"{name}: the header, at line {row.line:,},"
         if fault := encoding_fault(raw):
-            raise RowmillError(Message("{} is {}", Public(where), fault))
+            reason = "not UTF-8" if self.options.encoding else fault
+            raise RowmillError(Message("{} is {}", Public(where), reason))
         is_parsed = dialect.parse(raw, 0, self.options.max_columns).cells is not None
         if not is_parsed or self._swallows_rows(raw, row, dialect):
             raise RowmillError.public(f"{where} has a stray quote")

@@ -2,7 +2,7 @@
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import accumulate
 
@@ -12,9 +12,11 @@ from rowmill.formats.csv_lines import count_lines
 from rowmill.formats.csv_rows import RowReader
 from rowmill.formats.header import LAST_ROWS, describe, note_blank_rows, totals_fault
 from rowmill.formats.joinable import Joinable
+from rowmill.formats.other_encoding import judge_encoding
 from rowmill.formats.row import Row
 from rowmill.model.batch import Batch, Origin, first_rows
 from rowmill.model.message import Public
+from rowmill.model.reject import Reject
 
 
 class Stretch(Struct, frozen=True):
@@ -75,7 +77,11 @@ class Block(Joinable, frozen=True):
         ends = [*starts[1:], origin.span]
         if first.footer is not None and self.rows.options.skip_footer is None:
             _reject_totals(batch, starts, ends)
+        rejects = defaultdict[str, list[Reject]](list)
+        for reject in batch.rejects:
+            rejects[reject.source].append(reject)
         for number, stretch in enumerate(self.stretches):
+            judge_encoding(stretch.data, rejects[stretch.source], self.rows.options)
             in_footer = self._drop_footer(batch, stretch, ends[number] - starts[number])
             note_blank_rows(batch, stretch.source, blank_rows[number] + in_footer)
         return batch, used

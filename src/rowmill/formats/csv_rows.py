@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 import polars as pl
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rowmill.formats import text_formulas
 from rowmill.formats.base import ReadOptions
@@ -255,7 +255,7 @@ class RowReader:
         if verdict is _STRAY:
             end = LINE.match(data, start).end()  # type: ignore[union-attr]
             raw = data[start:end].rstrip(b"\r\n")
-            verdict = _ESCAPED if b'\\"' in raw and not self.dialect.escape else _STRAY
+            verdict = _ESCAPED if self._needs_escape(raw) else _STRAY
         found.texts[row] = raw
         found.lines += range(row, row + len(data[start:end].splitlines()))
         if isinstance(verdict, list):
@@ -265,6 +265,14 @@ class RowReader:
         elif raw != _END_OF_FILE:
             found.blank.append(row)
         return end
+
+    def _needs_escape(self, line: bytes) -> bool:
+        """Whether a line with a stray quote would be a row if a backslash escaped quotes."""
+        if b'\\"' not in line or self.options.escape or "\\" in (self.dialect.separator, self.dialect.quote):
+            return False
+        escaping = CsvDialect(self.dialect.separator, structs.replace(self.options, escape="\\"))
+        parsed = escaping.parse(line, 0, self.options.max_columns)
+        return parsed.open_ended or (parsed.cells is not None and self._fits(parsed.cells))
 
     def _rows(self, lines: Lines, proven: _Proven, parsed: _Parsed) -> tuple[Sequence[int], pl.DataFrame]:
         """Return the first line of each row, and its cells."""
@@ -329,7 +337,11 @@ class RowReader:
                 return _STRAY
             are_rows = len(whole) > 1 and whole[0] and whole[-1] and 2 * sum(whole) > len(whole)
             header = (self.layout.header or "").encode()
-            if are_rows and not (self.options.multiline or self.dialect.is_free_text(raw, cells, header)):
+            if (
+                fits
+                and are_rows
+                and not (self.options.multiline or self.dialect.is_free_text(raw, cells, header))
+            ):
                 return Fault(_MERGED, detail=f"{len(lines):,} lines")
         if len(raw) > self.options.max_record_bytes:
             return too_long(self.options)
@@ -346,8 +358,8 @@ class RowReader:
 
     def _misfit(self, cells: int) -> Fault:
         count = f"{cells:,} field{'s' * (cells != 1)}"
-        others = "the header has" if self._headings else "most rows have"
-        return Fault(f"has {count}, {others} {self.shape.columns:,}")
+        width = self.shape.columns
+        return Fault(f"has {count}, {'the header has' if self._headings else 'most rows have'} {width:,}")
 
     def _cells_of(self, raw: bytes) -> list[bytes]:
         """The cells of a header line, without the empty ones at its end."""

@@ -19,6 +19,7 @@ from rowmill.formats.json_scan import (
     on_one_line,
 )
 from rowmill.formats.jsonl import text_faults
+from rowmill.formats.other_encoding import judge_encoding
 from rowmill.model.batch import Batch, Origin, first_rows
 from rowmill.model.errors import RowmillError
 from rowmill.model.json_check import syntax_fault
@@ -95,6 +96,7 @@ class JsonValues:
         origin = Origin(self._name, self._options.layout("json"), texts, span, self._line, lines=lines)
         batch = Batch(origin, first_rows(len(texts)), lines=texts)
         batch.reject(faults)
+        judge_encoding(data, batch.rejects, self._options)
         self._data, self._line = data[position:], self._line + span
         return Decoded(batch, self._line)
 

@@ -12,8 +12,9 @@ from operator import itemgetter
 
 from msgspec import Struct
 
-from rowmill.formats.base import BLOCK, Input, Reader, ReadOptions, Writer
+from rowmill.formats.base import BLOCK, Input, Reader, ReadOptions, Writer, require_text
 from rowmill.formats.line_framing import whole_lines, with_lf
+from rowmill.formats.other_encoding import NOT_UTF8, judge_encoding
 from rowmill.model.batch import Batch, Origin, first_rows
 from rowmill.model.errors import RowmillError, os_errors
 from rowmill.model.protocols import Context, Split
@@ -114,7 +115,8 @@ class JsonLinesReader(Reader):
 
     def _from_file(self, data: Input, path: str) -> Iterator[Split | None]:
         with os_errors(f"read {data.name}"), open(path, "rb") as file:
-            if _ends_lines_with_cr(file.read(BLOCK)):
+            require_text(data.name, head := file.read(BLOCK), self.options)
+            if _ends_lines_with_cr(head):
                 yield from self._from_stream(data.name, data.blocks())
                 return
             status = os.fstat(file.fileno())
@@ -164,6 +166,7 @@ def decode_lines(source: str, data: bytes, options: ReadOptions) -> Batch:
         batch = Batch(origin, rows, lines=list(filter(None, texts)))
         faults = {index: faults[row] for index, row in enumerate(rows) if row in faults}
     batch.reject(faults)
+    judge_encoding(data, batch.rejects, options)
     return batch
 
 
@@ -199,7 +202,7 @@ def encoding_fault(text: bytes) -> Fault | None:
         text.decode()
     except UnicodeDecodeError as error:
         detail = f"byte {error.start} is 0x{text[error.start]:02x}"
-        return Fault("not UTF-8: --encoding can name another, such as cp1252", detail=detail)
+        return Fault(NOT_UTF8, detail=detail)
     return None
 
 

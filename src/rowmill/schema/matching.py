@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from rowmill.model.batch import Origin
 from rowmill.model.errors import RowmillError
 from rowmill.model.message import ColumnNames, Message, Public
+from rowmill.model.reject import Layout
 from rowmill.model.schema import Schema
 
 MAX_NAMES_SHOWN = 10
@@ -25,19 +27,22 @@ def outside_the_schema(source: str, extras: Sequence[str], remedy: str) -> Rowmi
     return RowmillError(Message(template, Public(source), _listed(extras), Public(remedy)))
 
 
-def header_as_read(header: Sequence[str]) -> Message:
-    return Message("The header was read as {}; --header-row can name another", _listed(header))
+def header_as_read(header: Sequence[str], layout: Layout) -> Message:
+    was_found = layout.header is not None and "--header-row" not in (layout.spent_flags or "")
+    advice = "; --header-row can name another" if was_found else ""
+    return Message("The header was read as {}{}", _listed(header), Public(advice))
 
 
 def _listed(columns: Sequence[str]) -> ColumnNames:
     return ColumnNames(", ".join(columns[:MAX_NAMES_SHOWN]))
 
 
-def check_header(schema: Schema, source: str, header: Sequence[str], found: Mapping[str, str]) -> None:
+def check_header(schema: Schema, origin: Origin, header: Sequence[str], found: Mapping[str, str]) -> None:
     """Raise for a header whose order or overlap is wrong. `found` has the column of each matched field."""
+    source = origin.source
     if schema.fields_match == "partial" and not found:
         template = "{} has none of the schema's fields, and fieldsMatch: partial needs one. {}"
-        raise RowmillError(Message(template, Public(source), header_as_read(header)))
+        raise RowmillError(Message(template, Public(source), header_as_read(header, origin.layout)))
     if schema.fields_match == "exact":
         matched = set(found.values())
         in_header = [column for column in header if column in matched]

@@ -17,6 +17,7 @@ _MONTHS = {spelt: number for number, name in enumerate(MONTH_NAMES, 1) for spelt
 EPOCH_FORMATS = {"%s": 6, "%Q": 3}
 """Seconds and milliseconds since 1970, each with the decimal places that reach a microsecond."""
 _EPOCH = DateTime(1970, 1, 1, tzinfo=UTC)
+_MAY_BE_MILLISECONDS = ": if it counts milliseconds, set format to %Q"
 _COUNT = re.compile(r"[+-]?[0-9]+(?:\.[0-9]+)?(?P<exponent>[eE][+-]?[0-9]{1,2})?")
 _FLAGS = re.ASCII | re.IGNORECASE
 _WEEKDAY = re.compile(r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? +", _FLAGS)
@@ -99,8 +100,9 @@ def _since_epoch(count: str, format: str) -> DateTime:
     try:
         return _EPOCH + timedelta(microseconds=int(microseconds))
     except OverflowError:
-        advice = ": if it counts milliseconds, set format to %Q" if format == "%s" else ""
-        raise Unreadable(f"is outside the years 1 to 9999{advice}") from None
+        raise Unreadable(
+            "is outside the years 1 to 9999" + (_MAY_BE_MILLISECONDS if format == "%s" else "")
+        ) from None
 
 
 def _moment(text: str, field: Field, native: bool, what: str) -> DateTime:

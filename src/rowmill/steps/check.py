@@ -160,7 +160,7 @@ class Check(Step):
         lacking = [field for field in self.schema.fields if field.name not in found]
         missing = [field.alias or field.name for field in lacking if field.default is None]
         if batch.columns is not None:
-            matching.check_header(self.schema, batch.origin.source, batch.columns, found)
+            matching.check_header(self.schema, batch.origin, batch.columns, found)
         if missing and batch.columns is not None:
             if not (self._options.allow_missing or matching.allows_missing(self.schema)):
                 others = [name for name in present if name not in found.values()]
@@ -168,7 +168,9 @@ class Check(Step):
                 hint = Message(" ({})", close) if close.startswith("did") else Public()
                 advice = Message("Correct the header or the schema, or pass --allow-missing")
                 if len(missing) > len(found):
-                    advice = Message("{}. {}", advice, matching.header_as_read(batch.columns[:8]))
+                    advice = Message(
+                        "{}. {}", advice, matching.header_as_read(batch.columns[:8], batch.origin.layout)
+                    )
                 problem = Public(f"{batch.origin.source} has no column {', '.join(missing[:10])}")
                 raise RowmillError(Message("{}{}. {}", problem, hint, advice))
             batch.warn(Public("not in the header, so empty"), missing)
