@@ -26,6 +26,8 @@ _KINDS: dict[str, tuple[str, set[str]]] = {
     "jsonl": ("JSON Lines", _LINES),
     "logs": ("logs", _LINES),
     "parquet": ("Parquet", {"format"}),
+    **dict.fromkeys(["arrow", "arrows"], ("Arrow", {"format"})),
+    "avro": ("Avro", {"format"}),
     **dict.fromkeys(["xlsx", "xls", "ods"], ("a workbook", _TABLE | {"sheet"})),
     "queue": ("a queue", _LINES),
     "lookup": ("a lookup", set()),
