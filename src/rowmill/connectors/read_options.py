@@ -28,7 +28,7 @@ _KINDS: dict[str, tuple[str, set[str]]] = {
     "parquet": ("Parquet", {"format"}),
     **dict.fromkeys(["arrow", "arrows"], ("Arrow", {"format"})),
     "avro": ("Avro", {"format"}),
-    **dict.fromkeys(["xlsx", "xls", "ods"], ("a workbook", _TABLE | {"sheet"})),
+    **dict.fromkeys(["xlsx", "xlsb", "xltx", "xls", "ods"], ("a workbook", _TABLE | {"sheet"})),
     "queue": ("a queue", _LINES),
     "lookup": ("a lookup", set()),
     "object": ("an input that is a Python object", set()),

@@ -103,7 +103,7 @@ def survey(file: SharedFile, context: Context) -> Decode | int | None:
         from rowmill.formats.parquet import rows_in
 
         return rows_in(file.plain_file)
-    if format in (*TYPED_FORMATS, "csv", "xlsx", "xls", "ods") or file.options.encoding:
+    if format in (*TYPED_FORMATS, "csv", "xlsx", "xlsb", "xltx", "xls", "ods") or file.options.encoding:
         return None
     splits: Any = Shard(file).stored_splits(structs.replace(context, log=lambda _: None))
     with closing(splits):
