@@ -18,7 +18,7 @@ from rowmill.formats.base import format_of
 from rowmill.model import values
 from rowmill.model.errors import RowmillError, UsageError, os_errors
 from rowmill.model.protocols import Context
-from rowmill.model.reject import Fault, Layout, Reject, TypedRow
+from rowmill.model.reject import TYPED_FORMATS, Fault, Layout, Reject, TypedRow
 from rowmill.storage.compression import by_ending, plain_name
 from rowmill.support.files import AtomicFile, DirectFile
 from rowmill.support.keys import KeyFile, KeyRing, Undecryptable
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 ROWS_AT_ONCE = 1000
-"""How many rows of Parquet are written together."""
+"""How many rows of a typed format are written together."""
 
 _WRITTEN_AS = {
     "csv": ("csv", "tsv"),
@@ -38,7 +38,7 @@ _WRITTEN_AS = {
 }
 _WRITTEN_AS["text"] = ("txt",)
 _WRITTEN_AS["logs"] = ("log",)
-_WRITTEN_AS["parquet"] = ("jsonl", "json")
+_WRITTEN_AS |= dict.fromkeys(TYPED_FORMATS, ("jsonl", "json"))
 
 
 class Exported(msgspec.Struct):
@@ -105,8 +105,9 @@ def export_rejects(
         raise UsageError(f"{readable(path)} cannot be its own export")
     if key_file is not None and os.path.realpath(key_file) == os.path.realpath(output):
         raise UsageError(f"{readable(output)} is the key file: give the export another name")
-    files: dict[tuple[Layout, str | None], _File | _ParquetFile] = {}
+    files: dict[tuple[Layout, str | None], _File | _TypedFile] = {}
     as_text: dict[str, None] = {}
+    unions: dict[str, None] = {}
     repeats: Counter[tuple[str, int, bytes]] = Counter()
     whole: dict[tuple[str, int, bytes], int] = {}
     truncated, tables = [], dict[str, None]()
@@ -126,18 +127,20 @@ def export_rejects(
                 truncated.append(f"line {reject.line:,} of {reject.source}")
                 continue
             row = _typed_row(reject)
-            as_parquet = row is not None and format_of(output) == "parquet"
-            if row is not None and not as_parquet:
+            as_typed = row is not None and format_of(output) in TYPED_FORMATS
+            if row is not None and not as_typed:
                 _refuse_bytes_as_text(row, reject)
                 as_text |= dict.fromkeys(
                     name for name, dtype in row.schema.items() if not _is_json_type(dtype)
                 )
-            kind = reject.layout, str(row.schema) if row is not None and as_parquet else None
+            if row is not None and as_typed:
+                unions |= dict.fromkeys(name for name, dtype in row.schema.items() if _has_json(dtype))
+            kind = reject.layout, str(row.schema) if row is not None and as_typed else None
             if kind not in files:
-                name = _name(output, reject.layout, len(files), as_parquet=as_parquet)
-                files[kind] = (_ParquetFile if as_parquet else _File)(name, reject.layout, overwrite)
+                name = _name(output, reject.layout, len(files), as_typed=as_typed)
+                files[kind] = (_TypedFile if as_typed else _File)(name, reject.layout, overwrite)
                 cleanup.callback(files[kind].discard)
-            files[kind].add(row if as_parquet else reject.raw)
+            files[kind].add(row if as_typed else reject.raw)
         for file in files.values():
             file.commit()
     warnings = [
@@ -149,6 +152,11 @@ def export_rejects(
         warnings.append(
             f"JSON does not have the types of {', '.join(list(as_text)[:10])}: "
             "export to a file that ends in .parquet to keep them"
+        )
+    if unions:
+        warnings.append(
+            f"the values of {', '.join(list(unions)[:10])} have no one type, so each became its JSON text: "
+            "export to a file that ends in .jsonl to keep them"
         )
     if partly := [f"line {key[1]:,} of {key[0]}" for key, count in whole.items() if count != repeats[key]]:
         warnings.append(
@@ -192,7 +200,14 @@ def _typed_row(reject: Reject) -> "pl.DataFrame | None":
 
 
 def _is_json_type(dtype: "pl.DataType") -> bool:
-    return dtype.to_python() in (str, int, float, bool, type(None))
+    return dtype.to_python() in (str, int, float, bool, type(None)) or _has_json(dtype)
+
+
+def _has_json(dtype: "pl.DataType") -> bool:
+    """Whether a type holds rowmill's JSON, as which a union is read."""
+    from rowmill.model.frames import JSON
+
+    return str(JSON) in str(dtype)
 
 
 def _refuse_bytes_as_text(row: "pl.DataFrame", reject: Reject) -> None:
@@ -210,11 +225,11 @@ def _refuse_bytes_as_text(row: "pl.DataFrame", reject: Reject) -> None:
             )
 
 
-def _name(output: str, layout: Layout, number: int, *, as_parquet: bool) -> str:
+def _name(output: str, layout: Layout, number: int, *, as_typed: bool) -> str:
     """Return the name of the export's file with this number. Raises if `output` does not suit the format."""
     if layout.format == "bytes" and number == 0:
         return "/dev/stdout" if output == "-" else output
-    allowed = ("parquet",) if as_parquet else _WRITTEN_AS.get(layout.format, (layout.format,))
+    allowed = TYPED_FORMATS if as_typed else _WRITTEN_AS.get(layout.format, (layout.format,))
     if output == "-" and number == 0:
         return "/dev/stdout"
     fits = layout.format == "logs" or (
@@ -267,14 +282,15 @@ class _File:
             self._atomic.discard()
 
 
-class _ParquetFile:
-    """One exported Parquet file, to which rows of one schema are added, each as a frame."""
+class _TypedFile:
+    """One exported file of a typed format, to which rows of one schema are added, each as a frame."""
 
     def __init__(self, name: str, _layout: Layout, overwrite: bool) -> None:
         self.name, self.count = name, 0
         self._atomic = AtomicFile(name, overwrite, private=True)
-        writer = registry.find("writer", "parquet")()
+        writer = registry.find("writer", str(format_of(name)))()
         self._output = FileOutput(self._atomic.file, writer, None, Context(print, lambda *_: None))
+        self._limits = writer.limits
         self._rows: list[pl.DataFrame] = []
 
     def add(self, row: Any) -> None:
@@ -286,7 +302,13 @@ class _ParquetFile:
     def _write_rows(self) -> None:
         import polars as pl
 
-        self._output.write(pl.concat(self._rows, rechunk=True))
+        from rowmill.formats.frame_writer import beyond_limits
+
+        if faults := beyond_limits(frame := pl.concat(self._rows, rechunk=True), self._limits):
+            raise UsageError(
+                f"{self.name} cannot hold these rejects ({faults.popitem()[1]}): name a .parquet file"
+            )
+        self._output.write(frame)
         self._rows = []
 
     def commit(self) -> None:
