@@ -15,6 +15,7 @@ from benchmarks import population
 from rowmill.engine.executors.dask import shards
 from rowmill.support.keys import KeyRing
 from tests.support import logs
+from tests.support.archives import zipped
 from tests.support.running import files, joined, read_jsonl, write
 from tests.support.running import rowmill as command
 
@@ -103,6 +104,13 @@ def test_a_file_that_cannot_be_cut_is_read_whole_and_that_is_said(both, name, pa
     write(name, pack(lines()))
     report = both(lambda out, **how: rowmill.load(name, out, **how))
     assert len(parts()) == 1 and f"{name} cannot be cut" in report.notices[0]
+
+
+def test_each_archive_is_read_whole_by_a_worker(both):
+    write("1.zip", zipped({"n=1/a.jsonl": joined(lines()), "n=1/a.pdf": "%PDF", "other.csv": "a\n1\n"}, 0))
+    write("2.zip", zipped({"n=2/a.jsonl": joined(lines())}))
+    report = both(lambda out, **how: rowmill.load("*.zip/n=*/*", out, **how))
+    assert len(parts()) == 2 and report.notes == ["members that were not read: 1.zip/n=1/a.pdf"]
 
 
 def test_parquet_is_cut_by_rows(both):
