@@ -108,7 +108,7 @@ def test_archives_that_other_programs_write_are_read(name, line):
         ("zip -P secret in.zip a.csv", "in.zip/a.csv is encrypted"),
         ("7z a -tzip -psecret -mem=AES256 in.zip a.csv", "in.zip/a.csv is encrypted"),
         ("7z a -tzip -mm=PPMd in.zip a.csv", "a method that rowmill does not read (ppmd)"),
-        ("7z a -t7z in.zip a.csv", "cut short or damaged"),
+        ("7z a -t7z in.zip a.csv", "has no zip header"),
     ],
 )
 def test_what_cannot_be_unpacked_is_refused_with_the_cause(line, message):
@@ -201,6 +201,8 @@ def test_clutter_is_skipped_and_every_other_member_that_is_not_read_is_named():
 
 def test_a_format_is_for_the_members_that_need_one():
     members = {"a.txt": A, "part-0": B, "README.txt": "Hello", "terms.pdf": "%PDF"}
+    assert "has only documents" in refusal(zipped({"README.txt": "Hello"}), "in.zip")
+    assert "unpack it" in refusal(b"7z", "in.7z")
     assert "pass --format" in refusal(zipped(members), "in.zip")
     result = loaded(zipped(members | {"meta.json": "{}"}), "in.zip", format="csv")
     assert ids(result) == [1, 2, 3, 4]

@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import random
+import zlib
 from functools import partial
 from pathlib import Path
 
@@ -161,3 +162,12 @@ def test_move_takes_bzip2_and_xz_by_name():
     write("in.jsonl.bz2", bz2.compress(DATA))
     assert command("move", "--input-url", "in.jsonl.bz2", "--output-url", "out.jsonl.xz").returncode == 0
     assert lzma.decompress(Path("out.jsonl.xz").read_bytes()) == DATA
+
+
+def test_a_dictionary_or_window_past_the_limit_is_refused_as_such():
+    packed = bytearray(lzma.compress(DATA))
+    packed[16] = 36  # the block header's code for a dictionary of 1 GiB
+    packed[20:24] = zlib.crc32(packed[12:20]).to_bytes(4, "little")
+    for data in (bytes(packed), b"\x28\xb5\x2f\xfd\x00\xa0\x01\0\0"):
+        with pytest.raises(rowmill.RowmillError, match="more memory"):
+            rowmill.check(write("in.jsonl", data))

@@ -160,9 +160,11 @@ def _with_records(files: list[Chosen], options: ReadOptions, context: Context) -
     takes_any_name = bool(options.format or context.text_format)
 
     def fits(path: str) -> bool:
+        if _DOCUMENT.search(path):
+            return False
         if named := format_of(path):
             return options.format in (None, named) or {options.format, named} == {"json", "jsonl"}
-        return bool(kinds.by_ending(path)) or (takes_any_name and not _DOCUMENT.search(path))
+        return bool(kinds.by_ending(path)) or takes_any_name
 
     def can_be_read(path: str) -> bool:
         return bool(format_of(path) or takes_any_name or context.inspect_input)
@@ -185,7 +187,8 @@ def _is_in_view(path: str) -> bool:
 
 
 def _nothing_to_read(name: str, members: list[Member], options: ReadOptions) -> RowmillError:
-    if not options.format and any(each.is_file and not format_of(each.path) for each in members):
+    unknown = [each for each in members if each.is_file and not format_of(each.path)]
+    if not options.format and any(options.members or not _DOCUMENT.search(each.path) for each in unknown):
         known = ", ".join(registry.built_in("reader"))
         return UsageError.public(
             f"no name in {name} tells a format ({_listed(members)}): pass --format ({known})"

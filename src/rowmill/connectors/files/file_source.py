@@ -172,6 +172,8 @@ class FileSource(Source):
 
 
 def require_format(name: str, options: ReadOptions, context: Context) -> None:
+    if name.lower().endswith((".7z", ".rar")):
+        raise UsageError(f"{readable(name)} is neither a zip nor a tar: unpack it, and load its files")
     is_archive = kinds.by_ending(name) or options.members
     if not (options.format or format_of(name) or is_archive or context.text_format or context.inspect_input):
         known = ", ".join(registry.built_in("reader"))

@@ -25,7 +25,7 @@ from rowmill.support.scratch_file import ScratchFile, Window
 _LAYERS = 2  # a stored .gz file that a web server compresses again
 MAX_NESTING = 2
 """How many archives a file may be inside."""
-_WORKBOOKS = ("xlsx", "xlsb", "xls", "ods")
+_WORKBOOKS = ("xlsx", "xltx", "xlsb", "xls", "ods")
 """The formats whose files can be zips."""
 
 
@@ -274,6 +274,10 @@ class Stream:
                 f"{self.name} is cut short: its {packing.name} data ends early. Get it again"
             ) from None
         except packing.errors() as error:
+            if "memory" in str(error).lower():  # neither zstd nor lzma has a class for passing its limit
+                raise RowmillError.public(
+                    f"{self.name} needs more memory than rowmill allows: unpack it with {packing.name}"
+                ) from None
             raise RowmillError(
                 Message("{} is damaged {} ({}). Get it again", Public(self.name), Public(packing.name), error)
             ) from None

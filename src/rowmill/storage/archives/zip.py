@@ -40,6 +40,10 @@ def members_of(archive: ArchiveFile) -> list[Member]:
     try:
         directory = zipfile.ZipFile(ListingView(archive, MAX_LISTING_BYTES))
     except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError, struct.error):
+        if archive.read(0, 2) != _SIGNATURE[:2]:
+            raise RowmillError.public(
+                f"{archive.name} should be a zip, but has no zip header: get it again, or rename it"
+            ) from None
         raise archive.damaged("the directory at its end cannot be read") from None
     if len(directory.infolist()) > MAX_MEMBERS:
         raise archive.too_large()
