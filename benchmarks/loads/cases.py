@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from benchmarks import orders
-from benchmarks.loads import dlt_peer, inputs, jobs
+from benchmarks.loads import dlt_peer, inputs, jobs, peek_jobs
 
 
 @dataclass(frozen=True)
@@ -105,6 +105,7 @@ CASES = [
     Case("csv-postgresql", inputs.CSV, dlt_peer.beside(jobs.to_postgresql("append"))),
     Case("csv-postgresql-upsert", inputs.CSV, jobs.to_postgresql("upsert")),
     Case("csv-schema-infer", inputs.UNTYPED_CSV, jobs.infer_schema),
+    Case("csv-peek-all", inputs.UNTYPED_CSV, peek_jobs.summarize),
     Case("csv-lookup", inputs.UNTYPED_CSV, jobs.load_lookup()),
     Case("csv-lookup-detect-types", inputs.UNTYPED_CSV, jobs.load_lookup("--detect-types"), rows=100_000),
     Case("jsonl-parquet", inputs.JSONL, dlt_peer.beside(PARQUET)),

@@ -8,6 +8,7 @@ from rowmill.version import __version__ as __version__
 if TYPE_CHECKING:
     from rowmill.descriptors.source import descriptor as descriptor
     from rowmill.engine.infer import infer_schema as infer_schema
+    from rowmill.engine.peek.peeking import peek as peek
     from rowmill.engine.pipeline import Pipeline as Pipeline
     from rowmill.engine.pipeline import check as check
     from rowmill.engine.pipeline import load as load
@@ -78,6 +79,7 @@ _HOMES = {
     "log_step": "shuttle.logs.step",
     "match": "matching.running",
     "match_step": "matching.step",
+    "peek": "engine.peek.peeking",
     "read": "engine.reading",
     "read_pipeline": "engine.pipeline_file",
     "rename": "steps.fields",

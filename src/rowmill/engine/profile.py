@@ -1,4 +1,4 @@
-"""What each column holds, for the report's page. Memory does not grow with the input."""
+"""What each column holds, for the report's page and for `peek`. Memory does not grow with the input."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from rowmill.engine.distinct_count import DistinctCount
 from rowmill.model import datatypes as dt
 from rowmill.model import frames
 from rowmill.model.batch import Batch
@@ -16,28 +17,40 @@ from rowmill.model.values import text_of
 
 MAX_COLUMNS = 500
 MAX_VALUES = 1000
-"""The most different values that are counted in a column."""
+"""The most different values of a column among which the commonest are found."""
+MAX_HASHES = 4096
+"""Past so many different values in a column, the page's count of them is an estimate."""
 _MAX_VALUE_LENGTH = 200
+_TYPE_NAMES = {"list": "array", "struct": "object", "categorical": "string", "enum": "string"}
 
 
 class ColumnProfile:
-    """The types, bounds and commonest values of one column."""
+    """The types, bounds, number of different values and commonest values of one column."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_hashes: int = MAX_HASHES, *, finds_commonest: bool = True) -> None:
         self.types: dict[str, None] = {}
-        self.filled = 0
-        self.counts: Counter[str] | None = Counter()
+        """The types of the values that have been seen."""
+        self.declared_type = ""
+        """The type of the last batch's column, even if it had no value."""
+        self.filled = self.empty_texts = 0
+        self._distinct = DistinctCount(max_hashes)
+        self.counts: Counter[str] | None = Counter() if finds_commonest else None
         """How often each value has come, or None once there are too many to count."""
         self._bounds: list[Any] = []
 
     def see(self, column: pl.Series) -> None:
         """Add a batch's values to the profile. Nulls and empty text do not count as filled."""
-        column = column.filter(column != "") if column.dtype == pl.String else column
+        if column.dtype == pl.String and (empty_texts := int((column == "").sum())):
+            self.empty_texts += empty_texts
+            column = column.filter(column != "")
+        self.declared_type = _type_name(column.dtype)
         plain = frames.comparable(column).drop_nulls()
+        plain = plain.cast(pl.String) if plain.dtype in (pl.Categorical, pl.Enum) else plain
         if not len(plain):
             return
         self.filled += len(plain)
-        self.types[_type_name(column.dtype)] = None
+        self.types[self.declared_type] = None
+        self._distinct.see(frames.as_text(plain) if plain.dtype.is_nested() else plain)
         if not (plain.dtype.is_nested() or column.dtype == frames.JSON or plain.dtype == pl.Binary):
             self._bounds = [*self.bounds, *_extremes(plain)]
         # A column of many values shows that in its first few, which saves making text of the rest.
@@ -49,11 +62,24 @@ class ColumnProfile:
 
     def merge(self, other: "ColumnProfile") -> None:
         self.filled += other.filled
+        self.empty_texts += other.empty_texts
+        self._distinct.merge(other._distinct)
         self.types |= other.types
         self._bounds = [*self._bounds, *other.bounds]
         self._bounds = self.bounds
         counts = None if self.counts is None or other.counts is None else self.counts + other.counts
         self.counts = counts if counts is not None and len(counts) <= MAX_VALUES else None
+
+    @property
+    def distinct(self) -> int:
+        """How many different values are filled in."""
+        if len(self.types) > 1 and self.counts is not None:  # 1 and "1" have different hashes
+            return len(self.counts)
+        return min(self._distinct.count, self.filled)
+
+    @property
+    def is_distinct_exact(self) -> bool:
+        return self._distinct.is_exact
 
     def commonest(self, count: int) -> list[tuple[str, int]]:
         """Return the commonest values. Ties go by value, so they do not depend on how the input was cut."""
@@ -62,7 +88,7 @@ class ColumnProfile:
     @property
     def bounds(self) -> list[Any]:
         """The least and greatest values, each as its sort key and its text, if values can be compared."""
-        comparable = set(self.types) <= {"integer", "number"} or len(self.types) == 1
+        comparable = set(self.types) <= {"integer", "number", "decimal"} or len(self.types) == 1
         return [min(self._bounds), max(self._bounds)] if self._bounds and comparable else []
 
     @property
@@ -140,6 +166,9 @@ def _extremes(column: pl.Series) -> list[tuple[Any, str]]:
 def _type_name(dtype: pl.DataType) -> str:
     if dtype == frames.MOMENT:
         return "datetime"
-    if dtype.is_numeric():
+    if dtype == frames.JSON:
+        return "JSON"
+    if dtype.is_integer() or dtype.is_float():
         return "integer" if dtype.is_integer() else "number"
-    return "JSON" if dtype.is_nested() else dtype.base_type().__name__.lower()
+    name = dtype.base_type().__name__.lower()
+    return _TYPE_NAMES.get(name, name)

@@ -1,0 +1,1 @@
+"""`peek`: what an unknown input holds, and how to load it."""
