@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from rowmill.database.population import Chain
-from rowmill.datasets.formulas import guarded
+from rowmill.formats.formula_guard import guarded
 from tests.support.lists import BOB, HEADER, WEI, as_csv
 
 PHONE = "+1 202 555 0177"

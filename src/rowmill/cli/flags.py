@@ -103,6 +103,12 @@ max_partitions = click.option(
 output_format = click.option(
     "--output-format", metavar="NAME", help="The output's format, if its name does not tell."
 )
+for_spreadsheet = click.option(
+    "--for-spreadsheet",
+    is_flag=True,
+    default=None,
+    help="Write CSV or TSV with a byte-order mark, and guard text that is like a formula.",
+)
 schema = click.option(
     "--schema", metavar="FILE", help="A Table Schema, as YAML or JSON, to check and type by."
 )

@@ -20,6 +20,7 @@ from rowmill.steps.check_options import CheckOptions
 @flags.schema
 @flags.of(CheckOptions)
 @flags.output_format
+@flags.for_spreadsheet
 @click.option(
     "--partition-by", metavar="FIELD", multiple=True, help="Make OUTPUT a folder, split by this field."
 )

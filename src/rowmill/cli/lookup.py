@@ -99,6 +99,7 @@ def list_all() -> None:
 @click.argument("name")
 @click.argument("output")
 @flags.output_format
+@flags.for_spreadsheet
 @flags.delivering
 @flags.running
 def export(name: str, output: str, quiet: bool, debug: bool, **settings: Any) -> int:

@@ -43,6 +43,7 @@ from rowmill.formats.base import ReadOptions
 )
 @click.option("--save-index", metavar="FILE", help="Prepare the reference once, and keep that in this file.")
 @flags.output_format
+@flags.for_spreadsheet
 @flags.of(SqlOptions, "allow_shrink")
 @flags.detect_types
 @flags.delivering

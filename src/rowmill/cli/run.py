@@ -40,6 +40,7 @@ def _print_json_schema(context: click.Context, _option: click.Parameter, wanted:
     callback=_print_json_schema,
     help="Print the JSON Schema of pipeline files, for an editor.",
 )
+@flags.for_spreadsheet
 @flags.part
 @flags.detect_types
 @flags.delivering

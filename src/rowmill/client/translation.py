@@ -9,8 +9,8 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from rowmill.formats.base import ReadOptions
-from rowmill.formats.csv import CsvWriter
 from rowmill.formats.csv_dialect import CsvDialect
+from rowmill.formats.csv_writer import CsvWriter
 from rowmill.formats.jsonl import encoding_fault
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, os_errors

@@ -67,8 +67,8 @@ _PARTS: dict[Kind, dict[str, str]] = {
         "logs": "shuttle.logs.reader:LogReader",
     },
     "writer": {
-        "csv": "formats.csv:CsvWriter",
-        "tsv": "formats.csv:TsvWriter",
+        "csv": "formats.csv_writer:CsvWriter",
+        "tsv": "formats.csv_writer:TsvWriter",
         "jsonl": "formats.jsonl:JsonLinesWriter",
         "json": "formats.json:JsonWriter",
         "parquet": "formats.parquet_writer:ParquetWriter",

@@ -1,16 +1,10 @@
 """CSV for people who will open it in a spreadsheet."""
 
-from collections.abc import Callable, Collection, Iterable
-from functools import partial
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Any
-
-import polars as pl
 
 from rowmill.connectors.files.file_sink import FileSink
-from rowmill.datasets.formulas import guarded
-from rowmill.model import frames
-from rowmill.model.batch import Batch
+from rowmill.formats.csv_writer import CsvWriter
 from rowmill.support.location import Location
 
 
@@ -19,9 +13,8 @@ class DownloadSink(FileSink):
 
     def __init__(self, path: Path) -> None:
         super().__init__(Location(path), format="csv")
-
-    def encoder(self) -> Callable[[Batch], Any]:
-        return partial(_encode, super().encoder())
+        assert isinstance(self._writer, CsvWriter)
+        self._writer.guards_formulas = True  # no byte-order mark, since programs read downloads too
 
 
 def out_of_the_way(names: Iterable[str], added: Collection[str]) -> dict[str, str]:
@@ -34,15 +27,3 @@ def out_of_the_way(names: Iterable[str], added: Collection[str]) -> dict[str, st
         taken.add(new)
         renamed[name] = new
     return renamed
-
-
-def _encode(as_csv: Callable[[Batch], Any], batch: Batch) -> Any:
-    columns = frames.columns_of(batch.frame)
-    names = guarded(pl.Series(list(columns), dtype=pl.String))
-    safe: dict[str, pl.Series] = {}
-    for name, column in zip(names, columns.values(), strict=True):
-        while name in safe:
-            name = f"'{name}"
-        safe[name] = column if column.dtype.is_numeric() else guarded(frames.as_text(column))
-    batch.replace(frames.frame_of(safe))
-    return as_csv(batch)

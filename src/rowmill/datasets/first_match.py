@@ -10,10 +10,10 @@ from rowmill.database.store import Store
 from rowmill.datasets import answers, locations, uploads
 from rowmill.datasets.download import DownloadSink
 from rowmill.datasets.failures import fail, is_about_the_records
-from rowmill.datasets.formulas import GUARD_VERSION
 from rowmill.datasets.frame_file import FrameSink
 from rowmill.datasets.scratch_dir import publish, scratch_dir, snapshot
 from rowmill.datasets.validation import validate
+from rowmill.formats.formula_guard import GUARD_VERSION
 from rowmill.model.errors import RowmillError
 
 NO_POPULATION = (

@@ -15,10 +15,10 @@ from rowmill.database.store import Store
 from rowmill.datasets import answers, events, locations
 from rowmill.datasets.answers import ADDED, PERSON, ROW, STATUS, halves
 from rowmill.datasets.download import DownloadSink, out_of_the_way
-from rowmill.datasets.formulas import GUARD_VERSION, guarded_only_by_version_1
 from rowmill.datasets.frame_file import FrameSink, FrameSource, packed, read_frames
 from rowmill.datasets.scratch_dir import publish, scratch_dir, snapshot
 from rowmill.engine.pipeline import load
+from rowmill.formats.formula_guard import GUARD_VERSION, guarded_only_by_version_1
 from rowmill.model.errors import RowmillError
 from rowmill.support.files import AtomicFile
 

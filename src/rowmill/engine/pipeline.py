@@ -44,7 +44,7 @@ Inputs: TypeAlias = PathOrUrl | Source | Sequence[PathOrUrl | Source] | Iterable
 """What a pipeline reads. `Any` stands for an open file, or a Polars, pandas or Arrow data frame."""
 Outputs: TypeAlias = PathOrUrl | Sink[Any] | Route | Sequence[PathOrUrl | Sink[Any] | Route]
 
-SINK_SETTINGS = {"output_format": "format"}
+SINK_SETTINGS = {"output_format": "format", "for_spreadsheet": "for_spreadsheet"}
 SINK_SETTINGS |= {
     name: name for name in ("partition_by", "max_partitions", "reload", "skip_loaded", "allow_shrink")
 }

@@ -89,7 +89,9 @@ def read_pipeline(path: str | os.PathLike[str], **overrides: Any) -> Pipeline:
         if not chosen.sink and not chosen.sinks and outputs is None:
             raise UsageError("a pipeline needs a sink: add sink: with a path or URL")
     writing: dict[str, Any] = {
-        name: overrides.pop(name) for name in ("reload", "skip_loaded", "allow_shrink") if name in overrides
+        name: overrides.pop(name)
+        for name in ("reload", "skip_loaded", "allow_shrink", "for_spreadsheet")
+        if name in overrides
     }
     own_sources, instead = root.inner("source").items(), overrides.pop("source", None)
     if instead is None:

@@ -1,5 +1,6 @@
 """One file being written in one format, plain or compressed."""
 
+from codecs import BOM_UTF8
 from contextlib import suppress
 from typing import Annotated, Any, BinaryIO, Literal
 
@@ -22,6 +23,10 @@ class FileSinkOptions(Options, frozen=True):
         Meta(description="Default: as the name ends, .gz, .zst, .bz2 or .xz."),
     ] = None
     allow_shrink: Annotated[bool, Meta(description="Let an empty input replace an output's records.")] = False
+    for_spreadsheet: Annotated[
+        bool,
+        Meta(description="Write CSV or TSV with a byte-order mark, and guard text that is like a formula."),
+    ] = False
 
     def compression_of(self, name: str = "") -> Compression | None:
         if kinds.by_ending(name):
@@ -29,10 +34,16 @@ class FileSinkOptions(Options, frozen=True):
         return BY_NAME.get(self.compression) if self.compression else by_ending(name)
 
 
-def writer_for(format: str, compression: Compression | None) -> Writer:
+def writer_for(format: str, compression: Compression | None, for_spreadsheet: bool) -> Writer:
     if compression and format in ("parquet", "avro", "xlsx"):
         raise UsageError(f"{format} is compressed already: leave out {compression.ending}")
     writer: Writer = registry.find("writer", format)()
+    if for_spreadsheet:
+        from rowmill.formats.csv_writer import CsvWriter
+
+        if not isinstance(writer, CsvWriter):
+            raise UsageError(f"--for-spreadsheet applies to CSV and TSV, not to {format}", "for-spreadsheet")
+        writer.mark, writer.guards_formulas = BOM_UTF8, True
     return writer
 
 

@@ -57,8 +57,9 @@ class OneFileSink(Sink[Any]):
         self.format = format
         self._compression = chosen.compression_of(path)
         self._allows_shrink = chosen.allow_shrink
-        self._form = [format, self._compression and self._compression.name]
-        writer = self._writer = writer_for(format, self._compression)
+        form = f"{format} for a spreadsheet" if chosen.for_spreadsheet else format
+        self._form = [form, self._compression and self._compression.name]
+        writer = self._writer = writer_for(format, self._compression, chosen.for_spreadsheet)
         self.spec = structs.replace(writer.sink_spec(spec), holds_params=writer.holds_params, cpu_bound=True)
         self._begun = False
         self._output: FileOutput | None = None

@@ -18,6 +18,7 @@ from rowmill.connectors.files.partitioning import Payload
 from rowmill.connectors.files.partitions import FolderOptions, Partitions
 from rowmill.connectors.files.table_files import TableFiles, stems_of
 from rowmill.formats.base import format_of
+from rowmill.formats.formula_guard import unguarded_name
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.protocols import Context, EncodedBatch, Sink, WriteResult
@@ -149,9 +150,12 @@ class FolderSink(Sink[Any]):
     def _earlier_columns(self) -> dict[str, pl.DataType]:
         own = re.compile(rf"/part-{re.escape(str(self._part))}-[0-9]+\.[^/]*$")
         parts = self._store.earlier_files(self._format_of_part)
-        return columns_of_parts(
+        columns = columns_of_parts(
             each for each in parts if each.format == self.format and not own.search(each.name)
         )
+        if self._options.for_spreadsheet:
+            return {unguarded_name(name): dtype for name, dtype in columns.items()}
+        return columns
 
     def _check_new_columns(self) -> None:
         """Raise before the commit if a run that began at the same time gave new columns other types."""

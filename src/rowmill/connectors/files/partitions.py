@@ -37,7 +37,8 @@ class Partitions:
         fields = options.partition_by
         self._fields = fields.split(",") if isinstance(fields, str) else fields
         self.format, self._compression = options.format or "jsonl", options.compression_of()
-        writer = self._writer = writer_for(self.format, self._compression)
+        self._new_writer = partial(writer_for, self.format, self._compression, options.for_spreadsheet)
+        writer = self._writer = self._new_writer()
         self.spec = writer.sink_spec(SinkSpec(commit="atomic", rolls=True))
         self.ending = (writer.ending or self.format) + (self._compression.ending if self._compression else "")
         self.encode = partial(partition, name, self._fields, self._limit, writer.encoder(), self.format)
@@ -98,8 +99,7 @@ class Partitions:
 
             if not (first := write_if_small(rest, file)):
                 return
-        writer = writer_for(self.format, self._compression)
-        output = FileOutput(file, writer, self._compression, context or self._context)
+        output = FileOutput(file, self._new_writer(), self._compression, context or self._context)
         try:
             for piece in chain(first, rest):
                 if self._is_stopped:

@@ -1,4 +1,4 @@
-"""The guard that stops a spreadsheet from running a cell of a CSV download as a formula."""
+"""The guard that stops a spreadsheet from running a cell of a CSV file as a formula."""
 
 import polars as pl
 
@@ -30,6 +30,21 @@ def guarded(texts: pl.Series) -> pl.Series:
     if not (risky := texts.str.contains(_FORMULA_START)).any():
         return texts
     return ("'" + texts).zip_with((risky & ~texts.str.contains(_NUMBERS)).fill_null(False), texts)
+
+
+def guarded_names(names: list[str]) -> list[str]:
+    """Return a header's names, guarded. One gets more apostrophes if an earlier name is then the same."""
+    safe: dict[str, None] = {}
+    for name in guarded(pl.Series(names, dtype=pl.String)):
+        while name in safe:
+            name = f"'{name}"
+        safe[name] = None
+    return list(safe)
+
+
+def unguarded_name(name: str) -> str:
+    """Return the name that a guarded header stands for."""
+    return name[1:] if guarded_names([name[1:]]) == [name] else name
 
 
 def guarded_only_by_version_1(texts: pl.Series) -> pl.Series:
