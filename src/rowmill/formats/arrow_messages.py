@@ -132,5 +132,12 @@ def _check_size(message: _Table, body: int, read: Callable[[int, int], bytes]) -
     if batch.position(_COMPRESSION):
         starts = (offset for offset, length in batch.structs(_BUFFERS, "<qq") if length)
         inflated = sum(abs(int.from_bytes(read(body + each, 8), "little", signed=True)) for each in starts)
-    if max(inflated, _BYTES_A_VALUE * max(values, batch.number(_LENGTH, "<q"))) > MAX_BATCH_BYTES:
+    if inflated > MAX_BATCH_BYTES:
+        raise UnreadableFile(_TOO_LARGE)
+    check_values(max(values, batch.number(_LENGTH, "<q")))
+
+
+def check_values(count: int) -> None:
+    """Raise if a batch cannot have so many values."""
+    if _BYTES_A_VALUE * count > MAX_BATCH_BYTES:
         raise UnreadableFile(_TOO_LARGE)

@@ -8,10 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from rowmill.formats.typed_frames import UnreadableFile, count_values, interval_text, uuid_texts
+from rowmill.formats.arrow_messages import check_values
+from rowmill.formats.typed_frames import UnreadableFile, count_slots, count_values, interval_text, uuid_texts
 from rowmill.model import frames, nested
 from rowmill.model.datatypes import DECIMAL_DIGITS
 
+MAX_SCALE = 1000
 _OFFSET_ZONE = re.compile(r"[+-][0-9]{2}:?[0-9]{2}")
 
 
@@ -57,11 +59,11 @@ def _series(array: Any, as_maps: bool) -> pl.Series:
     if isinstance(kind, pa.BaseExtensionType):
         return _extension(kind.extension_name, _series(array.storage, as_maps))
     if types.is_dictionary(kind):
-        return _series(array.dictionary, as_maps).gather(pl.Series(array.indices))
+        return _repeated(_series(array.dictionary, as_maps), pl.Series(array.indices))
     if types.is_run_end_encoded(kind):
         rows = pl.int_range(array.offset, array.offset + len(array), eager=True)
         runs = pl.Series(array.run_ends).cast(pl.Int64).search_sorted(rows, side="right")
-        return _series(array.values, as_maps).gather(runs)
+        return _repeated(_series(array.values, as_maps), runs)
     if types.is_struct(kind):
         return _structs(array, as_maps)
     if types.is_union(kind):
@@ -72,8 +74,17 @@ def _series(array: Any, as_maps: bool) -> pl.Series:
         key, value = (field.dtype for field in lists.dtype.inner.fields)  # type: ignore[attr-defined]
         return lists.cast(pl.Map(key, value)) if as_maps else lists
     if types.is_nested(kind):
-        return nested.lists_of(_series(array.flatten(), as_maps), pl.Series(pc.list_value_length(array)))
+        lengths = pl.Series(pc.list_value_length(array))
+        check_values(int(lengths.cast(pl.Int64).sum()))  # the lists of a list view may share their items
+        return nested.lists_of(_series(array.flatten(), as_maps), lengths)
     return _leaf(array)
+
+
+def _repeated(values: pl.Series, indexes: pl.Series) -> pl.Series:
+    """Return the values at these indexes, unless that would copy too many items of lists."""
+    if values.dtype.is_nested():
+        check_values(int(count_slots(values).gather(indexes).sum()))
+    return values.gather(indexes)
 
 
 def _extension(name: str, stored: pl.Series) -> pl.Series:
@@ -100,7 +111,7 @@ def _union(array: Any) -> pl.Series:
     for number, code in enumerate(array.type.type_codes):
         rows = (pl.Series(array.type_codes) == code).arg_true()
         positions = pl.Series(array.offsets).gather(rows) if array.type.mode == "dense" else rows
-        branch = _series(array.field(number), as_maps=True).gather(positions)
+        branch = _repeated(_series(array.field(number), as_maps=True), positions)
         if branch.count():
             texts = texts.scatter(rows, frames.comparable(frames.to_json(branch)))
     return frames.as_json(texts)
@@ -118,6 +129,8 @@ def _leaf(array: Any) -> pl.Series:
     if types.is_fixed_size_binary(kind):
         return pl.Series(array.cast(pa.large_binary()))
     if types.is_decimal(kind):
+        if abs(kind.scale) > MAX_SCALE:
+            raise UnreadableFile(f"it has a decimal whose scale is more than {MAX_SCALE:,}")
         scale = max(kind.scale, 0)
         if (digits := max(kind.precision - kind.scale, 0) + scale) <= DECIMAL_DIGITS:
             return pl.Series(array.cast(pa.decimal128(digits, scale)))

@@ -1,16 +1,14 @@
 """Parquet values that Polars reads as bytes, or drops: UUIDs, intervals, repeated map keys and 24:00:00."""
 
 from collections.abc import Callable, Iterator
-from functools import reduce
 from itertools import accumulate
-from operator import add
 from typing import IO
 
 import polars as pl
 
 from rowmill.formats.parquet_footer import Footer, Leaf
 from rowmill.formats.parquet_timestamps import scan_file
-from rowmill.formats.typed_frames import count_values, interval_texts, uuid_texts
+from rowmill.formats.typed_frames import count_slots, count_values, interval_texts, uuid_texts
 from rowmill.model import frames, nested
 from rowmill.model.reject import Fault
 
@@ -56,7 +54,7 @@ def rows_with_lost_values(
         if not has_midnight and "Map(" not in str(dtype):
             continue
         if has_midnight or sum(map(footer.stored_values, own)) != sum(
-            each.sum() for each in _counts(scan, number, _slots)
+            each.sum() for each in _counts(scan, number, count_slots)
         ):
             stored = stored or copy_with(footer.plain())
             given = pl.concat(_counts(scan, number, count_values))
@@ -67,17 +65,6 @@ def rows_with_lost_values(
 
 def _counts(scan: pl.LazyFrame, column: int, count: Callable[[pl.Series], pl.Series]) -> Iterator[pl.Series]:
     return (count(frame.to_series()) for frame in scan.select(pl.nth(column)).collect_batches())
-
-
-def _slots(column: pl.Series) -> pl.Series:
-    """Count what the footer counts for each row: its leaves' values, with nulls and empty lists."""
-    if not nested.is_container(column.dtype):
-        return pl.repeat(1, len(column), dtype=pl.Int64, eager=True)
-    if isinstance(column.dtype, pl.Struct):
-        return reduce(add, map(_slots, nested.members_of(column).values()))
-    items, lengths = nested.items_of(column)
-    width = len(nested.leaves_of(items.clear()))
-    return nested.lists_of(_slots(items), lengths).list.sum().fill_null(0).clip(lower_bound=width)
 
 
 def _as_text(leaf: Leaf, values: pl.Series) -> pl.Series:

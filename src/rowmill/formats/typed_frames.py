@@ -99,6 +99,17 @@ def count_values(column: pl.Series) -> pl.Series:
     return nested.lists_of(count_values(items), lengths).list.sum().fill_null(0)
 
 
+def count_slots(column: pl.Series) -> pl.Series:
+    """Count each row's values at any depth, with one for each null or empty list, as Parquet does."""
+    if not nested.is_container(column.dtype):
+        return pl.repeat(1, len(column), dtype=pl.Int64, eager=True)
+    if isinstance(column.dtype, pl.Struct):
+        return reduce(add, map(count_slots, nested.members_of(column).values()))
+    items, lengths = nested.items_of(column)
+    width = len(nested.leaves_of(items.clear()))
+    return nested.lists_of(count_slots(items), lengths).list.sum().fill_null(0).clip(lower_bound=width)
+
+
 def uuid_texts(stored: pl.Series) -> pl.Series:
     """Return UUIDs of 16 bytes each as their usual text."""
     return stored.bin.encode("hex").str.replace("(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-")
