@@ -5,8 +5,8 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from rowmill.config.options import parse_options
 from rowmill.connectors.files.stream import Stream
@@ -18,6 +18,7 @@ from rowmill.matching.contact_rules import ContactRules, Faults
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context, Source, Split
 from rowmill.model.report import Report
+from rowmill.support.block_file import BlockFile
 
 ROWS_A_FRAME = 5000
 MAX_FAULTS = 1000
@@ -64,7 +65,7 @@ class _Upload(Source):
     name = "the file"
 
     def __init__(self, parts: Sequence[Path], file: DatasetFile) -> None:
-        self._stream = Stream(self.name, partial(_Joined, parts), waits=False, archives=False)
+        self._stream = Stream(self.name, partial(_joined, parts), waits=False, archives=False)
         keep_padding = file.format in ("csv", "tsv")  # a download gives a contact's own cells back untouched
         options = file.reading | {"format": file.format, "keep_padding": keep_padding}
         self._options = parse_options(ReadOptions, options, "the upload")
@@ -76,20 +77,11 @@ class _Upload(Source):
         return self._stream.splits("", self._options, self._context)
 
 
-class _Joined(io.RawIOBase):
-    def __init__(self, parts: Sequence[Path]) -> None:
-        self._blocks, head = _blocks(parts), b""
-        while len(head) < BLOCK and (block := next(self._blocks, b"")):
-            head += block
-        self._block = io.BytesIO(_QUOTED_BOM.sub(rb'"\1"', head))
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while not (count := self._block.readinto(buffer)) and (block := next(self._blocks, b"")):
-            self._block = io.BytesIO(block)
-        return count
+def _joined(parts: Sequence[Path]) -> io.RawIOBase:
+    blocks, head = _blocks(parts), b""
+    while len(head) < BLOCK and (block := next(blocks, b"")):
+        head += block
+    return BlockFile(chain([_QUOTED_BOM.sub(rb'"\1"', head)], blocks))
 
 
 def _blocks(parts: Sequence[Path]) -> Iterator[bytes]:

@@ -9,7 +9,7 @@ from zlib_ng import zlib_ng
 
 from rowmill.formats.byte_feed import ByteFeed, Waiting
 from rowmill.formats.typed_frames import UnreadableFile
-from rowmill.storage.compression import zstd_module as zstd_module
+from rowmill.storage.compression import zstd_module
 
 MAX_BLOCK_BYTES = 256 << 20
 MAX_HEADER_BYTES = 16 << 20

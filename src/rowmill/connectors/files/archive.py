@@ -20,6 +20,7 @@ from rowmill.model.message import Public
 from rowmill.model.protocols import Context, Split
 from rowmill.storage.archives import kinds
 from rowmill.storage.archives.member import ArchiveFile, Member, normal_path, shown
+from rowmill.support.block_file import BlockFile
 
 MAX_NAMED = 5
 
@@ -49,7 +50,7 @@ class Chosen(Struct, frozen=True):
     options: ReadOptions
 
     def open(self) -> io.RawIOBase:
-        return _BlockFile(self.member.blocks())
+        return BlockFile(self.member.blocks())
 
 
 def splits(
@@ -201,19 +202,3 @@ def _nothing_to_read(name: str, members: list[Member], options: ReadOptions) -> 
 def _listed(members: list[Member]) -> str:
     names = ", ".join(shown(each.path) for each in members[:MAX_NAMED])
     return names if len(members) <= MAX_NAMED else f"{names} and {len(members) - MAX_NAMED:,} more"
-
-
-class _BlockFile(io.RawIOBase):
-    """A file that gives the bytes of some blocks."""
-
-    def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._blocks, self._ahead = filter(None, blocks), memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        ahead = self._ahead or memoryview(next(self._blocks, b""))
-        count = min(len(buffer), len(ahead))
-        buffer[:count], self._ahead = ahead[:count], ahead[count:]
-        return count

@@ -18,6 +18,7 @@ from rowmill.formats.base import BLOCK, ReadOptions
 from rowmill.model.errors import RowmillError, os_errors
 from rowmill.model.message import Message, Public
 from rowmill.model.reject import Fault, Layout
+from rowmill.support.block_file import BlockFile
 from rowmill.support.patterns import TimedPattern
 
 MAX_LENGTH = ReadOptions().max_record_bytes
@@ -137,27 +138,7 @@ def spelled_out(text: str) -> str:
 
 
 def open_blocks(blocks: Iterator[bytes]) -> io.BufferedReader:
-    return io.BufferedReader(_Blocks(blocks))
-
-
-class _Blocks(io.RawIOBase):
-    def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._blocks = blocks
-        self._left = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        left = self._left or memoryview(next(self._blocks, b""))
-        size = min(len(buffer), len(left))
-        buffer[:size], self._left = left[:size], left[size:]
-        return size
-
-    def close(self) -> None:
-        if isinstance(self._blocks, Generator):
-            self._blocks.close()
-        super().close()
+    return io.BufferedReader(BlockFile(blocks))
 
 
 def _filtered(name: str, path: str, command: str) -> Iterator[bytes]:
