@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from benchmarks import orders
-from benchmarks.loads import dlt_peer, inputs, jobs, peek_jobs
+from benchmarks.loads import archives, dlt_peer, inputs, jobs, peek_jobs
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,11 @@ CASES = [
     Case("csv-crlf", inputs.CRLF_CSV, PARQUET),
     Case("csv-tabs", inputs.TSV, PARQUET),
     Case("csv-gzip", inputs.GZIP_CSV, PARQUET),
+    Case("csv-bzip2", *archives.BZIP2),
+    Case("csv-xz", *archives.XZ),
+    Case("csv-zip", *archives.ZIP),
+    Case("csv-zip-small-files", *archives.ZIP_OF_SMALL_FILES, rows=200_000),
+    Case("csv-tar-gzip", *archives.TAR_GZ),
     Case("csv-cp1252", inputs.CP1252_CSV, PARQUET),
     Case("csv-long-text", inputs.LONG_TEXT_CSV, PARQUET, rows=100_000),
     Case("csv-non-ascii", inputs.NON_ASCII_CSV, PARQUET),
