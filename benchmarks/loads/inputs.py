@@ -10,6 +10,7 @@ import duckdb
 import xlsxwriter
 
 from benchmarks import orders
+from tests.support.xlsb import xlsb
 
 _FIELD_TYPES = {
     "BIGINT": "integer",
@@ -185,6 +186,11 @@ def _write_workbook(query, path):
             sheet.write_row(number, 0, row)
 
 
+def _write_xlsb(query, path):
+    with open(path, "wb") as file:
+        file.write(xlsb({"orders": _rows(query)}))
+
+
 def _wide(count):
     kinds = [("BIGINT", "{}"), ("DOUBLE", "{} / 8"), ("VARCHAR", "'v' || {}")]
     columns = {"id": ORDERS["id"]}
@@ -268,3 +274,4 @@ PARQUET = Input("in.parquet", "read_parquet")
 SMALL_PARQUET_FILES = PARQUET.but(path="in-*.parquet", write=_small_files("FORMAT parquet"))
 NESTED_PARQUET = PARQUET.but(columns=ORDERS | _NESTED)
 WORKBOOK = Input("in.xlsx", "", _write_workbook)
+XLSB = Input("in.xlsb", "", _write_xlsb)

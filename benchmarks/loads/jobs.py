@@ -14,7 +14,6 @@ from functools import partial
 from pathlib import Path
 
 import polars as pl
-from python_calamine import CalamineWorkbook
 
 import rowmill
 from benchmarks.loads.inputs import Column, Input, connect, copy, select
@@ -230,16 +229,10 @@ def load_lookup(*flags):
 
 
 def from_workbook(setting):
-    """calamine only reads the cells, and writes nothing."""
-
-    def export(folder):
-        names, *rows = CalamineWorkbook.from_path(folder.parent / "in.xlsx").get_sheet_by_index(0).to_python()
-        texts = [[str(cell) for cell in row] for row in rows]
-        pl.DataFrame(texts, names, orient="row").write_csv(folder / "out.csv")
-
-    code = "import python_calamine as c; c.load_workbook('../in.xlsx').get_sheet_by_index(0).to_python()"
+    """Polars reads with fastexcel, which gives each column one type, whatever its cells hold."""
+    code = f"import polars as pl; pl.read_excel('../{setting.source.path}').write_parquet('out.parquet')"
     ours = Side("rowmill", _load(setting, "out.parquet"), "out.parquet")
-    return ours, Side("calamine", _python(code), "out.csv", export)
+    return ours, Side("Polars", _python(code), "out.parquet")
 
 
 _POLARS_TYPES = "dict(postcode=pl.String, due=pl.Date, placed=pl.Datetime)"

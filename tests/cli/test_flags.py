@@ -95,19 +95,19 @@ def test_every_flag_of_one_value_is_noticed_when_it_is_given_two():
 @pytest.mark.parametrize(
     "arguments",
     [
-        "load in.xlsx --sheet Jan out.csv --sheet=Feb",
-        "schema infer in.xlsx --sheet Jan --sheet Feb",
-        "aidentified dataset-file upload --shee Jan --sheet Feb",
+        "load in.xlsx --header-row 1 out.csv --header-row=2",
+        "schema infer in.xlsx --header-row 1 --header-row 2",
+        "aidentified dataset-file upload --header-r 1 --header-row 2",
     ],
 )
 def test_a_second_value_for_a_flag_is_refused(arguments):
     result = rowmill(*arguments.split())
     assert (result.returncode, files()) == (2, [])
-    assert "--sheet takes one value" in result.stderr
+    assert "--header-row takes one value" in result.stderr
 
 
 def test_a_value_that_looks_like_a_flag_is_no_repeat():
-    arguments = ["--encrypt", "--sheet", "--encrypt", "b", "--sheet", "1", "--", "--sheet", "2"]
+    arguments = ["--encrypt", "--quote", "--encrypt", "b", "--quote", "1", "--", "--quote", "2"]
     assert list(repeated_flags(root.commands["load"], arguments)) == []
 
 

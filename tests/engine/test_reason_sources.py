@@ -50,7 +50,7 @@ REASON_PARTS = {
     "formats/json_values.py": {"self._records_key"},
     "formats/jsonl.py": {"limit"},
     "formats/parquet_zones.py": {"_UNLIKE[zoned]"},
-    "formats/workbook.py": {"cell.reason"},
+    "formats/sheet_table.py": {"cell.reason"},
     "lookups/columns.py": {"kind"},
     "model/json_check.py": {
         "fault.reason",

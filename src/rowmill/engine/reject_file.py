@@ -5,6 +5,7 @@ from base64 import b64encode
 from binascii import crc32
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import date
 from itertools import count
 from typing import TYPE_CHECKING, BinaryIO, cast
 
@@ -48,6 +49,7 @@ class RejectEntry(msgspec.Struct, kw_only=True, omit_defaults=True):
     separator: str | None = None
     encoding: str | None = None
     spent_flags: str | None = None
+    day_zero: date | None = None
     truncated: bool = False
     raw: str | None = None
     raw_base64: str | None = None
@@ -197,6 +199,7 @@ def _entry(reject: Reject, output: str | None) -> RejectEntry:
         separator=reject.layout.separator,
         encoding=reject.layout.encoding,
         spent_flags=reject.layout.spent_flags,
+        day_zero=reject.layout.day_zero,
         truncated=reject.truncated,
     )
     try:

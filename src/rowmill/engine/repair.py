@@ -82,7 +82,9 @@ def read_rejects(path: str, key_file: KeyFile | None = None) -> Iterator[tuple[R
                     raise RowmillError(f"{readable(path)}, line {number:,}: the record {error}") from None
             raw = TypedRow.of(raw, arrow) if arrow else raw
             fault = Fault(entry.reason, entry.field, entry.detail, entry.code)
-            layout = Layout(entry.format, entry.header, entry.separator, entry.encoding, entry.spent_flags)
+            layout = Layout(
+                entry.format, entry.header, entry.separator, entry.encoding, entry.spent_flags, entry.day_zero
+            )
             reject = Reject(entry.source, entry.line, fault, raw, layout, entry.table, entry.parts)
             reject.truncated, reject.message_id = entry.truncated, entry.message_id
             yield reject, entry
@@ -253,9 +255,10 @@ class _File:
             file = codecs.EncodedFile(file, "utf-8", layout.encoding)
         is_bytes = layout.format == "bytes"  # blocks of a pipe, which may be compressed already
         is_array = layout.format not in ("csv", "text", "logs", "bytes") and format_of(name) == "json"
-        writer = registry.find(
-            "writer", "xlsx" if layout.format == "xlsx" else "json" if is_array else "jsonl"
-        )()
+        if layout.format == "xlsx":  # its day numbers must mean what they did
+            writer = registry.find("writer", "xlsx")(date_1904=layout.day_zero is not None)
+        else:
+            writer = registry.find("writer", "json" if is_array else "jsonl")()
         self._output = FileOutput(
             file, writer, None if is_bytes else by_ending(name), Context(print, lambda *_: None)
         )

@@ -22,10 +22,13 @@ BLOCK = MIB
 BLOCKS_AS_COLUMNS = 6
 """Work on columns takes a fixed time for each batch, so their splits are larger."""
 
+ALL_SHEETS = "*"
+
 NO_FIELDS = Fault("has no fields, and a table needs at least one column")
 
 _ENDINGS = {"jsonl": "jsonl", "ndjson": "jsonl", "json": "json", "csv": "csv", "tsv": "tsv", "tab": "tsv"}
 _ENDINGS |= {"parquet": "parquet", "xlsx": "xlsx", "xlsm": "xlsx", "xls": "xls", "ods": "ods"}
+_ENDINGS |= {"xlsb": "xlsb", "xltx": "xltx", "xltm": "xltx"}
 _ENDINGS |= {"vot": "votable", "votable": "votable"}
 _NOT_TEXT = {
     b"PK\x03\x04": ("a workbook or a zip archive", "xlsx"),
@@ -56,12 +59,16 @@ class ReadOptions(Options, frozen=True):
     keep_formulas: Annotated[bool, Meta(description='Keep a CSV cell such as ="0042" as written.')] = False
     multiline: Annotated[bool, Meta(description="Take a quoted cell whose lines look like rows.")] = False
     header_row: Annotated[
-        Annotated[int, Meta(ge=0)] | None, Meta(description="The header's line; 0 for none. Default: found.")
+        Annotated[int, Meta(ge=0)] | str | None,
+        Meta(description="The header's line, or lines such as 1-2; 0 for none. Default: found."),
     ] = None
     skip_footer: Annotated[
         Annotated[int, Meta(ge=0)] | None, Meta(description="Drop this many rows at the end, such as totals.")
     ] = None
-    sheet: Annotated[str | int | None, Meta(description="Of a workbook: a name, or a number from 1.")] = None
+    sheet: Annotated[
+        str | int | tuple[str | int, ...] | None,
+        Meta(description="Of a workbook: a name, a number from 1, or * for all with one table. Repeatable."),
+    ] = None
     records_key: Annotated[
         str | None, Meta(description="The key or dotted path of a JSON object's array of records.")
     ] = None
@@ -87,6 +94,12 @@ class ReadOptions(Options, frozen=True):
         """The `encoding`, unless it is UTF-8, which is read as it is and checked a record at a time."""
         return self.encoding if self.encoding and codecs.lookup(self.encoding).name != "utf-8" else None
 
+    @property
+    def sheets(self) -> list[str]:
+        """The names or numbers that `sheet` gives, or just `ALL_SHEETS`."""
+        given = self.sheet if isinstance(self.sheet, tuple) else [self.sheet]
+        return [str(each) for each in given if each is not None]
+
     def layout(self, format: str, header: str | None = None, separator: str | None = None) -> Layout:
         given = {"--header-row": self.header_row, "--skip-footer": self.skip_footer}
         given |= {"--sheet": bool(self.sheet), "--records-key": bool(self.records_key)}
@@ -96,6 +109,13 @@ class ReadOptions(Options, frozen=True):
         )
 
     def __post_init__(self) -> None:
+        if isinstance(self.header_row, str):
+            if not (re.fullmatch(r"[0-9]{1,9}|[1-9][0-9]{0,8}-[0-9]{1,9}", self.header_row)) or (
+                "-" in self.header_row and not self.header_lines
+            ):
+                raise ValueError("needs a line as its header-row, such as 3, or lines, such as 1-2")
+            if self.header_row.isdecimal():
+                structs.force_setattr(self, "header_row", int(self.header_row))
         if self.encoding is not None:
             try:
                 "".encode(self.encoding)

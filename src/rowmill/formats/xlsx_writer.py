@@ -37,6 +37,10 @@ class XlsxWriter(Writer):
     shape = "typed"
     refuses = True
 
+    def __init__(self, *, date_1904: bool = False) -> None:
+        """With `date_1904`, the workbook counts its days from 1904."""
+        self._date_1904 = date_1904
+
     def encoder(self) -> Callable[[Batch], pl.DataFrame]:
         return _fitting
 
@@ -44,9 +48,8 @@ class XlsxWriter(Writer):
         super().start(out, context)
         self._folder = tempfile.TemporaryDirectory(prefix="rowmill-")
         temp_files.announce(self._folder.name)
-        self._book = xlsxwriter.Workbook(
-            out, {"constant_memory": True, "tmpdir": self._folder.name, "use_zip64": True}
-        )
+        options = {"constant_memory": True, "tmpdir": self._folder.name, "use_zip64": True}
+        self._book = xlsxwriter.Workbook(out, options | {"date_1904": self._date_1904})
         self._sheet = self._book.add_worksheet()
         self._formats = {kind: self._book.add_format({"num_format": text}) for kind, text in _FORMATS.items()}
         self._row = 0

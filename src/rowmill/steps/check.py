@@ -22,6 +22,7 @@ from rowmill.schema import conventions, matching
 from rowmill.schema.caster import Caster
 from rowmill.schema.casts import Cells, read_together
 from rowmill.schema.children import FieldChecker
+from rowmill.schema.day_numbers import with_dates
 from rowmill.schema.table_schema import SchemaLike, load_schema, parse_schema
 from rowmill.steps.check_options import CheckOptions
 from rowmill.steps.key_check import KeyCheck
@@ -98,6 +99,12 @@ class Check(Step):
         present = batch.names()
         found = self._pair(batch, present)
         fields = batch.fields(self.schema.names)
+        if batch.origin.layout.format == "xlsx":
+            fields |= {
+                field.name: with_dates(field, fields[field.name], batch.origin.layout.day_zero)
+                for field in self.schema.fields
+                if found.get(field.name) not in batch.typed_fields
+            }
         paired = set(found.values())
         extras = self._extras(batch, [name for name in present if name not in paired])
         typed, lacked, faults, inner = {}, {}, dict[int, Fault](), dict[int, list[str]]()

@@ -184,7 +184,7 @@ def test_a_file_that_is_no_workbook_is_refused():
         load_log_schema(write("s.xlsx", "id: Shop"))
 
 
-def test_an_ods_file_is_refused_since_its_merged_cells_cannot_be_seen():
+def test_an_ods_file_is_read_like_any_other():
     pd.DataFrame([["#start"]]).to_excel("s.ods", sheet_name="#define")
-    with pytest.raises(UsageError, match="save it as xlsx"):
+    with pytest.raises(UsageError, match="tab #define, cell B2: this #start has no #end"):
         load_log_schema("s.ods")

@@ -220,13 +220,13 @@ class Stream:
             size, sha256 = whole.seek(0, io.SEEK_END), hashlib.sha256()
         for block in self._beginning(whole, size)._raw_blocks():
             sha256.update(block)
-        part = options.sheet or options.records_key
+        part = "/".join(sorted(options.sheets)) or options.records_key
         return Content(
             name=self.name,
             path=self._input_id,
             size=size,
             sha256=sha256.hexdigest(),
-            part=str(part) if part else None,
+            part=part or None,
             options=digest_of(structs.replace(options, sheet=None, records_key=None)),
             blocks=self._beginning(whole, size)._raw_blocks,
             splits=lambda count: reader.splits(self._beginning(whole, count)),

@@ -6,12 +6,14 @@ import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import product
 
 from msgspec import Struct, structs
 
 from rowmill.connectors.files import hive
 from rowmill.connectors.sql.connection import Forbidden
 from rowmill.connectors.sql.target import Target
+from rowmill.formats.base import ALL_SHEETS
 from rowmill.model.errors import RowmillError, text_of
 from rowmill.model.message import Message, Public
 from rowmill.model.names import folded
@@ -288,7 +290,12 @@ def _has_other_records(one: LoadEntry, other: LoadEntry) -> bool:
 
 def _is_other_part(one: str | None, other: str | None) -> bool:
     """Whether two parts surely differ. A sheet's name, its number and no sheet at all may mean the same."""
-    return bool(one and other and one.isdecimal() == other.isdecimal() and folded(one) != folded(other))
+    if not (one and other) or ALL_SHEETS in (one, other):
+        return False
+    pairs = product(one.split("/"), other.split("/"))
+    return all(
+        left.isdecimal() == right.isdecimal() and folded(left) != folded(right) for left, right in pairs
+    )
 
 
 def _is_other_partition(one: LoadEntry, other: LoadEntry) -> bool:

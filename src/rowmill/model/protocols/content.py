@@ -18,7 +18,7 @@ class Content(Struct, frozen=True, kw_only=True):
     """The input's size in bytes, after decompression."""
     sha256: str
     part: str | None = None
-    """The sheet or the records key that was asked for. Two parts of a file hold different records."""
+    """The records key that was asked for, or the sheets, joined by the / that no sheet's name has."""
     options: str | None = None
     """A digest of the other reading options. None says that the path alone identifies the records, so
     that an earlier load counts whatever its options and steps were."""

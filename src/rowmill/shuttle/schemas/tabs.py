@@ -5,14 +5,15 @@ from collections.abc import Collection, Iterator
 from datetime import date, time, timedelta
 from difflib import get_close_matches
 from itertools import product
-from typing import Any, BinaryIO
+from typing import Any
 
 from msgspec import Struct
-from python_calamine import CalamineError, CalamineWorkbook, CellError, MergedCellsNotSupported, PasswordError
+from python_calamine import CellError
 from xlsxwriter.utility import xl_rowcol_to_cell
 
-from rowmill.formats.sheet_scan import unread_cells
-from rowmill.model.errors import UsageError, cannot
+from rowmill.formats.sheets.book import NoValue, Sheet, Uncalculated
+from rowmill.formats.sheets.opening import open_book
+from rowmill.model.errors import RowmillError, UsageError, cannot, text_of
 from rowmill.model.names import folded
 from rowmill.shuttle.schemas.mistakes import Mistakes
 from rowmill.shuttle.schemas.settings import plain
@@ -98,21 +99,15 @@ def read_tabs(path: str, mistakes: Mistakes) -> dict[str, Tab]:
     """By tag. The other tabs are not read."""
     name = readable(path)
     try:
-        with open(path, "rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
-            return {
-                tag: _tab(book, file, path, title) for tag, title in _titles(book.sheet_names, name, mistakes)
-            }
+        with open(path, "rb") as file, open_book(name, file) as book:
+            titles = dict(_titles(book.titles, name, mistakes))
+            sheets = list(book.sheets(list(dict.fromkeys(titles.values())), with_merges=True))
     except OSError as error:
         raise UsageError(cannot(f"read {name}", error)) from error
-    except PasswordError:
-        raise UsageError(f"{name} has a password: save a copy without one") from None
-    except MergedCellsNotSupported:
-        raise UsageError(f"rowmill cannot see the merged cells of {name}: save it as xlsx") from None
-    except CalamineError as error:
-        raise UsageError(
-            f"cannot read {name} as a workbook ({error}): give an .xlsx, .xls or .ods"
-        ) from error
+    except RowmillError as error:
+        raise UsageError(text_of(error)) from error
+    by_title = {sheet.title: sheet for sheet in sheets}
+    return {tag: _tab(by_title[title], name) for tag, title in titles.items()}
 
 
 def _titles(titles: list[str], name: str, mistakes: Mistakes) -> Iterator[tuple[str, str]]:
@@ -132,23 +127,17 @@ def _titles(titles: list[str], name: str, mistakes: Mistakes) -> Iterator[tuple[
             mistakes.add_at(name, f"there is a tab {strange[close[0]]}: did you mean #{tag}?")
 
 
-def _tab(book: CalamineWorkbook, file: BinaryIO, path: str, title: str) -> Tab:
-    location = f"{readable(path)}, tab {title}"
-    unread = unread_cells(readable(path), file, title)
-    sheet = book.get_sheet_by_name(title, load_merged_cells=True)
-    table = sheet.to_python(False, preserve_errors=True, empty_as_none=True)
+def _tab(sheet: Sheet, name: str) -> Tab:
+    location, table = f"{name}, tab {sheet.title}", sheet.cells
     cells = {
         (row, column): cell
         for row, values in enumerate(table)
         for column, value in enumerate(values)
         if value is not None and (cell := _cell(value, location, row, column))
     }
-    for (row, column), shown in unread.items():
-        cells[row, column] = _cell(shown, location, row, column)
-        cells[row, column].flaw = f"{shown} is a formula with no value: type ' before it, to make it text"
     # A merged cell holds for each of its rows. Among tags, or across columns, merging is only for the eye.
     starts = {row for (row, _), cell in cells.items() if cell.lower().startswith("#start")}
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges:
+    for (top, left), (bottom, right) in sheet.merges:
         if (merged := cells.get((top, left))) and not starts & {top, top - 1}:
             columns = range(left, right + 1) if merged.tags == ["bypass"] else [left]
             cells |= dict.fromkeys(product(range(top, min(bottom + 1, len(table))), columns), merged)
@@ -157,8 +146,10 @@ def _tab(book: CalamineWorkbook, file: BinaryIO, path: str, title: str) -> Tab:
 
 def _cell(value: Any, tab: str, row: int, column: int) -> Cell:
     flaw = None
-    if isinstance(value, CellError):
-        text, flaw = value.value, f"the cell shows the error {value.value}"
+    if isinstance(value, Uncalculated):
+        text, flaw = str(value), f"{value} is a formula with no value: type ' before it, to make it text"
+    elif isinstance(value, CellError | NoValue):
+        text, flaw = str(value), f"the cell shows the error {value}"
     elif isinstance(value, date | time | timedelta):
         text, flaw = str(value), f"this has become a date or time, {value}: type it again after a '"
     elif isinstance(value, float) and value.is_integer():
