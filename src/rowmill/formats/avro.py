@@ -31,6 +31,8 @@ from rowmill.model.reject import Fault
 MAX_TYPES = 200_000
 MAX_VALUES_A_BLOCK = 1 << 27
 MAX_HELD_BYTES = 8 * BLOCK
+_PADDING = bytes(1 << 14)
+"""Polars panics, and prints that it did, if a damaged length leads past the end of its data."""
 _LOST = "has a map with a repeated key, or a time or decimal that is out of its type's range"
 
 
@@ -121,7 +123,7 @@ def _plain_columns(kinds: list[Type], blocks: list[Block], sync: bytes) -> list[
     filled = [each for each in blocks if each.records]
     parts = [part for each in filled for part in (encode_long(each.records), each.data, b"\0", sync)]
     file = Header(msgspec.json.encode(schema), b"null", sync).encoded()
-    file += Block(len(filled), b"".join(parts)).encoded(sync) if filled else b""
+    file += Block(len(filled), b"".join([*parts, _PADDING])).encoded(sync) if filled else b""
     try:
         arrays, markers = pl.read_avro(io.BytesIO(file)).get_columns()
     except (*POLARS_ERRORS, OSError):
