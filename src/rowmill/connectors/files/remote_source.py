@@ -8,10 +8,11 @@ from msgspec import structs
 
 from rowmill.config.options import parse_options
 from rowmill.connectors.files.file_source import require_format
-from rowmill.connectors.files.hive import Partition, partitions_of, with_partition
+from rowmill.connectors.files.hive import Partition, partitions_of
 from rowmill.connectors.files.remote_listing import find_with_members
+from rowmill.connectors.files.small_files import FileSplits, joined_splits
 from rowmill.connectors.files.stream import SharedFile, Stream
-from rowmill.formats.base import ReadOptions
+from rowmill.formats.base import Reader, ReadOptions
 from rowmill.model.errors import UsageError
 from rowmill.model.protocols import Context, Source, SourceSpec, Split
 from rowmill.storage import compression
@@ -59,16 +60,20 @@ class RemoteSource(Source):
         return any(each.startswith(url) if url.endswith("/") else each == url for each in urls)
 
     def splits(self) -> Iterator[Split | None]:
-        before = 0
-        for stored, partition in zip(self.objects, self._partitions, strict=True):
-            name, must_be = self.store.url(stored.key), compression.by_ending(stored.key)
-            stream = Stream(
-                name, partial(self.store.open, stored), waits=True, must_be=must_be, hive=self._hive
-            )
-            for split in with_partition(stream.splits(stored.key, self._options, self._context), partition):
-                self.consumed = before + stream.consumed
-                yield split
-            before += stored.size
+        readers = dict[str, Reader]()
+        files = (
+            FileSplits(self._splits_of(stored, readers), stored.size, partition)
+            for stored, partition in zip(self.objects, self._partitions, strict=True)
+        )
+        return joined_splits(files, len(self.objects), self._context)
+
+    def _splits_of(self, stored: Stored, readers: dict[str, Reader]) -> Iterator[Split | None]:
+        name, must_be, before = self.store.url(stored.key), compression.by_ending(stored.key), self.consumed
+        stream = Stream(name, partial(self.store.open, stored), waits=True, must_be=must_be, hive=self._hive)
+        for split in stream.splits(stored.key, self._options, self._context, readers):
+            self.consumed = before + stream.consumed
+            yield split
+        self.consumed = before + stored.size
 
     def close(self) -> None:
         if self._is_open:
