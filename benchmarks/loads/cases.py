@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from benchmarks import orders
-from benchmarks.loads import archives, dlt_peer, inputs, jobs, peek_jobs
+from benchmarks.loads import archives, dlt_peer, inputs, jobs, over_sftp, peek_jobs
 
 
 @dataclass(frozen=True)
@@ -141,6 +141,8 @@ CASES = [
     Case("jsonl-lookup", inputs.UNTYPED_JSONL, jobs.load_lookup()),
     Case("jsonl-enrich", inputs.UNTYPED_JSONL, jobs.with_join),
     Case("jsonl-postgresql", inputs.UNTYPED_JSONL, dlt_peer.beside(jobs.to_postgresql("append"))),
+    Case("jsonl-from-sftp", inputs.UNTYPED_JSONL, over_sftp.download),
+    Case("jsonl-to-sftp", inputs.UNTYPED_JSONL, over_sftp.upload),
     Case("json-array-jsonl", inputs.JSON_ARRAY, JSONL),
     Case("parquet-csv", inputs.PARQUET, CSV),
     Case("parquet-parquet", inputs.PARQUET, PARQUET),
