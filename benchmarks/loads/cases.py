@@ -151,5 +151,6 @@ CASES = [
     Case("parquet-nested-jsonl", inputs.NESTED_PARQUET, JSONL),
     Case("parquet-filter-derive", inputs.PARQUET, DERIVE),
     Case("xlsx-parquet", inputs.WORKBOOK, jobs.from_workbook, rows=100_000),
+    Case("xlsb-parquet", inputs.XLSB, jobs.from_workbook, rows=100_000),
     Case("dicts-parquet", inputs.PARQUET, jobs.from_dicts),
 ]
