@@ -84,7 +84,8 @@ class TwoPass:
         Records that no table can hold are rejected.
         """
         self._schema = batch.schema or self._schema
-        self._from_json |= batch.origin.layout.is_json and not self._sink.spec.casts
+        has_unions = batch.origin.layout.is_json or batch.origin.layout.format in ("arrow", "avro")
+        self._from_json |= has_unions and not self._sink.spec.casts
         if not batch.origin.layout.is_json:  # a cell's text is the JSON itself
             self._json_typed = ()
         self._spells_nan = batch.spells_nan
