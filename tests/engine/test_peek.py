@@ -108,7 +108,7 @@ def test_a_sample_finds_late_trouble_and_invents_none(small_samples, cell):
     assert (whole.read, whole.problems[0].line) == (20_001, text.count("\n"))
 
 
-def test_json_lines_and_parquet_are_sampled_to_their_ends(small_samples):
+def test_json_lines_and_parquet_are_sampled_to_their_ends(small_samples, monkeypatch):
     frame = pl.DataFrame({"n": range(15_000), "text": "some words to fill the line"})
     for name in ("in.jsonl", "in.parquet"):
         rowmill.load(frame, name)
@@ -117,6 +117,9 @@ def test_json_lines_and_parquet_are_sampled_to_their_ends(small_samples):
         assert found.read < 2000
         assert "sampled" in shown(name)
     assert found.total == 15_000
+    monkeypatch.setattr("rowmill.engine.peek.attempt.MAX_GROUP_BYTES", 10)
+    found = rowmill.peek("in.parquet")
+    assert (found.sample, found.columns[0].max, found.total) == ("beginning", "99", 15_000)
 
 
 class Endless(io.RawIOBase):
@@ -154,9 +157,13 @@ def test_where_a_load_would_stop_peek_shows_the_question_and_a_guess(name, conte
     assert "is a guess" in " ".join(shown(name).split())
 
 
-@pytest.mark.parametrize("ending", ["csv", "jsonl", "json", "parquet", "xlsx", "csv.gz"])
+@pytest.mark.parametrize("ending", ["csv", "jsonl", "json", "parquet", "xlsx", "csv.gz", "arrow", "avro"])
 def test_a_name_need_not_tell_the_format(ending):
-    rowmill.load([{"name": "x", "n": 1}, {"name": "y", "n": 2}], f"in.{ending}")
+    rowmill.load(
+        [{"name": "x", "n": 1}, {"name": "y", "n": 2}],
+        f"in.{ending}",
+        output_format=ending.removesuffix(".gz"),
+    )
     os.rename(f"in.{ending}", "download")
     for source in ("download", io.BytesIO(Path("download").read_bytes())):
         found = rowmill.peek(source)

@@ -109,6 +109,13 @@ def dry_run(pipeline: Pipeline) -> tuple[Pipeline, list[Peek]]:
     for step, peek in zip(pipeline.steps, peeks[1:], strict=True):
         peek.spec = structs.replace(peek.spec, schema=step.spec.schema)
     sources = [_Beginning(source) for source in pipeline.sources]
-    trial = Pipeline(sources, DiscardSink(), steps=peeks, rejects=os.devnull, max_rejects="100%")
+    trial = Pipeline(
+        sources,
+        DiscardSink(),
+        steps=peeks,
+        rejects=os.devnull,
+        max_rejects="100%",
+        limit=pipeline.settings.limit,
+    )
     trial.redactor = redactor  # it knows the parts that the wrappers hide
     return trial, peeks

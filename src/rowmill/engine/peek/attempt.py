@@ -24,6 +24,8 @@ MAX_RECORDS = 30_000
 """The same, for an input that is not read as a stream of bytes, such as Parquet or a workbook."""
 MAX_CELLS = 1_500_000
 """A wide Parquet file gives fewer records."""
+MAX_GROUP_BYTES = 128 * MIB
+"""Polars copies a whole row group for any rows of it, so a file of larger ones gives only its first rows."""
 MAX_WAIT_SECONDS = 2
 """A slow pipe or download that has given some records is not waited for any longer."""
 
@@ -40,6 +42,8 @@ class Attempt:
         self.rest: Iterator[Split | None] | None = None
         """The splits after the sample, unless the reader has ended."""
         self.is_partial = self._waits = False
+        self.is_spread = False
+        """The sample is from the whole length of the file."""
         self.error: RowmillError | None = None
         self.notes: list[tuple[str, list[str]]] = []
         self.facts: dict[str, object] = {}
@@ -110,6 +114,7 @@ class Attempt:
         may_go_on = CsvDialect(layout.separator, self.options).may_go_on if layout.separator else None
         if (excerpt := Excerpt(replay.name, path, may_go_on or (lambda _data, _end: False))).is_usable:
             self.excerpt, self.batches, self.notes = excerpt, [], []
+            self.is_spread = True
             self._take(self._reader().splits(excerpt), lambda: False)
 
     def _read_parquet(self, replay: Replay, path: str | None) -> None:
@@ -117,6 +122,7 @@ class Attempt:
         import polars as pl
 
         from rowmill.formats.parquet import ParquetReader, rows_in
+        from rowmill.formats.parquet_footer import Footer
 
         self.total = total = rows_in(path) if path else None
         count = min(MAX_RECORDS, MAX_CELLS // len(pl.read_parquet_schema(path))) if path and total else 0
@@ -125,6 +131,8 @@ class Attempt:
             self.is_partial = sum(map(size_of, self.batches)) > MAX_RECORDS
             return
         size, reader = max(count // 3, 1), ParquetReader(self.options, self._context)
-        for start in (0, (total - size) // 2, total - size):
+        with replay.as_file() as file:
+            self.is_spread = file.seek(0, os.SEEK_END) <= MAX_GROUP_BYTES * Footer(file).group_count
+        for start in (0, (total - size) // 2, total - size) if self.is_spread else [0]:
             self._take(reader.splits(replay, slice(start, start + size)), lambda: False)
         self.is_partial = True

@@ -20,7 +20,15 @@ _TEXT_STARTS = {
     "xml": re.compile(r"\s*<[?!A-Za-z_]"),
     "lines": re.compile(r'\S+ \S+ \S+ \[\d\d/\w{3}/\d{4}:[^\]]+\] "'),
 }
-_FAMILIES = {"tsv": "csv", "jsonl": "json", "xls": "xlsx", "xlsb": "xlsx", "ods": "xlsx"}
+_FAMILIES = {
+    "tsv": "csv",
+    "jsonl": "json",
+    "arrows": "arrow",
+    "xltx": "xlsx",
+    "xls": "xlsx",
+    "xlsb": "xlsx",
+    "ods": "xlsx",
+}
 """The formats that first bytes do not tell apart, or that have one reader."""
 _MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 

@@ -72,7 +72,7 @@ class Peeking:
         options = self._reading | sample.needed
         options |= {"schema": os.fspath(self._schema)} if isinstance(self._schema, str | os.PathLike) else {}
         total, is_total_exact = self._total(report)
-        is_throughout = first is not None and (first.excerpt or first.total)
+        is_throughout = first is not None and first.is_spread
         return Peek(
             source=sample.name,
             bytes=sample.size or sample.source.size,
