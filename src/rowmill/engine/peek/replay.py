@@ -20,20 +20,23 @@ class Replay:
     waits = True
     """So no reader takes the next block on a thread of its own, behind the back of the next reader."""
 
-    def __init__(self, data: Input, cleanup: ExitStack, *, counts_bytes: bool) -> None:
-        """With `counts_bytes`, no reader can go to a plain file for itself."""
+    def __init__(self, data: Input, cleanup: ExitStack) -> None:
         self.name, self.consumed = data.name, 0
-        self.plain_file = None if counts_bytes else data.plain_file
+        self.plain_file = data.plain_file
         self.is_file = False
         """A reader has asked for a file, in place of blocks."""
-        self.size = 0
-        """How many bytes have been taken from the input, after decompression."""
+        self._block_bytes = 0
         self._data, self._cleanup = data, cleanup
         self._rest = data.blocks()
         self._kept: list[bytes] = []
         self._keeps = True
         self._failure: Exception | None = None
         self._copy: BinaryIO | None = None
+
+    @property
+    def size(self) -> int:
+        """How many bytes have been taken from the input, after decompression."""
+        return max(self._block_bytes, self.consumed)
 
     def head(self) -> bytes:
         """Return the first bytes, which tell the format."""
@@ -54,7 +57,7 @@ class Replay:
             raise self._failure
         try:
             while (block := next(self._rest, None)) is not None:
-                self.size += len(block)
+                self._block_bytes += len(block)
                 if block and self._keeps:
                     self._kept.append(block)
                 yield block

@@ -100,7 +100,7 @@ class Sample(Source):
             raise _Enough
         self.files += 1
         with ExitStack() as cleanup:
-            replay = Replay(data, cleanup, counts_bytes=not self._whole)
+            replay = Replay(data, cleanup)
             attempt = self._settled_attempt(data, replay, path, options, context)
             replay.forget()
             if self.first is None:
