@@ -40,7 +40,7 @@ def small_samples(monkeypatch):
     for module in ("attempt", "sample"):
         monkeypatch.setattr(f"rowmill.engine.peek.{module}.MAX_BYTES", 50_000)
         monkeypatch.setattr(f"rowmill.engine.peek.{module}.MAX_RECORDS", 300)
-    for module in ("connectors.files.stream", "formats.csv", "formats.json"):
+    for module in ("connectors.files.stream", "formats.csv", "formats.json", "formats.jsonl"):
         monkeypatch.setattr(f"rowmill.{module}.BLOCK", 20_000)
     monkeypatch.setattr("rowmill.engine.peek.excerpt.HEAD_BYTES", 8000)
     monkeypatch.setattr("rowmill.engine.peek.excerpt.WINDOW_BYTES", 1500)
