@@ -56,7 +56,7 @@ def table(name, rows):
 
 @pytest.mark.parametrize("name", ["in.csv", "in.xlsx"])
 def test_every_column_with_a_marked_header_is_encrypted_and_no_other(name, monkeypatch):
-    monkeypatch.setattr("rowmill.formats.workbook.ROWS_A_BATCH", 1)
+    monkeypatch.setattr("rowmill.formats.sheet_table.ROWS_A_BATCH", 1)
     header = ["email", "email_2", "email", "E-Mail", " email", "E-Mail"]
     records = through(table(name, [header, list("abcdef"), list("abcdef")]), encrypt())
     assert [list(each.values()) for each in records] == [[token("a"), "b", *map(token, "cdef")]] * 2

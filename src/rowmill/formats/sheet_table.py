@@ -157,6 +157,8 @@ def _header(header_rows: list[Row], sheet: SheetRows) -> list[str]:
 
 
 def _is_filled(row: list[Any]) -> bool:
+    if row[0] is None and row.count(None) == len(row):  # a stray cell can have a million such rows above it
+        return False
     for cell in row:  # noqa: SIM110  # a generator takes three times as long
         if cell is not None and (type(cell) is not str or cell.strip()):
             return True
