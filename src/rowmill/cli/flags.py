@@ -15,6 +15,7 @@ _METAVARS = {
     "action_field": "COLUMN",
     "format": "NAME",
     "host": "ADDRESS",
+    "http_header": "NAME=VALUE",
     "inputs": "DIR",
     "key": "COLUMN",
     "public_url": "URL",

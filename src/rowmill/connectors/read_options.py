@@ -11,7 +11,7 @@ from rowmill.formats.base import ReadOptions, format_of, reader_format
 from rowmill.model.errors import UsageError
 from rowmill.storage.archives import kinds as archives
 from rowmill.support.files import is_special
-from rowmill.support.location import Location
+from rowmill.support.location import Location, origin_of
 from rowmill.support.sqs_url import is_queue_url
 
 _TEXT = {"format", "encoding", "max_record_bytes"}
@@ -35,7 +35,7 @@ _KINDS: dict[str, tuple[str, set[str]]] = {
 }
 """For each kind of input, its name in a message and the options that it uses."""
 
-_FOR_ANY_INPUT = {"max_columns", "members"}
+_FOR_ANY_INPUT = {"max_columns", "http_header", "members"}
 _QUEUE_SCHEMES = ("amqp", "amqps", "kafka", "sqs")
 
 
@@ -48,6 +48,8 @@ def refuse_unused_options(
     """
     reading = {name: given[name] for name in given if name.replace("-", "_") in ReadOptions.__struct_fields__}
     options, defaults = parse_options(ReadOptions, reading, "the input"), ReadOptions()
+    if options.http_header:
+        _require_one_origin(inputs)
     names = [name for name in ReadOptions.__struct_fields__ if name not in _FOR_ANY_INPUT]
     if not (chosen := [name for name in names if getattr(options, name) != getattr(defaults, name)]):
         return
@@ -61,6 +63,26 @@ def refuse_unused_options(
             flag = name.replace("_", "-")
             described = " or ".join(dict.fromkeys(description for description, _ in kinds))
             raise UsageError(f"--{flag} does not apply to {described}: leave it out", flag)
+
+
+def is_download(given: Any) -> bool:
+    """Whether an input is fetched over HTTP, and so takes `http_header`."""
+    if not isinstance(given, str | os.PathLike):
+        return False
+    location = Location(given)
+    return location.scheme in ("http", "https") and not is_queue_url(location)
+
+
+def _require_one_origin(inputs: Sequence[Any]) -> None:
+    """A header is likely to be one server's secret."""
+    origins = {origin_of(Location(each).text) for each in inputs if is_download(each)}
+    if not origins:
+        raise UsageError("--http-header applies only to an HTTP or HTTPS input: leave it out", "http-header")
+    if len(origins) > 1:
+        raise UsageError(
+            "--http-header would go to several servers: give each source its own in a pipeline file",
+            "http-header",
+        )
 
 
 def _kinds_of(given: Any, options: ReadOptions, text_format: str | None) -> Iterator[str | None]:
@@ -80,6 +102,8 @@ def _kinds_of(given: Any, options: ReadOptions, text_format: str | None) -> Iter
     is_web = location.scheme in ("http", "https")
     if location.scheme in _QUEUE_SCHEMES or (is_web and is_queue_url(location)):
         yield "queue"
+    elif is_web and not (options.format or format_of(location.path)):
+        yield None  # the answer tells
     elif is_web or location.scheme == "stdio":
         yield kind_of(location.path)
     elif not location.holds_files:

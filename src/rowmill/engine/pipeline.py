@@ -15,7 +15,7 @@ from rowmill.config.options import parse_options
 from rowmill.connectors.discard import DiscardSink
 from rowmill.connectors.files.names import with_part
 from rowmill.connectors.files.open_file import OpenFileSource, is_open_file
-from rowmill.connectors.read_options import refuse_unused_options
+from rowmill.connectors.read_options import is_download, refuse_unused_options
 from rowmill.engine import report_file
 from rowmill.engine.commit import new_label, renewed
 from rowmill.engine.executors.local import LocalExecutor
@@ -280,6 +280,8 @@ def make_source(given: Any, **options: Any) -> Source:
     """Build the source for one input, which is anything that `Pipeline` takes as one."""
     if isinstance(given, Source):
         return given
+    if not is_download(given):  # no other source may hold, store or send a header's secret
+        options = {name: each for name, each in options.items() if name.replace("-", "_") != "http_header"}
     if is_open_file(given):
         return OpenFileSource(given, **options)
     if not isinstance(given, str | os.PathLike):

@@ -193,9 +193,10 @@ def _source(folder: str, url: str, /, **options: Any) -> Any:
 def _in_place_of(source: Setting, given: Any) -> Any:
     """Build a source with the options of a file's own, whose path or URL is not looked at.
 
-    Exported rejects have their header on the first line, and no footer or other sheet.
+    Exported rejects have their header on the first line, and no footer or other sheet. An HTTP header is
+    for the file's own URL.
     """
-    spent = (*_LOCATION_KEYS, "header-row", "skip-footer", "sheet", "records-key", "members")
+    spent = (*_LOCATION_KEYS, "http-header", "header-row", "skip-footer", "sheet", "records-key", "members")
     declared = source.value if isinstance(source.value, dict) else {}
     kept = {name: each for name, each in declared.items() if name.replace("_", "-") not in spent}
     with source.document.at(*source.path):

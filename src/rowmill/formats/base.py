@@ -75,6 +75,10 @@ class ReadOptions(Options, frozen=True):
     members: Annotated[
         str | None, Meta(description="Of a zip or tar: the name or glob of those to read.")
     ] = None
+    http_header: Annotated[
+        tuple[str, ...] | dict[str, str] | str,
+        Meta(description="Of a URL: a header to send, whose value may end in env:NAME. Repeat for more."),
+    ] = ()
     max_record_bytes: Annotated[
         int, Meta(ge=1, description="A longer record is rejected. Default: 16 MiB.")
     ] = 16 * MIB

@@ -19,6 +19,9 @@ from rowmill.model.protocols import Split
 class JsonReader(Reader):
     """Goes by the first bytes, since files named .json and .jsonl hold any of the three layouts."""
 
+    is_served_as_json = False
+    """A web server says that the input is JSON, which its name does not."""
+
     def splits(self, data: Input) -> Iterator[Split | None]:
         blocks, head = self.text_blocks(data), b""
         for block in blocks:
@@ -30,7 +33,9 @@ class JsonReader(Reader):
                 break
         start = head.removeprefix(BOM_UTF8).lstrip()
         if self.options.records_key is None and format_of(data.name) == "json":
-            _refuse_wrapper(data.name, start)
+            _refuse_wrapper(data.name, start, "name it .jsonl")
+        elif self.options.records_key is None and self.is_served_as_json:
+            _refuse_wrapper(data.name, start, "pass --format json")
         if self.options.records_key is None and not _spans_lines(start):
             yield from JsonLinesReader(self.options, self.context).splits(data, chain([head], blocks))
         else:
@@ -48,7 +53,7 @@ def _spans_lines(start: bytes) -> bool:
     return first.strip() == b"{" and rest.lstrip().startswith(b'"')
 
 
-def _refuse_wrapper(name: str, start: bytes) -> None:
+def _refuse_wrapper(name: str, start: bytes, as_record: str) -> None:
     """An API's answer, such as {"data": [...]}, would pass for a single record."""
     found = list(arrays_inside(start)) if start.startswith(b"{") else []
     if found and not (found[-1][0] is None and start[found[-1][1] :].strip()):
@@ -57,9 +62,10 @@ def _refuse_wrapper(name: str, start: bytes) -> None:
                 raise RowmillError(
                     Message(
                         "{} is one JSON object with objects inside. If those are the records, pass "
-                        "--records-key {}; if it is itself the record, name it .jsonl",
+                        "--records-key {}; if it is itself the record, {}",
                         Public(name),
                         key,
+                        Public(as_record),
                     )
                 )
 

@@ -1,12 +1,12 @@
 """Reaching a server through any proxy, and urllib3's errors in words."""
 
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import urllib3
 from urllib3 import exceptions
 
-from rowmill.support.location import scrub
+from rowmill.support.location import origin_of, scrub
 from rowmill.support.retry import Transient
 
 TRUST_ADVICE = "For a private authority, set SSL_CERT_FILE"
@@ -23,17 +23,16 @@ def login_of(url: str) -> str | None:
 def pool_for(url: str) -> urllib3.PoolManager:
     parts = urlsplit(url)
     proxy = getproxies().get(parts.scheme)
-    if not proxy or _bypasses_proxy(parts):
+    if not proxy or _bypasses_proxy(url):
         return urllib3.PoolManager()
     proxy = proxy if "://" in proxy else f"http://{proxy}"
     return urllib3.ProxyManager(proxy, proxy_headers=urllib3.make_headers(proxy_basic_auth=login_of(proxy)))
 
 
-def _bypasses_proxy(url: SplitResult) -> bool:
+def _bypasses_proxy(url: str) -> bool:
     """An entry of `no_proxy` is a host, or a host and a port. A URL may leave its scheme's port unsaid."""
-    host = url.hostname or ""
     try:
-        port = url.port or (443 if url.scheme == "https" else 80)
+        _, host, port = origin_of(url)
     except ValueError:  # the request reports the malformed URL
         return False
     with_port = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -5,7 +5,8 @@ import re
 import ssl
 import zlib
 from contextlib import closing, suppress
-from urllib.parse import urljoin, urlsplit
+from email.message import Message
+from urllib.parse import urlsplit
 
 import urllib3
 from urllib3 import exceptions
@@ -13,45 +14,72 @@ from urllib3 import exceptions
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
 from rowmill.storage.compression import by_ending, by_head
-from rowmill.storage.http.connection import TRUST_ADVICE, cause_of, login_of, passing, pool_for
-from rowmill.support.location import Location, scrub
+from rowmill.storage.http.connection import TRUST_ADVICE, cause_of, passing
+from rowmill.storage.http.headers import next_link
+from rowmill.storage.http.session import Session, joined
+from rowmill.support.location import Location, origin_of, scrub
 from rowmill.support.retry import RetryPolicy, Transient, retry_after
-from rowmill.version import __version__
 
-MAX_REDIRECTS = 10
 _PASSING_STATUS = {408, 425, 429, 500, 502, 503, 504}
 _READ_BYTES = 1 << 20
-# Asking for `identity` keeps offsets meaningful; the first bytes tell the compression instead.
-_HEADERS = {"Accept-Encoding": "identity", "User-Agent": f"rowmill/{__version__}"}
 
 
 class Download(io.RawIOBase):
     """The body's bytes as the server stores them. It ends only when all have come."""
 
-    def __init__(self, location: Location, context: Context) -> None:
+    def __init__(
+        self,
+        location: Location,
+        context: Context,
+        session: Session | None = None,
+        page: tuple[int, str] | None = None,
+    ) -> None:
+        """`page` is the number and URL of a later page of `location`, whose URL may hold a token."""
+        self.number, self._url = page or (1, location.text)
+        self.name = f"{location} (page {self.number})" if page else str(location)
         self.size: int | None = None
         self.abandoned = False
-        self._location = location
-        self._timeout = context.timeout
-        self._retry_policy = RetryPolicy(str(location), context)
+        self.final_url = self._url
+        """The URL after any redirects."""
+        self.next_url: str | None = None
+        self.content_type = self.file_name = ""
+        self._location, self._context = location, context
+        self._session = session or Session(location, context.timeout)
+        self._retry_policy = RetryPolicy(self.name, context)
         self._response: urllib3.BaseHTTPResponse | None = None
-        self._received = 0
+        self._received = self._crc = 0
         self._validator: str | None = None
-        self._unframed_crc: int | None = None
-        """The CRC-32 so far of a body whose end only the closing of the connection marks."""
+        self._is_unframed = False
+        """Only the closing of the connection marks the body's end."""
+
+    @property
+    def is_paged(self) -> bool:
+        return self.number > 1 or self.next_url is not None
+
+    @property
+    def checksum(self) -> tuple[int, int]:
+        """The length and CRC-32 of what a page has given so far."""
+        return self._received, self._crc
 
     def begin(self) -> str | None:
-        """Makes the first request now, and gives the body's ETag or time."""
+        """Make the first request now, and return the body's ETag or time."""
         self._retry_policy.call(lambda: self._read(0))
         return self._validator
+
+    def following(self) -> "Download":
+        """Return the next page, which has not been asked for yet."""
+        assert self.next_url is not None
+        return Download(self._location, self._context, self._session, (self.number + 1, self.next_url))
 
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         try:
             data = self._read(len(buffer))
         except Transient as failure:
             data = self._read_again(len(buffer), failure)
-        if self._unframed_crc is not None and len(buffer):
-            self._watch_unframed(data, self._unframed_crc)
+        if self._is_unframed and len(buffer):
+            self._watch_unframed(data)
+        if self._is_unframed or self.is_paged:
+            self._crc = zlib.crc32(data, self._crc)
         self._received += len(data)
         buffer[: len(data)] = data
         return len(data)
@@ -60,34 +88,40 @@ class Download(io.RawIOBase):
         self._hang_up()
         super().close()
 
-    def _watch_unframed(self, data: bytes, crc: int) -> None:
+    def _watch_unframed(self, data: bytes) -> None:
         if not self._received and by_head(data):
-            self._unframed_crc = None  # compressed data marks its own end
-        elif data:
-            self._unframed_crc = zlib.crc32(data, crc)
-        else:
-            self._unframed_crc = None
-            if self.size is None and self._has_more(crc):
+            self._is_unframed = False  # compressed data marks its own end
+        elif not data:
+            self._is_unframed = False
+            if self.size is None and self._has_more():
                 raise RowmillError.public(
-                    f"{self._location} broke off after {self._received:,} bytes: it has no length, "
+                    f"{self.name} broke off after {self._received:,} bytes: it has no length, "
                     "and a second download goes on from there. Run again"
                 )
 
-    def _has_more(self, crc: int) -> bool:
+    def _has_more(self) -> bool:
         """Whether a second download begins with all the bytes received, and is longer."""
-        left, second_crc = self._received, 0
-        with suppress(exceptions.HTTPError), closing(self._follow_redirects(_HEADERS)) as response:
-            if response.status != 200:
-                return False
-            while left and (data := response.read1(min(left, _READ_BYTES), decode_content=False)):
-                left, second_crc = left - len(data), zlib.crc32(data, second_crc)
-            return not left and second_crc == crc and bool(response.read1(1, decode_content=False))
+        with (
+            suppress(exceptions.HTTPError),
+            closing(self._session.get(self.name, self._url, {})[0]) as response,
+        ):
+            is_same = response.status == 200 and self._skip_received(response) == self._crc
+            return is_same and bool(response.read1(1, decode_content=False))
         return False
 
+    def _skip_received(self, response: urllib3.BaseHTTPResponse) -> int:
+        """Read as many bytes of another answer as have been received, and return their CRC-32."""
+        left, crc = self._received, 0
+        while left:
+            if not (data := response.read1(min(left, _READ_BYTES), decode_content=False)):
+                raise exceptions.ProtocolError
+            left, crc = left - len(data), zlib.crc32(data, crc)
+        return crc
+
     def _read_again(self, size: int, failure: Transient) -> bytes:
-        if self._received and not self._validator:
+        if self._received and not (self._validator or self.is_paged):
             raise RowmillError.public(
-                f"{self._location}: {failure} after {self._received:,} bytes, and the server gives no "
+                f"{self.name}: {failure} after {self._received:,} bytes, and the server gives no "
                 "strong ETag, nor a Last-Modified alone, to resume by. Run again"
             )
         self._retry_policy.progress()
@@ -102,7 +136,7 @@ class Download(io.RawIOBase):
 
     def _read(self, size: int) -> bytes:
         if self.abandoned:
-            raise RowmillError.public(f"the download of {self._location} was abandoned")
+            raise RowmillError.public(f"the download of {self.name} was abandoned")
         try:
             self._response = self._response or self._request()
             if not size:
@@ -113,68 +147,67 @@ class Download(io.RawIOBase):
                 raise exceptions.ProtocolError
             if not data and self._response.status == 206 and self.size is None:
                 raise RowmillError.public(
-                    f"{self._location} was resumed, but does not say where it ends. Run again"
+                    f"{self.name} was resumed, but does not say where it ends. Run again"
                 )
             if not data and not self._received and (named := by_ending(self._location.path)):
-                raise RowmillError.public(f"{self._location} should be {named.name}, but is empty")
+                raise RowmillError.public(f"{self.name} should be {named.name}, but is empty")
             return data
         except exceptions.HTTPError as error:
             self._hang_up()
             raise self._explain(error) from error
 
     def _request(self) -> urllib3.BaseHTTPResponse:
-        headers = dict(_HEADERS)
+        headers = {}
         if self._received and self._validator:
-            headers |= {"Range": f"bytes={self._received}-", "If-Range": self._validator}
-        response = self._response = self._follow_redirects(headers)
+            headers = {"Range": f"bytes={self._received}-", "If-Range": self._validator}
+        response, url = self._session.get(self.name, self._url, headers)
+        self._response = response
         status = f"the server answered {response.status} {response.reason}"
         if response.status in _PASSING_STATUS:
             self._hang_up()
             raise Transient(status, retry_after(response.headers.get("Retry-After")))
-        if self._received:
+        if self._received and self._validator:
             self._check_resumed(response, status)
-        elif response.status == 200:
-            self.size, self._validator = response.length_remaining, _validator(response)
-            is_chunked = "chunked" in response.headers.get("Transfer-Encoding", "").lower()
-            self._unframed_crc = 0 if self.size is None and not is_chunked else None
+        elif response.status == 200 or (response.status == 204 and self.number > 1):
+            if self._received and self._skip_received(response) != self._crc:
+                raise self._changed()
+            self._take_headers(response, url)
         else:
-            raise RowmillError.public(f"cannot read {self._location}: {status}")
+            if response.status in (401, 403) and self._session.withholds_secrets(url):
+                status += (
+                    f". That was {origin_of(url).shown}, another origin, which gets no login or --http-header"
+                )
+            raise RowmillError.public(f"cannot read {self.name}: {status}")
         return response
 
-    def _follow_redirects(self, headers: dict[str, str]) -> urllib3.BaseHTTPResponse:
-        first, url = self._location.url, self._location.text
-        for _ in range(MAX_REDIRECTS + 1):
-            target = urlsplit(url)
-            # Credentials go only to the origin that they were given for.
-            same_origin = (target.scheme, target.hostname, target.port) == (
-                first.scheme,
-                first.hostname,
-                first.port,
-            )
-            response = pool_for(url).request(
-                "GET",
-                target._replace(netloc=target.netloc.rpartition("@")[2]).geturl(),
-                headers=headers
-                | urllib3.make_headers(basic_auth=login_of(first.geturl() if same_origin else url)),
-                timeout=self._timeout,
-                preload_content=False,
-                redirect=False,
-                retries=False,
-            )
-            if not (next_url := response.get_redirect_location()):
-                return response
-            response.close()
-            try:
-                url = urljoin(url, next_url)
-                _ = urlsplit(url).port
-            except ValueError:
-                raise RowmillError.public(
-                    f"cannot read {self._location}: it redirects to a malformed URL"
-                ) from None
-        raise RowmillError.public(f"cannot read {self._location}: more than {MAX_REDIRECTS} redirects")
+    def _take_headers(self, response: urllib3.BaseHTTPResponse, url: str) -> None:
+        """Take note of an answer whose body is the one that is delivered."""
+        headers, left = response.headers, response.length_remaining
+        self.size, self._validator = left if left is None else self._received + left, _validator(response)
+        self._is_unframed = left is None and "chunked" not in headers.get("Transfer-Encoding", "").lower()
+        described = Message()
+        for name in ("Content-Type", "Content-Disposition"):
+            described[name] = headers.get(name, "")
+        self.content_type, self.file_name = described.get_content_type(), described.get_filename("")
+        try:
+            link = next_link(headers.get("Link", ""))
+            self.final_url, self.next_url = url, link if link is None else joined(url, link)
+            if self.next_url and urlsplit(self.next_url).scheme not in ("http", "https"):
+                raise ValueError
+        except ValueError:
+            raise RowmillError.public(
+                f"{self.name} has a next page, but its Link header does not give "
+                "an HTTP URL as <URL>; rel=next"
+            ) from None
+
+    def _changed(self) -> RowmillError:
+        return RowmillError.public(
+            f"{self.name} broke off after {self._received:,} bytes, and has changed on the server since. "
+            "Run again"
+        )
 
     def _check_resumed(self, response: urllib3.BaseHTTPResponse, status: str) -> None:
-        broke = f"{self._location} broke off after {self._received:,} bytes"
+        broke = f"{self.name} broke off after {self._received:,} bytes"
         if response.status not in (200, 206):
             raise RowmillError.public(f"{broke}, and then {status}")
         start = re.match(r"bytes (\d+)-\d+/(\d+)?", response.headers.get("Content-Range", ""))
@@ -183,29 +216,23 @@ class Download(io.RawIOBase):
             response.status == 206 and not _validator(response)
         )
         if not same or (size and self.size and size != self.size):
-            raise RowmillError.public(f"{broke}, and has changed on the server since. Run again")
+            raise self._changed()
         self.size = self.size or size
         if response.status == 206:
             if not start or int(start[1]) != self._received:
                 raise RowmillError.public(f"{broke}, and the server resumed at another place. Run again")
             return
-        left = self._received  # the server ignores Range, and sends the same body from its start
-        while left:
-            if not (skipped := response.read1(min(left, _READ_BYTES), decode_content=False)):
-                raise exceptions.ProtocolError
-            left -= len(skipped)
+        self._skip_received(response)  # the server ignores Range, and sends the same body from its start
 
     def _explain(self, error: exceptions.HTTPError) -> Exception:
         cause = cause_of(error)
         if isinstance(cause, ssl.SSLCertVerificationError):
-            return RowmillError.public(
-                f"cannot trust {self._location}: {cause.verify_message}. {TRUST_ADVICE}"
-            )
+            return RowmillError.public(f"cannot trust {self.name}: {cause.verify_message}. {TRUST_ADVICE}")
         if isinstance(error, exceptions.LocationValueError):
-            return RowmillError.public(f"cannot read {self._location}: {scrub(str(error))}")
+            return RowmillError.public(f"cannot read {self.name}: {scrub(str(error))}")
         if isinstance(error, exceptions.NewConnectionError):
             return Transient(f"cannot connect ({getattr(cause, 'strerror', None) or 'no reason given'})")
-        return passing(error, self._timeout, "the connection broke before the end of the body")
+        return passing(error, self._context.timeout, "the connection broke before the end of the body")
 
     def _hang_up(self) -> None:
         if self._response is not None:
