@@ -29,11 +29,15 @@ NO_FIELDS = Fault("has no fields, and a table needs at least one column")
 _ENDINGS = {"jsonl": "jsonl", "ndjson": "jsonl", "json": "json", "csv": "csv", "tsv": "tsv", "tab": "tsv"}
 _ENDINGS |= {"parquet": "parquet", "xlsx": "xlsx", "xlsm": "xlsx", "xls": "xls", "ods": "ods"}
 _ENDINGS |= {"xlsb": "xlsb", "xltx": "xltx", "xltm": "xltx"}
+_ENDINGS |= {"arrow": "arrow", "feather": "arrow", "ipc": "arrow", "arrows": "arrows", "avro": "avro"}
 _ENDINGS |= {"vot": "votable", "votable": "votable"}
 _NOT_TEXT = {
     b"PK\x03\x04": ("a workbook or a zip archive", "xlsx"),
     b"\xd0\xcf\x11\xe0": ("an xls workbook", "xls"),
     b"PAR1\x15": ("Parquet", "parquet"),
+    b"ARROW1\0\0": ("Arrow", "arrow"),
+    b"\xff\xff\xff\xff": ("an Arrow stream", "arrow"),
+    b"Obj\x01": ("Avro", "avro"),
     b"7z\xbc\xaf\x27\x1c": ("a 7z archive", None),
     b"Rar!\x1a\x07": ("a rar archive", None),
 }
