@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import openpyxl
@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tests.parity.kinds import KINDS, ODD_KEY, to_json, to_text
+from tests.support.xlsb import xlsb
 
 _ARROW_TYPES = {"huge": pa.decimal128(38, 0), "decimal": pa.decimal128(38, 2)}
 _TIMES = frozenset({"date", "time", "timestamp", "instant"})
@@ -95,6 +96,13 @@ def _xlsx(records, stem):
     return f"{stem}.xlsx"
 
 
+def _xlsb(records, stem):
+    names = columns(records)
+    rows = [names, *([record.get(name) for name in names] for record in records)]
+    Path(f"{stem}.xlsb").write_bytes(xlsb({"data": rows}))
+    return f"{stem}.xlsb"
+
+
 def _dicts(records, stem):
     return [dict(record) for record in records]
 
@@ -130,3 +138,4 @@ INPUTS = {
         header_lines=1,
     ),
 }
+INPUTS["xlsb"] = replace(INPUTS["xlsx"], make=_xlsb)

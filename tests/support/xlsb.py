@@ -42,7 +42,7 @@ def _sheet(rows, strings, zero):
 
 
 def _cell(column, value, strings, zero):
-    style = {date: 1, datetime: 2}.get(type(value), 0)
+    style = {date: 1, datetime: 2, time: 2}.get(type(value), 0)
     head = struct.pack("<II", column, style)
     if value == "#DIV/0!":
         return _record(3, head + b"\x07")
@@ -50,6 +50,8 @@ def _cell(column, value, strings, zero):
         return _record(4, head + bytes([value]))
     if isinstance(value, str):
         return _record(7, head + struct.pack("<I", strings.setdefault(value, len(strings))))
+    if isinstance(value, time):
+        value = datetime.combine(zero, value)
     if style:
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())
         value = (moment - zero) / timedelta(days=1)
