@@ -31,6 +31,11 @@ MIN_ODD_LINES = 300
 LINES_A_STEP = 15_000
 """The other way passes over all of a block's lines, so that number grows by as much for so many lines."""
 
+MAX_SPLICED_ROWS = 50
+"""So few parsed rows are put between slices of the plain ones. With more, all rows are copied into order."""
+
+_Part = tuple[pl.Series, pl.DataFrame]
+"""The first lines of some rows, and their cells."""
 _CELLS = pl.col("cells")
 _END_OF_FILE = b"\x1a"
 _STRAY = Fault("has a stray quote")
@@ -293,6 +298,8 @@ class RowReader:
         cells = pl.DataFrame(list(parsed.cells.values()), self._schema, orient="row")
         parts.append((pl.Series(list(parsed.cells), dtype=pl.UInt32), cells))
         parts = [part for part in parts if len(part[0])] or parts[:1]
+        if len(parts) == 2 and len(parts[1][0]) <= MAX_SPLICED_ROWS and parts[1][0].is_sorted():
+            parts = _spliced(*parts)
         firsts, frame = pl.concat([each for each, _ in parts]), pl.concat([each for _, each in parts])
         if firsts.is_sorted():
             return _as_array(firsts, parsed.span), frame
@@ -406,6 +413,19 @@ def _rows_equal_to(cells: list[bytes], frame: pl.DataFrame) -> list[int]:
         if not is_equal.any():
             return []
     return is_equal.arg_true().to_list()
+
+
+def _spliced(many: _Part, few: _Part) -> list[_Part]:
+    """Return slices of two parts in the order of their lines, which saves copying the cells."""
+    pieces, start = [], 0
+    for index, end in enumerate(many[0].search_sorted(few[0]).to_list()):
+        pieces += [_slice(many, start, end), _slice(few, index, index + 1)]
+        start = end
+    return [*pieces, _slice(many, start, len(many[0]))]
+
+
+def _slice(part: _Part, start: int, end: int) -> _Part:
+    return part[0].slice(start, end - start), part[1].slice(start, end - start)
 
 
 def _as_array(rows: pl.Series, span: int) -> Sequence[int]:

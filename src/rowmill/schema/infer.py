@@ -17,6 +17,7 @@ from rowmill.schema.cells import only
 from rowmill.schema.quick_times import ISO_MOMENT
 from rowmill.schema.rules import Checker
 from rowmill.schema.typed_cells import passed_through
+from rowmill.support.threads import ThreadPool
 
 Reading = tuple[Field, pl.Series]
 """Cells as a field reads them, none of them with a fault."""
@@ -24,6 +25,8 @@ Reading = tuple[Field, pl.Series]
 MAX_FRACTIONS = 100_000
 """How many of a column's numbers are remembered, to find two that differ only in trailing zeros."""
 MIN_CELLS_A_LOOK = 50_000
+MIN_ROWS_FOR_THREADS = 10_000
+"""Longer columns are looked at on several threads. On shorter ones most of the time is Python's."""
 
 _DAY_ORDERS = [f"%{first}{gap}%{second}{gap}%Y" for gap in "/.-" for first, second in ("dm", "md")]
 _SAMPLE = 20
@@ -105,6 +108,7 @@ class ColumnGuess:
         self._missing: set[str] = set()
         self._marks: set[str] = set()
         self._fractions = pl.Series(dtype=pl.String)
+        self._has_room = True
         self._has_padding = False
         self._booleans: set[str] = set()
         self._zones: set[bool] = set()
@@ -305,11 +309,14 @@ class ColumnGuess:
     def _see_fractions(self, fractions: pl.Series, has_padding: bool) -> None:
         """Look for cells that differ only in the zeros that end them, here and among earlier fractions."""
         self._has_padding |= has_padding
-        has_room = len(self._fractions) < MAX_FRACTIONS
         may_clash = self._has_padding and not self._money
-        if has_room or may_clash:
-            fractions = pl.concat([self._fractions, fractions]).unique(maintain_order=True)
+        if self._has_room or may_clash:
+            self._fractions = pl.concat([self._fractions, fractions], rechunk=False)
+        # Repeats are dropped seldom, since that takes time for each fraction that is remembered.
+        if may_clash or len(self._fractions) > 5 * MAX_FRACTIONS:
+            fractions = self._fractions.unique(maintain_order=True)
             self._fractions = fractions.head(MAX_FRACTIONS).rechunk()
+            self._has_room = len(fractions) < MAX_FRACTIONS
         if may_clash:
             self._why_not_numbers = _why_zeros_matter(fractions)
 
@@ -411,13 +418,19 @@ class TableGuess:
         return {spelling: readings[name] for spelling, name in spellings.items() if name in readings}
 
     def _see_waiting(self) -> dict[str, Reading]:
-        readings = {}
-        for name, parts in self._waiting.items():
+        def see(name: str) -> Reading | None:
+            parts = self._waiting[name]
             texts = pl.concat(parts, rechunk=True) if len(parts) > 1 else parts[0]
-            if reading := self._columns[name].see(Cells(texts), strings_are_meant=False):
-                readings[name] = reading
+            return self._columns[name].see(Cells(texts), strings_are_meant=False)
+
+        names = list(self._waiting)
+        if self._waiting_cells > MIN_ROWS_FOR_THREADS * len(names):
+            with ThreadPool(pl.thread_pool_size(), "rowmill-types") as threads:
+                readings = list(threads.map(see, names))
+        else:
+            readings = list(map(see, names))
         self._waiting, self._waiting_cells = {}, 0
-        return readings
+        return {name: reading for name, reading in zip(names, readings, strict=True) if reading}
 
     def width_with(self, spellings: Collection[str]) -> int:
         """Return how many columns there would be after a batch with these fields."""
