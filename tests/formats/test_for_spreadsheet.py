@@ -71,3 +71,22 @@ def test_another_format_is_refused(output):
     with pytest.raises(rowmill.UsageError, match=r"for[-_]spreadsheet"):
         rowmill.load(RECORDS, output, for_spreadsheet=True)
     assert running.files() == []
+
+
+def test_exported_rejects_are_guarded_and_their_stray_quotes_swallow_nothing():
+    content = '@a;b\np;q\n=1+1;-5;é\n"oops;=2\nx; y;"z"\n'.encode("cp1252")
+    report = rowmill.load(write("in.csv", content), "out.csv", encoding="cp1252", header_row=1, max_rejects=9)
+    done = rowmill.export_rejects(report.reject_file, "mend.csv", for_spreadsheet=True)
+    assert rows_of(Path("mend.csv").read_bytes(), ";") == [
+        ["'@a", "b"],
+        ["'=1+1", "-5", "é"],
+        ['"oops', "'=2"],
+        ["x", " y", "z"],
+    ]
+    assert "without --encoding" in done.warnings[1] and "apostrophe" in done.warnings[2]
+
+
+def test_rejects_of_another_format_are_not_exported_for_a_spreadsheet():
+    report = rowmill.load(write("in.jsonl", "{}\n{\n"), "out.jsonl", max_rejects=9)
+    with pytest.raises(rowmill.UsageError, match="these rejects are jsonl"):
+        rowmill.export_rejects(report.reject_file, "mend.jsonl", for_spreadsheet=True)

@@ -204,3 +204,38 @@ def test_skipped_blank_rows_are_counted_in_the_summary(make):
     result = loaded(make("/a,b/1,2//,/3,4/,/the end,"), skip_footer=1)
     assert len(result.records) == 2 and "blank rows skipped: 3 in in." in result.notes
     assert loaded(make("a,b/1,2")).notes == ""
+
+
+@pytest.mark.parametrize(
+    ("top", "lines", "names"),
+    [
+        (
+            "Store,Spring,,Autumn,/,Units,Value,Units,Value",
+            "1-2",
+            "Store,Spring Units,Spring Value,Autumn Units,Autumn Value",
+        ),
+        (",Spring,,,Notes/Store,Units,Value,Tax,", "1-2", "Store,Spring Units,Spring Value,Spring Tax,Notes"),
+        ("Store,,Size,,/,Town,Long,Wide,High", "1-2", "Store,Town,Size Long,Size Wide,Size High"),
+        ("Sales/2025,,,2026,/H1,,H2,,/a,b,a,a,b", "2-4", "2025 H1 a,2025 H1 b,2025 H2 a,2026 a,2026 b"),
+        ("a,b,c,d,e/,m,m,,kg", "1-2", "a,b m,c m,d,e kg"),
+        ("a,b,c,d,e", "1-1", "a,b,c,d,e"),
+        ("Sales/a,b,c,d,e", "2", "a,b,c,d,e"),
+    ],
+)
+@in_both_formats
+def test_a_header_of_several_rows_is_joined(make, top, lines, names):
+    result = loaded(make(f"{top}/p,q,r,s,t"), header_row=lines)
+    assert (result.records, result.faults) == ([dict(zip(names.split(","), "pqrst", strict=True))], [])
+    assert ("passed over" in result.notes) == top.startswith("Sales")
+
+
+@pytest.mark.parametrize("lines", ["2-1", "0-2", "1-", "-1", "x", "1-2-3", ""])
+def test_header_lines_must_be_a_line_or_a_rising_range(lines):
+    assert "such as 1-2" in refusal("a,b\n1,2\n", header_row=lines)
+
+
+def test_rejects_below_a_header_of_several_rows_get_its_joined_names():
+    top = '"Size, net",/Long,Wide'
+    result = loaded(as_csv(f"{top}/1,2/3/{top}"), header_row="1-2")
+    assert [line for line, _ in result.faults] == [4, 5, 6]
+    assert result.rejects[0]["header"] == '"Size, net Long","Size, net Wide"'

@@ -65,14 +65,19 @@ def show(file: str, samples: int, key_file: str | None) -> None:
 @click.argument("file", metavar="REJECTS")
 @click.argument("output", metavar="OUTPUT")
 @flags.overwrite
+@flags.for_spreadsheet
 @_KEY_FILE
-def export(file: str, output: str, overwrite: bool, key_file: str | None) -> None:
+def export(
+    file: str, output: str, overwrite: bool, for_spreadsheet: bool | None, key_file: str | None
+) -> None:
     """Write the rejected records to OUTPUT in their own format, header included."""
     from rowmill.cli.console import answering, printable
     from rowmill.engine.repair import export_rejects
 
     with answering():
-        done = export_rejects(file, output, overwrite=overwrite, key_file=key_file)
+        done = export_rejects(
+            file, output, overwrite=overwrite, key_file=key_file, for_spreadsheet=bool(for_spreadsheet)
+        )
     for name, count in done.files.items():
         click.echo(
             printable(f"{count:,} record{'s' * (count != 1)} -> {name.removeprefix('/dev/')}"), err=True

@@ -96,11 +96,12 @@ def export_rejects(
     *,
     overwrite: bool = False,
     key_file: KeyFile | None = None,
+    for_spreadsheet: bool = False,
 ) -> Exported:
     """Write the records of the reject file `path` to `output`, in their input's format, each once.
 
     Inputs with different headers go to OUTPUT, OUTPUT.2 and so on. `key_file` decrypts the rejects of a run
-    with secrets.
+    with secrets. `for_spreadsheet` writes CSV in UTF-8 with a byte-order mark, and guards against formulas.
     """
     path, output = os.fspath(path), os.fspath(output)
     if os.path.realpath(path) == os.path.realpath(output):
@@ -140,7 +141,8 @@ def export_rejects(
             kind = reject.layout, str(row.schema) if row is not None and as_typed else None
             if kind not in files:
                 name = _name(output, reject.layout, len(files), as_typed=as_typed)
-                files[kind] = (_TypedFile if as_typed else _File)(name, reject.layout, overwrite)
+                make = _SpreadsheetFile if for_spreadsheet else _TypedFile if as_typed else _File
+                files[kind] = make(name, reject.layout, overwrite)
                 cleanup.callback(files[kind].discard)
             files[kind].add(row if as_typed else reject.raw)
         for file in files.values():
@@ -150,6 +152,14 @@ def export_rejects(
         for (each, _), file in files.items()
         if each.spent_flags
     ]
+    for (layout, _), file in files.items():
+        if isinstance(file, _SpreadsheetFile) and layout.encoding:
+            warnings.append(f"{file.name} is UTF-8: load it without --encoding")
+        if isinstance(file, _SpreadsheetFile) and file.is_changed:
+            warnings.append(
+                f"in {file.name}, text like a formula begins with an apostrophe, and a stray quote is text: "
+                "a load delivers them so, unless you mend them"
+            )
     if as_text:
         warnings.append(
             f"JSON does not have the types of {', '.join(list(as_text)[:10])}: "
@@ -283,6 +293,38 @@ class _File:
         self._output.abort()
         if self._atomic:
             self._atomic.discard()
+
+
+class _SpreadsheetFile(_File):
+    """One exported CSV file for a spreadsheet. Its rows are guarded many at a time."""
+
+    def __init__(self, name: str, layout: Layout, overwrite: bool) -> None:
+        if layout.format != "csv":
+            problem = f"--for-spreadsheet applies to CSV and TSV, and these rejects are {layout.format}"
+            raise UsageError(problem, "for-spreadsheet")
+        super().__init__(name, Layout("csv"), overwrite)
+        self._output.write(codecs.BOM_UTF8)
+        self._separator, self.is_changed = layout.separator or ",", False
+        self._rows = [] if layout.header is None else [layout.header.encode()]
+
+    def add(self, raw: Any) -> None:
+        self._rows.append(raw)
+        self.count += 1
+        if len(self._rows) >= ROWS_AT_ONCE:
+            self._write_rows()
+
+    def commit(self) -> None:
+        self._write_rows()
+        super().commit()
+
+    def _write_rows(self) -> None:
+        from rowmill.engine.guarded_rejects import guarded_rows
+
+        safe = guarded_rows(self._rows, self._separator)
+        self.is_changed |= safe != self._rows
+        self._rows = []
+        for row in safe:
+            self._write(row)
 
 
 class _TypedFile:
