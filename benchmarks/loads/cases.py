@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from benchmarks import orders
-from benchmarks.loads import archives, dlt_peer, inputs, jobs, over_sftp, peek_jobs
+from benchmarks.loads import archives, dlt_peer, inputs, jobs, over_sftp, peek_jobs, text
 
 
 @dataclass(frozen=True)
@@ -150,6 +150,9 @@ CASES = [
     Case("parquet-jsonl", inputs.PARQUET, JSONL),
     Case("parquet-nested-jsonl", inputs.NESTED_PARQUET, JSONL),
     Case("parquet-filter-derive", inputs.PARQUET, DERIVE),
+    Case("fixed-parquet", text.FIXED, text.to_parquet(text.SLICING)),
+    Case("lines-parquet", text.LINES, text.to_parquet(text.EXTRACTING)),
+    Case("access-log-parquet", text.ACCESS_LOG, text.to_parquet(text.LOG_EXTRACTING)),
     Case("xlsx-parquet", inputs.WORKBOOK, jobs.from_workbook, rows=100_000),
     Case("xlsb-parquet", inputs.XLSB, jobs.from_workbook, rows=100_000),
     Case("dicts-parquet", inputs.PARQUET, jobs.from_dicts),

@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+import rowmill
 from tests.parity.kinds import KINDS, ODD_KEY, to_json, to_text
 from tests.support.xlsb import xlsb
 
@@ -27,6 +28,14 @@ class Input:
     has_empty_text: bool = True
     """Whether the format tells empty text from null."""
     header_lines: int = 0
+    text_of: Callable = str
+    """What the format keeps of a text value."""
+    settings: Callable = lambda records: {}
+    """Takes records, and returns what `rowmill.load` must be told to read them."""
+
+    @property
+    def has_only_text(self):
+        return "id" in self.holds_as_text
 
     @property
     def fields(self):
@@ -40,7 +49,10 @@ class Input:
         rows = [{name: record.get(name) for name in names} for record in records]
         if self.has_empty_text:
             return rows
-        return [{name: None if value == "" else value for name, value in row.items()} for row in rows]
+        return [{name: self._cell(value) for name, value in row.items()} for row in rows]
+
+    def _cell(self, value):
+        return self.text_of(value) or None if isinstance(value, str) else value
 
 
 def columns(records):
@@ -82,6 +94,37 @@ def _csv(records, stem):
     return f"{stem}.csv"
 
 
+def _on_one_line(text):
+    return text.replace("\n", " ")
+
+
+def _widths(records):
+    return {
+        name: max(1, *(len(to_text(record.get(name))) for record in records)) for name in columns(records)
+    }
+
+
+def _fixed(records, stem):
+    widths = _widths(records)
+    lines = ("".join(to_text(record.get(name)).ljust(widths[name]) for name in widths) for record in records)
+    return _write_text(f"{stem}.txt", "".join(line + "\n" for line in lines))
+
+
+def _fixed_settings(records):
+    fields = [{"name": name, "width": width} for name, width in _widths(records).items()]
+    return {"format": "fixed", "steps": [rowmill.validate({"fields": fields})]}
+
+
+def _lines(records, stem):
+    names = columns(records)
+    lines = ("\t".join(to_text(record.get(name)) for name in names) for record in records)
+    return _write_text(f"{stem}.txt", "".join(line + "\n" for line in lines))
+
+
+def _lines_settings(records):
+    return {"format": "lines", "pattern": r"\t".join(rf"(?<{name}>[^\t]*)" for name in columns(records))}
+
+
 def _xlsx(records, stem):
     names = columns(records)
     book = openpyxl.Workbook()
@@ -116,6 +159,8 @@ def _pandas(records, stem):
 
 
 _MIXED = frozenset({"mixed"})
+_NESTED = frozenset({"list", "object", "mixed"})
+_NOT_TEXT = frozenset({"id", *KINDS}) - {"text", "code", ODD_KEY}
 INPUTS = {
     "jsonl": Input(_jsonl, holds_as_text=_TIMES, has_absent_keys=True),
     "json": Input(_json, holds_as_text=_TIMES, has_absent_keys=True),
@@ -126,10 +171,26 @@ INPUTS = {
     "pandas": Input(_pandas, cannot_hold=_MIXED),
     "csv": Input(
         _csv,
-        cannot_hold=frozenset({"list", "object", "mixed"}),
-        holds_as_text=frozenset({"id", *KINDS}) - {"text", "code", ODD_KEY},
+        cannot_hold=_NESTED,
+        holds_as_text=_NOT_TEXT,
         has_empty_text=False,
         header_lines=1,
+    ),
+    "fixed": Input(
+        _fixed,
+        cannot_hold=_NESTED,
+        holds_as_text=_NOT_TEXT,
+        has_empty_text=False,
+        text_of=lambda text: _on_one_line(text).strip(" "),
+        settings=_fixed_settings,
+    ),
+    "lines": Input(
+        _lines,
+        cannot_hold=_NESTED | {ODD_KEY},
+        holds_as_text=_NOT_TEXT,
+        has_empty_text=False,
+        text_of=_on_one_line,
+        settings=_lines_settings,
     ),
     "xlsx": Input(
         _xlsx,

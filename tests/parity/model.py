@@ -29,7 +29,9 @@ def load(inputs, sink="jsonl", server=None, **settings):
 
 
 def load_from(source, records, sink="jsonl", server=None, **settings):
-    return load(INPUTS[source].make(records, new_name()), sink, server, **settings)
+    own = INPUTS[source].settings(records)
+    steps = [*own.get("steps", ()), *settings.get("steps", ())]
+    return load(INPUTS[source].make(records, new_name()), sink, server, **own | settings | {"steps": steps})
 
 
 def assert_same_values(rows, expected, source, sink="jsonl"):

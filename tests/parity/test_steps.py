@@ -12,7 +12,7 @@ from tests.parity.steps import STEPS, orders, typed
 
 def steps_for(source, step):
     steps = STEPS[step].steps()
-    return [typed(), *steps] if source == "csv" and step != "check" else steps
+    return [typed(), *steps] if INPUTS[source].has_only_text and step != "check" else steps
 
 
 def lines_of(source, table, ids):

@@ -64,6 +64,8 @@ _PARTS: dict[Kind, dict[str, str]] = {
         "xlsb": "formats.workbook:WorkbookReader",
         "xltx": "formats.workbook:WorkbookReader",
         "ods": "formats.workbook:WorkbookReader",
+        "fixed": "formats.fixed:FixedReader",
+        "lines": "formats.lines:LinesReader",
         "logs": "shuttle.logs.reader:LogReader",
     },
     "writer": {

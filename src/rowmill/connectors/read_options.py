@@ -24,6 +24,8 @@ _KINDS: dict[str, tuple[str, set[str]]] = {
     "tsv": ("TSV", _CSV),
     "json": ("JSON", _LINES | {"records_key"}),
     "jsonl": ("JSON Lines", _LINES),
+    "fixed": ("fixed-width text", _TEXT | _TABLE | {"keep_padding"}),
+    "lines": ("text lines", _TEXT | _TABLE | {"pattern"}),
     "logs": ("logs", _LINES),
     "parquet": ("Parquet", {"format"}),
     **dict.fromkeys(["arrow", "arrows"], ("Arrow", {"format"})),

@@ -18,7 +18,7 @@ from rowmill.formats.base import format_of
 from rowmill.model import values
 from rowmill.model.errors import RowmillError, UsageError, os_errors
 from rowmill.model.protocols import Context
-from rowmill.model.reject import TYPED_FORMATS, Fault, Layout, Reject, TypedRow
+from rowmill.model.reject import LINE_FORMATS, TYPED_FORMATS, Fault, Layout, Reject, TypedRow
 from rowmill.storage.compression import by_ending, plain_name
 from rowmill.support.files import AtomicFile, DirectFile
 from rowmill.support.keys import KeyFile, KeyRing, Undecryptable
@@ -36,7 +36,8 @@ _WRITTEN_AS = {
     "json": ("json", "jsonl"),
     "xlsx": ("xlsx",),
 }
-_WRITTEN_AS["text"] = ("txt",)
+_PLAIN_TEXT = ("text", *LINE_FORMATS)
+_WRITTEN_AS |= dict.fromkeys(_PLAIN_TEXT, ("txt",))
 _WRITTEN_AS["logs"] = ("log",)
 _WRITTEN_AS |= dict.fromkeys(TYPED_FORMATS, ("jsonl", "json"))
 
@@ -245,7 +246,7 @@ def _name(output: str, layout: Layout, number: int, *, as_typed: bool) -> str:
     if output == "-" and number == 0:
         return "/dev/stdout"
     fits = layout.format == "logs" or (
-        (layout.format == "text" or format_of(output) in (*allowed, None)) and not by_ending(output)
+        (layout.format in _PLAIN_TEXT or format_of(output) in (*allowed, None)) and not by_ending(output)
     )
     if output == "-" or (number == 0 and not fits):
         raise UsageError(f"these rejects are written as {allowed[0]}: name a file that ends in .{allowed[0]}")
@@ -264,7 +265,7 @@ class _File:
         if layout.encoding:
             file = codecs.EncodedFile(file, "utf-8", layout.encoding)
         is_bytes = layout.format == "bytes"  # blocks of a pipe, which may be compressed already
-        is_array = layout.format not in ("csv", "text", "logs", "bytes") and format_of(name) == "json"
+        is_array = layout.format not in (*_PLAIN_TEXT, "csv", "logs", "bytes") and format_of(name) == "json"
         if layout.format == "xlsx":  # its day numbers must mean what they did
             writer = registry.find("writer", "xlsx")(date_1904=layout.day_zero is not None)
         else:

@@ -59,7 +59,7 @@ class ReadOptions(Options, frozen=True):
     separator: Annotated[str | None, Meta(description="Of CSV: a character, or tab. Default: found.")] = None
     quote: Annotated[str, Meta(description='Of CSV: a character, or none. Default: ".')] = '"'
     escape: Annotated[str | None, Meta(description="Of CSV: makes the next character plain text.")] = None
-    keep_padding: Annotated[bool, Meta(description="Keep spaces around unquoted CSV cells.")] = False
+    keep_padding: Annotated[bool, Meta(description="Keep spaces around unquoted cells.")] = False
     keep_formulas: Annotated[bool, Meta(description='Keep a CSV cell such as ="0042" as written.')] = False
     multiline: Annotated[bool, Meta(description="Take a quoted cell whose lines look like rows.")] = False
     header_row: Annotated[
@@ -83,6 +83,9 @@ class ReadOptions(Options, frozen=True):
         tuple[str, ...] | dict[str, str] | str,
         Meta(description="Of a URL: a header to send, whose value may end in env:NAME. Repeat for more."),
     ] = ()
+    pattern: Annotated[
+        str | None, Meta(description="Of --format lines: a regex with named groups, or combined or common.")
+    ] = None
     max_record_bytes: Annotated[
         int, Meta(ge=1, description="A longer record is rejected. Default: 16 MiB.")
     ] = 16 * MIB
