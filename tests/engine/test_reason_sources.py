@@ -52,6 +52,7 @@ REASON_PARTS = {
     "formats/parquet_zones.py": {"_UNLIKE[zoned]"},
     "formats/sheet_table.py": {"cell.reason"},
     "lookups/columns.py": {"kind"},
+    "formats/xml_split.py": {"not_well_formed(error)"},
     "model/json_check.py": {
         "fault.reason",
         "kind_of(line)",

@@ -9,4 +9,5 @@ TARGETS = (
     "archives",
     "text_lines",
     "fixed_width",
+    "xml_records",
 )

@@ -4,6 +4,7 @@ import csv
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from xml.etree import ElementTree
 
 import openpyxl
 import polars as pl
@@ -146,6 +147,17 @@ def _xlsb(records, stem):
     return f"{stem}.xlsb"
 
 
+def _xml(records, stem):
+    """The id is an attribute, and each other field an element. A record is on one line."""
+    lines = []
+    for record in records:
+        element = ElementTree.Element("record", id=str(record["id"]))
+        for name in list(record)[1:]:
+            ElementTree.SubElement(element, name).text = to_text(record[name])
+        lines.append(ElementTree.tostring(element, "unicode").replace("\n", "&#10;"))
+    return _write_text(f"{stem}.xml", "\n".join(["<records>", *lines, "</records>"]))
+
+
 def _dicts(records, stem):
     return [dict(record) for record in records]
 
@@ -191,6 +203,14 @@ INPUTS = {
         has_empty_text=False,
         text_of=_on_one_line,
         settings=_lines_settings,
+    ),
+    "xml": Input(
+        _xml,
+        cannot_hold=_NESTED | {ODD_KEY},
+        holds_as_text=_NOT_TEXT,
+        has_absent_keys=True,
+        has_empty_text=False,
+        header_lines=1,
     ),
     "xlsx": Input(
         _xlsx,

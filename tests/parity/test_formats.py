@@ -27,15 +27,16 @@ def test_values_and_types_arrive_unchanged(source, sink, server, data):
 
 
 @pytest.mark.parametrize("sink", ["parquet", "xlsx", "sqlite", "postgresql"])
+@pytest.mark.parametrize("source", ["csv", "xml"])
 @quick
 @given(data=st.data())
-def test_csv_gets_detected_types_in_a_typed_sink(sink, server, data):
+def test_text_gets_detected_types_in_a_typed_sink(source, sink, server, data):
     fields = ["text", "code", "integer", "boolean", "date", "timestamp"]
-    table = INPUTS["csv"].held(data.draw(records(fields)))
+    table = INPUTS[source].held(data.draw(records(fields)))
 
-    result = load_from("csv", table, sink, server)
+    result = load_from(source, table, sink, server)
 
-    assert_same_values(result.rows, table, "csv", sink)
+    assert_same_values(result.rows, table, source, sink)
     assert_types(result.rows, ["id", *fields], sink)
 
 

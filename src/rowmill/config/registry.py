@@ -55,6 +55,7 @@ _PARTS: dict[Kind, dict[str, str]] = {
         "tsv": "formats.csv:TsvReader",
         "jsonl": "formats.jsonl:JsonLinesReader",
         "json": "formats.json:JsonReader",
+        "xml": "formats.xml:XmlReader",
         "parquet": "formats.parquet:ParquetReader",
         "arrow": "formats.arrow:ArrowReader",
         "arrows": "formats.arrow:ArrowReader",

@@ -26,6 +26,7 @@ _KINDS: dict[str, tuple[str, set[str]]] = {
     "jsonl": ("JSON Lines", _LINES),
     "fixed": ("fixed-width text", _TEXT | _TABLE | {"keep_padding"}),
     "lines": ("text lines", _TEXT | _TABLE | {"pattern"}),
+    "xml": ("XML", _LINES | {"records_key"}),
     "logs": ("logs", _LINES),
     "parquet": ("Parquet", {"format"}),
     **dict.fromkeys(["arrow", "arrows"], ("Arrow", {"format"})),

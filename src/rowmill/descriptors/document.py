@@ -10,13 +10,14 @@ from xml.parsers import expat
 from msgspec import Struct, structs
 
 from rowmill.model.errors import UsageError, os_errors
+from rowmill.support.xml_parser import ESCAPING
 
 MAX_DEPTH = 200
 NULL = "__NULL__"
 
 _TRUE, _FALSE = ("true", "yes", "t", "on", "enabled", "1"), ("false", "no", "f", "off", "disabled", "0")
 _DECLARATION = re.compile(rb"\A(\xef\xbb\xbf)?(\s*)(<\?xml[^>]*\?>)")
-_ESCAPING = "In text and code, write < as &lt; and & as &amp;, or put it in <![CDATA[ ]]>"
+_ESCAPING = f"In text and code, {ESCAPING}"
 _ADVICE = {
     expat.errors.XML_ERROR_INVALID_TOKEN: f"{_ESCAPING}. Quote attributes, and save the file as UTF-8",
     expat.errors.XML_ERROR_UNDEFINED_ENTITY: _ESCAPING,

@@ -15,6 +15,7 @@ from rowmill.model.protocols import Step
 from rowmill.model.protocols.step import KEEPS_STATE
 from rowmill.model.report import Report
 from rowmill.model.schema import Field, Schema
+from rowmill.model.widening import Form, form_in, wider
 from rowmill.schema.casts import Cells
 from rowmill.schema.infer import TableGuess
 from rowmill.schema.infer_children import declarable_type, with_children
@@ -31,6 +32,8 @@ class Inference(Step):
         self.pipeline = Pipeline(inputs, DiscardSink(), steps=[self], **{"rejects": os.devnull, **settings})
         self._guess = TableGuess()
         self._types: dict[str, dt.DataType] = {}
+        self._forms: dict[str, Form] = {}
+        """The form of each field of XML."""
         self._with_empty_strings: set[str] = set()
 
     def process(self, batch: Batch) -> Batch:
@@ -40,6 +43,8 @@ class Inference(Step):
         self._guess.see(cells, layout)
         for spelling, name in self._guess.names_of(columns).items():
             self._types[name] = dt.unify(self._types.get(name, dt.Null()), declarable_type(columns[spelling]))
+            if layout.needs_widening:
+                self._forms[name] = wider(self._forms.get(name, dt.Null()), form_in(columns[spelling]))
             if not layout.is_untyped and _has_empty_text(cells[spelling]):
                 self._with_empty_strings.add(name)
         return batch
@@ -52,6 +57,8 @@ class Inference(Step):
         return Schema(tuple(map(self._completed, self._guess.fields())))
 
     def _completed(self, field: Field) -> Field:
+        if dt.is_nested(form := self._forms.get(field.name, dt.Null())):
+            return with_children(Field(field.name, "array" if isinstance(form, dt.List) else "object"), form)
         if field.type in ("string", "any") and field.name in self._with_empty_strings:
             return structs.replace(field, format="default", missing_values=(), keeps_empty=True)
         return with_children(field, self._types[field.name])

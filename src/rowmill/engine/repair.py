@@ -15,6 +15,7 @@ from rowmill.config import registry
 from rowmill.connectors.files.file_output import FileOutput
 from rowmill.engine.reject_file import VERSION, RejectEntry
 from rowmill.formats.base import format_of
+from rowmill.formats.xml_scan import footer_of
 from rowmill.model import values
 from rowmill.model.errors import RowmillError, UsageError, os_errors
 from rowmill.model.protocols import Context
@@ -280,12 +281,15 @@ class _File:
             self._write = writer.write if is_array or is_bytes else lambda raw: writer.write(raw + b"\n")
         if layout.header is not None:
             self._write(layout.header.encode())
+        self._xml_header = layout.header if layout.format == "xml" else None
 
     def add(self, raw: Any) -> None:
         self._write(raw)
         self.count += 1
 
     def commit(self) -> None:
+        if self._xml_header:
+            self._write(footer_of(self._xml_header))
         self._output.finish()
         if self._atomic:
             self._atomic.commit()

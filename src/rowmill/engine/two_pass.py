@@ -14,7 +14,7 @@ from msgspec import Struct, field, structs
 
 from rowmill.engine.nested_cells import table_type
 from rowmill.model import datatypes as dt
-from rowmill.model import frames, json_columns, nested, spelling
+from rowmill.model import frames, json_columns, nested, spelling, widening
 from rowmill.model.batch import Batch
 from rowmill.model.columns import Column
 from rowmill.model.conversion import convert
@@ -76,6 +76,8 @@ class TwoPass:
         self._seen: dict[str, _Seen] = {}
         self._schema: Schema | None = None
         self._from_json = self._spells_nan = False
+        self._needs_widening = True
+        """Every batch so far has been of XML."""
         self._json_typed = sink.spec.json_typed
 
     def hold(self, batch: Batch) -> None:
@@ -89,6 +91,7 @@ class TwoPass:
         if not batch.origin.layout.is_json:  # a cell's text is the JSON itself
             self._json_typed = ()
         self._spells_nan = batch.spells_nan
+        self._needs_widening &= batch.origin.layout.needs_widening
         if self._context.follow and batch.columns is None:
             self._reject_past_limit(batch)
         check_width(len(batch.names()), self._context.max_columns)
@@ -111,6 +114,8 @@ class TwoPass:
         if not self._seen and self._schema:  # a step's dicts, of which there were none
             self._seen = {name: _Seen() for name in self._schema.names}
         self._examine([name for name, seen in self._seen.items() if seen.has_unexamined and not seen.settled])
+        if self._needs_widening:
+            self._widen()
         targets = {name: self._target(name, seen) for name, seen in self._seen.items()}
         parts = self._parts(targets)
         cells = self._longest * sum(target.width for target in targets.values())
@@ -178,6 +183,25 @@ class TwoPass:
             _, columns = self._spool.get(offset)
             for name in columns.keys() & names:
                 self._seen[name].type = dt.unify(self._seen[name].type, columns[name].data_type())
+
+    def _widen(self) -> None:
+        """Give each column of mixed types the fullest form that any value has, and find its type again."""
+        is_mixed = {
+            name: any(isinstance(leaf, dt.Json) for leaf in dt.leaves(seen.type))
+            for name, seen in self._seen.items()
+        }
+        forms: dict[str, widening.Form] = {name: dt.Null() for name in self._seen if is_mixed[name]}
+        for offset in self._held if forms else ():
+            _, columns = self._spool.get(offset)
+            for name in columns.keys() & forms:
+                forms[name] = widening.wider(forms[name], widening.form_in(columns[name]))
+        self._seen |= {name: _Seen() for name in forms}
+        for number, offset in enumerate(self._held if forms else ()):
+            batch, columns = self._spool.get(offset)
+            for name in columns.keys() & forms:
+                columns[name] = self._see(name, widening.widened(columns[name], forms[name]))
+            self._held[number] = self._spool.put((batch, columns))
+        self._examine([name for name in forms if self._seen[name].has_unexamined])
 
     def _target(self, name: str, seen: _Seen) -> _Target:
         if seen.settled == pl.String and match_names([name], self._json_typed):

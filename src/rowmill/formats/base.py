@@ -31,6 +31,7 @@ _ENDINGS |= {"parquet": "parquet", "xlsx": "xlsx", "xlsm": "xlsx", "xls": "xls",
 _ENDINGS |= {"xlsb": "xlsb", "xltx": "xltx", "xltm": "xltx"}
 _ENDINGS |= {"arrow": "arrow", "feather": "arrow", "ipc": "arrow", "arrows": "arrows", "avro": "avro"}
 _ENDINGS |= {"vot": "votable", "votable": "votable"}
+_ENDINGS |= {"xml": "xml", "rss": "xml", "atom": "xml"}
 _NOT_TEXT = {
     b"PK\x03\x04": ("a workbook or a zip archive", "xlsx"),
     b"\xd0\xcf\x11\xe0": ("an xls workbook", "xls"),
@@ -74,7 +75,8 @@ class ReadOptions(Options, frozen=True):
         Meta(description="Of a workbook: a name, a number from 1, or * for all with one table. Repeatable."),
     ] = None
     records_key: Annotated[
-        str | None, Meta(description="The key or dotted path of a JSON object's array of records.")
+        str | None,
+        Meta(description="The key or path of a JSON object's array of records, or their XML element."),
     ] = None
     members: Annotated[
         str | None, Meta(description="Of a zip or tar: the name or glob of those to read.")
@@ -199,7 +201,7 @@ class Reader(ABC):
     def text_blocks(self, data: Input) -> Iterator[bytes]:
         """Return the input as UTF-8."""
         blocks, encoding = _unless_binary(data.name, data.blocks(), self.options), self.options.other_encoding
-        return _transcoded(data.name, blocks, encoding) if encoding else blocks
+        return transcoded(data.name, blocks, encoding) if encoding else blocks
 
 
 class Writer(ABC):
@@ -293,7 +295,7 @@ def _unless_binary(name: str, blocks: Iterator[bytes], options: ReadOptions) -> 
     yield from blocks
 
 
-def _transcoded(name: str, blocks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+def transcoded(name: str, blocks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
     decode = codecs.getincrementaldecoder(encoding)().decode
     try:
         for number, block in enumerate(blocks):

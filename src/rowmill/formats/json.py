@@ -32,6 +32,11 @@ class JsonReader(Reader):
             if waiting_after_a_line or len(head) >= BLOCK or _begins_json_lines(head):
                 break
         start = head.removeprefix(BOM_UTF8).lstrip()
+        if not (self.options.format or format_of(data.name)) and _begins_xml(head, self.options.records_key):
+            from rowmill.formats.xml import XmlReader
+
+            yield from XmlReader(self.options, self.context).splits(data, chain([head], blocks))
+            return
         if self.options.records_key is None and format_of(data.name) == "json":
             _refuse_wrapper(data.name, start, "name it .jsonl")
         elif self.options.records_key is None and self.is_served_as_json:
@@ -40,6 +45,11 @@ class JsonReader(Reader):
             yield from JsonLinesReader(self.options, self.context).splits(data, chain([head], blocks))
         else:
             yield from JsonValues(data.name, self, chain([head.removeprefix(BOM_UTF8)], blocks)).splits()
+
+
+def _begins_xml(head: bytes, records_key: str | None) -> bool:
+    """Whether a pipe or a URL that has no format is XML. A tag alone may be a web server's error page."""
+    return head.removeprefix(BOM_UTF8).lstrip().startswith(b"<?xml " if records_key is None else b"<")
 
 
 def _begins_json_lines(head: bytes) -> bool:

@@ -226,8 +226,12 @@ def too_long(options: ReadOptions) -> Fault:
     return Fault(f"longer than {options.max_record_bytes:,} bytes, the limit that --max-record-bytes sets")
 
 
+def too_deep(limit: int) -> Fault:
+    return Fault(f"nested more than {limit} deep, the limit that --max-depth sets")
+
+
 def _too_deep(texts: list[bytes], limit: int) -> dict[int, Fault]:
-    fault = Fault(f"nested more than {limit} deep, the limit that --max-depth sets")
+    fault = too_deep(limit)
     shortest = 2 * limit
     return {
         row: fault

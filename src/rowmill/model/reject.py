@@ -41,7 +41,7 @@ class Layout(Struct, frozen=True):
 
     format: str
     header: str | None = None
-    """A CSV file's header line as it was read, or a sheet's as a JSON array."""
+    """A CSV file's header line as it was read, a sheet's as a JSON array, or XML's start tags."""
     separator: str | None = None
     encoding: str | None = None
     spent_flags: str | None = None
@@ -61,7 +61,12 @@ class Layout(Struct, frozen=True):
     @property
     def is_untyped(self) -> bool:
         """Whether a number and its text are the same to the format, so that "12" need not be a string."""
-        return self.format in ("csv", "xlsx", "fixed", "lines")
+        return self.format in ("csv", "xlsx", "fixed", "lines", "xml")
+
+    @property
+    def needs_widening(self) -> bool:
+        """Whether a field's form depends on its record, as `model/widening.py` describes."""
+        return self.format == "xml"
 
 
 class TypedRow(bytes):

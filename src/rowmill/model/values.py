@@ -16,6 +16,8 @@ from rowmill.model.reject import Fault
 Record = dict[str, Any]
 
 MAX_QUOTED_LENGTH = 200
+TEXT_MEMBER = "#text"
+"""The member that holds the text of an XML element that is an object."""
 
 
 class RawNumber(float):

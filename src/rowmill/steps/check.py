@@ -18,6 +18,7 @@ from rowmill.model.names import OnlyNames, match_names
 from rowmill.model.protocols import FieldPath, Step, StepSpec
 from rowmill.model.protocols.capabilities import Upsert
 from rowmill.model.reject import Fault
+from rowmill.model.widening import form_of, widened
 from rowmill.schema import conventions, matching
 from rowmill.schema.caster import Caster
 from rowmill.schema.casts import Cells, read_together
@@ -108,6 +109,8 @@ class Check(Step):
         paired = set(found.values())
         extras = self._extras(batch, [name for name in present if name not in paired])
         typed, lacked, faults, inner = {}, {}, dict[int, Fault](), dict[int, list[str]]()
+        if batch.origin.layout.needs_widening:
+            fields = {each.name: widened(fields[each.name], form_of(each)) for each in self.schema.fields}
         columns = (fields[field.name].spread(len(batch)) for field in self.schema.fields)
         every = [Cells.of_column(column.values, column.is_text) for column in columns]
         read_together(zip(self.schema.fields, every, strict=True))

@@ -19,7 +19,8 @@ from rowmill.model.names import match_names
 from rowmill.model.pieces import BatchSplitter
 from rowmill.model.protocols import FieldPath, Step
 from rowmill.model.reject import Fault
-from rowmill.model.schema import Schema
+from rowmill.model.schema import Field, Schema
+from rowmill.model.widening import Form, form_of, widened
 from rowmill.schema import json_parts
 from rowmill.steps import dotted
 from rowmill.steps.fields import FieldStep
@@ -27,6 +28,8 @@ from rowmill.steps.fields import FieldStep
 SEPARATOR = "_"
 MAX_ADDED_RECORDS = 20_000
 """About how many more records than it was given `explode` passes on at a time."""
+
+_ARRAY, _OBJECT = form_of(Field("", "array")), form_of(Field("", "object"))
 
 
 class Flatten(FieldStep):
@@ -54,14 +57,14 @@ class Flatten(FieldStep):
         return batch
 
     def _flatten(self, batch: Batch, name: str) -> None:
-        objects = batch.fields([name])[name]
+        objects = _in_form(batch, batch.fields([name])[name], _OBJECT)
         if unfit := _others(objects, "{", (pl.Struct, pl.Map)):
             batch.reject(dict.fromkeys(unfit, Fault("is not an object, so it cannot be flattened", name)))
-            objects = batch.fields([name])[name]
+            objects = _in_form(batch, batch.fields([name])[name], _OBJECT)
         members = dict(_members((name,), objects))
         if taken := _clashes(batch, members):
             batch.reject(taken)
-            members = dict(_members((name,), batch.fields([name])[name]))
+            members = dict(_members((name,), _in_form(batch, batch.fields([name])[name], _OBJECT)))
         batch.fixed &= (
             all(column.type is None for column in members.values()) and objects.values.dtype != frames.JSON
         )
@@ -125,9 +128,9 @@ class Explode(FieldStep):
     def _arrays(self, batch: Batch) -> tuple[Column, bool]:
         """Return the values to explode, and whether they are inside objects."""
         if (column := self.path_in(batch, self._name)) is not None:
-            return column, True
+            return _in_form(batch, column, _ARRAY), True
         self.find(batch)
-        return batch.fields([self._name])[self._name], False
+        return _in_form(batch, batch.fields([self._name])[self._name], _ARRAY), False
 
     def _filled(
         self,
@@ -150,6 +153,11 @@ class Explode(FieldStep):
         else:
             piece.put({self._name: Column(items.filter(~absent), (~absent).arg_true().to_list())})
         return piece
+
+
+def _in_form(batch: Batch, column: Column, form: Form) -> Column:
+    """In XML, an element that occurs once is an array of one, and one with only text is an object too."""
+    return widened(column, form) if batch.origin.layout.needs_widening else column
 
 
 def _flat_name(path: FieldPath) -> str:

@@ -22,6 +22,7 @@ from rowmill.model.message import Message, Public
 from rowmill.model.names import folded
 from rowmill.model.reject import Fault, Layout
 from rowmill.model.values import quoted
+from rowmill.support.xml_parser import new_parser
 
 
 class VoTableGrammar(Grammar):
@@ -44,8 +45,7 @@ class _Table:
         self.columns: dict[str, int] | None = None
         self._keys = keys
         self._reading = reading
-        self._parser = parser = expat.ParserCreate()
-        parser.buffer_text = True
+        self._parser = parser = new_parser()
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
         parser.CharacterDataHandler = self._characters
         self._open: list[str] = []

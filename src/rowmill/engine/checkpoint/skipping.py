@@ -50,10 +50,9 @@ def cut(batch: Batch, count: int) -> tuple[Batch, Batch]:
     """Return a batch's first `count` records and rejects, in the order of the input, and then the rest."""
     origin, early = batch.origin, []
     if batch.rejects and count:
-        # Several records of a JSON array may share a line.
-        rows = (
-            {id(text): row for row, text in enumerate(origin.texts)} if origin.layout.format == "json" else {}
-        )
+        # Several records of a JSON array or of XML may share a line.
+        may_share = origin.layout.format in ("json", "xml")
+        rows = {id(text): row for row, text in enumerate(origin.texts)} if may_share else {}
         files = {source: number for number, source in enumerate(dict.fromkeys(origin.sources or ()))}
         order = [
             (files.get(reject.source, 0), reject.line, rows.get(id(reject.raw), 0), index)
