@@ -1,45 +1,50 @@
-"""Writing Arrow IPC, uncompressed, so that every implementation reads it and a file can be mapped."""
+"""Writing Arrow IPC, uncompressed and without views, so that every implementation reads it."""
 
-import io
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import polars as pl
-import pyarrow as pa
 
 from rowmill.formats.frame_writer import WIDE_INTEGERS, FrameWriter, portable
+from rowmill.formats.pulled_writer import PulledWriter
 from rowmill.model import frames, nested
 from rowmill.model.protocols import Context
 
+_PREFIX = 8
+"""The bytes before a message's metadata: a marker, and then the metadata's length."""
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
-class ArrowFileWriter(FrameWriter):
+
+class ArrowFileWriter(PulledWriter):
     limits = WIDE_INTEGERS
-    _new_writer = staticmethod(pa.ipc.new_file)
+
+    def write_frame(self, frame: pl.DataFrame) -> None:
+        super().write_frame(_portable_frame(frame))
+
+    def sink(self, rows: pl.LazyFrame, first: pl.DataFrame) -> None:
+        rows.sink_ipc(self.out, compression="uncompressed", compat_level=pl.CompatLevel.oldest())
+
+
+class ArrowStreamWriter(FrameWriter):
+    """Polars writes only whole streams, so each frame's is written without its schema and its end."""
+
+    limits = WIDE_INTEGERS
 
     def start(self, out: BinaryIO, context: Context) -> None:
         super().start(out, context)
-        self._writer: Any = None
-        self._encoded = io.BytesIO()
-        """Where pyarrow writes, since it would hide the output's own errors and signals in one of its own."""
+        self._has_schema = False
 
     def write_frame(self, frame: pl.DataFrame) -> None:
-        columns = {
-            name: nested.with_leaves(each, portable) for name, each in frames.columns_of(frame).items()
-        }
-        table = frames.frame_of(columns).rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
-        self._writer = self._writer or self._new_writer(self._encoded, table.schema)
-        if table.num_rows:
-            self._writer.write_table(table)
-        self._pass_on()
+        stream = (
+            _portable_frame(frame).write_ipc_stream(None, compat_level=pl.CompatLevel.oldest()).getvalue()
+        )
+        start = _PREFIX + int.from_bytes(stream[4:_PREFIX], "little") if self._has_schema else 0
+        self.out.write(stream[start : -len(_END_OF_STREAM)])
+        self._has_schema = True
 
     def end(self) -> None:
-        self._writer.close()
-        self._pass_on()
-
-    def _pass_on(self) -> None:
-        self.out.write(self._encoded.getvalue())
-        self._encoded.seek(0)
-        self._encoded.truncate()
+        self.out.write(_END_OF_STREAM)
 
 
-class ArrowStreamWriter(ArrowFileWriter):
-    _new_writer = staticmethod(pa.ipc.new_stream)
+def _portable_frame(frame: pl.DataFrame) -> pl.DataFrame:
+    columns = frames.columns_of(frame).items()
+    return frames.frame_of({name: nested.with_leaves(each, portable) for name, each in columns})
