@@ -10,4 +10,6 @@ TARGETS = (
     "text_lines",
     "fixed_width",
     "xml_records",
+    "arrow_files",
+    "avro_files",
 )

@@ -6,13 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from xml.etree import ElementTree
 
+import fastavro
 import openpyxl
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import feather
 
 import rowmill
 from tests.parity.kinds import KINDS, ODD_KEY, to_json, to_text
+from tests.support.avro_files import avro_type
 from tests.support.xlsb import xlsb
 
 _ARROW_TYPES = {"huge": pa.decimal128(38, 0), "decimal": pa.decimal128(38, 2)}
@@ -84,6 +87,24 @@ def _arrow(records, stem=None):
 def _parquet(records, stem):
     pq.write_table(_arrow(records), f"{stem}.parquet")
     return f"{stem}.parquet"
+
+
+def _arrow_file(records, stem):
+    feather.write_feather(_arrow(records), f"{stem}.arrow")
+    return f"{stem}.arrow"
+
+
+def _avro(records, stem):
+    """A name that Avro does not allow is kept in an attribute, as rowmill writes it."""
+    table = _arrow(records)
+    with open(f"{stem}.avro", "wb") as file:
+        fields = [
+            {"name": f"f{number}", "rowmill.name": each.name, "type": avro_type(each.type, f"T{number}")}
+            for number, each in enumerate(table.schema)
+        ]
+        rows = table.rename_columns([each["name"] for each in fields]).to_pylist()
+        fastavro.writer(file, {"type": "record", "name": "Row", "fields": fields}, rows)
+    return f"{stem}.avro"
 
 
 def _csv(records, stem):
@@ -178,6 +199,8 @@ INPUTS = {
     "json": Input(_json, holds_as_text=_TIMES, has_absent_keys=True),
     "dicts": Input(_dicts, has_absent_keys=True),
     "parquet": Input(_parquet, cannot_hold=_MIXED),
+    "arrow-file": Input(_arrow_file, cannot_hold=_MIXED),
+    "avro": Input(_avro, cannot_hold=_MIXED),
     "arrow": Input(_arrow, cannot_hold=_MIXED),
     "polars": Input(_polars, cannot_hold=_MIXED),
     "pandas": Input(_pandas, cannot_hold=_MIXED),

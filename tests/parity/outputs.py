@@ -10,8 +10,10 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from pathlib import Path
 
+import fastavro
 import openpyxl
 import psycopg
+import pyarrow as pa
 import pyarrow.parquet as pq
 from psycopg.rows import dict_row
 from psycopg.types.json import set_json_loads
@@ -57,6 +59,17 @@ def _csv(path):
 
 def _parquet(path):
     return pq.ParquetFile(path).read().to_pylist()
+
+
+def _arrow(path):
+    return pa.ipc.open_file(path).read_all().to_pylist()
+
+
+def _avro(path):
+    with open(path, "rb") as file:
+        reader = fastavro.reader(file)
+        names = [each.get("rowmill.name", each["name"]) for each in reader.writer_schema["fields"]]
+        return [dict(zip(names, row.values(), strict=True)) for row in reader]
 
 
 def _xlsx(path):
@@ -119,6 +132,8 @@ OUTPUTS = {
     "folder": Output("{name}/", _folder, _JSON_TYPES, is_json=True),
     "csv": Output("{name}.csv", _csv, has_empty_text=False),
     "parquet": Output("{name}.parquet", _parquet, _TABLE_TYPES | {"list": list, "object": dict}),
+    "arrow": Output("{name}.arrow", _arrow, _TABLE_TYPES | {"list": list, "object": dict}),
+    "avro": Output("{name}.avro", _avro, _TABLE_TYPES | {"list": list, "object": dict}),
     "xlsx": Output("{name}.xlsx", _xlsx, _XLSX_TYPES, has_empty_text=False),
     "sqlite": Output("sqlite:///{name}.db?table=records", _sqlite, _NUMBERS | {"boolean": int}),
     "postgresql": Output(

@@ -47,7 +47,7 @@ def load(
 
     \b
     INPUT   a file, a glob, an http(s) URL, or - for stdin:
-            CSV, TSV, JSON, JSON Lines, Parquet, xlsx, xls or ods;
+            CSV, TSV, JSON, JSON Lines, Parquet, Arrow, Avro, xlsx, xls or ods;
             or a queue, as under OUTPUT: read until it is empty, or with --follow
     OUTPUT  a file, a folder/, - for stdout, sqlite:///FILE?table=NAME,
             postgresql://HOST/DATABASE?table=NAME, amqp(s)://HOST?queue-name=NAME,

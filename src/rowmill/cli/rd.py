@@ -37,8 +37,8 @@ def rd() -> None:
 @click.option(
     "--output-format",
     metavar="NAME",
-    type=click.Choice(["jsonl", "csv", "parquet", "votable"], case_sensitive=False),
-    help="The format of a folder's files: jsonl, csv, parquet or votable. Default: jsonl.",
+    type=click.Choice(["jsonl", "csv", "parquet", "arrow", "avro", "votable"], case_sensitive=False),
+    help="The format of a folder's files: jsonl, csv, parquet, arrow, avro or votable. Default: jsonl.",
 )
 @_SITE
 @flags.of(SqlOptions, "allow_shrink")
