@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from benchmarks import orders
-from benchmarks.loads import archives, dlt_peer, inputs, jobs, over_sftp, peek_jobs, text
+from benchmarks.loads import archives, dlt_peer, inputs, jobs, over_sftp, peek_jobs, text, typed_formats
 
 
 @dataclass(frozen=True)
@@ -153,6 +153,10 @@ CASES = [
     Case("fixed-parquet", text.FIXED, text.to_parquet(text.SLICING)),
     Case("lines-parquet", text.LINES, text.to_parquet(text.EXTRACTING)),
     Case("access-log-parquet", text.ACCESS_LOG, text.to_parquet(text.LOG_EXTRACTING)),
+    Case("arrow-parquet", typed_formats.ARROW, typed_formats.to_file("parquet")),
+    Case("parquet-arrow", inputs.PARQUET, typed_formats.to_file("arrow")),
+    Case("avro-parquet", typed_formats.AVRO, typed_formats.to_file("parquet")),
+    Case("parquet-avro", inputs.PARQUET, typed_formats.to_file("avro")),
     Case("xlsx-parquet", inputs.WORKBOOK, jobs.from_workbook, rows=100_000),
     Case("xlsb-parquet", inputs.XLSB, jobs.from_workbook, rows=100_000),
     Case("dicts-parquet", inputs.PARQUET, jobs.from_dicts),
