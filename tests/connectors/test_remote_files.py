@@ -58,8 +58,8 @@ def test_a_file_is_read_in_its_format_and_compression(place):
     assert read(place.put("empty.jsonl", b"")) == []
 
 
-@pytest.mark.parametrize("key", ["50% #1.csv", "a[1].csv", "why?.csv", "a+b&c@d.csv"])
-def test_a_name_with_punctuation_is_written_and_read(place, key):
+def test_a_name_with_punctuation_is_written_and_read(place):
+    key = "50% #1 [a+b&c@d] why?.csv"
     rowmill.load(ROWS, place.url(key))
     assert list(place.all()) == [key]
     assert read(place.url(key)) == read(place.url("*.csv")) == ROWS

@@ -13,6 +13,9 @@ import pytest
 from fsspec.asyn import get_loop
 
 import rowmill
+from rowmill.model.protocols import Context
+from rowmill.storage.sftp import SftpStore
+from rowmill.support.location import Location
 from tests.support.loopback import wait_until
 from tests.support.openssh import new_key
 from tests.support.running import write
@@ -191,3 +194,12 @@ def test_a_killed_run_shows_no_output_and_is_resumed(sftp_folder, where):
     assert rowmill.load(*ends, resume=True).delivered == 5000
     assert sftp_folder.all() == {"in.jsonl": lines, "out.jsonl": lines}
     assert not list(Path(os.environ["ROWMILL_HOME"]).glob("uploads/*"))
+
+
+def test_a_reader_that_outlives_its_run_does_not_connect_again(sftp_folder):
+    location = Location(sftp_folder.put("a.csv", CSV))
+    store = SftpStore.at(location, Context(print, print))
+    file = store.open(store.head(location.key))
+    store.close()
+    with pytest.raises(rowmill.RowmillError, match="the run has ended"):
+        file.read(1)

@@ -124,6 +124,9 @@ class FsspecStore(Store):
             with suppress(Missing):
                 self._call(key, partial(self._fs._rm_file, self._path(key)))
 
+    def _hang_up(self) -> None:
+        """Drop a connection that has failed. The next call connects again."""
+
     def _read(self, stored: Stored, start: int, end: int) -> bytes:
         """Return a range of a file. The file is looked at afterwards, so no byte is of a later version."""
         name, path = self.url(stored.key), self._path(stored.key)
@@ -173,7 +176,7 @@ class FsspecStore(Store):
                 if self._progress.value != sent:
                     sent, deadline = self._progress.value, time.monotonic() + timeout
                 elif time.monotonic() > deadline:
-                    self.close()
+                    self._hang_up()
                     raise Transient(f"the server did not answer for {timeout:g} s")
             return future.result()
         except (RowmillError, Transient):
@@ -191,7 +194,7 @@ class FsspecStore(Store):
         lines = scrub(getattr(error, "strerror", None) or str(error)).strip().splitlines()
         reason = (lines[0] if lines else type(error).__name__).rstrip(".")
         if isinstance(error, ConnectionError | TimeoutError) or self._is_passing(error):
-            self.close()
+            self._hang_up()
             return Transient(reason)
         return Refused.public(f"{name}: {reason}")
 

@@ -78,6 +78,10 @@ class SftpStore(FsspecStore):
             self._attempt(key, remove, min(self._context.timeout, LAST_CALLS))
 
     def close(self) -> None:
+        self._fs.is_closed = True
+        self._hang_up()
+
+    def _hang_up(self) -> None:
         self._fs.loop.call_soon_threadsafe(self._fs.hang_up)
 
     def _hidden(self, local: str, key: str) -> str:
@@ -93,6 +97,8 @@ class _FileSystem(AsyncFileSystem):  # type: ignore[misc]
 
     def __init__(self, location: Location) -> None:
         super().__init__()
+        self.is_closed = False
+        """The run has ended, though a thread that reads ahead may still ask for more."""
         self._location = location
         self._connection: asyncssh.SSHClientConnection | None = None
         self._sftp: asyncssh.SFTPClient | None = None
@@ -103,6 +109,8 @@ class _FileSystem(AsyncFileSystem):  # type: ignore[misc]
         self._connection = self._sftp = None
 
     async def _client(self) -> asyncssh.SFTPClient:
+        if self.is_closed:
+            raise RowmillError.public(f"{self._location}: the run has ended")
         if self._sftp is None:
             self._connection = await _connect(self._location)
             self._sftp = await self._connection.start_sftp_client(path_errors="surrogateescape")

@@ -78,7 +78,7 @@ class Store(Protocol):
         """Remove those of these files that exist."""
 
     def close(self) -> None:
-        """Hang up. A later call connects again."""
+        """Let go of any connection. No call may follow."""
         return
 
 
