@@ -3,9 +3,7 @@
 import asyncio
 import os
 import shutil
-import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import asyncssh
@@ -16,6 +14,7 @@ import rowmill
 from rowmill.model.protocols import Context
 from rowmill.storage.sftp import SftpStore
 from rowmill.support.location import Location
+from tests.engine.test_resume import MIDWAY, crash
 from tests.support.loopback import wait_until
 from tests.support.openssh import new_key
 from tests.support.running import write
@@ -23,27 +22,6 @@ from tests.support.running import write
 CSV = b"id,name\n1,Ann\n"
 ROWS = [{"id": "1", "name": "Ann"}]
 PASSWORD = "s3cret%2Fword"
-
-# The command, with a checkpoint after every small batch, which kills itself before a method's Nth call.
-CRASHING = """
-import os, sys
-import rowmill.formats.base
-rowmill.formats.base.BLOCK = 4096
-from rowmill.cli import main
-from rowmill.engine.checkpoint import coordinator
-from rowmill.storage.sftp import SftpStore
-coordinator.FIRST_SECONDS = coordinator.INTERVAL_SECONDS = 0
-coordinator.MAX_SHARE = 1e9
-method, calls = sys.argv.pop(1).split(":")
-owner = SftpStore if method == "publish" else coordinator.CheckpointCoordinator
-real, left = getattr(owner, method), iter(range(int(calls) - 1))
-def dying(*arguments, **named):
-    if next(left, None) is None:
-        os.kill(os.getpid(), 9)
-    return real(*arguments, **named)
-setattr(owner, method, dying)
-main()
-"""
 
 
 def read(url):
@@ -184,13 +162,15 @@ def test_an_output_needs_its_folder_and_keeps_the_permissions_of_what_it_replace
     assert (sftp_folder.folder / "out.csv").stat().st_mode & 0o777 == 0o640
 
 
-@pytest.mark.parametrize("where", ["passed:3", "publish:1"])
+@pytest.mark.parametrize(
+    "where",
+    [MIDWAY, "storage.sftp:SftpStore:publish:1"],
+)
 def test_a_killed_run_shows_no_output_and_is_resumed(sftp_folder, where):
     lines = b"".join(b'{"n":%d}\n' % number for number in range(5000))
     ends = [sftp_folder.put("in.jsonl", lines), sftp_folder.url("out.jsonl")]
-    killed = subprocess.run([sys.executable, "-c", CRASHING, where, "load", *ends], capture_output=True)
-    assert killed.returncode == -signal.SIGKILL, killed.stderr.decode()
-    assert "out.jsonl" not in sftp_folder.all() and len(sftp_folder.all()) == 1 + (where == "publish:1")
+    crash(where, "load", *ends)
+    assert "out.jsonl" not in sftp_folder.all() and len(sftp_folder.all()) == 1 + ("publish" in where)
     assert rowmill.load(*ends, resume=True).delivered == 5000
     assert sftp_folder.all() == {"in.jsonl": lines, "out.jsonl": lines}
     assert not list(Path(os.environ["ROWMILL_HOME"]).glob("uploads/*"))
