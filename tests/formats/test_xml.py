@@ -130,7 +130,7 @@ def test_a_document_with_one_repeated_element_needs_no_key(content, count):
         (
             rows("<a/>", "<a/>"),
             "item",
-            "no element item: pass --records-key row or name another. It has: rows/row (2)",
+            "no element item: change --records-key to row or name another. It has: rows/row (2)",
         ),
     ],
     ids=range(6),
@@ -149,7 +149,7 @@ def test_records_are_not_guessed(content, key, message):
         ("<r/><r/>", "junk after"),
         ("<d><r/><!-- <r/></d>", "cut short"),
         ("", "no XML element"),
-        (b"<d>\n<r>\xe9</r><r>\xe9</r></d>", "line 2, column 4: not UTF-8: --encoding"),
+        (b"<d>\n<x>\xe9</x><r/></d>", "line 2, column 4: not UTF-8: --encoding"),
         ('<?xml version="1.0" encoding="klingon"?><d/>', "unknown encoding klingon"),
         ('<!DOCTYPE d [<!ENTITY a "aa"><!ENTITY b "&a;&a;">]><d><r>&b;</r></d>', "declares an entity"),
         ('<!DOCTYPE d [<!ENTITY a SYSTEM "secret.txt">]><d><r>&a;</r></d>', "declares an entity"),
@@ -191,6 +191,13 @@ def test_encodings_and_line_ends(declared, saved, given, newline):
     content = f'<?xml version="1.0" encoding="{declared}"?>\n' + rows("<a>Я\nя</a>", "&")
     result = loaded(content.replace("\n", newline).encode(saved), encoding=given)
     assert result.records == [{"a": "Я\nя"}] and result.faults[0][0] == 5
+
+
+def test_another_encoding_gets_one_message_and_a_damaged_record_is_a_reject():
+    content = rows("<a>é</a>", "<a>x</a>", "<a>è</a>").encode("cp1252")
+    assert "is not UTF-8: pass its encoding" in refusal(content)
+    result = loaded(content, encoding="utf-8")
+    assert result.records == [{"a": "x"}] and [line for line, _ in result.faults] == [2, 4]
 
 
 def test_a_blank_line_may_stand_above_the_declaration():

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from xml.parsers import expat
 
 from rowmill.formats.base import ReadOptions
+from rowmill.formats.jsonl import encoding_fault
 from rowmill.formats.xml import XmlReader
 from rowmill.formats.xml_patterns import proven_lines
 from rowmill.formats.xml_records import nils_under
@@ -59,7 +60,7 @@ def check(data):
         assert found is None or any(record is None for _, record, _ in found)
     elif expected and b"xmlns" not in document and document.count(b"<") < 200:
         assert [(line, _without_markup(record)) for line, record, _ in found] == expected
-    texts = [text for _, _, text in found or () if text.startswith(b"<r")]
+    texts = [text for _, _, text in found or () if text.startswith(b"<r") and not encoding_fault(text)]
     exact, faults = exact_lines(texts, nils_under([]))
     for index, line in enumerate(proven_lines(texts, "r", nils_under([]))):
         assert not line or (line == exact[index] and index not in faults)
@@ -71,7 +72,9 @@ def read(document, size):
     data = SimpleNamespace(name="in.xml", blocks=lambda: blocks)
     found = []
     try:
-        for split in XmlReader(ReadOptions(records_key="r"), Context(print, lambda *_: None)).splits(data):
+        for split in XmlReader(
+            ReadOptions(records_key="r", encoding="utf-8"), Context(print, lambda *_: None)
+        ).splits(data):
             batch = split.decode()
             records = dict(zip(batch.rows, map(json.loads, batch.json_lines()), strict=True))
             for row, text in enumerate(batch.origin.texts):

@@ -8,6 +8,7 @@ from operator import sub
 from xml.parsers import expat
 
 from rowmill.formats.base import BLOCK, Reader, ReadOptions
+from rowmill.formats.other_encoding import DAMAGED, NOT_UTF8
 from rowmill.formats.xml_key import Path, RecordsKey, candidates, unsettled
 from rowmill.formats.xml_outline import Outline, TooDeep
 from rowmill.formats.xml_scan import DOCTYPE, NAME, OPAQUE, TAG_REST, end_of_element, run_of_elements
@@ -64,7 +65,6 @@ class XmlDocument:
         self._data = b"".join([self._data, *blocks])
         if b"\r" in self._data:
             self._data = _LONE_CR.sub(b"\n", self._data)
-        self._require_utf8()
         while self._step():
             pass
         if self._options.records_key is None:
@@ -83,7 +83,9 @@ class XmlDocument:
         if not (tag := _START_TAG.match(self._data, self._position)):
             return False
         name, is_root = tag[1], not self._outline.path
-        if not self._key.matches((*self._outline.path, name.decode())) or (is_root and self._parsed_root):
+        if not self._key.matches((*self._outline.path, name.decode(errors="replace"))) or (
+            is_root and self._parsed_root
+        ):
             self._parse(tag.end())
             return True
         run = [] if is_root else run_of_elements(self._data, self._position, name)
@@ -93,7 +95,7 @@ class XmlDocument:
             run = [self._data[self._position : end]]
         # Without markup in their place, the text before and after the records would run together.
         self._parse(self._position, stand_in=b"<%s/>" % name if is_root else b"<!---->")
-        self._add(name.decode(), run)
+        self._add(name.decode(errors="replace"), run)
         return True
 
     @property
@@ -118,12 +120,12 @@ class XmlDocument:
             parser.Parse(text, is_last)
         except (expat.ExpatError, RefusedEntity, TooDeep) as error:
             offset = self._position + max(parser.ErrorByteIndex - self._parsed, 0)
-            raise self._broken(offset, self._problem(error)) from None
+            raise self._broken(offset, self._problem(error, offset)) from None
         self._parsed += len(text)
         self._line += self._data.count(b"\n", self._position, end)
         self._position = end
 
-    def _problem(self, error: Exception) -> str:
+    def _problem(self, error: Exception, offset: int) -> str:
         if isinstance(error, TooDeep):
             return f"nested more than {len(self._outline.path):,} deep, the limit that --max-depth sets"
         if not isinstance(error, expat.ExpatError):
@@ -134,16 +136,9 @@ class XmlDocument:
                 if self._parsed_root
                 else "it has no XML element"
             )
+        if self._data[offset : offset + 4].decode(errors="replace").startswith("\ufffd"):
+            return DAMAGED if self._options.encoding else NOT_UTF8
         return not_well_formed(error)
-
-    def _require_utf8(self) -> None:
-        try:
-            self._data.isascii() or self._data.decode()
-        except UnicodeDecodeError as error:
-            if error.reason != "unexpected end of data":
-                raise self._broken(
-                    error.start, "not UTF-8: --encoding can name another, such as cp1252"
-                ) from None
 
     def _require_nothing_else(self) -> None:
         """Raise unless the elements and data outside the records are only one set of their ancestors."""
@@ -159,7 +154,12 @@ class XmlDocument:
                 raise unsettled(self._name, outline.counts, "")
             template = "{} has no element {}: {}"
             raise RowmillError(
-                Message(template, Public(self._name), Public(self._key.text), candidates(outline.counts))
+                Message(
+                    template,
+                    Public(self._name),
+                    Public(self._key.text),
+                    candidates(outline.counts, "change --records-key to"),
+                )
             )
         if not self._found:
             self._warn(Public("has no records"), [self._name])

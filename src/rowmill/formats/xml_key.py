@@ -66,10 +66,10 @@ def settled_key(name: str, head: bytes, max_depth: int) -> RecordsKey:
 def unsettled(name: str, counts: Counter[Path], extent: str) -> UsageError:
     """Return the error for a document that does not settle which of its elements are the records."""
     template = "{} does not tell which element is a record: {}"
-    return UsageError(Message(template, Public(name), candidates(counts, extent)))
+    return UsageError(Message(template, Public(name), candidates(counts, "pass --records-key", extent)))
 
 
-def candidates(counts: Counter[Path], extent: str = "") -> Public:
+def candidates(counts: Counter[Path], advice: str, extent: str = "") -> Public:
     """Advise the element that is most likely to be a record, and list the likeliest with their counts."""
     parents = {path[:-1] for path in counts}
 
@@ -81,7 +81,7 @@ def candidates(counts: Counter[Path], extent: str = "") -> Public:
     is_unique = sum(path[-1] == chosen[0][-1] for path in counts) == 1
     likeliest = chosen[0][-1] if is_unique else whole(chosen[0])
     listed = ", ".join(f"{'/'.join(path)} ({counts[path]:,})" for path in chosen)
-    return Public(f"pass --records-key {likeliest} or name another. It has{extent}: {listed}")
+    return Public(f"{advice} {likeliest} or name another. It has{extent}: {listed}")
 
 
 def _counts(sample: bytes, max_depth: int) -> Counter[Path]:

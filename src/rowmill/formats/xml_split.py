@@ -1,12 +1,14 @@
 """Decoding some XML records into a batch, in which a record that is not well formed is a reject."""
 
 from collections.abc import Sequence
+from itertools import filterfalse
 from xml.parsers import expat
 
 from msgspec import Struct
 
 from rowmill.formats.base import ReadOptions
-from rowmill.formats.jsonl import too_deep, too_long
+from rowmill.formats.jsonl import encoding_fault, too_deep, too_long
+from rowmill.formats.other_encoding import judge_encoding
 from rowmill.formats.xml_outline import Scope
 from rowmill.formats.xml_patterns import proven_lines
 from rowmill.formats.xml_records import Nils, nils_under, parse, record_of
@@ -36,7 +38,7 @@ class XmlSplit(Struct, frozen=True):
 
     def decode(self) -> Batch:
         texts, first = self.texts, self.lines[0]
-        faults = _size_faults(texts, self.options)
+        faults = _encoding_faults(texts) | _size_faults(texts, self.options)
         fitting = [b"<_/>" if row in faults else text for row, text in enumerate(texts)] if faults else texts
         lines, malformed = _json_lines(fitting, self.scope)
         layout = Layout("xml", self.scope.header, encoding=self.options.encoding)
@@ -44,6 +46,8 @@ class XmlSplit(Struct, frozen=True):
         origin = Origin(self.source, layout, texts, distances[-1] + 1, first, lines=distances)
         batch = Batch(origin, first_rows(len(texts)), lines=lines)
         batch.reject(dict(sorted((faults | malformed).items())))
+        if faults:
+            judge_encoding(b"\n".join(texts), batch.rejects, self.options)
         return batch
 
 
@@ -91,6 +95,12 @@ def not_well_formed(error: expat.ExpatError) -> str:
     what = expat.ErrorString(error.code)
     advice = f"; in text, {ESCAPING}" if what in _NEEDS_ESCAPING else ""
     return f"not valid XML: {what.removeprefix('not well-formed (').removesuffix(')')}{advice}"
+
+
+def _encoding_faults(texts: list[bytes]) -> dict[int, Fault]:
+    if not encoding_fault(b"".join(filterfalse(bytes.isascii, texts))):
+        return {}
+    return {row: fault for row, text in enumerate(texts) if (fault := encoding_fault(text))}
 
 
 def _size_faults(texts: list[bytes], options: ReadOptions) -> dict[int, Fault]:
