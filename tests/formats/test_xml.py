@@ -16,6 +16,7 @@ import rowmill
 from rowmill.formats.xml_patterns import proven_lines
 from rowmill.formats.xml_records import nils_under
 from rowmill.formats.xml_split import exact_lines
+from rowmill.support.keys import generate_key
 from tests.support import running, tables
 from tests.support.running import write
 from tests.support.tables import schema
@@ -122,7 +123,7 @@ def test_a_document_with_one_repeated_element_needs_no_key(content, count):
 @pytest.mark.parametrize(
     ("content", "key", "message"),
     [
-        (FEED, None, "--records-key item or name another. It has: rss/channel/item (3)"),
+        (FEED, None, "--records-key item, or name another. It has: rss/channel/item (3)"),
         ("<d><a>1</a><b>2</b></d>", None, "does not tell"),
         ('<d><order id="1"><line/><line/></order></d>', None, "does not tell"),
         ("<d>" + '<a b="1"/>' * 30_000 + "<other/></d>", None, "d/a (30,000), d (1), d/other (1)"),
@@ -130,7 +131,7 @@ def test_a_document_with_one_repeated_element_needs_no_key(content, count):
         (
             rows("<a/>", "<a/>"),
             "item",
-            "no element item: change --records-key to row or name another. It has: rows/row (2)",
+            "no element item: change --records-key to row, or name another. It has: rows/row (2)",
         ),
     ],
     ids=range(6),
@@ -268,6 +269,16 @@ def test_explode_and_flatten_take_an_element_in_any_form():
         (None, None, "y"),
         (None, None, "z"),
     ]
+
+
+def test_a_marked_field_cannot_pass_in_clear_under_another_name():
+    generate_key("k")
+    marked = "<email>a@b.c</email>"
+    hiding = [f"loose{marked}", f"<p>to {marked}</p>", f'<p email="a@b.c">{marked}</p>']
+    content = rows(f'{marked}{marked}<p email="a@b.c"/><t>@x</t><t>@y</t>', *hiding)
+    result = loaded(content, steps=[rowmill.encrypt("email", key_file="k")])
+    assert len(result.records) == 1 and "a@b.c" not in result.text + str(result.rejects)
+    assert [line for line, _ in result.faults] == [3, 4, 5]
 
 
 def test_a_record_past_a_limit_is_rejected():

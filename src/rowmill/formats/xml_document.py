@@ -29,6 +29,7 @@ class XmlDocument:
     def __init__(self, name: str, reader: Reader, key: RecordsKey) -> None:
         self._name, self._key = name, key
         self._options, self._warn = reader.options, reader.context.warn
+        self._has_secrets = reader.context.redacts
         self._max_held = max(self._options.max_record_bytes, ReadOptions().max_record_bytes)
         """A record past `--max-record-bytes` is a reject if its end is within so many bytes."""
         other_tag = rb"<(?![!?]|%s)%s" % (key.name_pattern, TAG_REST)
@@ -106,7 +107,7 @@ class XmlDocument:
         """Add records to the last split, or to a new one if they have another scope."""
         scope, texts = self._outline.scope(name), list(map(bytes.lstrip, run))
         if not (self._splits and self._splits[-1].scope == scope):
-            self._splits.append(XmlSplit(self._name, self._options, scope, [], []))
+            self._splits.append(XmlSplit(self._name, self._options, scope, [], [], self._has_secrets))
         ends = list(accumulate(map(bytes.count, run, repeat(b"\n")), initial=self._line))
         self._splits[-1].lines.extend(map(sub, ends[1:], map(bytes.count, texts, repeat(b"\n"))))
         self._splits[-1].texts.extend(texts)

@@ -81,7 +81,7 @@ def candidates(counts: Counter[Path], advice: str, extent: str = "") -> Public:
     is_unique = sum(path[-1] == chosen[0][-1] for path in counts) == 1
     likeliest = chosen[0][-1] if is_unique else whole(chosen[0])
     listed = ", ".join(f"{'/'.join(path)} ({counts[path]:,})" for path in chosen)
-    return Public(f"{advice} {likeliest} or name another. It has{extent}: {listed}")
+    return Public(f"{advice} {likeliest}, or name another. It has{extent}: {listed}")
 
 
 def _counts(sample: bytes, max_depth: int) -> Counter[Path]:

@@ -1,5 +1,6 @@
 """Decoding some XML records into a batch, in which a record that is not well formed is a reject."""
 
+import re
 from collections.abc import Sequence
 from itertools import filterfalse
 from xml.parsers import expat
@@ -11,7 +12,7 @@ from rowmill.formats.jsonl import encoding_fault, too_deep, too_long
 from rowmill.formats.other_encoding import judge_encoding
 from rowmill.formats.xml_outline import Scope
 from rowmill.formats.xml_patterns import proven_lines
-from rowmill.formats.xml_records import Nils, nils_under, parse, record_of
+from rowmill.formats.xml_records import MARKUP, Nils, nils_under, parse, record_of
 from rowmill.formats.xml_scan import is_deeper
 from rowmill.model import values
 from rowmill.model.batch import Batch, Origin, first_rows
@@ -22,6 +23,8 @@ MIN_RECORDS_FOR_PATTERN = 500
 RECORDS_A_PARSE = 50
 """A parser takes a fixed time to start, but one bad record makes it fail for all that it was given."""
 
+_MADE_UP_KEY = re.compile(rb'[{,]"(?:%s|[@{](?:[^"\\]|\\.)*+)":' % MARKUP.encode())
+_HIDES_NAMES = Fault("has text beside elements, or a name twice, where a marked field could stay in clear")
 _NEEDS_ESCAPING = (expat.errors.XML_ERROR_INVALID_TOKEN, expat.errors.XML_ERROR_UNDEFINED_ENTITY)
 
 
@@ -33,6 +36,7 @@ class XmlSplit(Struct, frozen=True):
     scope: Scope
     texts: list[bytes]
     lines: list[int]
+    has_secrets: bool
     position: object = None
     continues: bool = False
 
@@ -41,6 +45,8 @@ class XmlSplit(Struct, frozen=True):
         faults = _encoding_faults(texts) | _size_faults(texts, self.options)
         fitting = [b"<_/>" if row in faults else text for row, text in enumerate(texts)] if faults else texts
         lines, malformed = _json_lines(fitting, self.scope)
+        if self.has_secrets:
+            faults |= {row: _HIDES_NAMES for row, line in enumerate(lines) if _MADE_UP_KEY.search(line)}
         layout = Layout("xml", self.scope.header, encoding=self.options.encoding)
         distances = [line - first for line in self.lines]
         origin = Origin(self.source, layout, texts, distances[-1] + 1, first, lines=distances)
