@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from rowmill.formats.xml_scan import tags
-from rowmill.model.errors import UsageError
+from rowmill.model.errors import RowmillError
 from rowmill.model.message import Message, Public
 
 Path = tuple[str, ...]
@@ -63,10 +63,10 @@ def settled_key(name: str, head: bytes, max_depth: int) -> RecordsKey:
     )
 
 
-def unsettled(name: str, counts: Counter[Path], extent: str) -> UsageError:
+def unsettled(name: str, counts: Counter[Path], extent: str) -> RowmillError:
     """Return the error for a document that does not settle which of its elements are the records."""
     template = "{} does not tell which element is a record: {}"
-    return UsageError(Message(template, Public(name), candidates(counts, "pass --records-key", extent)))
+    return RowmillError(Message(template, Public(name), candidates(counts, "pass --records-key", extent)))
 
 
 def candidates(counts: Counter[Path], advice: str, extent: str = "") -> Public:
