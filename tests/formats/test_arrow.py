@@ -13,6 +13,8 @@ import pytest
 from pyarrow import feather
 
 import rowmill
+from rowmill.formats.arrow_writer import ArrowFileWriter
+from rowmill.model.protocols import Context
 from tests.support import running
 from tests.support.running import read_jsonl, write
 
@@ -164,6 +166,14 @@ def test_output_is_read_by_pyarrow_and_polars(name, by_pyarrow, by_polars):
     expected = frame.head(7).to_dicts()
     assert pa.table(by_pyarrow(name)).to_pylist() == by_polars(name).to_dicts() == expected
     assert [each["line"] for each in read_jsonl(report.reject_file)] == [8, 9, 10]
+
+
+def test_a_file_that_a_run_gives_up_gets_no_footer():
+    writer = ArrowFileWriter()
+    writer.start(out := io.BytesIO(), Context(print, print))
+    writer.write(pl.DataFrame(NUMBERS))
+    writer.abort()
+    assert not out.getvalue().endswith(b"ARROW1")
 
 
 def test_a_stream_goes_from_stdin_to_stdout_and_is_not_ended_by_a_run_that_fails():

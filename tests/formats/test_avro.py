@@ -280,6 +280,13 @@ def test_a_time_with_nanoseconds_is_one_reject(output, settings):
     assert by_fastavro(path) == [{"k": 1, "v": [time(microsecond=1)]}]
 
 
+def test_records_without_fields_are_rejected_in_output_and_refused_in_input():
+    assert rowmill.load([{}, {}], "out.avro", max_rejects=2, allow_shrink=True).rejected == 2
+    write_avro(record("Empty"), [{}])
+    with pytest.raises(rowmill.RowmillError, match="its records have no fields"):
+        rowmill.check("in.avro")
+
+
 def test_a_large_batch_is_written_in_small_blocks():
     rows = [{"n": number, "tags": [json.dumps(number) * 100] * (number % 3)} for number in range(8000)]
     rowmill.load(rows, "out.avro")

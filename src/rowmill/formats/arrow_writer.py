@@ -5,6 +5,7 @@ from typing import BinaryIO
 import polars as pl
 
 from rowmill.formats.frame_writer import WIDE_INTEGERS, FrameWriter, portable
+from rowmill.formats.parquet_writer import group_size
 from rowmill.formats.pulled_writer import PulledWriter
 from rowmill.model import frames, nested
 from rowmill.model.protocols import Context
@@ -21,7 +22,12 @@ class ArrowFileWriter(PulledWriter):
         super().write_frame(_portable_frame(frame))
 
     def sink(self, rows: pl.LazyFrame, first: pl.DataFrame) -> None:
-        rows.sink_ipc(self.out, compression="uncompressed", compat_level=pl.CompatLevel.oldest())
+        rows.sink_ipc(
+            self.out,
+            compression="uncompressed",
+            compat_level=pl.CompatLevel.oldest(),
+            record_batch_size=group_size(first),
+        )
 
 
 class ArrowStreamWriter(FrameWriter):

@@ -61,10 +61,10 @@ class AvroWriter(FrameWriter):
         self._header: Header | None = None
 
     def write_frame(self, frame: pl.DataFrame) -> None:
-        columns = {name: _in_avro_types(each) for name, each in frames.columns_of(frame).items()}
+        columns = frames.columns_of(frame)
         if self._header is None:
             schemas = _Schemas()
-            schema = msgspec.json.encode(schemas.record({name: each.dtype for name, each in columns.items()}))
+            schema = msgspec.json.encode(schemas.record(frame.schema))
             self.context.warn(_RENAMED, schemas.renamed)
             self._header = Header(schema, b"deflate", os.urandom(SYNC_SIZE))
             self.out.write(self._header.encoded())
@@ -77,17 +77,8 @@ class AvroWriter(FrameWriter):
             self.out.write(Block(block.records, deflated).encoded(self._header.sync))
 
 
-def _in_avro_types(column: pl.Series) -> pl.Series:
-    """Return a column in the types that `_Schemas` knows. A map's keys are text, as in JSON."""
-    if isinstance(column.dtype, pl.Struct):
-        members = {name: _in_avro_types(each) for name, each in nested.members_of(column).items()}
-        return nested.structs_of(members, column.is_not_null())
-    if nested.is_container(column.dtype):
-        items, lengths = nested.items_of(column)
-        if not isinstance(column.dtype, pl.Map):
-            return nested.lists_of(_in_avro_types(items), lengths)
-        keys, values = nested.members_of(items).values()
-        return nested.maps_of(frames.as_text(keys), _in_avro_types(values), lengths)
+def _in_avro_type(column: pl.Series) -> pl.Series:
+    """Return a leaf in a type that Avro has."""
     if column.dtype == pl.Duration:  # Avro's own has neither a sign nor less than milliseconds
         return frames.as_text(column)
     wider = _WIDER.get(column.dtype.base_type())
@@ -101,7 +92,11 @@ def _plain(column: pl.Series) -> pl.Series:
         return nested.structs_of(members, column.is_not_null())
     if nested.is_container(column.dtype):
         items, lengths = nested.items_of(column)
+        if isinstance(column.dtype, pl.Map):  # whose keys are text, as in JSON
+            keys, values = nested.members_of(items).values()
+            items = frames.frame_of({"key": frames.as_text(keys), "value": values}).to_struct("")
         return nested.lists_of(_plain(items), lengths)
+    column = _in_avro_type(column)
     if column.dtype == pl.Time:
         return column.to_physical() // 1000
     if column.dtype == pl.Decimal:
@@ -185,12 +180,14 @@ class _Schemas:
         return ["null", self._schema(dtype)]
 
     def _schema(self, dtype: Any) -> Any:
+        if not dtype.is_nested():
+            dtype = _in_avro_type(pl.Series(dtype=dtype)).dtype
         match dtype:
             case pl.Struct():
                 return self.record({field.name: field.dtype for field in dtype.fields})
             case pl.Map():
                 return {"type": "map", "values": self._nullable(dtype.value)}
-            case pl.List():
+            case pl.List() | pl.Array():
                 return {"type": "array", "items": self._nullable(dtype.inner)}
             case pl.Decimal():
                 digits = {"precision": dtype.precision, "scale": dtype.scale}

@@ -8,7 +8,7 @@ import polars as pl
 
 from rowmill.formats.parquet_footer import Footer, Leaf
 from rowmill.formats.parquet_timestamps import scan_file
-from rowmill.formats.typed_frames import count_slots, count_values, interval_texts, uuid_texts
+from rowmill.formats.typed_frames import UnreadableFile, count_slots, count_values, interval_texts, uuid_texts
 from rowmill.model import frames, nested
 from rowmill.model.reject import Fault
 
@@ -56,6 +56,8 @@ def rows_with_lost_values(
         if has_midnight or sum(map(footer.stored_values, own)) != sum(
             each.sum() for each in _counts(scan, number, count_slots)
         ):
+            if not footer.rows:
+                raise UnreadableFile("its footer counts values, but no rows")
             stored = stored or copy_with(footer.plain())
             given = pl.concat(_counts(scan, number, count_values))
             differing = given != pl.concat(_counts(scan_file(stored), number, count_values))

@@ -19,7 +19,7 @@ MAX_SMALL_BYTES = 16 << 20
 
 class ParquetWriter(PulledWriter):
     def sink(self, rows: pl.LazyFrame, first: pl.DataFrame) -> None:
-        rows.sink_parquet(self.out, compression="snappy", row_group_size=_group_size(first))
+        rows.sink_parquet(self.out, compression="snappy", row_group_size=group_size(first))
 
 
 def write_if_small(given: Iterator[pl.DataFrame], out: BinaryIO) -> list[pl.DataFrame]:
@@ -42,7 +42,7 @@ def write_if_small(given: Iterator[pl.DataFrame], out: BinaryIO) -> list[pl.Data
     return []
 
 
-def _group_size(first: pl.DataFrame) -> int:
+def group_size(first: pl.DataFrame) -> int:
     """Return the rows of a row group, going by the first rows' bytes and their cells at all depths."""
     leaves = [leaf for column in first.get_columns() for leaf in nested.leaves_of(column)]
     cells = max(sum(map(len, leaves)) // max(first.height, 1), len(leaves), 1)

@@ -4,6 +4,7 @@ import queue
 import threading
 from abc import abstractmethod
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from typing import BinaryIO
 
 import polars as pl
@@ -26,6 +27,7 @@ class PulledWriter(FrameWriter):
         self._frames: queue.Queue[pl.DataFrame | None] = queue.Queue(maxsize=1)
         self._thread: threading.Thread | None = None
         self._error: BaseException | None = None
+        self._is_aborted = False
 
     def write_frame(self, frame: pl.DataFrame) -> None:
         if self._thread is None:
@@ -35,11 +37,15 @@ class PulledWriter(FrameWriter):
         self._check()
 
     def end(self) -> None:
-        self.abort()
+        self._stop()
         self._check()
 
     def abort(self) -> None:
         super().abort()
+        self._is_aborted = True
+        self._stop()
+
+    def _stop(self) -> None:
         if self._thread:
             self._put(None)
             self._thread.join()
@@ -58,6 +64,8 @@ class PulledWriter(FrameWriter):
                 frame = self._frames.get(timeout=0.1)
             except queue.Empty:
                 continue
+            if frame is None and self._is_aborted:  # or Polars would end the file as if it were whole
+                raise CancelledError
             if frame is None:
                 return
             yield frame
