@@ -17,7 +17,7 @@ MAX_PROBLEMS = 12
 MAX_PROBLEM_LENGTH = 400
 
 _INDENT = _GAP = "  "
-_FORMATS = {"jsonl": "JSON Lines", "parquet": "Parquet", "arrow": "Arrow", "avro": "Avro"}
+_FORMATS = {"jsonl": "JSON Lines", "parquet": "Parquet", "arrow": "Arrow", "arrows": "Arrow", "avro": "Avro"}
 _FORMATS |= {"lines": "text lines", "fixed": "fixed width"}
 _FORMATS |= {name: name.upper() for name in ("csv", "tsv", "json", "xml")}
 _FORMATS |= {name: f"{name} workbook" for name in ("xlsx", "xlsb", "xls", "ods")}
