@@ -90,6 +90,8 @@ CASES = [
     Case("csv-exact-decimals", inputs.MONEY_CSV, PARQUET),
     Case("csv-rules", inputs.RULED_CSV, RULES),
     Case("csv-fifth-bad", inputs.BAD_CSV, jobs.with_rejects),
+    Case("csv-lightly-dirty", inputs.LIGHTLY_DIRTY_CSV, jobs.with_rejects),
+    Case("csv-20-columns-no-schema", inputs.UNTYPED_20_COLUMN_CSV, PARQUET),
     Case("csv-primary-key", inputs.REPEATED_KEYS_CSV, ONE_OF_KEY),
     Case("csv-499-partitions", inputs.CSV, jobs.to_partitions),
     Case("csv-jsonl", inputs.CSV, JSONL),

@@ -166,6 +166,19 @@ def _write_with_repeats(query, path):
     copy()(f"{query} UNION ALL FROM ({query}) WHERE id % 100 = 0", path)
 
 
+def _write_lightly_dirty(query, path):
+    """One row in 3,000 lacks its last cell, and as many have a line break in it."""
+    copy()(query, path)
+    with open(path, "r+b") as file:
+        lines = file.readlines()
+        for number in range(750, len(lines), 1500):
+            ending = b',"leave at\nthe door"\n' if number // 1500 % 2 else b"\n"
+            lines[number] = lines[number].rpartition(b",")[0] + ending
+        file.seek(0)
+        file.writelines(lines)
+        file.truncate()
+
+
 def _small_files(options):
     """A writer that has DuckDB write a file for each 100 rows, with these options of COPY."""
 
@@ -222,6 +235,8 @@ INNER_QUOTES_CSV = CSV.with_column("note", """'the "' || i || '" one, boxed'""")
 LONG_TEXT_CSV = CSV.with_column("note", "repeat(md5(i::VARCHAR) || ' and so on, ', 50) || 'the end'")
 NON_ASCII_CSV = CSV.with_column("note", _OTHER_SCRIPTS).with_column("city", _OTHER_SCRIPTS)
 BAD_CSV = CSV.with_column("quantity", _BAD_FIFTH)
+LIGHTLY_DIRTY_CSV = CSV.but(write=_write_lightly_dirty)
+UNTYPED_20_COLUMN_CSV = UNTYPED_CSV.but(columns=_wide(20))
 FIFTH_TOO_LARGE_CSV = CSV.with_column("quantity", "{}", constraints={"maximum": 400})
 REPEATED_KEYS_CSV = CSV.but(write=_write_with_repeats)
 RULED_CSV = (

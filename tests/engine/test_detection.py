@@ -294,3 +294,13 @@ def test_cells_stay_text_in_a_column_where_json_has_strings(step):
     rows = [{"n": 1, "id": "12", "day": "2026-01-31"}, {"n": 2, "id": "34", "day": "2026-02-01"}]
     rowmill.load(inputs[::step], "out.parquet")
     assert pq.read_table("out.parquet").to_pylist() == rows[::step]
+
+
+def test_columns_seen_on_threads_remember_a_fraction_through_many_repeats(monkeypatch):
+    monkeypatch.setattr(infer, "MIN_ROWS_FOR_THREADS", 0)
+    monkeypatch.setattr(infer, "MAX_FRACTIONS", 4)
+    monkeypatch.setattr("rowmill.formats.csv.BLOCK", 1000)
+    monkeypatch.setattr("rowmill.connectors.files.stream.BLOCK", 1000)
+    cells = ["2.5"] * 600 + ["7.25"] + ["2.5"] * 600
+    assert delivered(table(*cells))[0] == list(map(float, cells))
+    assert delivered(table(*cells, "7.250"))[0] == [*cells, "7.250"]

@@ -90,3 +90,8 @@ def test_rejects_of_another_format_are_not_exported_for_a_spreadsheet():
     report = rowmill.load(write("in.jsonl", "{}\n{\n"), "out.jsonl", max_rejects=9)
     with pytest.raises(rowmill.UsageError, match="these rejects are jsonl"):
         rowmill.export_rejects(report.reject_file, "mend.jsonl", for_spreadsheet=True)
+
+
+def test_an_object_in_a_bucket_is_as_a_file_is(bucket):
+    rowmill.load(RECORDS, bucket.url("out.csv"), for_spreadsheet=True)
+    assert rows_of(bucket.get("out.csv")) == ROWS

@@ -58,16 +58,7 @@ def find_header(name: str, rows: list[Row], options: ReadOptions, expected: Sequ
     else:
         doubt = records_above_doubt(above, header, below)
     if doubt:
-        advice = "Pass --header-row with the header's line, or with 0 if there is none"
-        is_one_column = len(rows[0].cells) == 1 < len(header.cells) or len(header.cells) == 1 < len(
-            rows[-1].cells
-        )
-        if is_one_column and options.separator is None:
-            advice += ". If this is one column with marks in its cells, add --separator tab"
-        elif below and all(len(row.cells) == len(header.cells) + 1 for row in below):
-            advice = (
-                f"If the header lacks a separator, or a name for row names, add it. If not, p{advice[1:]}"
-            )
+        advice = _header_advice(rows, header, below, options)
         raise RowmillError(Message("{}: {}. {}", Public(name), doubt, Public(advice)))
     if omits_last_cells(header, below) and (doubt := omission_doubt(header, below)):
         advice = (
@@ -87,6 +78,18 @@ def find_header(name: str, rows: list[Row], options: ReadOptions, expected: Sequ
             )
         )
     return index
+
+
+def _header_advice(rows: list[Row], header: Row, below: list[Row], options: ReadOptions) -> str:
+    """Return what to do about a header that is in doubt."""
+    naming = "--header-row with the header's line, with its lines, such as 1-2, or with 0 if there is none"
+    size = len(header.cells)
+    may_be_one_column = len(rows[0].cells) == 1 < size or size == 1 < len(rows[-1].cells)
+    if may_be_one_column and options.separator is None:
+        return f"Pass {naming}. If this is one column with marks in its cells, add --separator tab"
+    if below and all(len(row.cells) == size + 1 for row in below):
+        return f"If the header lacks a separator, or a name for row names, add it. If not, pass {naming}"
+    return f"Pass {naming}"
 
 
 def with_row_name(header: Row, below: list[Row]) -> Row:
