@@ -146,6 +146,8 @@ CASES = [
     Case("jsonl-from-sftp", inputs.UNTYPED_JSONL, over_sftp.download),
     Case("jsonl-to-sftp", inputs.UNTYPED_JSONL, over_sftp.upload),
     Case("json-array-jsonl", inputs.JSON_ARRAY, JSONL),
+    Case("xml-parquet", inputs.XML, jobs.from_xml),
+    Case("xml-nested", inputs.NESTED_XML, jobs.from_xml),
     Case("parquet-csv", inputs.PARQUET, CSV),
     Case("parquet-parquet", inputs.PARQUET, PARQUET),
     Case("parquet-2000-files", inputs.SMALL_PARQUET_FILES, CSV, rows=200_000),

@@ -1,6 +1,7 @@
 """The inputs of the wide benchmark: how each is written, and how rowmill and DuckDB are told to read it."""
 
 import csv
+import html
 import json
 import random
 from collections.abc import Callable
@@ -204,6 +205,25 @@ def _write_xlsb(query, path):
         file.write(xlsb({"orders": _rows(query)}))
 
 
+def _write_xml(query, path):
+    rows = _rows(query)
+    _, *names = next(rows)
+    with open(path, "w", encoding="utf-8") as file:
+        file.write('<?xml version="1.0" encoding="UTF-8"?>\n<orders>\n')
+        for number, *row in rows:
+            file.write(f'  <order id="{number}">{"".join(map(_element, names, row))}\n  </order>\n')
+        file.write("</orders>\n")
+
+
+def _element(name, value):
+    if isinstance(value, list):
+        return "".join(_element(name, item) for item in value)
+    if isinstance(value, dict):
+        return f"\n    <{name}>{''.join(map(_element, value, value.values()))}</{name}>"
+    text = str(value).lower() if isinstance(value, bool) else html.escape(str(value), quote=False)
+    return "" if value is None else f"\n    <{name}>{text}</{name}>"
+
+
 def _wide(count):
     kinds = [("BIGINT", "{}"), ("DOUBLE", "{} / 8"), ("VARCHAR", "'v' || {}")]
     columns = {"id": ORDERS["id"]}
@@ -285,6 +305,8 @@ _NESTED = {
 NESTED_JSONL = UNTYPED_JSONL.but(columns=ORDERS | _NESTED)
 SMALL_JSONL_FILES = UNTYPED_JSONL.but(path="in-*.jsonl", write=_small_files("FORMAT json"))
 JSON_ARRAY = Input("in.json", "read_json", copy("FORMAT json, ARRAY true"))
+XML = Input("in.xml", "", _write_xml)
+NESTED_XML = XML.but(columns=ORDERS | _NESTED)
 PARQUET = Input("in.parquet", "read_parquet")
 SMALL_PARQUET_FILES = PARQUET.but(path="in-*.parquet", write=_small_files("FORMAT parquet"))
 NESTED_PARQUET = PARQUET.but(columns=ORDERS | _NESTED)

@@ -235,6 +235,41 @@ def from_workbook(setting):
     return ours, Side("Polars", _python(code), "out.parquet")
 
 
+_LXML_LOOP = """
+import polars as pl
+from lxml import etree
+
+rows = []
+for _, order in etree.iterparse("../in.xml", tag="order"):
+    row = {{"id": order.get("id")}}
+    {}
+    rows.append(row)
+    order.clear()
+pl.DataFrame(rows).with_columns(
+    pl.col("id", "quantity").cast(pl.Int64),
+    pl.col("price").cast(pl.Float64),
+    pl.col("paid") == "true",
+    pl.col("due").str.to_date("%Y-%m-%d"),
+    pl.col("placed").str.to_datetime("%Y-%m-%d %H:%M:%S"),
+).write_parquet("out.parquet")
+"""
+_FLAT_ORDER = "for child in order: row[child.tag] = child.text"
+_NESTED_ORDER = """for child in order:
+        if (tag := child.tag) == "tags":
+            row.setdefault(tag, []).append(child.text)
+        elif tag == "buyer":
+            row[tag] = {"id": child[0].text, "home": {"city": child[1][0].text}}
+        else:
+            row[tag] = child.text"""
+
+
+def from_xml(setting):
+    """The peer's loop is written for these very records."""
+    code = _LXML_LOOP.format(_NESTED_ORDER if "tags" in setting.source.columns else _FLAT_ORDER)
+    ours = Side("rowmill", _load(setting, "out.parquet"), "out.parquet")
+    return ours, Side("lxml", _python(code), "out.parquet")
+
+
 _POLARS_TYPES = "dict(postcode=pl.String, due=pl.Date, placed=pl.Datetime)"
 _POLARS_SCANS = {
     "in.csv": f'pl.scan_csv("../in.csv", schema_overrides={_POLARS_TYPES})',
