@@ -98,6 +98,11 @@ def test_exported_rejects_load_again_once_mended():
         assert loaded(mended, records_key=key, encoding="cp1252").records == [{"a": "é & b", "n": None}]
 
 
+def test_rejects_from_under_different_parents_are_exported_together():
+    report = loaded("<d>" + "<from><r>&</r></from><to><r>&</r></to>" * 2 + "</d>", records_key="r").report
+    assert rowmill.export_rejects(report.reject_file, "bad.xml").files == {"bad.xml": 4}
+
+
 def test_a_key_may_have_dots_and_match_in_several_places_or_the_root():
     content = "<d><x.y>1</x.y><x><y>2</y></x><y>3</y></d>"
     result = loaded(content, records_key="x.y")

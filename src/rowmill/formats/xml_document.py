@@ -104,9 +104,9 @@ class XmlDocument:
         return bool(self._outline.counts)
 
     def _add(self, name: str, run: list[bytes]) -> None:
-        """Add records to the last split, or to a new one if they have another scope."""
+        """Add records to the last split, or to a new one if its scope does not suit them."""
         scope, texts = self._outline.scope(name), list(map(bytes.lstrip, run))
-        if not (self._splits and self._splits[-1].scope == scope):
+        if not (self._splits and self._splits[-1].scope.suits(scope)):
             self._splits.append(XmlSplit(self._name, self._options, scope, [], [], self._has_secrets))
         ends = list(accumulate(map(bytes.count, run, repeat(b"\n")), initial=self._line))
         self._splits[-1].lines.extend(map(sub, ends[1:], map(bytes.count, texts, repeat(b"\n"))))

@@ -23,6 +23,10 @@ class Scope(Struct, frozen=True):
     declarations: tuple[tuple[str, str], ...]
     """The `xmlns` attributes that are in force there."""
 
+    def suits(self, other: "Scope") -> bool:
+        """Whether the records of another scope mean the same in this one, whatever their ancestors are."""
+        return (self.path[-1], self.declarations) == (other.path[-1], other.declarations)
+
     @property
     def header(self) -> str:
         """The text that begins a document of such records. `xml_scan.footer_of` ends it."""

@@ -29,7 +29,7 @@ _NEEDS_ESCAPING = (expat.errors.XML_ERROR_INVALID_TOKEN, expat.errors.XML_ERROR_
 
 
 class XmlSplit(Struct, frozen=True):
-    """Records that have one scope, each as the text of its element."""
+    """Records that one scope suits, each as the text of its element."""
 
     source: str
     options: ReadOptions
