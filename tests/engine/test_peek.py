@@ -122,6 +122,13 @@ def test_json_lines_and_parquet_are_sampled_to_their_ends(small_samples, monkeyp
     assert (found.sample, found.columns[0].max, found.total) == ("beginning", "99", 15_000)
 
 
+def test_an_access_log_is_known_by_its_lines_and_its_range_of_times_has_a_zone():
+    write("access.log", b'::1 - - [05/Jan/2026:10:00:00 +0100] "GET / HTTP/1.1" 200 5 "-" "curl"\n')
+    found = rowmill.peek("access.log")
+    assert found.options == {"format": "lines", "pattern": "combined"}
+    assert [each.min for each in found.columns if each.name == "time"] == ["2026-01-05T09:00:00Z"]
+
+
 class Endless(io.RawIOBase):
     def read(self, size):
         return b"7,eight\n" * (size // 8)
@@ -142,6 +149,7 @@ def test_endless_inputs_are_sampled_from_their_beginning(small_samples):
         ("a.csv", b"a;b,c\nx;y,z\n", {"separator": ","}, {"a;b": "x;y", "c": "z"}),
         ("a.csv", b"# by a, b\n#\nx,y,z\n1,2,3\n4,5,6\n", {"header_row": 3}, {"x": "1", "y": "2", "z": "3"}),
         ("a.json", b'{"n": 1, "my rows": [{"a": 1}]}', {"records_key": "my rows"}, {"a": "1"}),
+        ("a.xml", b"<r><a x='1'/><a x='1'/><b/><b/></r>", {"records_key": "a"}, {"x": "1"}),
         ("a.xls", b"name,n\nx,1\n", {"format": "csv"}, {"name": "x", "n": "1"}),
         ("a.json", b"name,n\nx,1\n", {"format": "csv"}, {"name": "x", "n": "1"}),
     ],
@@ -214,9 +222,12 @@ def test_a_download_is_sampled_and_its_command_holds_no_secret(small_samples):
     body = b"id,code\n" + b"".join(b"%d,x\n" % n for n in range(600_000))
     with http_server(lambda request: request.reply(body)) as server:
         url = server.url.replace("//", "//ann:hunter2@") + "/export?token=hunter2"
-        text, data = shown(url), shown(url, "--json")
+        headers = ["--http-header", "X-Key=hunter2", "--http-header", "X-Team=Token env:PATH"]
+        text, data = shown(url, *headers), shown(url, "--json", *headers)
+    assert "X-Key=env:X_KEY" in text
+    assert "'X-Team=Token env:PATH'" in text
     assert "hunter2" not in text + data
-    assert "rowmill load env:INPUT_URL export.parquet --format csv" in text
+    assert "rowmill load env:INPUT_URL export.parquet" in text
     assert json.loads(data)["sample"] == "beginning"
 
 

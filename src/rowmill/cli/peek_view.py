@@ -20,7 +20,7 @@ _INDENT = _GAP = "  "
 _FORMATS = {"jsonl": "JSON Lines", "parquet": "Parquet", "arrow": "Arrow", "arrows": "Arrow", "avro": "Avro"}
 _FORMATS |= {"lines": "text lines", "fixed": "fixed width"}
 _FORMATS |= {name: name.upper() for name in ("csv", "tsv", "json", "xml")}
-_FORMATS |= {name: f"{name} workbook" for name in ("xlsx", "xlsb", "xls", "ods")}
+_FORMATS |= {name: f"{name} workbook" for name in ("xlsx", "xlsb", "xltx", "xls", "ods")}
 _MARKS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe", " ": "space"}
 
 

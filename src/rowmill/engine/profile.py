@@ -46,6 +46,7 @@ class ColumnProfile:
         self.declared_type = _type_name(column.dtype)
         plain = frames.comparable(column).drop_nulls()
         plain = plain.cast(pl.String) if plain.dtype in (pl.Categorical, pl.Enum) else plain
+        plain = plain.dt.replace_time_zone("UTC") if frames.zoned_count(column) else plain
         if not len(plain):
             return
         self.filled += len(plain)

@@ -105,17 +105,20 @@ class Attempt:
 
     def _read_large_file(self, replay: Replay, path: str) -> None:
         """Read the beginning, which shows the layout; and then an excerpt in its place, if that is sound."""
-        self._take(self._reader().splits(replay), lambda: not replay.is_file or self._has_enough(replay))
-        if not (self.is_partial and self.batches):
+        self._take(self._reader().splits(replay), lambda: self._is_by_line() or self._has_enough(replay))
+        if not (self.is_partial and self._is_by_line()):
             return
         layout = self.batches[0].origin.layout
-        if layout.format not in _BY_LINE or b"a\n".decode(layout.encoding or "ascii", "replace") != "a\n":
-            return
         may_go_on = CsvDialect(layout.separator, self.options).may_go_on if layout.separator else None
         if (excerpt := Excerpt(replay.name, path, may_go_on or (lambda _data, _end: False))).is_usable:
             self.excerpt, self.batches, self.notes = excerpt, [], []
             self.is_spread = True
             self._take(self._reader().splits(excerpt), lambda: False)
+
+    def _is_by_line(self) -> bool:
+        """Whether the first batch shows that records begin after line ends, which are single bytes."""
+        layout = self.batches[0].origin.layout
+        return layout.format in _BY_LINE and b"a\n".decode(layout.encoding or "ascii", "replace") == "a\n"
 
     def _read_parquet(self, replay: Replay, path: str | None) -> None:
         """Read rows from the beginning, the middle and the end; or else the first rows."""

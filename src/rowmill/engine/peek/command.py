@@ -49,7 +49,9 @@ def _without_secrets(given: str, location: Location) -> str:
 
 def _header_without_secret(header: str) -> str:
     name, _, value = header.partition("=")
-    return header if value.startswith("env:") else f"{name}=env:{re.sub(r'[^A-Z0-9]', '_', name.upper())}"
+    if re.fullmatch(r"([A-Za-z]+ )?env:\w+", value):  # such as Bearer env:TOKEN
+        return header
+    return f"{name}=env:{re.sub(r'[^A-Z0-9]', '_', name.upper())}"
 
 
 def _quoted(text: str) -> str:
