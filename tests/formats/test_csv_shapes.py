@@ -28,6 +28,7 @@ def table(text, **settings):
     ("text", "records", "rejects"),
     [
         ("a,b,c,d/p,q/r,s/", "p,q,,/r,s,,", []),
+        ("a;b;c;d/p;1,5/r;2,5/", "p,1,5,,/r,2,5,,", []),
         ("a,b,c,d/p,q/r,s", "p,q,,/r,s,,", []),
         ('"a","b","c"/"p",""/"r","s/t"/', "p,,/r,s\nt,", []),
         ("a,b,c,d/p,q/r,s,t/u,v,w,x/y,z/", "p,q,,/r,s,t,/u,v,w,x/y,z,,", []),

@@ -11,6 +11,7 @@ from rowmill.formats import text_formulas
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.cell_kinds import is_missing, is_value
 from rowmill.formats.header import SAMPLE_ROWS, first_wide_row, matching_row
+from rowmill.formats.header_doubts import omits_last_cells
 from rowmill.formats.row import Row
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.names import match_names
@@ -277,7 +278,8 @@ def _score(rows: list[Row], options: ReadOptions, expected: Sequence[str]) -> tu
     if len(header.cells) == 1:
         return 0, 0
     widths = Counter(len(row.cells) for row in below if len(row.cells) > 1)
-    fitting = sum(len(row.cells) >= header.width >= row.width for row in below)
+    fewest = 2 if omits_last_cells(header, below) else header.width
+    fitting = sum(len(row.cells) >= fewest and row.width <= header.width for row in below)
     names = 0 if matching is None else len(match_names(expected, header.cells))
     return names, max([fitting + 1, *widths.values()])
 
