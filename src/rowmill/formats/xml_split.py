@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from itertools import filterfalse
 from xml.parsers import expat
 
 from msgspec import Struct
@@ -104,7 +103,7 @@ def not_well_formed(error: expat.ExpatError) -> str:
 
 
 def _encoding_faults(texts: list[bytes]) -> dict[int, Fault]:
-    if not encoding_fault(b"".join(filterfalse(bytes.isascii, texts))):
+    if not encoding_fault(b"".join(texts)):
         return {}
     return {row: fault for row, text in enumerate(texts) if (fault := encoding_fault(text))}
 
