@@ -15,6 +15,7 @@ from inspect import signature
 from pathlib import Path
 from types import SimpleNamespace
 
+import fastavro
 import openpyxl
 import polars as pl
 import psycopg
@@ -35,7 +36,7 @@ from tests.support.running import balances, files, joined, make_sink, write
 from tests.support.web import http_server
 
 FILES = ["out.jsonl", "out.jsonl.gz", "out.json", "out.csv", "out.tsv", "out.parquet", "out.xlsx", "out/"]
-FILES += ["out.votable", "out.jsonl.zst"]
+FILES += ["out.votable", "out.jsonl.zst", "out.arrow", "out.arrows", "out.avro"]
 DESTINATIONS = [
     *FILES,
     "standard_output",
@@ -85,6 +86,11 @@ def read_file(name):
         found = votable.parse_single_table(name, verify="exception")
         names = [field.name for field in found.fields]
         return [dict(zip(names, row, strict=True)) for row in found.array.tolist()] if names else []
+    if name.endswith(("arrow", "arrows")):
+        return (pl.read_ipc if name.endswith("arrow") else pl.read_ipc_stream)(name).to_dicts()
+    if name.endswith("avro"):
+        with open(name, "rb") as file:
+            return list(fastavro.reader(file))
     if name.endswith("parquet"):
         return pl.read_parquet(name).to_dicts()
     data = Path(name, "part-0.jsonl" * name.endswith("/")).read_bytes()
