@@ -119,7 +119,7 @@ def test_every_codec_is_read_and_a_damaged_block_fails(codec):
         (logical("long", "timestamp-millis"), 1500, "1970-01-01T00:00:01.500Z"),
         (logical("long", "timestamp-nanos"), 1, "1970-01-01T00:00:00.000000001Z"),
         (logical("long", "local-timestamp-millis"), 0, "1970-01-01T00:00:00"),
-        (logical("int", "date"), 3_000_000, "+10183-09-21"),
+        (logical("int", "date"), 2_932_896, "9999-12-31"),
         (logical("string", "uuid"), AN_ID, str(AN_ID)),
         (fixed(16, "uuid"), AN_ID.bytes, str(AN_ID)),
         (fixed(12, "duration"), b"\1\0\0\0\2\0\0\0\xac\x0d\0\0", "P1M2DT3.5S"),

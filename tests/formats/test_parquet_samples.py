@@ -5,7 +5,7 @@ import csv
 import json
 import random
 import sys
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from math import isfinite
 from pathlib import Path
@@ -20,7 +20,10 @@ from tests.support.running import read_jsonl, write
 SPARK_FILE = "int96_from_spark.parquet"
 SPARK_YEAR_290_000 = 9089380393200000000
 """The file's last time in microseconds, 290000-12-30T23:00:00. pyarrow overflows, and reads another."""
-DAYS_IN_400_YEARS = 146_097
+FAR_YEARS = {SPARK_FILE: [5]}
+"""The rows that have a year past 9999, which text outputs reject."""
+ONLY_FAR_YEARS = "nested_structs.rust.parquet"
+MICROSECOND = timedelta(microseconds=1)
 
 
 @pytest.fixture
@@ -28,6 +31,11 @@ def samples(reference_data):
     paths = sorted((reference_data / "parquet-testing").glob("*.parquet"))
     assert len(paths) >= 65
     return {path: by_pyarrow(path) for path in paths}
+
+
+@pytest.fixture
+def text_samples(samples):
+    return {path: table for path, table in samples.items() if path.name != ONLY_FAR_YEARS}
 
 
 def by_pyarrow(path):
@@ -67,7 +75,7 @@ def from_text(value, kind):
     if pa.types.is_nested(kind):
         return [from_text(each, kind.value_type) for each in value]
     if pa.types.is_timestamp(kind):
-        return microseconds_of(value)
+        return (datetime.fromisoformat(value.removesuffix("Z")) - datetime(1970, 1, 1)) // MICROSECOND
     if pa.types.is_binary(kind) or pa.types.is_fixed_size_binary(kind):
         return base64.b64decode(value)
     if pa.types.is_floating(kind):
@@ -77,15 +85,6 @@ def from_text(value, kind):
     if pa.types.is_decimal(kind):
         return Decimal(value)
     return int(value) if pa.types.is_integer(kind) else value
-
-
-def microseconds_of(text):
-    if text.endswith(" us from 1970"):
-        return int(text.split()[0])
-    year, _, rest = text.partition("-")
-    cycles, year = divmod(int(year) - 2000, 400)
-    since = datetime.fromisoformat(f"{2000 + year}-{rest.removesuffix('Z')}") - datetime(1970, 1, 1)
-    return ((since.days + cycles * DAYS_IN_400_YEARS) * 86_400 + since.seconds) * 10**6 + since.microseconds
 
 
 def columns_of(table):
@@ -103,33 +102,47 @@ def test_every_sample_reaches_parquet(samples):
         assert as_shown(columns_of(pq.read_table("out.parquet"))) == as_shown(columns_of(table)), path.name
 
 
-def test_every_sample_reaches_json_lines_but_for_its_rows_with_nan(samples):
-    for path, table in samples.items():
+def kept_in_text(path, table, report, also_rejected=()):
+    """Return the rows that a text output has, having checked that the others are its rejects."""
+    expected = {*FAR_YEARS.get(path.name, ()), *also_rejected}
+    rejects = read_jsonl(report.reject_file) if report.rejected else []
+    assert {each["line"] - 1 for each in rejects} == expected, path.name
+    return table.filter([row not in expected for row in range(len(table))]) if expected else table
+
+
+def test_every_sample_reaches_json_lines_but_for_nan_and_far_years(text_samples):
+    for path, table in text_samples.items():
         report = rowmill.load(path, f"{path.stem}.jsonl")
         lines = Path(f"{path.stem}.jsonl").read_bytes().splitlines()
         rows = [json.loads(line, parse_float=Decimal) for line in lines]
         found = {each.name: [from_text(row[each.name], each.type) for row in rows] for each in table.schema}
         floats = [each.to_pylist() for each in table.columns if pa.types.is_floating(each.type)]
         with_nan = {row for each in floats for row, value in enumerate(each) if not isfinite(value or 0)}
-        kept = table.filter([row not in with_nan for row in range(len(table))]) if with_nan else table
+        kept = kept_in_text(path, table, report, with_nan)
         assert as_shown(found) == as_shown(columns_of(kept)), path.name
-        rejects = read_jsonl(report.reject_file) if report.rejected else []
-        assert {each["line"] - 1 for each in rejects} == with_nan, path.name
 
 
-def test_every_sample_reaches_csv(samples):
-    for path, table in samples.items():
-        assert not rowmill.load(path, "out.csv", overwrite=True).rejected, path.name
-        with open("out.csv", encoding="utf-8", newline="") as file:
+def test_every_sample_reaches_csv_but_for_far_years(text_samples):
+    for path, table in text_samples.items():
+        kept = kept_in_text(path, table, rowmill.load(path, f"{path.stem}.csv"))
+        with open(f"{path.stem}.csv", encoding="utf-8", newline="") as file:
             rows = list(csv.DictReader(file))
         found = {
             each.name: [from_text(row[each.name] or None, each.type) for row in rows] for each in table.schema
         }
         expected = {
             name: [None if value in ("", b"") else value for value in values]
-            for name, values in columns_of(table).items()
+            for name, values in columns_of(kept).items()
         }
         assert as_shown(found) == as_shown(expected), path.name
+
+
+@pytest.mark.parametrize("output", ["out.jsonl", "out.csv"])
+def test_the_sample_whose_one_row_has_a_far_year_is_one_reject_in_text(reference_data, output):
+    with pytest.raises(rowmill.RowmillError, match="every record was rejected"):
+        rowmill.load(reference_data / "parquet-testing" / ONLY_FAR_YEARS, output)
+    (reject,) = read_jsonl("out.rejects.jsonl")
+    assert "year outside 0000 to 9999" in reject["reason"]
 
 
 def test_extension_types_are_delivered_as_they_are_stored():

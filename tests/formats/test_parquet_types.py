@@ -31,7 +31,7 @@ def from_duckdb(*literals):
         (pa.array([[1]], pa.list_(pa.timestamp("ns"))), ["1970-01-01T00:00:00.000000001"]),
         (pa.array([[("a", 999)]], pa.map_(pa.string(), pa.duration("ns"))), {"a": "PT0.000000999S"}),
         (pa.array([{"t": 0}], pa.struct({"t": pa.timestamp("ms", "-03:30")})), {"t": "1970-01-01T00:00:00Z"}),
-        (pa.array([3_000_000], pa.date32()), "+10183-09-21"),
+        (pa.array([2_932_896], pa.date32()), "9999-12-31"),
         (pa.array([uuid.UUID(AN_ID).bytes], pa.uuid()), AN_ID),
     ],
 )
@@ -63,7 +63,30 @@ def test_an_infinite_or_far_date_is_delivered_or_rejected(output, kind):
     from_duckdb(*(f"{kind} '{text}'" for text in ("infinity", "12345-01-01", "2024-01-01")))
     report = rowmill.load("in.parquet", output, report="report.html")
     is_refused = kind == "TIMESTAMPTZ" and output.startswith("sqlite")
-    assert (report.delivered, report.rejected) == ((1, 2) if is_refused else (3, 0))
+    rejected = 2 if is_refused else 0 if output in ("out.parquet", "o.vot") else 1
+    assert (report.delivered, report.rejected) == (3 - rejected, rejected)
+
+
+@pytest.mark.parametrize("output", ["out.jsonl", "out.json", "out.csv"])
+@pytest.mark.parametrize("inputs", [1, 2])
+@pytest.mark.parametrize("wrap", [lambda each: each, lambda each: pa.StructArray.from_arrays([each], ["t"])])
+@pytest.mark.parametrize(
+    ("kind", "last", "first"),
+    [
+        (pa.date32(), 2_932_896, -719_528),
+        (pa.timestamp("ms"), 253_402_300_800_000 - 1, -719_528 * 86_400_000),
+        (pa.timestamp("ms", "Etc/GMT-9"), 253_402_268_400_000 - 1, -719_528 * 86_400_000 - 32_400_000),
+    ],
+    ids=str,
+)
+def test_a_year_without_four_digits_is_one_reject_in_text(kind, last, first, wrap, inputs, output):
+    far = 2**31 - 2 if kind == pa.date32() else 9 * 10**15
+    for number in range(inputs):
+        column = pa.array([last, last + 1, None, first, first - 1, far], kind)
+        pq.write_table(pa.table({"v": wrap(column)}), f"in{number}.parquet")
+    rejects = read_jsonl(rowmill.load("in*.parquet", output).reject_file)
+    assert [(each["line"], each["field"]) for each in rejects] == [(2, "v"), (5, "v"), (6, "v")] * inputs
+    assert "+10000-01-01" in rejects[0]["detail"] and all(each["raw"] for each in rejects)
 
 
 @pytest.mark.parametrize("wrap", [lambda each: each, lambda each: [{"m": each, "n": 1}, None]])

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from rowmill.model import datatypes as dt
-from rowmill.model import frames, nested, values
+from rowmill.model import far_years, frames, nested, values
 from rowmill.model.batch import Batch
 from rowmill.model.polars_types import to_polars
 from rowmill.model.protocols import SinkSpec
@@ -29,13 +29,15 @@ def encode_table(encode: Callable[[Batch], Any], holds: str, as_json: bool, batc
 
 
 def fit_nested(batch: Batch, holds: str, as_json: bool) -> None:
-    """Reject the records that have NaN inside a value that the sink will write as JSON.
+    """Reject the records that have NaN in what the sink will write as JSON, or a far year in its text.
 
     Args:
         batch: A batch that is a frame.
         holds: The sink's `spec.nested`.
         as_json: Also make every struct, list and map JSON.
     """
+    if holds == "json":
+        batch.reject(far_years.faults_of(batch.frame))
     if batch.spells_nan or (holds == "native" and not as_json):
         return
     columns = {
@@ -46,6 +48,7 @@ def fit_nested(batch: Batch, holds: str, as_json: bool) -> None:
         if as_json or holds == "json" or column.dtype not in (pl.List, pl.Array):
             fault = Fault(f"cannot be written: {values.NOT_FINITE}", name)
             faults = dict.fromkeys(nested.any_leaf(column, _is_not_finite).arg_true(), fault) | faults
+            faults = far_years.faults_of(frames.frame_of({name: column})) | faults
     if as_json and columns:
         batch.put({name: frames.to_json(column) for name, column in columns.items()}, exact=True)
     batch.reject(faults)

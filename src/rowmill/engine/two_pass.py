@@ -19,6 +19,7 @@ from rowmill.model.batch import Batch
 from rowmill.model.columns import Column
 from rowmill.model.conversion import convert
 from rowmill.model.errors import RowmillError
+from rowmill.model.far_years import has_far_years
 from rowmill.model.message import Public
 from rowmill.model.names import match_names
 from rowmill.model.polars_types import to_polars
@@ -290,10 +291,10 @@ def _size_of(column: Column) -> int:
 
 
 def _may_be_refused(column: Column) -> bool:
-    """Whether any table's encoder may reject a value: NaN in a list, or a time of the other kind of zone."""
+    """Whether any table's encoder may reject a value: NaN in a list, or a time by its zone or year."""
     dtype = column.values.dtype
     is_time = dtype in (frames.NAIVE, frames.MOMENT) or isinstance(column.type, dt.Datetime)
-    return is_time or nested.is_container(dtype)
+    return is_time or nested.is_container(dtype) or has_far_years(column.values)
 
 
 def _new_cells(columns: dict[str, Column], targets: dict[str, _Target], size: int) -> int:

@@ -111,17 +111,18 @@ class FrameRecords:
         return FrameRecords(frames.without(self.frame, gone))
 
     def json_lines(self, spells_nan: bool) -> tuple[list[bytes], dict[int, Fault]]:
-        from rowmill.model import frames, spelling
+        from rowmill.model import far_years, frames, spelling
 
-        return spelling.to_json_lines(self.frame) if spells_nan else frames.to_json_lines(self.frame)
+        lines, faults = spelling.to_json_lines(self.frame) if spells_nan else frames.to_json_lines(self.frame)
+        return lines, faults | far_years.faults_of(self.frame)
 
     def unshared(self) -> Records:
         return FrameRecords(self.frame)
 
     def json_text(self) -> bytes | None:
-        from rowmill.model import frames
+        from rowmill.model import far_years, frames
 
-        return frames.to_json_text(self.frame)
+        return None if far_years.faults_of(self.frame) else frames.to_json_text(self.frame)
 
 
 class RowRecords:

@@ -30,6 +30,21 @@ def beyond_calendar(times: pl.Series) -> pl.Series:
     return _outside(times, _CALENDAR_DAYS)
 
 
+def beyond_four_digits(times: pl.Series) -> pl.Series:
+    """Mark the dates and timestamps whose year is not from 0000 to 9999, unless they are infinite."""
+    if not (near := _outside(times, (_PYTHON_DAYS[0], _PYTHON_DAYS[1] - 1))).any():
+        return near
+    is_unprintable, infinite = beyond_calendar(times), _infinite(times.dtype)
+    years = times.clone().scatter(is_unprintable.arg_true(), None).dt.year()  # in the column's own zone
+    is_finite = times.to_physical().is_between(1 - infinite, infinite - 1)
+    return ((is_unprintable & is_finite) | ~years.is_between(0, 9999)).fill_null(False)
+
+
+def _infinite(dtype: Any) -> int:
+    """Return the ticks of an infinite date. DuckDB and PostgreSQL store the largest number for one."""
+    return 2**31 - 1 if dtype == pl.Date else 2**63 - 1
+
+
 def _outside(times: pl.Series, days: tuple[int, int]) -> pl.Series:
     """Mark the values that are before the first of these days from 1970, or not before the second."""
     ticks_a_day = _DAY // NANOSECONDS[times.dtype.time_unit] if times.dtype != pl.Date else 1  # type: ignore[attr-defined]
@@ -39,11 +54,8 @@ def _outside(times: pl.Series, days: tuple[int, int]) -> pl.Series:
 
 
 def far_text(ticks: int, dtype: Any) -> str:
-    """Return the text of a date or timestamp that Polars cannot print.
-
-    DuckDB and PostgreSQL store the largest number for an infinite date.
-    """
-    if abs(ticks) >= (2**31 - 1 if dtype == pl.Date else 2**63 - 1):
+    """Return the text of a date or timestamp that Polars cannot print."""
+    if abs(ticks) >= _infinite(dtype):
         return "infinity" if ticks > 0 else "-infinity"
     return f"{ticks} {getattr(dtype, 'time_unit', 'days')} from 1970"
 
