@@ -4,11 +4,13 @@ import io
 import resource
 import struct
 import zipfile
-from datetime import date, datetime
+from datetime import date, datetime, time
 from decimal import Decimal
 from pathlib import Path
 
+import openpyxl
 import pytest
+import xlwt
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from xlwt.CompoundDoc import XlsDoc
@@ -87,6 +89,57 @@ def test_a_formula_that_gave_empty_text_is_null():
 def test_a_date_before_1900_does_not_become_midnight():
     result = loaded(xlsx(data=[["n", "born"], [-1, date(1890, 5, 6)], [-2, date(1990, 5, 6)]]))
     assert result.records == [{"n": -2, "born": "1990-05-06"}] and "negative date" in result.faults[0][1]
+
+
+def dated_xls(rows):
+    book, style = xlwt.Workbook(), xlwt.easyxf(num_format_str="YYYY-MM-DD")
+    book.add_sheet("empty")
+    sheet = book.add_sheet("data")
+    for number, row in enumerate(rows):
+        for column, value in enumerate(row):
+            sheet.write(number, column, value, *[style] * isinstance(value, date | time))
+    book.save("in.xls")
+    return Path("in.xls").read_bytes()
+
+
+@pytest.mark.parametrize("make", [dated_xls, lambda rows: xlsb({"data": rows})], ids=["xls", "xlsb"])
+def test_a_date_before_1900_is_a_reject_in_a_binary_workbook(make):
+    rows = [["n", "born"], [-1, date(1890, 5, 6)], [-2, time(0)], [-3, datetime(1850, 1, 2, 3, 4)]]
+    rows += [["x", date(1890, 5, 6)], ["y", datetime(1890, 5, 6, 12)], [-4, date(1990, 5, 6)]]
+    result = loaded(make(rows), "in.xls")
+    assert result.records == [{"n": -2, "born": "00:00:00"}, {"n": -4, "born": "1990-05-06"}]
+    assert [fault[0] for fault in result.faults if "negative date" in fault[1]] == [2, 4, 5, 6]
+
+
+def test_a_formula_without_a_value_is_a_reject_in_xls():
+    result = loaded(xls([["n", "twice"], [1, 2], [2, xlwt.Formula("A3*2")]]))
+    assert result.records == [{"n": 1, "twice": 2}] and "never calculated" in result.faults[0][1]
+
+
+def test_a_formula_without_a_value_is_a_reject_in_ods():
+    members = members_of(ods(TABLE))
+    row = b'<table:table-row><table:table-cell table:formula="of:=1+1"/></table:table-row></table:table>'
+    members["content.xml"] = members["content.xml"].replace(b"</table:table>", row)
+    result = loaded(zipped(members), "in.ods")
+    assert len(result.records) == 2 and "never calculated" in result.faults[0][1]
+
+
+def test_a_stray_cell_far_down_takes_little_memory_and_keeps_its_line():
+    book = openpyxl.Workbook()
+    for row in [["a", "b"], [1, '<c r="A9">'], [], [2, date(1890, 5, 6)], [3, "=1+1"], [4, "x"]]:
+        book.active.append(row)
+    book.active["Z1048576"] = "#N/A"
+    book.save("in.xlsx")
+    cap = (500 << 20,) * 2
+    result = running.rowmill(
+        "load", "in.xlsx", "out.jsonl", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, cap)
+    )
+    assert result.returncode == 3, result.stderr
+    assert [(each["a"], each["b"]) for each in running.read_jsonl("out.jsonl")] == [
+        (1, '<c r="A9">'),
+        (4, "x"),
+    ]
+    assert [each["line"] for each in running.read_jsonl("out.rejects.jsonl")] == [4, 5, 1_048_576]
 
 
 def encrypted_xlsx():

@@ -7,18 +7,20 @@ import posixpath
 import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from datetime import time
-from itertools import chain
 from typing import NamedTuple
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
-from rowmill.formats.sheets.book import DAY_ZERO_1904, Book, NegativeDate, Sheet, Uncalculated
+from rowmill.formats.sheets.book import DAY_ZERO_1904, Book, Number, Sheet, Uncalculated, stored_number
 from rowmill.formats.sheets.package import Package, calamine_of
 
 _RELATIONSHIPS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
-_BOOK_PROPERTIES, _SHEET_ENTRY = 153, 156
-"""The types of two xlsb records."""
+_ROW, _BOOK_PROPERTIES, _SHEET_ENTRY = 0, 153, 156
+"""The types of some xlsb records."""
+_NUMBER_SIZES = {2: 4, 5: 8, 9: 8}
+"""For the xlsb records of an RK number, a double and a formula's number, the bytes of that number."""
+_ROW_NUMBER = re.compile(rb"""(<(row|c)\s(?:[^>]*?\s)?r=["'][A-Z]*)(\d+)""")
+_FEW_ROWS = 10_000
 _FORMULA_MARK = "\ufdd0="
 """Begins the text that stands for a formula without a value. Unicode keeps U+FDD0 for such inner use."""
 
@@ -97,14 +99,27 @@ class XlsbBook(ExcelBook):
     ending = "bin"
 
     def _take_index(self, content: bytes) -> Iterator[Entry]:
-        self._index, stream = content, io.BytesIO(content)
-        while stream.tell() < len(content):
-            kind, body = _varint(stream), io.BytesIO(stream.read(_varint(stream)))
+        self._index = content
+        for kind, body in _records(content):
             if kind == _BOOK_PROPERTIES and body.read(1)[0] & 1:
                 self.day_zero = DAY_ZERO_1904
             if kind == _SHEET_ENTRY:
                 state, link_id, title = body.read(8)[0], _wide_text(body), _wide_text(body)
                 yield Entry(title, link_id, is_hidden=state != 0)
+
+    def sheets(self, titles: Sequence[str], *, with_merges: bool) -> Iterator[Sheet]:
+        for sheet in super().sheets(titles, with_merges=with_merges):
+            sheet.mark_negative_dates(self._numbers(sheet.title))
+            yield sheet
+
+    def _numbers(self, title: str) -> Iterator[Number]:
+        row = 0
+        for kind, body in _records(self._sheet_content(title)):
+            if kind == _ROW:
+                row = int.from_bytes(body.read(4), "little")
+            elif kind in _NUMBER_SIZES:
+                column = int.from_bytes(body.read(8)[:4], "little")
+                yield row, column, stored_number(body.read(_NUMBER_SIZES[kind]))
 
 
 class XlsxBook(ExcelBook):
@@ -112,6 +127,7 @@ class XlsxBook(ExcelBook):
 
     def _take_index(self, content: bytes) -> Iterator[Entry]:
         self._with_formulas, self._with_negatives = set[str](), set[str]()
+        self._row_numbers: dict[str, list[int]] = {}
         root, listed = ElementTree.fromstring(_as_utf8(content)), []
         if any(each.get("date1904") in ("1", "true") for each in root.iterfind("{*}workbookPr")):
             self.day_zero = DAY_ZERO_1904
@@ -130,15 +146,31 @@ class XlsxBook(ExcelBook):
         for sheet in super().sheets(titles, with_merges=with_merges):
             if sheet.title in self._with_formulas:
                 _unmark_formulas(sheet)
-            if sheet.title in self._with_negatives and time in map(type, chain.from_iterable(sheet.cells)):
-                _find_negative_dates(sheet, self._sheet_content(sheet.title))
+            if sheet.title in self._with_negatives:
+                sheet.mark_negative_dates(self._negative_numbers(sheet.title))
+            if sheet.cells and (numbers := self._row_numbers[sheet.title]):
+                self._put_gaps_back(sheet, numbers)
             yield sheet
+
+    def _negative_numbers(self, title: str) -> Iterator[Number]:
+        negative = rb'r="([A-Z]+)(\d+)"[^<]*(?:<f\b[^>]*>(?:[^<]*</f>)?)?<v>(-[\d.][-+\d.Ee]*)'
+        for letters, row, text in re.findall(negative, self._sheet_content(title)):
+            column = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
+            yield int(row) - 1, column - 1, float(text)
+
+    def _put_gaps_back(self, sheet: Sheet, numbers: list[int]) -> None:
+        """Move each row to its own number. The blank rows between them are all one list."""
+        height, width = numbers[len(sheet.cells) - 1], len(sheet.cells[0])
+        self._require_room(sheet.title, height - 1, width - 1)
+        rows, sheet.cells = sheet.cells, [[None] * width] * height
+        for number, row in zip(numbers, rows, strict=False):
+            sheet.cells[number - 1] = row
 
     def _content(self, path: str) -> bytes:
         return _as_utf8(super()._content(path))
 
     def _sheet_content(self, title: str) -> bytes:
-        xml = _plain_sheet(super()._sheet_content(title))
+        xml, self._row_numbers[title] = _without_gaps(_plain_sheet(super()._sheet_content(title)))
         marked = _mark_formulas(xml)
         if marked is not xml:
             self._with_formulas.add(title)
@@ -159,6 +191,24 @@ def _plain_sheet(xml: bytes) -> bytes:
     if prefix := data[1]:
         xml = xml.replace(b"<" + prefix, b"<").replace(b"</" + prefix, b"</")
     return re.sub(rb"""(<row [^>]*\br=["']\d+)\.0""", rb"\1", xml) if data[2] else xml
+
+
+def _without_gaps(xml: bytes) -> tuple[bytes, list[int]]:
+    """Return a sheet of mostly missing rows with the others numbered from 1, and the numbers that they had.
+
+    calamine would hold every cell down to a stray one. Any other sheet is returned as it is, with no numbers.
+    """
+    last = _ROW_NUMBER.match(xml, max(xml.rfind(b"<row "), 0))
+    if not last or int(last[3]) < _FEW_ROWS:
+        return xml, []
+    count = xml.count(b"<row") - xml.count(b"<rowBreaks")
+    if int(last[3]) < 2 * count:
+        return xml, []
+    numbers = sorted({int(found[3]) for found in _ROW_NUMBER.finditer(xml)})
+    if sum(found[2] == b"row" for found in _ROW_NUMBER.finditer(xml)) != count or not numbers[0]:
+        return xml, []  # a row without a number follows the one before it
+    places = {number: b"%d" % place for place, number in enumerate(numbers, 1)}
+    return _ROW_NUMBER.sub(lambda found: found[1] + places[int(found[3])], xml), numbers
 
 
 def _mark_formulas(xml: bytes) -> bytes:
@@ -183,16 +233,6 @@ def _unmark_formulas(sheet: Sheet) -> None:
         for column, cell in enumerate(row):
             if type(cell) is str and cell.startswith(_FORMULA_MARK):
                 row[column] = Uncalculated(cell[1:])
-
-
-def _find_negative_dates(sheet: Sheet, xml: bytes) -> None:
-    """Replace the times of day that calamine has made of negative numbers in the style of a date."""
-    negative = rb'r="([A-Z]+)(\d+)"[^<]*(?:<f\b[^>]*>(?:[^<]*</f>)?)?<v>(-[\d.]*[1-9][^<]*)'
-    for letters, number, text in re.findall(negative, xml):
-        row = sheet.cells[int(number) - 1]
-        column = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters))) - 1
-        if type(row[column]) is time:
-            row[column] = NegativeDate(text.decode())
 
 
 def _as_utf8(xml: bytes) -> bytes:
@@ -223,6 +263,13 @@ def _relationships(kind: str, targets: dict[str, str]) -> bytes:
         for key, target in targets.items()
     )
     return f"<Relationships>{''.join(links)}</Relationships>".encode()
+
+
+def _records(content: bytes) -> Iterator[tuple[int, io.BytesIO]]:
+    """Yield the type and the body of each record of an xlsb part."""
+    stream = io.BytesIO(content)
+    while stream.tell() < len(content):
+        yield _varint(stream), io.BytesIO(stream.read(_varint(stream)))
 
 
 def _varint(stream: io.BytesIO) -> int:

@@ -1,19 +1,19 @@
-"""An OpenDocument workbook, with the error cells and merged ranges that calamine does not tell of."""
+"""An OpenDocument workbook, with the cells without a value and the merged ranges that calamine omits."""
 
 import re
 from collections.abc import Iterator, Sequence
 from datetime import date
-from itertools import product
 from xml.etree import ElementTree
 
 from python_calamine import CalamineError
 
-from rowmill.formats.sheets.book import Book, HasPassword, NoValue, Sheet
+from rowmill.formats.sheets.book import Book, HasPassword, NoValue, Sheet, Uncalculated
 from rowmill.formats.sheets.package import Package, calamine_of
 
 MANIFEST = "META-INF/manifest.xml"
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _NULL_DATE = re.compile(rb'<table:null-date [^>]*date-value="(\d{4}-\d\d-\d\d)')
+_BARE_FORMULA = re.compile(rb'table:formula="[^"]*"[^>]*/>')
 
 
 class OdsBook(Book):
@@ -37,12 +37,15 @@ class OdsBook(Book):
 
     def sheets(self, titles: Sequence[str], *, with_merges: bool) -> Iterator[Sheet]:
         has_more = b'value-type="error"' in self._content or (with_merges and b"-spanned" in self._content)
-        tables = self._tables() if has_more else {}
+        tables = self._tables() if has_more or _BARE_FORMULA.search(self._content) else {}
         for title in titles:
             sheet = self._read(self._source, title, with_merges=False)
             for rows, columns, cell in _cells(tables[title]) if tables else ():
-                if any(key.endswith("}value-type") and value == "error" for key, value in cell.items()):
+                kinds = [value for key, value in cell.items() if key.endswith("}value-type")]
+                if "error" in kinds:
                     self._put(sheet, rows, columns, NoValue("".join(cell.itertext()).strip()))
+                elif not (kinds or len(cell)) and (formula := cell.get(f"{_TABLE}formula")):
+                    self._put(sheet, rows, columns, Uncalculated(formula.removeprefix("of:")))
                 height, width = _count(cell, "rows-spanned"), _count(cell, "columns-spanned")
                 if height * width > 1:
                     top, left = rows.start, columns.start
@@ -52,18 +55,6 @@ class OdsBook(Book):
     def _tables(self) -> dict[str, ElementTree.Element]:
         tables = ElementTree.fromstring(self._content).iter(f"{_TABLE}table")
         return {table.get(f"{_TABLE}name", ""): table for table in tables}
-
-    def _put(self, sheet: Sheet, rows: range, columns: range, value: NoValue) -> None:
-        """Set cells, which may lie beyond the last that calamine has a value for."""
-        cells = sheet.cells
-        height, width = max(len(cells), rows.stop), max(len(cells[0]) if cells else 0, columns.stop)
-        self._require_room(sheet.title, height - 1, width - 1)
-        if cells and len(cells[0]) < width:
-            for each in cells:
-                each += [None] * (width - len(each))
-        cells += [[None] * width for _ in range(height - len(cells))]
-        for row, column in product(rows, columns):
-            cells[row][column] = value
 
 
 def _cells(table: ElementTree.Element) -> Iterator[tuple[range, range, ElementTree.Element]]:
