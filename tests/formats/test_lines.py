@@ -2,8 +2,8 @@
 
 import gzip
 import json
-import subprocess
-import sys
+import resource
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -12,10 +12,13 @@ import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import rowmill
 from rowmill.engine.repair import export_rejects
 from rowmill.formats.line_patterns import UNSETTLED, PatternParser
 from rowmill.model.errors import UsageError
+from rowmill.support.keys import generate_key
 from tests.parity.model import load
+from tests.support import running
 from tests.support.running import read_jsonl, start, write
 
 LOGS = Path(__file__).with_name("access_logs")
@@ -201,12 +204,20 @@ def test_follow_delivers_each_line_as_it_comes():
 def test_a_line_past_the_limit_is_a_reject_and_is_never_held():
     huge = gzip.compress(b"x" * (1 << 20), mtime=0) * 600
     write("in.gz", gzip.compress(b"a\n" + b"y" * 101 + b"\n") + huge + gzip.compress(b"\nb\n"))
-    code = (
-        "import rowmill; rowmill.load('in.gz', 'out.jsonl', format='lines', max_record_bytes=100);"
-        "print(*[line.split()[1] for line in open('/proc/self/status') if line.startswith('VmHWM')])"
-    )
-    peak_kib = int(subprocess.check_output([sys.executable, "-c", code], timeout=120))
-    assert peak_kib < 300 << 10
+    cap = partial(resource.setrlimit, resource.RLIMIT_DATA, (400 << 20,) * 2)
+    flags = ["--format", "lines", "--max-record-bytes", "100"]
+    result = running.rowmill("load", "in.gz", "out.jsonl", *flags, preexec_fn=cap)
+    assert result.returncode == 3, result.stderr
     assert read_jsonl("out.jsonl") == [{"line": "a"}, {"line": "b"}]
     rejects = read_jsonl("out.rejects.jsonl")
     assert [(each["line"], each.get("truncated")) for each in rejects] == [(2, None), (3, True)]
+
+
+@pytest.mark.parametrize("field", ["path", "request"])
+def test_an_encrypted_query_does_not_stay_in_clear_in_the_other_field_that_has_it(field):
+    write("in.log", ENTRY.replace("GET /", "GET /?email=ann@example.com") + "\n")
+    generate_key("k.key")
+    steps = [rowmill.encrypt(key_file="k.key", fields=[field])]
+    rowmill.load("in.log", "out.jsonl", format="lines", pattern="combined", steps=steps)
+    (record,) = read_jsonl("out.jsonl")
+    assert "ann@" not in str(record) and record["method"] == "GET"

@@ -7,6 +7,7 @@ import polars as pl
 
 from rowmill.formats.text import LineParser, Parsed
 from rowmill.model import frames
+from rowmill.model.lineage import copies_of
 from rowmill.model.reject import Fault
 
 _QUOTED = r'(?:[^"\\]|\\.)*'
@@ -33,6 +34,7 @@ _NO_TIME = Fault("not a date and time", "time")
 
 class AccessLogParser(LineParser):
     format = "access-log"
+    lineage = copies_of({"path": "request", "request": "path"})
 
     def __init__(self, name: str) -> None:
         self._name = name

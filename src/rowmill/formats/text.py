@@ -19,6 +19,7 @@ from rowmill.model import frames
 from rowmill.model.batch import Batch, Origin, rows_without
 from rowmill.model.errors import RowmillError
 from rowmill.model.line_column import LineColumn
+from rowmill.model.lineage import Lineage
 from rowmill.model.message import Public
 from rowmill.model.protocols import Split
 from rowmill.model.reject import Fault, Layout
@@ -42,6 +43,8 @@ class LineParser(ABC):
     format: str
     """The format in the layout of the records."""
     skips_blank_lines = True
+    lineage: Lineage = ()
+    """Which fields repeat the text of others, and so are encrypted with them."""
 
     @abstractmethod
     def parse(self, lines: pl.Series) -> Parsed: ...
@@ -195,7 +198,7 @@ class TextBlock(Struct, frozen=True, kw_only=True):
             frames.without(lines.to_frame(), gone).to_series() if gone else lines
         )
         batch = Batch(origin, rows_without(len(texts), gone), frame=frames.frame_of(columns))
-        batch.fixed = self.fixed
+        batch.fixed, batch.lineage = self.fixed, self.parser.lineage
         batch.reject(misfits)
         for row, fault in faults.items():
             reject = origin.reject(row, fault)
