@@ -344,3 +344,13 @@ def test_a_compressed_tar_is_inflated_once_and_small_members_share_batches(monke
 def test_no_archive_is_written():
     with pytest.raises(rowmill.UsageError, match="writes no zip or tar"):
         rowmill.load([{"id": 1}], "out.csv.zip", output_format="csv")
+
+
+def test_a_reading_option_that_fits_no_member_is_refused():
+    assert "--sheet does not apply to CSV" in refusal(zipped(TWO), "in.zip", sheet="Jan")
+    assert not os.path.exists("out.jsonl")
+    mixed = zipped({"a.csv": A, "b.json": '{"rows": [{"id": "3", "name": "c"}]}'})
+    assert len(loaded(mixed, "in.zip", records_key="rows").records) == 3
+    write("other.json", '{"rows": [{"id": "3", "name": "c"}]}')
+    write("in.zip", zipped({"a.csv": A}))
+    assert rowmill.check(["in.zip", "other.json"], records_key="rows").delivered == 3

@@ -8,37 +8,13 @@ from typing import Any
 from rowmill.config.options import parse_options
 from rowmill.connectors.files.open_file import is_open_file, name_of
 from rowmill.formats.base import ReadOptions, format_of, reader_format
+from rowmill.formats.option_use import require_use
 from rowmill.model.errors import UsageError
 from rowmill.storage.archives import kinds as archives
 from rowmill.support.files import is_special
 from rowmill.support.location import Location, origin_of
 from rowmill.support.sqs_url import is_queue_url
 
-_TEXT = {"format", "encoding", "max_record_bytes"}
-_TABLE = {"format", "header_row", "skip_footer"}
-_CSV = _TEXT | _TABLE | {"separator", "quote", "escape", "keep_padding", "keep_formulas", "multiline"}
-_LINES = _TEXT | {"max_depth"}
-
-_KINDS: dict[str, tuple[str, set[str]]] = {
-    "csv": ("CSV", _CSV),
-    "tsv": ("TSV", _CSV),
-    "json": ("JSON", _LINES | {"records_key"}),
-    "jsonl": ("JSON Lines", _LINES),
-    "fixed": ("fixed-width text", _TEXT | _TABLE | {"keep_padding"}),
-    "lines": ("text lines", _TEXT | _TABLE | {"pattern"}),
-    "xml": ("XML", _LINES | {"records_key"}),
-    "logs": ("logs", _LINES),
-    "parquet": ("Parquet", {"format"}),
-    **dict.fromkeys(["arrow", "arrows"], ("Arrow", {"format"})),
-    "avro": ("Avro", {"format"}),
-    **dict.fromkeys(["xlsx", "xlsb", "xltx", "xls", "ods"], ("a workbook", _TABLE | {"sheet"})),
-    "queue": ("a queue", _LINES),
-    "lookup": ("a lookup", set()),
-    "object": ("an input that is a Python object", set()),
-}
-"""For each kind of input, its name in a message and the options that it uses."""
-
-_FOR_ANY_INPUT = {"max_columns", "http_header", "members"}
 _QUEUE_SCHEMES = ("amqp", "amqps", "kafka", "sqs")
 
 
@@ -50,22 +26,10 @@ def refuse_unused_options(
     `text_format` is the first step's. An input of unknown kind, such as a plug-in's, may use any option.
     """
     reading = {name: given[name] for name in given if name.replace("-", "_") in ReadOptions.__struct_fields__}
-    options, defaults = parse_options(ReadOptions, reading, "the input"), ReadOptions()
+    options = parse_options(ReadOptions, reading, "the input")
     if options.http_header:
         _require_one_origin(inputs)
-    names = [name for name in ReadOptions.__struct_fields__ if name not in _FOR_ANY_INPUT]
-    if not (chosen := [name for name in names if getattr(options, name) != getattr(defaults, name)]):
-        return
-    kinds = []
-    for kind in dict.fromkeys(kind for each in inputs for kind in _kinds_of(each, options, text_format)):
-        if kind is None or kind not in _KINDS:
-            return
-        kinds.append(_KINDS[kind])
-    for name in chosen:
-        if kinds and not any(name in used for _, used in kinds):
-            flag = name.replace("_", "-")
-            described = " or ".join(dict.fromkeys(description for description, _ in kinds))
-            raise UsageError(f"--{flag} does not apply to {described}: leave it out", flag)
+    require_use(options, (kind for each in inputs for kind in _kinds_of(each, options, text_format)))
 
 
 def is_download(given: Any) -> bool:

@@ -14,7 +14,8 @@ from rowmill.connectors.files.hive import partitions_of
 from rowmill.connectors.files.names import ATTEMPTS, MANIFEST, REJECT_FILE, SUCCESS, UNDELIVERED_FILE
 from rowmill.connectors.files.same_table import SameTable
 from rowmill.connectors.files.small_files import FileSplits, NoMembers, joined_splits
-from rowmill.formats.base import ReadOptions, format_of
+from rowmill.formats.base import ReadOptions, format_of, reader_format
+from rowmill.formats.option_use import require_use
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.message import Public
 from rowmill.model.protocols import Context, Split
@@ -67,6 +68,8 @@ def splits(
     context.describe("archive", kind)
     chosen = _choose(archive, members, options, context)
     context.describe("members", _listed([each.member for each in chosen]))
+    if context.one_input:  # or else an option may be meant for another input
+        require_use(options, (_format(each, context) for each in chosen))
     context = structs.replace(context, one_input=context.one_input and len(chosen) == 1)
     paths = [each.member.path for each in chosen]
     partitions = partitions_of("**", paths, context) if hive else [{} for _ in paths]
@@ -80,6 +83,13 @@ def splits(
             yield FileSplits(own, each.member.size, partition)
 
     return joined_splits(files(), len(chosen), context)
+
+
+def _format(chosen: Chosen, context: Context) -> str | None:
+    """Return the format of a member, or None if it is an archive or its name does not tell."""
+    path, options = chosen.member.path, chosen.options
+    is_known = options.format or (format_of(path) and not options.members)
+    return reader_format(path, options, context.text_format) if is_known else None
 
 
 def _members(archive: ArchiveFile, kind: kinds.Kind) -> list[Member]:
