@@ -152,6 +152,13 @@ def test_a_glob_follows_links_but_not_round_a_loop(sftp_folder):
     assert read(sftp_folder.url("in/**/*.csv")) == ROWS * 2
 
 
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_file_output_that_names_a_folder_is_refused_as_such(sftp_folder, overwrite):
+    (sftp_folder.folder / "inbox").mkdir()
+    with pytest.raises(rowmill.RowmillError, match="inbox is a folder"):
+        rowmill.load(ROWS, sftp_folder.url("inbox"), output_format="csv", overwrite=overwrite)
+
+
 def test_an_output_needs_its_folder_and_keeps_the_permissions_of_what_it_replaces(sftp_folder):
     for key in ("none/out.csv", "none/out/"):
         with pytest.raises(rowmill.RowmillError, match="its folder does not exist"):

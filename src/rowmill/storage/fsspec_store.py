@@ -17,6 +17,7 @@ from fsspec.callbacks import Callback
 from rowmill.model.errors import RowmillError, os_errors
 from rowmill.model.protocols import Context
 from rowmill.storage.store import Exists, Refused, Store, Stored, changed
+from rowmill.support.block_file import BlockFile
 from rowmill.support.location import Location, readable, scrub
 from rowmill.support.retry import RetryPolicy, Transient
 
@@ -91,7 +92,17 @@ class FsspecStore(Store):
                 yield from self.dated_under(f"{key}/", depth=depth and depth - 1)
 
     def open(self, stored: Stored, offset: int = 0) -> io.RawIOBase:
-        return _RangeReader(partial(self._read, stored), stored.size, offset, self._context.timeout)
+        return BlockFile(self._ranges(stored, offset))
+
+    def _ranges(self, stored: Stored, start: int) -> Iterator[bytes]:
+        """Yield a file in ranges, which grow while each takes a small part of the timeout."""
+        size, quick = MIN_RANGE, min(self._context.timeout / 16, 1)
+        while start < stored.size:
+            began, end = time.monotonic(), min(start + size, stored.size)
+            data = self._read(stored, start, end)
+            is_quick = time.monotonic() - began < quick
+            start, size = end, min(size * 4, MAX_RANGE) if is_quick else max(size // 2, MIN_RANGE)
+            yield data
 
     def put(self, key: str, data: bytes, *, only_if_absent: bool = False) -> None:
         with os_errors("write a temporary file"), tempfile.NamedTemporaryFile(prefix="rowmill-") as file:
@@ -105,6 +116,9 @@ class FsspecStore(Store):
 
     def require_folder(self, key: str) -> None:
         """Fail if the store has real folders, and the one for this key does not exist."""
+
+    def refuse_folder(self, key: str) -> None:
+        """Fail if the store has real folders, and this key of a file names one."""
 
     def stage(self, local: str, key: str) -> None:
         """Do as much of an upload as can be done without it showing."""
@@ -197,30 +211,3 @@ class FsspecStore(Store):
             self._hang_up()
             return Transient(reason)
         return Refused.public(f"{name}: {reason}")
-
-
-class _RangeReader(io.RawIOBase):
-    """A file that is fetched in ranges, which grow while each takes a small part of the timeout."""
-
-    def __init__(self, fetch: Callable[[int, int], bytes], size: int, offset: int, timeout: float) -> None:
-        self._fetch, self._size, self._offset = fetch, size, offset
-        self._quick = min(timeout / 16, 1)
-        self._range = MIN_RANGE
-        self._ahead = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._offset
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        if not self._ahead and self._offset < self._size:
-            began = time.monotonic()
-            self._ahead = memoryview(self._fetch(self._offset, min(self._offset + self._range, self._size)))
-            is_quick = time.monotonic() - began < self._quick
-            self._range = min(self._range * 4, MAX_RANGE) if is_quick else max(self._range // 2, MIN_RANGE)
-        count = min(len(buffer), len(self._ahead))
-        buffer[:count], self._ahead = self._ahead[:count], self._ahead[count:]
-        self._offset += count
-        return count

@@ -14,9 +14,9 @@ from urllib.parse import unquote
 import asyncssh
 from fsspec.asyn import AsyncFileSystem
 
-from rowmill.model.errors import RowmillError
+from rowmill.model.errors import RowmillError, UsageError
 from rowmill.storage.fsspec_store import FsspecStore, Missing
-from rowmill.storage.store import LAST_CALLS
+from rowmill.storage.store import LAST_CALLS, Refused
 from rowmill.support.location import Location
 from rowmill.support.retry import Transient
 
@@ -49,6 +49,11 @@ class SftpStore(FsspecStore):
 
     def require_folder(self, key: str) -> None:
         self._call(key, partial(self._fs._info, posixpath.dirname(self._path(key))))
+
+    def refuse_folder(self, key: str) -> None:
+        with suppress(Refused):  # it does not exist, or the account may only write
+            if self._call(key, partial(self._fs._info, self._path(key)))["type"] == "directory":
+                raise UsageError.public(f"{self.url(key)} is a folder: name a file in it, or end it with /")
 
     def upload(self, local: str, key: str, *, only_if_absent: bool) -> None:
         try:

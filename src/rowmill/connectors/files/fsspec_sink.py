@@ -81,6 +81,7 @@ class FsspecSink(RemoteFileSink, LocallyWritten):
         remote = self._remote = self._remote or self._store_class.at(self._location, context)
         with interruptible():
             remote.require_folder(self._key)
+            remote.refuse_folder(self._key)
             self._check(remote, context)
 
     def _hang_up(self) -> None:
