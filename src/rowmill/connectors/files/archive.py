@@ -4,12 +4,12 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct, structs
 
 from rowmill.config import registry
+from rowmill.connectors.files.globs import matches_glob
 from rowmill.connectors.files.hive import partitions_of
 from rowmill.connectors.files.names import ATTEMPTS, MANIFEST, REJECT_FILE, SUCCESS, UNDELIVERED_FILE
 from rowmill.connectors.files.same_table import SameTable
@@ -147,7 +147,9 @@ def _matching(archive: ArchiveFile, members: list[Member], options: ReadOptions)
         own_options = structs.replace(options, members=inside)
         found = [each for each in members if _composed(each.path) == outer]
         parts = outer.split("/")
-        found = found or [each for each in members if _matches(parts, _composed(each.path).split("/"))]
+        found = found or [
+            each for each in members if matches_glob(parts, _composed(each.path).split("/"), hidden=True)
+        ]
         matched += [Chosen(archive.name_of(each.path), each, own_options) for each in found]
     return sorted(matched, key=lambda each: each.member.path)
 
@@ -155,15 +157,6 @@ def _matching(archive: ArchiveFile, members: list[Member], options: ReadOptions)
 def _composed(text: str) -> str:
     """Return text with its accents as a keyboard gives them. macOS stores them apart from their letters."""
     return unicodedata.normalize("NFC", text)
-
-
-def _matches(parts: Sequence[str], names: Sequence[str]) -> bool:
-    """Whether a path's names match a glob's parts, of which `**` stands for any number of folders."""
-    if not (parts and names):
-        return not (parts or names)
-    if parts[0] == "**":
-        return len(parts) == 1 or any(_matches(parts[1:], names[start:]) for start in range(len(names)))
-    return fnmatchcase(names[0], parts[0]) and _matches(parts[1:], names[1:])
 
 
 def _with_records(files: list[Chosen], options: ReadOptions, context: Context) -> list[Chosen]:

@@ -3,18 +3,16 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from functools import partial
 
 from rowmill.connectors.files.earlier_output import EarlierFile
+from rowmill.connectors.files.globs import matches_glob
 from rowmill.connectors.files.names import REJECT_FILE
 from rowmill.model.errors import RowmillError
 from rowmill.storage.archives.kinds import ways_in
 from rowmill.storage.store import Refused, Store, Stored
 
 _MAGIC = re.compile(r"[*?\[]")
-# As Hive and Spark have it: _SUCCESS and _temporary/ hold no records, but the partition _id=1/ does.
-_BOOKKEEPING = re.compile(r"\.|_[^=]*$")
 MAX_NAMED = 5
 REPLACING = "_REPLACING"
 """An empty file that is in a folder while a commit replaces its parts, one by one."""
@@ -62,9 +60,9 @@ def find(store: Store, pattern: str, notify: Callable[[str], None] = lambda _: N
         names = stored.key.split("/")
         if names[-1] == REPLACING:
             unfinished.append(stored.key.removesuffix(REPLACING))
-        if _matches(parts, names, hidden=False) and not REJECT_FILE.fullmatch(stored.key):
+        if matches_glob(parts, names, hidden=False) and not REJECT_FILE.fullmatch(stored.key):
             found.append(stored)
-        elif stored.size and _matches(parts, names, hidden=True):
+        elif stored.size and matches_glob(parts, names, hidden=True):
             passed.append(stored.key)
     for folder in unfinished:
         if any(stored.key.startswith(folder) for stored in found):
@@ -78,26 +76,6 @@ def find(store: Store, pattern: str, notify: Callable[[str], None] = lambda _: N
     if not found:
         raise NoMatch(f"no {store.noun} matches {name}")
     return sorted(found, key=lambda stored: stored.key)
-
-
-def _matches(parts: list[str], names: list[str], *, hidden: bool) -> bool:
-    """Whether a key's names match a glob's parts.
-
-    Unless `hidden`, a bookkeeping name is matched only by a part that begins as it does.
-    """
-    reached = {0}
-    for name in names:
-        for index, part in enumerate(parts):
-            if part == "**" and index in reached:
-                reached.add(index + 1)
-        shown = hidden or not _BOOKKEEPING.match(name)
-        fitting = [
-            index
-            for index, part in enumerate(parts)
-            if index in reached and (shown or part[:1] == name[:1]) and fnmatchcase(name, part)
-        ]
-        reached = {index + 1 for index in fitting} | {index for index in fitting if parts[index] == "**"}
-    return len(parts) in reached
 
 
 def earlier_file(store: Store, stored: Stored, format: str, modified: float = 0) -> EarlierFile:

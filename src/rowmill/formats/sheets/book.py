@@ -48,7 +48,10 @@ class NegativeDate(NoValue):
 class Sheet(Struct):
     title: str
     cells: list[list[Any]]
-    """Rows of one length, from A1. A cell is None, a `NoValue`, or as calamine gives it."""
+    """Rows of one length, from A1. A cell is None, a `NoValue`, or as calamine gives it.
+
+    Blank rows may all be the same list.
+    """
     merges: list[Merge]
 
     def mark_negative_dates(self, numbers: Iterable[Number]) -> None:
