@@ -3,6 +3,7 @@ import pytest
 import rowmill
 from tests.support import running
 from tests.support.running import files, read_jsonl, write
+from tests.support.web import http_server
 
 
 @pytest.mark.parametrize(
@@ -56,3 +57,10 @@ def test_a_pipeline_file_is_refused_at_the_line_of_such_an_option():
     write("p.yaml", "source:\n  path: in.csv\n  sheet: Jan\nsink: out.jsonl\n")
     with pytest.raises(rowmill.UsageError, match=r"p\.yaml\D+3\b.*--sheet does not apply to CSV"):
         rowmill.read_pipeline("p.yaml")
+
+
+def test_an_option_that_does_not_fit_the_format_that_a_server_names_is_refused():
+    with http_server(lambda request: request.reply(b"a;b\n1;2\n", Content_Type="text/csv")) as server:
+        assert rowmill.check(f"{server.url}/export", separator=";").delivered == 1
+        with pytest.raises(rowmill.RowmillError, match="--sheet does not apply to CSV"):
+            rowmill.check(f"{server.url}/export", sheet="Jan")

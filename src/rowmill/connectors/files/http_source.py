@@ -7,8 +7,9 @@ from msgspec import structs
 
 from rowmill.config.options import parse_options
 from rowmill.connectors.files.stream import Stream
-from rowmill.formats.base import Reader, ReadOptions, format_of
+from rowmill.formats.base import Reader, ReadOptions, format_of, reader_format
 from rowmill.formats.json import JsonReader
+from rowmill.formats.option_use import require_use
 from rowmill.model.errors import UsageError
 from rowmill.model.protocols import Context, Source, SourceSpec, Split
 from rowmill.storage.archives import kinds
@@ -97,6 +98,8 @@ class HttpSource(Source):
         path, readers = self._location.path, dict[str, Reader]()
         if not (self._options.format or format_of(path) or kinds.by_ending(path)):
             path = _name_by_headers(page) or path
+            if self._context.one_input and page is self._first and format_of(path):
+                require_use(self._options, [reader_format(path, self._options, context.text_format)])
             if format_of(path) == "json":
                 readers["json"] = reader = JsonReader(self._options, context)
                 reader.is_served_as_json = True
