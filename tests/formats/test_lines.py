@@ -221,3 +221,19 @@ def test_an_encrypted_query_does_not_stay_in_clear_in_the_other_field_that_has_i
     rowmill.load("in.log", "out.jsonl", format="lines", pattern="combined", steps=steps)
     (record,) = read_jsonl("out.jsonl")
     assert "ann@" not in str(record) and record["method"] == "GET"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "clear"),
+    [
+        (r"(?<n>\d) (?<who>(?<email>(?<login>\w+)@\S+) (?P<city>\w+))", {"n": "7", "city": "Oslo"}),
+        (r"\d (?=(?<start>...))(?<email>\S+) \w+", {}),
+    ],
+)
+def test_encrypting_a_group_encrypts_the_groups_that_share_its_text(pattern, clear):
+    write("in.log", "7 ann@example.com Oslo\n")
+    generate_key("k.key")
+    steps = [rowmill.encrypt(key_file="k.key", fields=["email"])]
+    rowmill.load("in.log", "out.jsonl", format="lines", pattern=pattern, steps=steps)
+    (record,) = read_jsonl("out.jsonl")
+    assert {name: value for name, value in record.items() if not value.startswith("rm1.")} == clear

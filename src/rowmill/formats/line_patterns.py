@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from rowmill.formats.text import LineParser, Parsed
 from rowmill.model.errors import UsageError
+from rowmill.model.lineage import Copy, Lineage
 from rowmill.model.reject import Fault
 from rowmill.support.patterns import MatchTimeout, TimedPattern
 
@@ -24,6 +25,7 @@ _TOKEN = re.compile(
       | (?P<atom>\[\^?\]?(?:[^\\\]]|\\.)*+\]|\\.|.)""",
     re.VERBOSE | re.DOTALL,
 )
+_GROUP_NAME = re.compile(r"\(\?P?<(\w+)>")
 _ESCAPE = r"\\[dDsSwWt !-/:;=?@\[-`{-~]"
 _RANGE = r"[0-9A-Za-z]-[0-9A-Za-z]"
 _PLAIN_ATOM = re.compile(
@@ -42,6 +44,7 @@ class PatternParser(LineParser):
     def __init__(self, pattern: str) -> None:
         self._pattern = pattern
         self._names, self._is_plain = _study(pattern)
+        self.lineage = _overlaps(pattern, self._names)
 
     def parse(self, lines: pl.Series) -> Parsed:
         if not self._is_plain:
@@ -142,6 +145,25 @@ def _scan(pattern: str) -> tuple[int, list[str] | None]:
             last_text, last_size = token[0], max(last_size, 1) if token[0].isspace() else 1
             groups[-1].size += 1
     return sum(group.size for group in groups), repeated if is_plain else None
+
+
+def _overlaps(pattern: str, names: list[str]) -> Lineage:
+    """Return which groups hold one another's text, so that encrypting one encrypts the others."""
+    around: list[list[str]] = []
+    inner_and_outer = []
+    for token in _TOKEN.finditer(pattern):
+        if token["open"]:
+            name = _GROUP_NAME.match(pattern, token.start())
+            if name:
+                inner_and_outer += [(name[1], outer) for group in around for outer in group]
+            # What a lookaround captures may be part of any other group.
+            looks_around = pattern.startswith(("(?=", "(?<="), token.start())
+            around.append(names if looks_around else [name[1]] if name else [])
+        elif token["close"] and around:
+            around.pop()
+    # Inward first: a mark that has spread outward must not come back in to a group's neighbours.
+    inward = [Copy((inner,), ((outer,),)) for inner, outer in inner_and_outer]
+    return (*inward, *(Copy((outer,), ((inner,),)) for inner, outer in inner_and_outer))
 
 
 def _anchored(pattern: str) -> str:
