@@ -30,6 +30,7 @@ def rejects() -> None:
 def show(file: str, samples: int, key_file: str | None) -> None:
     """Group the rejects by reason, commonest first."""
     from rowmill.cli.console import answering, printable
+    from rowmill.engine.reject_file import key_of
     from rowmill.engine.repair import read_rejects
     from rowmill.model.report import ReasonCounter
 
@@ -51,7 +52,10 @@ def show(file: str, samples: int, key_file: str | None) -> None:
     for reason in reasons:
         lines += ["", f"{reason.count:7,}  {reason.kind}"]
         for reject in counter.samples_of(reason):
-            where = f"line {reject.line:,}" + (f" of {reject.source}" if len(sources) > 1 else "")
+            where = f"{'row' if reject.layout.format == 'sql' else 'line'} {reject.line:,}"
+            where += f" of {reject.source}" if len(sources) > 1 else ""
+            for name, value in (key_of(reject) or {}).items():
+                where += f", {name} {bytes(value).decode()}"
             where += f", message {reject.message_id}" if reject.message_id else ""
             where += f", table {reject.table}" if reject.table else ""
             raw = reject.raw.decode(errors="backslashreplace")

@@ -28,6 +28,7 @@ _PARTS: dict[Kind, dict[str, str]] = {
         "sqs+http": "connectors.queues.sqs.source:SqsSource",
         "sqs+https": "connectors.queues.sqs.source:SqsSource",
         "kafka": "connectors.queues.kafka.source:KafkaSource",
+        **dict.fromkeys(DIALECTS, "connectors.sql.source:SqlSource"),
         "lookup": "lookups.local:LocalSource",
         "descriptor": "descriptors.source:DescriptorSource",
     },

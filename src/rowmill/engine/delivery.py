@@ -25,6 +25,7 @@ from rowmill.engine.routes import Router
 from rowmill.engine.sampling import StepChain
 from rowmill.engine.sink_mark import SinkMark, clear_temporary
 from rowmill.engine.transactions import HeldBatches, commit_groups, load_rank, share_transactions
+from rowmill.engine.unheld import encode_natives
 from rowmill.engine.upserts import without_repeats
 from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
@@ -434,8 +435,9 @@ class Delivery:
 
 
 def _encoder_of(sink: Sink[Any], context: Context) -> Callable[[Batch], Any]:
-    if not sink.spec.tabular:
-        return sink.encoder()
-    from rowmill.engine.nested_cells import encode_table
+    encoder = sink.encoder()
+    if sink.spec.tabular:
+        from rowmill.engine.nested_cells import encode_table
 
-    return partial(encode_table, sink.encoder(), sink.spec.nested, context.nested_as_json)
+        encoder = partial(encode_table, encoder, sink.spec.nested, context.nested_as_json)
+    return partial(encode_natives, encoder, sink.spec)

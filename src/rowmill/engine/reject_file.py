@@ -36,6 +36,8 @@ class RejectEntry(msgspec.Struct, kw_only=True, omit_defaults=True):
     source: str
     line: int
     message_id: str | None = None
+    key: dict[str, msgspec.Raw] | None = None
+    """The primary key of a table's row. A run with secrets leaves it out."""
     field: str | None
     reason: str
     detail: str | None = None
@@ -180,6 +182,14 @@ def default_path(output_path: str | None, source_name: str) -> str:
     return os.path.join(folder, f"{stem[:50]}.rejects.jsonl")
 
 
+def key_of(reject: Reject) -> dict[str, msgspec.Raw] | None:
+    """Return the JSON of each column of a rejected row's primary key, if it has one."""
+    if not (reject.layout.key and reject.raw):
+        return None
+    row = msgspec.json.decode(reject.raw, type=dict[str, msgspec.Raw])
+    return {name: row[name] for name in reject.layout.key}
+
+
 def _entry(reject: Reject, output: str | None) -> RejectEntry:
     fault = reject.fault
     entry = RejectEntry(
@@ -187,6 +197,7 @@ def _entry(reject: Reject, output: str | None) -> RejectEntry:
         source=reject.source,
         line=reject.line,
         message_id=reject.message_id,
+        key=key_of(reject),
         field=fault.field,
         reason=fault.reason,
         detail=fault.detail,

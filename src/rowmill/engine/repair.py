@@ -40,7 +40,7 @@ _WRITTEN_AS = {
 _PLAIN_TEXT = ("text", *LINE_FORMATS)
 _WRITTEN_AS |= dict.fromkeys(_PLAIN_TEXT, ("txt",))
 _WRITTEN_AS["logs"] = ("log",)
-_WRITTEN_AS |= dict.fromkeys(TYPED_FORMATS, ("jsonl", "json"))
+_WRITTEN_AS |= dict.fromkeys([*TYPED_FORMATS, "sql"], ("jsonl", "json"))
 
 
 class Exported(msgspec.Struct):
@@ -87,6 +87,7 @@ def read_rejects(path: str, key_file: KeyFile | None = None) -> Iterator[tuple[R
             layout = Layout(
                 entry.format, entry.header, entry.separator, entry.encoding, entry.spent_flags, entry.day_zero
             )
+            layout = msgspec.structs.replace(layout, key=tuple(entry.key or ()))
             reject = Reject(entry.source, entry.line, fault, raw, layout, entry.table, entry.parts)
             reject.truncated, reject.message_id = entry.truncated, entry.message_id
             yield reject, entry

@@ -75,6 +75,8 @@ class TwoPass:
         self._longest = 0
         """The most records that a batch has had."""
         self._seen: dict[str, _Seen] = {}
+        self._declared: dict[str, pl.DataType] = {}
+        """The types of the columns that come unchanged from a database."""
         self._schema: Schema | None = None
         self._from_json = self._spells_nan = False
         self._needs_widening = True
@@ -96,13 +98,17 @@ class TwoPass:
         if self._context.follow and batch.columns is None:
             self._reject_past_limit(batch)
         check_width(len(batch.names()), self._context.max_columns)
+        natives, batch.natives = batch.natives, {}  # only the sink's encoder may reject unheld values
         fields = batch.fields()
         names = self._align(batch, list(fields))
         columns = {names[key]: self._see(names[key], column) for key, column in fields.items()}
         waiting, self._longest = batch.part(), max(self._longest, len(batch))
         waiting.replace(pl.DataFrame())
         waiting.lacked = {names[key]: mask for key, mask in batch.lacked.items() if key in names}
-        may_refuse = not self._seen or any(map(_may_be_refused, columns.values()))
+        waiting.natives = {names[key]: each for key, each in natives.items() if key in names}
+        may_refuse = natives or not self._seen or any(map(_may_be_refused, columns.values()))
+        for name in waiting.natives:
+            self._declared.setdefault(name, columns[name].values.dtype)
         if may_refuse or self._sink.spec.refuses or self._context.acks_as_it_goes:
             self._held.append(self._spool.put((waiting, columns)))
         else:
@@ -205,6 +211,8 @@ class TwoPass:
         self._examine([name for name in forms if self._seen[name].has_unexamined])
 
     def _target(self, name: str, seen: _Seen) -> _Target:
+        if seen.dtypes == {self._declared.get(name)}:
+            return _Target(self._declared[name], lambda column: column.values)
         if seen.settled == pl.String and match_names([name], self._json_typed):
             return _Target(pl.String(), lambda column: _strings_as_json(column.values.cast(pl.String)))
         if dtype := seen.settled:
@@ -271,7 +279,9 @@ class TwoPass:
                 lacked[name] = absent
         for name, mask in batch.lacked.items():
             lacked[name] = lacked[name] | mask if name in lacked else mask
+        natives = batch.natives
         batch.replace(frames.frame_of(table))
+        batch.natives = natives
         batch.lacked, batch.fixed = lacked if self._sink.spec.refuses else {}, True
         return batch
 

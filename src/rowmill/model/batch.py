@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from copy import copy
 from typing import TYPE_CHECKING, Any, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rowmill.model.cell_records import CellRecords
 from rowmill.model.json_check import JsonCheck
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from rowmill.model.columns import Column
+    from rowmill.model.native import NativeColumn
     from rowmill.model.schema import Schema
 
 Notes = dict[str, list[str]]
@@ -135,6 +136,10 @@ class Batch:
         """The fields that every record has, where a header or a schema tells."""
         self.schema: Schema | None = None
         """What the records were last checked against."""
+        self.natives: dict[str, NativeColumn] = {}
+        """What a database source says of each field that no step has changed."""
+        self.sink_dialect: str | None = None
+        """The `SinkSpec.dialect` of the sink that encodes the batch. It takes its own unheld values."""
         self.lacked: dict[str, pl.Series] = {}
         """For a field that steps have given every record, the records in which a null stands for no field."""
         self.typed_fields: frozenset[str] = frozenset()
@@ -181,6 +186,7 @@ class Batch:
         """Every field as a column. A tabular sink's encoder always gets a batch that holds just this."""
         from rowmill.model import frames
 
+        self._reject_unheld()
         if isinstance(self._records, FrameRecords):
             return self._records.frame
         return frames.frame_of({name: each.spread(len(self)).values for name, each in self.fields().items()})
@@ -191,6 +197,7 @@ class Batch:
 
     def fields(self, names: Sequence[str] | None = None) -> dict[str, Column]:
         """Return these fields, or all, each with only the records that have it."""
+        self._reject_unheld(names)
         while True:
             found, faults = self._decoded().columns(names, self.columns, self.spells_nan)
             if not faults:
@@ -199,7 +206,7 @@ class Batch:
 
     def make_columns(self) -> None:
         """Do now the work that `fields` would do for lines of JSON, as this may be on another core."""
-        if self._decoded().width:
+        if self._decoded().width and not self.is_frame:
             self.fields()
 
     def series(self, names: Sequence[str]) -> dict[str, pl.Series]:
@@ -218,6 +225,7 @@ class Batch:
         """Set fields. With `exact`, a field that is spelt differently is another field."""
         records, self.columns = self._decoded().put(columns, self.columns, exact)
         self._change(records)
+        self._forget_natives(columns if exact else match_names(list(columns), self.natives).values())
         if self.origin.layout.is_untyped:
             self.typed_fields |= {*(columns if exact else match_names(list(columns), self.names()).values())}
 
@@ -226,6 +234,7 @@ class Batch:
         records = self._decoded().unnested(name, members)
         self.columns = records.names() if isinstance(records, FrameRecords) else None
         self.schema = self.schema and self.schema.renamed(_without_name(name, self.schema.names))
+        self._forget_natives(match_names([name], self.natives).values())
         self._change(records)
 
     def rename(self, names: Mapping[str, str]) -> None:
@@ -245,6 +254,7 @@ class Batch:
 
     def dicts(self) -> list[Record]:
         """Return the records for code that works on one at a time. If it changes them, call `replace`."""
+        self._reject_unheld()
         return self._decoded(for_columns=False).dicts()
 
     @contextmanager
@@ -264,6 +274,7 @@ class Batch:
 
         A field of dicts keeps the type that it had as a column, as long as that holds its values.
         """
+        self.natives = {}
         if isinstance(records, list):
             assert len(records) == len(self), "a step lost count of its records"
             self.columns = columns
@@ -283,6 +294,7 @@ class Batch:
         A record that has a fault is rejected, and another that is not named is dropped.
         """
         rows, used = self.rows, len(set(sources))
+        self.natives = {name: structs.replace(each, key_place=None) for name, each in self.natives.items()}
         self.rejects += [self.origin.reject(rows[index], fault) for index, fault in faults.items()]
         self.dropped += len(rows) - len(faults) - used
         self.added += len(sources) - used
@@ -294,6 +306,7 @@ class Batch:
 
     def json_lines(self) -> list[bytes]:
         """Return each record as one line of well-formed JSON, without a line end."""
+        self._reject_unheld()
         if self._lines is None:
             self._lines, faults = self._records.json_lines(self.spells_nan)
             self.reject(faults)
@@ -316,6 +329,7 @@ class Batch:
 
     def json_text(self) -> bytes:
         """Return the records as JSON Lines, in one piece."""
+        self._reject_unheld()
         may_be_quicker = (self._lines is None or self.is_raw) and not self.spells_nan
         if may_be_quicker and (text := self._records.json_text()) is not None:
             return text
@@ -390,6 +404,18 @@ class Batch:
             self.reject({index: REPEATED_KEY for index, row in enumerate(self.rows) if row in rows})
         return self._records
 
+    def _reject_unheld(self, names: Sequence[str] | None = None) -> None:
+        """Reject the records in which one of these fields, or any, has a null that stands for a value."""
+        if not self.natives:
+            return
+        for name in list(self.natives if names is None else match_names(names, self.natives).values()):
+            if (native := self.natives[name]).unheld and native.dialect != self.sink_dialect:
+                self.reject(native.faults(name, self.rows))
+                self.natives = self.natives | {name: structs.replace(native, unheld={})}
+
+    def _forget_natives(self, names: Collection[str]) -> None:
+        self.natives = {name: each for name, each in self.natives.items() if name not in names}
+
     def _change(self, records: Records) -> None:
         if records is not self._records:
             self._records, self._lines, self._parsed = records, None, True
@@ -403,6 +429,7 @@ class Batch:
             return {name: new.get(name, name) for name in present if keep_others or name in new}
 
         self.lacked = {new: self.lacked[old] for old, new in new_names(self.lacked).items()}
+        self.natives = {new: self.natives[old] for old, new in new_names(self.natives).items()}
         self.typed_fields = frozenset(new_names(self.typed_fields).values())
         self.schema = self.schema and self.schema.renamed(new_names(self.schema.names))
         self.columns = self.columns and list(new_names(self.columns).values())

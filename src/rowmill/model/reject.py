@@ -48,6 +48,8 @@ class Layout(Struct, frozen=True):
     """Flags that the input was read with, and that do not suit its records once they are written back."""
     day_zero: date | None = None
     """The date whose day number is 0 in a workbook that does not have the usual 1900 system."""
+    key: tuple[str, ...] = ()
+    """The columns of a table's primary key."""
 
     @property
     def is_json(self) -> bool:
@@ -56,7 +58,7 @@ class Layout(Struct, frozen=True):
     @property
     def is_typed(self) -> bool:
         """Whether the format stores each column's type, so that a record's raw text is a `TypedRow`."""
-        return self.format in TYPED_FORMATS
+        return self.format in (*TYPED_FORMATS, "sql")
 
     @property
     def is_untyped(self) -> bool:

@@ -55,6 +55,7 @@ class SqlSink(Sink[Any]):
         self.spec = SinkSpec(
             commit="atomic",
             shape="records" if self._session else "typed",
+            dialect=None if self._session else dialect.target.dialect,
             nested=dialect.target.nested,
             exact_decimals=dialect.target.exact_decimals,
             refuses=True,

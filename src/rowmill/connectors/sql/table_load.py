@@ -1,7 +1,7 @@
 """One table's part in a transaction: its rows are cast, fitted, and then appended or upserted."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, Self
@@ -16,8 +16,10 @@ from rowmill.connectors.sql.target import TableInfo, Target
 from rowmill.connectors.sql.time_columns import TimeColumns
 from rowmill.connectors.sql.upsert import Upserter, keyless
 from rowmill.model import frames
+from rowmill.model.batch import first_rows
 from rowmill.model.errors import RowmillError, limit_would_replace, suggestion
 from rowmill.model.names import match_names
+from rowmill.model.native import NativeColumn
 from rowmill.model.protocols import Context, EncodedBatch, WriteResult
 from rowmill.model.records import without
 from rowmill.model.reject import Fault, Reject
@@ -107,16 +109,21 @@ class TableLoad:
             columns, lacking, faults = self._screened(given, len(encoded.rows))
             if not columns:
                 return lambda: partial(WriteResult, refused=_rejects(encoded, faults))
+        natives = {name: each for name, each in given.natives.items() if each.dialect == self.target.dialect}
         with interruptible():
-            names = self._column_names(columns, given.schema)
+            names = self._column_names(columns, given.schema, natives)
         # A column that the input lacks keeps its default, or on an upsert its value.
         absent = {name for name in given.absent if names.get(name) not in self.key}
         columns = {name: each for name, each in columns.items() if name not in absent or each.count()}
         lacking = self._lacked_columns(given, lacking, {name: names[name] for name in columns})
-        cast, unreadable = self._cast(columns, names, given.schema)
+        verbatim, unheld = self._verbatim(natives, names, encoded.rows)
+        others = {name: each for name, each in columns.items() if name not in verbatim}
+        cast, unreadable = self._cast(others, names, given)
         with interruptible():
-            fitted, unfit = self._fit(cast, names, given.schema)
-        faults = unfit | unreadable | faults
+            fit, unfit = self._fit(cast, names, given.schema)
+        fit |= verbatim
+        fitted = frames.frame_of({names[name]: fit[name] for name in columns})
+        faults = unfit | unreadable | unheld | faults
         if self.key:
             self._upserter = self._upserter or Upserter(self.target, self.key, redacts=self._context.redacts)
             faults = keyless(fitted, self.key) | faults
@@ -144,6 +151,20 @@ class TableLoad:
 
         return account
 
+    def _verbatim(
+        self, natives: dict[str, NativeColumn], names: dict[str, str], rows: Sequence[int]
+    ) -> tuple[Columns, dict[int, Fault]]:
+        """Return the source's own text for the columns that take it, and faults for other unheld values."""
+        verbatim, faults = {}, dict[int, Fault]()
+        for name, native in natives.items():
+            if native.texts is None or not self.target.takes_text_of(names[name], native.types):
+                faults = native.faults(name, rows) | faults
+            elif rows == first_rows(len(native.texts)):
+                verbatim[name] = native.texts
+            else:
+                verbatim[name] = native.texts.gather(list(rows))
+        return verbatim, faults
+
     def _screened(self, given: TableRows, count: int) -> tuple[Columns, Lacking, dict[int, Fault]]:
         """A schema's field without a column is no fault of one message, so it still fails the run."""
         columns = frames.columns_of(given.frame)
@@ -164,12 +185,14 @@ class TableLoad:
         renamed = {each: frozenset(names[name] for name in each if name in names) for each in set(lacking)}
         return [renamed[lacked] for lacked in lacking] if any(renamed.values()) else []
 
-    def _column_names(self, columns: Columns, schema: Schema) -> dict[str, str]:
+    def _column_names(
+        self, columns: Columns, schema: Schema, natives: dict[str, NativeColumn]
+    ) -> dict[str, str]:
         """Return each field's column. The table is created if need be."""
         if not columns:
             raise RowmillError.public(f"{self.name}: the records have no fields")
         if self.table is None:
-            self.table = self._create({name: each.dtype for name, each in columns.items()}, schema)
+            self.table = self._create({name: each.dtype for name, each in columns.items()}, schema, natives)
         names = match_names(list(columns), self.table.columns)
         for name in columns:
             if name not in names:
@@ -193,7 +216,9 @@ class TableLoad:
             )
         return names
 
-    def _create(self, dtypes: dict[str, pl.DataType], schema: Schema) -> TableInfo:
+    def _create(
+        self, dtypes: dict[str, pl.DataType], schema: Schema, natives: dict[str, NativeColumn]
+    ) -> TableInfo:
         self.target.wait()
         self.target.check_names(list(dtypes))
         key = list(schema.primary_key) if set(schema.primary_key) <= set(dtypes) else []
@@ -202,19 +227,21 @@ class TableLoad:
                 f"{self.name} does not exist, and upsert needs a key: give the schema a primaryKey"
             )
         rules = {name: (schema.field(name) or Field(name, "string")).constraints for name in dtypes}
+        types = {name: self.target.type_name(dtype) for name, dtype in dtypes.items()}
         parts = column_definitions(
-            {name: self.target.type_name(dtype) for name, dtype in dtypes.items()},
+            types | {name: self.target.native_type_name(each.types) for name, each in natives.items()},
             key,
             required=[name for name in dtypes if rules[name].required],
             unique=[name for name in dtypes if rules[name].unique and key != [name]],
         )
+        dtypes = {name: dtype for name, dtype in dtypes.items() if name not in natives}
         self.target.create(parts, dtypes, is_inferred=not schema.fields)
         table = self.target.describe(self.target.table)
         assert table is not None
         return table
 
     def _cast(
-        self, columns: Columns, names: dict[str, str], schema: Schema
+        self, columns: Columns, names: dict[str, str], given: TableRows
     ) -> tuple[Columns, dict[int, Fault]]:
         """Casts to the table's types here, since a database would guess at 03/04/2024, and round 1.239."""
         assert self.table is not None
@@ -224,10 +251,16 @@ class TableLoad:
             is_numeric = names[name] in self.table.numeric or (
                 target and target.type in ("integer", "number")
             )
-            if self.table.is_inferred and is_numeric and column.dtype == pl.String and not schema.field(name):
+            if (
+                self.table.is_inferred
+                and is_numeric
+                and column.dtype == pl.String
+                and not given.schema.field(name)
+            ):
                 faults = _codes(name, column) | faults
             if target is None:
-                column = column.replace("", None) if column.dtype == pl.String else column
+                if column.dtype == pl.String and name not in given.natives:
+                    column = column.replace("", None)
                 if column.dtype == pl.String and names[name] in self.table.numeric:
                     number = Field(names[name], "number", float_number=True)
                     faults = (
@@ -246,7 +279,7 @@ class TableLoad:
 
     def _fit(
         self, columns: Columns, names: dict[str, str], schema: Schema
-    ) -> tuple[pl.DataFrame, dict[int, Fault]]:
+    ) -> tuple[Columns, dict[int, Fault]]:
         """Finds the values that their columns would change."""
         assert self.table is not None
         fitted, faults = {}, dict[int, Fault]()
@@ -256,9 +289,9 @@ class TableLoad:
                 timezone = self._options.timezone or (field.timezone if field else None)
                 column, found = self._times.fit(target.name, column, timezone, is_key=target.name in self.key)
                 faults = found | faults
-            fitted[names[name]], found = self.target.fit(names[name], column)
+            fitted[name], found = self.target.fit(names[name], column)
             faults = found | faults
-        return frames.frame_of(fitted), faults
+        return fitted, faults
 
 
 def _codes(name: str, texts: pl.Series) -> dict[int, Fault]:

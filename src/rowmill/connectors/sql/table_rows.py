@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from rowmill.model import frames
 from rowmill.model.batch import Batch
+from rowmill.model.native import NativeColumn, schema_of
 from rowmill.model.schema import Schema
 from rowmill.steps.lacking import names_by_record
 
@@ -15,17 +16,19 @@ from rowmill.steps.lacking import names_by_record
 class TableRows(Struct):
     frame: pl.DataFrame
     schema: Schema
-    """Without fields, if the records were checked against none."""
+    """Without fields, if the records were checked against none, and are from no database."""
     absent: Collection[str]
     """Columns of the frame that the input's header lacked."""
     lacked: dict[str, pl.Series]
     """See `Batch.lacked`."""
+    natives: dict[str, NativeColumn] = {}
+    """See `Batch.natives`."""
 
     @classmethod
     def of(cls, batch: Batch) -> Self:
         has_header = not batch.origin.layout.is_json
         absent = [name for name, mask in batch.lacked.items() if has_header and mask.all()]
-        return cls(batch.frame, batch.schema or Schema(()), absent, batch.lacked)
+        return cls(batch.frame, batch.schema or schema_of(batch.natives), absent, batch.lacked, batch.natives)
 
     def still_lacking(self, among: Collection[str] | None = None) -> list[frozenset[str]]:
         """Return the fields that each record lacks and no step has filled, of those `among` these.

@@ -65,6 +65,8 @@ class Child(Struct, frozen=True):
 class Target(ABC):
     """One table, as its kind of database loads it."""
 
+    dialect: str | None = None
+    """Set if the database makes columns of its own source's types. See `NativeColumn.dialect`."""
     max_columns: int
     nested: Literal["json", "arrays"] = "json"
     """See `SinkSpec.nested`."""
@@ -116,6 +118,14 @@ class Target(ABC):
 
     @abstractmethod
     def type_name(self, dtype: pl.DataType) -> str: ...
+
+    def native_type_name(self, types: Sequence[str]) -> str:
+        """Return a new column's type, given the `NativeColumn.types` of a source of this `dialect`."""
+        return types[0]
+
+    def takes_text_of(self, column: str, types: Sequence[str]) -> bool:
+        """Whether a column stores, unchanged, this `dialect`'s text of any value of a source's `types`."""
+        return False
 
     @abstractmethod
     def check_names(self, names: Sequence[str]) -> None:

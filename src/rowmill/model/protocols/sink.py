@@ -46,6 +46,8 @@ class SinkSpec(Struct, frozen=True, kw_only=True):
     shape: Literal["records", "table", "typed"] = "records"
     """`records` may each have their own fields. A `table` gets frames that all have the same columns, which
     takes two passes without a schema. In a `typed` table, numbers do not become text either."""
+    dialect: str | None = None
+    """The kind of database that the sink is. It deals itself with the unheld values of that kind's source."""
     casts: bool = False
     """The destination's columns exist, and the sink casts text to their types."""
     nested: Literal["json", "arrays", "native"] = "json"

@@ -130,6 +130,13 @@ class PostgresConnection(Connection):
         if not defer_constraints:
             self.check_constraints()
 
+    def begin_reading(self, context: Context, settings: str) -> None:
+        """Begin, in place of `begin`, a transaction that sees one snapshot and cannot write."""
+        self._timeout = context.timeout
+        driver = self._connection = RetryPolicy(self.name, context).call(self._connect)
+        driver.isolation_level, driver.read_only = psycopg.IsolationLevel.REPEATABLE_READ, True
+        self.execute(f"SET LOCAL lock_timeout = {ceil(context.timeout * 1000)}; {settings}")
+
     def lock(self, name: str) -> None:
         """Other runs that ask for this name wait until the transaction ends."""
         self.execute("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", (f"rowmill {name}",))

@@ -61,6 +61,7 @@ _HOME = (
 
 
 class PostgresTarget(Target):
+    dialect = "postgres"
     max_columns = 1600
     nested = "arrays"
     exact_decimals = True
@@ -138,6 +139,17 @@ class PostgresTarget(Target):
             return f"{self.type_name(dtype.inner)}[]"  # type: ignore[attr-defined]
         other = "bigint" if dtype.is_integer() else "double precision" if dtype.is_float() else "text"
         return "jsonb" if dtype.is_nested() else _NAMES.get(dtype.base_type(), other)
+
+    def native_type_name(self, types: Sequence[str]) -> str:
+        """Return the first of the types that this database has. The last is text."""
+        for name in types[:-1]:
+            with suppress(RowmillError):  # it lacks the type's schema, or may not use it
+                if self.connection.execute("SELECT to_regtype(?)", (name,))[0][0]:
+                    return name
+        return types[-1]
+
+    def takes_text_of(self, column: str, types: Sequence[str]) -> bool:
+        return self._types[column].declared in types
 
     def check_names(self, names: Sequence[str]) -> None:
         check_length(names)

@@ -2,7 +2,7 @@
 
 import re
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rowmill.connectors.sql.connection import Connection
 from rowmill.connectors.sql.postgres.literals import Container
@@ -47,6 +47,16 @@ class ColumnType(Struct, frozen=True):
     container: Container | None = None
     parts: tuple["ColumnType", ...] = ()
     """The type of an array's elements, of a range's bounds, or of each field of a composite."""
+    domains: tuple[str, ...] = ()
+    """The domains over this type that the column is declared with, from the outermost."""
+
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        """The column's own type, and then the types that hold the same values, from the narrowest."""
+        names = [*self.domains, self.declared, self.name]
+        if self.container == "array" and self.name.endswith("[]"):
+            names += [f"{each}[]" for each in self.parts[0].spellings if not each.endswith("[]")]
+        return tuple(dict.fromkeys([*names, "text"]))
 
     @property
     def sizes(self) -> list[int]:
@@ -81,7 +91,8 @@ class TypeCatalog:
         (found,) = self._connection.execute(_TYPE, (modifier, oid))
         name, declared, base, base_modifier, relation, element, bound = found
         if base:
-            return self.resolve(base, base_modifier)
+            kind = self.resolve(base, base_modifier)
+            return structs.replace(kind, domains=(declared, *kind.domains))
         if element:
             return ColumnType(name, declared, "array", (self.resolve(element, modifier),))
         if bound:

@@ -1,0 +1,129 @@
+"""What the source of a table needs from a kind of database."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Protocol
+
+import polars as pl
+from msgspec import Struct
+
+from rowmill.connectors.sql.connection import quote
+from rowmill.model.protocols import Context
+from rowmill.model.reject import Fault
+from rowmill.support.location import Location
+
+
+class SourceColumn(Struct, frozen=True):
+    """One column of a table or query."""
+
+    name: str
+    dtype: pl.DataType
+    """The column's type in every frame. It may be `frames.JSON`."""
+    types: tuple[str, ...]
+    """See `NativeColumn.types`."""
+    required: bool = False
+
+
+class Relation(Struct, frozen=True):
+    """A table, a view or a query, as its database describes it."""
+
+    name: str | None
+    """The table's name in messages and rejects. None for a query."""
+    sql: str
+    """What follows FROM: a quoted name, or a query in brackets with an alias."""
+    columns: Sequence[SourceColumn]
+    key: Sequence[str] = ()
+
+
+class Parameter(Struct, frozen=True):
+    """A value in a statement, which never becomes SQL by plain formatting."""
+
+    value: object
+
+
+class Select(Struct, frozen=True):
+    """The statement that reads a relation."""
+
+    relation: Relation
+    where: Sequence[str | Parameter] = ()
+    """The pieces of a condition, in order: SQL, and the values between."""
+    order_by: Sequence[str] = ()
+    """Names of columns, which are sorted in ascending order."""
+
+    def sql(self, quote: Callable[[str], str], bind: Callable[[object], str]) -> str:
+        """Return the statement. `bind` is called for each value in turn, and gives its marker or literal."""
+        names = ", ".join(quote(column.name) for column in self.relation.columns)
+        statement = f"SELECT {names} FROM {self.relation.sql}"
+        if self.where:
+            pieces = (bind(each.value) if isinstance(each, Parameter) else each for each in self.where)
+            statement += f" WHERE {''.join(pieces)}"
+        if self.order_by:
+            statement += f" ORDER BY {', '.join(map(quote, self.order_by))}"
+        return statement
+
+
+class Cells(Struct, frozen=True):
+    """Rows as columns. Each mapping is by the column's name, and rows count from 0."""
+
+    values: Mapping[str, pl.Series]
+    """Every column, in its `SourceColumn.dtype`."""
+    unheld: Mapping[str, dict[int, str]] = {}
+    """See `NativeColumn.unheld`."""
+    texts: Mapping[str, pl.Series] = {}
+    """See `NativeColumn.texts`."""
+    faults: Mapping[int, Fault] = {}
+    """The rows that are rejects whatever the destination is. Their bad values belong in `unheld`."""
+
+
+class Rows(Protocol):
+    """Some rows as they came from the database. An implementation must be picklable."""
+
+    def __len__(self) -> int: ...
+
+    def decode(self) -> Cells:
+        """Return the rows as columns. This is a pure function, and may run in another thread or process."""
+
+
+class Reader(ABC):
+    """One read-only snapshot of a database."""
+
+    dialect: str
+    """See `NativeColumn.dialect`."""
+    name: str
+    """The database's name in messages. It holds no secret."""
+    path: str | None = None
+    """The database's file, if it is one."""
+    options: dict[str, str]
+    """The URL's parameters that are not for the driver."""
+
+    @abstractmethod
+    def __init__(self, location: Location) -> None:
+        """Take the URL apart, without connecting."""
+
+    @abstractmethod
+    def begin(self, context: Context) -> None:
+        """Connect, and begin a transaction that cannot write. After `close`, this begins a new snapshot."""
+
+    @abstractmethod
+    def table_names(self) -> list[str]:
+        """Return the users' tables, without views, each as `describe_table` takes it."""
+
+    @abstractmethod
+    def describe_table(self, table: str) -> Relation | None:
+        """Describe a table or view, or return None if there is none of this name."""
+
+    @abstractmethod
+    def describe_query(self, query: str) -> Relation:
+        """Describe a query. Raises unless it is one statement that only reads."""
+
+    def quote(self, name: str) -> str:
+        """Return a column's name as SQL."""
+        return quote(name)
+
+    @abstractmethod
+    def stream(self, select: Select, rows_a_batch: int) -> Iterator[Rows]:
+        """Yield a statement's rows in bounded memory, and raise unless all of them have come."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """End the snapshot, even in the middle of a stream. This must be quick, and must not raise."""

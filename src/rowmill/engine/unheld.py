@@ -1,0 +1,36 @@
+"""What a sink gets of the values that a database has, and that their column's type cannot hold."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rowmill.model.batch import Batch
+from rowmill.model.protocols import SinkSpec
+
+
+def encode_natives(encode: Callable[[Batch], Any], spec: SinkSpec, batch: Batch) -> Any:
+    """Call a sink's encoder. A sink without types gets each unheld value as its text.
+
+    A database of the source's own kind gets them too, and for any other sink they are rejects.
+    """
+    batch.sink_dialect = spec.dialect
+    if not spec.typed and any(native.unheld for native in batch.natives.values()):
+        _write_as_text(batch, spec)
+    return encode(batch)
+
+
+def _write_as_text(batch: Batch, spec: SinkSpec) -> None:
+    from rowmill.model import frames
+
+    found = {name: native.unheld_at(batch.rows) for name, native in batch.natives.items()}
+    unheld = {name: texts for name, texts in found.items() if texts}
+    batch.natives = {}
+    if spec.tabular:
+        for name, column in batch.series(list(unheld)).items():
+            texts = frames.as_text(column).clone().scatter(list(unheld[name]), list(unheld[name].values()))
+            batch.put({name: texts}, exact=True)
+    elif unheld:
+        records = [dict(record) for record in batch.dicts()]
+        for name, by_index in unheld.items():
+            for index, text in by_index.items():
+                records[index][name] = text
+        batch.replace(records, batch.columns)
