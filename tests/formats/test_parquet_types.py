@@ -1,6 +1,7 @@
 """Parquet values that Polars or Python would change, drop or fail on."""
 
 import uuid
+from decimal import Decimal
 
 import duckdb
 import pyarrow as pa
@@ -11,6 +12,7 @@ import rowmill
 from tests.support.running import read_jsonl
 
 MAP = pa.map_(pa.string(), pa.int64())
+WIDE = f"-{'9' * 38}.{'0' * 37}1"
 AN_ID = "12345678-9abc-def0-1234-56789abcdef0"
 
 
@@ -33,6 +35,10 @@ def from_duckdb(*literals):
         (pa.array([{"t": 0}], pa.struct({"t": pa.timestamp("ms", "-03:30")})), {"t": "1970-01-01T00:00:00Z"}),
         (pa.array([2_932_896], pa.date32()), "9999-12-31"),
         (pa.array([uuid.UUID(AN_ID).bytes], pa.uuid()), AN_ID),
+        (pa.array([86_400_000], pa.date64()), "1970-01-02"),
+        (pa.array([[-86_400_000]], pa.list_(pa.date64())), ["1969-12-31"]),
+        (pa.array([Decimal(WIDE)], pa.decimal256(76, 38)), WIDE),
+        (pa.array([[0, None]], pa.list_(pa.decimal256(39, 0))), ["0", None]),
     ],
 )
 def test_a_value_from_arrow_reaches_json_exactly(column, expected):
@@ -102,6 +108,13 @@ def test_a_file_of_well_formed_maps_is_not_copied(monkeypatch):
     column = pa.array([[[("a", 1), ("b", None)], None, []], None, []], pa.list_(MAP))
     pq.write_table(pa.table({"v": column}), "in.parquet")
     assert as_json() == ([[{"a": 1, "b": None}, None, {}], None, []], [])
+
+
+def test_small_files_of_date64_all_give_dates():
+    for name in ("a", "b", "c"):
+        pq.write_table(pa.table({"v": pa.array([0], pa.date64())}), f"{name}.parquet")
+    rowmill.load("*.parquet", "out.jsonl")
+    assert read_jsonl("out.jsonl") == [{"v": "1970-01-01"}] * 3
 
 
 def test_the_time_24_00_is_not_taken_for_a_null():

@@ -5,15 +5,20 @@ from typing import Any
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import types
 
 from rowmill.formats.arrow_messages import check_values
-from rowmill.formats.typed_frames import UnreadableFile, count_slots, count_values, interval_text, uuid_texts
+from rowmill.formats.typed_frames import (
+    MAX_DECIMAL_DIGITS,
+    UnreadableFile,
+    count_slots,
+    count_values,
+    interval_text,
+    uuid_texts,
+)
 from rowmill.model import frames, nested
 from rowmill.model.datatypes import DECIMAL_DIGITS
 
-MAX_SCALE = 1000
 _OFFSET_ZONE = re.compile(r"[+-][0-9]{2}:?[0-9]{2}")
 
 
@@ -74,7 +79,9 @@ def _series(array: Any, as_maps: bool) -> pl.Series:
         key, value = (field.dtype for field in lists.dtype.inner.fields)  # type: ignore[attr-defined]
         return lists.cast(pl.Map(key, value)) if as_maps else lists
     if types.is_nested(kind):
-        lengths = pl.Series(pc.list_value_length(array))
+        from pyarrow.compute import list_value_length  # slow to import, and few files need it
+
+        lengths = pl.Series(list_value_length(array))
         check_values(int(lengths.cast(pl.Int64).sum()))  # the lists of a list view may share their items
         return nested.lists_of(_series(array.flatten(), as_maps), lengths)
     return _leaf(array)
@@ -129,8 +136,8 @@ def _leaf(array: Any) -> pl.Series:
     if types.is_fixed_size_binary(kind):
         return pl.Series(array.cast(pa.large_binary()))
     if types.is_decimal(kind):
-        if abs(kind.scale) > MAX_SCALE:
-            raise UnreadableFile(f"it has a decimal whose scale is more than {MAX_SCALE:,}")
+        if abs(kind.scale) > MAX_DECIMAL_DIGITS:
+            raise UnreadableFile(f"it has a decimal whose scale is more than {MAX_DECIMAL_DIGITS:,}")
         scale = max(kind.scale, 0)
         if (digits := max(kind.precision - kind.scale, 0) + scale) <= DECIMAL_DIGITS:
             return pl.Series(array.cast(pa.decimal128(digits, scale)))

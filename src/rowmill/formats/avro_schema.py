@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, structs
 
-from rowmill.formats.typed_frames import UnreadableFile
+from rowmill.formats.typed_frames import MAX_DECIMAL_DIGITS, UnreadableFile
 from rowmill.model.value_types import MAX_DEPTH, OWN_KEYS
 
 MAX_SCHEMA_DEPTH = 200
@@ -15,7 +15,6 @@ MAX_TYPES_A_COLUMN = 5000
 """Named types that use one another can stand for billions. A column that has more is not `is_regular`."""
 MAX_FIXED_SIZE = 1024
 """Longer fixed types are not `is_regular` where they may be null, since a null takes their whole size."""
-MAX_DECIMAL_DIGITS = 1000
 ORIGINAL_NAME = "rowmill.name"
 """The attribute in which a field keeps a name that Avro does not allow."""
 VALUE_COLUMN = "value"

@@ -1,21 +1,25 @@
 """Avro's regular types as columns: the plain schema that Polars decodes, and what its values then mean."""
 
 from collections.abc import Iterator
-from decimal import Context, Decimal
 from typing import Any
 
 import polars as pl
 
 from rowmill.formats.avro_container import decode_long
-from rowmill.formats.avro_schema import MAX_DECIMAL_DIGITS, Type
-from rowmill.formats.typed_frames import UnreadableFile, interval_texts, uuid_texts
+from rowmill.formats.avro_schema import Type
+from rowmill.formats.typed_frames import (
+    MAX_DECIMAL_DIGITS,
+    UnreadableFile,
+    decimal_text,
+    interval_texts,
+    uuid_texts,
+)
 from rowmill.model import nested
 from rowmill.model.datatypes import DECIMAL_DIGITS
 
 _UNITS: dict[str, Any] = {"millis": "ms", "micros": "us", "nanos": "ns"}
 _NANOSECONDS = {"time-millis": 10**6, "time-micros": 10**3}
 _DAY = 86_400 * 10**9
-_EXACT = Context(prec=MAX_DECIMAL_DIGITS)
 
 
 def plain_schema(kind: Type, numbers: Iterator[int]) -> Any:
@@ -114,7 +118,7 @@ def _decimal_text(stored: bytes, scale: int, precision: int) -> str | None:
     unscaled = int.from_bytes(stored, signed=True)
     if abs(unscaled) >= 10**precision or abs(scale) > MAX_DECIMAL_DIGITS:
         return None
-    return f"{Decimal(unscaled).scaleb(-scale, _EXACT):f}"
+    return decimal_text(unscaled, scale)
 
 
 def _big_decimal(stored: bytes) -> str | None:

@@ -88,9 +88,10 @@ def _read_alone(file: _File) -> pl.DataFrame:
 
 
 def _needs_nothing(schema: pl.Schema, footer: Footer) -> bool:
-    """Whether Polars reads every value of these types as it is meant."""
+    """Whether Polars reads every value of these types as it is meant, `with_logical_types` apart."""
     is_plain = "Map(" not in str(schema) and "Extension(" not in str(schema)
-    return is_plain and not any(any(leaf) for column in footer.leaves for leaf in column)
+    leaves = (leaf for column in footer.leaves for leaf in column)
+    return is_plain and not any(leaf.is_int96 or leaf.is_legacy_utc or leaf.ticks_a_day for leaf in leaves)
 
 
 class ParquetReader(Reader):
@@ -136,12 +137,12 @@ class ParquetReader(Reader):
         elif rows:
             scan = scan[rows]
         is_whole = self.context.one_input and rows is None
-        if not mended and _needs_nothing(schema, footer):
-            self._plain_types = footer.types
         if self.context.limit:  # or Polars decodes a whole row group
             scan = scan.head(self.context.limit)
-        scan = with_logical_types(scan, footer)
-        yield from frame_splits(name, "parquet", scan, first_line, lost, one_input=is_whole)
+        meant = with_logical_types(scan, footer)
+        if meant is scan and not mended and _needs_nothing(schema, footer):
+            self._plain_types = footer.types
+        yield from frame_splits(name, "parquet", meant, first_line, lost, one_input=is_whole)
 
     def _scratch_file(self) -> IO[bytes]:
         return io.BytesIO() if self.context.redacts else tempfile.TemporaryFile(prefix="rowmill-")

@@ -14,11 +14,13 @@ from functools import cached_property
 from itertools import islice
 from typing import IO, Any, NamedTuple
 
-from rowmill.formats.typed_frames import UnreadableFile
+from rowmill.formats.typed_frames import MAX_DECIMAL_DIGITS, UnreadableFile
+from rowmill.model.datatypes import DECIMAL_DIGITS
 
 _TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _SET, _MAP, _STRUCT = range(1, 13)
 _SCHEMA, _NUM_ROWS, _ROW_GROUPS, _KEY_VALUES = 2, 3, 4, 5  # of FileMetaData
 _TYPE, _TYPE_LENGTH, _NUM_CHILDREN, _CONVERTED_TYPE, _LOGICAL_TYPE = 1, 2, 5, 6, 10  # of SchemaElement
+_SCALE, _PRECISION = 7, 8  # of SchemaElement
 _CHUNKS, _GROUP_ROWS = 1, 3  # of RowGroup
 _CHUNK_METADATA = 3  # of ColumnChunk
 _ENCODINGS, _NUM_VALUES, _DICTIONARY_OFFSET, _STATISTICS = 2, 5, 11, 12  # of ColumnMetaData
@@ -26,6 +28,7 @@ _BYTE_STREAM_SPLIT = 9  # of Encoding
 _MAX_VALUE = 5  # of Statistics
 _INT96, _FIXED_BYTES = 3, 7  # of Type
 _MAPS, _LIST_TYPE, _TIMES, _TIMESTAMPS, _INTERVAL = (1, 2), 3, (7, 8), (9, 10), 21  # of ConvertedType
+_DECIMAL, _DATE = 5, 6  # of ConvertedType
 _LOGICAL_MAP, _LOGICAL_TIME, _LOGICAL_UUID, _LOGICAL_FLOAT16 = 2, 7, 14, 15  # of LogicalType
 _SPLIT_BYTES = re.compile(rb"\x15\x0e\x19[\x15-\xa6][\x00-\x10]{0,9}\x12")
 """Matches the start of a ColumnMetaData of fixed-length bytes with BYTE_STREAM_SPLIT among its encodings."""
@@ -47,6 +50,14 @@ class Leaf(NamedTuple):
     is_interval: bool
     ticks_a_day: int | None
     """For a time of day, how many of its unit a day has."""
+    is_date: bool
+    wide_scale: int | None
+    """For a decimal of more digits than Polars holds, its scale."""
+
+    @property
+    def is_read_as_bytes(self) -> bool:
+        """Whether the mended footer hides the leaf's type, with which Polars would fail."""
+        return self.is_interval or self.wide_scale is not None
 
 
 Fields = dict[int, tuple[int, bytes]]
@@ -113,15 +124,7 @@ class Footer:
         def leaves(element: dict[int, Any]) -> list[Leaf]:
             if element.get(_NUM_CHILDREN):
                 return [leaf for child in islice(elements, element[_NUM_CHILDREN]) for leaf in leaves(child)]
-            converted, logical = element.get(_CONVERTED_TYPE), element.get(_LOGICAL_TYPE, {})
-            leaf = Leaf(
-                is_int96=element.get(_TYPE) == _INT96,
-                is_legacy_utc=converted in _TIMESTAMPS and not logical,
-                is_uuid=_LOGICAL_UUID in logical,
-                is_interval=converted == _INTERVAL,
-                ticks_a_day=_ticks_a_day(converted, logical),
-            )
-            return [leaf]
+            return [_leaf(element)]
 
         root = next(elements)
         return [leaves(column) for column in islice(elements, root.get(_NUM_CHILDREN, 0))]
@@ -173,19 +176,19 @@ class Footer:
         """Return a footer with which Polars can read the file, or None if it can with this one.
 
         That footer has the true count of rows, UTC for a zone such as +05:30, and the physical types of
-        intervals and of the logical types that Polars does not know.
+        intervals, of wide decimals and of the logical types that Polars does not know.
         """
-        has_intervals = any(leaf.is_interval for column in self.leaves for leaf in column)
+        has_bytes = any(leaf.is_read_as_bytes for column in self.leaves for leaf in column)
         has_unknown_types = any(map(_is_unknown, self._field(_SCHEMA)))
         data = self._data
         if text := self._arrow_schema:
             schema, count = _OFFSET_ZONE.subn(_UTC_ZONE, base64.b64decode(text))
             data = data.replace(text, base64.b64encode(schema)) if count else data
         is_counted = self.stated_rows or not self.rows
-        if data is self._data and is_counted and not (has_intervals or has_unknown_types):
+        if data is self._data and is_counted and not (has_bytes or has_unknown_types):
             return None
         fields = _raw_fields(io.BytesIO(data)) | {_NUM_ROWS: (_I64, _varint(self.rows << 1))}
-        if has_intervals:  # an Arrow schema would contradict their new type
+        if has_bytes:  # an Arrow schema would contradict their new type
             fields.pop(_KEY_VALUES, None)
         return _struct(_with_each(fields, _SCHEMA, _with_known_type))
 
@@ -244,6 +247,21 @@ class Footer:
         return self._fields[wanted]
 
 
+def _leaf(element: dict[int, Any]) -> Leaf:
+    converted, logical = element.get(_CONVERTED_TYPE), element.get(_LOGICAL_TYPE, {})
+    scale, precision = element.get(_SCALE, 0), element.get(_PRECISION, 0)
+    is_wide = converted == _DECIMAL and DECIMAL_DIGITS < precision <= MAX_DECIMAL_DIGITS
+    return Leaf(
+        is_int96=element.get(_TYPE) == _INT96,
+        is_legacy_utc=converted in _TIMESTAMPS and not logical,
+        is_uuid=_LOGICAL_UUID in logical,
+        is_interval=converted == _INTERVAL,
+        ticks_a_day=_ticks_a_day(converted, logical),
+        is_date=converted == _DATE,
+        wide_scale=scale if is_wide and 0 <= scale <= precision else None,
+    )
+
+
 def _ticks_a_day(converted: int | None, logical: dict[int, Any]) -> int | None:
     if _LOGICAL_TIME in logical:
         (unit,) = logical[_LOGICAL_TIME][2]  # 1 for milliseconds, 2 for microseconds, 3 for nanoseconds
@@ -277,7 +295,7 @@ def _with_known_type(stored: Fields) -> Fields:
     element = _parsed(stored)
     if _is_unknown(element):  # its converted type, if it has one, is there for just such a reader
         return {number: field for number, field in stored.items() if number != _LOGICAL_TYPE}
-    return _unannotated(stored) if element.get(_CONVERTED_TYPE) == _INTERVAL else stored
+    return _unannotated(stored) if _leaf(element).is_read_as_bytes else stored
 
 
 def _as_stored(stored: Fields) -> Fields:

@@ -1,4 +1,4 @@
-"""Parquet values that Polars reads as bytes, or drops: UUIDs, intervals, repeated map keys and 24:00:00."""
+"""Parquet values that Polars reads as another type, such as UUIDs, or drops, such as repeated map keys."""
 
 from collections.abc import Callable, Iterator
 from itertools import accumulate
@@ -8,7 +8,14 @@ import polars as pl
 
 from rowmill.formats.parquet_footer import Footer, Leaf
 from rowmill.formats.parquet_timestamps import scan_file
-from rowmill.formats.typed_frames import UnreadableFile, count_slots, count_values, interval_texts, uuid_texts
+from rowmill.formats.typed_frames import (
+    UnreadableFile,
+    count_slots,
+    count_values,
+    decimal_text,
+    interval_texts,
+    uuid_texts,
+)
 from rowmill.model import frames, nested
 from rowmill.model.reject import Fault
 
@@ -16,22 +23,27 @@ _LOST = "has a map with a repeated key, or a time of 24:00:00, which rowmill can
 
 
 def with_logical_types(scan: pl.LazyFrame, footer: Footer) -> pl.LazyFrame:
-    """Return the scan with each UUID as its usual text, and each interval as ISO 8601."""
-    leaves = footer.leaves
-    if not any(leaf.is_uuid or leaf.is_interval for column in leaves for leaf in column):
+    """Return the scan with UUIDs, intervals and wide decimals as text, and with Arrow's date64 as dates.
+
+    It is the same scan if it has none of those.
+    """
+    leaves = [leaf for column in footer.leaves for leaf in column]
+    if not any(leaf.is_uuid or leaf.is_date or leaf.is_read_as_bytes for leaf in leaves):
         return scan
 
     def changed(frame: pl.DataFrame) -> pl.DataFrame:
-        rest = (leaf for column in leaves for leaf in column)
+        rest = iter(leaves)
         columns = frames.columns_of(frame).items()
         return frames.frame_of(
             {
-                name: nested.with_leaves(each, lambda values: _as_text(next(rest), values))
+                name: nested.with_leaves(each, lambda values: _meant(next(rest), values))
                 for name, each in columns
             }
         )
 
-    schema = changed(pl.DataFrame(schema=scan.collect_schema())).schema
+    stored = scan.collect_schema()
+    if (schema := changed(pl.DataFrame(schema=stored)).schema) == stored:
+        return scan
     return scan.map_batches(changed, schema=schema, streamable=True, projection_pushdown=False)
 
 
@@ -69,7 +81,14 @@ def _counts(scan: pl.LazyFrame, column: int, count: Callable[[pl.Series], pl.Ser
     return (count(frame.to_series()) for frame in scan.select(pl.nth(column)).collect_batches())
 
 
-def _as_text(leaf: Leaf, values: pl.Series) -> pl.Series:
+def _meant(leaf: Leaf, values: pl.Series) -> pl.Series:
+    if leaf.is_date and values.dtype == pl.Datetime:
+        return values.cast(pl.Date)
+    if (scale := leaf.wide_scale) is not None:
+        numbers = (None if each is None else int.from_bytes(each, signed=True) for each in values)
+        return pl.Series(
+            [None if each is None else decimal_text(each, scale) for each in numbers], dtype=pl.String
+        )
     if leaf.is_uuid and values.dtype == pl.Binary:
         return uuid_texts(values)
     return interval_texts(values) if leaf.is_interval else values

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator, Mapping
-from decimal import Decimal
+from decimal import MAX_PREC, Context, Decimal
 from functools import reduce
 from operator import add
 
@@ -17,7 +17,9 @@ from rowmill.model.protocols import Split
 from rowmill.model.reject import Fault, Layout
 
 CELLS_A_BATCH = 400_000
+MAX_DECIMAL_DIGITS = 1000
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+_EXACT = Context(prec=MAX_PREC)
 
 
 class UnreadableFile(ValueError):
@@ -113,6 +115,11 @@ def count_slots(column: pl.Series) -> pl.Series:
 def uuid_texts(stored: pl.Series) -> pl.Series:
     """Return UUIDs of 16 bytes each as their usual text."""
     return stored.bin.encode("hex").str.replace("(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-")
+
+
+def decimal_text(unscaled: int, scale: int) -> str:
+    """Return a decimal with all its digits, of which there may be more than Polars holds."""
+    return f"{Decimal(unscaled).scaleb(-scale, _EXACT):f}"
 
 
 def interval_texts(stored: pl.Series) -> pl.Series:
