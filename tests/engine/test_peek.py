@@ -149,6 +149,12 @@ def test_endless_inputs_are_sampled_from_their_beginning(small_samples):
         ("a.csv", b"a;b,c\nx;y,z\n", {"separator": ","}, {"a;b": "x;y", "c": "z"}),
         ("a.csv", b"# by a, b\n#\nx,y,z\n1,2,3\n4,5,6\n", {"header_row": 3}, {"x": "1", "y": "2", "z": "3"}),
         ("a.json", b'{"n": 1, "my rows": [{"a": 1}]}', {"records_key": "my rows"}, {"a": "1"}),
+        (
+            "a.json",
+            b'{"links": [{"b": 1}], "data": [{"a": 1}, {"a": 2}]}',
+            {"records_key": "data"},
+            {"a": "1"},
+        ),
         ("a.xml", b"<r><a x='1'/><a x='1'/><b/><b/></r>", {"records_key": "a"}, {"x": "1"}),
         ("a.xls", b"name,n\nx,1\n", {"format": "csv"}, {"name": "x", "n": "1"}),
         ("a.json", b"name,n\nx,1\n", {"format": "csv"}, {"name": "x", "n": "1"}),
@@ -177,6 +183,43 @@ def test_a_name_need_not_tell_the_format(ending):
         found = rowmill.peek(source)
         assert (found.format, found.problems) == (ending.removesuffix(".gz"), [])
         assert rowmill.check("download", **found.options).delivered == found.read == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("b.csv", "ïd,n\n2,é\n".encode("cp1252")), ("b.csv", b"3,4\n5,6\n"), ("b", b"x,y\n")],
+)
+def test_a_later_file_gets_no_guess_that_would_spoil_an_earlier_one(name, content):
+    write("a.csv", "id,n\n1,Müller\n".encode())
+    write(name, content)
+    found = rowmill.peek("[ab]*")
+    assert (found.options, found.first_records) == ({}, [{"id": "1", "n": "Müller"}])
+    assert found.problems[0].kind == "error"
+
+
+def test_the_records_inside_an_answer_without_a_name_are_found():
+    write("answer", b'{"count": 2, "results": [{"a": 1}, {"a": 2}]}')
+    found = rowmill.peek("answer")
+    assert (found.read, found.problems[0].guess) == (2, {"records_key": "results"})
+    assert rowmill.check("answer", **found.options).delivered == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "advice"),
+    [
+        ("a.txt", b"NAME   CITY\nBob    Oslo\n", "--format fixed"),
+        ("a.json", b'{"hits": {"hits": [{"a": 1}]}}', "--records-key hits.hits"),
+    ],
+)
+def test_a_table_of_one_column_or_one_record_is_doubted(name, content, advice):
+    write(name, content)
+    (problem,) = rowmill.peek(name).problems
+    assert advice in problem.message
+
+
+def test_the_range_of_32_bit_floats_is_spelt_as_their_values_are():
+    (column,) = rowmill.peek(pl.DataFrame({"x": [0.1, 0.3]}, {"x": pl.Float32})).columns
+    assert (column.min, column.max) == ("0.1", "0.3")
 
 
 def test_what_came_before_an_error_is_shown_with_it():

@@ -157,6 +157,8 @@ def _extremes(column: pl.Series) -> list[tuple[Any, str]]:
 
     Times are compared as numbers, since Python cannot hold them all.
     """
+    if column.dtype in (pl.Float16, pl.Float32):  # Python would show 0.1 as 0.10000000149011612
+        column = frames.as_text(pl.Series([column.min(), column.max()], dtype=column.dtype)).cast(pl.Float64)
     if not column.dtype.is_temporal():
         return [(value, str(text_of(value))) for value in (column.min(), column.max())]
     ticks, scale = column.to_physical(), NANOSECONDS[getattr(column.dtype, "time_unit", "ns")]

@@ -3,7 +3,7 @@
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
-from itertools import chain
+from itertools import chain, pairwise
 
 from rowmill.formats.base import BLOCK, Input, Reader, Writer, format_of
 from rowmill.formats.json_scan import arrays_inside
@@ -14,6 +14,8 @@ from rowmill.model.errors import RowmillError
 from rowmill.model.json_check import syntax_fault
 from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Split
+
+_OBJECTS = re.compile(rb"\[\s*+\{")
 
 
 class JsonReader(Reader):
@@ -63,21 +65,32 @@ def _spans_lines(start: bytes) -> bool:
     return first.strip() == b"{" and rest.lstrip().startswith(b'"')
 
 
+def wrapped_key(head: bytes, *, deep: bool = False) -> str | None:
+    """Return the key of the longest array of objects, if the input begins as a single object that has any."""
+    start = head.removeprefix(BOM_UTF8).lstrip()
+    found = list(arrays_inside(start, deep=deep)) if start.startswith(b"{") else []
+    if not found or (found[-1][0] is None and start[found[-1][1] :].strip()):
+        return None
+    lengths = {
+        key: end - offset
+        for (key, offset), (_, end) in pairwise([*found, (None, len(start))])
+        if key is not None and _OBJECTS.match(start, offset)
+    }
+    return max(lengths, key=lengths.__getitem__, default=None)
+
+
 def _refuse_wrapper(name: str, start: bytes, as_record: str) -> None:
     """An API's answer, such as {"data": [...]}, would pass for a single record."""
-    found = list(arrays_inside(start)) if start.startswith(b"{") else []
-    if found and not (found[-1][0] is None and start[found[-1][1] :].strip()):
-        for key, offset in found:
-            if key is not None and re.compile(rb"\[\s*+\{").match(start, offset):
-                raise RowmillError(
-                    Message(
-                        "{} is one JSON object with objects inside. If those are the records, pass "
-                        "--records-key {}; if it is itself the record, {}",
-                        Public(name),
-                        key,
-                        Public(as_record),
-                    )
-                )
+    if (key := wrapped_key(start)) is not None:
+        raise RowmillError(
+            Message(
+                "{} is one JSON object with objects inside. If those are the records, pass "
+                "--records-key {}; if it is itself the record, {}",
+                Public(name),
+                key,
+                Public(as_record),
+            )
+        )
 
 
 class JsonWriter(Writer):

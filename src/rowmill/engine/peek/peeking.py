@@ -8,13 +8,14 @@ from typing import Any
 from rowmill.config.options import parse_options
 from rowmill.connectors.read_options import refuse_unused_options
 from rowmill.engine.peek import guesses
-from rowmill.engine.peek.command import load_command
+from rowmill.engine.peek.command import flags_of, load_command
 from rowmill.engine.peek.profile_sink import ProfileSink
 from rowmill.engine.peek.result import Column, Peek, Problem
 from rowmill.engine.peek.sample import Sample
 from rowmill.engine.pipeline import Pipeline, make_source
 from rowmill.engine.profile import ColumnProfile
 from rowmill.formats.base import ReadOptions, format_of
+from rowmill.formats.json import wrapped_key
 from rowmill.model.errors import UsageError
 from rowmill.model.report import Report
 
@@ -142,8 +143,21 @@ class Peeking:
             message = f"{reason.kind} (first at {place}{detail})"
             line = reason.line if byte is None else None
             yield Problem("reject", message, count=reason.count, line=line, byte=byte)
-        for note in (*report.notes, *report.notices):
+        for note in (*report.notes, *report.notices, *self._doubts(report)):
             yield Problem("note", relocated(note))
+
+    def _doubts(self, report: Report) -> Iterator[str]:
+        """Yield the signs that an input which a load would accept is not read as it is meant."""
+        sample = self._sample
+        if sample.needed.get("format") == "csv" and len(self._sink.columns) == 1:
+            yield (
+                "read as CSV, it has only one column. If it should have more, pass --separator, "
+                "--format fixed with a --schema, or --format lines with a --pattern"
+            )
+        is_one_object = report.read == 1 and sample.first and not sample.first.options.records_key
+        if is_one_object and (key := wrapped_key(sample.head, deep=True)):
+            (flag,) = flags_of("records_key", key)
+            yield f"its one record has objects inside, which {flag} reads as records"
 
 
 def _column(name: str, profile: ColumnProfile, records: int) -> Column:

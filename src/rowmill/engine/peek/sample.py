@@ -12,6 +12,7 @@ from rowmill.engine.peek import guesses
 from rowmill.engine.peek.attempt import MAX_BYTES, MAX_RECORDS, Attempt
 from rowmill.engine.peek.replay import Replay
 from rowmill.formats.base import Decoded, Input, ReadOptions, format_of, reader_format
+from rowmill.formats.json import wrapped_key
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.protocols import Context, Source, SourceSpec, Split
 from rowmill.model.protocols.capabilities import Acknowledging
@@ -123,20 +124,30 @@ class Sample(Source):
     def _settled_attempt(
         self, data: Input, replay: Replay, path: str, options: ReadOptions, context: Context
     ) -> Attempt:
-        """Return the first attempt that raises no question, or for whose question there is no guess."""
+        """Return the first attempt that raises no question, or for whose question there is no guess.
+
+        Only the first file gets guesses. A load gives its options to all files, so a guess for a later one
+        would change what has been shown of those before it.
+        """
         head = replay.head()
         options, named = structs.replace(options, **self.needed), format_of(path)
         by_content = guesses.format_by_content(head)
         if not (options.format or named):
             if not by_content:
                 raise RowmillError.public(f"{data.name} is neither text nor in a format that rowmill reads")
+            if self.first:
+                raise RowmillError.public(f"the name of {data.name} does not tell its format: leave it out")
             self.needed |= by_content
-            options = structs.replace(options, **by_content)
+            if by_content["format"] == "json" and not options.records_key and (key := wrapped_key(head)):
+                message = f"{data.name} is one JSON object with objects inside, which may be the records"
+                self.questions.append(Question(message, {"records_key": key}))
+                self.needed["records_key"] = key
+            options = structs.replace(options, **self.needed)
         self.head = self.head or head
         while True:
             attempt = Attempt(reader_format(path, options, None), options, context)
             attempt.read(data, replay, whole=self._whole)
-            if (question := attempt.question) is None:
+            if self.first or (question := attempt.question) is None:
                 return attempt
             is_misnamed = not options.format and guesses.contradicts(by_content, named)
             if not (guess := by_content if is_misnamed else guesses.answer_to(question, head, options)):
