@@ -2,6 +2,7 @@
 
 import csv
 import io
+from pathlib import Path
 from types import SimpleNamespace
 
 import polars as pl
@@ -55,6 +56,8 @@ def test_the_summary_names_the_columns_that_rows_leave_out():
     [
         "id,first,last,email/1,Ann Lee,a@b.org/2,Bob Day,c@d.org",
         "name,date,qty,note/Ann,3,x/Bob,4,y",
+        "id,name,city,amount/1,Ann,4.5/2,Bob,5.5/3,Cy,7.25/4,Di,Rome,8.5",
+        "Nr,Wer,Ort,Betrag/1,Ann,4.5/2,Bob,5.5/3,Cy,7.25/4,Di,Rom,8.5",
         "Tier,,Laut,Ort/Kuh,Muh,Hof/Eule,Huhu,Wald",
         "Tiere, Laute, Orte, Mai/Tier,Laut/Kuh,Muh/Eule,Huhu",
         "Zoo,Nord,Mai/Tier,Zahl/Kuh,1/Eule,2",
@@ -116,6 +119,37 @@ def test_row_names_that_the_header_lacks_get_a_column(text, options):
 )
 def test_a_header_that_is_one_short_for_another_reason_fails_the_run(text):
     assert "If the header lacks a separator, or a name" in refusal(text.replace("/", "\n"))
+
+
+@pytest.mark.parametrize(
+    ("text", "advice", "mended", "options"),
+    [
+        ("x\ty/r1\t1\t2/r2\t3\t4", "put a separator before the header's first name", "\t", {}),
+        ('"x" "y"/"r1" 1 2/"r2" 3 4', "pass --separator space", "", {"separator": "space"}),
+    ],
+)
+def test_a_table_from_r_that_is_refused_loads_as_the_message_says(text, advice, mended, options):
+    assert advice in refusal(text.replace("/", "\n"))
+    assert table(mended + text, **options) == ("r1,1,2/r2,3,4", [])
+
+
+@pytest.mark.parametrize("for_spreadsheet", [False, True])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b,c/1,Ann,Rome/2,Oslo/3,Bern/4,Riga",
+        "a;b;c;d/1;p;q;r/2;s/3;t;u",
+        '"a","b"/"Ann","p"/"Bob","q","r"/"Cy","s","t"',
+    ],
+)
+def test_exported_rows_of_another_width_are_not_delivered_until_mended(text, for_spreadsheet):
+    first = loaded(text.replace("/", "\n"), header_row=1)
+    exported = rowmill.export_rejects(first.report.reject_file, "fix.csv", for_spreadsheet=for_spreadsheet)
+    assert exported.files == {"fix.csv": len(first.faults)}
+    assert "keep the row of only separators" in exported.warnings[-1]
+    again = loaded(Path("fix.csv"))
+    assert again.records == []
+    assert [reason for _, reason in again.faults] == [reason for _, reason in first.faults]
 
 
 @pytest.mark.parametrize("first", ["p", "p,q", "p,q,r,s"])

@@ -81,6 +81,7 @@ def test_exported_rejects_are_guarded_and_their_stray_quotes_swallow_nothing():
         ["'@a", "b"],
         ["'=1+1", "-5", "é"],
         ['"oops', "'=2"],
+        ["", ""],
         ["x", " y", "z"],
     ]
     assert "without --encoding" in done.warnings[1] and "apostrophe" in done.warnings[2]

@@ -2,9 +2,10 @@
 
 import codecs
 import os
+import re
 import zlib
 from base64 import b64decode
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
@@ -41,6 +42,7 @@ _PLAIN_TEXT = ("text", *LINE_FORMATS)
 _WRITTEN_AS |= dict.fromkeys(_PLAIN_TEXT, ("txt",))
 _WRITTEN_AS["logs"] = ("log",)
 _WRITTEN_AS |= dict.fromkeys([*TYPED_FORMATS, "sql"], ("jsonl", "json"))
+_MISFIT = re.compile(r"has [\d,]+ fields?, the header has ")
 
 
 class Exported(msgspec.Struct):
@@ -112,6 +114,7 @@ def export_rejects(
     if key_file is not None and os.path.realpath(key_file) == os.path.realpath(output):
         raise UsageError(f"{readable(output)} is the key file: give the export another name")
     files: dict[tuple[Layout, str | None], _File | _TypedFile] = {}
+    misfits: defaultdict[str, _Misfits] = defaultdict(_Misfits)
     as_text: dict[str, None] = {}
     unions: dict[str, None] = {}
     repeats: Counter[tuple[str, int, bytes]] = Counter()
@@ -147,7 +150,10 @@ def export_rejects(
                 make = _SpreadsheetFile if for_spreadsheet else _TypedFile if as_typed else _File
                 files[kind] = make(name, reject.layout, overwrite)
                 cleanup.callback(files[kind].discard)
-            files[kind].add(row if as_typed else reject.raw)
+            file = files[kind]
+            if isinstance(file, _File) and (blank := misfits[file.name].row_above(reject)):
+                file.write(blank)
+            file.add(row if as_typed else reject.raw)
         for file in files.values():
             file.commit()
     warnings = [
@@ -163,6 +169,12 @@ def export_rejects(
                 f"in {file.name}, text like a formula begins with an apostrophe, and a stray quote is text: "
                 "a load delivers them so, unless you mend them"
             )
+    warnings += [
+        f"keep the row of only separators in {name}: it stops a load from taking rows with too few or too "
+        "many cells for the file's own form"
+        for name, each in misfits.items()
+        if each.is_marked
+    ]
     if as_text:
         warnings.append(
             f"JSON does not have the types of {', '.join(list(as_text)[:10])}: "
@@ -257,6 +269,31 @@ def _name(output: str, layout: Layout, number: int, *, as_typed: bool) -> str:
     return f"{stem}.{number + 1}{ending if fits else '.' + allowed[0]}" if number else output
 
 
+class _Misfits:
+    """The rows of one exported CSV file that are not as wide as its header.
+
+    Without the good rows, two of them could pass for rows that leave out their last cells, or that begin
+    with row names. A blank row as wide as the header tells the reader that they do not.
+    """
+
+    def __init__(self) -> None:
+        self.is_marked = self._has_misfit = False
+        self._count = 0
+
+    def row_above(self, reject: Reject) -> bytes | None:
+        """Return that blank row, if it is due above this reject."""
+        layout = reject.layout
+        if self.is_marked or layout.format != "csv" or layout.header is None:
+            return None
+        separator = (layout.separator or ",").encode()
+        gaps = layout.header.encode().count(separator)
+        is_misfit = _MISFIT.match(reject.fault.reason) is not None
+        self._has_misfit |= is_misfit
+        self._count += is_misfit or reject.raw.count(separator) < gaps
+        self.is_marked = self._has_misfit and self._count > 1 and gaps > 0
+        return separator * gaps if self.is_marked else None
+
+
 class _File:
     """One exported file, to which raw records are added."""
 
@@ -285,8 +322,11 @@ class _File:
         self._xml_header = layout.header if layout.format == "xml" else None
 
     def add(self, raw: Any) -> None:
-        self._write(raw)
+        self.write(raw)
         self.count += 1
+
+    def write(self, raw: bytes) -> None:
+        self._write(raw)
 
     def commit(self) -> None:
         if self._xml_header:
@@ -313,9 +353,8 @@ class _SpreadsheetFile(_File):
         self._separator, self.is_changed = layout.separator or ",", False
         self._rows = [] if layout.header is None else [layout.header.encode()]
 
-    def add(self, raw: Any) -> None:
+    def write(self, raw: bytes) -> None:
         self._rows.append(raw)
-        self.count += 1
         if len(self._rows) >= ROWS_AT_ONCE:
             self._write_rows()
 

@@ -232,7 +232,9 @@ class CsvReader(Reader):
             raise RowmillError(Message("{} is {}", Public(where), reason))
         is_parsed = dialect.parse(raw, 0, self.options.max_columns).cells is not None
         if not is_parsed or self._swallows_rows(raw, row, dialect):
-            raise RowmillError.public(f"{where} has a stray quote")
+            may_be_spaced = self.options.separator is None and re.fullmatch(rb'"[^"]*"( "[^"]*")+', raw)
+            advice = ": if spaces separate the cells, pass --separator space" if may_be_spaced else ""
+            raise RowmillError.public(f"{where} has a stray quote{advice}")
         return raw.decode()
 
     def _swallows_rows(self, raw: bytes, header: Row, dialect: CsvDialect) -> bool:

@@ -212,7 +212,7 @@ class CsvDialect:
         self, data: bytes, start: int, line: int, options: ReadOptions
     ) -> Iterator[tuple[Row, int, int]]:
         """Yield the rows that are not blank, each with the offsets of its start and end."""
-        first_line = options.header_lines.start
+        first_line, blank = options.header_lines.start, 0
         while start < len(data):
             parsed = self.parse(data, start, options.max_columns)
             if parsed.cells and line < first_line:  # what is above the header need not be CSV
@@ -227,7 +227,10 @@ class CsvDialect:
                     texts = list(map(text_formulas.unwrapped, texts))
                 spaced = raw.count(self._separator + b" ") >= len(cells) - 1 > 0
                 quoted = bool(self._quote) and raw.startswith(self._quote)
-                yield Row(line, texts, spaced, quoted), start, parsed.end
+                yield Row(line, texts, spaced, quoted, blank), start, parsed.end
+                blank = 0
+            else:
+                blank = max(blank, len(parsed.cells or ()))
             line, start = line + len(raw.splitlines()), parsed.end
 
 

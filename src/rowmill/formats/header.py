@@ -88,7 +88,10 @@ def _header_advice(rows: list[Row], header: Row, below: list[Row], options: Read
     if may_be_one_column and options.separator is None:
         return f"Pass {naming}. If this is one column with marks in its cells, add --separator tab"
     if below and all(len(row.cells) == size + 1 for row in below):
-        return f"If the header lacks a separator, or a name for row names, add it. If not, pass {naming}"
+        return (
+            "If the rows begin with row names, as R's write.table writes them, put a separator before the "
+            f"header's first name. If the header lacks a separator, or a name, add it. If not, pass {naming}"
+        )
     return f"Pass {naming}"
 
 

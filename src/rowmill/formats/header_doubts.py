@@ -117,7 +117,12 @@ def omits_last_cells(header: Row, below: list[Row]) -> bool:
     if short < len(below) - short + 2 or not 1 < len(below[0].cells) < named:
         return False
     writes_empty_cells = any(len(row.cells) >= named > row.width for row in below)
-    return len(header.filled) == named and not writes_empty_cells
+    return len(header.filled) == named and not (writes_empty_cells or _has_full_blank_row(header, below))
+
+
+def _has_full_blank_row(header: Row, below: list[Row]) -> bool:
+    """Whether a row of only separators shows that rows have a cell for each name, and so for no other."""
+    return any(row.blank_above >= header.width > 1 for row in below)
 
 
 def omission_doubt(header: Row, below: list[Row]) -> str | None:
@@ -126,10 +131,14 @@ def omission_doubt(header: Row, below: list[Row]) -> str | None:
     is_named_below = _common_names(first) > 1 and all(_common_names(row) < 2 for row in near[1:])
     if (header.spaced and not first.spaced) or is_named_below or _stands_above_values(first, near[1:]):
         return _either(header, first)
+    short = [row for row in near if len(row.cells) < header.width]
+    full = [row for row in below if len(row.cells) == header.width][:NEAR_ROWS]
     for column, (before, name) in enumerate(pairwise(header.cells)):
-        promises_values = promised_kind(name) not in (None, "text") and not _suits(before, column, near)
-        suits_the_left = promises_values and _suits(name, column, near) and not _suits(name, column + 1, near)
-        if suits_the_left or _suits(before, column, near) is False:
+        promises_values = promised_kind(name) not in (None, "text") and not _suits(before, column, short)
+        suits_the_left = (
+            promises_values and _suits(name, column, short) and not _suits(name, column + 1, short)
+        )
+        if suits_the_left or _suits(before, column, short) is False or _is_shifted(column, short, full):
             counts = f"has {header.width:,} names, but line {first.line:,} has {len(first.cells):,} cells"
             return Message(
                 "{}, and {} does not suit the values under it",
@@ -137,6 +146,15 @@ def omission_doubt(header: Row, below: list[Row]) -> str | None:
                 quoted(name if suits_the_left else before),
             )
     return None
+
+
+def _is_shifted(column: int, short: list[Row], full: list[Row]) -> bool:
+    """Whether the short rows have, in a column, only the kinds of cell that full rows have in the next."""
+    found, own, following = (
+        {kind_of(cell) for cell in _column(index, rows) if not is_missing(cell)}
+        for index, rows in ((column, short), (column, full), (column + 1, full))
+    )
+    return bool(found and own) and found.isdisjoint(own) and found <= following
 
 
 def lacks_row_name(header: Row, below: list[Row]) -> bool:
@@ -149,7 +167,7 @@ def lacks_row_name(header: Row, below: list[Row]) -> bool:
     rows = [row for row in below if len(row.cells) == size + 1]
     if not (header.quoted and len(header.filled) == size and len(rows) > 1 and rows[0] is below[0]):
         return False
-    if 2 * sum(row.width > size for row in rows) <= len(below):
+    if 2 * sum(row.width > size for row in rows) <= len(below) or _has_full_blank_row(header, below):
         return False
     row_names = {row.cells[0] for row in rows if row.quoted and row.cells[0]}
     if len(row_names) < len(rows) or any(re.search(r'"|\w[,;|\t]\w', name) for name in header.cells):
@@ -187,7 +205,7 @@ def _suits(name: str, column: int, rows: list[Row]) -> bool | None:
 
 
 def _width_doubt(header: Row, below: list[Row]) -> str | None:
-    if not below or omits_last_cells(header, below):
+    if not below or omits_last_cells(header, below) or _has_full_blank_row(header, below):
         return None
     usual, count = Counter(len(row.cells) for row in below).most_common(1)[0]
     fitting = [

@@ -12,6 +12,8 @@ class Row(Struct):
     """A space follows its separators, as one follows the commas of prose."""
     quoted: bool = False
     """Its first cell is in quotes."""
+    blank_above: int = 0
+    """How many cells the widest of the blank rows right above it has."""
 
     @property
     def filled(self) -> list[str]:
