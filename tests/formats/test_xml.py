@@ -3,7 +3,8 @@
 import gzip
 import io
 import resource
-from datetime import date
+from datetime import UTC, date, datetime
+from decimal import Decimal
 from itertools import permutations
 from pathlib import Path
 
@@ -226,8 +227,8 @@ def test_a_pipe_is_xml_if_it_has_a_declaration():
 
 
 VARIED = {
-    "<t>a</t><p>1</p><o><k>x</k></o>": {"t": ["a"], "p": {"#text": "1", "u": None}, "o": {"k": ["x"]}},
-    '<t>b</t><t>c</t><p u="g">2</p><o/>': {"t": ["b", "c"], "p": {"#text": "2", "u": "g"}, "o": None},
+    "<t>a</t><p>v</p><o><k>x</k></o>": {"t": ["a"], "p": {"#text": "v", "u": None}, "o": {"k": ["x"]}},
+    '<t>b</t><t>c</t><p u="g">w</p><o/>': {"t": ["b", "c"], "p": {"#text": "w", "u": "g"}, "o": None},
     "<o><k>y</k><k>z</k></o>": {"t": None, "p": None, "o": {"k": ["y", "z"]}},
 }
 
@@ -264,13 +265,43 @@ def test_types_are_detected_as_for_csv():
     assert pq.read_table("out.parquet").to_pylist() == expected
 
 
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_types_are_detected_inside_objects_and_arrays(is_cut):
+    records = [
+        '<p u="EUR">4.20</p><n>1</n><n>2</n><o z="01" d="2026-01-02" t="2026-01-02T10:00:00+02:00"/>',
+        '<p>5.00</p><n>3</n><o z="2" d=""/>',
+        "<n/><n>4</n>",
+    ]
+    parts = [[each] for each in records] if is_cut else [records]
+    rowmill.load([write(f"{n}.xml", rows(*part)) for n, part in enumerate(parts)], "out.parquet")
+    assert pq.read_table("out.parquet").to_pydict() == {
+        "p": [{"u": "EUR", "#text": Decimal("4.20")}, {"u": None, "#text": Decimal("5.00")}, None],
+        "n": [[1, 2], [3], [None, 4]],
+        "o": [
+            {"z": "01", "d": date(2026, 1, 2), "t": datetime(2026, 1, 2, 8, tzinfo=UTC)},
+            {"z": "2", "d": None, "t": None},
+            None,
+        ],
+    }
+
+
+def test_nested_values_that_python_has_typed_are_left_alone():
+    step = rowmill.apply(lambda row: row | {"o": {"a": 5, "b": "7"}, "m": [1, "2"]})
+    rowmill.load(write("in.xml", rows("<n>x</n>", "<n>y</n>")), "out.parquet", steps=[step])
+    assert pq.read_table("out.parquet").to_pylist()[0] == {
+        "n": "x",
+        "o": {"a": 5, "b": "7"},
+        "m": ["1", '"2"'],
+    }
+
+
 def test_explode_and_flatten_take_an_element_in_any_form():
     result = loaded(rows(*VARIED), steps=[rowmill.explode("o.k"), rowmill.explode("t"), rowmill.flatten("p")])
     found = [(each.get("t"), each.get("p_#text"), (each["o"] or {}).get("k")) for each in result.records]
     assert found == [
-        ("a", "1", "x"),
-        ("b", "2", None),
-        ("c", "2", None),
+        ("a", "v", "x"),
+        ("b", "w", None),
+        ("c", "w", None),
         (None, None, "y"),
         (None, None, "z"),
     ]

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 from msgspec import Struct, structs
 
+from rowmill.engine.nested_detection import NestedGuess
 from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.columns import Column
@@ -62,6 +63,10 @@ class TypeDetection:
         self._sink_reads_text = sink.casts and sink.text_columns is None
         self._not_text: set[str] = set()
         """The columns in which users' Python has put something else."""
+        self._nested = NestedGuess()
+        # A folder or a table that exists does not read the spellings of a later load's nested text.
+        is_new_output = not sink.casts and sink.text_columns is None
+        self._types_leaves = is_new_output and sink.nested == "native" and not context.nested_as_json
 
     @property
     def is_holding(self) -> bool:
@@ -76,6 +81,9 @@ class TypeDetection:
                 name for name, each in batch.fields().items() if each.values.dtype == pl.String
             }
         columns = self._columns(batch)
+        self._types_leaves &= batch.origin.layout.needs_widening and not batch.schema
+        if self._types_leaves:
+            self._nested.see_forms(columns, batch.typed_fields)
         cells = {name: Cells(each.values) for name, each in columns.items() if each.values.dtype == pl.String}
         readings = self._guess.see(cells, batch.origin.layout)
         if batch.origin.layout.separator == ";":
@@ -112,7 +120,9 @@ class TypeDetection:
         """Yield the same batches, with their types. An empty cell is null in every type."""
         if not self._held:
             return
-        fields = self._fields()
+        leaves = self._leaf_fields()
+        fields = self._fields([field for each in leaves.values() for field in each])
+        leaves = {name: each for name, each in leaves.items() if any(leaf.type != "string" for leaf in each)}
         in_doubt = set(self._guess.names_of(self._numbers.with_doubtful_points()).values())
         for held in self._held:
             batch: Batch = self._spool.get(held.batch).part()
@@ -127,7 +137,11 @@ class TypeDetection:
                     columns[spelling] = Column(self._spool.get(offset))
                     if name not in fields:
                         _replace_columns(batch, {spelling: columns[spelling].values})
-                if name in fields or name in in_doubt:
+                if spelling in leaves:
+                    # A field that some records lack would be set through dicts, which lose nested types.
+                    whole = columns[spelling].spread(len(batch))
+                    typed[spelling] = self._nested.typed(spelling, whole, leaves[spelling])
+                elif name in fields or name in in_doubt:
                     texts, indexes = columns[spelling].values.cast(pl.String), columns[spelling].indexes
                     values, own = cast(fields.get(name, Field(name, "string")), Cells(texts))
                     if name in in_doubt:
@@ -163,8 +177,17 @@ class TypeDetection:
             }
         return columns
 
-    def _fields(self) -> dict[str, Field]:
-        """Return the field that each column is read as, and say so in the summary."""
+    def _leaf_fields(self) -> dict[str, list[Field]]:
+        """Look at the text inside XML's nested fields, whose forms are known only now."""
+        if not (self._types_leaves and self._nested.settle_forms(self._text_columns)):
+            return {}
+        for held in self._held:
+            texts = {name: Column(self._spool.get(offset)) for name, (_, offset) in held.cast_as.items()}
+            self._nested.see_leaves(self._spool.get(held.batch).part().fields() | texts)
+        return self._nested.fields(_unless_it_changes_values)
+
+    def _fields(self, leaves: list[Field]) -> dict[str, Field]:
+        """Return the field that each column is read as. The summary names those, and the `leaves`."""
         guessed = [field for field in self._guess.fields() if field.name not in self._not_text]
         if self._sink_reads_text:
             local = filter(is_local, guessed if self._is_local else ())
@@ -178,7 +201,7 @@ class TypeDetection:
         if not self._sink.exact_decimals:
             fields = [structs.replace(field, scale=None) for field in fields]
         if not self._sink.casts:
-            self._summarise(fields)
+            self._summarise([*fields, *leaves])
         return {field.name: field for field in fields}
 
     def _summarise(self, fields: list[Field]) -> None:

@@ -39,6 +39,8 @@ def form_in(column: Column) -> Form:
     """Return the form to which all the values of a column can be widened."""
     if column.values.dtype != frames.JSON:
         return dt.String() if column.values.dtype == pl.String and column.values.count() else dt.Null()
+    if column.type and _is_form(column.type):
+        return column.type
     texts = frames.comparable(column.values).drop_nulls()
     # Without their strings, few values differ.
     outlines = texts.str.replace_all(_KEY_OR_STRING, "$1$2$3").unique(maintain_order=True)
@@ -57,13 +59,19 @@ def form_of(field: Field) -> Form:
 
 def widened(column: Column, form: Form) -> Column:
     """Return a column of text or JSON with arrays and objects wherever the form has them."""
-    if not dt.is_nested(form) or column.values.dtype not in (pl.String, frames.JSON):
+    if not dt.is_nested(form) or column.values.dtype not in (pl.String, frames.JSON) or column.type == form:
         return column
     given = frames.to_values(column.values)
     if (changed := _widened_values(given, form)) == given:
         return column
     result, _ = json_columns.column_of(frames.comparable(frames.json_of(changed)))
     return structs.replace(result, indexes=column.indexes)
+
+
+def _is_form(kind: dt.DataType) -> bool:
+    if isinstance(kind, dt.Struct):
+        return all(map(_is_form, kind.fields.values()))
+    return _is_form(kind.item) if isinstance(kind, dt.List) else kind in (dt.String(), dt.Null())
 
 
 def _members(form: Form) -> dict[str, Form]:
