@@ -13,9 +13,27 @@ def encode_natives(encode: Callable[[Batch], Any], spec: SinkSpec, batch: Batch)
     A database of the source's own kind gets them too, and for any other sink they are rejects.
     """
     batch.sink_dialect = spec.dialect
+    if spec.tabular and batch.natives:
+        _write_json_as_text(batch, spec)
     if not spec.typed and any(native.unheld for native in batch.natives.values()):
         _write_as_text(batch, spec)
     return encode(batch)
+
+
+def _write_json_as_text(batch: Batch, spec: SinkSpec) -> None:
+    """Make text of wide numbers, and of JSON that would become a cell, in which a string loses its quotes."""
+    from rowmill.model import frames
+
+    natives, batch.natives = batch.natives, {}
+    names = [name for name, native in natives.items() if native.is_number or not spec.typed]
+    texts = {
+        name: frames.comparable(each)
+        for name, each in batch.series(names).items()
+        if each.dtype == frames.JSON
+    }
+    if texts:
+        batch.put(texts, exact=True)
+    batch.natives = natives
 
 
 def _write_as_text(batch: Batch, spec: SinkSpec) -> None:

@@ -29,6 +29,8 @@ class NativeColumn(Struct, frozen=True):
     unheld: dict[int, str] = {}
     """By row of the origin, the text of each value that the frame's type cannot hold, such as an infinite
     date. The frame has null in its place."""
+    is_number: bool = False
+    """If the frame's column is JSON, it holds numbers too wide for a decimal, which a table gets as text."""
 
     def unheld_at(self, rows: Sequence[int]) -> dict[int, str]:
         """Return the unheld values of these rows of the origin, by their index in `rows`."""

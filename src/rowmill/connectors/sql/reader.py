@@ -22,6 +22,8 @@ class SourceColumn(Struct, frozen=True):
     types: tuple[str, ...]
     """See `NativeColumn.types`."""
     required: bool = False
+    is_number: bool = False
+    """See `NativeColumn.is_number`."""
 
 
 class Relation(Struct, frozen=True):

@@ -6,13 +6,14 @@ from typing import Any
 
 from rowmill.config.options import parse_options
 from rowmill.connectors.sql.dialect import reader_of
+from rowmill.connectors.sql.query_url import query_in
 from rowmill.connectors.sql.reader import Relation, Select
 from rowmill.connectors.sql.source_options import SourceOptions
 from rowmill.connectors.sql.table_splits import table_splits
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.typed_frames import check_width
 from rowmill.model.errors import RowmillError, suggestion
-from rowmill.model.protocols import Context, Source, Split
+from rowmill.model.protocols import Context, Source, SourceSpec, Split
 from rowmill.support.interrupts import interruptible
 from rowmill.support.location import Location
 
@@ -21,13 +22,15 @@ class SqlSource(Source):
     """Reads through the `Reader` of its kind of database. A record's line is its number in the result."""
 
     Options = SourceOptions
+    spec = SourceSpec(cpu_bound=True)
 
     def __init__(self, location: Location, **given: Any) -> None:
         reader = self._reader = reader_of(location)
         own = {
             name: given[name] for name in given if name.replace("-", "_") not in ReadOptions.__struct_fields__
         }
-        options = self._options = parse_options(SourceOptions, reader.options | own, reader.name)
+        in_url = reader.options | ({"query": query_in(location)} if "query" in reader.options else {})
+        options = self._options = parse_options(SourceOptions, in_url | own, reader.name)
         self.name = f"{reader.name} (table {options.table})" if options.table else f"{reader.name} (query)"
         self.paths = [reader.path] if reader.path else []
 

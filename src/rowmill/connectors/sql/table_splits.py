@@ -50,6 +50,7 @@ class TableSplit(Struct, frozen=True):
                 (key.index(column.name), len(key)) if column.name in key else None,
                 cells.texts.get(column.name),
                 cells.unheld.get(column.name, {}),
+                column.is_number,
             )
             for column in columns
         }

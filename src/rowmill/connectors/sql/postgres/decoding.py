@@ -80,10 +80,11 @@ class CopiedRows(Struct, frozen=True):
             empty_string_is_null=False,
         )
         assert frame.height == self.count, "COPY's rows were miscounted"
-        escaped = frame.select(pl.all().str.contains("\\", literal=True).any())
-        frame = frame.with_columns(
-            pl.col(each.name).str.replace_many(_UNESCAPED) for each in escaped if each.item()
-        )
+        if self.text.count(b"\\") > sum(each.null_count() for each in frame):
+            escaped = frame.select(pl.all().str.contains("\\", literal=True).any())
+            frame = frame.with_columns(
+                pl.col(each.name).str.replace_many(_UNESCAPED) for each in escaped if each.item()
+            )
         return list(frames.columns_of(frame).values())
 
 
@@ -117,7 +118,12 @@ def _parsed_arrays(texts: pl.Series, item: ColumnType, dtype: pl.DataType) -> pl
 
 
 def _timestamps(texts: pl.Series) -> pl.Series:
-    return texts.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False, cache=False)
+    """Polars reads a format of fixed length several times as fast, so the fraction is read apart."""
+    seconds = texts.str.head(19).str.to_datetime(
+        "%Y-%m-%d %H:%M:%S", time_unit="us", strict=False, cache=False
+    )
+    fractions = ("0" + texts.str.slice(19)).cast(pl.Decimal(6, 6), strict=False)
+    return seconds + fractions.to_physical().cast(pl.Int64).cast(pl.Duration("us"))
 
 
 _PARSERS: dict[str, Callable[[pl.Series], pl.Series]] = {

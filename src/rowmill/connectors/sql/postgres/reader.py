@@ -1,26 +1,29 @@
 """A read-only snapshot of a PostgreSQL database, from which rows come by COPY."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
-import psycopg
-from psycopg import errors, pq, sql
+from psycopg import sql
+from psycopg.pq import ExecStatus, TransactionStatus
+from psycopg.pq.abc import PGresult
 
-from rowmill.connectors.sql.connection import quote
+from rowmill.connectors.sql.connection import Forbidden, quote
 from rowmill.connectors.sql.postgres.connection import PostgresConnection
+from rowmill.connectors.sql.postgres.copy_out import copy_out, require
 from rowmill.connectors.sql.postgres.decoding import CopiedRows, dtype_of
 from rowmill.connectors.sql.postgres.types import ColumnType, TypeCatalog
 from rowmill.connectors.sql.reader import Reader, Relation, Rows, Select, SourceColumn
+from rowmill.model.errors import RowmillError
+from rowmill.model.message import Public
 from rowmill.model.protocols import Context
 from rowmill.support.location import Location
 
-MAX_BATCH_BYTES = 8 << 20
+MAX_SNAPSHOTS = 5
 
 # Each value then has one text, whatever the server's, the database's and the user's settings are.
 _SETTINGS = """
     SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL TimeZone = 'UTC'; SET LOCAL IntervalStyle = 'iso_8601';
     SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = 'hex'; SET LOCAL lc_monetary = 'C';
-    SET LOCAL xmloption = 'content'; SET LOCAL synchronize_seqscans = off
+    SET LOCAL synchronize_seqscans = off
 """
 _TABLES = """
     SELECT CASE WHEN pg_table_is_visible(c.oid) AND relname NOT LIKE '%.%' THEN relname::text
@@ -30,15 +33,21 @@ _TABLES = """
     AND nspname <> 'information_schema' ORDER BY 1
 """
 _HOME = """
-    SELECT c.oid, nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-    WHERE c.oid = to_regclass(?)
+    SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE c.oid = to_regclass(?) AND relkind IN ('r', 'p', 'v', 'm', 'f')
 """
 # An index's INCLUDE columns follow its key in indkey, which counts from 0.
 _COLUMNS = """
     SELECT attname, atttypid, atttypmod, attnotnull,
            array_position((indkey::smallint[])[0:indnkeyatts - 1], attnum)
     FROM pg_attribute LEFT JOIN pg_index ON indrelid = attrelid AND indisprimary
-    WHERE attrelid = ?::oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+    WHERE attrelid = to_regclass(?) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+"""
+# The catalog is read in the snapshot, and the function tells of the present.
+_IS_STALE = """
+    SELECT FROM pg_locks LEFT JOIN pg_class c ON c.oid = relation
+    WHERE pid = pg_backend_pid() AND locktype = 'relation'
+    AND (c.oid IS NULL OR relkind <> 'i' AND relfilenode NOT IN (0, pg_relation_filenode(relation))) LIMIT 1
 """
 
 
@@ -48,9 +57,10 @@ class PostgresReader(Reader):
     def __init__(self, location: Location) -> None:
         self._connection, self.options = PostgresConnection.at(location)
         self.name = self._connection.name
+        self._has_streamed = False
 
     def begin(self, context: Context) -> None:
-        self._context = context
+        self._context, self._has_streamed = context, False
         self._connection.begin_reading(context, _SETTINGS)
         self._catalog = TypeCatalog(self._connection)
         self._types: dict[str, dict[str, ColumnType]] = {}
@@ -67,16 +77,21 @@ class PostgresReader(Reader):
                 break
         else:
             return None
-        ((oid, schema, name),) = home
-        columns = self._connection.execute(_COLUMNS, (oid,))
+        self._hold(name := ".".join(map(quote, home[0])))
+        columns = self._connection.execute(_COLUMNS, (name,))
         places = {column: place for column, *_, place in columns if place is not None}
         key = sorted(places, key=places.__getitem__)
-        return self._relation(table, f"{quote(schema)}.{quote(name)}", [each[:4] for each in columns], key)
+        return self._relation(table, name, [each[:4] for each in columns], key)
 
     def describe_query(self, query: str) -> Relation:
         query = query.rstrip("; \t\r\n")
         self._prepare(query)  # alone, so that it cannot close the bracket that it is put in
         bracketed = f"({query}\n) AS query"
+        try:
+            self._prepare(f"SELECT * FROM {bracketed}")
+        except RowmillError as error:
+            raise RowmillError.public(f"{self.name}: the query must be a SELECT that only reads") from error
+        self._hold(bracketed)
         found = self._prepare(f"SELECT * FROM {bracketed}")
         columns = [
             ((found.fname(at) or b"").decode(), found.ftype(at), found.fmod(at), False)
@@ -88,31 +103,45 @@ class PostgresReader(Reader):
         driver, types = self._connection.driver, self._types[select.relation.sql]
         columns = [(column.name, types[column.name]) for column in select.relation.columns]
         statement = select.sql(quote, lambda value: sql.Literal(value).as_string(driver))
-        with self._connection.explained(), driver.cursor().copy(f"COPY ({statement}) TO STDOUT") as copy:
-            text, count = bytearray(), 0
-            for row in copy:
-                text += row
-                count += 1
-                if count == rows_a_batch or len(text) > MAX_BATCH_BYTES:
-                    yield CopiedRows(bytes(text), count, columns)
-                    text, count = bytearray(), 0
-        if count:
-            yield CopiedRows(bytes(text), count, columns)
+        self._has_streamed = True
+        with self._connection.explained():
+            for text, count in copy_out(driver.pgconn, statement, rows_a_batch):
+                yield CopiedRows(text, count, columns)
 
     def close(self) -> None:
-        with suppress(psycopg.Error):
-            self._connection.close()
+        if self._has_streamed and self._connection.driver.info.transaction_status == TransactionStatus.ACTIVE:
+            self._connection.cancel()  # or the server would work on until it has a row to send
+        self._connection.close()
 
-    def _prepare(self, query: str) -> pq.abc.PGresult:
+    def _hold(self, relation: str) -> None:
+        """Lock a relation's tables against TRUNCATE and ALTER, and name one whose rows are partly hidden.
+
+        To a snapshot that is older than either, a table looks empty. So the snapshot is taken again if one
+        was committed between it and the lock, as happens when the lock had to be waited for.
+        """
+        execute = self._connection.execute
+        execute(plan := f"EXPLAIN SELECT * FROM {relation}")
+        snapshots = 1
+        while execute(_IS_STALE):
+            if self._has_streamed or snapshots == MAX_SNAPSHOTS:
+                raise RowmillError.public(f"{self.name}: a table was rewritten as the run began. Run again")
+            snapshots += 1
+            self._connection.close()
+            self._connection.begin_reading(self._context, _SETTINGS)
+            for each in (*self._types, relation):
+                execute(f"EXPLAIN SELECT * FROM {each}")
+        try:
+            execute(f"SET LOCAL row_security = off; {plan}; SET LOCAL row_security = on")
+        except Forbidden as error:
+            topic = Public("row-level security may hide rows from this user")
+            self._context.warn(topic, [str(error).rpartition("table ")[2]])
+
+    def _prepare(self, query: str) -> PGresult:
         """Describe a statement without running it. The server refuses to prepare several at once."""
         connection = self._connection.driver.pgconn
         with self._connection.explained():
-            result = connection.prepare(b"", query.encode())
-            if result.status == pq.ExecStatus.COMMAND_OK:
-                result = connection.describe_prepared(b"")
-            if result.status != pq.ExecStatus.COMMAND_OK:
-                raise errors.error_from_result(result)
-        return result
+            require(connection.prepare(b"", query.encode()), ExecStatus.COMMAND_OK)
+            return require(connection.describe_prepared(b""), ExecStatus.COMMAND_OK)
 
     def _relation(
         self, name: str | None, sql: str, columns: list[tuple[str, int, int, bool]], key: list[str]
@@ -121,8 +150,10 @@ class PostgresReader(Reader):
         types = self._types[sql] = {
             column: self._catalog.resolve(oid, modifier) for column, oid, modifier, _ in columns
         }
-        described = [
-            SourceColumn(column, dtype_of(types[column]), types[column].spellings, required)
-            for column, _, _, required in columns
-        ]
+        described = []
+        for column, _, _, required in columns:
+            kind = types[column]
+            described.append(
+                SourceColumn(column, dtype_of(kind), kind.spellings, required, kind.name == "numeric")
+            )
         return Relation(name, sql, described, key)
