@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import types
 
 from rowmill.formats.arrow_messages import check_values
@@ -79,9 +80,7 @@ def _series(array: Any, as_maps: bool) -> pl.Series:
         key, value = (field.dtype for field in lists.dtype.inner.fields)  # type: ignore[attr-defined]
         return lists.cast(pl.Map(key, value)) if as_maps else lists
     if types.is_nested(kind):
-        from pyarrow.compute import list_value_length  # slow to import, and few files need it
-
-        lengths = pl.Series(list_value_length(array))
+        lengths = pl.Series(pc.list_value_length(array))
         check_values(int(lengths.cast(pl.Int64).sum()))  # the lists of a list view may share their items
         return nested.lists_of(_series(array.flatten(), as_maps), lengths)
     return _leaf(array)
