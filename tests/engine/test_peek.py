@@ -222,6 +222,12 @@ def test_the_range_of_32_bit_floats_is_spelt_as_their_values_are():
     assert (column.min, column.max) == ("0.1", "0.3")
 
 
+def test_the_command_for_parquet_rejects_no_more_than_peek_has_said():
+    pl.DataFrame({"x": [1.5, float("nan")]}).write_parquet("in.parquet")
+    found = rowmill.peek("in.parquet")
+    assert rowmill.load(*found.command[1:]).rejected == found.rejected == 0
+
+
 def test_what_came_before_an_error_is_shown_with_it():
     packed = gzip.compress(b"id,code\n" + b"".join(b"%d,x%d\n" % (n, n * n) for n in range(150_000)), 1)
     write("cut.csv.gz", packed[:-9])

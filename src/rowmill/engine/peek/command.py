@@ -17,7 +17,8 @@ def load_command(given: str, options: Mapping[str, Any], format: str | None) -> 
     location = Location(given)
     stem = os.path.splitext(plain_name(os.path.basename(location.path)))[0]
     stem = stem if re.fullmatch(r"\w[\w .-]*", stem) else "out"
-    output = f"{stem}.{'jsonl' if format == 'parquet' or location.path.endswith('.parquet') else 'parquet'}"
+    # Arrow holds all that Parquet does, such as NaN, which JSON would reject.
+    output = f"{stem}.{'arrow' if format == 'parquet' or location.path.endswith('.parquet') else 'parquet'}"
     parts = ["rowmill load", _quoted(_without_secrets(given, location)), _quoted(output)]
     for name, value in options.items():
         parts += flags_of(name, value)
