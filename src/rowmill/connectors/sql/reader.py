@@ -1,13 +1,15 @@
 """What the source of a table needs from a kind of database."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import polars as pl
 from msgspec import Struct
 
 from rowmill.connectors.sql.connection import quote
+from rowmill.model.errors import UsageError
 from rowmill.model.protocols import Context
 from rowmill.model.reject import Fault
 from rowmill.support.location import Location
@@ -43,12 +45,29 @@ class Parameter(Struct, frozen=True):
     value: object
 
 
+Sql = Sequence[str | Parameter]
+"""The pieces of a statement or condition, in order: SQL, and the values between."""
+
+
+def sql_of(pieces: Sql, bind: Callable[[object], str]) -> str:
+    """Join the pieces. `bind` is called for each value in turn, and gives its marker or literal."""
+    return "".join(bind(each.value) if isinstance(each, Parameter) else each for each in pieces)
+
+
+class OpenTransaction(Struct, frozen=True):
+    """Another session's transaction, whose rows a snapshot cannot see yet."""
+
+    id: str
+    age: float | None
+    """Seconds since it began. None if this user may not know."""
+    is_writing: bool
+
+
 class Select(Struct, frozen=True):
     """The statement that reads a relation."""
 
     relation: Relation
-    where: Sequence[str | Parameter] = ()
-    """The pieces of a condition, in order: SQL, and the values between."""
+    where: Sql = ()
     order_by: Sequence[str] = ()
     """Names of columns, which are sorted in ascending order."""
 
@@ -57,8 +76,7 @@ class Select(Struct, frozen=True):
         names = ", ".join(quote(column.name) for column in self.relation.columns)
         statement = f"SELECT {names} FROM {self.relation.sql}"
         if self.where:
-            pieces = (bind(each.value) if isinstance(each, Parameter) else each for each in self.where)
-            statement += f" WHERE {''.join(pieces)}"
+            statement += f" WHERE {sql_of(self.where, bind)}"
         if self.order_by:
             statement += f" ORDER BY {', '.join(map(quote, self.order_by))}"
         return statement
@@ -97,6 +115,10 @@ class Reader(ABC):
     """The database's file, if it is one."""
     options: dict[str, str]
     """The URL's parameters that are not for the driver."""
+    mixes_types = False
+    """One column may hold numbers, text and bytes, which sort in that order."""
+    shows_transactions = False
+    """`open_transactions` tells of those that may commit late."""
 
     @abstractmethod
     def __init__(self, location: Location) -> None:
@@ -125,6 +147,26 @@ class Reader(ABC):
     @abstractmethod
     def stream(self, select: Select, rows_a_batch: int) -> Iterator[Rows]:
         """Yield a statement's rows in bounded memory, and raise unless all of them have come."""
+
+    def fetch(self, statement: Sql) -> Sequence[Sequence[Any]]:
+        """Return the few rows of a statement, such as a cursor's highest value, as the driver gives them."""
+        raise UsageError(f"{self.name} cannot be read by a cursor, or from a key")
+
+    def exact(self, column: str) -> str:
+        """Return the SQL by which `fetch` gives a quoted column's value, to be an equal `Parameter` later."""
+        return column
+
+    def limit_clause(self, count: int, offset: int) -> str:
+        """Return what follows ORDER BY to keep `count` rows, after `offset` others."""
+        return f"LIMIT {count} OFFSET {offset}"
+
+    def identity(self) -> str:
+        """Return what tells this database from others, however its URL is spelt. It holds no secret."""
+        return os.path.realpath(self.path) if self.path else self.name
+
+    def open_transactions(self) -> list[OpenTransaction]:
+        """Return the database's other transactions as they are now, not as the snapshot has them."""
+        return []
 
     @abstractmethod
     def close(self) -> None:
