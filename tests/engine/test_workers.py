@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from rowmill import RowmillError, derive, load, senzing
-from rowmill.engine.executors import local
+from rowmill.engine.executors import local, pool
 from rowmill.formats import base
 from rowmill.model.protocols import Step
 from tests.support.loopback import wait_until
@@ -67,6 +67,20 @@ def test_an_error_on_a_thread_fails_the_run_and_ends_the_threads(many_splits):
         load(write("in.jsonl", many_splits), "out.parquet", steps=[NoteThread(many_splits[20_000])])
     assert not Path("out.parquet").exists()
     assert "rowmill-job" not in {thread.name for thread in threading.enumerate()}
+
+
+def test_large_xml_is_decoded_in_worker_processes(monkeypatch):
+    taken, take = [], pool.Pool.take
+    monkeypatch.setattr(pool.Pool, "take", lambda self, task: taken.append(task) or take(self, task))
+    monkeypatch.setattr(local, "_cores", lambda: 2)
+    monkeypatch.setattr(local, "MIN_POOL_BYTES", 1)
+    items = [f'<i n="{number}">{"&" if number == 12_000 else "x" * 1000}</i>' for number in range(13_000)]
+    report = load(
+        write("in.xml", "\n".join(["<r>", *items, "</r>"])), "out.parquet", workers="auto", records_key="i"
+    )
+    assert len(taken) > 1
+    assert pq.read_table("out.parquet")["n"].to_pylist() == [n for n in range(13_000) if n != 12_000]
+    assert [(reason.count, reason.line) for reason in report.reasons] == [(1, 12_002)]
 
 
 def test_the_senzing_rule_runs_in_workers_of_a_library_call():

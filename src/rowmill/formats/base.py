@@ -167,6 +167,10 @@ class Decoded(Struct, frozen=True):
         return self.batch
 
 
+class PythonSplit(Struct, frozen=True):
+    """The base of a split whose `decode` is mostly Python's work, even where it gives columns."""
+
+
 class WrappedSplit(Struct, frozen=True):
     """The base of a split that stands where another does, and adds something to its `decode`."""
 

@@ -4,9 +4,7 @@ import re
 from collections.abc import Sequence
 from xml.parsers import expat
 
-from msgspec import Struct
-
-from rowmill.formats.base import ReadOptions
+from rowmill.formats.base import PythonSplit, ReadOptions
 from rowmill.formats.jsonl import encoding_fault, too_deep, too_long
 from rowmill.formats.other_encoding import judge_encoding
 from rowmill.formats.xml_outline import Scope
@@ -27,7 +25,7 @@ _HIDES_NAMES = Fault("has text beside elements, or a name twice, where a marked 
 _NEEDS_ESCAPING = (expat.errors.XML_ERROR_INVALID_TOKEN, expat.errors.XML_ERROR_UNDEFINED_ENTITY)
 
 
-class XmlSplit(Struct, frozen=True):
+class XmlSplit(PythonSplit, frozen=True):
     """Records that one scope suits, each as the text of its element."""
 
     source: str

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from rowmill.engine.executors.base import SplitFilter, SplitResult
 from rowmill.engine.job import Encoder, Job, LineCounter, Piece, begun
 from rowmill.engine.plan import Plan
-from rowmill.formats.base import BLOCK, BLOCKS_AS_COLUMNS, Decoded
+from rowmill.formats.base import BLOCK, BLOCKS_AS_COLUMNS, Decoded, PythonSplit, WrappedSplit
 from rowmill.model.protocols import Context, Source, Split
 
 if TYPE_CHECKING:
@@ -92,7 +92,8 @@ class LocalExecutor:
         if (processes := self._processes(source, split)) > 1:
             from rowmill.engine.executors.pool import Pool
 
-            return Pool(job, processes - 1)
+            blocks = BLOCKS_AS_COLUMNS if self._plan.as_columns and _is_python(split) else 1
+            return Pool(job, processes - 1, blocks * BLOCK)
         is_worth_threads = self._cells >= MIN_THREAD_CELLS and not self._plan.small_batches
         if is_worth_threads and source.spec.cpu_bound and not self._is_heavy and _cores() > 1:
             from rowmill.engine.executors.threads import Threads
@@ -105,10 +106,11 @@ class LocalExecutor:
         plan = self._plan
         if plan.settings.workers != "auto":
             return plan.settings.workers
-        holds_gil = source.spec.cpu_bound and not (self._cells or isinstance(split, Decoded))
+        is_python = _is_python(split)
+        holds_gil = source.spec.cpu_bound and (is_python or not (self._cells or isinstance(split, Decoded)))
         is_large = max(self._size, self._splits * BLOCK) >= MIN_POOL_BYTES
         is_most_work = plan.encodes_early or any(step.spec.by_row for _, step in plan.executor_steps)
-        sets_the_pace = is_most_work and all(sink.spec.cpu_bound for sink in plan.sinks)
+        sets_the_pace = (is_python or is_most_work) and all(sink.spec.cpu_bound for sink in plan.sinks)
         pays = self._is_heavy or (holds_gil and is_large and sets_the_pace)
         return min(_cores(), MAX_AUTO_WORKERS) if pays else 1
 
@@ -129,6 +131,10 @@ class LocalExecutor:
             self._lines.number(piece.records, continues, is_first_piece=not index)
             self._cells = piece.cells
             yield piece
+
+
+def _is_python(split: Split) -> bool:
+    return _is_python(split.split) if isinstance(split, WrappedSplit) else isinstance(split, PythonSplit)
 
 
 def _cores() -> int:

@@ -20,15 +20,12 @@ from typing import Any
 from msgspec import Struct
 
 from rowmill.engine.job import Job, Piece
-from rowmill.formats.base import BLOCK
 from rowmill.model.errors import RowmillError
 from rowmill.model.message import Message
 from rowmill.model.protocols import Split
 from rowmill.support.interrupts import SIGNALS
 
 SLOTS_EACH = 3
-SLOT = 2 * BLOCK
-"""Bytes of shared memory for each split in flight."""
 
 
 class Task(Struct):
@@ -41,7 +38,8 @@ class Task(Struct):
 class Pool:
     """A pool of worker processes. Tasks must be taken in the order in which they were submitted."""
 
-    def __init__(self, job: Job, workers: int) -> None:
+    def __init__(self, job: Job, workers: int, split_bytes: int) -> None:
+        """Each split in flight gets a slot of shared memory, of twice the usual `split_bytes`."""
         self.capacity = SLOTS_EACH * workers
         self.in_flight = 2 * self.capacity
         """How many splits may wait to be taken, with those that the main process has done meanwhile."""
@@ -52,15 +50,16 @@ class Pool:
                 Message("a step cannot be sent to workers ({}): pass --workers 1", error)
             ) from error
         context: Any = multiprocessing.get_context("fork" if _may_fork() else "spawn")
-        memory = context.RawArray("B", self.capacity * SLOT)
-        self._memory = memoryview(memory).cast("B")
+        memory = context.RawArray("B", self.capacity * 2 * split_bytes)
+        self._slots = _slots(memory, self.capacity)
         self._pipes: list[Connection] = []
         self._processes = []
         self._submitted = self._taken = 0
         for _ in range(workers):
             ours, theirs = context.Pipe()
             self._pipes.append(ours)
-            process = context.Process(target=_serve, args=(pickled, memory, theirs, self._pipes), daemon=True)
+            arguments = (pickled, memory, self.capacity, theirs, self._pipes)
+            process = context.Process(target=_serve, args=arguments, daemon=True)
             with _signals_held():
                 process.start()
                 self._processes.append(process)
@@ -71,7 +70,7 @@ class Pool:
         if self._submitted - self._taken == self.capacity:
             return None
         task = Task(self._pipes[self._submitted % len(self._pipes)], self._submitted % self.capacity)
-        if isinstance(_pack(split, self._memory, task.slot), bytes):
+        if isinstance(_pack(split, self._slots[task.slot]), bytes):
             return None
         self._submitted += 1
         with _worker_alive():
@@ -90,7 +89,7 @@ class Pool:
         while has_more:
             with _worker_alive():
                 overflow, has_more = task.pipe.recv()
-            result: Piece | Exception = pickle.loads(overflow or _slot(self._memory, task.slot))
+            result: Piece | Exception = pickle.loads(overflow or self._slots[task.slot])
             if isinstance(result, Exception):
                 raise result
             yield result
@@ -143,24 +142,28 @@ def _worker_alive() -> Iterator[None]:
         ) from error
 
 
-def _slot(memory: memoryview, slot: int) -> memoryview:
-    return memory[slot * SLOT : (slot + 1) * SLOT]
+def _slots(shared: Any, count: int) -> list[memoryview]:
+    memory = memoryview(shared).cast("B")
+    size = len(memory) // count
+    return [memory[start : start + size] for start in range(0, len(memory), size)]
 
 
-def _pack(value: object, memory: memoryview, slot: int) -> bytes | None:
+def _pack(value: object, slot: memoryview) -> bytes | None:
     """Pickle `value` into its slot; or, if it does not fit, give the pickle."""
     pieces: list[bytes] = []  # a pickler hands large byte strings to its file without copying them
     pickle.dump(value, SimpleNamespace(write=pieces.append), protocol=4)
-    if sum(map(len, pieces)) > SLOT:
+    if sum(map(len, pieces)) > len(slot):
         return b"".join(pieces)
-    free = _slot(memory, slot)
+    free = slot
     for piece in pieces:
         free[: len(piece)] = piece
         free = free[len(piece) :]
     return None
 
 
-def _serve(pickled_job: bytes, shared: Any, pipe: Connection, inherited: list[Connection]) -> None:
+def _serve(
+    pickled_job: bytes, shared: Any, count: int, pipe: Connection, inherited: list[Connection]
+) -> None:
     """Run the job on each split that comes, in a worker, until the main process closes the pipe or dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -168,21 +171,21 @@ def _serve(pickled_job: bytes, shared: Any, pipe: Connection, inherited: list[Co
         signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
     for other_end in inherited:
         other_end.close()
-    memory = memoryview(shared).cast("B")
+    slots = _slots(shared, count)
     job: Job | None = None
     with suppress(EOFError, OSError):
         while True:
-            slot = pipe.recv()
+            slot = slots[pipe.recv()]
             try:
                 if job is None:
                     job = pickle.loads(pickled_job)
                     job.prepare()
-                pieces = job.pieces(pickle.loads(_slot(memory, slot)))
+                pieces = job.pieces(pickle.loads(slot))
                 last = next(pieces)
                 for piece in pieces:  # the pipe holds the worker back until the main process wants more
                     pipe.send((pickle.dumps(last), True))
                     last = piece
-                overflow = _pack(last, memory, slot)
+                overflow = _pack(last, slot)
             except Exception as error:
                 failure = error if isinstance(error, RowmillError) else RuntimeError(repr(error))
                 failure.add_note(f"In a worker process:\n{traceback.format_exc()}")
