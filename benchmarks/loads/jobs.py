@@ -258,7 +258,7 @@ _NESTED_ORDER = """for child in order:
         if (tag := child.tag) == "tags":
             row.setdefault(tag, []).append(child.text)
         elif tag == "buyer":
-            row[tag] = {"id": child[0].text, "home": {"city": child[1][0].text}}
+            row[tag] = {"id": int(child[0].text), "home": {"city": child[1][0].text}}
         else:
             row[tag] = child.text"""
 

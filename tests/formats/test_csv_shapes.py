@@ -152,6 +152,10 @@ def test_exported_rows_of_another_width_are_not_delivered_until_mended(text, for
     assert [reason for _, reason in again.faults] == [reason for _, reason in first.faults]
 
 
+def test_a_blank_row_of_a_wider_table_does_not_make_its_title_the_header():
+    assert "most lines below it have 4" in refusal("Zoo,Nord\n,,,\n1,2,3,4\n5,6,7,8\n")
+
+
 @pytest.mark.parametrize("first", ["p", "p,q", "p,q,r,s"])
 def test_without_a_header_a_first_row_of_another_width_is_one_reject(first):
     assert table(f"{first}/a,b,c/d,e,f/", header_row=0) == ("a,b,c/d,e,f", [1])

@@ -205,7 +205,8 @@ def _suits(name: str, column: int, rows: list[Row]) -> bool | None:
 
 
 def _width_doubt(header: Row, below: list[Row]) -> str | None:
-    if not below or omits_last_cells(header, below) or _has_full_blank_row(header, below):
+    is_width_shown = any(row.blank_above == len(header.cells) > 1 for row in below)
+    if not below or is_width_shown or omits_last_cells(header, below):
         return None
     usual, count = Counter(len(row.cells) for row in below).most_common(1)[0]
     fitting = [

@@ -137,6 +137,8 @@ class XmlDocument:
                 if self._parsed_root
                 else "it has no XML element"
             )
+        if expat.ErrorString(error.code) == expat.errors.XML_ERROR_JUNK_AFTER_DOC_ELEMENT:
+            return "more follows the root element: give each document a file, or put one element around all"
         if self._data[offset : offset + 4].decode(errors="replace").startswith("\ufffd"):
             return DAMAGED if self._options.encoding else NOT_UTF8
         return not_well_formed(error)
