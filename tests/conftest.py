@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import loopback, openssh, rabbitmq, stores
+from tests.support import loopback, mariadb, openssh, rabbitmq, stores
 from tests.support import postgres as postgresql
 from tests.support.sqs import Moto
 
@@ -25,7 +25,9 @@ def missing(reason):
 @pytest.fixture(scope="session", autouse=True)
 def _on_loopback(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        unwanted = dict.fromkeys(name for name in os.environ if name.startswith(("SENZING_TOOLS_", "PG")))
+        unwanted = dict.fromkeys(
+            name for name in os.environ if name.startswith(("SENZING_TOOLS_", "PG", "MYSQL_"))
+        )
         for name, value in (unwanted | loopback.environment(tmp_path_factory.mktemp("home"))).items():
             if value is None:
                 patch.delenv(name, raising=False)
@@ -65,6 +67,14 @@ def postgres():
     if not postgresql.installed():
         missing("PostgreSQL is not installed (Debian: postgresql)")
     with postgresql.PostgreSQL() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mysql():
+    if not mariadb.installed():
+        missing("MariaDB is not installed (Debian: mariadb-server)")
+    with mariadb.MariaDB() as server:
         yield server
 
 

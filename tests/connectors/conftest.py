@@ -16,3 +16,9 @@ def db(request):
 def pg(postgres):
     postgres.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
     return SimpleNamespace(base=postgres.url, url=f"{postgres.url}?table=t", sql=postgres.sql)
+
+
+@pytest.fixture
+def my(mysql):
+    mysql.sql("DROP DATABASE test", "CREATE DATABASE test")
+    return SimpleNamespace(base=mysql.url, url=f"{mysql.url}?table=t", sql=mysql.sql)
