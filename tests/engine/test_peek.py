@@ -287,3 +287,12 @@ def test_a_queue_keeps_its_messages(broker, queue):
     assert (found.read, found.sample) == (100, "beginning")
     assert rowmill.peek(source.url, all=True).read == 150
     assert sorted(source.left()) == sorted(records(150))
+
+
+def test_a_header_under_merged_group_names_is_guessed_to_have_two_rows():
+    Path("in.csv").write_text(
+        "Store,Spring,,Autumn,\n,Units,Value,Units,Value\nAlder,12,340,9,255\nBirch,7,198,11,310\n"
+    )
+    found = rowmill.peek("in.csv")
+    assert found.options == {"header_row": "1-2"}
+    assert [column.name for column in found.columns][:3] == ["Store", "Spring Units", "Spring Value"]

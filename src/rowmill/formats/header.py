@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import dropwhile, pairwise, zip_longest
 
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.cell_kinds import is_value
@@ -84,6 +84,12 @@ def _header_advice(rows: list[Row], header: Row, below: list[Row], options: Read
     """Return what to do about a header that is in doubt."""
     naming = "--header-row with the header's line, with its lines, such as 1-2, or with 0 if there is none"
     size = len(header.cells)
+    for upper, lower in pairwise(row for row in rows if abs(row.line - header.line) <= 1):
+        if _names_groups(upper, lower):
+            return (
+                f"If line {upper.line:,} names groups of columns, pass --header-row "
+                f"{upper.line}-{lower.line}. If not, pass the header's line, or 0 if there is none"
+            )
     may_be_one_column = len(rows[0].cells) == 1 < size or size == 1 < len(rows[-1].cells)
     if may_be_one_column and options.separator is None:
         return f"Pass {naming}. If this is one column with marks in its cells, add --separator tab"
@@ -93,6 +99,13 @@ def _header_advice(rows: list[Row], header: Row, below: list[Row], options: Read
             f"header's first name. If the header lacks a separator, or a name, add it. If not, pass {naming}"
         )
     return f"Pass {naming}"
+
+
+def _names_groups(upper: Row, lower: Row) -> bool:
+    """Whether a row has the gaps that merged cells leave, above a row of names."""
+    columns = dropwhile(lambda each: not each[0], zip_longest(upper.cells, lower.cells, fillvalue=""))
+    has_gaps = any(name and not group for group, name in columns)
+    return has_gaps and len(upper.filled) > 1 and not any(map(is_value, lower.filled))
 
 
 def with_row_name(header: Row, below: list[Row]) -> Row:

@@ -67,7 +67,9 @@ def answer_to(question: str, head: bytes, options: ReadOptions) -> dict[str, Any
         answers["records_key"] = found[1].strip("'\"")
     if found := re.search(r"could be separated by '(\\t|.)'", question):
         answers["separator"] = found[1].replace("\\t", "tab")
-    if "--header-row" in question:
+    if found := re.search(r"--header-row (\d+-\d+)", question):
+        answers["header_row"] = found[1]
+    elif "--header-row" in question:
         found = re.search(r"or line (\d+) could be the header|--header-row (\d+)", question)
         answers["header_row"] = int(found[1] or found[2]) if found else _line_below_comments(head)
     for name, value in answers.items():
