@@ -25,6 +25,7 @@ _KINDS: dict[str, tuple[str, set[str]]] = {
     **dict.fromkeys(["xlsx", "xlsb", "xltx", "xls", "ods"], ("a workbook", _TABLE | {"sheet"})),
     "queue": ("a queue", _LINES),
     "lookup": ("a lookup", set()),
+    "database": ("a database", set()),
     "object": ("an input that is a Python object", set()),
 }
 """For each kind of input, its name in a message and the options that it uses."""

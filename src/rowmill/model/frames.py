@@ -30,6 +30,7 @@ MIN_BYTES_FOR_POLARS = 1 << 15
 """Python splits a shorter text before Polars has started."""
 
 NAN_WORDS = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+_STRING_OR_SPACE = r'("(?:[^"\\]|\\.)*")|\s+'
 
 
 def columns_of(frame: pl.DataFrame) -> dict[str, pl.Series]:
@@ -226,7 +227,7 @@ def to_json_text(frame: pl.DataFrame) -> bytes | None:
     columns = columns_of(frame)
     if not (frame.height and columns) or not all(map(_has_exact_json, columns.values())):
         return None
-    if any(map(_is_decimal, columns.values())):
+    if any(map(_is_own_json, columns.values())):
         return joined_lines(*_json_pieces(columns))
     _with_times_as_text(columns).write_ndjson(text := BytesIO())
     return text.getvalue()
@@ -238,15 +239,15 @@ def _json_objects(columns: Mapping[str, pl.Series]) -> pl.Series:
 
 
 def _json_pieces(columns: Mapping[str, pl.Series]) -> list[pl.Series]:
-    """Return each row's JSON in pieces to join with commas. A decimal is apart, as Polars would quote it."""
+    """Return each row's JSON in pieces to join with commas. What Polars would quote is apart."""
     pieces: list[pl.Series] = []
     names = list(columns)
-    for are_decimals, group in groupby(names, lambda name: _is_decimal(columns[name])):
+    for are_own, group in groupby(names, lambda name: _is_own_json(columns[name])):
         some = {name: columns[name] for name in group}
-        if are_decimals:
+        if are_own:
             for name, column in some.items():
                 key = ("" if pieces else "{") + values.encode(name).decode() + ":"
-                pieces.append(key + as_text(column).fill_null("null") + ("}" if name == names[-1] else ""))
+                pieces.append(key + _own_json(column).fill_null("null") + ("}" if name == names[-1] else ""))
         else:
             piece = _with_times_as_text(some).to_struct("").struct.json_encode()
             piece = piece.str.strip_prefix("{") if pieces else piece
@@ -258,13 +259,21 @@ def _with_times_as_text(columns: Mapping[str, pl.Series]) -> pl.DataFrame:
     return frame_of({name: nested.with_leaves(column, _time_as_text) for name, column in columns.items()})
 
 
-def _is_decimal(column: pl.Series) -> bool:
-    return column.dtype.is_decimal()
+def _is_own_json(column: pl.Series) -> bool:
+    """Whether each value's text is its JSON."""
+    return column.dtype.is_decimal() or column.dtype == JSON
+
+
+def _own_json(column: pl.Series) -> pl.Series:
+    if column.dtype != JSON:
+        return as_text(column)
+    texts = comparable(column)
+    return texts.str.replace_all(_STRING_OR_SPACE, "$1") if texts.str.contains(r"\s").any() else texts
 
 
 def _has_exact_json(column: pl.Series) -> bool:
     """Whether `_json_objects` can write a column."""
-    return _is_decimal(column) or all(map(_is_written_by_polars, _leaves_or_maps(column)))
+    return _is_own_json(column) or all(map(_is_written_by_polars, _leaves_or_maps(column)))
 
 
 def _time_as_text(leaf: pl.Series) -> pl.Series:

@@ -92,4 +92,8 @@ class _RawRows(Sequence[bytes]):
     def __getitem__(self, row: int) -> bytes:  # type: ignore[override]
         columns = frames.columns_of(self._frame.slice(row, 1))
         columns |= {name: pl.Series([texts[row]]) for name, texts in self._unheld.items() if row in texts}
-        return frames.FrameTexts(frames.frame_of(columns), typed=True)[0]
+        try:
+            return frames.FrameTexts(frames.frame_of(columns), typed=True)[0]
+        except (RecursionError, ValueError):  # JSON that the database holds, and Python cannot decode
+            texts = {name: frames.comparable(each) for name, each in columns.items()}
+            return frames.FrameTexts(frames.frame_of(texts), typed=True)[0]

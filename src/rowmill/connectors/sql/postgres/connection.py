@@ -163,7 +163,7 @@ class PostgresConnection(Connection):
             statement = names.replace("%", "%%") + mark + rest.replace("?", "%s")
         with self.explained(), self.savepoint():
             cursor = self.driver.execute(statement, parameters or None)
-            return cursor.fetchall() if cursor.description else []
+            return cursor.fetchall() if cursor.description is not None else []
 
     def stage(self, table: str) -> Stage:
         if table not in self._stages:

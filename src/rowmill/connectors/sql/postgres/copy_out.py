@@ -36,13 +36,15 @@ def copy_out(connection: PGconn, select: str, max_rows: int) -> Iterator[tuple[b
             if size > 0:
                 block += row
                 count += 1
-                if count == max_rows or len(block) > MAX_BLOCK_BYTES:
-                    yield bytes(block), count
-                    block, count = bytearray(), 0
-            elif size == 0:
-                receive()
-            else:
+                if count < max_rows:
+                    continue
+            elif size < 0:
                 break
+            elif len(block) < MAX_BLOCK_BYTES:
+                receive()
+                continue
+            yield bytes(block), count
+            block, count = bytearray(), 0
         require(result(), ExecStatus.COMMAND_OK)
         result()  # the connection is free once libpq has said that there are no more
     if count:

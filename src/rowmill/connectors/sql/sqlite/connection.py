@@ -193,6 +193,8 @@ def storable(column: pl.Series, as_text: Callable[[pl.Series], pl.Series] = fram
     dtype = column.dtype
     if dtype == pl.Boolean:  # the driver binds an integer far faster
         return column.cast(pl.Int8)
+    if dtype == frames.JSON:  # a string keeps its quotes
+        return frames.comparable(column)
     is_native = dtype.is_integer() or dtype.is_float() or dtype in (pl.String, pl.Binary)
     return column if is_native else as_text(column)
 
