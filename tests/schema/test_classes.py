@@ -129,9 +129,9 @@ def test_a_structs_names_and_constraints_hold():
 
     assert read("Size (m)\n1.5\n3\n", Row) == ([{"size": 1.5}], [(3, "size")])
     assert read("size\n1\n", Row) == ([{"size": 1}], [])
-    for header, problem in (("other", "outside the schema"), ("size", "both size and its alias")):
-        with pytest.raises(rowmill.RowmillError, match=problem):
-            read(f"Size (m),{header}\n1,2\n", Row)
+    assert read("Size (m),size\n1,2\n1,1\n", Row) == ([{"size": 1}], [(2, "size")])
+    with pytest.raises(rowmill.RowmillError, match="outside the schema"):
+        read("Size (m),other\n1,2\n", Row)
 
 
 def test_a_dict_in_annotated_adds_properties_and_defaults_ignore_their_spelling():

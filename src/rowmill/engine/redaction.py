@@ -53,6 +53,7 @@ class Redactor:
         """None where nothing is secret. Raises if a marked field would reach a sink in clear."""
         clear = _left_clear(steps, ())
         for route in routes:
+            _refuse_late_aliases([*steps, *route.steps])
             if (left := _left_clear(route.steps, clear)) and not isinstance(route.sink, DiscardSink):
                 raise UsageError(
                     f"marked fields would be delivered in clear ({', '.join(map('.'.join, left))}): "
@@ -130,6 +131,20 @@ def _left_clear(steps: Sequence[Step], clear: Sequence[FieldPath]) -> Sequence[F
         if isinstance(step, MovesMarks):
             clear = step.left_clear(clear)
     return clear
+
+
+def _refuse_late_aliases(steps: Sequence[Step]) -> None:
+    """Raise if a schema joins names of which an earlier step has encrypted only some."""
+    encrypted: set[str] = set()
+    for step in steps:
+        for field in step.spec.schema.fields if step.spec.schema else ():
+            names = set(map(folded, (field.name, *field.aliases)))
+            if names & encrypted and names - encrypted:
+                raise UsageError(
+                    f"{field.name} would stay in clear under an alias: put encrypt after the check"
+                )
+        if (secrets := secrets_of(step)).keys:
+            encrypted |= {folded(path[0]) for path in secrets.marked if len(path) == 1}
 
 
 def _without_message(traceback: Sequence[str]) -> list[str]:

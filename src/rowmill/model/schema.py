@@ -89,6 +89,13 @@ class Field(Struct, frozen=True, omit_defaults=True, rename="camel"):
     """What the field's attribute adds, if the schema was a class."""
     width: int | None = None
     """How many characters the field takes in a line of fixed-width text."""
+    aliases: tuple[str, ...] = ()
+    """Other names that the field may have in an input."""
+
+    @property
+    def other_names(self) -> tuple[str, ...]:
+        """Every name but its own that the field may have in an input."""
+        return (self.alias, *self.aliases) if self.alias else self.aliases
 
     @property
     def alias(self) -> str | None:

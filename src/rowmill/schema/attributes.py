@@ -1,4 +1,4 @@
-"""The aliases and defaults of fields that were declared by a class."""
+"""The aliases of an object's members, and the defaults of fields that were declared by a class."""
 
 from collections.abc import Collection, Sequence
 
@@ -12,12 +12,14 @@ from rowmill.schema.rules import constants
 
 
 def spellings_of(fields: Sequence[Field], keys: Collection[str]) -> dict[str, str]:
-    """Return the key of each field that has one: its alias, or else its name."""
+    """Return the key of each field that has one: its usual name, or else the first of its others."""
     names = {field.alias or field.name: field.name for field in fields}
-    found = {names[name]: key for name, key in match_names(list(names), keys).items()}
-    taken = set(found.values())
-    missing = [field.name for field in fields if field.alias and field.name not in found]
-    return found | match_names(missing, (key for key in keys if key not in taken))
+    for field in fields:
+        names |= {name: field.name for name in (field.name, *field.aliases) if name not in names}
+    found: dict[str, str] = {}
+    for name, key in match_names(list(names), keys).items():
+        found.setdefault(names[name], key)
+    return found
 
 
 def check_default(field: Field) -> None:

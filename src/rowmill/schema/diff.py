@@ -7,7 +7,7 @@ whoever reads the output loses a field or finds it of another type.
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rowmill.model.schema import Field, Schema
 from rowmill.schema.casts import FALSE_VALUES, OTHER_FALSE, OTHER_TRUE, TRUE_VALUES
@@ -49,7 +49,20 @@ def _fixed_order(schema: Schema, other: Schema) -> tuple[str, ...]:
 
 def _changes_of_fields(old: Sequence[Field], new: Sequence[Field]) -> Iterator[Change]:
     before, after = ({field.name: field for field in fields} for fields in (old, new))
-    yield from (Change(name, "removed", True) for name in before if name not in after)
+    new_names = {
+        alias: field.name for field in new for alias in field.other_names if field.name not in before
+    }
+    for name in [name for name in before if name not in after]:
+        if (new_name := new_names.get(name)) is None or new_name in before:
+            yield Change(name, "removed", True)
+        else:
+            yield Change(
+                name, f"renamed to {new_name}: inputs still load, and outputs get the new name", True
+            )
+            was_renamed = before[name]
+            before[new_name] = structs.replace(
+                was_renamed, name=new_name, aliases=(*was_renamed.aliases, name)
+            )
     for index, (name, field) in enumerate(after.items()):
         if (was := before.get(name)) is None:
             required = field.constraints.required
@@ -88,6 +101,7 @@ def _field_changes(old: Field, new: Field) -> Iterator[tuple[str, bool]]:
             new.scale,
             old.type == "integer" or _grew(old.scale, new.scale, unset_is_safe=False),
         ),
+        ("aliases", old.other_names, new.other_names, _kept(old.other_names, new.other_names, ())),
         ("width", old.width, new.width, old.width is None),
         ("unit", old.unit, new.unit, old.unit is None),
         ("decimalChar", old.decimal_char, new.decimal_char, False),

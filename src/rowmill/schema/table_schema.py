@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias, get_args
 
 import msgspec
@@ -12,6 +12,7 @@ from rowmill.config.options import explain
 from rowmill.model import zones
 from rowmill.model.datatypes import DECIMAL_DIGITS
 from rowmill.model.errors import UsageError, suggestion
+from rowmill.model.names import folded
 from rowmill.model.schema import Attribute, Field, FieldsMatch, Schema, Type
 from rowmill.model.values import text_of
 from rowmill.schema import attributes, classes, properties, times
@@ -23,7 +24,7 @@ MAX_WIDTH = 1 << 24
 
 _TEXT = {"$schema", "name", "description", "format", "unit", "pattern", "delimiter"}
 _TEXT |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
-_TEXTS = {"trueValues", "falseValues", "missingValues", "enum", "categories", "primaryKey"}
+_TEXTS = {"trueValues", "falseValues", "missingValues", "enum", "categories", "primaryKey", "aliases"}
 _LABELLED = {"missingValues", "categories"}
 """An item of these may be a mapping with a value and a label."""
 _FORMATS = {"string": [*FORMATS], "geopoint": ["array", "object"], "geojson": ["topojson"]}
@@ -53,6 +54,7 @@ def parse_schema(document: Document, data: Any, path: Path) -> Schema:
         field = _field(document, each, (*path, "fields", index), given)
         if fields.setdefault(field.name, field) is not field:
             raise document.error((*path, "fields", index), f"there are two fields called {field.name}")
+    _check_aliases(document, list(fields.values()), path)
     primary_key = tuple(given.get("primaryKey", ()))
     with document.at(*path):
         unique_keys = _unique_keys(given.get("uniqueKeys", []))
@@ -169,7 +171,18 @@ def _children(
     fields = [child(each, "fields", index) for index, each in enumerate(members)]
     if len({field.name for field in fields}) < len(fields):
         raise document.error((*path, "fields"), f"field {given['name']} has two fields of one name")
+    _check_aliases(document, fields, path)
     return {"fields": fields}
+
+
+def _check_aliases(document: Document, fields: Sequence[Field], path: Path) -> None:
+    """Raise if an alias could stand for two of these fields."""
+    owners = {folded(name): field.name for field in fields for name in (field.name, field.alias) if name}
+    for index, field in enumerate(fields):
+        for alias in field.aliases:
+            if (owner := owners.setdefault(folded(alias), field.name)) != field.name:
+                problem = f"field {field.name}: its alias {alias} is also a name of {owner}"
+                raise document.error((*path, "fields", index, "aliases"), problem)
 
 
 def _type_of(given: Mapping[str, Any], limits: Mapping[str, Any], is_version_2: bool) -> str:

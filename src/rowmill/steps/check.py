@@ -1,6 +1,5 @@
 """Checking records against a schema, and giving their values its types."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Annotated, Any
@@ -12,7 +11,6 @@ from rowmill.config.options import parse_options
 from rowmill.model import frames
 from rowmill.model.batch import Batch, Notes
 from rowmill.model.errors import RowmillError, suggestion
-from rowmill.model.lineage import Renaming
 from rowmill.model.message import Message, Public
 from rowmill.model.names import OnlyNames, match_names
 from rowmill.model.protocols import FieldPath, Step, StepSpec
@@ -25,6 +23,7 @@ from rowmill.schema.casts import Cells, read_together
 from rowmill.schema.children import FieldChecker
 from rowmill.schema.day_numbers import with_dates
 from rowmill.schema.table_schema import SchemaLike, load_schema, parse_schema
+from rowmill.steps.aliases import Aliases
 from rowmill.steps.check_options import CheckOptions
 from rowmill.steps.key_check import KeyCheck
 from rowmill.steps.lacking import lacked_by_record
@@ -46,10 +45,10 @@ class Check(Step):
         self.schema = load_schema(schema)
         self._options = parse_options(CheckOptions, options, "the check")
         self._has_any = any(field.type == "any" for field in self.schema.fields)
-        self._aliases = {field.alias: field.name for field in self.schema.fields if field.alias}
+        self._aliases = Aliases(self.schema.fields)
         self._keys = self.schema.keys
         names = [field.alias or field.name for field in self.schema.fields]
-        leaves_out = self._options.extra_columns in (None, "ignore") and not self._aliases
+        leaves_out = self._options.extra_columns in (None, "ignore") and not self._aliases.names
         self.spec = StepSpec(
             ordered=_why_ordered(self._keys) if self._keys else None,
             replays=bool(self._keys),
@@ -92,10 +91,10 @@ class Check(Step):
         )
 
     def left_clear(self, marked: Sequence[FieldPath]) -> Sequence[FieldPath]:
-        return with_new_names(marked, self._aliases)
+        return with_new_names(marked, self._aliases.names)
 
     def process(self, batch: Batch) -> Batch:
-        self._rename_aliases(batch)
+        self._aliases.resolve(batch)
         has_cells = batch.origin.layout.is_untyped
         present = batch.names()
         found = self._pair(batch, present)
@@ -140,24 +139,13 @@ class Check(Step):
 
     def conventions_in(self, loaded: Batch) -> Notes:
         """The decimal marks and date orders of records that an earlier run delivered. It uses them up."""
-        self._rename_aliases(loaded)
+        self._aliases.resolve(loaded)
         given = loaded.fields(self.schema.names)
         for field in self.schema.fields:
             if field.type in ("number", "date", "datetime"):
                 cells = Cells.of_column(given[field.name].values, given[field.name].is_text)
                 self._loaded_caster.doubted(field, cells, loaded.warn)
         return {topic: names for topic, names in loaded.notes.items() if topic in conventions.TOPICS}
-
-    def _rename_aliases(self, batch: Batch) -> None:
-        if not self._aliases:
-            return
-        found = match_names(list(self._aliases), batch.names())
-        new = {spelling: self._aliases[alias] for alias, spelling in found.items()}
-        after = Counter(new.get(name, name) for name in batch.columns or ())
-        if repeated := [name for name, count in after.items() if count > 1]:
-            raise RowmillError(f"{batch.origin.source} has both {repeated[0]} and its alias: leave one out")
-        batch.rename(self._aliases)
-        batch.lineage += (Renaming(new),)
 
     def _extras(self, batch: Batch, unpaired: list[str]) -> list[str]:
         """The fields outside the schema. Without a header, each record may spell a field in its own way."""

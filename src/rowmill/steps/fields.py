@@ -26,6 +26,9 @@ class FieldStep(Step):
     JSON records need not all have a field, so there a misspelt name shows only at the end of the run.
     """
 
+    _every_header_has_them = True
+    """False if one input of several may lack a name that another has."""
+
     def __init__(self, label: str, names: Iterable[str]) -> None:
         self.label = label
         self._names = list(names)
@@ -35,7 +38,8 @@ class FieldStep(Step):
         names = self._names if names is None else names
         present = batch.names()
         found = match_names(names, present)
-        if batch.columns is not None and (missing := [name for name in names if name not in found]):
+        is_final = batch.columns is not None and (batch.fixed or self._every_header_has_them)
+        if is_final and (missing := [name for name in names if name not in found]):
             raise self._missing(missing[0], present)
         self.count_fields(batch, names, found, present)
         return {name: found.get(name, name) for name in names}
@@ -84,6 +88,7 @@ class Rename(FieldStep):
     """Gives fields new names, as old: new. An old name may be a path into an object."""
 
     Options = dict[str, str]
+    _every_header_has_them = False
 
     def __init__(self, names: Mapping[str, str]) -> None:
         super().__init__("rename", names)
