@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from rowmill.steps.python import apply as apply
     from rowmill.steps.python import rowfilter as rowfilter
     from rowmill.steps.senzing import senzing as senzing
+    from rowmill.steps.source_column import source_column as source_column
     from rowmill.steps.units import convert as convert
     from rowmill.steps.unnesting import explode as explode
     from rowmill.steps.unnesting import flatten as flatten
@@ -86,6 +87,7 @@ _HOMES = {
     "route": "engine.pipeline",
     "rowfilter": "steps.python",
     "select": "steps.fields",
+    "source_column": "steps.source_column",
     "senzing": "steps.senzing",
     "validate": "steps.check",
     "verify_logs": "shuttle.running",

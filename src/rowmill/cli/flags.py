@@ -18,6 +18,7 @@ _METAVARS = {
     "http_header": "NAME=VALUE",
     "inputs": "DIR",
     "key": "COLUMN",
+    "new_columns": "[add|reject|fail]",
     "public_url": "URL",
     "tls_cert": "FILE",
     "tls_key": "FILE",
@@ -112,6 +113,9 @@ for_spreadsheet = click.option(
 )
 schema = click.option(
     "--schema", metavar="FILE", help="A Table Schema, as YAML or JSON, to check and type by."
+)
+source_column = click.option(
+    "--source-column", metavar="NAME", help="Add a field with each record's file, sheet, URL, queue or table."
 )
 running = all_of(_RUNNING)
 delivering = all_of(_DELIVERING)

@@ -27,7 +27,8 @@ from rowmill.steps.check_options import CheckOptions
 @flags.max_partitions
 @click.option("--encrypt", metavar="FIELD", multiple=True, help="Encrypt this field. Needs --key-file.")
 @click.option("--key-file", metavar="FILE", help="The keys that rowmill shuttle keygen made, or env:NAME.")
-@flags.of(SqlOptions, "reload", "skip_loaded", "allow_shrink")
+@flags.of(SqlOptions, "reload", "skip_loaded", "allow_shrink", "new_columns")
+@flags.source_column
 @flags.part
 @flags.detect_types
 @flags.delivering

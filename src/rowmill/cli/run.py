@@ -45,7 +45,8 @@ def _print_json_schema(context: click.Context, _option: click.Parameter, wanted:
 @flags.detect_types
 @flags.delivering
 @flags.of(FollowOptions)
-@flags.of(SqlOptions, "reload", "skip_loaded", "allow_shrink")
+@flags.of(SqlOptions, "reload", "skip_loaded", "allow_shrink", "new_columns")
+@flags.source_column
 @flags.cluster
 @flags.running
 @click.pass_context

@@ -41,7 +41,7 @@ def summary(report: Report, *, checking: bool = False) -> list[str]:
     if others := report.reasons[MAX_REASONS:]:
         rest = f"{len(others):,} other reasons" if len(others) > 1 else "1 other reason"
         lines.append(f"  {sum(reason.count for reason in others):6,}  for {rest}")
-    lines += [f"  {note}" for note in (*report.findings, *map(_shortened, report.notes))]
+    lines += [f"  {note}" for note in (*report.findings, *report.changes, *map(_shortened, report.notes))]
     rate = report.read / max(report.seconds, 0.001)
     lines.append(f"  {report.seconds:.1f} s, {float(f'{rate:.3g}'):,.0f} records/s")
     return lines

@@ -102,6 +102,7 @@ _PARTS: dict[Kind, dict[str, str]] = {
         "rowfilter": "steps.python:RowFilter",
         "select": "steps.fields:Select",
         "senzing": "steps.senzing:SenzingRule",
+        "source-column": "steps.source_column:SourceColumn",
     },
 }
 

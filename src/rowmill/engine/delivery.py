@@ -31,7 +31,7 @@ from rowmill.model.batch import Batch
 from rowmill.model.errors import RowmillError
 from rowmill.model.message import Public
 from rowmill.model.protocols import Content, Context, Loaded, Sink, WriteResult
-from rowmill.model.protocols.capabilities import LoadTracking, Recoverable, Replacing, Resumable
+from rowmill.model.protocols.capabilities import LoadTracking, Recoverable, Replacing, Resumable, Surveying
 from rowmill.model.reject import Reject
 from rowmill.support.interrupts import Stop, interruptible, interruptibly
 
@@ -68,7 +68,7 @@ class Delivery:
         self._waiting: dict[tuple[int, str | None], TwoPass] = {}
         """Records whose columns are being inferred, by sink and declared table."""
         self._children: dict[int, HeldBatches] = {}
-        """Records that wait for those of a parent table, by sink."""
+        """Records that wait for those of a parent table, or for the end of their sink's survey, by sink."""
         self._detects_types = plan.detects_types
         self._detections: dict[int, TypeDetection] = {}
         self._headers: dict[int, FirstColumns] = {}
@@ -237,6 +237,9 @@ class Delivery:
         ranks = {number: load_rank(self.sinks[number]) for number in self._open}
         held: list[tuple[int, HeldBatches | TwoPass]] = list(self._children.items())
         held += [(number, waiting) for (number, _), waiting in self._waiting.items()]
+        for number, waiting in held:
+            for batch in interruptibly(waiting.release()) if self.sinks[number].spec.surveys else ():
+                self._survey(number, batch)
         for number, waiting in sorted(held, key=lambda pair: ranks[pair[0]]):
             for batch in interruptibly(waiting.release()):
                 if not self.sinks[number].spec.atomic and not self.tables.names:
@@ -363,12 +366,18 @@ class Delivery:
             with interruptible():
                 self._waiting[key].hold(own := batch.part())
             self._set_aside(own.rejects, number)
-        elif load_rank(self.sinks[number]):
+        elif spec.surveys or load_rank(self.sinks[number]):
             if number not in self._children:
                 self._children[number] = HeldBatches(self._context)
             self._children[number].hold(batch.part())
         else:
             self._send(number, batch)
+
+    def _survey(self, number: int, batch: Batch) -> None:
+        sink = self.sinks[number]
+        assert isinstance(sink, Surveying)
+        with interruptible():
+            sink.survey(encode(batch.part(), [self.encoders[number]]).encoded[0].batch)
 
     def _fit_to_header(self, number: int, batch: Batch) -> None:
         from rowmill.engine.first_columns import FirstColumns

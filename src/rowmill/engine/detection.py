@@ -15,7 +15,7 @@ from rowmill.model import frames
 from rowmill.model.batch import Batch
 from rowmill.model.columns import Column
 from rowmill.model.message import Public
-from rowmill.model.names import match_names
+from rowmill.model.names import folded, match_names
 from rowmill.model.protocols import Context, SinkSpec
 from rowmill.model.reject import Fault
 from rowmill.model.schema import Field
@@ -61,6 +61,7 @@ class TypeDetection:
         """Sees only the numbers that go to columns which exist, since any other cell there is a reject."""
         self._is_idle = self._is_local = False
         self._sink_reads_text = sink.casts and sink.text_columns is None
+        self._known = None if sink.known_columns is None else set(map(folded, sink.known_columns))
         self._not_text: set[str] = set()
         """The columns in which users' Python has put something else."""
         self._nested = NestedGuess()
@@ -99,8 +100,9 @@ class TypeDetection:
         others = [name for name, each in columns.items() if each.values.dtype not in (pl.String, pl.Null)]
         self._not_text.update(self._guess.names_of(others).values())
         if self._sink_reads_text and not self._held:
-            self._is_local = self._shows_local_spelling(cells)
-            if not (self._is_local or self._numbers.with_doubtful_points()):
+            stored = {name: each for name, each in cells.items() if not self._is_new(name)}
+            self._is_local = self._shows_local_spelling(stored)
+            if not (self._is_local or self._numbers.with_doubtful_points() or self._known is not None):
                 self._is_idle = bool(len(batch))
                 return False
         self._held.append(self._store(batch.part(), cells, {} if self._sink_reads_text else readings))
@@ -172,10 +174,13 @@ class TypeDetection:
             return {}
         columns = {name: each for name, each in batch.fields().items() if name not in batch.typed_fields}
         if self._sink_reads_text:
-            return {
-                name: columns[name] for name in match_names(list(self._sink.typed_columns), columns).values()
-            }
+            typed = set(match_names(list(self._sink.typed_columns), columns).values())
+            return {name: each for name, each in columns.items() if name in typed or self._is_new(name)}
         return columns
+
+    def _is_new(self, name: str) -> bool:
+        """Whether the sink has columns, and adds one for this field."""
+        return self._known is not None and folded(name) not in self._known
 
     def _leaf_fields(self) -> dict[str, list[Field]]:
         """Look at the text inside XML's nested fields, whose forms are known only now."""
@@ -189,9 +194,11 @@ class TypeDetection:
     def _fields(self, leaves: list[Field]) -> dict[str, Field]:
         """Return the field that each column is read as. The summary names those, and the `leaves`."""
         guessed = [field for field in self._guess.fields() if field.name not in self._not_text]
+        existing: list[Field] = []
         if self._sink_reads_text:
             local = filter(is_local, guessed if self._is_local else ())
-            return {field.name: field for field in local if not field.missing_values}
+            existing = [field for field in local if not (field.missing_values or self._is_new(field.name))]
+            guessed = [field for field in guessed if self._is_new(field.name)]
         names = [field.name for field in guessed]
         texts = set(match_names(sorted(self._text_columns), names).values())
         fields = [
@@ -202,7 +209,7 @@ class TypeDetection:
             fields = [structs.replace(field, scale=None) for field in fields]
         if not self._sink.casts:
             self._summarise([*fields, *leaves])
-        return {field.name: field for field in fields}
+        return {field.name: field for field in (*existing, *fields)}
 
     def _summarise(self, fields: list[Field]) -> None:
         by_type: dict[str, list[str]] = {}

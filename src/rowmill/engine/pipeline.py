@@ -46,7 +46,8 @@ Outputs: TypeAlias = PathOrUrl | Sink[Any] | Route | Sequence[PathOrUrl | Sink[A
 
 SINK_SETTINGS = {"output_format": "format", "for_spreadsheet": "for_spreadsheet"}
 SINK_SETTINGS |= {
-    name: name for name in ("partition_by", "max_partitions", "reload", "skip_loaded", "allow_shrink")
+    name: name
+    for name in ("partition_by", "max_partitions", "reload", "skip_loaded", "allow_shrink", "new_columns")
 }
 _FOR_THE_CHECK = ("extra_columns", "allow_missing")
 
@@ -57,7 +58,8 @@ class Pipeline:
     An input is a path, a URL, `-`, an open file, an iterable of dicts or a data frame. The other arguments
     mean what the command's flags of the same names mean.
     `schema` is checked after `steps`, but before any `encrypt`
-    that ends them. With `resume=None` it keeps no checkpoint; with False it keeps one, as the commands do.
+    that ends them, and `source_column` is added after that check.
+    With `resume=None` it keeps no checkpoint; with False it keeps one, as the commands do.
     """
 
     def __init__(
@@ -67,6 +69,7 @@ class Pipeline:
         *,
         steps: Sequence[Step] = (),
         schema: SchemaLike | None = None,
+        source_column: str | None = None,
         rejects: PathOrUrl | None = None,
         report: PathOrUrl | None = None,
         max_rejects: int | str | None = None,
@@ -116,6 +119,8 @@ class Pipeline:
             self.steps.insert(self._index_of_check(), registry.find("step", "check")(schema, **checking))
         elif checking:
             raise UsageError(f"--{next(iter(checking)).replace('_', '-')} needs --schema")
+        if source_column is not None:
+            self.steps.insert(self._index_of_check(), registry.find("step", "source-column")(source_column))
         self._check_settings()
         if part is not None:
             self._write_as_part(part)

@@ -43,6 +43,9 @@ class PipelineOptions(FollowOptions, frozen=True, kw_only=True):
     sinks: Annotated[
         list[Any], Meta(description="Several sinks. Each gets every record, or those of its where.")
     ] = []  # noqa: RUF012
+    source_column: Annotated[
+        str | None, Meta(description="A field to add, after the steps, with where each record came from.")
+    ] = None
     rejects: Annotated[str | None, Meta(description="Where rejects go.")] = None
     report: Annotated[str | None, Meta(description="A .json or .html file.")] = None
     max_rejects: Annotated[int | str | None, Meta(description="A count, or a share such as 1%.")] = None
@@ -90,7 +93,7 @@ def read_pipeline(path: str | os.PathLike[str], **overrides: Any) -> Pipeline:
             raise UsageError("a pipeline needs a sink: add sink: with a path or URL")
     writing: dict[str, Any] = {
         name: overrides.pop(name)
-        for name in ("reload", "skip_loaded", "allow_shrink", "for_spreadsheet")
+        for name in ("reload", "skip_loaded", "allow_shrink", "new_columns", "for_spreadsheet")
         if name in overrides
     }
     own_sources, instead = root.inner("source").items(), overrides.pop("source", None)

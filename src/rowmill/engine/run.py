@@ -143,6 +143,7 @@ class Run:
             dry_run=plan.dry_run,
             redacts=bool(plan.redactor),
             add_finding=reporter.add_finding,
+            add_change=reporter.report.changes.append,
             watch_pipe=self._pipes.watch if keeps_pipes else None,
         )
 

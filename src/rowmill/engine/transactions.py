@@ -32,7 +32,7 @@ def load_rank(sink: Sink[Any]) -> int:
 
 
 class HeldBatches:
-    """A child table's batches, in a temporary file until its parents have had all of theirs."""
+    """Batches in a temporary file: a child table's until its parents have had theirs, or a survey's."""
 
     def __init__(self, context: Context) -> None:
         from rowmill.support.spool import new_spool

@@ -45,6 +45,21 @@ class Reason(Struct):
         return Fault(self.reason, self.field).kind
 
 
+class ColumnChange(Struct, frozen=True):
+    """A column that a run has added to a destination, or widened there."""
+
+    sink: str
+    column: str
+    old_type: str | None
+    """None for a new column."""
+    new_type: str
+
+    def __str__(self) -> str:
+        if self.old_type is None:
+            return f"added column {self.column} ({self.new_type}) to {self.sink}"
+        return f"widened column {self.column} from {self.old_type} to {self.new_type} in {self.sink}"
+
+
 class Report(Struct):
     """The result of a run: its status, its totals, and the counts of each output.
 
@@ -76,6 +91,8 @@ class Report(Struct):
     seconds: float = 0.0
     limit: int | None = None
     """The most records that the run was allowed to read."""
+    changes: list[ColumnChange] = []
+    """The columns that were added or widened, and committed."""
 
 
 class ReasonCounter:

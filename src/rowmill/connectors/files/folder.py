@@ -4,13 +4,14 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 from msgspec import structs
 
 from rowmill.config import registry
 from rowmill.config.options import parse_options
+from rowmill.connectors.drift import MAX_FOLLOWED_COLUMNS
 from rowmill.connectors.files.earlier_output import EarlierFile
 from rowmill.connectors.files.folder_columns import FolderColumns, columns_of_parts
 from rowmill.connectors.files.folder_store import FolderStore
@@ -66,6 +67,12 @@ class FolderSink(Sink[Any]):
         path = None if is_nameless else self._store.path
         self.spec = structs.replace(spec, path=path)
         self._folder_columns: FolderColumns | None = None
+        self._room = MAX_FOLLOWED_COLUMNS
+        if self._options.new_columns and self.format not in TYPED_FORMATS:
+            raise UsageError(
+                f"new-columns is for tables, and folders of Parquet, Arrow or Avro: not {self.format}",
+                "new_columns",
+            )
 
     @property
     def temporary(self) -> str | None:
@@ -88,8 +95,22 @@ class FolderSink(Sink[Any]):
         if self._shares_columns:  # a part that joins others takes their columns
             with interruptible():
                 earlier = {} if self._part is None else self._earlier_columns()
-            self._folder_columns = FolderColumns(earlier, context, typed=self.spec.typed)
+            self._folder_columns = FolderColumns(
+                earlier,
+                context,
+                typed=self.spec.typed,
+                name=self.name,
+                new_columns=self._options.new_columns,
+            )
+            self._folder_columns.room, self._add_change = self._room, context.add_change
             self.spec = self._folder_columns.added_to(self.spec)
+
+    def succeed(self, previous: Self) -> None:
+        self._room = previous._folder_columns.room if previous._folder_columns else previous._room
+
+    def survey(self, encoded: EncodedBatch[Batch]) -> None:
+        assert self._folder_columns is not None
+        self._folder_columns.survey(encoded.payload)
 
     def encoder(self) -> Callable[[Batch], Payload | Batch]:
         """Return the encoder. If the folder's columns decide, `write` encodes: `open` may find them anew."""
@@ -121,6 +142,10 @@ class FolderSink(Sink[Any]):
 
     def commit(self) -> None:
         self._store.commit()
+        for change in (
+            self._folder_columns.changes() if self._folder_columns and self._partitions.folders else ()
+        ):
+            self._add_change(change)
         self._partitions.close()
 
     def abort(self) -> WriteResult:

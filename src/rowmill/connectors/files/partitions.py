@@ -8,6 +8,7 @@ from typing import Annotated, Any, BinaryIO
 
 from msgspec import Meta
 
+from rowmill.connectors.drift_options import NewColumns
 from rowmill.connectors.files.file_output import FileOutput, FileSinkOptions, writer_for
 from rowmill.connectors.files.folder_store import FolderStore
 from rowmill.connectors.files.partitioning import Payload, check_partition_count, partition
@@ -23,6 +24,7 @@ Settle = Callable[[Any], Any] | None
 class FolderOptions(FileSinkOptions, frozen=True):
     partition_by: Annotated[str | list[str], Meta(description="Fields that name subfolders.")] = []  # noqa: RUF012
     max_partitions: Annotated[int, Meta(ge=1, description="More are refused. Default: 10,000.")] = 10_000
+    new_columns: NewColumns = None
 
 
 class Partitions:

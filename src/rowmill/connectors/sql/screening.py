@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable, Sequence
 
 import polars as pl
 
+from rowmill.connectors import drift
 from rowmill.connectors.sql.connection import Lacking
 from rowmill.connectors.sql.target import Target
-from rowmill.model import frames
 from rowmill.model.names import folded
 from rowmill.model.reject import Fault
 
@@ -46,7 +46,7 @@ def screened(
         lacked: frozenset(names[0] for names in spellings.values() if lacked.issuperset(names))
         for lacked in shapes
     }
-    merged = {names[0]: _merged([given[name] for name in names]) for names in spellings.values()}
+    merged = {names[0]: drift.merged([given[name] for name in names]) for names in spellings.values()}
     faults = {index: fault for index, lacked in enumerate(lacking) if (fault := fault_of[lacked])}
     return merged, [now_lacked[lacked] for lacked in lacking], faults
 
@@ -72,12 +72,3 @@ def _fault(fields: Iterable[str], lacked: frozenset[str], spellings: dict[str, l
         if len(twice := [name for name in names if name not in lacked]) > 1:
             return Fault("has two fields for one column", column, " and ".join(twice[:2]))
     return None
-
-
-def _merged(columns: list[pl.Series]) -> pl.Series:
-    if len(columns) > 1 and (len({each.dtype for each in columns}) > 1 or columns[0].dtype.is_nested()):
-        columns = list(map(frames.as_text, columns))
-    merged, *others = columns
-    for other in others:
-        merged = merged.zip_with(merged.is_not_null(), other)
-    return merged

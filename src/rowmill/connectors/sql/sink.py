@@ -77,12 +77,16 @@ class SqlSink(Sink[Any]):
         return True
 
     def open(self, context: Context) -> None:
-        self._is_limited = bool(context.limit)
+        self._is_limited, self._add_change = bool(context.limit), context.add_change
         self._tables: dict[str | None, Table] = {table.name: table for table in context.tables}
         for table in () if self._only or self._session else context.tables:
             self._add_load(table.name, table.name)
         with interruptible():
             self._transaction.begin(context)
+        adds = self._options.new_columns == "add"
+        self.spec = structs.replace(
+            self.spec, surveys=adds and any(each.table for each in self._loads.values())
+        )
         if self._only and (found := self._only.table):
             self.spec = structs.replace(
                 self.spec,
@@ -90,6 +94,7 @@ class SqlSink(Sink[Any]):
                 typed_columns=found.typed_columns,
                 json_typed=found.json_typed,
                 text_columns=found.text_columns if found.is_inferred else None,
+                known_columns=list(found.columns) if adds else None,
             )
 
     def load_rank(self) -> int:
@@ -114,6 +119,9 @@ class SqlSink(Sink[Any]):
         if self._session:
             return partial(_as_declared, {name: table.sql_types for name, table in self._tables.items()})
         return TableRows.of
+
+    def survey(self, encoded: EncodedBatch[Any]) -> None:
+        (self._only or self._loads[encoded.origin.table]).survey(encoded)
 
     def write(self, encoded: EncodedBatch[Any]) -> WriteResult:
         if self._session:
@@ -149,6 +157,9 @@ class SqlSink(Sink[Any]):
 
     def commit(self) -> None:
         self._transaction.commit()
+        for load in self._loads.values():
+            for change in load.drift.changes:
+                self._add_change(change)
 
     def abort(self) -> WriteResult:
         self._transaction.abort()

@@ -11,6 +11,7 @@ import polars as pl
 from rowmill.connectors.sql import screening
 from rowmill.connectors.sql.connection import Connection, Forbidden, Lacking, column_definitions
 from rowmill.connectors.sql.loads import LoadLedger
+from rowmill.connectors.sql.table_drift import TableDrift, no_column
 from rowmill.connectors.sql.table_rows import TableRows
 from rowmill.connectors.sql.target import TableInfo, Target
 from rowmill.connectors.sql.time_columns import TimeColumns
@@ -18,6 +19,7 @@ from rowmill.connectors.sql.upsert import Upserter, keyless
 from rowmill.model import frames
 from rowmill.model.batch import first_rows
 from rowmill.model.errors import RowmillError, limit_would_replace, suggestion
+from rowmill.model.message import Message, Public
 from rowmill.model.names import match_names
 from rowmill.model.native import NativeColumn
 from rowmill.model.protocols import Context, EncodedBatch, WriteResult
@@ -47,14 +49,17 @@ class TableLoad:
         """How many rows `replace` has deleted."""
         self._upserter: Upserter | None = None
         self._caster = Caster()
+        self._key: list[str] = []
+        self.drift = TableDrift(target)
 
     @property
     def key(self) -> list[str]:
         """The columns by which an upsert finds a row."""
-        return self.table.key if self.table and self._options.mode == "upsert" else []
+        return self._key if self._options.mode == "upsert" else []
 
     def succeed(self, previous: Self) -> None:
         self._caster = previous._caster
+        self.drift.succeed(previous.drift)
 
     def open(self, connection: Connection, context: Context) -> None:
         """Find and lock the table, and change no row."""
@@ -64,8 +69,29 @@ class TableLoad:
         self.children = self.target.children()
         self.ledger = LoadLedger(self.target, context)
         self._times = TimeColumns(self.target)
-        if self.table and self._options.mode == "upsert" and not self.key:
-            raise RowmillError.public(f"{self.name} has no primary key, which upsert needs")
+        if self.table:
+            self._key = self._find_key(self.table)
+
+    def _find_key(self, table: TableInfo) -> list[str]:
+        """Return the columns that `key` names, or else the primary key."""
+        if not (wanted := self._options.key_names):
+            if self._options.mode == "upsert" and not table.key:
+                advice = "add one, or name the columns of a unique constraint with key="
+                raise RowmillError.public(f"{self.name} has no primary key, which upsert needs: {advice}")
+            return table.key
+        named = list(match_names(wanted, table.columns).values())
+        keys = list(dict.fromkeys(map(tuple, filter(None, [table.key, *self.target.unique_keys()]))))
+        if len(named) == len(wanted) and set(named) in map(set, keys):
+            return named
+        known = " or ".join(f"key={','.join(key)}" for key in keys)
+        raise RowmillError.public(
+            f"{self.name}: key={','.join(wanted)} is neither its primary key nor a unique constraint. "
+            f"Create a unique index on it{known and f', or use {known}'}"
+        )
+
+    def survey(self, encoded: EncodedBatch[TableRows]) -> None:
+        if self.table:
+            self.drift.survey(self.table, encoded, self._context)
 
     def clear(self, replaced: set[str]) -> None:
         """Delete the rows that `replace` must, and the ledger's entries of a table that is empty.
@@ -103,12 +129,18 @@ class TableLoad:
         given = encoded.payload
         if not given.frame.width and not encoded.rows:
             return lambda: WriteResult
-        columns, faults = frames.columns_of(given.frame), dict[int, Fault]()
+        faults: dict[int, Fault] = {}
+        if self.table:
+            with interruptible():
+                self.table = self.drift.alter(self.table, self._context)
+            given, faults = self.drift.without_unknown(self.table, encoded)
+        columns = frames.columns_of(given.frame)
         lacking: Lacking | None = None
         if self._context.follow and encoded.rows and (encoded.origin.ids or encoded.origin.layout.is_json):
-            columns, lacking, faults = self._screened(given, len(encoded.rows))
-            if not columns:
-                return lambda: partial(WriteResult, refused=_rejects(encoded, faults))
+            columns, lacking, unfitting = self._screened(given, len(encoded.rows))
+            faults = unfitting | faults
+        if not columns and (faults or not encoded.rows):
+            return lambda: partial(WriteResult, refused=_rejects(encoded, faults))
         natives = {name: each for name, each in given.natives.items() if each.dialect == self.target.dialect}
         with interruptible():
             names = self._column_names(columns, given.schema, natives)
@@ -202,17 +234,11 @@ class TableLoad:
                         f"{self.name}: the fields {other} and {name} are both its column {column}. "
                         "Spell them alike, or pass a --schema, which merges them"
                     )
-                unused = [column for column in self.table.columns if column not in names.values()]
-                hint = suggestion(name, unused)
-                if not hint.startswith("did you mean"):
-                    hint = f"its columns are {', '.join(list(self.table.columns)[:20])}"
-                raise RowmillError.public(
-                    f"{self.name} has no column {name}: {hint.rstrip('?')}. Add it, or leave the field out"
-                )
+                raise no_column(self.name, self.table, name, list(columns))
         # A commit of --follow may hold one record, which is then a reject, as it would be among others.
         if (lacking := set(self.key) - set(names.values())) and not self._context.follow:
             raise RowmillError.public(
-                f"{self.name}: the records lack {', '.join(sorted(lacking))} of the primary key"
+                f"{self.name}: the records lack {', '.join(sorted(lacking))} of the upsert's key"
             )
         return names
 
@@ -222,9 +248,18 @@ class TableLoad:
         self.target.wait()
         self.target.check_names(list(dtypes))
         key = list(schema.primary_key) if set(schema.primary_key) <= set(dtypes) else []
+        if wanted := self._options.key_names:
+            found = match_names(wanted, dtypes)
+            if lacking := [name for name in wanted if name not in found]:
+                hint = suggestion(lacking[0], dtypes)
+                raise RowmillError(
+                    Message("{}: {}", Public(f"{self.name}: no record has the key {lacking[0]}"), hint)
+                )
+            key = list(found.values())
         if self._options.mode == "upsert" and not key:
             raise RowmillError.public(
-                f"{self.name} does not exist, and upsert needs a key: give the schema a primaryKey"
+                f"{self.name} does not exist, and upsert needs a key: add key=COLUMN to its URL, "
+                "or give the schema a primaryKey"
             )
         rules = {name: (schema.field(name) or Field(name, "string")).constraints for name in dtypes}
         types = {name: self.target.type_name(dtype) for name, dtype in dtypes.items()}
@@ -238,6 +273,7 @@ class TableLoad:
         self.target.create(parts, dtypes, is_inferred=not schema.fields)
         table = self.target.describe(self.target.table)
         assert table is not None
+        self._key = table.key
         return table
 
     def _cast(

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import polars as pl
 from msgspec import Struct
 
+from rowmill.connectors.drift import Extent
 from rowmill.connectors.sql.connection import Connection, Lacking, quote
 from rowmill.connectors.sql.options import SqlOptions
 from rowmill.model.errors import RowmillError
@@ -40,6 +41,11 @@ class TableInfo(Struct):
     @property
     def text_columns(self) -> list[str]:
         return [name for name, field in self.columns.items() if field and field.type == "string"]
+
+    @property
+    def clock_columns(self) -> list[str]:
+        """The columns that hold a time of day alone."""
+        return [name for name, field in self.columns.items() if field and field.type == "time"]
 
     @property
     def typed_columns(self) -> list[str]:
@@ -150,6 +156,21 @@ class Target(ABC):
         """Create the table, for columns of these types."""
         comment = f"/* {INFERRED} */ " if is_inferred else ""
         self.connection.execute(f"CREATE TABLE {self.sql_name} ({comment}{', '.join(definitions)})")
+
+    def unique_keys(self) -> list[list[str]]:
+        """Return the columns of each unique constraint or index by which an upsert can find a row."""
+        return []
+
+    def add_column(self, name: str, dtype: pl.DataType | None, type_name: str) -> None:
+        """Add a column before any row is stored. `dtype` is None if the type is a source's own."""
+        self.connection.execute(f"ALTER TABLE {self.sql_name} ADD COLUMN {quote(name)} {type_name}")
+
+    def widen_column(self, name: str, extent: Extent) -> tuple[str, str] | None:
+        """Before any row is stored, give a column a type that holds `extent` and changes no stored value.
+
+        Return its old and its new type; or None if it needs no other, or there is none.
+        """
+        return None
 
     def is_known_empty(self) -> bool:
         """Whether the table has no rows. Raises `Forbidden` for a user who may only insert."""

@@ -18,7 +18,7 @@ def keyless(frame: pl.DataFrame, key: list[str]) -> dict[int, Fault]:
         empty = (
             frames.comparable(columns[name]).is_null().arg_true() if name in columns else range(frame.height)
         )
-        faults |= dict.fromkeys(empty, Fault("is empty, and an upsert needs the primary key", name))
+        faults |= dict.fromkeys(empty, Fault("is empty, and an upsert needs its key", name))
     return faults
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from rowmill.model.batch import Batch, Origin
 from rowmill.model.protocols.content import Content, Loaded
 from rowmill.model.protocols.context import Context
-from rowmill.model.protocols.sink import WriteResult
+from rowmill.model.protocols.sink import EncodedBatch, WriteResult
 from rowmill.model.report import Report
 from rowmill.model.tables import Table
 
@@ -235,6 +235,14 @@ class Succeeding(Protocol):
 
     def succeed(self, previous: Self) -> None:
         """Take over what the previous commit's sink has learnt. The engine calls this before `open`."""
+
+
+@runtime_checkable
+class Surveying(Protocol):
+    """A sink that fits its destination to all the records of a commit, before it stores any."""
+
+    def survey(self, encoded: EncodedBatch[Any]) -> None:
+        """Look at a batch. The engine calls this for every batch of a commit, before the first `write`."""
 
 
 @runtime_checkable

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from rowmill.model.protocols.content import Content
 from rowmill.model.protocols.split import Split
+from rowmill.model.report import ColumnChange
 from rowmill.model.schema import Schema
 from rowmill.model.tables import MAIN_TABLE, Session, Table
 
@@ -56,6 +57,8 @@ class Context(Struct, frozen=True):
 
     Unlike a note, a finding is no problem, and names no value.
     """
+    add_change: Callable[[ColumnChange], None] = lambda _: None
+    """A function that reports a column that a sink has added or widened. Call it after the commit."""
     describe: Callable[[str, object], None] = lambda _name, _value: None
     """A function that takes what a reader has found out about its input, by name, for `rowmill peek`.
 

@@ -56,6 +56,10 @@ class SinkSpec(Struct, frozen=True, kw_only=True):
     """The existing columns that hold numbers or times."""
     text_columns: Collection[str] | None = None
     """The existing columns that hold text, if the sink leaves the reading of its other cells to detection."""
+    known_columns: Collection[str] | None = None
+    """The existing columns, if the sink adds others, whose types are then detected as for a new table."""
+    surveys: bool = False
+    """The sink is `Surveying`, so its batches wait until it has seen them all."""
     exact_decimals: bool = True
     """False if a decimal would be stored as text, so that a detected amount is better off as a float."""
     json_columns: Collection[str] = ()

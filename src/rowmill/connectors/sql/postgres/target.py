@@ -5,11 +5,13 @@ from contextlib import closing, suppress
 
 import polars as pl
 
+from rowmill.connectors.drift import Extent
 from rowmill.connectors.sql.connection import Lacking, listed, quote
 from rowmill.connectors.sql.options import SqlOptions
 from rowmill.connectors.sql.postgres.connection import PostgresConnection, check_length
 from rowmill.connectors.sql.postgres.types import TIMESTAMPTZ, TypeCatalog
 from rowmill.connectors.sql.postgres.values import ValueFitter
+from rowmill.connectors.sql.postgres.widening import wider_type
 from rowmill.connectors.sql.target import INFERRED, Child, TableInfo, Target, TimeKind
 from rowmill.model import frames, nested
 from rowmill.model.errors import RowmillError
@@ -53,6 +55,18 @@ _CHILDREN = """
     SELECT conrelid::regclass::text, nspname, relname, bool_or(confdeltype NOT IN ('a', 'r'))
     FROM pg_constraint JOIN pg_class c ON c.oid = conrelid JOIN pg_namespace n ON n.oid = relnamespace
     WHERE confrelid = to_regclass(?) AND conrelid <> confrelid GROUP BY 1, 2, 3
+"""
+_UNIQUE_KEYS = """
+    SELECT array_agg(attname::text) FROM pg_index JOIN pg_attribute
+    ON attrelid = indrelid AND attnum = ANY ((indkey::smallint[])[0:indnkeyatts - 1])
+    WHERE indrelid = to_regclass(?) AND indisunique AND indimmediate AND indisvalid
+    AND indpred IS NULL AND indexprs IS NULL GROUP BY indexrelid
+"""
+_TYPE_AND_COLLATION = """
+    SELECT format_type(atttypid, atttypmod),
+           (SELECT ' COLLATE ' || collnamespace::regnamespace::text || '.' || quote_ident(collname)
+            FROM pg_collation WHERE oid = attcollation)
+    FROM pg_attribute WHERE attrelid = to_regclass(?) AND attname = ?
 """
 _HOME = (
     "SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE "
@@ -161,8 +175,30 @@ class PostgresTarget(Target):
         if is_inferred:  # PostgreSQL does not keep the statement's text
             self.connection.execute(f"COMMENT ON TABLE {self.sql_name} IS '{INFERRED}'")
         for name, dtype in dtypes.items():
-            if dtype in (pl.Datetime, frames.MOMENT) and not _is_zoned(dtype):
-                self._comment(name, NO_TIMES_YET)
+            self._leave_zone_open(name, dtype)
+
+    def unique_keys(self) -> list[list[str]]:
+        return [names for (names,) in self.connection.execute(_UNIQUE_KEYS, (self.sql_name,))]
+
+    def add_column(self, name: str, dtype: pl.DataType | None, type_name: str) -> None:
+        super().add_column(name, dtype, type_name)
+        self._leave_zone_open(name, dtype)
+
+    def widen_column(self, name: str, extent: Extent) -> tuple[str, str] | None:
+        kind = self._types[name]
+        if (wider := wider_type(kind, extent)) is None:
+            return None
+        ((declared, collation),) = self.connection.execute(_TYPE_AND_COLLATION, (self.sql_name, name))
+        if declared != kind.declared:  # it is of a domain, whose rules would be lost
+            return None
+        self.connection.execute(
+            f"ALTER TABLE {self.sql_name} ALTER {quote(name)} TYPE {wider}{collation or ''}"
+        )
+        return declared, wider
+
+    def _leave_zone_open(self, name: str, dtype: pl.DataType | None) -> None:
+        if dtype is not None and dtype in (pl.Datetime, frames.MOMENT) and not _is_zoned(dtype):
+            self._comment(name, NO_TIMES_YET)
 
     def time_kind(self, column: str, first: TimeKind) -> TimeKind:
         target, name = self.sql_name, quote(column)

@@ -6,8 +6,10 @@ from itertools import groupby
 
 import polars as pl
 
+from rowmill.connectors.drift import Extent
 from rowmill.connectors.sql.connection import Lacking, listed, quote
 from rowmill.connectors.sql.sqlite.connection import SqliteConnection, Watched, storable
+from rowmill.connectors.sql.sqlite.retyping import retype
 from rowmill.connectors.sql.target import INFERRED, Child, TableInfo, Target, TimeKind
 from rowmill.model import frames
 from rowmill.model.errors import RowmillError
@@ -31,6 +33,11 @@ _TYPES: list[tuple[str, Type]] = [
 _NUMBER = r"^\s*[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?\s*$"
 _ENDS_IN_ZONE = re.compile(r":[0-9.]+ ?(?:Z|UTC|[+-][0-9]{2}(?::?[0-9]{2})?)$", re.IGNORECASE)
 _STRICT = re.compile(r"\)[^()]*\bSTRICT\b[^()]*$", re.IGNORECASE)
+_FLOAT_BITS = 53
+_UNIQUE_KEYS = """
+    SELECT list.name, info.name FROM pragma_index_list(?) AS list, pragma_index_info(list.name) AS info
+    WHERE list."unique" AND NOT list.partial
+"""
 _CHILDREN = """
     SELECT child.name, max(link.on_delete NOT IN ('NO ACTION', 'RESTRICT'))
     FROM sqlite_master AS child, pragma_foreign_key_list(child.name) AS link
@@ -84,6 +91,7 @@ class SqliteTarget(Target):
             self._check_foreign_keys_at_once()
         # A type that SQLite does not know is numeric, and outside a strict table it does not know ANY.
         is_strict = _STRICT.search(objects.get("table", ""))
+        self._retypable = {} if is_strict or "view" in objects else declared
         self._numeric = {
             name
             for name, kind in kinds.items()
@@ -141,6 +149,30 @@ class SqliteTarget(Target):
                     f"SQLite takes two fields for one column, {name}, whatever their case: rename one"
                 )
             seen.add(identity)
+
+    def unique_keys(self) -> list[list[str]]:
+        keys: dict[str, list[str]] = {}
+        for index, column in self.connection.execute(_UNIQUE_KEYS, (self.table,)):
+            keys.setdefault(index, []).append(column)
+        return [names for names in keys.values() if all(names)]  # an expression has no name
+
+    def widen_column(self, name: str, extent: Extent) -> tuple[str, str] | None:
+        """Only the declared type changes, by which rowmill casts. SQLite stores both types alike."""
+        old = self._retypable.get(name, "")
+        if old == "DATE" and extent.has_local_times:
+            new = "DATETIME"
+        elif "INT" in old and extent.scale and extent.bits <= _FLOAT_BITS and self._may_hold_floats(name):
+            new = "NUMERIC"
+        else:
+            return None
+        return (old, new) if retype(self.connection, self.table, name, old, new) else None
+
+    def _may_hold_floats(self, name: str) -> bool:
+        """Whether a column is no key, which may be the rowid, and has no integer that a float would round."""
+        limit = 2**_FLOAT_BITS
+        is_key = "SELECT 1 FROM pragma_table_info(?) WHERE name = ? AND pk"
+        large = f"SELECT 1 FROM {self.sql_name} WHERE {quote(name)} NOT BETWEEN -{limit} AND {limit} LIMIT 1"
+        return not (self.connection.execute(is_key, (self.table, name)) or self.connection.execute(large))
 
     def column_identity(self, name: str) -> str:
         return name.encode().lower().decode()

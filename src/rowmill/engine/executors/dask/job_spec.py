@@ -61,7 +61,9 @@ def pack(
     files: dict[str, object] = {path: version_of(path) for step in steps for path in step.spec.paths}
     if missing := [path for path, version in files.items() if version is None]:
         raise RowmillError.public(f"cannot read {readable(missing[0])}: there is no such file")
-    context = structs.replace(context, log=_ignore, warn=_ignore, add_finding=_ignore, describe=_ignore)
+    context = structs.replace(
+        context, log=_ignore, warn=_ignore, add_finding=_ignore, add_change=_ignore, describe=_ignore
+    )
     return pickle.dumps(
         JobSpec(list(map(_pickled, steps)), targets, context, max_rejects, files, _own_folders())
     )
