@@ -30,7 +30,7 @@ class SqlSource(Source):
             name: given[name] for name in given if name.replace("-", "_") not in ReadOptions.__struct_fields__
         }
         in_url = reader.options | ({"query": query_in(location)} if "query" in reader.options else {})
-        options = self._options = parse_options(SourceOptions, in_url | own, reader.name)
+        options = self._options = parse_options(self.Options, in_url | own, reader.name)
         self.name = f"{reader.name} (table {options.table})" if options.table else f"{reader.name} (query)"
         self.paths = [reader.path] if reader.path else []
 

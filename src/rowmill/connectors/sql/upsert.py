@@ -22,6 +22,13 @@ def keyless(frame: pl.DataFrame, key: list[str]) -> dict[int, Fault]:
     return faults
 
 
+def keys_of(frame: pl.DataFrame, key: list[str]) -> pl.Series:
+    """Return each row's key as one value, which a `KeyIndex` takes."""
+    columns = frames.columns_of(frame)
+    parts = (frames.comparable(columns[name]) for name in key)
+    return key_of([each if each.dtype == pl.Int64 else frames.as_text(each) for each in parts])
+
+
 class Upserter:
     """The upserts of one transaction."""
 
@@ -32,10 +39,7 @@ class Upserter:
 
     def upsert(self, frame: pl.DataFrame, lacking: Lacking) -> tuple[pl.Series, dict[int, Fault]]:
         """Upsert rows that have keys. Return the keys that were stored, and the rows' faults."""
-        columns = frames.columns_of(frame)
-        parts = (frames.comparable(columns[name]) for name in self._key)
-        keys = key_of([each if each.dtype == pl.Int64 else frames.as_text(each) for each in parts])
-        rows = pl.DataFrame({"key": keys}).with_row_index()
+        rows = pl.DataFrame({"key": keys_of(frame, self._key)}).with_row_index()
         refused = self._in_turn(frame, rows, lacking) if lacking else self._last_of_each(frame, rows)
         return frames.without(rows, refused)["key"], refused
 

@@ -91,9 +91,13 @@ class Bucket(Store):
         md5 = hashlib.file_digest(file, partial(hashlib.md5, usedforsecurity=False))
         return {"ContentMD5": b64encode(md5.digest()).decode()}
 
+    @property
+    def endpoint(self) -> str:
+        return str(self._client().meta.endpoint_url)
+
     def needs_equal_parts(self) -> bool:
         """Cloudflare R2 completes an upload only if all its parts but the last have one size."""
-        host = urlsplit(self._client().meta.endpoint_url).hostname or ""
+        host = urlsplit(self.endpoint).hostname or ""
         return host.endswith(".r2.cloudflarestorage.com")
 
     def open(self, stored: Stored, offset: int = 0) -> "ObjectReader":
