@@ -13,6 +13,17 @@ from rowmill.model.schema import Constraints, Field, Schema
 if TYPE_CHECKING:
     import polars as pl
 
+_UNHELD = "has a value that only text, or its own kind of database, can hold"
+_NOT_TEXT = "has bytes that only its own kind of database can hold in this column"
+
+
+class NumberText(str):
+    """The text of an unheld value that is a number, and stays one in JSON."""
+
+
+class NotText(str):
+    """How a message shows an unheld value that no text can stand for, such as a blob among strings."""
+
 
 class NativeColumn(Struct, frozen=True):
     """A column as its source declares it, and what a batch's frame cannot say of its values."""
@@ -39,8 +50,10 @@ class NativeColumn(Struct, frozen=True):
 
     def faults(self, name: str, rows: Sequence[int]) -> dict[int, Fault]:
         """Return a fault for each of these rows whose value is unheld, by its index in `rows`."""
-        reason = "has a value that only text, or its own kind of database, can hold"
-        return {index: Fault(reason, name, text[:200]) for index, text in self.unheld_at(rows).items()}
+        return {
+            index: Fault(_NOT_TEXT if isinstance(text, NotText) else _UNHELD, name, text[:200])
+            for index, text in self.unheld_at(rows).items()
+        }
 
 
 def schema_of(natives: Mapping[str, NativeColumn]) -> Schema:

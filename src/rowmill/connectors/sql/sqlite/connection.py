@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from operator import length_hint
@@ -11,7 +11,8 @@ from typing import Any, Literal, Self
 import polars as pl
 
 from rowmill.connectors.sql.connection import PASSED_OVER, Connection, listed, on_conflict, quote, unaccounted
-from rowmill.model import frames
+from rowmill.connectors.sql.stored_values import MIXED
+from rowmill.model import frames, nested
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Context
@@ -29,6 +30,13 @@ CACHE_KIB = 32_000
 _ABOUT_A_ROW = (sqlite3.IntegrityError, sqlite3.DataError, OverflowError)
 _BEFORE_THE_KEY = (sqlite3.SQLITE_CONSTRAINT_NOTNULL, sqlite3.SQLITE_CONSTRAINT_CHECK)
 """SQLite tests these on the row to insert, before it finds that an upsert will keep a stored row's values."""
+
+_BROKEN_TEXT = os.urandom(16)
+"""The driver cannot bind text that is not UTF-8. It goes as a blob that begins with these bytes."""
+_MAYBE_BROKEN = (
+    f"(SELECT CASE WHEN substr(v, 1, 16) = X'{_BROKEN_TEXT.hex()}' THEN CAST(substr(v, 17) AS TEXT) "
+    "ELSE v END FROM (SELECT ? AS v))"
+)
 
 Watched = Literal["view", "table"] | None
 """What is inserted into, if its triggers may discard a row. Rows then go one at a time, to tell which."""
@@ -92,12 +100,13 @@ class SqliteConnection(Connection):
         limit = min(MAX_PARAMETERS, self.driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER))
         width, count = frame.width, max(limit // frame.width, 1)
         faults: dict[int, Fault] = {}
-        statement = _insert(table, frame.columns, upsert_key, count)
+        broken = [each.name for each in frame if each.dtype == MIXED and each.struct["broken text"].count()]
+        statement = _insert(table, frame.columns, upsert_key, count, broken)
         for start, values in flat_chunks(frame, count):
             is_whole = len(values) == count * width and not watched
             if not (is_whole and self._try_insert(statement, values, count)):
                 rows = [values[at : at + width] for at in range(0, len(values), width)]
-                refused = self.insert_each(table, frame.columns, rows, upsert_key, watched)
+                refused = self.insert_each(table, frame.columns, rows, upsert_key, watched, broken)
                 faults |= {start + index: fault for index, fault in refused.items()}
         return faults
 
@@ -117,12 +126,21 @@ class SqliteConnection(Connection):
         return is_stored
 
     def insert_each(
-        self, table: str, names: list[str], rows: Sequence[Sequence[Any]], key: list[str], watched: Watched
+        self,
+        table: str,
+        names: list[str],
+        rows: Sequence[Sequence[Any]],
+        key: list[str],
+        watched: Watched,
+        broken: Collection[str] = (),
     ) -> dict[int, Fault]:
-        """Insert or upsert one row at a time, and return the faults of those that were refused."""
-        statement, faults = _insert(table, names, key, 1), {}
+        """Insert or upsert one row at a time, and return the faults of those that were refused.
+
+        The `broken` columns may have text that is not UTF-8, as `bindable` gives it.
+        """
+        statement, faults = _insert(table, names, key, 1, broken), {}
         rest, cursor = iter(rows), self.driver.cursor()
-        update = key and _update(table, names, key)
+        update = key and _update(table, names, key, broken)
         with self.explained():
             while left := length_hint(rest):
                 count, before = 1 if watched else left, cursor.connection.total_changes
@@ -199,6 +217,19 @@ def storable(column: pl.Series, as_text: Callable[[pl.Series], pl.Series] = fram
     return column if is_native else as_text(column)
 
 
+def bindable(column: pl.Series) -> list[Any]:
+    """Return the values of a `storable` column, or of one that a SQLite source has stored."""
+    if column.dtype != MIXED:
+        return frames.to_values(column)
+    classes = nested.members_of(column)
+    classes["broken text"] = _BROKEN_TEXT + classes["broken text"]
+    values: list[Any] = [None] * len(column)
+    for each in classes.values():
+        for row, value in zip(each.is_not_null().arg_true(), each.drop_nulls(), strict=True):
+            values[row] = value
+    return values
+
+
 def flat_chunks(frame: pl.DataFrame, count: int) -> Iterator[tuple[int, list[Any]]]:
     """Yield the values of each `count` rows, row after row, with the index of the first row."""
     width = frame.width
@@ -207,22 +238,26 @@ def flat_chunks(frame: pl.DataFrame, count: int) -> Iterator[tuple[int, list[Any
         some = frame.slice(start, step)
         values: list[Any] = [None] * (some.height * width)
         for position, column in enumerate(some.get_columns()):
-            values[position::width] = frames.to_values(column)
+            values[position::width] = bindable(column)
         for row in range(0, some.height, count):
             yield start + row, values[row * width : (row + count) * width]
 
 
-def _insert(table: str, names: list[str], key: list[str], count: int) -> str:
+def _insert(table: str, names: list[str], key: list[str], count: int, broken: Collection[str]) -> str:
     """Return the statement that inserts `count` rows, or with a `key` upserts them."""
-    rows = ", ".join([f"({', '.join('?' * len(names))})"] * count)
+    markers = ", ".join(_MAYBE_BROKEN if name in broken else "?" for name in names)
+    rows = ", ".join([f"({markers})"] * count)
     values = f"({listed(names)}) VALUES {rows}" if names else "DEFAULT VALUES"
     # OR ABORT overrules a table's own ON CONFLICT IGNORE or REPLACE, which would lose rows silently.
     return f"INSERT OR ABORT INTO {quote(table)} {values}{on_conflict(names, key)}"
 
 
-def _update(table: str, names: list[str], key: list[str]) -> str:
+def _update(table: str, names: list[str], key: list[str], broken: Collection[str]) -> str:
     """Return the statement that updates a row by its key. It takes the same parameters as the insert."""
-    pairs = {name: f"{quote(name)} = ?{number}" for number, name in enumerate(names, 1)}
+    pairs = {
+        name: f"{quote(name)} = " + (_MAYBE_BROKEN if name in broken else "?").replace("?", f"?{number}")
+        for number, name in enumerate(names, 1)
+    }
     changes = [pair for name, pair in pairs.items() if name not in key] or [pairs[key[0]]]
     found = " AND ".join(pairs[name] for name in key)
     return f"UPDATE OR ABORT {quote(table)} SET {', '.join(changes)} WHERE {found}"
