@@ -79,6 +79,18 @@ def test_added_columns_have_the_types_of_a_new_table(db, is_inferred):
     assert db.sql("SELECT later FROM t WHERE order_id = 4") == [(7,)]
 
 
+def test_a_new_column_of_mixed_json_keeps_numbers_and_strings_apart(db):
+    db.sql("CREATE TABLE t (id integer)")
+    rowmill.load(write("in.jsonl", '{"id":1,"m":1}\n{"id":2,"m":"1"}\n'), db.url, new_columns="add")
+    assert db.sql("SELECT m FROM t ORDER BY id") == [("1",), ('"1"',)]
+
+
+def test_more_columns_than_a_table_can_have_fail_the_run(db):
+    db.sql("CREATE TABLE t (id integer)")
+    with pytest.raises(rowmill.RowmillError, match="cannot gain 2,001 columns"):
+        rowmill.load([{f"k{number}": 1 for number in range(2001)}], db.url, new_columns="add")
+
+
 def test_a_failed_run_changes_no_column(db):
     db.sql("CREATE TABLE t (id integer NOT NULL)")
     with pytest.raises(rowmill.RowmillError) as failure:

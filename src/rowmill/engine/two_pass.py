@@ -90,7 +90,7 @@ class TwoPass:
         """
         self._schema = batch.schema or self._schema
         has_unions = batch.origin.layout.is_json or batch.origin.layout.format in ("arrow", "avro")
-        self._from_json |= has_unions and not self._sink.spec.casts
+        self._from_json |= has_unions
         if not batch.origin.layout.is_json:  # a cell's text is the JSON itself
             self._json_typed = ()
         self._spells_nan = batch.spells_nan
@@ -244,14 +244,14 @@ class TwoPass:
 
         In JSON text, 1 and "1" stay distinct.
         """
-        is_json = self._from_json and kind == dt.Json("mixed")
+        spec = self._sink.spec
+        is_new = not spec.casts or (
+            spec.known_columns is not None and not match_names([name], spec.known_columns)
+        )
+        is_json = self._from_json and is_new and kind == dt.Json("mixed")
         if kind == dt.Json("numbers") and self._sink.spec.typed:
             self._context.warn(Public("has numbers that no one type holds exactly, so it is text"), [name])
-        elif (
-            kind == dt.Json("mixed")
-            and (self._from_json or self._sink.spec.typed)
-            and not self._sink.spec.casts
-        ):
+        elif kind == dt.Json("mixed") and (self._from_json or spec.typed) and is_new:
             self._context.warn(
                 Public(f"has mixed types, so it is {'JSON text' if is_json else 'text'}"), [name]
             )

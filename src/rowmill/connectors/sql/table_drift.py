@@ -50,6 +50,11 @@ class TableDrift:
             room = min(self._room, min(target.max_columns, context.max_columns) - len(table.columns))
             survey.keep_within(room, target.allows_name)
             self._room -= len(survey.new)
+        elif len(table.columns) + len(survey.new) > target.max_columns:
+            raise RowmillError.public(
+                f"{target.name} cannot gain {len(survey.new):,} columns: a table has at most "
+                f"{target.max_columns:,}. Leave some fields out"
+            )
         target.check_names([*table.columns, *survey.new])
         for name, dtype in survey.new.items():
             native = self._native_types.get(name)
