@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from rowmill.model import values
 from rowmill.model.batch import Batch
+from rowmill.model.native import NotText, NumberText
 from rowmill.model.protocols import SinkSpec
 
 
@@ -39,6 +41,10 @@ def _write_json_as_text(batch: Batch, spec: SinkSpec) -> None:
 def _write_as_text(batch: Batch, spec: SinkSpec) -> None:
     from rowmill.model import frames
 
+    for name, native in batch.natives.items():
+        indexes = [index for index, text in native.unheld_at(batch.rows).items() if type(text) is NotText]
+        faults = native.faults(name, batch.rows) if indexes else {}
+        batch.reject({index: faults[index] for index in indexes})
     found = {name: native.unheld_at(batch.rows) for name, native in batch.natives.items()}
     unheld = {name: texts for name, texts in found.items() if texts}
     batch.natives = {}
@@ -50,5 +56,5 @@ def _write_as_text(batch: Batch, spec: SinkSpec) -> None:
         records = [dict(record) for record in batch.dicts()]
         for name, by_index in unheld.items():
             for index, text in by_index.items():
-                records[index][name] = text
+                records[index][name] = values.decode(str(text)) if type(text) is NumberText else text
         batch.replace(records, batch.columns)

@@ -20,7 +20,7 @@ class SourceColumn(Struct, frozen=True):
 
     name: str
     dtype: pl.DataType
-    """The column's type in every frame. It may be `frames.JSON`."""
+    """The column's type in every frame. It may be `frames.JSON`, or Null if only the values can tell."""
     types: tuple[str, ...]
     """See `NativeColumn.types`."""
     required: bool = False
@@ -37,6 +37,16 @@ class Relation(Struct, frozen=True):
     """What follows FROM: a quoted name, or a query in brackets with an alias."""
     columns: Sequence[SourceColumn]
     key: Sequence[str] = ()
+
+
+class Listed(Struct, frozen=True):
+    """A table, or something like one, in a database's catalog."""
+
+    name: str
+    """As `Reader.describe_table` takes it."""
+    schema: str = ""
+    kind: str = "table"
+    """Anything else, such as a view, is not taken by `table=*`."""
 
 
 class Parameter(Struct, frozen=True):
@@ -131,6 +141,14 @@ class Reader(ABC):
     @abstractmethod
     def table_names(self) -> list[str]:
         """Return the users' tables, without views, each as `describe_table` takes it."""
+
+    def catalog(self) -> list[Listed]:
+        """Return the users' tables, views and the like."""
+        return list(map(Listed, self.table_names()))
+
+    def own_rows(self, relation: Relation) -> Relation:
+        """Return a table without the rows that it shows of other tables of the catalog."""
+        return relation
 
     @abstractmethod
     def describe_table(self, table: str) -> Relation | None:

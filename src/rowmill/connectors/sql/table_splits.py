@@ -33,7 +33,7 @@ class TableSplit(Struct, frozen=True):
     def decode(self) -> Batch:
         columns, key = self.relation.columns, tuple(self.relation.key)
         if self.rows is None:
-            cells = Cells({column.name: pl.Series(dtype=column.dtype) for column in columns})
+            cells = Cells({column.name: pl.Series(dtype=_or_text(column.dtype)) for column in columns})
         else:
             cells = self.rows.decode()
         frame = frames.frame_of({column.name: cells.values[column.name] for column in columns})
@@ -72,12 +72,17 @@ def table_splits(
     """
     relation, line = select.relation, first_line
     source = f"{reader.name} (table {relation.name})" if relation.name else f"{reader.name} (query)"
-    fixed = context.one_input or table is not None
+    is_typed = all(column.dtype != pl.Null for column in relation.columns)
+    fixed = is_typed and (context.one_input or table is not None)
     for rows in reader.stream(select, rows_a_batch(len(relation.columns))):
         yield TableSplit(source, reader.dialect, relation, rows, line, table, fixed)
         line += len(rows)
     if line == first_line:
         yield TableSplit(source, reader.dialect, relation, None, line, table, fixed)
+
+
+def _or_text(dtype: pl.DataType) -> pl.DataType:
+    return pl.String() if dtype == pl.Null else dtype
 
 
 class _RawRows(Sequence[bytes]):

@@ -101,6 +101,8 @@ class SqliteConnection(Connection):
         width, count = frame.width, max(limit // frame.width, 1)
         faults: dict[int, Fault] = {}
         broken = [each.name for each in frame if each.dtype == MIXED and each.struct["broken text"].count()]
+        if broken and self.driver.execute("PRAGMA encoding").fetchone() != ("UTF-8",):
+            raise RowmillError.public(f"{self.name} is in UTF-16, and {broken[0]} has text that is not UTF-8")
         statement = _insert(table, frame.columns, upsert_key, count, broken)
         for start, values in flat_chunks(frame, count):
             is_whole = len(values) == count * width and not watched
@@ -221,12 +223,10 @@ def bindable(column: pl.Series) -> list[Any]:
     """Return the values of a `storable` column, or of one that a SQLite source has stored."""
     if column.dtype != MIXED:
         return frames.to_values(column)
-    classes = nested.members_of(column)
-    classes["broken text"] = _BROKEN_TEXT + classes["broken text"]
     values: list[Any] = [None] * len(column)
-    for each in classes.values():
+    for storage_class, each in nested.members_of(column).items():
         for row, value in zip(each.is_not_null().arg_true(), each.drop_nulls(), strict=True):
-            values[row] = value
+            values[row] = _BROKEN_TEXT + value if storage_class == "broken text" else value
     return values
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from rowmill.connectors.sql.connection import quote
-from rowmill.connectors.sql.reader import Reader, Relation, Rows, Select, SourceColumn, Sql, sql_of
+from rowmill.connectors.sql.reader import Listed, Reader, Relation, Rows, Select, SourceColumn, Sql, sql_of
 from rowmill.connectors.sql.sqlite import types
 from rowmill.connectors.sql.sqlite.connection import SqliteConnection
 from rowmill.connectors.sql.stored_values import BrokenText, StoredRows, stored_column
@@ -29,7 +29,10 @@ STEPS_BETWEEN_SIGNALS = 1_000_000
 
 _QUERY = "rowmill query"
 _CLASSES = ("integer", "real", "text", "blob")
-_TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite!_%' ESCAPE '!'"
+_CATALOG = """
+    SELECT name, CASE WHEN name GLOB 'sqlite_*' THEN 'SQLite''s own' ELSE type END
+    FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY name
+"""
 _FIND = "SELECT name, type FROM sqlite_master WHERE name = ? COLLATE NOCASE AND type IN ('table', 'view')"
 # A virtual table's hidden columns are 1, and generated columns 2 and 3.
 _COLUMNS = 'SELECT name, type, "notnull", pk FROM pragma_table_xinfo(?, ?) WHERE hidden <> 1'
@@ -81,7 +84,15 @@ class SqliteReader(Reader):
         self._limit = context.limit or -1
 
     def table_names(self) -> list[str]:
-        return sorted(name for (name,) in self._connection.execute(_TABLES))
+        return [each.name for each in self.catalog() if each.kind == "table"]
+
+    def catalog(self) -> list[Listed]:
+        listed = self._connection.execute("PRAGMA main.table_list")
+        parts = {name for _, name, kind, *_ in listed if kind == "shadow"}
+        return [
+            Listed(name, "main", "part of a virtual table" if name in parts else kind)
+            for name, kind in self._connection.execute(_CATALOG)
+        ]
 
     def describe_table(self, table: str) -> Relation | None:
         if not (found := self._connection.execute(_FIND, (table,))):

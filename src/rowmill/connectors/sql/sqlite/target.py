@@ -8,8 +8,9 @@ import polars as pl
 
 from rowmill.connectors.drift import Extent
 from rowmill.connectors.sql.connection import Lacking, listed, quote
-from rowmill.connectors.sql.sqlite.connection import SqliteConnection, Watched, storable
+from rowmill.connectors.sql.sqlite.connection import SqliteConnection, Watched, bindable, storable
 from rowmill.connectors.sql.sqlite.retyping import retype
+from rowmill.connectors.sql.sqlite.types import DECIMAL_TEXT, affinity_of, declared_dtype
 from rowmill.connectors.sql.target import INFERRED, Child, TableInfo, Target, TimeKind
 from rowmill.model import frames
 from rowmill.model.errors import RowmillError
@@ -46,6 +47,7 @@ _CHILDREN = """
 
 
 class SqliteTarget(Target):
+    dialect = "sqlite"
     max_columns = 2000
     connection: SqliteConnection
 
@@ -92,6 +94,9 @@ class SqliteTarget(Target):
         # A type that SQLite does not know is numeric, and outside a strict table it does not know ANY.
         is_strict = _STRICT.search(objects.get("table", ""))
         self._retypable = {} if is_strict or "view" in objects else declared
+        self._declared = {
+            name: "" if is_strict and kind == "ANY" else kind for name, kind in declared.items()
+        }
         self._numeric = {
             name
             for name, kind in kinds.items()
@@ -131,6 +136,8 @@ class SqliteTarget(Target):
     def type_name(self, dtype: pl.DataType) -> str:
         if dtype.is_integer() or dtype.is_float():
             return "INTEGER" if dtype.is_integer() else "REAL"
+        if isinstance(dtype, pl.Decimal):
+            return f"{DECIMAL_TEXT}({dtype.precision}, {dtype.scale})"
         names = {
             pl.Boolean: "BOOLEAN",
             pl.Date: "DATE",
@@ -138,8 +145,13 @@ class SqliteTarget(Target):
             pl.Datetime: "DATETIME",
             pl.Binary: "BLOB",
         }
-        # SQLite would turn a decimal into a float, so it is text.
         return "DATETIME" if dtype == frames.MOMENT else names.get(dtype.base_type(), "TEXT")
+
+    def takes_text_of(self, column: str, types: Sequence[str]) -> bool:
+        """Values go as they were stored if the column has their affinity and type, or no type at all."""
+        own, given = self._declared[column], types[0]
+        is_alike = affinity_of(own) == affinity_of(given) and declared_dtype(own) == declared_dtype(given)
+        return is_alike or not own
 
     def check_names(self, names: Sequence[str]) -> None:
         seen: set[str] = set()
@@ -210,7 +222,7 @@ class SqliteTarget(Target):
         if not lacking:
             return self.upsert(frame, [])
         faults: dict[int, Fault] = {}
-        columns = {name: frames.to_values(each) for name, each in frames.columns_of(frame).items()}
+        columns = {name: bindable(each) for name, each in frames.columns_of(frame).items()}
         for lacked, run in groupby(range(frame.height), lacking.__getitem__):
             indexes, names = list(run), [name for name in columns if name not in lacked]
             rows = [[columns[name][index] for name in names] for index in indexes]
