@@ -44,6 +44,7 @@ class Reader(ExitStack):
         self._stand_ins = {
             "amqp://localhost": lambda: fixture("broker").url,
             "postgresql://localhost/shop": lambda: fixture("postgres").url,
+            "mysql://localhost/shop": lambda: fixture("mysql").url,
             "s3://my-bucket/": lambda: fixture("bucket").url(""),
             "sqs://lookup?queue-name=networks": self._sqs,
             "kafka://localhost:9092/networks": lambda: fixture("kafka").create("networks"),

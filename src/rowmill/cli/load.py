@@ -51,8 +51,8 @@ def load(
             CSV, TSV, JSON, JSON Lines, Parquet, Arrow, Avro, xlsx, xls or ods;
             or a queue, as under OUTPUT: read until it is empty, or with --follow
     OUTPUT  a file, a folder/, - for stdout, sqlite:///FILE?table=NAME,
-            postgresql://HOST/DATABASE?table=NAME, amqp(s)://HOST?queue-name=NAME,
-            kafka://HOST:PORT/TOPIC,
+            postgresql://HOST/DATABASE?table=NAME, the same with mysql://,
+            amqp(s)://HOST?queue-name=NAME, kafka://HOST:PORT/TOPIC,
             lookup:NAME, sqs://lookup?queue-name=NAME, or an SQS queue's URL
     Either can be env:NAME, for a URL kept in that environment variable.
 

@@ -11,7 +11,13 @@ from rowmill.model.errors import RowmillError, UsageError, suggestion
 
 Kind = Literal["source", "sink", "reader", "writer", "step"]
 
-DIALECTS = {"sqlite": "sqlite", "postgresql": "postgres", "postgres": "postgres"}
+DIALECTS = {
+    "sqlite": "sqlite",
+    "postgresql": "postgres",
+    "postgres": "postgres",
+    "mysql": "mysql",
+    "mariadb": "mysql",
+}
 """For each scheme of a database, its package in `connectors/sql`."""
 
 _PARTS: dict[Kind, dict[str, str]] = {
@@ -113,6 +119,7 @@ _EXTRAS = {
     "gcsfs": "gcs",
     "adlfs": "azure",
     "psycopg": "postgres",
+    "pymysql": "mysql",
     "confluent_kafka": "kafka",
     "inflate64": "deflate64",
     "cloudpickle": "cluster",

@@ -80,9 +80,7 @@ def _source(settings: dict[str, Any]) -> Source:
 def _sink(settings: dict[str, Any], notify: Callable[[str], None]) -> Sink[Any]:
     location = Location(settings["output_url"] or "-")
     part = registry.find("sink", location.scheme)
-    if location.scheme in ("sqlite", "postgresql", "postgres", "lookup") or location.scheme.startswith(
-        "devo"
-    ):
+    if location.scheme in (*registry.DIALECTS, "lookup") or location.scheme.startswith("devo"):
         raise UsageError("move does not write to a database: use rowmill load")
     options: dict[str, Any] = {}
     if location.holds_files:

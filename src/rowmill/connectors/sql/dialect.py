@@ -15,7 +15,7 @@ class Dialect(Struct, frozen=True):
     connection: type[Connection]
     target: type[Target]
     """Loads one table."""
-    session: type[SqlSession]
+    session: type[SqlSession] | None = None
     """Loads the tables that a source builds."""
     reader: type[Reader] | None = None
     """Reads tables and queries."""

@@ -15,7 +15,7 @@ from rowmill.connectors.sql.table_rows import TableRows
 from rowmill.connectors.sql.transaction import Transaction
 from rowmill.model import zones
 from rowmill.model.batch import Batch
-from rowmill.model.errors import limit_would_replace
+from rowmill.model.errors import UsageError, limit_would_replace
 from rowmill.model.protocols import Content, Context, EncodedBatch, Loaded, Sink, SinkSpec, WriteResult
 from rowmill.model.tables import Table, TableSet
 from rowmill.schema import table_frames
@@ -37,8 +37,11 @@ class SqlSink(Sink[Any]):
         dialect = self._dialect = dialect_of(location)
         connection, query = dialect.connection.at(location)
         self.name, self.database_id, given = connection.name, connection.database_id, query | given
-        self._session = dialect.session(connection) if tables == "built" else None
-        if self._session:
+        self._session = None
+        if tables == "built":
+            if dialect.session is None:
+                raise UsageError(f"{self.name} cannot take a descriptor's tables: use SQLite or PostgreSQL")
+            self._session = dialect.session(connection)
             parse_options(TablesOptions, given, self.name)  # it refuses the options of a load
         given |= {} if tables == "one" else {"table": "*"}
         options = self._options = parse_options(SqlOptions, given, self.name)

@@ -9,7 +9,7 @@ from typing import Any, Self
 import polars as pl
 
 from rowmill.connectors.sql import screening
-from rowmill.connectors.sql.connection import Connection, Forbidden, Lacking, column_definitions
+from rowmill.connectors.sql.connection import Connection, Forbidden, Lacking
 from rowmill.connectors.sql.loads import LoadLedger
 from rowmill.connectors.sql.table_drift import TableDrift, no_column
 from rowmill.connectors.sql.table_rows import TableRows
@@ -109,14 +109,13 @@ class TableLoad:
             self._rows_before = target.count()
             if self._rows_before and self._context.limit and not self._options.allow_shrink:
                 raise limit_would_replace(target.name)
-            # Unlike TRUNCATE, it lets readers see the old rows until the commit.
-            target.connection.execute(f"DELETE FROM {target.sql_name}")
+            target.delete_rows()
         with suppress(Forbidden):  # as for a user who may only insert
             if self.table is None or target.is_known_empty():
                 self.ledger.forget()
 
     def prepare_commit(self) -> None:
-        self.target.connection.check_constraints()
+        self.target.prepare_commit()
         before = 0 if self._options.allow_shrink else self._rows_before
         if before and 2 * (now := self.target.count()) < before:
             raise RowmillError.public(
@@ -263,7 +262,7 @@ class TableLoad:
             )
         rules = {name: (schema.field(name) or Field(name, "string")).constraints for name in dtypes}
         types = {name: self.target.type_name(dtype) for name, dtype in dtypes.items()}
-        parts = column_definitions(
+        parts = self.target.column_definitions(
             types | {name: self.target.native_type_name(each.types) for name, each in natives.items()},
             key,
             required=[name for name in dtypes if rules[name].required],

@@ -1,14 +1,14 @@
 """What the sink of one table needs from a kind of database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal
 
 import polars as pl
 from msgspec import Struct
 
 from rowmill.connectors.drift import Extent
-from rowmill.connectors.sql.connection import Connection, Lacking, quote
+from rowmill.connectors.sql.connection import Connection, Lacking, column_definitions, quote
 from rowmill.connectors.sql.options import SqlOptions
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
@@ -106,6 +106,14 @@ class Target(ABC):
     def count(self) -> int:
         return int(self.connection.execute(f"SELECT count(*) FROM {self.sql_name}")[0][0])
 
+    def delete_rows(self) -> None:
+        # Unlike TRUNCATE, it lets readers see the old rows until the commit.
+        self.connection.execute(f"DELETE FROM {self.sql_name}")
+
+    def prepare_commit(self) -> None:
+        """Do the work that was put off, and raise if the table cannot be committed."""
+        self.connection.check_constraints()
+
     def create_shared(self, statement: str) -> None:
         """Create a table that loads of other tables use too."""
         self.connection.execute(statement)
@@ -149,6 +157,12 @@ class Target(ABC):
     def column_identity(self, name: str) -> str:
         """Equal for two names that the database takes for one column."""
         return name
+
+    def column_definitions(
+        self, types: Mapping[str, str], key: Sequence[str], required: Collection[str], unique: Collection[str]
+    ) -> list[str]:
+        """Return what goes between the brackets of the table's CREATE TABLE."""
+        return column_definitions(types, key, required, unique)
 
     def create(
         self, definitions: Sequence[str], dtypes: dict[str, pl.DataType], *, is_inferred: bool

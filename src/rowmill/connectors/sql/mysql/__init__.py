@@ -1,0 +1,1 @@
+"""MySQL and MariaDB: `mysql://USER@HOST/DATABASE`, or `mariadb://`."""

@@ -1,0 +1,132 @@
+"""A read-only snapshot of a MySQL database, from which rows come unbuffered."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pymysql.constants import ER
+
+from rowmill.connectors.sql.mysql import results
+from rowmill.connectors.sql.mysql.columns import Column, describe
+from rowmill.connectors.sql.mysql.decoding import SentRows, dtype_of
+from rowmill.connectors.sql.mysql.link import Link, code_of
+from rowmill.connectors.sql.mysql.login import Login
+from rowmill.connectors.sql.reader import Reader, Relation, Rows, Select, SourceColumn, Sql, sql_of
+from rowmill.model.errors import RowmillError, UsageError
+from rowmill.model.message import Public
+from rowmill.model.protocols import Context
+from rowmill.support.location import Location
+
+_SETTINGS = (
+    "SET sql_mode = ''",
+    "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
+    "START TRANSACTION WITH CONSISTENT SNAPSHOT",
+)
+_TABLES = """
+    SELECT table_name FROM information_schema.tables
+    WHERE table_schema = database() AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')
+    AND left(table_name, 13) <> '_rowmill_new_' ORDER BY 1
+"""
+_IDENTITY = "SELECT concat_ws(' ', @@hostname, @@port, @@datadir, database())"
+# A FLOAT's own text has only six digits.
+_EXPRESSIONS = {"float": "({} + 0e0)", "bit": "CAST({} AS UNSIGNED)"}
+# ENUM and SET are sorted by their numbers, so those must be what is compared.
+_COMPARABLE = _EXPRESSIONS | {"enum": "({} + 0)", "set": "({} + 0)", "time": "CAST({} AS CHAR)"}
+
+
+class MysqlReader(Reader):
+    dialect = "mysql"
+
+    def __init__(self, location: Location) -> None:
+        self._login, self.options = Login.at(location)
+        self.name = str(location)
+        self._links: list[Link] = []
+
+    def begin(self, context: Context) -> None:
+        self._context = context
+        self._link = Link.open(self.name, self._login, context, _SETTINGS)
+        self._links.append(self._link)
+        self._columns: dict[str, dict[str, Column]] = {}
+        """For each relation that was described, by its SQL, its columns."""
+
+    def quote(self, name: str) -> str:
+        return "`" + name.replace("`", "``") + "`"
+
+    def table_names(self) -> list[str]:
+        return [name for (name,) in self._link.execute(_TABLES)]
+
+    def describe_table(self, table: str) -> Relation | None:
+        database, found = self._login.database, describe(self._link, self._login.database, table)
+        if found is None and "." in table:
+            database, name = table.split(".", 1)
+            found = describe(self._link, database, name)
+        if found is None:
+            return None
+        if found.engine and not found.has_transactions:
+            self._context.warn(
+                Public("read outside the snapshot, as its engine has no transactions"), [table]
+            )
+        sql = f"{self.quote(database)}.{self.quote(found.name)}"
+        return self._relation(table, sql, list(found.columns.items()), found.key)
+
+    def describe_query(self, query: str) -> Relation:
+        # The query means what it does in the server's own client, where "a" may be text or a name.
+        self._link.execute("SET sql_mode = @@global.sql_mode")
+        query = query.rstrip("; \t\r\n")
+        if re.search(r"\border\s+by\b", query, re.IGNORECASE):
+            try:  # MariaDB ignores the order of a query in brackets, unless it has a LIMIT
+                return self._bracketed(f"{query}\nLIMIT {2**63 - 1}")
+            except RowmillError as error:
+                if code_of(error.__cause__) != ER.PARSE_ERROR:  # as for a query that has its own LIMIT
+                    raise
+        return self._bracketed(query)
+
+    def _bracketed(self, query: str) -> Relation:
+        """Describe a query in brackets, where the server takes nothing but one SELECT."""
+        sql = f"({query}\n) AS `query`"
+        self._link.execute(f"SELECT * FROM {sql} LIMIT 0")
+        return self._relation(None, sql, results.last_columns(self._link.driver), [])
+
+    def stream(self, select: Select, rows_a_batch: int) -> Iterator[Rows]:
+        driver, known = self._link.driver, self._columns[select.relation.sql]
+        columns = [(column.name, known[column.name]) for column in select.relation.columns]
+
+        def expression(name: str) -> str:
+            return _EXPRESSIONS.get(known[name].kind, "{}").format(self.quote(name))
+
+        with self._link.explained():
+            for packets in results.row_packets(driver, select.sql(expression, driver.escape), rows_a_batch):
+                yield SentRows(packets, columns)
+        # With only a warning, MySQL cuts a GROUP_CONCAT short, and makes null of what it cannot compute.
+        if warnings := [
+            text for level, _, text in self._link.execute("SHOW WARNINGS LIMIT 3") if level != "Note"
+        ]:
+            self._context.warn(Public("the database has warned about the query"), warnings)
+
+    def fetch(self, statement: Sql) -> Sequence[Sequence[Any]]:
+        return self._link.execute(sql_of(statement, self._link.driver.escape))
+
+    def exact(self, column: str) -> str:
+        described = (each for columns in self._columns.values() for each in columns.items())
+        forms = {_COMPARABLE.get(kind.kind, "{}") for name, kind in described if self.quote(name) == column}
+        if len(forms) > 1:
+            raise UsageError(f"{self.name} has columns {column} of unlike types: read their tables apart")
+        return forms.pop().format(column)
+
+    def identity(self) -> str:
+        return str(self._link.execute(_IDENTITY)[0][0])
+
+    def close(self) -> None:
+        while self._links:
+            self._links.pop().close()
+
+    def _relation(
+        self, name: str | None, sql: str, columns: Sequence[tuple[str, Column]], key: list[str]
+    ) -> Relation:
+        self._columns[sql] = dict(columns)
+        described = []
+        for each, column in columns:
+            dtype = dtype_of(column)
+            is_number = column.kind == "decimal" and not dtype.is_decimal()
+            described.append(SourceColumn(each, dtype, (column.spelling,), column.required, is_number))
+        return Relation(name, sql, described, key)
