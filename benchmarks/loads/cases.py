@@ -4,7 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from benchmarks import orders
-from benchmarks.loads import archives, dlt_peer, inputs, jobs, over_sftp, peek_jobs, text, typed_formats
+from benchmarks.loads import (
+    archives,
+    dlt_peer,
+    from_postgresql,
+    inputs,
+    jobs,
+    over_sftp,
+    peek_jobs,
+    text,
+    typed_formats,
+)
 
 
 @dataclass(frozen=True)
@@ -161,6 +171,8 @@ CASES = [
     Case("parquet-arrow", inputs.PARQUET, typed_formats.to_file("arrow")),
     Case("avro-parquet", typed_formats.AVRO, typed_formats.to_file("parquet")),
     Case("parquet-avro", inputs.PARQUET, typed_formats.to_file("avro")),
+    Case("postgresql-parquet", inputs.CSV, from_postgresql.to_parquet),
+    Case("postgresql-postgresql", inputs.CSV, from_postgresql.to_postgresql),
     Case("xlsx-parquet", inputs.WORKBOOK, jobs.from_workbook, rows=100_000),
     Case("xlsb-parquet", inputs.XLSB, jobs.from_workbook, rows=100_000),
     Case("dicts-parquet", inputs.PARQUET, jobs.from_dicts),
