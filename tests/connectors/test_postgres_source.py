@@ -162,6 +162,13 @@ def test_an_ambiguous_url_is_refused(postgres, ending, message):
         rowmill.check(postgres.url + ending)
 
 
+def test_a_pipeline_file_gives_a_query_without_escapes(url, tmp_path):
+    source = {"url": url(), "query": "SELECT id FROM t WHERE '2024' LIKE '%2024%' AND id & 2 = 0"}
+    (tmp_path / "p.yaml").write_text(json.dumps({"source": source, "sinks": ["out.jsonl"]}))
+    assert CliRunner().invoke(cli, ["run", "p.yaml"]).exit_code == 0
+    assert read_jsonl("out.jsonl") == [{"id": 1}]
+
+
 def test_a_missing_table_and_an_option_for_files_are_named(url):
     with pytest.raises(RowmillError, match="has no table tt: did you mean t"):
         rowmill.check(url(table="tt"))
@@ -267,6 +274,16 @@ def test_a_run_with_secrets_keeps_the_key_out_of_the_reject_file(url, sql, tmp_p
         == 1
     )
     assert "ann@" not in (tmp_path / "out.rejects.jsonl").read_text()
+
+
+def test_an_encrypted_field_does_not_reach_a_table_as_the_source_had_it(url, sql):
+    sql(
+        """CREATE TABLE d AS SELECT 'ann@example.com'::varchar(15) AS mail, '{"pin": "ann@"}'::jsonb AS doc"""
+    )
+    CliRunner().invoke(cli, ["shuttle", "keygen", "key"])
+    step = rowmill.encrypt(["mail", "doc.pin"], key_file="key")
+    assert rowmill.load(url(table="d"), url(table="e"), steps=[step]).delivered == 1
+    assert "ann@" not in str(sql("SELECT * FROM e"))
 
 
 def test_a_schema_checks_the_rows(url):

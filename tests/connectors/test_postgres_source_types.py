@@ -260,3 +260,9 @@ def test_sqlite_gets_the_key_exact_text_and_json_with_its_quotes(kinds):
     assert found["text"] == VALUES["text"]
     assert found["real"][0] == 0.1
     assert found["jsonb"][1:4] == ["null", '"1"', "1"]
+
+
+def test_distinct_does_not_take_an_unheld_value_for_null(origin, kinds):
+    query = "SELECT unnest(ARRAY['infinity', NULL, '-infinity', NULL]::date[]) AS day"
+    result = rowmill.read(f"{origin}?query={query}", steps=[rowmill.distinct("day")])
+    assert (list(result), [each.line for each in result.rejects]) == ([{"day": None}] * 2, [1, 3])
