@@ -13,6 +13,8 @@ from urllib.parse import quote
 import duckdb
 import psycopg
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 import rowmill
 from tests.support import postgres_types
@@ -212,6 +214,26 @@ def test_parquet_has_each_value_or_rejects_it(origin, kinds, tmp_path):
         assert {id: str(value) if value != value else value for id, value in expected} == {
             id: str(value) if value != value else value for id, value in found.items()
         }, kind
+
+
+TEXT = st.none() | st.text('\\\t\n\r\b\f\v"{},; NULtn.\ufeffé', max_size=6)
+ROW = st.tuples(
+    TEXT, st.lists(TEXT, max_size=3), st.datetimes(), st.dates(), st.times(), st.floats(allow_nan=False)
+)
+
+
+@settings(max_examples=25, deadline=None)
+@given(st.lists(ROW, min_size=1, max_size=30))
+@example([("\\N", ["NULL", None], datetime(1, 1, 1, 0, 0, 0, 10), date(1, 1, 1), time(0, 0, 0, 10), 5e-324)])
+def test_values_are_read_as_they_were_stored(origin, rows):
+    with psycopg.connect(origin) as connection:
+        connection.execute(
+            "DROP TABLE IF EXISTS stored;"
+            "CREATE TABLE stored (n serial, a text, b text[], c timestamp, d date, e time, f float8)"
+        )
+        connection.cursor().executemany("INSERT INTO stored VALUES (DEFAULT, %s, %s, %s, %s, %s, %s)", rows)
+    found = rowmill.read(f"{origin}?query=SELECT a, b, c, d, e, f FROM stored ORDER BY n")
+    assert [tuple(row.values()) for row in found] == rows
 
 
 def test_python_gets_typed_values_and_the_text_of_unheld_ones(kinds):
