@@ -7,7 +7,7 @@ from psycopg import errors
 from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGconn, PGresult
 
-MAX_BLOCK_BYTES = 8 << 20
+MAX_BLOCK_BYTES = 3 << 20
 
 
 def copy_out(connection: PGconn, select: str, max_rows: int) -> Iterator[tuple[bytes, int]]:
