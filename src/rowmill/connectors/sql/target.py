@@ -74,7 +74,7 @@ class Target(ABC):
     dialect: str | None = None
     """Set if the database makes columns of its own source's types. See `NativeColumn.dialect`."""
     max_columns: int
-    nested: Literal["json", "arrays"] = "json"
+    nested: Literal["json", "arrays", "native"] = "json"
     """See `SinkSpec.nested`."""
     exact_decimals = False
     connection: Connection
