@@ -15,6 +15,9 @@ from hypothesis import strategies as st
 
 import rowmill
 from rowmill.connectors.sql import table_splits
+from rowmill.connectors.sql.sqlite.connection import bindable
+from rowmill.connectors.sql.sqlite.streaming import plain_rows, table_rows
+from rowmill.connectors.sql.sqlite.types import declared_dtype
 from rowmill.connectors.sql.stored_values import stored_column, typed
 from rowmill.model.errors import RowmillError
 from tests.support.running import read_jsonl
@@ -73,6 +76,8 @@ def test_a_copy_is_equal_class_by_class_with_its_types_key_and_not_null(small_ba
         ("CREATE TABLE t (v INTEGER PRIMARY KEY) WITHOUT ROWID; INSERT INTO t VALUES (1), ('a')", "table=t"),
         ("CREATE TABLE t (v INTEGER PRIMARY KEY DESC); INSERT INTO t VALUES (NULL), (5)", "table=t"),
         ("CREATE TABLE t (a INT, b AS (a * 2), c TEXT AS (a) STORED); INSERT INTO t VALUES (4)", "table=T"),
+        ("CREATE TABLE t (a TEXT, b TEXT AS (json_quote(a))); INSERT INTO t VALUES ('x')", "table=t"),
+        ("CREATE TABLE t (_ROWID_ INT, a TEXT); INSERT INTO t VALUES (NULL, 'x'), (1, 'y')", "table=t"),
         ("CREATE VIRTUAL TABLE t USING fts5(a, b); INSERT INTO t VALUES ('x y', 3)", "table=t"),
         (
             "CREATE TABLE a (v INT); CREATE TABLE b (v TEXT); INSERT INTO a VALUES (1);"
@@ -150,6 +155,35 @@ def test_a_number_is_a_decimal_exactly_if_its_shortest_digits_fit(numbers):
     expected = [each if abs(each) < 1000 and each == round(each, 2) else None for each in exact]
     assert column.to_list() == expected
     assert sorted(unheld) == [row for row, each in enumerate(expected) if each is None]
+
+
+CELLS = st.sampled_from(VALUES) | st.text().map(lambda text: f"CAST(x'{text.encode().hex()}' AS TEXT)")
+
+
+@settings(max_examples=60)
+@given(
+    st.dictionaries(st.sampled_from([-(2**63), -1, 0, 1, 2, 9, 2**63 - 1]), st.tuples(CELLS, CELLS)),
+    st.sampled_from(DECLARED),
+    st.integers(1, 3),
+)
+def test_a_table_read_by_pages_is_what_a_plain_cursor_gives(rows, declared, size):
+    def decoded(batches):
+        cells = [each.decode() for each in batches]
+        return [
+            {
+                name: (repr(column.to_list()), each.unheld.get(name), repr(bindable(each.texts[name])))
+                for name, column in each.values.items()
+            }
+            for each in cells
+        ]
+
+    with closing(sqlite3.connect(":memory:")) as driver:
+        driver.execute(f"CREATE TABLE t (id INTEGER PRIMARY KEY, a {declared}, b REAL); ")
+        for rowid, (a, b) in rows.items():
+            driver.execute(f"INSERT INTO t VALUES (?, {a}, {b})", (rowid,))
+        dtypes = {"id": pl.Int64(), "a": declared_dtype(declared) or pl.String(), "b": pl.Float64()}
+        plain = decoded(plain_rows(driver.execute("SELECT * FROM t"), dtypes, size))
+        assert decoded(table_rows(driver, "t", dtypes, size)) == plain
 
 
 def test_text_formats_get_every_value_but_bytes_that_would_pass_for_text():

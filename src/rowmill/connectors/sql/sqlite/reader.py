@@ -5,7 +5,6 @@ import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from rowmill.connectors.sql.connection import quote
 from rowmill.connectors.sql.reader import Listed, Reader, Relation, Rows, Select, SourceColumn, Sql, sql_of
 from rowmill.connectors.sql.sqlite import types
 from rowmill.connectors.sql.sqlite.connection import SqliteConnection
-from rowmill.connectors.sql.stored_values import BrokenText, StoredRows, stored_column
+from rowmill.connectors.sql.sqlite.streaming import ROWID, plain_rows, table_rows
 from rowmill.model.datatypes import DECIMAL_DIGITS
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
@@ -35,7 +34,7 @@ _CATALOG = """
 """
 _FIND = "SELECT name, type FROM sqlite_master WHERE name = ? COLLATE NOCASE AND type IN ('table', 'view')"
 # A virtual table's hidden columns are 1, and generated columns 2 and 3.
-_COLUMNS = 'SELECT name, type, "notnull", pk FROM pragma_table_xinfo(?, ?) WHERE hidden <> 1'
+_COLUMNS = 'SELECT name, type, "notnull", pk, hidden FROM pragma_table_xinfo(?, ?) WHERE hidden <> 1'
 _HAS_KEY_INDEX = "SELECT 1 FROM pragma_index_list(?, 'main') WHERE origin = 'pk'"
 _COMPOUND = re.compile(r"\b(?:UNION|INTERSECT|EXCEPT|VALUES)\b", re.IGNORECASE)
 
@@ -82,13 +81,18 @@ class SqliteReader(Reader):
     def begin(self, context: Context) -> None:
         self._connection.begin_reading(context)
         self._limit = context.limit or -1
+        self._listed = self._connection.execute("PRAGMA main.table_list")
+        self._with_rowid = {
+            name for _, name, kind, _, lacks, _ in self._listed if kind == "table" and not lacks
+        }
+        self._paged: set[str] = set()
+        """The tables that `table_rows` can read, as SQL."""
 
     def table_names(self) -> list[str]:
         return [each.name for each in self.catalog() if each.kind == "table"]
 
     def catalog(self) -> list[Listed]:
-        listed = self._connection.execute("PRAGMA main.table_list")
-        parts = {name for _, name, kind, *_ in listed if kind == "shadow"}
+        parts = {name for _, name, kind, *_ in self._listed if kind == "shadow"}
         return [
             Listed(name, "main", "part of a virtual table" if name in parts else kind)
             for name, kind in self._connection.execute(_CATALOG)
@@ -99,14 +103,18 @@ class SqliteReader(Reader):
             return None
         name, kind = found[0]
         columns = self._connection.execute(_COLUMNS, (name, "main"))
-        key = [column for column, _, _, place in sorted(columns, key=lambda each: each[3]) if place]
-        declared = {column: declared for column, declared, _, _ in columns}
+        key = [column for column, _, _, place, _ in sorted(columns, key=lambda each: each[3]) if place]
+        declared = {column: declared for column, declared, *_ in columns}
         # In a copy, this INTEGER would be the rowid, which can be neither text nor null.
         is_integer = len(key) == 1 and declared[key[0]].upper() == "INTEGER"
         if is_integer and self._connection.execute(_HAS_KEY_INDEX, (name,)):
             declared[key[0]] = "INT"
-        required = [column for column, _, is_required, _ in columns if is_required]
+        required = [column for column, _, is_required, *_ in columns if is_required]
         sql = f"main.{quote(name)}"
+        if name in self._with_rowid and not any(
+            hidden or each.lower() == ROWID for each, *_, hidden in columns
+        ):
+            self._paged.add(sql)
         described = self._columns(sql, declared, required, kind == "view" and self._may_be_compound(""))
         return Relation(table, sql, described, key)
 
@@ -118,7 +126,7 @@ class SqliteReader(Reader):
             self._connection.execute(f"CREATE VIEW {sql} AS {query}")
         except RowmillError as error:
             raise RowmillError(f"{error}. The query must be one SELECT") from error
-        declared = {name: kind for name, kind, _, _ in self._connection.execute(_COLUMNS, (_QUERY, "temp"))}
+        declared = {name: kind for name, kind, *_ in self._connection.execute(_COLUMNS, (_QUERY, "temp"))}
         columns = self._columns(sql, declared, [], self._may_be_compound(query))
         by_name = {column.name.lower(): column for column in columns}
         # A view calls the second id of a query id:1. Under its own name, the source refuses it.
@@ -130,10 +138,11 @@ class SqliteReader(Reader):
         parameters: list[object] = []
         statement = select.sql(quote, lambda value: _bound(parameters, value))
         with self._connection.explained():
-            cursor = self._connection.driver.execute(statement, parameters)
-            while cells := _next_cells(cursor, rows_a_batch):
-                stored = {name: stored_column(cells[at :: len(dtypes)]) for at, name in enumerate(dtypes)}
-                yield StoredRows(stored, dtypes)
+            driver, table = self._connection.driver, select.relation.sql
+            if table in self._paged and select == Select(select.relation):
+                yield from table_rows(driver, table, dtypes, rows_a_batch)
+            else:
+                yield from plain_rows(driver.execute(statement, parameters), dtypes, rows_a_batch)
 
     def fetch(self, statement: Sql) -> Sequence[Sequence[Any]]:
         parameters: list[object] = []
@@ -203,24 +212,3 @@ class SqliteReader(Reader):
 def _bound(parameters: list[object], value: object) -> str:
     parameters.append(value)
     return "?"
-
-
-def _next_cells(cursor: sqlite3.Cursor, count: int) -> list[Any]:
-    """Return the values of some rows, row after row. Text is decoded in Python only where some is broken."""
-    cells: list[Any] = []
-    try:
-        cells.extend(chain.from_iterable(islice(cursor, count)))
-    except sqlite3.OperationalError as error:
-        if hasattr(error, "sqlite_errorcode"):
-            raise
-        cursor.connection.text_factory = _text  # the cursor has stayed on the row that it could not decode
-        cells.extend(chain.from_iterable(islice(cursor, count - len(cells) // len(cursor.description))))
-        cursor.connection.text_factory = str
-    return cells
-
-
-def _text(stored: bytes) -> str | BrokenText:
-    try:
-        return stored.decode()
-    except UnicodeDecodeError:
-        return BrokenText(stored)
