@@ -14,6 +14,7 @@ from benchmarks.loads import (
     peek_jobs,
     text,
     typed_formats,
+    with_mysql,
 )
 
 
@@ -173,6 +174,8 @@ CASES = [
     Case("parquet-avro", inputs.PARQUET, typed_formats.to_file("avro")),
     Case("postgresql-parquet", inputs.CSV, from_postgresql.to_parquet),
     Case("postgresql-postgresql", inputs.CSV, from_postgresql.to_postgresql),
+    Case("csv-mysql", inputs.CSV, with_mysql.to_mysql),
+    Case("mysql-parquet", inputs.CSV, with_mysql.to_parquet),
     Case("xlsx-parquet", inputs.WORKBOOK, jobs.from_workbook, rows=100_000),
     Case("xlsb-parquet", inputs.XLSB, jobs.from_workbook, rows=100_000),
     Case("dicts-parquet", inputs.PARQUET, jobs.from_dicts),
