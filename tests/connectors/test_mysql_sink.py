@@ -191,6 +191,15 @@ def test_replace_is_refused_if_it_would_cascade(my):
     assert "would change c" in fails(numbered(1), f"{my.url}&mode=replace")
 
 
+def test_replace_empties_a_table_that_refers_to_itself(my):
+    my.sql(
+        "CREATE TABLE t (id int PRIMARY KEY, p int, FOREIGN KEY (p) REFERENCES t (id))",
+        "INSERT INTO t VALUES (2, NULL), (3, 2), (1, 3)",
+    )
+    load("id,p\n7,\n8,7\n", f"{my.url}&mode=replace&charset=utf8mb4")
+    assert rows(my) == [(7, None), (8, 7)]
+
+
 def test_a_failed_run_creates_no_table_and_commits_no_other(my):
     my.sql("CREATE TABLE a (id int, name text)")
     sinks = [f"{my.base}?table=a", f"{my.base.replace('mysql:', 'mariadb:')}?table=b"]

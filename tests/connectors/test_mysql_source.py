@@ -141,6 +141,17 @@ def test_postgresqls_types_get_columns_in_mysql(my, pg):
     assert pg.sql("SELECT count(*) FROM c JOIN t USING (id, at)") == [(1,)]
 
 
+def test_an_enum_whose_values_the_catalog_cannot_show_is_copied_as_text(my):
+    my.sql(
+        "CREATE TABLE t (e enum('a', '🌾') CHARSET utf8mb4)",
+        "INSERT INTO t VALUES ('🌾')",
+        "CREATE TABLE d LIKE t",
+    )
+    for table in "cd":
+        rowmill.load(my.url, f"{my.base}?table={table}")
+        assert my.sql(f"SELECT * FROM {table}") == [("🌾",)]
+
+
 def test_text_that_is_not_unicode_is_a_reject(my):
     my.sql(
         "CREATE TABLE t (id int PRIMARY KEY, s text CHARSET utf8mb4)",

@@ -17,6 +17,8 @@ DEFAULT_PORT = 3306
 class DriverOptions(Options, frozen=True):
     """The URL's parameters that say how to connect. They have the names that MySQL's client gives them."""
 
+    charset: Literal["utf8mb4", "utf8"] | None = None
+    """Other programs' URLs often have it. The session is always in utf8mb4."""
     socket: str | None = None
     ssl_mode: Literal["disabled", "preferred", "required", "verify-ca", "verify-identity"] | None = None
     ssl_ca: str | None = None

@@ -86,8 +86,7 @@ class MysqlTarget(Target):
 
     def children(self) -> list[Child]:
         found = self.connection.execute(_CHILDREN, (self._home.database, self.table))
-        self._has_children = bool(found)
-        children = [
+        children = self._referrers = [
             Child(table, f"{quote(database)}.{quote(table)}", bool(cascades))
             for database, table, cascades in found
         ]
@@ -135,7 +134,7 @@ class MysqlTarget(Target):
         has_parents = self.connection.execute(
             f"{query} AND referenced_table_name IS NOT NULL", (self._home.database, self.table)
         )
-        if has_parents or self._has_children:
+        if has_parents or self._referrers:
             self._hold()
 
     def prepare_commit(self) -> None:
@@ -145,7 +144,17 @@ class MysqlTarget(Target):
         self._is_held = True
         if self._must_delete:
             self._must_delete = False
+            if any(child.identity == self.identity for child in self._referrers):
+                self._delete_leaves()
             super().delete_rows()
+
+    def _delete_leaves(self) -> None:
+        """Delete each row before the one that it refers to, as MySQL checks a foreign key row by row."""
+        newest_first = ", ".join(f"{quote(name)} DESC" for name in self._unique.get("PRIMARY", ())) or "NULL"
+        while True:
+            self.connection.execute(f"DELETE IGNORE FROM {self.sql_name} ORDER BY {newest_first}")
+            if not self.connection.execute("SELECT row_count()")[0][0]:
+                return
 
     def create_shared(self, statement: str) -> None:
         # With this key, loads of different tables lock different rows.
