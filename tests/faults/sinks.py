@@ -79,6 +79,24 @@ def sqlite(trial):
         return named(database.execute("SELECT * FROM t"))
 
 
+def narrow_table(trial):
+    """A table that must gain two columns, and widen one."""
+    trial.server("postgres").sql(f"CREATE TABLE IF NOT EXISTS {trial.name} (id text, amount smallint)")
+    return f"{SINKS['postgresql'].place(trial)}&new-columns=add"
+
+
+def narrow_folder(trial):
+    (trial.out / "out").mkdir(exist_ok=True)
+    pl.DataFrame(schema={"id": pl.String, "amount": pl.Int8}).write_parquet(
+        trial.out / "out/part-old-0.parquet"
+    )
+    return "out/"
+
+
+def parquet_parts(trial):
+    return [row for path in trial.out.glob("out/part-*") for row in pl.read_parquet(path).to_dicts()]
+
+
 def lookup(trial):
     command = [COMMAND, "lookup", "export", "t", "-"]
     return from_jsonl(subprocess.run(command, env=trial.environment, capture_output=True, check=True).stdout)
@@ -115,6 +133,12 @@ SINKS = {
         lambda trial: named(trial.server("postgres").sql(f"SELECT * FROM {trial.name}")),
         server="postgres",
         adds=True,
+    ),
+    "postgresql drift": Sink(
+        narrow_table, lambda trial: SINKS["postgresql"].read(trial), server="postgres", adds=True
+    ),
+    "folder drift": Sink(
+        narrow_folder, parquet_parts, flags=("--output-format=parquet", "--part=new", "--new-columns=add")
     ),
     "lookup": Sink(lambda trial: "lookup:t?key=id", lookup, flags=("--max-rejects", "20%")),
     "rabbitmq": Sink(
