@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from rowmill.connectors.files.earlier_output import EarlierFile
 from rowmill.connectors.files.folder_store import FolderStore
@@ -90,6 +90,10 @@ class LocalFolder(StagedLocally, FolderStore):
             os.rename(self.temporary, self._real)
         sync_folder(self._real)
         shutil.rmtree(old, ignore_errors=True)
+
+    def commit_token(self) -> Any:
+        """A part has none, as its files are moved one by one. A resumed run writes them again."""
+        return super().commit_token() if self._part is None else None
 
     def clear(self, temporary: str | None) -> None:
         """Clear up after a crash.
