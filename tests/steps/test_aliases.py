@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import openpyxl
 import polars as pl
 import pytest
 
@@ -49,6 +50,18 @@ def test_two_names_with_different_values_reject_the_record(format, copies):
     assert [(each.field, each.detail, each.count) for each in report.reasons] == [
         ("email", "d and other", copies)
     ]
+
+
+def test_aliases_help_to_find_the_header_and_the_sheets():
+    Path("in.csv").write_text("made,by\nid,mail\n1,a\n")
+    assert loaded("in.csv", schema=SCHEMA)[0] == [{"id": 1, "email": "a"}]
+    book = openpyxl.Workbook()
+    for header in (["what", "why"], ["id", "email"], ["id", "Address"]):
+        sheet = book.create_sheet()
+        sheet.append(header)
+        sheet.append([1, header[1]])
+    book.save("in.xlsx")
+    assert [each["email"] for each in loaded("in.xlsx", schema=SCHEMA, sheet="*")[0]] == ["email", "Address"]
 
 
 def test_members_of_objects_take_aliases():

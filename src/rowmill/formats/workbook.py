@@ -12,7 +12,7 @@ from rowmill.formats.sheets.book import Book
 from rowmill.formats.sheets.opening import open_book
 from rowmill.model.errors import RowmillError, suggestion
 from rowmill.model.message import Message, Public
-from rowmill.model.names import OnlyNames, folded, match_names
+from rowmill.model.names import AliasedNames, OnlyNames, folded, match_names
 from rowmill.model.protocols import Split
 
 
@@ -103,10 +103,13 @@ class WorkbookReader(Reader):
         return chosen
 
     def _is_alike(self, table: SheetTable, model: SheetTable) -> bool:
-        """Whether two tables differ only in order and spelling, or in columns that the schema leaves out."""
+        """Whether two tables differ only in order, spelling or aliases, or in columns outside the schema."""
         own, wanted, expected = _folded(table.places), _folded(model.places), self.context.expected_names
         if isinstance(expected, OnlyNames) and (fields := wanted & _folded(expected)):
             return own >= fields
+        if isinstance(expected, AliasedNames):
+            fields = match_names(expected, model.places).keys()
+            return own == wanted or bool(fields and match_names(expected, table.places).keys() >= fields)
         return own == wanted
 
 

@@ -14,6 +14,13 @@ class OnlyNames(tuple[str, ...]):
     """The `expected_names` of a step that leaves out every other column, whatever its cells hold."""
 
 
+class AliasedNames(tuple[str, ...]):
+    """The `expected_names` of a schema with aliases. `match_names` finds each under its other names too."""
+
+    aliases: dict[str, str]
+    """Each other name, with the one that it stands for."""
+
+
 @lru_cache(maxsize=1 << 15)
 def folded(name: str) -> str:
     """Return a name without case and spacing, so that `Order ID`, `order_id` and `OrderId` are equal."""
@@ -32,6 +39,9 @@ def match_names(wanted: Sequence[str], present: Iterable[str]) -> dict[str, str]
         for name in wanted:
             if name not in found and (spellings := by_fold.get(folded(name))):
                 found[name] = spellings.pop(0)
+    if isinstance(wanted, AliasedNames):
+        for alias, spelling in match_names(list(wanted.aliases), left).items():
+            found.setdefault(wanted.aliases[alias], spelling)
     return {name: found[name] for name in wanted if name in found}
 
 

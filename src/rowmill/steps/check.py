@@ -12,7 +12,7 @@ from rowmill.model import frames
 from rowmill.model.batch import Batch, Notes
 from rowmill.model.errors import RowmillError, suggestion
 from rowmill.model.message import Message, Public
-from rowmill.model.names import OnlyNames, match_names
+from rowmill.model.names import AliasedNames, OnlyNames, match_names
 from rowmill.model.protocols import FieldPath, Step, StepSpec
 from rowmill.model.protocols.capabilities import Upsert
 from rowmill.model.reject import Fault
@@ -47,17 +47,23 @@ class Check(Step):
         self._has_any = any(field.type == "any" for field in self.schema.fields)
         self._aliases = Aliases(self.schema.fields)
         self._keys = self.schema.keys
-        names = [field.alias or field.name for field in self.schema.fields]
-        leaves_out = self._options.extra_columns in (None, "ignore") and not self._aliases.names
         self.spec = StepSpec(
             ordered=_why_ordered(self._keys) if self._keys else None,
             replays=bool(self._keys),
-            expected_names=OnlyNames(names) if leaves_out else names,
+            expected_names=self._expected_names(),
             schema=self.schema,
         )
         self._upsert: Upsert | None = None
         self._key_check: KeyCheck | None = None
         self._loaded_caster = Caster()
+
+    def _expected_names(self) -> Sequence[str]:
+        usual = {field.name: field.alias or field.name for field in self.schema.fields}
+        if self._aliases.names:
+            names = AliasedNames(usual.values())
+            names.aliases = usual | {alias: usual[name] for alias, name in self._aliases.names.items()}
+            return names
+        return OnlyNames(usual) if self._options.extra_columns in (None, "ignore") else list(usual)
 
     @classmethod
     def from_file(cls, setting: Setting) -> "Check":
