@@ -108,7 +108,7 @@ class WorkbookReader(Reader):
         if isinstance(expected, OnlyNames) and (fields := wanted & _folded(expected)):
             return own >= fields
         if isinstance(expected, AliasedNames):
-            fields = match_names(expected, model.places).keys()
+            fields = frozenset(match_names(expected, model.places))
             return own == wanted or bool(fields and match_names(expected, table.places).keys() >= fields)
         return own == wanted
 
