@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import pickle
+import shutil
 import socket
 import sqlite3
 import threading
@@ -13,6 +14,7 @@ from contextlib import closing, suppress
 from email import message_from_bytes
 from inspect import signature
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 import fastavro
@@ -32,6 +34,7 @@ from rowmill.model.protocols import Context
 from tests.support import logs
 from tests.support.compressed import zstd
 from tests.support.declared import BAD, Declaring, table
+from tests.support.duck import in_duckdb
 from tests.support.running import balances, files, joined, make_sink, write
 from tests.support.web import http_server
 
@@ -52,6 +55,7 @@ DESTINATIONS = [
     "azure_blob",
     "sqlite_table",
     "postgres_table",
+    "duckdb_table",
     "local_lookup",
     "devo_syslog",
     "devo_api",
@@ -110,6 +114,20 @@ def read_table(query):
 @pytest.fixture
 def sqlite_table():
     return destination("sqlite:///out.db?table=t", lambda: read_table(sqlite3.connect("out.db").execute))
+
+
+@pytest.fixture
+def duckdb_table():
+    def read():
+        # An open sink has the file to itself, so what is committed is read from a copy.
+        for path in Path().glob("out.duckdb*"):
+            shutil.copy(path, Path(copies.name, path.name))
+        copy = Path(copies.name, "out.duckdb")
+        has_table = Path("out.duckdb").exists() and ("t",) in in_duckdb("SHOW TABLES", copy)
+        return read_table(lambda query: in_duckdb(query, copy)) if has_table else []
+
+    with (copies := TemporaryDirectory()):
+        yield destination("duckdb:///out.duckdb?table=t", read)
 
 
 @pytest.fixture

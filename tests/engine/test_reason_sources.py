@@ -31,6 +31,7 @@ REASON_PARTS = {
     "connectors/queues/source.py": {"encoding"},
     "connectors/queues/sqs/sink.py": {"code", "limit", "refusal.code.rpartition('.')[2]"},
     "connectors/records.py": {"kind.__name__"},
+    "connectors/sql/duckdb/constraints.py": {"check", "link.child.name", "link.parent.name"},
     "connectors/sql/mysql/insertion.py": {"kind"},
     "connectors/sql/postgres/connection.py": {"facts.constraint_name", "kind"},
     "datasets/events.py": {
@@ -102,6 +103,7 @@ PUBLIC_ERRORS = {
     "connectors/queues/amqp/quorum.py",
     "connectors/queues/kafka/cluster.py",
     "connectors/queues/sqs/held.py",
+    "connectors/sql/duckdb/connection.py",
     "connectors/sql/mysql/link.py",
     "connectors/sql/sqlite/connection.py",
     "descriptors/failures.py",

@@ -17,6 +17,7 @@ DIALECTS = {
     "postgres": "postgres",
     "mysql": "mysql",
     "mariadb": "mysql",
+    "duckdb": "duckdb",
 }
 """For each scheme of a database, its package in `connectors/sql`."""
 
@@ -118,6 +119,7 @@ _EXTRAS = {
     "asyncssh": "sftp",
     "gcsfs": "gcs",
     "adlfs": "azure",
+    "duckdb": "duckdb",
     "psycopg": "postgres",
     "pymysql": "mysql",
     "confluent_kafka": "kafka",

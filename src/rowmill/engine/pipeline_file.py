@@ -212,8 +212,8 @@ def _beside(url: str, folder: str) -> str:
     from urllib.parse import quote
 
     location = Location(url)
-    if location.scheme == "sqlite" and folder and not location.url.path.startswith("//"):
-        return f"sqlite:///{quote(os.path.join(folder, location.path[1:]))}?{location.url.query}"
+    if location.scheme in ("sqlite", "duckdb") and folder and not location.url.path.startswith("//"):
+        return f"{location.scheme}:///{quote(os.path.join(folder, location.path[1:]))}?{location.url.query}"
     if location.is_url or location.scheme != "file":
         return location.text
     return os.path.join(escape(folder) if escape(location.text) != location.text else folder, location.text)

@@ -158,7 +158,7 @@ def _split(text: str) -> SplitResult:
     plausible = ports == [None] or "." in (url.hostname or "") or url.hostname in ("localhost", "::1")
     path = (
         ""
-        if url.scheme in ("file", "sqlite") or (url.scheme in ("http", "https") and plausible)
+        if url.scheme in ("file", "sqlite", "duckdb") or (url.scheme in ("http", "https") and plausible)
         else url.path
     )
     if "@" in path + names + url.fragment:

@@ -31,6 +31,8 @@ class Connection(ABC):
     name: str
     """The database's name in messages. It holds no secret."""
     path: str | None = None
+    isolates_readers = False
+    """A source of the same run can read a snapshot of the file while this transaction writes."""
     database_id: str
     """Equal only for two connections that would be alike. It may hold a secret."""
 

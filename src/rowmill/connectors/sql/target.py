@@ -21,6 +21,8 @@ TimeKind = Literal["zoned", "local"]
 """What a timestamp column holds."""
 
 
+NO_TIMES_YET = "rowmill: its first value decides whether it has a time zone"
+"""The comment on a timestamp column that rowmill creates. Later runs read it, so it must not change."""
 INFERRED = "rowmill inferred these types"
 """The comment on a table that was made without a schema."""
 
@@ -139,6 +141,10 @@ class Target(ABC):
 
     def takes_text_of(self, column: str, types: Sequence[str]) -> bool:
         """Whether a column stores, unchanged, this `dialect`'s text of any value of a source's `types`."""
+        return False
+
+    def takes_as_it_is(self, column: str, dtype: pl.DataType) -> bool:
+        """Whether a column stores every value of a type unchanged, so that they need no cast and no `fit`."""
         return False
 
     @abstractmethod

@@ -12,15 +12,11 @@ from rowmill.connectors.sql.postgres.connection import PostgresConnection, check
 from rowmill.connectors.sql.postgres.types import TIMESTAMPTZ, TypeCatalog
 from rowmill.connectors.sql.postgres.values import ValueFitter
 from rowmill.connectors.sql.postgres.widening import wider_type
-from rowmill.connectors.sql.target import INFERRED, Child, TableInfo, Target, TimeKind
+from rowmill.connectors.sql.target import INFERRED, NO_TIMES_YET, Child, TableInfo, Target, TimeKind
 from rowmill.model import frames, nested
 from rowmill.model.errors import RowmillError
 from rowmill.model.protocols import Context
 from rowmill.model.reject import Fault
-
-# Comments on the timestamp columns that rowmill creates. Later runs read them, so they must not change.
-NO_TIMES_YET = "rowmill: its first value decides whether it has a time zone"
-
 
 _NAMES = {
     pl.Boolean: "boolean",

@@ -1,0 +1,1 @@
+"""DuckDB: `duckdb:///relative.duckdb`, or four slashes for an absolute path."""

@@ -1,0 +1,119 @@
+from pathlib import Path
+from urllib.parse import quote
+
+import pytest
+
+import rowmill
+from tests.support.duck import BASE, as_text, in_duckdb, types_of
+from tests.support.running import read_jsonl
+
+URL = f"{BASE}?table=t"
+NESTED = """
+    [{'u': union_value(b := 1::HUGEINT)::UNION(a VARCHAR, b HUGEINT), 'j': '{"a": 1}'::JSON}] AS deep,
+    MAP {TIME '01:02:03': ['1 day'::INTERVAL], TIME '02:00:00': []} AS by_time, '[1.10, "a"]'::JSON AS j,
+    'infinity'::DATE AS never, '-infinity'::TIMESTAMP_NS AS never_ns,
+    'infinity'::TIMESTAMP_S AS never_s, '' AS blank
+"""
+
+
+def query(text):
+    return f"{BASE}?query={quote(text)}"
+
+
+def copied(source, output, **settings):
+    """Returns the rejects."""
+    report = rowmill.load(source, output, **{"max_rejects": "100%", "overwrite": True, **settings})
+    return read_jsonl(report.reject_file) if report.rejected else []
+
+
+def test_duckdbs_own_samples_of_every_type_are_copied_exactly():
+    in_duckdb(f"CREATE TABLE t AS SELECT * EXCLUDE (empty_struct, tuple), {NESTED} FROM test_all_types()")
+    before = Path("shop.duckdb").read_bytes()
+    assert not copied(URL, "duckdb:///copy.duckdb?table=t")
+    assert Path("shop.duckdb").read_bytes() == before
+    assert types_of(path="copy.duckdb") == types_of()
+    assert as_text(path="copy.duckdb") == as_text()
+    tags = 'SELECT union_tag("union"), union_tag(deep[1].u) FROM t'
+    assert in_duckdb(tags, "copy.duckdb") == in_duckdb(tags)
+    assert not copied(URL, "all.jsonl", steps=[rowmill.select("deep", "by_time", "j", "never", "never_ns")])
+    assert read_jsonl("all.jsonl")[0] == {
+        "deep": [{"u": {"a": None, "b": 1}, "j": {"a": 1}}],
+        "by_time": {"01:02:03": ["P1D"], "02:00:00": []},
+        "j": [1.1, "a"],
+        "never": "infinity",
+        "never_ns": "-infinity",
+    }
+
+
+TABLE = """
+    CREATE TABLE t (id INT PRIMARY KEY, h HUGEINT, u UBIGINT, d DECIMAL(20,4), f FLOAT, uid UUID, i INTERVAL,
+        e ENUM('a', 'b'), b BIT, day DATE, clock TIME, tz TIMETZ, zoned TIMESTAMPTZ, local TIMESTAMP,
+        j JSON, bytes BLOB, s TEXT, l INT[], st STRUCT(a INT, b TEXT[]), m MAP(TEXT, INT));
+    INSERT INTO t VALUES (1, 10::HUGEINT * 9223372036854775807, 18446744073709551615, 1.5, 0.1, uuid(),
+        '1 year -2 days -03:04:05.000006', 'b', '0101', '2024-02-29', '01:02:03.4', '01:02:03+05:30',
+        '2024-01-01 00:00:00+02', '2024-01-01 00:00:00.000001', '{"a":[1]}', '\\x00\\xFF', '', [1, NULL],
+        {'a': 1, 'b': ['x']}, MAP {'k': 1});
+    INSERT INTO t (id) VALUES (2); CREATE TABLE back AS FROM t LIMIT 0
+"""
+
+
+def test_parquet_has_what_duckdb_has_and_a_value_that_it_cannot_hold_is_a_reject():
+    in_duckdb(TABLE)
+    in_duckdb(
+        f"INSERT INTO t (id, h) VALUES (3, {2**127 - 1}); INSERT INTO t (id, clock) VALUES (4, '24:00')"
+    )
+    rejects = copied(URL, "out.parquet")
+    assert [(each["key"], each["field"]) for each in rejects] == [({"id": 3}, "h"), ({"id": 4}, "clock")]
+    same = "(SELECT * EXCLUDE (i) FROM {} WHERE id < 3)"
+    assert as_text(same.format("'out.parquet'")) == as_text(same.format("t"))
+    assert in_duckdb("SELECT i FROM 'out.parquet'") == [("P1Y-2DT-3H-4M-5.000006S",), (None,)]
+    assert not copied("out.parquet", f"{BASE}?table=back")
+    assert as_text("back") == as_text("(FROM t WHERE id < 3)")
+
+
+def test_a_table_goes_to_postgresql_and_back(pg):
+    in_duckdb(TABLE)
+    assert not copied(URL, pg.url)
+    assert pg.sql("SELECT u::text, l::text, st::text FROM t WHERE id = 1") == [
+        (str(2**64 - 1), "{1,NULL}", '{"a": 1, "b": ["x"]}')
+    ]
+    assert not copied(pg.url, f"{BASE}?table=back")
+    same = "(SELECT * REPLACE (json(j) AS j) FROM {})"
+    assert as_text(same.format("back")) == as_text(same.format("t"))
+
+
+def test_a_query_is_read_in_its_order():
+    in_duckdb("CREATE VIEW t AS SELECT range AS n FROM range(3)")
+    for text in (
+        "FROM t ORDER BY n DESC; ",
+        "SELECT n FROM t ORDER BY -n -- why?",
+        "FROM t ORDER BY n DESC; -- end",
+    ):
+        assert not copied(query(text), "out.jsonl")
+        assert read_jsonl("out.jsonl") == [{"n": 2}, {"n": 1}, {"n": 0}]
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        ("DELETE FROM t", "only reads"),
+        ("FROM t; DROP TABLE t", "only reads"),
+        ("SELECT nextval('s')", "read-only"),
+        ("FROM 'other.csv'", "disabled"),
+        ("SELECT 1 AS a, 2 AS A", "two columns"),
+        ("SELECT if(range < 500000, 1, error('too far')) AS n FROM range(600000)", "too far"),
+    ],
+)
+def test_a_query_that_writes_or_fails_leaves_no_output(text, told):
+    in_duckdb("CREATE TABLE t AS SELECT 1 AS n; CREATE SEQUENCE s")
+    with pytest.raises(rowmill.RowmillError, match=told) as failure:
+        copied(query(text), "out.parquet")
+    assert "unexpected" not in str(failure.value)
+    assert in_duckdb("FROM t") == [(1,)]
+    assert not Path("out.parquet").exists()
+
+
+def test_a_missing_file_is_not_made():
+    with pytest.raises(rowmill.RowmillError, match="no such file"):
+        copied(URL, "out.jsonl")
+    assert not Path("shop.duckdb").exists()
