@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from rowmill.engine.pipeline_file import read_pipeline as read_pipeline
     from rowmill.engine.reading import read as read
     from rowmill.engine.repair import export_rejects as export_rejects
+    from rowmill.engine.state import reset_state as reset_state
+    from rowmill.engine.state import show_state as show_state
     from rowmill.lookups.enrich import enrich as enrich
     from rowmill.lookups.loading import get_lookup as get_lookup
     from rowmill.lookups.loading import load_lookup as load_lookup
@@ -84,11 +86,13 @@ _HOMES = {
     "read": "engine.reading",
     "read_pipeline": "engine.pipeline_file",
     "rename": "steps.fields",
+    "reset_state": "engine.state",
     "route": "engine.pipeline",
     "rowfilter": "steps.python",
     "select": "steps.fields",
     "source_column": "steps.source_column",
     "senzing": "steps.senzing",
+    "show_state": "engine.state",
     "validate": "steps.check",
     "verify_logs": "shuttle.running",
 }

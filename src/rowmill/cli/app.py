@@ -13,7 +13,7 @@ from rowmill.cli.repeats import repeated_flags
 from rowmill.support.location import scrub
 from rowmill.version import __version__
 
-_NAMES = "peek load run schema rejects lookup rd shuttle match serve user population completion"
+_NAMES = "peek load run schema rejects state lookup rd shuttle match serve user population completion"
 _DROP_INS = ("move", "devo-sender", "aidentified")
 
 

@@ -51,7 +51,7 @@ class Delivery:
 
         A followed run puts new ones in that list at each commit.
         """
-        self._routes, self.sinks = list(plan.routes), sinks
+        self.routes, self.sinks = list(plan.routes), sinks
         self.ledger, self.rejects = reporter.ledger, reporter.rejects
         self._warn, self._watcher, self._show_progress = reporter.warn, reporter.watcher, show_progress
         rate = plan.settings.rate
@@ -72,10 +72,12 @@ class Delivery:
         self._detects_types = plan.detects_types
         self._detections: dict[int, TypeDetection] = {}
         self._headers: dict[int, FirstColumns] = {}
+        self._repeated_parts: dict[int, str] = {}
+        """The part that a sink is to write over, by sink, as a run that crashed may have left it."""
         self.loaded: LoadedInputs | None = None
         self._limited_inputs: str | None = None
         """The names of the inputs of a limited run, whose first records a later run would read again."""
-        if plan.settings.limit and not (plan.follows or plan.reads_queue):
+        if plan.settings.limit and not (plan.follows or plan.reads_queue or plan.incremental):
             self._limited_inputs = ", ".join(source.name for source in plan.sources[:3])
         if any(sink.spec.tracks_loads for sink in sinks) and not (plan.follows or plan.settings.limit):
             self._digests = list(map(plan.steps_digest, plan.routes))
@@ -85,6 +87,15 @@ class Delivery:
         """Prepare the routes' own steps."""
         for steps in filter(None, [self._router, *self._own_steps]):
             steps.prepare()
+
+    def set_part(self, number: int, label: str, *, is_repeat: bool) -> None:
+        """Before `open`: have a sink add files with this label. With `is_repeat`, they may be there."""
+        self.routes[number] = renewed(self.routes[number], label)
+        self.sinks[number] = self.routes[number].sink
+        self._repeated_parts |= {number: label} if is_repeat else {}
+
+    def is_open(self, number: int) -> bool:
+        return number in self._open
 
     def open(self, context: Context, marks: Sequence[SinkMark] = ()) -> list[int]:
         """Open or resume the sinks, and return the numbers of those that did not start from nothing.
@@ -115,7 +126,8 @@ class Delivery:
             else:
                 clear_temporary(sink, mark)
                 # Where there is no telling, what has the output's name may be this run's own.
-                sink.open(replace(context, overwrite=True) if mark.in_doubt and not mark.token else context)
+                is_own = (mark.in_doubt and not mark.token) or number in self._repeated_parts
+                sink.open(replace(context, overwrite=True) if is_own else context)
                 self._starting.append(number)
                 if self._limited_inputs and sink.spec.tracks_loads and isinstance(sink, LoadTracking):
                     sink.note_limited_load(self._limited_inputs)
@@ -166,12 +178,12 @@ class Delivery:
         """Open new sinks in place of those that have committed. `label` goes into their files' names."""
         closed = [number for number in range(len(self.sinks)) if number not in self._open]
         for number in closed:
-            self._routes[number] = renewed(self._routes[number], label)
-            self.sinks[number] = self._routes[number].sink
+            self.set_part(number, self._repeated_parts.get(number, label), is_repeat=False)
         share_transactions((self.sinks[number] for number in closed), self._context)
         for number in closed:
             insort(self._open, number)
-            self.sinks[number].open(self._context)
+            is_own = self._repeated_parts.pop(number, None)
+            self.sinks[number].open(replace(self._context, overwrite=True) if is_own else self._context)
 
     def deliver(self, result: Batch | Outcome) -> None:
         """Count a batch that has passed the shared steps, and give each sink its records."""
@@ -254,18 +266,20 @@ class Delivery:
                 self.tables.params_left_out(sink),
             )
 
-    def commit(
-        self, *, only_atomic: bool = False, before_each: Callable[[list[bool], list[int]], None] | None = None
-    ) -> None:
-        """Prepare the open sinks, and then commit them, group by group.
-
-        `before_each` is told which sinks have committed, and the numbers of those that are about to.
-        """
+    def prepare_commit(self, *, only_atomic: bool) -> list[int]:
+        """Make the rejects durable, prepare the open sinks, and return their numbers."""
         with interruptible():
             self.rejects.sync()
         numbers = [number for number in self._open if self.sinks[number].spec.atomic or not only_atomic]
         for number in numbers:
             self.sinks[number].prepare_commit()
+        return numbers
+
+    def commit(self, numbers: list[int], before_each: Callable[[list[bool], list[int]], None] | None) -> None:
+        """Commit the prepared sinks, group by group.
+
+        `before_each` is told which sinks have committed, and the numbers of those that are about to.
+        """
         for group in commit_groups(self.sinks, numbers):
             if before_each:
                 before_each([each not in self._open for each in range(len(self.sinks))], group)
@@ -328,6 +342,10 @@ class Delivery:
             self.ledger.skip(number, batch.origin.table, len(batch) - len(new))
             if not (batch := new):
                 return
+        if had := batch.origin.had.get(number):
+            new = batch.part([index for index, row in enumerate(batch.rows) if row not in had])
+            self.ledger.skip(number, batch.origin.table, len(batch) - len(new))
+            batch = new
         if batch.repeats:
             batch = without_repeats(batch, self.sinks[number])
             self._set_aside(batch.rejects, number)

@@ -8,7 +8,7 @@ from rowmill.config.options import Options
 
 
 class FollowOptions(Options, frozen=True):
-    follow: Annotated[bool, Meta(description="Keep reading a queue or stdin until stopped.")] = False
+    follow: Annotated[bool, Meta(description="Keep reading a queue, cursor or stdin until stopped.")] = False
     roll_seconds: Annotated[
         int, Meta(ge=1, description="With --follow, start a new file this often. Default: 60.")
     ] = 60

@@ -189,9 +189,15 @@ class Pipeline:
                 "--detect-types must see every cell, which --follow and --cluster cannot: give a --schema",
                 "detect_types",
             )
+        if len(self.sources) > 1 and any(source.incremental for source in self.sources):
+            raise UsageError("a source with a cursor must be the run's one input: give each its own run")
         if settings.following.follow:
-            if len(self.sources) > 1 or self.sources[0].spec.source_id is not None:
-                raise UsageError("--follow takes one input, which is a queue or a pipe", "follow")
+            first = self.sources[0]
+            if len(self.sources) > 1 or not (first.incremental or first.spec.source_id is None):
+                raise UsageError(
+                    "--follow takes one input, which is a queue or a pipe, or a database with cursor=",
+                    "follow",
+                )
             self.routes = [renewed(route, new_label()) for route in self.routes]
         elif settings.following != FollowOptions():
             raise UsageError("--roll-seconds and --roll-mib need --follow")

@@ -16,6 +16,7 @@ from rowmill.engine.redaction import Redactor
 from rowmill.engine.routes import Route
 from rowmill.model.protocols import Sink, Source, Step
 from rowmill.model.protocols.capabilities import Acknowledging
+from rowmill.model.protocols.cursors import Incremental
 from rowmill.support.digest import digest_of
 
 Workers = int | Literal["auto"]
@@ -93,6 +94,11 @@ class Plan(Struct, frozen=True, kw_only=True):
         return any(isinstance(source, Acknowledging) for source in self.sources)
 
     @property
+    def incremental(self) -> Incremental | None:
+        """The cursors of the source, which is then the only one."""
+        return self.sources[0].incremental
+
+    @property
     def is_routed(self) -> bool:
         return not all(route.is_plain for route in self.routes)
 
@@ -158,6 +164,7 @@ def make_plan(
     early = shared if settings.cluster else list(takewhile(lambda pair: _runs_anywhere(pair[1]), shared))
     needs_batches = bool(settings.rate or settings.detect_types)
     needs_batches |= any(spec.tracks_loads for spec in specs)
+    needs_batches |= bool(sources[0].incremental) and len(routes) > 1  # each may have other rows
     dry_run = not any(spec.delivers for spec in specs)
     # Until its end, a file or a table can still be undone, and a stream of Parquet or xlsx cannot be read.
     confirms_are_final = not any(spec.atomic or spec.typed for spec in specs)

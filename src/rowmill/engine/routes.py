@@ -28,6 +28,8 @@ class Route(Struct, frozen=True, kw_only=True):
     otherwise: bool = False
     """The sink takes the records that no route's `where` keeps."""
     steps: Sequence[Step] = ()
+    part: str | None = None
+    """The label of the files that the sink adds beside others."""
 
     @property
     def is_plain(self) -> bool:
@@ -37,7 +39,7 @@ class Route(Struct, frozen=True, kw_only=True):
     def remade(self, **options: Any) -> "Route":
         """Return the route with a new sink, which has these options too."""
         assert self.factory is not None
-        return structs.replace(self, sink=self.factory(**options))
+        return structs.replace(self, sink=self.factory(**options), part=options.get("part"))
 
 
 class _Verdict(Struct):

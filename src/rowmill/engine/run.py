@@ -9,6 +9,7 @@ from rowmill.connectors.files.unchanged import Unchanged
 from rowmill.engine import clashes
 from rowmill.engine.checkpoint.coordinator import CheckpointCoordinator
 from rowmill.engine.commit import CommitPolicy, RollingCommits, needs_ack, new_label
+from rowmill.engine.cursors import Cursors
 from rowmill.engine.delivery import Delivery
 from rowmill.engine.executors.base import Executor, SplitResult
 from rowmill.engine.job import Outcome, through_steps
@@ -51,6 +52,7 @@ class Run:
             self._policy = RollingCommits(settings.following, plan.sources, plan.routes, settings.rate)
         self._pipes = PipeKeeper(plan.reject_path, plan.redactor, plan.follows)
         self._checkpoints: CheckpointCoordinator | None = None
+        self._cursors: Cursors | None = None
         self._positions: dict[Source, object] = {}
         """How far each source has been delivered since it was last acknowledged."""
         self._has_read_all = self._has_read_a_table = False
@@ -82,7 +84,7 @@ class Run:
                     yield from self._move_records()
                     yield from self._commit(is_last=True)
                 stop = stop_request()
-                if stop and self._plan.follows and not isinstance(self._sources[0], Acknowledging):
+                if stop and self._plan.follows and not (self._plan.reads_queue or self._plan.incremental):
                     raise stop  # the pipe may have had more
             except BaseException as error:
                 self._abort(failure := self._reporter.as_failure(error))
@@ -110,10 +112,16 @@ class Run:
             raise UsageError(clash)
         cleanup.callback(self._executor.close)
         self._executor.open(context, for_sinks)
+        if cursors := Cursors.of(plan, self._delivery):
+            cleanup.callback(cursors.close)
+            cursors.before_open(for_sinks)
         if checkpoints:
             self._wanted.skipper = checkpoints.open(for_sinks, lambda: self._steps.wants_sample)
         else:
             self._delivery.open(for_sinks)
+        if cursors:
+            cursors.after_open(for_sinks, is_resumed=bool(checkpoints and checkpoints.has_resumed))
+        self._cursors = cursors
         announce_upserts(plan, self._delivery.sinks)
         clashes.refuse_sharing_a_queue(plan)
         if plan.follows:
@@ -162,6 +170,8 @@ class Run:
                 else:
                     self._take(result)
                     yield
+                    if plan.incremental:  # its cursors hold only between two polls
+                        continue
                 if self._policy.is_due(idle=result is None) and self._may_commit_early():
                     yield from self._commit(is_last=False)
                 if plan.follows and stop_request():
@@ -202,12 +212,14 @@ class Run:
             if self._is_settled:
                 self._pipes.release()
         if self._checkpoints and not origin.replayed:
-            self._checkpoints.passed(result.source, origin, all_delivered=not self._is_sampling)
+            self._checkpoints.passed(result, origin, all_delivered=not self._is_sampling)
 
     def _begin_commit(self, records: int) -> None:
         """Open new sinks in place of those that have committed, if these records are the first since."""
         if self._policy.add(records):
             self._delivery.renew(new_label())
+            if self._cursors:
+                self._cursors.check_renewed()
 
     def _deliver(self, batches: Iterator[Batch]) -> None:
         for batch in interruptibly(batches):
@@ -236,24 +248,38 @@ class Run:
 
     def _commit(self, *, is_last: bool) -> Iterator[None]:
         """Make all that has been read final: first in the sinks, then at the source."""
-        plan, checkpoints = self._plan, self._checkpoints
+        plan, cursors = self._plan, self._cursors
         self._release_held()
         self._delivery.finish()
         yield
         self._delivery.flush()
         self._has_read_all = is_last and not plan.follows
         if is_last or plan.follows:
-            self._ledger.check_end(is_last=self._has_read_all)
+            # The few new rows of an incremental run may well all be rejects.
+            self._ledger.check_end(is_last=self._has_read_all and not (cursors and cursors.had_any))
         else:
             self._ledger.check_count()
         if self._has_read_all and not (self._reporter.report.read or self._has_read_a_table):
             self._refuse_erasing()
-        self._delivery.commit(
-            only_atomic=not is_last, before_each=checkpoints.committing if checkpoints else None
-        )
+        self._commit_sinks(only_atomic=not is_last)
         self._acknowledge()
         self._policy.committed()
         announce_upserts(plan, self._delivery.sinks)
+
+    def _commit_sinks(self, *, only_atomic: bool) -> None:
+        delivery, checkpoints, cursors = self._delivery, self._checkpoints, self._cursors
+        if not cursors:
+            numbers = delivery.prepare_commit(only_atomic=only_atomic)
+            delivery.commit(numbers, checkpoints.committing if checkpoints else None)
+            return
+        cursors.before_commit()
+        numbers = delivery.prepare_commit(only_atomic=only_atomic)
+        cursors.prepared()
+        # From here the cursors say what each sink has. A resumed run would cut off rejects that never return.
+        if checkpoints:
+            checkpoints.give_up()
+        delivery.commit(numbers, None)
+        cursors.committed()
 
     def _refuse_erasing(self) -> None:
         """Raise if an empty input, such as a queue that was drained before, would erase the last output."""

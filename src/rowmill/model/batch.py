@@ -75,6 +75,8 @@ class Origin(Struct):
     """Each row's message key, where the source is a Kafka topic."""
     is_tail: bool = False
     """The batch is the rest of a split that was cut, so it may begin in another file than `source`."""
+    had: Mapping[int, Collection[int]] = {}
+    """In an incremental run whose sinks have different cursors, the rows that each has, by its number."""
 
     def source_of(self, row: int) -> str:
         return self.source if self.sources is None else self.sources[row]

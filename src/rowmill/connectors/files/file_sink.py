@@ -61,6 +61,7 @@ class OneFileSink(Sink[Any]):
         self._form = [form, self._compression and self._compression.name]
         writer = self._writer = writer_for(format, self._compression, chosen.for_spreadsheet)
         self.spec = structs.replace(writer.sink_spec(spec), holds_params=writer.holds_params, cpu_bound=True)
+        self.spec = structs.replace(self.spec, may_shrink=chosen.allow_shrink)
         self._begun = False
         self._output: FileOutput | None = None
         self._series_columns: FolderColumns | None = None
@@ -82,6 +83,10 @@ class OneFileSink(Sink[Any]):
 
     def would_erase_records(self) -> bool:
         return self._wanted and not self._allows_shrink and self._replaces_records()
+
+    def has_earlier_records(self) -> bool:
+        others = () if self._part is None else self._others_in_series()
+        return self._replaces_records() or any(file.has_records() for file in others)
 
     def checkpoint(self) -> Any:
         if not (self._output and self.spec.atomic and self._writer.appends):

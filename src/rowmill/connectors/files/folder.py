@@ -65,7 +65,7 @@ class FolderSink(Sink[Any]):
         self._shares_columns = has_columns and not self._by_table
         is_nameless = self._by_table and os.path.basename(str(self._store.path)) in ("", ".", "..")
         path = None if is_nameless else self._store.path
-        self.spec = structs.replace(spec, path=path)
+        self.spec = structs.replace(spec, may_shrink=self._options.allow_shrink, path=path)
         self._folder_columns: FolderColumns | None = None
         self._room = MAX_FOLLOWED_COLUMNS
         if self._options.new_columns and self.format not in TYPED_FORMATS:
@@ -131,6 +131,10 @@ class FolderSink(Sink[Any]):
     def would_erase_records(self) -> bool:
         earlier = self._store.earlier_files(self._format_of_part) if self._part is None else self._replaced
         return not self._options.allow_shrink and any(file.has_records() for file in earlier)
+
+    def has_earlier_records(self) -> bool:
+        earlier = self._replaced if self._by_table else self._store.earlier_files(self._format_of_part)
+        return any(file.has_records() for file in earlier)
 
     def prepare_commit(self) -> None:
         self._partitions.check_fields()

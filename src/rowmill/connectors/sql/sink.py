@@ -44,7 +44,7 @@ class SqlSink(Sink[Any]):
             self._session = dialect.session(connection)
             parse_options(TablesOptions, given, self.name)  # it refuses the options of a load
         given |= {} if tables == "one" else {"table": "*"}
-        options = self._options = parse_options(SqlOptions, given, self.name)
+        options = self._options = parse_options(self.Options, given, self.name)
         if options.timezone is not None:
             zones.require_zone(options.timezone)
         self._transaction = Transaction(connection, self._session)
@@ -64,6 +64,7 @@ class SqlSink(Sink[Any]):
             refuses=True,
             tables="one" if self._only else "all",
             replaces=options.mode == "replace",
+            may_shrink=options.allow_shrink,
             tracks_loads=options.mode == "append" and tables == "one",
             path=connection.path,
         )
@@ -109,6 +110,13 @@ class SqlSink(Sink[Any]):
 
     def note_limited_load(self, inputs: str) -> None:
         self._loads[None].ledger.admit_limited(inputs)
+
+    def stored_cursors(self, table: str | None) -> dict[str, str]:
+        return (self._only or self._loads[table]).cursors.read()
+
+    def store_cursor(self, table: str | None, key: str, cursor: str | None) -> None:
+        self._transaction.wait()
+        (self._only or self._loads[table]).store_cursor(key, cursor)
 
     def succeed(self, previous: Self) -> None:
         if self._only and previous._only:

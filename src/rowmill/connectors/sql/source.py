@@ -1,11 +1,17 @@
 """A database as a source: a table or a query, read from one snapshot."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
+from msgspec import structs
+
 from rowmill.config.options import parse_options
 from rowmill.connectors.sql.dialect import reader_of
+from rowmill.connectors.sql.incremental.reading import IncrementalReading
+from rowmill.connectors.sql.pages import PageEnd, paged_splits, why_not_by_key
 from rowmill.connectors.sql.query_url import query_in
 from rowmill.connectors.sql.reader import Relation, Select
 from rowmill.connectors.sql.source_options import SourceOptions
@@ -13,7 +19,7 @@ from rowmill.connectors.sql.table_splits import table_splits
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.typed_frames import check_width
 from rowmill.model.errors import RowmillError, suggestion
-from rowmill.model.protocols import Context, Source, SourceSpec, Split
+from rowmill.model.protocols import Content, Context, Source, SourceSpec, Split
 from rowmill.support.interrupts import interruptible
 from rowmill.support.location import Location
 
@@ -33,18 +39,64 @@ class SqlSource(Source):
         options = self._options = parse_options(self.Options, in_url | own, reader.name)
         self.name = f"{reader.name} (table {options.table})" if options.table else f"{reader.name} (query)"
         self.paths = [reader.path] if reader.path else []
+        place = os.path.realpath(reader.path) if reader.path else reader.name
+        self.spec = structs.replace(
+            self.spec, source_id=repr([place, options.table, options.query, options.cursor])
+        )
+        self.incremental: IncrementalReading | None = None
+        if options.cursor:
+            self.incremental = IncrementalReading(reader, options, self._relations)
+        self._last_page: PageEnd | None = None
 
     def open(self, context: Context) -> None:
         self._context = context
         with interruptible():
             self._reader.begin(context)
-            self._relation = self._describe(self._options.table)
+            self._described = self._relations()
+            if self.incremental:
+                self.incremental.open(context, self._described)
+
+    def version(self) -> object:
+        """Return the tables' columns and keys. Their rows may change, since a run resumes from a key."""
+        return [
+            [each.sql, each.key, [[c.name, c.types] for c in each.columns]]
+            for each in self._described.values()
+        ]
+
+    def read_in_pages(self, rows: int | None) -> str | None:
+        if self.incremental:
+            self.incremental.read_in_pages(rows)
+        elif why_not := why_not_by_key(self._reader, self._described[None]):
+            return f"{self.name} {why_not} to carry on from"
+        else:
+            self._last_page, self._page_rows = PageEnd([], 1), rows
+        return None
+
+    def carry_on(self, position: Any) -> None:
+        self._last_page = msgspec.convert(position, PageEnd)
+        if self.incremental:
+            self.incremental.carry_on(self._last_page)
 
     def splits(self) -> Iterator[Split | None]:
-        yield from table_splits(self._reader, Select(self._relation), self._context)
+        reader, context = self._reader, self._context
+        if context.has_input and (not self.incremental or self.incremental.is_first):
+            # No two readings count as the same input. The entry shows a resumed run whether it has committed.
+            context.has_input(Content(name=self.name, path=self.name, size=0, sha256=os.urandom(32).hex()))
+        if self.incremental:
+            yield from self.incremental.splits()
+        elif self._last_page:
+            relation = self._described[None]
+            select = Select(relation, order_by=relation.key)
+            yield from paged_splits(reader, select, context, self._last_page, self._page_rows)
+        else:
+            yield from table_splits(reader, Select(self._described[None]), context)
 
     def close(self) -> None:
         self._reader.close()
+
+    def _relations(self) -> dict[str | None, Relation]:
+        """Describe the source's tables in the present snapshot."""
+        return {None: self._describe(self._options.table)}
 
     def _describe(self, table: str) -> Relation:
         """Describe a table or, without one, the query."""

@@ -10,6 +10,7 @@ import polars as pl
 
 from rowmill.connectors.sql import screening
 from rowmill.connectors.sql.connection import Connection, Forbidden, Lacking
+from rowmill.connectors.sql.cursor_table import CursorTable
 from rowmill.connectors.sql.loads import LoadLedger
 from rowmill.connectors.sql.table_drift import TableDrift, no_column
 from rowmill.connectors.sql.table_rows import TableRows
@@ -68,6 +69,7 @@ class TableLoad:
         self.table = self.target.describe(self.target.table)
         self.children = self.target.children()
         self.ledger = LoadLedger(self.target, context)
+        self.cursors = CursorTable(self.target)
         self._times = TimeColumns(self.target)
         if self.table:
             self._key = self._find_key(self.table)
@@ -94,7 +96,7 @@ class TableLoad:
             self.drift.survey(self.table, encoded, self._context)
 
     def clear(self, replaced: set[str]) -> None:
-        """Delete the rows that `replace` must, and the ledger's entries of a table that is empty.
+        """Delete the rows that `replace` must, and the ledger and cursors of a table that is empty.
 
         `replaced` has the identity of each table that the transaction replaces.
         """
@@ -110,9 +112,27 @@ class TableLoad:
             if self._rows_before and self._context.limit and not self._options.allow_shrink:
                 raise limit_would_replace(target.name)
             target.delete_rows()
-        with suppress(Forbidden):  # as for a user who may only insert
-            if self.table is None or target.is_known_empty():
+        if self._is_known_empty():
+            with suppress(Forbidden):
                 self.ledger.forget()
+            with suppress(Forbidden):
+                if not self._keeps_only_new_rows:
+                    self.cursors.forget()
+
+    def store_cursor(self, key: str, cursor: str | None) -> None:
+        """Store a cursor, unless the table is empty, since the next run then starts again."""
+        if self._keeps_only_new_rows or not self._is_known_empty():
+            self.cursors.write(key, cursor)
+
+    @property
+    def _keeps_only_new_rows(self) -> bool:
+        return self.replaces and self._options.allow_shrink
+
+    def _is_known_empty(self) -> bool:
+        try:
+            return self.table is None or self.target.is_known_empty()
+        except Forbidden:  # as for a user who may only insert
+            return False
 
     def prepare_commit(self) -> None:
         self.target.prepare_commit()

@@ -19,6 +19,7 @@ from rowmill.engine.checkpoint.file import (
 )
 from rowmill.engine.checkpoint.skipping import ResumeSkipper
 from rowmill.engine.delivery import Delivery
+from rowmill.engine.executors.base import SplitResult
 from rowmill.engine.ledger import TooManyRejects
 from rowmill.engine.plan import Plan, output_id
 from rowmill.engine.reject_file import Written
@@ -27,8 +28,9 @@ from rowmill.engine.sink_mark import SinkMark, clear_temporary, temporary_of
 from rowmill.engine.stats import for_checkpoint
 from rowmill.model.batch import Origin
 from rowmill.model.errors import RowmillError
-from rowmill.model.protocols import Context, Source
-from rowmill.model.protocols.capabilities import Acknowledging, Recoverable, Seekable, Versioned
+from rowmill.model.protocols import Context
+from rowmill.model.protocols.capabilities import Acknowledging, Recoverable, Resumable, Seekable, Versioned
+from rowmill.model.protocols.cursors import ResumesByKey
 from rowmill.support import temp_files
 from rowmill.support.digest import digest_of
 from rowmill.support.files import version_of
@@ -56,6 +58,10 @@ class CheckpointCoordinator:
     def __init__(self, plan: Plan, delivery: Delivery, reporter: Reporter, file: CheckpointFile) -> None:
         self._plan, self._settings, self._delivery, self._file = plan, plan.settings, delivery, file
         self._seekables = {at: each for at, each in enumerate(plan.sources) if isinstance(each, Seekable)}
+        self._keyed = next((each for each in plan.sources if isinstance(each, ResumesByKey)), None)
+        """A source that may have changed by the next run, so that no count of its records means anything."""
+        self._is_paged = self.has_resumed = False
+        self._after_key: object = None
         self._stats, self._sinks = reporter.stats, delivery.sinks
         self._queues = [sink for sink in self._sinks if sink.spec.commit == "streaming"]
         self._last: Checkpoint | None = None
@@ -73,7 +79,7 @@ class CheckpointCoordinator:
         no sink keeps the output.
         """
         settings, log = plan.settings, reporter.log
-        if not settings.keeps_checkpoint:
+        if not settings.keeps_checkpoint or (plan.follows and plan.incremental):
             return None
         inputs = [source.spec.source_id for source in plan.sources]
         if None in inputs or all(sink.spec.commit == "transient" for sink in plan.sinks):
@@ -102,6 +108,8 @@ class CheckpointCoordinator:
         plan, settings, delivery = self._plan, self._settings, self._delivery
         versions = [source.version() if isinstance(source, Versioned) else None for source in plan.sources]
         self._unsupported_reason = _why_not_repeatable(plan, versions) or _why_steps_cannot_resume(plan)
+        if self._keyed and not self._unsupported_reason:
+            self._unsupported_reason = self._read_in_pages(self._keyed, context)
         fresh = Checkpoint(
             inputs=digest_of(versions, [source.name for source in plan.sources]),
             steps=digest_of(list(map(plan.steps_digest, plan.routes)), _step_versions(plan)),
@@ -111,14 +119,16 @@ class CheckpointCoordinator:
         if settings.resume and self._unsupported_reason:
             context.log(f"this run cannot be resumed: {self._unsupported_reason}")
         finished = None
-        if settings.resume and not _why_not_repeatable(plan, versions):
+        if settings.resume and not (self._keyed or _why_not_repeatable(plan, versions)):
             finished = self._finished(fresh)
         old = finished or self._earlier(fresh, context.log)
         self._had_sent = bool(old and old.has_sent)
         self._last = old  # so that a sink which fails to open does not cost the others their files
         last = old or fresh
         carried = delivery.open(context, last.sinks)
-        if old and not (carried or old.committing):
+        if self._keyed and 0 < len(carried) < len(self._sinks) and not last.committing:
+            raise RowmillError("an unfinished file of the earlier run is gone: --restart runs from the top")
+        if old and not (carried or (old.committing and not self._keyed)):
             last = structs.replace(fresh, rejects=old.rejects and structs.replace(old.rejects, size=0))
         marks = []
         for number, (sink, mark) in enumerate(zip(self._sinks, (old or fresh).sinks, strict=True)):
@@ -139,24 +149,31 @@ class CheckpointCoordinator:
         replays = len(carried) < len(self._sinks) or any(step.spec.replays for step in plan.shared_steps)
         behind = sys.maxsize if last.committing else last.position
         counts_from_top = settings.limit or any(step.spec.sample_size for step in plan.shared_steps)
-        if not (replays or last.committing or counts_from_top):
+        if self._keyed and last.after_key and not last.committing:
+            self._keyed.carry_on(last.after_key)
+            behind, self.has_resumed = 0, True
+        elif not (replays or last.committing or counts_from_top):
             behind -= self._seek()
         self._skipper = ResumeSkipper(behind, self._max_piece_size(), lambda: replays or wants_sample())
+        self._skipper.skips_all = bool(self._keyed and last.committing and len(carried) == len(self._sinks))
         return self._skipper
 
-    def passed(self, source: Source, origin: Origin, *, all_delivered: bool) -> None:
+    def passed(self, result: SplitResult, origin: Origin, *, all_delivered: bool) -> None:
         """Move past a split, and take a checkpoint if one is due."""
-        number = self._plan.sources.index(source)
+        number = self._plan.sources.index(result.source)
         if (seekable := self._seekables.get(number)) and origin.size and not origin.is_tail:
             self._mark(number, seekable.cursor_of(origin))
         records = origin.size
         self._position += records
         if self._unsupported_reason or not (records and all_delivered and self._last):
             return
+        if self._keyed and not (self._is_paged and result.position):
+            return
+        self._after_key = result.position if self._keyed else None
         started, since = time.monotonic(), self._position - self._last.position
         if started >= self._due or any(since >= sink.spec.max_resent // 2 for sink in self._queues):
             states = self._delivery.checkpoint()
-            if any(state is not None for state in states):
+            if (all if self._keyed else any)(state is not None for state in states):
                 pairs = zip(states, self._sinks, strict=True)
                 self._save(self._snapshot([SinkMark(state, temporary_of(sink)) for state, sink in pairs]))
             cost = 0 if self._queues else time.monotonic() - started
@@ -183,6 +200,13 @@ class CheckpointCoordinator:
         for mark in self._in_commit:
             mark.in_doubt, mark.token = True, token
         self._save(structs.replace(self._snapshot(marks), committing=True))
+
+    def give_up(self) -> None:
+        """Remove the checkpoint, so that the next run starts afresh whatever happens to this one."""
+        for temporary in filter(None, map(temporary_of, self._sinks)):
+            temp_files.announce(temporary)
+        self._file.remove()
+        self._last = None
 
     def keeps_files(self, failure: BaseException) -> bool:
         """Whether a failed run should leave its unfinished files for `--resume`."""
@@ -213,12 +237,30 @@ class CheckpointCoordinator:
 
     def finish(self) -> None:
         """Retire the checkpoint of a run that has succeeded."""
-        if self._queues:
+        if self._queues and not self._keyed:
             self._file.keep_as_finished()
         self._file.remove()
 
     def close(self) -> None:
         self._file.unlock()
+
+    def _read_in_pages(self, source: ResumesByKey, context: Context) -> str | None:
+        """Have the source read in pages if all sinks can carry on. Return why the run cannot be resumed."""
+        plan = self._plan
+        needs_all = any(step.spec.replays or step.spec.sample_size for step in plan.shared_steps)
+        is_alone = len(plan.sources) == 1 and plan.sources[0].spec.tables == "one"
+        carry_on = all(isinstance(sink, Resumable) and not sink.spec.typed for sink in self._sinks)
+        if context.redacts:  # the key may be a secret
+            reason = "its checkpoint would hold a key of the table"
+        elif needs_all or self._settings.limit or not (is_alone and carry_on):
+            reason = (
+                "a table may have changed, and a step, a limit or another input or output needs it all again"
+            )
+        else:
+            why_not = source.read_in_pages(self._max_piece_size())
+            self._is_paged = why_not is None
+            return why_not
+        return reason if self._queues else None
 
     def _mark(self, number: int, cursor: object) -> None:
         mark = self._sources.get(number)
@@ -297,7 +339,7 @@ class CheckpointCoordinator:
 
     def _max_piece_size(self) -> int | None:
         """Return the number of records after which a checkpoint must be possible, if there is a limit."""
-        if self._unsupported_reason:
+        if self._unsupported_reason or self._is_paged:
             return None
         sizes = [sink.spec.max_resent // 2 for sink in self._queues]
         if self._settings.rate:
@@ -311,6 +353,7 @@ class CheckpointCoordinator:
             sinks=marks,
             position=self._position,
             sources=dict(self._sources),
+            after_key=self._after_key,
             counts=self._delivery.ledger.counts(),
             rejects=self._delivery.rejects.written(),
             stats=for_checkpoint(self._stats),

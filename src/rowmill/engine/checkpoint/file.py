@@ -47,6 +47,8 @@ class Checkpoint(Struct, kw_only=True):
     """How many records of the inputs are durably dealt with."""
     sources: dict[int, SourceMark] = {}
     """The mark of each `Seekable` source, by the source's number."""
+    after_key: Any = None
+    """The position of the run's one source, if that `ResumesByKey`."""
     counts: Counts = msgspec.field(default_factory=Counts)
     rejects: Written | None = None
     stats: dict[int, dict[str, int]] = {}

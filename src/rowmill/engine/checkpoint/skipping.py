@@ -22,11 +22,13 @@ class ResumeSkipper:
         `replays` says whether anything still needs the records that are behind the checkpoint.
         """
         self.behind = behind
+        self.skips_all = False
+        """Nothing needs any record, so the input is not read."""
         self._max_size, self._replays = max_size, replays
         self._lines = LineCounter()
 
     def __call__(self, splits: Iterable[Split | None]) -> Iterator[Split | None]:
-        for split in splits:
+        for split in () if self.skips_all else splits:
             if split is None or not (self.behind or self._max_size):
                 yield split
                 continue

@@ -74,6 +74,8 @@ class SinkSpec(Struct, frozen=True, kw_only=True):
     """The sink keeps the `params` of declared tables."""
     replaces: bool = False
     """The sink replaces a live table, in which a rejected record would be a deleted row."""
+    may_shrink: bool = False
+    """The user has let the sink's earlier records go, so an incremental run may replace them."""
     rolls: bool = False
     """The sink's class takes `part=LABEL`, and then adds files beside those of other parts."""
     tracks_loads: bool = False

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from rowmill.model.protocols.context import Context
+from rowmill.model.protocols.cursors import Incremental
 from rowmill.model.protocols.split import Split
 from rowmill.model.tables import MAIN_TABLE, Table, TableSet
 
@@ -35,6 +36,8 @@ class Source(ABC):
     """The input's bytes, for the progress bar, if `open` can tell."""
     consumed = 0
     """How many of those bytes have been handed out."""
+    incremental: Incremental | None = None
+    """What takes and gives the source's cursors, if it reads only what its destinations lack."""
 
     def open(self, context: Context) -> None:  # noqa: B027
         """Connect, and fail for whatever can be known before a sink is touched."""

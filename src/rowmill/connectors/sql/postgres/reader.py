@@ -1,6 +1,7 @@
 """A read-only snapshot of a PostgreSQL database, from which rows come by COPY."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from psycopg import sql
 from psycopg.pq import ExecStatus, TransactionStatus
@@ -11,7 +12,16 @@ from rowmill.connectors.sql.postgres.connection import PostgresConnection
 from rowmill.connectors.sql.postgres.copy_out import copy_out, require
 from rowmill.connectors.sql.postgres.decoding import CopiedRows, dtype_of
 from rowmill.connectors.sql.postgres.types import ColumnType, TypeCatalog
-from rowmill.connectors.sql.reader import Reader, Relation, Rows, Select, SourceColumn
+from rowmill.connectors.sql.reader import (
+    OpenTransaction,
+    Reader,
+    Relation,
+    Rows,
+    Select,
+    SourceColumn,
+    Sql,
+    sql_of,
+)
 from rowmill.model.errors import RowmillError
 from rowmill.model.message import Public
 from rowmill.model.protocols import Context
@@ -49,10 +59,24 @@ _IS_STALE = """
     WHERE pid = pg_backend_pid() AND locktype = 'relation'
     AND (c.oid IS NULL OR relkind <> 'i' AND relfilenode NOT IN (0, pg_relation_filenode(relation))) LIMIT 1
 """
+_IDENTITY = "SELECT system_identifier, current_database() FROM pg_control_system()"
+# Any user may see every lock, but only some may see when another's transaction began. Drawing from a sequence
+# takes the same lock as a write. A prepared transaction has no process, and autovacuum has no user.
+# This run's own sink has by now written only to its ledger and cursors.
+_OPEN_TRANSACTIONS = """
+    SELECT virtualtransaction, extract(epoch FROM clock_timestamp() - min(xact_start))::float8,
+           bool_or(mode = 'RowExclusiveLock' AND coalesce(relname !~ '^_rowmill_', true))
+    FROM pg_locks LEFT JOIN pg_stat_activity USING (pid) LEFT JOIN pg_class ON pg_class.oid = relation
+    WHERE locktype IN ('virtualxid', 'relation') AND pid IS DISTINCT FROM pg_backend_pid()
+    AND (datname = current_database() AND usesysid IS NOT NULL
+         OR pid IS NULL AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))
+    GROUP BY 1
+"""
 
 
 class PostgresReader(Reader):
     dialect = "postgres"
+    shows_transactions = True
 
     def __init__(self, location: Location) -> None:
         self._connection, self.options = PostgresConnection.at(location)
@@ -107,6 +131,22 @@ class PostgresReader(Reader):
         with self._connection.explained():
             for text, count in copy_out(driver.pgconn, statement, rows_a_batch):
                 yield CopiedRows(text, count, columns)
+
+    def fetch(self, statement: Sql) -> Sequence[Sequence[Any]]:
+        driver = self._connection.driver
+        return self._connection.execute(sql_of(statement, lambda value: sql.Literal(value).as_string(driver)))
+
+    def exact(self, column: str) -> str:
+        return f"{column}::text"
+
+    def identity(self) -> str:
+        try:
+            return "{} {}".format(*self._connection.execute(_IDENTITY)[0])
+        except Forbidden:
+            return self.name
+
+    def open_transactions(self) -> list[OpenTransaction]:
+        return [OpenTransaction(*row) for row in self._connection.execute(_OPEN_TRANSACTIONS)]
 
     def close(self) -> None:
         if self._has_streamed and self._connection.driver.info.transaction_status == TransactionStatus.ACTIVE:

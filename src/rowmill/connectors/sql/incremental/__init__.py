@@ -1,0 +1,1 @@
+"""Reading only the rows that are new, by a cursor column."""
