@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from tests.faults.records import SCHEMA, from_csv, from_jsonl
+from tests.support.duck import in_duckdb
 from tests.support.running import COMMAND
 
 if sys.version_info >= (3, 14):
@@ -127,6 +128,12 @@ SINKS = {
     "csv": file("out.csv", from_csv),
     "parquet": file("out.parquet", lambda content: pl.read_parquet(content).to_dicts()),
     "folder": Sink(lambda trial: "out/", folder, flags=("--partition-by", "side")),
+    "duckdb": Sink(
+        lambda trial: "duckdb:///out.duckdb?table=t",
+        lambda trial: named(in_duckdb("FROM t", trial.out / "out.duckdb")),
+        in_order=True,
+        adds=True,
+    ),
     "sqlite": Sink(lambda trial: "sqlite:///out.db?table=t", sqlite),
     "postgresql": Sink(
         lambda trial: f"postgresql://test@127.0.0.1:{trial.port('postgres')}/postgres?table={trial.name}",

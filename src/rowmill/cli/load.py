@@ -50,7 +50,8 @@ def load(
     INPUT   a file, a glob, an http(s) URL, or - for stdin:
             CSV, TSV, JSON, JSON Lines, Parquet, Arrow, Avro, xlsx, xls or ods;
             or a queue, as under OUTPUT: read until it is empty, or with --follow
-    OUTPUT  a file, a folder/, - for stdout, sqlite:///FILE?table=NAME,
+    OUTPUT  a file, a folder/, - for stdout,
+            sqlite:///FILE?table=NAME, the same with duckdb://,
             postgresql://HOST/DATABASE?table=NAME, the same with mysql://,
             amqp(s)://HOST?queue-name=NAME, kafka://HOST:PORT/TOPIC,
             lookup:NAME, sqs://lookup?queue-name=NAME, or an SQS queue's URL
