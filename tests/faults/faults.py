@@ -92,6 +92,38 @@ def restart_kafka(trial):
     return True
 
 
+def in_mid_read(act, **more):
+    """Return the fault that acts while PostgreSQL is sending the source's rows."""
+
+    def strike(trial):
+        process, server = trial.start(), trial.server("postgres")
+        copying = (
+            f"SELECT 1 FROM pg_stat_activity WHERE state = 'active' AND query ~ '^COPY .*{trial.name}_in'"
+        )
+        while process.poll() is None and not server.sql(copying):
+            time.sleep(0.05)
+        time.sleep(trial.random.uniform(0, 1))
+        return process.poll() is None and act(trial, server)
+
+    slowed = lambda trial: setattr(trial, "is_read_slowly", True)  # noqa: E731
+    return Fault(strike, slowed, source="postgresql", most=1, suits_cluster=False, **more)
+
+
+def restart_postgres(trial, server):
+    server.stop(trial.random.choice(["fast", "immediate"]))
+    server.start()
+    return True
+
+
+def write_during_the_read(trial, server):
+    """None of these changes belongs to the snapshot."""
+    table = f"{trial.name}_in"
+    server.sql(f"DELETE FROM {table} WHERE side = 'north'")
+    server.sql(f"UPDATE {table} SET note = 'changed'")
+    server.sql(f"INSERT INTO {table} VALUES ('r999999', '1', 'south', 'new'); ANALYZE {table}")
+    return True
+
+
 def kill_dask_worker(trial):
     cluster = trial.server("dask")
     while trial.process.poll() is None and not any(trial.out.glob(".*.part/part-*")):
@@ -183,6 +215,8 @@ FAULTS = {
     ),
     "RabbitMQ killed": breaking("rabbitmq", in_mid_run(restart_rabbitmq, latest=0.8)),
     "RabbitMQ blocked": breaking("rabbitmq", in_mid_run(block_rabbitmq, "--timeout", "3", latest=0.5)),
+    "PostgreSQL restarted": in_mid_read(restart_postgres, breaks="postgres"),
+    "writers at work": in_mid_read(write_during_the_read),
     "Kafka down": breaking("kafka", in_mid_run(restart_kafka, "--timeout", "3", latest=0.8)),
     "killed Dask worker": breaking("dask", in_mid_run(kill_dask_worker, latest=0.5)),
 }

@@ -13,6 +13,7 @@ MAKERS = {
     "rabbitmq": RabbitMQ,
     "rabbitmq to break": RabbitMQ,
     "postgres": lambda folder: PostgreSQL(),
+    "postgres to break": lambda folder: PostgreSQL(),
     "moto": lambda folder: Moto(),
     "kafka": lambda folder: Kafka(1),
     "kafka to break": lambda folder: Kafka(1),

@@ -1,6 +1,7 @@
 """Each kind of source: it puts a run's records somewhere, and gives the name to read them by."""
 
 import gzip
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -72,6 +73,23 @@ def kafka(trial):
     return f"{url}?group={topic}"
 
 
+def postgresql(trial):
+    """A policy that sleeps makes the read last, so that a fault can strike in the middle of it."""
+    table, rows = f"{trial.name}_in", json.dumps(trial.records)
+    pause = 0.002 if trial.is_read_slowly else 0
+    trial.server("postgres").sql(
+        f"CREATE TABLE {table} (id text PRIMARY KEY, amount text, side text, note text);"
+        f"INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, $${rows}$$);"
+        f"CLUSTER {table} USING {table}_pkey;"  # or short rows would fill the gaps of earlier pages
+        f"CREATE ROLE {table}; GRANT SELECT ON {table} TO {table};"
+        f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY;"
+        f"CREATE POLICY slow ON {table} USING (pg_sleep({pause}) IS NOT NULL)"
+    )
+    return (
+        f"postgresql://test@127.0.0.1:{trial.port('postgres')}/postgres?table={table}&options=-crole={table}"
+    )
+
+
 SOURCES = {
     "files": Source(files, line=lambda number: (number - 1) % EACH + 1),
     "jsonl": Source(file("in.jsonl", as_jsonl)),
@@ -79,6 +97,7 @@ SOURCES = {
     "gzip": Source(file("in.jsonl.gz", lambda records: gzip.compress(as_jsonl(records)))),
     "http": Source(download),
     "s3": Source(lambda trial: trial.bucket().put("in.jsonl", as_jsonl(trial.records)), server="moto"),
+    "postgresql": Source(postgresql, server="postgres"),
     "rabbitmq": Source(rabbitmq, server="rabbitmq", is_queue=True),
     "sqs": Source(sqs, server="moto", is_queue=True),
     "kafka": Source(kafka, server="kafka", is_queue=True),

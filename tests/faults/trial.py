@@ -50,6 +50,7 @@ class Trial(ExitStack):
         self.report = self.disk / "report.json"
         self.environment = os.environ | {"ROWMILL_HOME": str(self.home), "TMPDIR": str(self.scratch)}
         self.is_relayed, self.drops, self.download_cuts = False, [], []
+        self.is_read_slowly = False
         self.struck, self.said, self.process = 0, [], None
         self.is_drained, self._bucket = lambda: True, None
 

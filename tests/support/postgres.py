@@ -31,12 +31,18 @@ class PostgreSQL:
         (self._folder / "data/pg_hba.conf").write_text(
             "host all test 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
         )
-        settings = f"-c listen_addresses=127.0.0.1 -p {self.port} -k {self._folder} -c fsync={self._fsync}"
-        self._run("pg_ctl", "start", "-w", "-l", "log", "-o", f"{settings} -c timezone=Asia/Tokyo")
+        self.start()
         return self
 
+    def start(self):
+        settings = f"-c listen_addresses=127.0.0.1 -p {self.port} -k {self._folder} -c fsync={self._fsync}"
+        self._run("pg_ctl", "start", "-w", "-l", "log", "-o", f"{settings} -c timezone=Asia/Tokyo")
+
+    def stop(self, mode="immediate"):
+        self._run("pg_ctl", "stop", "-w", "-m", mode)
+
     def __exit__(self, *_):
-        self._run("pg_ctl", "stop", "-w", "-m", "immediate")
+        self.stop()
         shutil.rmtree(self._folder)
 
     def sql(self, statement):
