@@ -32,6 +32,7 @@ bench: .venv/has-bench
 	$(BIN)/python -m benchmarks.move_rabbitmq
 	$(BIN)/python -m benchmarks.kafka
 	$(BIN)/python -m benchmarks.checkpoints
+	$(BIN)/python -m benchmarks.incremental
 	$(BIN)/python -m benchmarks.cluster
 	$(BIN)/python -m benchmarks.lookups
 	$(BIN)/python -m benchmarks.descriptors
