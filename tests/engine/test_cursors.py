@@ -262,3 +262,13 @@ def test_state_of_files_is_listed_and_cleared(source):
     assert state("show").startswith("no cursors in ROWMILL_HOME")
     assert state("show", "sqlite:///none.db") == "no cursors or loads\n"
     assert not os.path.exists("none.db")
+
+
+def test_a_queue_gets_each_row_once_under_an_id_of_its_own(source, moto):
+    url = moto.create(name := f"cursor_{os.urandom(3).hex()}")
+    for number in (3, 4):
+        source.copy(to=f"sqs://lookup?queue-name={name}", resume=True)
+        source.add(number)
+    messages = moto.drain(url)
+    assert sorted(json.loads(each["Body"])["id"] for each in messages) == [1, 2, 3]
+    assert len({each["MessageAttributes"]["MessageID"]["StringValue"] for each in messages}) == 3

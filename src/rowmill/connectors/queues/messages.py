@@ -32,6 +32,7 @@ class Messages:
     """Ids are `SOURCE-LINE`; further records from one line get `SOURCE-LINE.2` and so on.
 
     Where records have a table, ids begin with `TABLE:`. A record from a queue keeps its message's id.
+    A database's row gets `SOURCE@DIGEST-LINE`, since the next run may give its number to another row.
     """
 
     def __init__(self) -> None:
@@ -48,9 +49,9 @@ class Messages:
         origin = encoded.origin
         source, previous, repeat = self._last.get(origin.table, ("", 0, 0))
         start = _start(origin.table, source)
-        rows = encoded.rows
+        rows, is_sql = encoded.rows, origin.layout.format == "sql"
         is_plain = origin.source == source and not (
-            origin.table or origin.ids or origin.sources or origin.lines
+            origin.table or origin.ids or origin.sources or origin.lines or is_sql
         )
         if is_plain and len(set(rows)) == len(rows) > 0 and origin.line(rows[0]) > previous:
             # Each record has a line to itself, as most have.
@@ -65,7 +66,8 @@ class Messages:
             if line < previous and origin.table:  # a row that code has added: it counts on from the last id
                 line = previous
             previous, repeat = line, repeat + 1 if line == previous else 1
-            first = origin.ids[row] if origin.ids else f"{start}-{line}"
+            digest = f"@{hashlib.sha256(body).hexdigest()[:12]}" if is_sql else ""
+            first = origin.ids[row] if origin.ids else f"{start}{digest}-{line}"
             if origin.ids and (repeat > 1 or len(first.encode()) > MAX_ID_LENGTH):
                 first = _start(None, first)
             made.append(Message(f"{first}.{repeat}" if repeat > 1 else first, body, origin, row))

@@ -181,7 +181,8 @@ class SqsSink(QueueSink[list[bytes]]):
         entry = {"Id": str(number), "MessageBody": message.body.decode(), "MessageAttributes": attributes}
         if self._queue.is_fifo:
             # SQS accepts and drops an id that it saw in the last five minutes, so no two runs may share one.
-            once = hashlib.sha256(f"{self._run_id}-{number}".encode()).hexdigest()
+            # A resumed run of a table that has changed may give the same number to another row.
+            once = hashlib.sha256(f"{self._run_id}-{number}-{message.id}".encode()).hexdigest()
             entry |= {"MessageGroupId": self._options.message_group_id, "MessageDeduplicationId": once}
         return entry
 
