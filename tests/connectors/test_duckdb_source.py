@@ -45,6 +45,14 @@ def test_duckdbs_own_samples_of_every_type_are_copied_exactly():
     }
 
 
+def test_a_table_is_copied_within_its_file_with_its_key_and_not_null():
+    in_duckdb("CREATE TABLE t (a INT, b UUID, c TEXT NOT NULL, PRIMARY KEY (b, a))")
+    in_duckdb("INSERT INTO t SELECT range, uuid(), '' FROM range(120000)")
+    assert not copied(URL, f"{BASE}?table=other.u")
+    assert in_duckdb("DESCRIBE other.u") == in_duckdb("DESCRIBE t")
+    assert in_duckdb("SELECT count(*) FROM (FROM other.u INTERSECT FROM t)") == [(120000,)]
+
+
 TABLE = """
     CREATE TABLE t (id INT PRIMARY KEY, h HUGEINT, u UBIGINT, d DECIMAL(20,4), f FLOAT, uid UUID, i INTERVAL,
         e ENUM('a', 'b'), b BIT, day DATE, clock TIME, tz TIMETZ, zoned TIMESTAMPTZ, local TIMESTAMP,

@@ -42,6 +42,8 @@ def among_files(plan: Plan, tables: Sequence[Table]) -> str | None:
         sink = plan.sinks[group[0]]
         paths = sink.files(tables) if isinstance(sink, FilePerTable) else [sink.spec.path]
         written += [(path, "an output") for path in paths]
+        if sink.spec.isolates_readers and sink.spec.path:
+            roles.pop(os.path.realpath(sink.spec.path), None)
     written += [(plan.settings.report, "the report"), (plan.settings.rejects, "the reject file")]
     for path, role in written:
         if path and not is_special(path):

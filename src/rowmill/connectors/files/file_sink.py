@@ -47,6 +47,8 @@ class OneFileSink(Sink[Any]):
         self._part, self._wanted = part, part is None
         chosen = parse_options(FileSinkOptions, options, name)
         format = chosen.format or format_of(path) or (None if spec.atomic else "jsonl")
+        if format is None and path.lower().endswith(".duckdb"):
+            raise UsageError(f"a database needs a URL with its table: 'duckdb:///{name}?table=NAME'")
         if format is None and path.lower().endswith((".db", ".sqlite", ".sqlite3")):
             raise UsageError(f"a database needs a URL with its table: 'sqlite:///{name}?table=NAME'")
         if format is None:

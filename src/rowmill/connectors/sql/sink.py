@@ -67,6 +67,7 @@ class SqlSink(Sink[Any]):
             may_shrink=options.allow_shrink,
             tracks_loads=options.mode == "append" and tables == "one",
             path=connection.path,
+            isolates_readers=connection.isolates_readers,
         )
         self._storing: Future[Account] | None = None
         self._owed: WriteResult | None = None

@@ -168,6 +168,8 @@ class TableLoad:
         columns = {name: each for name, each in columns.items() if name not in absent or each.count()}
         lacking = self._lacked_columns(given, lacking, {name: names[name] for name in columns})
         verbatim, unheld = self._verbatim(natives, names, encoded.rows)
+        takes = self.target.takes_as_it_is
+        verbatim = {name: each for name, each in columns.items() if takes(names[name], each.dtype)} | verbatim
         others = {name: each for name, each in columns.items() if name not in verbatim}
         cast, unreadable = self._cast(others, names, given)
         with interruptible():

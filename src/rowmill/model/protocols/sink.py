@@ -86,6 +86,8 @@ class SinkSpec(Struct, frozen=True, kw_only=True):
     """The summary's word. A destination that confirms nothing has only been "sent" its records."""
     path: str | None = None
     """The local file or folder that the sink makes."""
+    isolates_readers: bool = False
+    """`path` may be an input of the run too, since its reader sees a snapshot."""
     sink_id: str | None = None
     """What tells this destination from others in a checkpoint's key, if the sink's name does not."""
     max_resent: int = 20_000

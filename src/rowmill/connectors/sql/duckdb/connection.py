@@ -15,6 +15,7 @@ from rowmill.model.errors import RowmillError, UsageError, first_line_of
 from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Context
 from rowmill.support.files import require_folder
+from rowmill.support.interrupts import stop_request
 from rowmill.support.location import Location, readable
 from rowmill.support.retry import RetryPolicy, Transient
 
@@ -167,6 +168,11 @@ class DuckConnection(Connection):
             is_public = isinstance(error, duckdb.IOException | duckdb.OutOfMemoryException)
             told = Public(first_line_of(error)) if is_public else first_line_of(error)
             raise RowmillError(Message("{}: {}", Public(self.name), told)) from error
+        except RuntimeError as error:
+            if str(error) != "Query interrupted":
+                raise
+            # DuckDB drops what a signal's handler has raised.
+            raise stop_request() or KeyboardInterrupt from None
 
 
 class _ArrowStream:
