@@ -15,7 +15,7 @@ class Verdict:
     lost: int = 0
     repeated: int = 0
     redelivered: int = 0
-    """Repeats, of rejects too, in a run that reads a queue."""
+    """Repeats, of rejects too, in a run that reads a queue; and those of rejects under a cursor."""
     problems: list = field(default_factory=list)
 
 
@@ -23,19 +23,20 @@ def audit(trial):
     verdict = Verdict(trial.struck, len(trial.records))
     rejects = [entry for path in trial.out.glob("*.rejects*.jsonl") for entry in read_jsonl(path)]
     bad = [record["id"] for record in trial.records if not is_good(record)]
-    ids, from_queue = [ID.search(entry["raw"])[0] for entry in rejects], trial.source.is_queue
-    _count(verdict, "the reject file", bad, ids, len(bad) * trial.struck * from_queue)
-    if not from_queue and [entry["line"] for entry in rejects] != [_line(trial, each) for each in ids]:
+    ids, in_parts = [ID.search(entry["raw"])[0] for entry in rejects], _may_end_in_parts(trial)
+    _count(verdict, "the reject file", bad, ids, len(bad) * trial.struck * in_parts)
+    verdict.redelivered, verdict.repeated = (verdict.repeated, 0) if in_parts else (0, verdict.repeated)
+    if not in_parts and [entry["line"] for entry in rejects] != [_line(trial, each) for each in ids]:
         verdict.problems.append("a reject has the wrong line")
     for name, sink in zip(trial.plan.sink.split("+"), trial.sinks, strict=True):
         _check_sink(verdict, trial, name, sink)
-    _check_report(verdict, read_json(trial.report), None if from_queue else (len(trial.records), len(bad)))
+    _check_report(verdict, read_json(trial.report), None if in_parts else (len(trial.records), len(bad)))
     if left := _left_behind(trial):
         verdict.problems.append(f"left behind: {', '.join(left)}")
     if any("Traceback" in text or "--debug shows where" in text for text in trial.said):
         verdict.problems.append("an attempt ended in an error that is not explained")
-    if from_queue:
-        verdict.redelivered, verdict.repeated = verdict.repeated, 0
+    if trial.source.is_queue:
+        verdict.redelivered, verdict.repeated = verdict.redelivered + verdict.repeated, 0
     return verdict
 
 
@@ -59,11 +60,13 @@ def _check_sink(verdict, trial, name, sink):
         pairs = {(record["id"], record.pop("message_id")) for record in found}
         if not len(pairs) == len(set(ids)) == len({message_id for _, message_id in pairs}):
             verdict.problems.append(f"{name} does not have one message id for each record")
-        if not trial.source.is_queue and any(not it.endswith(f"-{_line(trial, each)}") for each, it in pairs):
+        if not _may_end_in_parts(trial) and any(
+            not it.endswith(f"-{_line(trial, each)}") for each, it in pairs
+        ):
             verdict.problems.append(f"{name} has a message whose id is not its line")
     if changed := [record for record in found if record != good.get(record["id"], record)]:
         verdict.problems.append(f"{name} has changed records, such as {changed[0]}")
-    if sink.in_order and not trial.source.is_queue and ids != sorted(ids):
+    if sink.in_order and not _may_end_in_parts(trial) and ids != sorted(ids):
         verdict.problems.append(f"{name} is out of order")
 
 
@@ -81,7 +84,7 @@ def _count(verdict, name, wanted, found, allowed):
 
 
 def _check_report(verdict, report, totals):
-    """A run that reads a queue counts only its own attempt."""
+    """A run that reads a queue or a cursor counts only its own attempt."""
     read, rejected = totals or (report["read"], report["rejected"])
     for output in [report, *report["outputs"]]:
         counts = [output[key] for key in ("read", "delivered", "rejected")]
@@ -94,11 +97,15 @@ def _left_behind(trial):
     paths = [*trial.disk.rglob(".*"), *trial.out.glob("*-journal")]
     # Python tries TMPDIR with a file of four bytes, under a name of its own.
     paths += [path for path in trial.scratch.iterdir() if path.is_dir() or path.stat().st_size > 4]
-    paths += [] if trial.source.is_queue else sorted(trial.out.glob("*.rejects*"))[1:]
+    paths += [] if _may_end_in_parts(trial) else sorted(trial.out.glob("*.rejects*"))[1:]
     paths += [*trial.home.glob("checkpoints/*.json*"), *trial.home.glob("uploads/*")]
     if trial.process.returncode >= 0:
         paths += [*trial.home.glob("checkpoints/*.lock"), *trial.home.glob("temp-files/*")]
     return [str(path.relative_to(trial.disk)) for path in paths]
+
+
+def _may_end_in_parts(trial):
+    return trial.source.is_queue or trial.source.has_cursor
 
 
 def _line(trial, record_id):

@@ -10,6 +10,8 @@ from tests.faults.sinks import SEVERAL, SINKS
 from tests.faults.sources import SOURCES
 from tests.faults.trial import Plan, Trial
 
+_REPLACED = {"jsonl", "json", "gzip", "zstd", "csv", "parquet", "s3", "lookup", "folder drift"}
+
 
 def plans(seed, count):
     """Every pair of a sink and a fault comes once before any comes again. More runs keep the first ones."""
@@ -67,6 +69,8 @@ def _suit(source_name, sink_names, fault_name):
         return False
     if source.is_queue and not all(sink.adds for sink in sinks):
         return False
+    if source.has_cursor and not _REPLACED.isdisjoint(sink_names.split("+")):
+        return False  # a second run would replace what the first has delivered, and is refused
     if fault.servers and not any(sink.server in fault.servers for sink in sinks):
         # Breaking a broker is slow, so one kind of file stands for all that have no server.
         return sink_names == "jsonl" and source.server in fault.servers

@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
+import psycopg
 
 from tests.support.running import COMMAND
 
@@ -92,7 +93,7 @@ def restart_kafka(trial):
     return True
 
 
-def in_mid_read(act, **more):
+def in_mid_read(act, source="postgresql", **more):
     """Return the fault that acts while PostgreSQL is sending the source's rows."""
 
     def strike(trial):
@@ -106,7 +107,7 @@ def in_mid_read(act, **more):
         return process.poll() is None and act(trial, server)
 
     slowed = lambda trial: setattr(trial, "is_read_slowly", True)  # noqa: E731
-    return Fault(strike, slowed, source="postgresql", most=1, suits_cluster=False, **more)
+    return Fault(strike, slowed, source=source, most=1, suits_cluster=False, **more)
 
 
 def restart_postgres(trial, server):
@@ -121,6 +122,25 @@ def write_during_the_read(trial, server):
     server.sql(f"DELETE FROM {table} WHERE side = 'north'")
     server.sql(f"UPDATE {table} SET note = 'changed'")
     server.sql(f"INSERT INTO {table} VALUES ('r999999', '1', 'south', 'new'); ANALYZE {table}")
+    return True
+
+
+def commit_late(trial):
+    """The rows come while runs go on, or are killed, and every other sixth commits after the next."""
+    server, table, sixth = trial.server("postgres"), f"{trial.name}_in", len(trial.records) // 6
+    server.sql(f"CREATE TABLE {table}_all AS TABLE {table}; DELETE FROM {table}")
+    insert = f"INSERT INTO {table} SELECT * FROM {table}_all ORDER BY id LIMIT {sixth} OFFSET "
+    for first in range(0, len(trial.records), 2 * sixth):
+        with psycopg.connect(server.url) as slow:
+            slow.execute(f"{insert}{first}")
+            server.sql(f"{insert}{first + sixth}")
+            process = trial.start()
+            if trial.reach_some_moment() and not trial.sinks[0].is_queue and trial.random.random() < 0.3:
+                process.kill()
+            if trial.random.random() < 0.5:
+                trial.wait()
+        trial.wait()
+    trial.start()
     return True
 
 
@@ -217,6 +237,8 @@ FAULTS = {
     "RabbitMQ blocked": breaking("rabbitmq", in_mid_run(block_rabbitmq, "--timeout", "3", latest=0.5)),
     "PostgreSQL restarted": in_mid_read(restart_postgres, breaks="postgres"),
     "writers at work": in_mid_read(write_during_the_read),
+    "restart under a cursor": in_mid_read(restart_postgres, "postgresql cursor", breaks="postgres"),
+    "late commits": Fault(commit_late, source="postgresql cursor", most=1, suits_cluster=False),
     "Kafka down": breaking("kafka", in_mid_run(restart_kafka, "--timeout", "3", latest=0.8)),
     "killed Dask worker": breaking("dask", in_mid_run(kill_dask_worker, latest=0.5)),
 }

@@ -2,7 +2,9 @@
 
 import gzip
 import json
+import sqlite3
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 
 from tests.faults.records import as_csv, as_jsonl
@@ -21,6 +23,8 @@ class Source:
     server: str | None = None
     is_queue: bool = False
     """`place` then sets the trial's `is_drained`."""
+    has_cursor: bool = False
+    """A run may then end in several, each of which counts and numbers only its own records."""
 
 
 def file(name, encode):
@@ -90,6 +94,16 @@ def postgresql(trial):
     )
 
 
+def sqlite_with_ties(trial):
+    """The table has no key, a tenth of its rows share the last value, and some have none."""
+    for number, record in enumerate(trial.records):
+        record["side"] = None if number % 50 == 0 else f"side {10 * number // len(trial.records)}"
+    with closing(sqlite3.connect(path := trial.folder / "in.db")) as database, database:
+        database.execute("CREATE TABLE t (id text, amount text, side text, note text)")
+        database.executemany("INSERT INTO t VALUES (:id, :amount, :side, :note)", trial.records)
+    return f"sqlite:///{path}?table=t&cursor=side"
+
+
 SOURCES = {
     "files": Source(files, line=lambda number: (number - 1) % EACH + 1),
     "jsonl": Source(file("in.jsonl", as_jsonl)),
@@ -98,6 +112,10 @@ SOURCES = {
     "http": Source(download),
     "s3": Source(lambda trial: trial.bucket().put("in.jsonl", as_jsonl(trial.records)), server="moto"),
     "postgresql": Source(postgresql, server="postgres"),
+    "postgresql cursor": Source(
+        lambda trial: f"{postgresql(trial)}&cursor=id", server="postgres", has_cursor=True
+    ),
+    "sqlite cursor": Source(sqlite_with_ties, has_cursor=True),
     "rabbitmq": Source(rabbitmq, server="rabbitmq", is_queue=True),
     "sqs": Source(sqs, server="moto", is_queue=True),
     "kafka": Source(kafka, server="kafka", is_queue=True),
