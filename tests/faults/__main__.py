@@ -1,4 +1,4 @@
-"""python -m tests.faults --runs 200 --seed 1"""
+"""python -m tests.faults --runs 300 --seed 1"""
 
 import os
 import sys
@@ -13,7 +13,7 @@ from tests.support import loopback
 
 
 @click.command()
-@click.option("--runs", default=200, show_default=True)
+@click.option("--runs", default=300, show_default=True)
 @click.option("--seed", default=1, show_default=True)
 @click.option("--only", type=int, metavar="NUMBER", help="Repeat this run alone.")
 @click.option("--matching", default="", metavar="TEXT", help="Only runs with this in their description.")

@@ -31,7 +31,7 @@ def test_a_short_campaign_loses_nothing(broker, postgres, tmp_path):
 
 
 def test_a_seed_gives_the_same_runs_however_many_and_they_cover_every_kind():
-    plans = campaign.plans(1, 200)
+    plans = campaign.plans(1, 300)
     assert campaign.plans(1, 20) == plans[:20] != campaign.plans(2, 20)
     kinds = [{getattr(plan, part) for plan in plans} for part in ("source", "sink", "fault")]
     assert kinds == [set(SOURCES), {*SINKS, *SEVERAL}, set(FAULTS)]
