@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support.increments import lite, post, source  # noqa: F401
+from tests.support.increments import duck, lite, maria, post, source  # noqa: F401
 from tests.support.tables import in_sqlite
 
 

@@ -62,6 +62,31 @@ def test_values_are_exact_and_compared_by_the_database(post, kind, low, high):
     assert post.sql("SELECT id FROM t ORDER BY id") == [(0,), (1,), (2,), (3,)]
 
 
+@pytest.mark.parametrize(
+    ("database", "kind", "low", "high"),
+    [
+        ("maria", "bigint unsigned", "18446744073709551614", "18446744073709551615"),
+        ("maria", "decimal(40, 30)", "1.000000000000000000000000000001", "1.000000000000000000000000000002"),
+        ("maria", "float", "0.1", "0.10000001"),
+        ("maria", "timestamp(6) NULL", "2024-03-31 02:30:00.000001", "2024-03-31 02:30:00.000002"),
+        ("maria", "datetime", "0000-00-00 00:00:00", "2024-01-01 00:00:00"),
+        ("maria", "varchar(9) COLLATE utf8mb4_general_ci", "a", "B"),
+        ("duck", "timestamp_ns", "2024-03-31 02:30:00.000000001", "2024-03-31 02:30:00.000000002"),
+        ("duck", "timestamptz", "2024-10-27 02:30:00.5+02", "2024-10-27 02:00:00.5+01"),
+        ("duck", "hugeint", "1" * 37 + "1", "1" * 37 + "2"),
+        ("duck", "float", "0.1", "0.10000001"),
+        ("duck", "varchar COLLATE NOCASE", "a", "B"),
+    ],
+)
+def test_values_are_exact_in_other_databases_too(request, database, kind, low, high):
+    source = request.getfixturevalue(database)
+    source.sql(f"CREATE TABLE s (id int, at {kind})")
+    for number, value in enumerate([low, low, high, high]):
+        add(source, f"{number}, '{value}'")
+        assert source.copy(to=f"{source.base}?table=t").read == 1
+    assert source.sql("SELECT id FROM t ORDER BY id") == [(0,), (1,), (2,), (3,)]
+
+
 def test_sqlite_compares_under_the_collation_of_the_column(lite):
     lite.sql("CREATE TABLE s (id int, at text COLLATE NOCASE)")
     for number, value in enumerate(["a", "B", "b", "c"]):
@@ -289,9 +314,10 @@ def test_fingerprints_are_those_that_cursors_have_stored():
     assert list(fingerprints(Cells(frame.to_dict()), frame.columns)) == [14428192437839015369]
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_random_changes_and_runs_agree_with_a_plain_model(source, seed):
+@pytest.mark.parametrize(("kind", "seed"), [("lite", 0), ("lite", 1), ("post", 3), ("maria", 2), ("duck", 5)])
+def test_random_changes_and_runs_agree_with_a_plain_model(request, kind, seed):
     """Each sink gets, once, every row that the table has gained since that sink's last run."""
+    source = request.getfixturevalue(kind)
     chance, lag = random.Random(seed), seed % 2 * 3
     source.sql("CREATE TABLE s (id int, at int, note int)")
     outputs = ["sqlite:///copy.db?table=t", "sqlite:///other.db?table=t", "parts.jsonl"]

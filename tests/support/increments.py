@@ -1,10 +1,12 @@
 """Sources with cursors in each kind of database, for tests of incremental runs."""
 
+import re
 import sqlite3
 from contextlib import closing
 from functools import partial
 from types import SimpleNamespace
 
+import duckdb
 import pytest
 
 import rowmill
@@ -43,6 +45,20 @@ def lite():
 @pytest.fixture
 def post(pg):
     return as_source(pg.base, pg.sql)
+
+
+@pytest.fixture
+def maria(my):
+    return as_source(my.base, lambda statements: my.sql(*statements.split("; ")))
+
+
+@pytest.fixture
+def duck():
+    def sql(statement):
+        with duckdb.connect("source.duckdb") as connection:
+            return connection.execute(re.sub(r"\bat\b", '"at"', statement)).fetchall()  # it is a keyword
+
+    return as_source("duckdb:///source.duckdb", sql)
 
 
 @pytest.fixture(params=["lite", "post"])
