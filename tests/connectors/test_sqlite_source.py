@@ -272,3 +272,18 @@ def test_a_writer_goes_on_and_is_not_seen(small_batches):
     rowmill.load("sqlite:///in.db?table=t", "out.jsonl", steps=[rowmill.apply(change)])
     assert [each["v"] for each in read_jsonl("out.jsonl")] == list(range(200))
     assert stored("SELECT count(*) FROM t WHERE v = -1", "in.db") == [("201",)]
+
+
+@pytest.mark.parametrize("journal", ["DELETE", "WAL"])
+@pytest.mark.parametrize("limit", [None, 7])
+def test_one_table_is_copied_to_another_of_the_same_file(small_batches, journal, limit):
+    run(f"PRAGMA journal_mode = {journal}")
+    column_of("INT", *range(200))
+    rowmill.load("sqlite:///in.db?table=t", "sqlite:///./in.db?table=copy", limit=limit, timeout=1)
+    assert stored("SELECT * FROM copy", "in.db") == stored("SELECT * FROM t", "in.db")[:limit]
+
+
+def test_a_table_can_be_replaced_by_some_of_its_own_rows(small_batches):
+    column_of("INT", *range(20))
+    rowmill.load("sqlite:///in.db?query=SELECT * FROM t WHERE v > 4", "sqlite:///in.db?table=t&mode=replace")
+    assert stored("SELECT v FROM t", "in.db") == [(str(v),) for v in range(5, 20)]

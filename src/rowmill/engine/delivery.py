@@ -24,7 +24,13 @@ from rowmill.engine.reporter import Reporter
 from rowmill.engine.routes import Router
 from rowmill.engine.sampling import StepChain
 from rowmill.engine.sink_mark import SinkMark, clear_temporary
-from rowmill.engine.transactions import HeldBatches, commit_groups, load_rank, share_transactions
+from rowmill.engine.transactions import (
+    HeldBatches,
+    commit_groups,
+    load_rank,
+    share_transactions,
+    sinks_being_read,
+)
 from rowmill.engine.unheld import encode_natives
 from rowmill.engine.upserts import without_repeats
 from rowmill.model.batch import Batch
@@ -67,8 +73,9 @@ class Delivery:
         self.has_sent = False
         self._waiting: dict[tuple[int, str | None], TwoPass] = {}
         """Records whose columns are being inferred, by sink and declared table."""
-        self._children: dict[int, HeldBatches] = {}
-        """Records that wait for those of a parent table, or for the end of their sink's survey, by sink."""
+        self._children: dict[tuple[int, int], HeldBatches] = {}
+        """By sink and rank, records that wait: for a parent table, a survey's end, or their file's reader."""
+        self._sources = plan.sources
         self._detects_types = plan.detects_types
         self._detections: dict[int, TypeDetection] = {}
         self._headers: dict[int, FirstColumns] = {}
@@ -104,6 +111,7 @@ class Delivery:
         """
         self._context = context
         self.tables = DeclaredTables(context.tables)
+        self._being_read = sinks_being_read(self.sinks, self._sources)
         for sink in self.sinks:
             self.tables.check_sink(sink)
         self.ledger.declare(self.tables.names)
@@ -246,13 +254,13 @@ class Delivery:
                 self._shape(number, batch.part())
             detection.close()
         self._detections.clear()
-        ranks = {number: load_rank(self.sinks[number]) for number in self._open}
-        held: list[tuple[int, HeldBatches | TwoPass]] = list(self._children.items())
-        held += [(number, waiting) for (number, _), waiting in self._waiting.items()]
-        for number, waiting in held:
+        held: list[tuple[tuple[int, int], HeldBatches | TwoPass]] = list(self._children.items())
+        for (number, table), second_pass in self._waiting.items():
+            held.append(((number, load_rank(self.sinks[number], table)), second_pass))
+        for (number, _), waiting in held:
             for batch in interruptibly(waiting.release()) if self.sinks[number].spec.surveys else ():
                 self._survey(number, batch)
-        for number, waiting in sorted(held, key=lambda pair: ranks[pair[0]]):
+        for (number, _), waiting in sorted(held, key=lambda pair: pair[0][1]):
             for batch in interruptibly(waiting.release()):
                 if not self.sinks[number].spec.atomic and not self.tables.names:
                     self._fit_to_header(number, batch)
@@ -372,7 +380,7 @@ class Delivery:
 
     def _shape(self, number: int, batch: Batch) -> None:
         """Send the batch, or hold it until the table's columns are known."""
-        spec = self.sinks[number].spec
+        spec, rank = self.sinks[number].spec, load_rank(self.sinks[number], batch.origin.table)
         # The second pass also quotes the strings that are to be JSON.
         has_strings_for_json = spec.json_typed and batch.origin.layout.is_json and not batch.schema
         if spec.tabular and (has_strings_for_json or not batch.fixed):
@@ -384,10 +392,10 @@ class Delivery:
             with interruptible():
                 self._waiting[key].hold(own := batch.part())
             self._set_aside(own.rejects, number)
-        elif spec.surveys or load_rank(self.sinks[number]):
-            if number not in self._children:
-                self._children[number] = HeldBatches(self._context)
-            self._children[number].hold(batch.part())
+        elif rank or spec.surveys or number in self._being_read:
+            if (number, rank) not in self._children:
+                self._children[number, rank] = HeldBatches(self._context)
+            self._children[number, rank].hold(batch.part())
         else:
             self._send(number, batch)
 

@@ -119,6 +119,7 @@ class Pipeline:
             self.steps.insert(self._index_of_check(), registry.find("step", "check")(schema, **checking))
         elif checking:
             raise UsageError(f"--{next(iter(checking)).replace('_', '-')} needs --schema")
+        self._check_takes_steps()
         if source_column is not None:
             self.steps.insert(self._index_of_check(), registry.find("step", "source-column")(source_column))
         self._check_settings()
@@ -175,6 +176,17 @@ class Pipeline:
         for sink in self.sinks:
             if sink.spec.rolls and not sink.name.endswith("/"):
                 sink.name = with_part(sink.name, name)
+
+    def _check_takes_steps(self) -> None:
+        own = [step for route in self.routes for step in filter(None, [route.where, *route.steps])]
+        given = [f"the step {step.label}" for step in (*self.steps, *own) if step.label != "source-column"]
+        if any(step.spec.schema for step in self.steps):
+            given = ["--schema"]
+        if self.settings.limit is not None:
+            given = ["--limit"]
+        for source in self.sources:
+            if given and not source.spec.takes_steps:
+                raise UsageError(f"{given[0]} cannot tell the tables of {source.name} apart: name one table")
 
     def _check_settings(self) -> None:
         settings = self.settings
@@ -339,6 +351,8 @@ def make_route(given: Any, *, tables: TableSet = "one", **options: Any) -> Route
     is_folder = location.holds_files and (partitioned or location.path.endswith("/"))
     if tables != "one" and not partitioned and _keeps_tables_apart(location, options):
         is_folder, options["tables"] = location.scheme == "file", tables
+    elif tables == "named" and is_folder and not partitioned:  # a remote one
+        options["tables"] = tables
     kind = registry.find("sink", "folder" if is_folder else location.scheme)
     factory = partial(kind, location, **options)
     return Route(sink=factory(), factory=factory)

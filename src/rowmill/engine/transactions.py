@@ -1,10 +1,11 @@
 """Sinks in one database share a transaction, in which a parent table is filled before its children."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from rowmill.model.batch import Batch
-from rowmill.model.protocols import Context, Sink
+from rowmill.model.protocols import Context, Sink, Source
 from rowmill.model.protocols.capabilities import SharingTransaction
 
 
@@ -26,9 +27,16 @@ def share_transactions(sinks: Iterable[Sink[Any]], context: Context) -> None:
             firsts.append(sink)
 
 
-def load_rank(sink: Sink[Any]) -> int:
-    """Return a sink's rank in the order of loading, which is 0 if it need not wait for any other."""
-    return sink.load_rank() if isinstance(sink, SharingTransaction) else 0
+def load_rank(sink: Sink[Any], table: str | None) -> int:
+    """Return a table's rank in the order of loading, which is 0 if it need not wait for any other."""
+    return sink.load_rank(table) if isinstance(sink, SharingTransaction) else 0
+
+
+def sinks_being_read(sinks: Sequence[Sink[Any]], sources: Sequence[Source]) -> set[int]:
+    """Return the sinks whose files the run reads, by number. Meanwhile SQLite could write only to memory."""
+    databases = {number: sink.spec.path for number, sink in enumerate(sinks) if sink.spec.isolates_readers}
+    read = {os.path.realpath(path) for source in sources for path in source.paths} if databases else ()
+    return {number for number, path in databases.items() if path and os.path.realpath(path) in read}
 
 
 class HeldBatches:

@@ -12,7 +12,6 @@ from msgspec import structs
 from rowmill.config import registry
 from rowmill.config.options import parse_options
 from rowmill.connectors.drift import MAX_FOLLOWED_COLUMNS
-from rowmill.connectors.files.earlier_output import EarlierFile
 from rowmill.connectors.files.folder_columns import FolderColumns, columns_of_parts
 from rowmill.connectors.files.folder_store import FolderStore
 from rowmill.connectors.files.partitioning import Payload
@@ -79,19 +78,21 @@ class FolderSink(Sink[Any]):
         return self._store.temporary
 
     def files(self, tables: Sequence[Table]) -> list[str]:
-        if not self._by_table:
+        if not (self._by_table and self._store.path):
             return [self.spec.path] if self.spec.path else []
         return [*self._paths(tables, self._partitions.ending), *self._paths(tables, "params.json")]
 
     def open(self, context: Context) -> None:
-        own = self._paths(context.tables, self._partitions.ending) if self._by_table else []
-        self._replaced = [EarlierFile.local(path, self.format) for path in own if os.path.exists(path)]
+        self._partitions.open(context)
+        self._store.open(context)
+        stems = stems_of(context.tables) if self._by_table else ()
+        with interruptible():
+            names = [f"{stem}.{self._partitions.ending}" for stem in stems]
+            self._replaced = self._store.files_called(names, self.format) if names else []
         if self._replaced and not context.overwrite:
             raise RowmillError.public(
                 f"{self._replaced[0].name} already exists: pass --overwrite to replace it"
             )
-        self._partitions.open(context)
-        self._store.open(context)
         if self._shares_columns:  # a part that joins others takes their columns
             with interruptible():
                 earlier = {} if self._part is None else self._earlier_columns()

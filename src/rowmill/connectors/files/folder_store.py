@@ -1,7 +1,7 @@
 """What the sink of a folder needs from the place where the folder is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, BinaryIO
 
@@ -28,6 +28,10 @@ class FolderStore(ABC):
     @abstractmethod
     def earlier_files(self, format_of: Callable[[str], str | None]) -> Iterator[EarlierFile]:
         """Yield the files that the folder has now, of those whose names `format_of` gives a format for."""
+
+    @abstractmethod
+    def files_called(self, names: Sequence[str], format: str) -> list[EarlierFile]:
+        """Return those of these files that the folder has now."""
 
     @abstractmethod
     def create(self, folder: str, file_name: Callable[[int], str]) -> AbstractContextManager[BinaryIO]:

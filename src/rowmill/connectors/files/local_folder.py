@@ -4,7 +4,7 @@ import os
 import shutil
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
@@ -128,6 +128,10 @@ class LocalFolder(StagedLocally, FolderStore):
             for name in names:
                 if format := format_of(name):
                     yield EarlierFile.local(os.path.join(folder, name), format)
+
+    def files_called(self, names: Sequence[str], format: str) -> list[EarlierFile]:
+        paths = (os.path.join(self.path, name) for name in names)
+        return [EarlierFile.local(path, format) for path in paths if os.path.exists(path)]
 
     def _open_part(self) -> None:
         """Query engines pass over a hidden folder. Its name is fixed, so a repeat clears what a kill left."""

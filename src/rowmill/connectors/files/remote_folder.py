@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -43,6 +43,11 @@ class MarkedFolder(FolderStore):
         for stored, modified in self._bucket.dated_under(self._prefix):
             if format := format_of(stored.key.rpartition("/")[2]):
                 yield earlier_file(self._bucket, stored, format, modified)
+
+    def files_called(self, names: Sequence[str], format: str) -> list[EarlierFile]:
+        found = {stored.key: stored for stored in self._bucket.under(self._prefix, depth=0)}
+        keys = (self._prefix + name for name in names)
+        return [earlier_file(self._bucket, found[key], format) for key in keys if key in found]
 
     def _old_keys(self) -> set[str]:
         """Return the keys that this run replaces. Raises unless it may replace them."""

@@ -139,12 +139,8 @@ class Reader(ABC):
         """Connect, and begin a transaction that cannot write. After `close`, this begins a new snapshot."""
 
     @abstractmethod
-    def table_names(self) -> list[str]:
-        """Return the users' tables, without views, each as `describe_table` takes it."""
-
     def catalog(self) -> list[Listed]:
         """Return the users' tables, views and the like."""
-        return list(map(Listed, self.table_names()))
 
     def own_rows(self, relation: Relation) -> Relation:
         """Return a table without the rows that it shows of other tables of the catalog."""

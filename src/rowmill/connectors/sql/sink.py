@@ -85,7 +85,7 @@ class SqlSink(Sink[Any]):
         self._is_limited, self._add_change = bool(context.limit), context.add_change
         self._tables: dict[str | None, Table] = {table.name: table for table in context.tables}
         for table in () if self._only or self._session else context.tables:
-            self._add_load(table.name, table.name)
+            self._add_load(table.name, table.name).target.is_named_by_source = True
         with interruptible():
             self._transaction.begin(context)
         adds = self._options.new_columns == "add"
@@ -102,8 +102,8 @@ class SqlSink(Sink[Any]):
                 known_columns=list(found.columns) if adds else None,
             )
 
-    def load_rank(self) -> int:
-        return len(self._only.ancestors) if self._only else 0
+    def load_rank(self, table: str | None) -> int:
+        return 0 if self._session else len((self._only or self._loads[table]).ancestors)
 
     def loaded_part(self, content: Content, steps: str) -> Loaded | None:
         self._owed = self.flush()

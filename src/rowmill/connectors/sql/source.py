@@ -2,7 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from typing import Any
 
 import msgspec
@@ -15,11 +16,14 @@ from rowmill.connectors.sql.pages import PageEnd, paged_splits, why_not_by_key
 from rowmill.connectors.sql.query_url import query_in
 from rowmill.connectors.sql.reader import Relation, Select
 from rowmill.connectors.sql.source_options import SourceOptions
+from rowmill.connectors.sql.table_choice import chosen_tables
 from rowmill.connectors.sql.table_splits import table_splits
 from rowmill.formats.base import ReadOptions
 from rowmill.formats.typed_frames import check_width
 from rowmill.model.errors import RowmillError, suggestion
 from rowmill.model.protocols import Content, Context, Source, SourceSpec, Split
+from rowmill.model.schema import Schema
+from rowmill.model.tables import Table
 from rowmill.support.interrupts import interruptible
 from rowmill.support.location import Location
 
@@ -37,11 +41,15 @@ class SqlSource(Source):
         }
         in_url = reader.options | ({"query": query_in(location)} if "query" in reader.options else {})
         options = self._options = parse_options(self.Options, in_url | own, reader.name)
-        self.name = f"{reader.name} (table {options.table})" if options.table else f"{reader.name} (query)"
+        what = "query" if options.query else f"table{'s' * options.has_many} {', '.join(options.tables)}"
+        self.name = f"{reader.name} ({what})"
         self.paths = [reader.path] if reader.path else []
         place = os.path.realpath(reader.path) if reader.path else reader.name
         self.spec = structs.replace(
-            self.spec, source_id=repr([place, options.table, options.query, options.cursor])
+            self.spec,
+            source_id=repr([place, options.table, options.query, options.cursor]),
+            tables="named" if options.has_many else "one",
+            takes_steps=not options.has_many,
         )
         self.incremental: IncrementalReading | None = None
         if options.cursor:
@@ -52,7 +60,9 @@ class SqlSource(Source):
         self._context = context
         with interruptible():
             self._reader.begin(context)
-            self._described = self._relations()
+            self._described = self._relations(context.add_finding)
+            if self._options.has_many:
+                self.tables = [Table(str(name), "", Schema(()), {}) for name in self._described]
             if self.incremental:
                 self.incremental.open(context, self._described)
 
@@ -84,32 +94,37 @@ class SqlSource(Source):
             context.has_input(Content(name=self.name, path=self.name, size=0, sha256=os.urandom(32).hex()))
         if self.incremental:
             yield from self.incremental.splits()
-        elif self._last_page:
-            relation = self._described[None]
-            select = Select(relation, order_by=relation.key)
-            yield from paged_splits(reader, select, context, self._last_page, self._page_rows)
-        else:
-            yield from table_splits(reader, Select(self._described[None]), context)
+            return
+        with closing(reader):  # a sink in the same SQLite file cannot commit before the snapshot has ended
+            for table, relation in self._described.items():
+                if self._last_page:
+                    select = Select(relation, order_by=relation.key)
+                    yield from paged_splits(reader, select, context, self._last_page, self._page_rows)
+                else:
+                    yield from table_splits(reader, Select(relation), context, table=table)
 
     def close(self) -> None:
         self._reader.close()
 
-    def _relations(self) -> dict[str | None, Relation]:
-        """Describe the source's tables in the present snapshot."""
-        return {None: self._describe(self._options.table)}
+    def _relations(self, tell: Callable[[str], None] = lambda _: None) -> dict[str | None, Relation]:
+        """Describe the source's tables in the present snapshot, and `tell` what a pattern has passed over."""
+        tables = self._options.tables
+        if not self._options.has_many:
+            return {None: self._describe(tables[0])}
+        return chosen_tables(self._reader, tables, self._describe, tell)
 
     def _describe(self, table: str) -> Relation:
         """Describe a table or, without one, the query."""
         reader = self._reader
         relation = reader.describe_table(table) if table else reader.describe_query(self._options.query)
         if relation is None:
-            raise RowmillError.public(
-                f"{reader.name} has no table {table}: {suggestion(table, reader.table_names())}"
-            )
+            hint = suggestion(table, [each.name for each in reader.catalog()])
+            raise RowmillError.public(f"{reader.name} has no table {table}: {hint}")
+        name = f"{reader.name} (table {table})" if table else self.name
         names = Counter(column.name for column in relation.columns)
         if not names:
-            raise RowmillError.public(f"{self.name} has no columns")
-        if repeated := [name for name, count in names.items() if count > 1]:
+            raise RowmillError.public(f"{name} has no columns")
+        if repeated := [column for column, count in names.items() if count > 1]:
             raise RowmillError.public(f"{self.name} has two columns called {repeated[0]}: rename one with AS")
-        check_width(self.name, len(names), self._context.max_columns)
+        check_width(name, len(names), self._context.max_columns)
         return relation

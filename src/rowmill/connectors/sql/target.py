@@ -79,6 +79,8 @@ class Target(ABC):
     nested: Literal["json", "arrays", "native"] = "json"
     """See `SinkSpec.nested`."""
     exact_decimals = False
+    is_named_by_source = False
+    """The table has its source's name, so a schema in that name may be missing, and is no other database."""
     connection: Connection
     wait: Callable[[], None]
     """Returns when no batch is being stored. Call it before a query, except in `insert` and `upsert`."""

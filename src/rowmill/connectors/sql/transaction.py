@@ -92,14 +92,17 @@ class Transaction:
             context.sessions.append(self._session)
         else:
             self.connection.begin(context, defer_constraints=any(load.replaces for load in self.loads))
-        seen: set[str] = set()
+        seen: dict[str, str] = {}
         # Runs that lock their tables in one order cannot deadlock.
         for load in sorted(self.loads, key=lambda load: load.target.table.lower()):
             load.target.wait = self.wait
             load.open(self.connection, context)
-            if load.target.identity in seen:
-                raise UsageError.public(f"{load.target.name} can be only one sink of a run")
-            seen.add(load.target.identity)
+            target, given = load.target, load.target.options.table
+            if (other := seen.get(target.identity)) and target.is_named_by_source and other != given:
+                raise UsageError.public(f"{self.connection.name} takes {other} and {given} for one table")
+            if other:
+                raise UsageError.public(f"{target.name} can be only one sink of a run")
+            seen[target.identity] = given
 
     def _close(self) -> None:
         self._is_open = False

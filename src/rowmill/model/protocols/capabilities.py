@@ -189,10 +189,10 @@ class SharingTransaction(Protocol):
         Neither sink is open yet.
         """
 
-    def load_rank(self) -> int:
-        """Return 0, or a rank above those of the sinks whose rows this one's refer to. Valid after `open`.
+    def load_rank(self, table: str | None) -> int:
+        """Return 0, or a rank above those of the tables that this one refers to. Valid after `open`.
 
-        Such a sink gets its records just before the commit, when those of lower ranks have had theirs.
+        Such a table gets its records just before the commit, when those of lower ranks have had theirs.
         """
 
 

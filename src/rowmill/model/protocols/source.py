@@ -18,6 +18,8 @@ class SourceSpec(Struct, frozen=True, kw_only=True):
     """A stable id of the input, the same from any working folder, for the checkpoint's key. None for an
     input that cannot be read twice, such as a pipe or a queue. It is stored only as a digest."""
     tables: TableSet = "one"
+    takes_steps: bool = True
+    """False for tables that have nothing in common, so that no one step, schema or limit could suit them."""
     cpu_bound: bool = False
     """Decoding the splits keeps a core busy, so worker processes make the run faster."""
 

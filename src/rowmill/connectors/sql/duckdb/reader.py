@@ -13,7 +13,7 @@ from rowmill.connectors.sql.duckdb import catalog
 from rowmill.connectors.sql.duckdb.connection import DuckConnection
 from rowmill.connectors.sql.duckdb.decoding import WireRows, dtype_of
 from rowmill.connectors.sql.duckdb.types import ColumnType, identity, literal
-from rowmill.connectors.sql.reader import Reader, Relation, Select, SourceColumn, Sql, sql_of
+from rowmill.connectors.sql.reader import Listed, Reader, Relation, Select, SourceColumn, Sql, sql_of
 from rowmill.model.errors import RowmillError, UsageError, first_line_of
 from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Context
@@ -31,8 +31,9 @@ class DuckReader(Reader):
         self._connection.begin_reading(context)
         self._connection.execute("SET arrow_large_buffer_size = true")
 
-    def table_names(self) -> list[str]:
-        return [place.name for place in catalog.places(self._connection) if not place.is_view]
+    def catalog(self) -> list[Listed]:
+        places = catalog.places(self._connection)
+        return [Listed(each.name, each.schema, "view" if each.is_view else "table") for each in places]
 
     def describe_table(self, table: str) -> Relation | None:
         place = catalog.place_of(self._connection, table)

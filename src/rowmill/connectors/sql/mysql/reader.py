@@ -11,7 +11,7 @@ from rowmill.connectors.sql.mysql.columns import Column, describe
 from rowmill.connectors.sql.mysql.decoding import SentRows, dtype_of
 from rowmill.connectors.sql.mysql.link import Link, code_of
 from rowmill.connectors.sql.mysql.login import Login
-from rowmill.connectors.sql.reader import Reader, Relation, Rows, Select, SourceColumn, Sql, sql_of
+from rowmill.connectors.sql.reader import Listed, Reader, Relation, Rows, Select, SourceColumn, Sql, sql_of
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.message import Public
 from rowmill.model.protocols import Context
@@ -23,9 +23,9 @@ _SETTINGS = (
     "START TRANSACTION WITH CONSISTENT SNAPSHOT",
 )
 _TABLES = """
-    SELECT table_name FROM information_schema.tables
-    WHERE table_schema = database() AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')
-    AND left(table_name, 13) <> '_rowmill_new_' ORDER BY 1
+    SELECT table_name, table_schema,
+           IF(table_type IN ('BASE TABLE', 'SYSTEM VERSIONED'), 'table', lower(table_type))
+    FROM information_schema.tables WHERE table_schema = database() ORDER BY 1
 """
 _IDENTITY = "SELECT concat_ws(' ', @@hostname, @@port, @@datadir, database())"
 # A FLOAT's own text has only six digits.
@@ -52,8 +52,8 @@ class MysqlReader(Reader):
     def quote(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
 
-    def table_names(self) -> list[str]:
-        return [name for (name,) in self._link.execute(_TABLES)]
+    def catalog(self) -> list[Listed]:
+        return [Listed(*each) for each in self._link.execute(_TABLES)]
 
     def describe_table(self, table: str) -> Relation | None:
         database, found = self._login.database, describe(self._link, self._login.database, table)

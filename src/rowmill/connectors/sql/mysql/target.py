@@ -58,7 +58,8 @@ class MysqlTarget(Target):
     def open(self, connection: MysqlConnection, context: Context) -> None:
         self.connection, self._context = connection.named(self.name), context
         given = self.options.table
-        database, table = given.split(".", 1) if "." in given else (connection.login.database, given)
+        is_qualified = "." in given and not self.is_named_by_source
+        database, table = given.split(".", 1) if is_qualified else (connection.login.database, given)
         if connection.folds_names:
             database, table = database.lower(), table.lower()
         _check_name(table)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from msgspec import structs
 from psycopg import sql
 from psycopg.pq import ExecStatus, TransactionStatus
 from psycopg.pq.abc import PGresult
@@ -13,6 +14,7 @@ from rowmill.connectors.sql.postgres.copy_out import copy_out, require
 from rowmill.connectors.sql.postgres.decoding import CopiedRows, dtype_of
 from rowmill.connectors.sql.postgres.types import ColumnType, TypeCatalog
 from rowmill.connectors.sql.reader import (
+    Listed,
     OpenTransaction,
     Reader,
     Relation,
@@ -37,11 +39,15 @@ _SETTINGS = """
 """
 _TABLES = """
     SELECT CASE WHEN pg_table_is_visible(c.oid) AND relname NOT LIKE '%.%' THEN relname::text
-                ELSE nspname || '.' || relname END
+                ELSE nspname || '.' || relname END, nspname::text,
+           CASE WHEN relispartition THEN 'partition, read with its table'
+                WHEN relkind IN ('v', 'm') THEN 'view'
+                WHEN relkind = 'f' THEN 'foreign table' ELSE 'table' END
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-    WHERE relkind IN ('r', 'p') AND NOT relispartition AND nspname !~ '^pg_'
-    AND nspname <> 'information_schema' ORDER BY 1
+    WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND nspname !~ '^pg_' AND nspname <> 'information_schema'
+    ORDER BY 1
 """
+_HAS_HEIRS = "SELECT FROM pg_class WHERE oid = to_regclass(?) AND relkind = 'r' AND relhassubclass"
 _HOME = """
     SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE c.oid = to_regclass(?) AND relkind IN ('r', 'p', 'v', 'm', 'f')
@@ -90,8 +96,14 @@ class PostgresReader(Reader):
         self._types: dict[str, dict[str, ColumnType]] = {}
         """For each relation that was described, by its SQL, the type of each column."""
 
-    def table_names(self) -> list[str]:
-        return [name for (name,) in self._connection.execute(_TABLES)]
+    def catalog(self) -> list[Listed]:
+        return [Listed(*each) for each in self._connection.execute(_TABLES)]
+
+    def own_rows(self, relation: Relation) -> Relation:
+        if not self._connection.execute(_HAS_HEIRS, (relation.sql,)):
+            return relation
+        self._types[only := f"ONLY {relation.sql}"] = self._types[relation.sql]
+        return structs.replace(relation, sql=only)
 
     def describe_table(self, table: str) -> Relation | None:
         given = ".".join(quote(part) for part in table.split(".", 1))

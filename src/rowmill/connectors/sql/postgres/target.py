@@ -64,6 +64,7 @@ _TYPE_AND_COLLATION = """
             FROM pg_collation WHERE oid = attcollation)
     FROM pg_attribute WHERE attrelid = to_regclass(?) AND attname = ?
 """
+_SCHEMA = "SELECT FROM pg_namespace WHERE nspname = ?"
 _HOME = (
     "SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE "
     "pg_class.oid = to_regclass(?)"
@@ -97,6 +98,9 @@ class PostgresTarget(Target):
         )
         check_length([self.table])
         self.connection.lock(self.sql_name)
+        # Even with IF NOT EXISTS, CREATE SCHEMA needs a privilege.
+        if self.is_named_by_source and not home and not self.connection.execute(_SCHEMA, (self._schema,)):
+            self.connection.execute(f"CREATE SCHEMA {quote(self._schema)}")
 
     def create_shared(self, statement: str) -> None:
         """Create a shared table in its own transaction. In this one, other loads would wait and then fail."""

@@ -43,6 +43,8 @@ Watched = Literal["view", "table"] | None
 
 
 class SqliteConnection(Connection):
+    isolates_readers = True
+
     def __init__(self, name: str, path: str) -> None:
         self.name = name
         self.path = self._path = path

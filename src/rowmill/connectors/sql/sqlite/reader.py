@@ -88,9 +88,6 @@ class SqliteReader(Reader):
         self._paged: set[str] = set()
         """The tables that `table_rows` can read, as SQL."""
 
-    def table_names(self) -> list[str]:
-        return [each.name for each in self.catalog() if each.kind == "table"]
-
     def catalog(self) -> list[Listed]:
         parts = {name for _, name, kind, *_ in self._listed if kind == "shadow"}
         return [
