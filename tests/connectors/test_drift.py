@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from contextlib import closing
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
@@ -201,6 +202,19 @@ def test_a_copy_gets_the_sources_new_columns_with_their_types(pg):
         ("v", None, "character varying(7)"),
     ]
     assert pg.sql("TABLE t") == pg.sql("TABLE s")
+
+
+def test_each_table_of_a_database_gains_its_own_columns(db):
+    db.sql("CREATE TABLE a (id integer)")
+    db.sql("CREATE TABLE b (id integer)")
+    with closing(sqlite3.connect("from.db")) as source:
+        source.executescript(
+            "CREATE TABLE a (id integer, x text); CREATE TABLE b (id integer, y integer);"
+            "CREATE TABLE c (id integer); INSERT INTO a VALUES (1, 'x'); INSERT INTO b VALUES (2, 3)"
+        )
+    report = rowmill.load("sqlite:///from.db?table=*", db.base, new_columns="add", source_column="at")
+    assert added(report) == ["x", "at", "y", "at"]
+    assert db.sql("SELECT * FROM a, b") == [(1, "x", "from.db (table a)", 2, 3, "from.db (table b)")]
 
 
 def flood(needs_ack=False):

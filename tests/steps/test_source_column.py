@@ -57,3 +57,8 @@ def test_a_field_of_that_name_is_an_error_but_no_message_ends_a_run():
         rowmill.load(write("in.csv", "id,File\n1,2\n"), "out.csv", source_column="file")
     report = rowmill.load(Bursts([{"id": 1}, {"file": None}]), "out.jsonl", source_column="file")
     assert (report.delivered, rejected_lines(report)) == (1, [2])
+
+
+def test_a_schema_may_declare_the_field():
+    records = loaded("id\n1\n", schema=schema(file="string", id="integer"), source_column="file").records
+    assert records == [{"file": "in.csv", "id": 1}]

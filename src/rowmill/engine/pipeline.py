@@ -121,7 +121,7 @@ class Pipeline:
             raise UsageError(f"--{next(iter(checking)).replace('_', '-')} needs --schema")
         self._check_takes_steps()
         if source_column is not None:
-            self.steps.insert(self._index_of_check(), registry.find("step", "source-column")(source_column))
+            self._add_source_column(source_column)
         self._check_settings()
         if part is not None:
             self._write_as_part(part)
@@ -164,6 +164,14 @@ class Pipeline:
                 break
             index -= 1
         return index
+
+    def _add_source_column(self, name: str) -> None:
+        """Add the field before a check whose schema declares it, and otherwise after the steps."""
+        schemas = [step.spec.schema for step in self.steps]
+        declaring = (index for index, schema in enumerate(schemas) if schema and schema.field(name))
+        self.steps.insert(
+            next(declaring, self._index_of_check()), registry.find("step", "source-column")(name)
+        )
 
     def _write_as_part(self, name: str) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,80}", name):
