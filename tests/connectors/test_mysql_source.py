@@ -260,3 +260,27 @@ def test_a_dropped_connection_fails_the_run(my):
 
     endless = f"{my.base}?query=SELECT seq, repeat('x', 900) s FROM seq_1_to_1000000000"
     assert "onnection" in fails(endless, steps=[rowmill.rowfilter(drop)])
+
+
+CURSORS = {
+    "datetime(6) NOT NULL": ["'0000-00-00'", "'2026-00-01'", "'2026-01-01 00:00:00.000001'"],
+    "timestamp NULL": ["'2026-01-01'", "'2026-01-01 01:00'", "'2026-01-01 02:00'"],
+    "bigint unsigned": [2**64 - 3, 2**64 - 2, 2**64 - 1],
+    "decimal(65,0)": [10**64, 10**64 + 1, 10**64 + 2],
+    "float": [0.1, 1000001, 1000002],
+    "time": ["'-10:00'", "'9:00'", "'100:00'"],
+    "enum('z','y','x')": ["'z'", "'y'", "'x'"],
+    "bit(9)": [9, 10, 300],
+    "varchar(3)": ["'a'", r"'B\\'", "'c'''"],
+    "binary(1)": ["x'00'", "x'7f'", "x'ff'"],
+}
+
+
+@pytest.mark.parametrize("declared", CURSORS)
+def test_a_cursor_neither_loses_nor_repeats_rows(my, declared):
+    my.sql(f"CREATE TABLE t (id int AUTO_INCREMENT PRIMARY KEY, at {declared})")
+    first, second, third = CURSORS[declared]
+    for new in ([first], [first, second], [], [second, third]):
+        my.sql("DO 1", *(f"INSERT INTO t (at) VALUES ({value})" for value in new))
+        assert rowmill.load(f"{my.url}&cursor=at", f"{my.base}?table=c").delivered == len(new)
+    assert my.sql("SELECT * FROM c ORDER BY id") == my.sql("SELECT * FROM t ORDER BY id")
