@@ -93,15 +93,23 @@ def restart_kafka(trial):
     return True
 
 
+# For each source, its server, and the query that has a row while that server is sending a table.
+_READING = {
+    "postgresql": (
+        "postgres",
+        "SELECT 1 FROM pg_stat_activity WHERE state = 'active' AND query ~ '^COPY .*{}'",
+    ),
+    "mysql": ("mysql", "SELECT 1 FROM information_schema.processlist WHERE info LIKE 'SELECT `%{}%'"),
+}
+
+
 def in_mid_read(act, source="postgresql", **more):
-    """Return the fault that acts while PostgreSQL is sending the source's rows."""
+    """Return the fault that acts while a database is sending the source's rows."""
 
     def strike(trial):
-        process, server = trial.start(), trial.server("postgres")
-        copying = (
-            f"SELECT 1 FROM pg_stat_activity WHERE state = 'active' AND query ~ '^COPY .*{trial.name}_in'"
-        )
-        while process.poll() is None and not server.sql(copying):
+        name, reading = _READING[source.removesuffix(" cursor")]
+        process, server = trial.start(), trial.server(name)
+        while process.poll() is None and not server.sql(reading.format(f"{trial.name}_in")):
             time.sleep(0.05)
         time.sleep(trial.random.uniform(0, 1))
         return process.poll() is None and act(trial, server)
@@ -116,12 +124,20 @@ def restart_postgres(trial, server):
     return True
 
 
+def restart_mysql(trial, server=None):
+    server = server or trial.server("mysql")
+    server.kill()
+    server.start()
+    return True
+
+
 def write_during_the_read(trial, server):
     """None of these changes belongs to the snapshot."""
     table = f"{trial.name}_in"
     server.sql(f"DELETE FROM {table} WHERE side = 'north'")
     server.sql(f"UPDATE {table} SET note = 'changed'")
-    server.sql(f"INSERT INTO {table} VALUES ('r999999', '1', 'south', 'new'); ANALYZE {table}")
+    server.sql(f"INSERT INTO {table} VALUES ('r999999', '1', 'south', 'new')")
+    server.sql(f"ANALYZE {'TABLE ' * (trial.plan.source == 'mysql')}{table}")
     return True
 
 
@@ -231,7 +247,7 @@ FAULTS = {
     "dropped connection": Fault(
         in_mid_run(drop_connection, latest=0.8),
         lambda trial: setattr(trial, "is_relayed", True),
-        servers=("rabbitmq", "postgres", "moto"),
+        servers=("rabbitmq", "postgres", "mysql", "moto"),
     ),
     "RabbitMQ killed": breaking("rabbitmq", in_mid_run(restart_rabbitmq, latest=0.8)),
     "RabbitMQ blocked": breaking("rabbitmq", in_mid_run(block_rabbitmq, "--timeout", "3", latest=0.5)),
@@ -239,6 +255,9 @@ FAULTS = {
     "writers at work": in_mid_read(write_during_the_read),
     "restart under a cursor": in_mid_read(restart_postgres, "postgresql cursor", breaks="postgres"),
     "late commits": Fault(commit_late, source="postgresql cursor", most=1, suits_cluster=False),
+    "MariaDB killed": breaking("mysql", in_mid_run(restart_mysql, latest=0.9)),
+    "MariaDB killed in a read": in_mid_read(restart_mysql, "mysql", breaks="mysql"),
+    "writers in MariaDB": in_mid_read(write_during_the_read, "mysql"),
     "Kafka down": breaking("kafka", in_mid_run(restart_kafka, "--timeout", "3", latest=0.8)),
     "killed Dask worker": breaking("dask", in_mid_run(kill_dask_worker, latest=0.5)),
 }

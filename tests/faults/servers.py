@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 from tests.support.dask import Dask
 from tests.support.kafka import Kafka
+from tests.support.mariadb import MariaDB
 from tests.support.postgres import PostgreSQL
 from tests.support.rabbitmq import RabbitMQ
 from tests.support.sqs import Moto
@@ -14,6 +15,8 @@ MAKERS = {
     "rabbitmq to break": RabbitMQ,
     "postgres": lambda folder: PostgreSQL(),
     "postgres to break": lambda folder: PostgreSQL(),
+    "mysql": lambda folder: MariaDB(),
+    "mysql to break": lambda folder: MariaDB(),
     "moto": lambda folder: Moto(),
     "kafka": lambda folder: Kafka(1),
     "kafka to break": lambda folder: Kafka(1),

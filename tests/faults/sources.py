@@ -104,6 +104,20 @@ def sqlite_with_ties(trial):
     return f"sqlite:///{path}?table=t&cursor=side"
 
 
+def mysql(trial):
+    """A view that sleeps makes the read last, so that a fault can strike in the middle of it."""
+    table, server = f"{trial.name}_in", trial.server("mysql")
+    columns = "id varchar(9) PRIMARY KEY, amount text, side text, note text"
+    server.sql(f"CREATE TABLE {table} ({columns}) CHARSET utf8mb4")
+    server.sql(f"CREATE VIEW {table}_slowly AS SELECT * FROM {table} WHERE sleep(0.002) = 0")
+    with closing(server.connect()) as connection:
+        insert = f"INSERT INTO {table} VALUES (%(id)s, %(amount)s, %(side)s, %(note)s)"
+        connection.cursor().executemany(insert, trial.records)
+    return (
+        f"mysql://root@127.0.0.1:{trial.port('mysql')}/test?table={table}{'_slowly' * trial.is_read_slowly}"
+    )
+
+
 SOURCES = {
     "files": Source(files, line=lambda number: (number - 1) % EACH + 1),
     "jsonl": Source(file("in.jsonl", as_jsonl)),
@@ -116,6 +130,8 @@ SOURCES = {
         lambda trial: f"{postgresql(trial)}&cursor=id", server="postgres", has_cursor=True
     ),
     "sqlite cursor": Source(sqlite_with_ties, has_cursor=True),
+    "mysql": Source(mysql, server="mysql"),
+    "mysql cursor": Source(lambda trial: f"{mysql(trial)}&cursor=id", server="mysql", has_cursor=True),
     "rabbitmq": Source(rabbitmq, server="rabbitmq", is_queue=True),
     "sqs": Source(sqs, server="moto", is_queue=True),
     "kafka": Source(kafka, server="kafka", is_queue=True),
