@@ -22,7 +22,7 @@ CLEAN_UP_SECONDS = 5
 # Dates are checked before they are sent, so an invalid one can only be a copy of one that MySQL has.
 _SETTINGS = (
     "SET sql_mode = 'ANSI_QUOTES,STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION,"
-    "ERROR_FOR_DIVISION_BY_ZERO,ALLOW_INVALID_DATES', sql_notes = 1, max_error_count = 1024, "
+    "ERROR_FOR_DIVISION_BY_ZERO,ALLOW_INVALID_DATES', sql_notes = 1, "
     "sql_safe_updates = 0, foreign_key_checks = 1, unique_checks = 1",
     # A run that has waited for a lock must see what the other run has committed, and no more.
     "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
@@ -90,6 +90,8 @@ class MysqlConnection(Connection):
         ((self.max_packet_bytes, self.folds_names),) = self.execute(
             "SELECT @@max_allowed_packet, @@lower_case_table_names"
         )
+        if self.link.is_mariadb:  # MySQL keeps so many warnings by default, and may not let a user set it
+            self.execute("SET max_error_count = 1024")
         self.execute("START TRANSACTION")
 
     def _connect(self) -> Link:
