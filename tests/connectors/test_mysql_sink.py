@@ -155,7 +155,7 @@ def test_upsert_never_overwrites_a_row_with_another_key(my):
     )
     assert rows(my) == [("a", "x", 0), ("b", "z", 5), ("d", "w", 6)]
     assert sorted(reasons(report)) == [2, 3, 4]
-    assert all("would overwrite another row" in text for text in reasons(report).values())
+    assert all("would overwrite a row that has another key" in text for text in reasons(report).values())
 
 
 def test_upsert_keeps_the_required_columns_that_the_input_lacks(my):
