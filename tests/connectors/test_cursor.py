@@ -281,6 +281,30 @@ def test_a_transaction_that_holds_too_many_rows_back_is_named(post, monkeypatch)
         assert "has a transaction open for so long" in said(post.copy())
 
 
+@pytest.mark.usefixtures("no_wait")
+@pytest.mark.parametrize("column", ["at serial", "at datetime(6) DEFAULT now(6)"])
+def test_a_late_commit_in_mariadb_is_not_lost(maria, mysql, column):
+    maria.sql(f"CREATE TABLE s (id int, {column})")
+    to = f"{maria.base}?table=t"
+    with mysql.connect() as slow:
+        slow.begin()
+        slow.cursor().execute("INSERT INTO s (id) VALUES (1)")
+        for number in (2, 3, 4):
+            maria.sql(f"INSERT INTO s (id) VALUES ({number})")
+            maria.copy(to=to)
+        slow.commit()
+    assert maria.copy(to=to).read == 1
+    maria.sql("DELETE FROM t")
+    assert maria.copy(to=to).read == 4
+    assert rowmill.show_state(to)[0].window_rows == 1
+
+
+def test_mariadb_is_read_by_a_user_who_may_not_see_transactions(maria):
+    maria.sql("CREATE TABLE s (id int, at int); INSERT INTO s VALUES (1, 1)")
+    maria.sql("CREATE OR REPLACE USER plain@'127.0.0.1'; GRANT SELECT ON test.s TO plain@'127.0.0.1'")
+    assert rowmill.load(maria.url().replace("root@", "plain@"), "sqlite:///copy.db?table=t").read == 1
+
+
 def test_a_run_with_nothing_new_reads_only_the_end_of_the_index(post):
     post.sql("CREATE TABLE s AS SELECT n AS id, n AS at FROM generate_series(1, 20000) n")
     post.sql("CREATE INDEX ON s (at); ANALYZE s")

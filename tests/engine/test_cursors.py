@@ -82,6 +82,38 @@ def test_a_moved_database_is_named_and_can_take_up_its_cursor(source):
     assert f"cursor-id={entry.cursor_id} in its URL" in rowmill.load(moved, "out/").notices[0]
 
 
+def test_each_of_several_tables_has_its_own_cursor(source):
+    def run(tables, output="sqlite:///copy.db", **settings):
+        return rowmill.load(f"sqlite:///source.db?table={tables}&cursor=at", output, **settings).read
+
+    source.sql("CREATE TABLE r (id int, at int); INSERT INTO r VALUES (7, 7)")
+    assert [run("s", "sqlite:///copy.db?table=s"), run("*"), run("r,s")] == [2, 1, 0]
+    source.add(3)
+    in_file("copy.db", "DELETE FROM r")
+    assert (run("*"), ids("s"), ids("r")) == (2, [1, 2, 3], [7])
+    run("*", "out/")
+    with pytest.raises(rowmill.UsageError, match="Load them into a database"):
+        run("*", "out/", overwrite=True)
+
+
+def test_cursors_are_kept_in_a_schema_that_the_run_creates(postgres):
+    name = f"cursors_{os.urandom(3).hex()}"
+    postgres.sql(f"CREATE SCHEMA {name}; CREATE TABLE {name}.s AS SELECT 1 AS at")
+    postgres.sql(f"CREATE DATABASE {name}")
+    url, output = f"{postgres.url}?table={name}.*&cursor=at", f"{postgres.url.rpartition('/')[0]}/{name}"
+    assert [rowmill.load(url, output).read, rowmill.load(url, output).read] == [1, 0]
+    assert len(rowmill.reset_state(f"{output}?table={name}.*", only="cursors")) == 1
+
+
+def test_a_lookup_takes_new_rows_only_as_an_increment(source):
+    with pytest.raises(rowmill.UsageError, match="action=inc"):
+        source.copy(to="lookup:rows?key=id")
+    rowmill.load([{"id": 0, "at": 0}], "lookup:rows?key=id")
+    source.copy(to="lookup:rows?key=id&action=inc")
+    source.add(3)
+    assert source.copy(to="lookup:rows?key=id&action=inc").delivered == 1
+
+
 def test_a_query_has_a_cursor_of_its_own(source):
     url = "sqlite:///source.db?cursor=at&query=SELECT id + 10 AS id, at FROM s"
     source.copy()

@@ -5,6 +5,7 @@ import signal
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -189,12 +190,28 @@ def test_a_step_that_needs_every_row_makes_the_copy_start_again(lite, rows_read)
     assert sorted(in_files("out.jsonl")) == [1, 2]
 
 
-def test_a_copy_that_crashed_after_its_commit_is_not_appended_again(lite, rows_read, monkeypatch):
+@pytest.mark.parametrize(
+    ("tables", "output"), [("s", "sqlite:///copy.db?table=s"), ("*", "sqlite:///copy.db")]
+)
+def test_a_copy_that_crashed_after_its_commit_is_not_appended_again(
+    lite, rows_read, monkeypatch, tables, output
+):
     fill(lite, "")
-    url = f"{lite.base}?table=s"
+    url = f"{lite.base}?table={tables}"
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(coordinator.CheckpointCoordinator, "finish", lambda _: 1 / 0)
-        rowmill.load(url, "sqlite:///copy.db?table=t", resume=True)
+        rowmill.load(url, output, resume=True)
     rows_read.clear()
-    rowmill.load(url, "sqlite:///copy.db?table=t", resume=True)
-    assert (len(ids()), rows_read) == (50, [])
+    rowmill.load(url, output, resume=True)
+    assert (len(ids("s")), rows_read) == (50, [])
+
+
+def test_several_tables_are_followed(lite):
+    lite.sql("CREATE TABLE s (id int, at int); CREATE TABLE r (id int, at int); INSERT INTO r VALUES (7, 7)")
+    every = SimpleNamespace(
+        copy=lambda more, **settings: rowmill.load(
+            f"{lite.base}?table=*&cursor=at{more}", "sqlite:///copy.db", **settings
+        )
+    )
+    follow(every, inserting(lite, 1, 2), inserting(lite, 3))
+    assert (ids("s"), ids("r"), every.copy("").read) == ([1, 2, 3], [7], 0)

@@ -9,13 +9,14 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from rowmill.model.errors import RowmillError, os_errors
+from rowmill.model.errors import os_errors
 from rowmill.model.protocols import Context
 from rowmill.support.digest import digest_of
 from rowmill.support.files import AtomicFile
 from rowmill.support.home import state_folder
 from rowmill.support.locks import FileLock
 from rowmill.support.retry import RetryPolicy, Transient
+from rowmill.support.versioned import decode_versioned
 
 VERSION = 1
 
@@ -85,13 +86,8 @@ class CursorFile:
         with os_errors(f"read the cursor {self.path}"), suppress(FileNotFoundError):
             with open(self.path, "rb") as file:
                 text = file.read()
-            try:
-                if msgspec.json.decode(text, type=_Versioned).version <= VERSION:
-                    return msgspec.json.decode(text, type=CursorEntry)
-                problem = "was written by a newer rowmill: upgrade"
-            except ValueError:
-                problem = "is damaged: remove it to read every row again"
-            raise RowmillError.public(f"the cursor {self.path} {problem}")
+            advice = "without it, a run reads every row again"
+            return decode_versioned(text, CursorEntry, VERSION, f"the cursor {self.path}", advice)
         return None
 
     def write(self, entry: CursorEntry) -> None:
@@ -102,7 +98,3 @@ class CursorFile:
     def remove(self) -> None:
         with os_errors(f"remove the cursor {self.path}"), suppress(FileNotFoundError):
             os.unlink(self.path)
-
-
-class _Versioned(Struct):
-    version: int

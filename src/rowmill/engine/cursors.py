@@ -47,17 +47,17 @@ class Cursors:
         """Some sink has rows from an earlier run."""
 
     @classmethod
-    def of(cls, plan: Plan, delivery: Delivery) -> "Cursors | None":
-        """Return the run's cursors, or None if its source has none or no sink keeps one."""
+    def of(cls, plan: Plan, source: Incremental, delivery: Delivery) -> "Cursors | None":
+        """Return the run's cursors, or None if no sink keeps one."""
         is_kept = any(_has_file(route) or isinstance(route.sink, KeepsCursors) for route in plan.routes)
-        return cls(plan, plan.incremental, delivery) if plan.incremental and is_kept else None
+        return cls(plan, source, delivery) if is_kept else None
 
     def before_open(self, context: Context) -> None:
         """Lock the cursors of files, and give each folder a part to add."""
         for number, route in enumerate(self._delivery.routes):
             sink, spec = route.sink, route.sink.spec
             if spec.replaces and not spec.may_shrink:
-                raise _would_replace(sink, "Use mode=upsert or mode=append")
+                raise _would_replace(sink, "Use mode=upsert or mode=append, or for a lookup action=inc")
             if route.part and context.overwrite and not (spec.may_shrink or self._follows):
                 raise _would_replace(sink, "Leave out --overwrite")
             if not _has_file(route) or isinstance(sink, Addressable):

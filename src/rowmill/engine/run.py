@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, nullcontext
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
@@ -9,7 +10,6 @@ from rowmill.connectors.files.unchanged import Unchanged
 from rowmill.engine import clashes
 from rowmill.engine.checkpoint.coordinator import CheckpointCoordinator
 from rowmill.engine.commit import CommitPolicy, RollingCommits, needs_ack, new_label
-from rowmill.engine.cursors import Cursors
 from rowmill.engine.delivery import Delivery
 from rowmill.engine.executors.base import Executor, SplitResult
 from rowmill.engine.job import Outcome, through_steps
@@ -31,6 +31,9 @@ from rowmill.support import temp_files
 from rowmill.support.files import is_special, require_folder
 from rowmill.support.interrupts import interruptible, interruptibly, patiently, stop_request
 from rowmill.support.location import readable
+
+if TYPE_CHECKING:
+    from rowmill.engine.cursors import Cursors
 
 
 class Run:
@@ -112,7 +115,7 @@ class Run:
             raise UsageError(clash)
         cleanup.callback(self._executor.close)
         self._executor.open(context, for_sinks)
-        if cursors := Cursors.of(plan, self._delivery):
+        if cursors := self._find_cursors():
             cleanup.callback(cursors.close)
             cursors.before_open(for_sinks)
         if checkpoints:
@@ -126,6 +129,13 @@ class Run:
         clashes.refuse_sharing_a_queue(plan)
         if plan.follows:
             self._delivery.let_go()
+
+    def _find_cursors(self) -> "Cursors | None":
+        if not self._plan.incremental:
+            return None
+        from rowmill.engine.cursors import Cursors
+
+        return Cursors.of(self._plan, self._plan.incremental, self._delivery)
 
     def _context(self) -> Context:
         plan, reporter, loaded = self._plan, self._reporter, self._delivery.loaded

@@ -59,6 +59,7 @@ class LookupSink(Sink[TableRows]):
             casts=True,
             refuses=True,
             replaces=True,
+            may_shrink=options.allow_shrink or self.action == "INC",  # which keeps the other rows
             expected_names=list(filter(None, [options.key, options.action_field])),
         )
         self.stored: Shape | None = None

@@ -65,12 +65,13 @@ class SqlSink(Sink[Any]):
             tables="one" if self._only else "all",
             replaces=options.mode == "replace",
             may_shrink=options.allow_shrink,
-            tracks_loads=options.mode == "append" and tables == "one",
+            tracks_loads=options.mode == "append" and tables != "built",
             path=connection.path,
             isolates_readers=connection.isolates_readers,
         )
         self._storing: Future[Account] | None = None
         self._owed: WriteResult | None = None
+        self._input: tuple[Content, str] | None = None
 
     def join(self, first: Self, context: Context) -> bool:
         mine, shared = self._transaction, first._transaction
@@ -84,8 +85,7 @@ class SqlSink(Sink[Any]):
     def open(self, context: Context) -> None:
         self._is_limited, self._add_change = bool(context.limit), context.add_change
         self._tables: dict[str | None, Table] = {table.name: table for table in context.tables}
-        for table in () if self._only or self._session else context.tables:
-            self._add_load(table.name, table.name).target.is_named_by_source = True
+        self._add_named_loads(context)
         with interruptible():
             self._transaction.begin(context)
         adds = self._options.new_columns == "add"
@@ -106,11 +106,15 @@ class SqlSink(Sink[Any]):
         return 0 if self._session else len((self._only or self._loads[table]).ancestors)
 
     def loaded_part(self, content: Content, steps: str) -> Loaded | None:
+        if not self._only:  # it is entered at the commit, when the tables' schemas exist
+            self._input = content, steps
+            return None
         self._owed = self.flush()
-        return self._loads[None].ledger.admit(content, steps)
+        return self._only.ledger.admit(content, steps)
 
     def note_limited_load(self, inputs: str) -> None:
-        self._loads[None].ledger.admit_limited(inputs)
+        if self._only:
+            self._only.ledger.admit_limited(inputs)
 
     def stored_cursors(self, table: str | None) -> dict[str, str]:
         return (self._only or self._loads[table]).cursors.read()
@@ -159,11 +163,14 @@ class SqlSink(Sink[Any]):
                 self._session.prepare_commit()
             for load in self._loads.values():
                 load.prepare_commit()
+                if self._input and load.table:
+                    load.ledger.admit(*self._input)
 
     def commit_token(self) -> Any:
         return self._transaction.commit_token()
 
     def has_committed(self, context: Context, token: Any) -> bool:
+        self._add_named_loads(context)
         with interruptible():
             return self._transaction.has_committed(context, token)
 
@@ -183,6 +190,10 @@ class SqlSink(Sink[Any]):
         storing, owed = self._storing, self._owed or WriteResult()
         self._storing = self._owed = None
         return storing.result() if storing else lambda: owed
+
+    def _add_named_loads(self, context: Context) -> None:
+        for table in () if self._loads or self._session else context.tables:
+            self._add_load(table.name, table.name).target.is_named_by_source = True
 
     def _add_load(self, source_table: str | None, table: str) -> TableLoad:
         options = structs.replace(self._options, table=table)

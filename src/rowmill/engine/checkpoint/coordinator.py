@@ -15,7 +15,6 @@ from rowmill.engine.checkpoint.file import (
     Checkpoint,
     CheckpointFile,
     SourceMark,
-    UnreadableCheckpoint,
 )
 from rowmill.engine.checkpoint.skipping import ResumeSkipper
 from rowmill.engine.delivery import Delivery
@@ -34,6 +33,7 @@ from rowmill.model.protocols.cursors import ResumesByKey
 from rowmill.support import temp_files
 from rowmill.support.digest import digest_of
 from rowmill.support.files import version_of
+from rowmill.support.versioned import Unreadable
 
 FIRST_SECONDS, INTERVAL_SECONDS = 0.25, 1.0
 """Seconds before the first checkpoint, and between the others."""
@@ -292,7 +292,7 @@ class CheckpointCoordinator:
         settings = self._settings
         try:
             old = self._file.read()
-        except UnreadableCheckpoint:
+        except Unreadable:
             if settings.restart or not (settings.resume or self._queues):
                 return None
             raise

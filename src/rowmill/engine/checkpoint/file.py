@@ -16,6 +16,7 @@ from rowmill.support import temp_files
 from rowmill.support.files import sync_folder
 from rowmill.support.home import state_folder
 from rowmill.support.locks import FileLock
+from rowmill.support.versioned import decode_versioned
 
 VERSION = 2
 """The version of the checkpoint format.
@@ -60,10 +61,6 @@ class Checkpoint(Struct, kw_only=True):
     """False once the run has ended with an error of its own."""
 
 
-class _Versioned(Struct):
-    version: int
-
-
 class CheckpointFile:
     """The file of one run's checkpoint. It is locked until `unlock` is called."""
 
@@ -85,13 +82,9 @@ class CheckpointFile:
         with os_errors(f"read the checkpoint {path}"), suppress(FileNotFoundError):
             with open(path, "rb") as file:
                 text = file.read()
-            try:
-                if msgspec.json.decode(text, type=_Versioned).version <= VERSION:
-                    return msgspec.json.decode(text, type=Checkpoint)
-                problem = "was written by a newer rowmill"
-            except ValueError:
-                problem = "is damaged"
-            raise UnreadableCheckpoint(f"the checkpoint {path} {problem}: --restart runs from the top")
+            return decode_versioned(
+                text, Checkpoint, VERSION, f"the checkpoint {path}", "--restart runs from the top"
+            )
         return None
 
     def write(self, checkpoint: Checkpoint, durably: bool) -> None:
@@ -129,7 +122,3 @@ class CheckpointFile:
 
     def unlock(self) -> None:
         self._lock.release()
-
-
-class UnreadableCheckpoint(RowmillError):
-    """A checkpoint is damaged, or was written by a newer release."""

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from rowmill.connectors.sql.key_values import Spelt, Value, value_of
-from rowmill.model.errors import RowmillError
+from rowmill.support.versioned import decode_versioned
 
 VERSION = 1
 
@@ -42,19 +42,10 @@ class Cursor(Struct, frozen=True, kw_only=True):
         return json.dumps(msgspec.to_builtins(self), separators=(",", ":"))
 
 
-class _Versioned(Struct):
-    version: int
-
-
 def decode(text: str, destination: str) -> Cursor:
     """Read a stored cursor. Raises if it is damaged, or of a later version."""
-    try:
-        if msgspec.json.decode(text, type=_Versioned).version <= VERSION:
-            return msgspec.json.decode(text, type=Cursor)
-        problem = "was written by a newer rowmill: upgrade"
-    except ValueError:
-        problem = "is damaged: rowmill state reset clears it"
-    raise RowmillError.public(f"a cursor of {destination} {problem}")
+    advice = "after rowmill state reset, a run reads every row again"
+    return decode_versioned(text, Cursor, VERSION, f"a cursor of {destination}", advice)
 
 
 def optional_value(stored: Spelt | None) -> Value | None:

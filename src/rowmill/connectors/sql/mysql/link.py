@@ -4,7 +4,8 @@ import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from math import ceil
-from typing import Any, Self
+from typing import Any, ClassVar, Self
+from weakref import WeakSet
 
 import pymysql
 from pymysql.constants import CLIENT, CR, ER
@@ -28,11 +29,14 @@ _WITHOUT_VALUES = (*_MAY_PASS, *_FORBIDDEN, ER.LOCK_DEADLOCK, ER.RECORD_FILE_FUL
 class Link:
     """A session in UTC and utf8mb4. It never lets the server ask for a local file."""
 
+    _opened: ClassVar["WeakSet[Link]"] = WeakSet()
+
     def __init__(self, name: str, login: Login, timeout: float, settings: Sequence[str]) -> None:
         """Connect, and run the statements in `settings`. Raises `Transient` if a later try may succeed."""
         self.name, self._timeout = name, timeout
         wait = min(ceil(timeout), MAX_WAIT_SECONDS)
         self.driver = self._connect(login, wait)
+        self._opened.add(self)
         # A server's sql_select_limit would cut results short, and its timeouts would drop a run that waits.
         self.execute(
             f"SET time_zone = '+00:00', sql_select_limit = {2**64 - 1}, wait_timeout = {MAX_WAIT_SECONDS}, "
@@ -77,6 +81,11 @@ class Link:
         with self.explained(), self.driver.cursor() as cursor:
             cursor.execute(statement, tuple(parameters) or None)
             return list(cursor.fetchall())
+
+    def own_threads(self) -> set[int]:
+        """Return the server's numbers for the sessions that this process has with it."""
+        drivers = [link.driver for link in list(self._opened) if link.driver.open]
+        return {each.thread_id() for each in drivers if each.host_info == self.driver.host_info}
 
     def close(self) -> None:
         with suppress(pymysql.Error):

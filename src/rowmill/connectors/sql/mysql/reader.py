@@ -11,7 +11,18 @@ from rowmill.connectors.sql.mysql.columns import Column, describe
 from rowmill.connectors.sql.mysql.decoding import SentRows, dtype_of
 from rowmill.connectors.sql.mysql.link import Link, code_of
 from rowmill.connectors.sql.mysql.login import Login
-from rowmill.connectors.sql.reader import Listed, Reader, Relation, Rows, Select, SourceColumn, Sql, sql_of
+from rowmill.connectors.sql.mysql.open_transactions import open_transactions
+from rowmill.connectors.sql.reader import (
+    Listed,
+    OpenTransaction,
+    Reader,
+    Relation,
+    Rows,
+    Select,
+    SourceColumn,
+    Sql,
+    sql_of,
+)
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.message import Public
 from rowmill.model.protocols import Context
@@ -36,6 +47,7 @@ _COMPARABLE = _EXPRESSIONS | {"enum": "({} + 0)", "set": "({} + 0)", "time": "CA
 
 class MysqlReader(Reader):
     dialect = "mysql"
+    shows_transactions = True
 
     def __init__(self, location: Location) -> None:
         self._login, self.options = Login.at(location)
@@ -115,6 +127,9 @@ class MysqlReader(Reader):
 
     def identity(self) -> str:
         return str(self._link.execute(_IDENTITY)[0][0])
+
+    def open_transactions(self) -> list[OpenTransaction]:
+        return open_transactions(self._link)
 
     def close(self) -> None:
         while self._links:

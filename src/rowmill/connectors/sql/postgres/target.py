@@ -106,6 +106,9 @@ class PostgresTarget(Target):
         """Create a shared table in its own transaction. In this one, other loads would wait and then fail."""
         with closing(PostgresConnection(self.name, self.connection.login)) as brief:
             brief.begin(self._context, defer_constraints=False)
+            if brief.execute("SELECT to_regnamespace(?)", (quote(self._schema),)) == [(None,)]:
+                self.connection.execute(statement)  # no other load can see the schema yet
+                return
             brief.lock(statement)
             brief.execute(statement)
             brief.commit()
