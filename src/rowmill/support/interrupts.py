@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import TypeVar
 
-from rowmill.model.errors import Interrupted
+from rowmill.model.errors import Interrupted, RowmillError
 
 Item = TypeVar("Item")
 
@@ -62,6 +62,11 @@ def interruptible() -> Iterator[None]:
     try:
         _raise_if_received()
         yield
+    except Exception as error:
+        # A library's C code may put an error of its own in the place of the signal's.
+        if not (_state.open or isinstance(error, RowmillError)):
+            _raise_if_received()
+        raise
     finally:
         _state.open = was_open
 
