@@ -221,6 +221,19 @@ def test_a_killed_first_load_leaves_no_table_and_the_next_clears_up(my):
     assert tables(my) == {"t"} and rows(my) == [(1,)]
 
 
+def test_a_stopped_run_does_not_leave_its_statement_running(my):
+    my.sql(
+        "CREATE TABLE t (id int, name text)",
+        "CREATE TRIGGER busy BEFORE INSERT ON t FOR EACH ROW LOOP DO sleep(0.1); END LOOP",
+    )
+    others = "SELECT info FROM information_schema.processlist WHERE db = 'test' AND id <> connection_id()"
+    with start("load", write("in.csv", numbered(1)), my.url) as run:
+        wait_until(lambda: ("DO sleep(0.1)",) in my.sql(others))
+        run.send_signal(signal.SIGTERM)
+    wait_until(lambda: not my.sql(others))
+    assert rows(my) == []
+
+
 def test_a_load_that_committed_before_the_server_crashed_gets_its_name(my):
     load(numbered(2), my.url)
     my.sql(f"RENAME TABLE t TO {STAGE}")

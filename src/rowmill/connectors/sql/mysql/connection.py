@@ -138,11 +138,13 @@ class MysqlConnection(Connection):
                 self.execute(statement)
 
     def cancel(self) -> None:
-        # By a new session, as the second one may be in the middle of a statement too.
-        if threads := [link.driver.thread_id() for link in self._links if link.driver.open]:
+        if self._links:
+            # By a new session, as either may be in the middle of a statement.
             with suppress(RowmillError, Transient), closing(self._brief_link()) as brief:
-                for thread in threads:
-                    brief.execute(f"KILL CONNECTION {thread:d}")
+                for link in self._links:
+                    brief.end_session(link)
+        for link in self._links:
+            link.hang_up()
 
     def close(self) -> None:
         while self._links:

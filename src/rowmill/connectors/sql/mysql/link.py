@@ -1,10 +1,12 @@
 """One session with a MySQL server, and its errors as messages."""
 
+import socket
 import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from math import ceil
 from typing import Any, ClassVar, Self
+from uuid import uuid4
 from weakref import WeakSet
 
 import pymysql
@@ -45,7 +47,10 @@ class Link:
         )
         for statement in settings:
             self.execute(statement)
-        self.is_mariadb: bool = "MariaDB" in self.execute("SELECT version()")[0][0]
+        self.token = f"rowmill {uuid4()}"
+        """The lock by which `end_session` finds this one. After a restart, another may have its number."""
+        ((version, _),) = self.execute("SELECT version(), get_lock(?, 0)", [self.token])
+        self.is_mariadb: bool = "MariaDB" in version
 
     @classmethod
     def open(cls, name: str, login: Login, context: Context, settings: Sequence[str]) -> Self:
@@ -63,7 +68,12 @@ class Link:
                 program_name="rowmill",
                 connect_timeout=wait,
                 read_timeout=wait,
+                defer_connect=True,
             )
+            if login.options.tls_level == "preferred":
+                # For this level, PyMySQL would itself spend 30 ms on authorities that it does not consult.
+                driver.ssl, driver.ctx = True, login.tls_context()
+            driver.connect()
         except pymysql.Error as error:
             cause = getattr(error, "original_exception", None)
             if code_of(error) in _MAY_PASS and not isinstance(cause, ssl.SSLError):
@@ -86,6 +96,17 @@ class Link:
         """Return the server's numbers for the sessions that this process has with it."""
         drivers = [link.driver for link in list(self._opened) if link.driver.open]
         return {each.thread_id() for each in drivers if each.host_info == self.driver.host_info}
+
+    def end_session(self, other: "Link") -> None:
+        """Have the server stop another link's statement and undo its transaction, if it still has them."""
+        if number := self.execute("SELECT is_used_lock(?)", [other.token])[0][0]:
+            self.execute(f"KILL CONNECTION {number:d}")
+
+    def hang_up(self) -> None:
+        """Free a thread that waits for this link's server, which may never answer."""
+        if connected := self.driver._sock:
+            with suppress(OSError):
+                connected.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         with suppress(pymysql.Error):

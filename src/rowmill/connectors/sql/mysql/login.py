@@ -72,7 +72,7 @@ class Login(Struct, frozen=True):
         return login, others
 
     def driver_settings(self) -> dict[str, Any]:
-        """Return the arguments of `pymysql.connect`. Given none on TLS, it uses TLS if the server has it."""
+        """Return the arguments of `pymysql.connect`. They either demand TLS or leave it off."""
         settings: dict[str, Any] = {
             "host": self.host,
             "port": self.port,
@@ -81,23 +81,25 @@ class Login(Struct, frozen=True):
             "password": self.password,
             "database": self.database,
         }
-        if self.options.tls_level == "disabled":
+        if self.options.tls_level in ("disabled", "preferred"):
             settings["ssl_disabled"] = True
-        elif self.options.tls_level != "preferred":
-            settings["ssl"] = self._tls_context()
+        else:
+            settings["ssl"] = self.tls_context()
         return settings
 
-    def _tls_context(self) -> ssl.SSLContext:
-        options = self.options
+    def tls_context(self) -> ssl.SSLContext:
+        # Unlike the default context, it takes the plain certificates that MySQL makes for itself.
+        options, context = self.options, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname = options.tls_level == "verify-identity"
         try:
-            context = ssl.create_default_context(cafile=options.ssl_ca)
+            if not options.tls_level.startswith("verify"):
+                context.verify_mode = ssl.CERT_NONE
+            elif options.ssl_ca:
+                context.load_verify_locations(options.ssl_ca)
+            else:
+                context.load_default_certs()
             if options.ssl_cert:
                 context.load_cert_chain(options.ssl_cert, options.ssl_key, password="")
         except OSError as error:
             raise UsageError(f"ssl-ca, ssl-cert or ssl-key cannot be read as PEM: {error.strerror}") from None
-        # The certificates that MySQL makes for itself lack extensions that Python 3.13 asks for.
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        context.check_hostname = options.tls_level == "verify-identity"
-        if options.tls_level == "required":
-            context.verify_mode = ssl.CERT_NONE
         return context
