@@ -1,9 +1,11 @@
 """`table=*` and lists of tables, from each kind of database to databases and folders."""
 
 import os
+import re
 import sqlite3
 import subprocess
 from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import polars as pl
@@ -12,6 +14,7 @@ import pytest
 import rowmill
 from rowmill.connectors.sql import table_splits
 from rowmill.engine.pipeline import make_source
+from rowmill.engine.repair import export_rejects
 from rowmill.model.errors import RowmillError
 from tests.support.postgres import PROGRAMS
 from tests.support.running import read_jsonl
@@ -246,3 +249,32 @@ def test_each_record_can_name_its_table():
     run(";".join(SHOP))
     rowmill.load("sqlite:///in.db?table=*", "out", source_column="origin")
     assert read_jsonl("out/people.jsonl")[0]["origin"] == "in.db (table people)"
+
+
+def test_tables_stay_apart_in_exported_rejects_and_on_the_page_of_a_report():
+    for name in "ab":
+        run(f"CREATE TABLE {name} (n int); INSERT INTO {name} VALUES (1), ('{name}')")
+    rowmill.load("sqlite:///in.db?table=*", "out", output_format="parquet", report="page.html")
+    exported = export_rejects("out.rejects.jsonl", "fix.jsonl")
+    assert [read_jsonl(name) for name in ("fix.jsonl", "fix.2.jsonl")] == [[{"n": "a"}], [{"n": "b"}]]
+    assert exported.warnings == ["fix.jsonl has rows of the table a", "fix.2.jsonl has rows of the table b"]
+    row = re.search(r"b\.n<.*?</tr>", Path("page.html").read_text(), re.DOTALL)[0]
+    assert re.search(r'"number">([0-9]+)<', row)[1] == "0"  # empty values, of its own table's rows
+
+
+def test_peek_takes_one_table():
+    run(";".join(SHOP))
+    with pytest.raises(RowmillError, match="peek cannot tell the tables"):
+        rowmill.peek("sqlite:///in.db?table=*")
+
+
+@pytest.mark.parametrize("kind", ["my", "duckdb"])
+def test_the_tables_of_a_schema_go_to_other_databases_and_back(request, kind):
+    url = request.getfixturevalue("my").base if kind == "my" else "duckdb:///out.duckdb"
+    run(
+        'CREATE TABLE "sales.t" (id int PRIMARY KEY); INSERT INTO "sales.t" VALUES (1);CREATE TABLE u (a int)'
+    )
+    for mode in ("append", "replace"):
+        rowmill.load("sqlite:///in.db?table=*", f"{url}?mode={mode}")
+    assert counts(rowmill.load(f"{url}?table=*", "sqlite:///back.db")) == {"sales.t": (1, 0), "u": (0, 0)}
+    assert dump("back.db") == dump("in.db")

@@ -27,6 +27,9 @@ _TYPE_NAMES = {"list": "array", "struct": "object", "categorical": "string", "en
 class ColumnProfile:
     """The types, bounds, number of different values and commonest values of one column."""
 
+    table_rows = 0
+    """How many rows the column's table has had, if that is one of a database's many."""
+
     def __init__(self, max_hashes: int = MAX_HASHES, *, finds_commonest: bool = True) -> None:
         self.types: dict[str, None] = {}
         """The types of the values that have been seen."""
@@ -63,6 +66,7 @@ class ColumnProfile:
 
     def merge(self, other: "ColumnProfile") -> None:
         self.filled += other.filled
+        self.table_rows += other.table_rows
         self.empty_texts += other.empty_texts
         self._distinct.merge(other._distinct)
         self.types |= other.types
@@ -132,11 +136,15 @@ class Profile(Step):
         stats = batch.stats = self.new_stats()
         stats.records = len(batch)
         copy = batch.part()  # reading may reject
-        for name, column in copy.fields(self._shown(copy.names())).items():
+        table = f"{batch.origin.table}." if batch.origin.table and batch.origin.layout.format == "sql" else ""
+        shown = self._shown([table + name for name in copy.names()])
+        for name, column in copy.fields([name.removeprefix(table) for name in shown]).items():
             kind = column.data_type() if column.values.dtype == frames.JSON else None
             typed = convert(column, kind) if kind and dt.is_number(kind) else column.values
             is_mixed = isinstance(kind, dt.Json) and not dt.is_nested(kind)
-            stats.columns.setdefault(name, ColumnProfile()).see(frames.as_text(typed) if is_mixed else typed)
+            profile = stats.columns.setdefault(table + name, ColumnProfile())
+            profile.table_rows += len(batch) if table else 0
+            profile.see(frames.as_text(typed) if is_mixed else typed)
         return batch
 
     def _shown(self, names: Collection[str]) -> list[str]:

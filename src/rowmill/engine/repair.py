@@ -105,15 +105,16 @@ def export_rejects(
 ) -> Exported:
     """Write the records of the reject file `path` to `output`, in their input's format, each once.
 
-    Inputs with different headers go to OUTPUT, OUTPUT.2 and so on. `key_file` decrypts the rejects of a run
-    with secrets. `for_spreadsheet` writes CSV in UTF-8 with a byte-order mark, and guards against formulas.
+    Inputs with different headers, and a database's tables, go to OUTPUT, OUTPUT.2 and so on. `key_file`
+    decrypts the rejects of a run with secrets. `for_spreadsheet` writes CSV in UTF-8 with a byte-order mark,
+    and guards against formulas.
     """
     path, output = os.fspath(path), os.fspath(output)
     if os.path.realpath(path) == os.path.realpath(output):
         raise UsageError(f"{readable(path)} cannot be its own export")
     if key_file is not None and os.path.realpath(key_file) == os.path.realpath(output):
         raise UsageError(f"{readable(output)} is the key file: give the export another name")
-    files: dict[tuple[Layout, str | None], _File | _TypedFile] = {}
+    files: dict[tuple[Layout, str | None, str | None], _File | _TypedFile] = {}
     misfits: defaultdict[str, _Misfits] = defaultdict(_Misfits)
     as_text: dict[str, None] = {}
     unions: dict[str, None] = {}
@@ -123,10 +124,11 @@ def export_rejects(
     with ExitStack() as cleanup, os_errors(f"write {readable(output)}"):
         for reject, entry in read_rejects(path, key_file):
             _require_text(entry, path)
-            if reject.parts > 1 or entry.output or reject.table:
+            copied = reject.table if reject.layout.format == "sql" else None
+            if reject.parts > 1 or entry.output or reject.table != copied:
                 key = (reject.source, reject.line, reject.raw)
                 repeats[key] += 1
-                if reject.table:
+                if reject.table != copied:
                     tables[reject.table] = None
                 else:
                     whole[key] = 0 if entry.output else reject.parts
@@ -144,7 +146,7 @@ def export_rejects(
                 )
             if row is not None and as_typed:
                 unions |= dict.fromkeys(name for name, dtype in row.schema.items() if _has_json(dtype))
-            kind = reject.layout, str(row.schema) if row is not None and as_typed else None
+            kind = reject.layout, str(row.schema) if row is not None and as_typed else None, copied
             if kind not in files:
                 name = _name(output, reject.layout, len(files), as_typed=as_typed)
                 make = _SpreadsheetFile if for_spreadsheet else _TypedFile if as_typed else _File
@@ -158,10 +160,10 @@ def export_rejects(
             file.commit()
     warnings = [
         f"load {file.name} without {each.spent_flags}"
-        for (each, _), file in files.items()
+        for (each, *_), file in files.items()
         if each.spent_flags
     ]
-    for (layout, _), file in files.items():
+    for (layout, *_), file in files.items():
         if isinstance(file, _SpreadsheetFile) and layout.encoding:
             warnings.append(f"{file.name} is UTF-8: load it without --encoding")
         if isinstance(file, _SpreadsheetFile) and file.is_changed:
@@ -169,6 +171,7 @@ def export_rejects(
                 f"in {file.name}, text like a formula begins with an apostrophe, and a stray quote is text: "
                 "a load delivers them so, unless you mend them"
             )
+    warnings += [f"{file.name} has rows of the table {table}" for (*_, table), file in files.items() if table]
     warnings += [
         f"keep the row of only separators in {name}: it stops a load from taking rows with too few or too "
         "many cells for the file's own form"

@@ -52,7 +52,10 @@ class Peeking:
         self._reading, self._schema = reading, schema
         if reading.get("format") or format_of(self._given or ""):
             refuse_unused_options([input], reading)
-        self._sample, self._sink = Sample(make_source(input, **reading), whole=all), ProfileSink()
+        source = make_source(input, **reading)
+        if not source.spec.takes_steps:
+            raise UsageError(f"peek cannot tell the tables of {source.name} apart: name one table")
+        self._sample, self._sink = Sample(source, whole=all), ProfileSink()
         self.pipeline = Pipeline(
             self._sample,
             self._sink,
