@@ -11,6 +11,9 @@ from tests.faults import campaign, faults
 from tests.faults.servers import Servers
 from tests.support import loopback
 
+ALL_TABLES = 10_001
+"""The number of the first run that copies all tables. Those come after the --runs others."""
+
 
 @click.command()
 @click.option("--runs", default=300, show_default=True)
@@ -20,7 +23,10 @@ from tests.support import loopback
 @click.option("--at-once", default=10, show_default=True, help="Runs side by side; they mostly wait.")
 def main(runs, seed, only, matching, at_once):
     """Strike real runs with faults, resume them, and check every record. Exit 1 if any fails."""
-    planned = campaign.plans(seed, only)[-1:] if only else campaign.plans(seed, runs)
+    planned = campaign.plans(
+        seed, only if only and only < ALL_TABLES else runs
+    ) + campaign.plans_of_all_tables(seed, ALL_TABLES)
+    planned = [plan for plan in planned if only in (None, plan.number)]
     chosen, results = [plan for plan in planned if matching in describe(plan)], []
     with TemporaryDirectory(prefix="rowmill-faults-") as name, Servers(folder := Path(name)) as servers:
         stay_on_loopback(folder)
@@ -35,7 +41,7 @@ def main(runs, seed, only, matching, at_once):
 
 
 def describe(plan):
-    return f"{plan.source} -> {plan.sink}, {plan.fault}"
+    return f"{plan.source}{', all tables' * plan.is_of_all_tables} -> {plan.sink}, {plan.fault}"
 
 
 def stay_on_loopback(home):

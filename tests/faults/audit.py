@@ -31,7 +31,7 @@ def audit(trial):
     for name, sink in zip(trial.plan.sink.split("+"), trial.sinks, strict=True):
         _check_sink(verdict, trial, name, sink)
     _check_report(verdict, read_json(trial.report), None if in_parts else (len(trial.records), len(bad)))
-    if left := _left_behind(trial):
+    if left := left_behind(trial):
         verdict.problems.append(f"left behind: {', '.join(left)}")
     if any("Traceback" in text or "--debug shows where" in text for text in trial.said):
         verdict.problems.append("an attempt ended in an error that is not explained")
@@ -92,7 +92,7 @@ def _check_report(verdict, report, totals):
             verdict.problems.append(f"the report on {output.get('sink', 'the run')} has {counts}")
 
 
-def _left_behind(trial):
+def left_behind(trial):
     """A run that is killed as it exits leaves its lock and an empty list, which the next one removes."""
     paths = [*trial.disk.rglob(".*"), *trial.out.glob("*-journal")]
     # Python tries TMPDIR with a file of four bytes, under a name of its own.

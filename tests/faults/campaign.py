@@ -4,6 +4,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
+from tests.faults import transfers
 from tests.faults.audit import Verdict, audit
 from tests.faults.faults import FAULTS
 from tests.faults.sinks import SEVERAL, SINKS
@@ -27,11 +28,17 @@ def plans(seed, count):
     return made[:count]
 
 
+def plans_of_all_tables(seed, first_number):
+    """Return a copy of all tables for each of its sources, sinks and faults."""
+    kinds = product(transfers.SOURCES, transfers.SINKS, transfers.FAULTS)
+    return [Plan(seed, number, *kind, True) for number, kind in enumerate(kinds, first_number)]
+
+
 def carry_out(plan, servers, folder):
-    with Trial(plan, servers, folder) as trial:
+    with (transfers.TransfersTrial if plan.is_of_all_tables else Trial)(plan, servers, folder) as trial:
         try:
             trial.run()
-            verdict = audit(trial)
+            verdict = trial.audit() if plan.is_of_all_tables else audit(trial)
         except Exception as error:
             verdict = Verdict(trial.struck, problems=[repr(error)])
     if verdict.problems:

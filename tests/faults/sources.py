@@ -94,6 +94,15 @@ def postgresql(trial):
     )
 
 
+def sqlite(trial):
+    with closing(sqlite3.connect(path := trial.folder / "in.db")) as database, database:
+        database.execute(
+            "CREATE TABLE t (id text PRIMARY KEY, amount text, side text, note text) WITHOUT ROWID"
+        )
+        database.executemany("INSERT INTO t VALUES (:id, :amount, :side, :note)", trial.records)
+    return f"sqlite:///{path}?table=t"
+
+
 def sqlite_with_ties(trial):
     """The table has no key, a tenth of its rows share the last value, and some have none."""
     for number, record in enumerate(trial.records):
@@ -129,6 +138,7 @@ SOURCES = {
     "postgresql cursor": Source(
         lambda trial: f"{postgresql(trial)}&cursor=id", server="postgres", has_cursor=True
     ),
+    "sqlite": Source(sqlite),
     "sqlite cursor": Source(sqlite_with_ties, has_cursor=True),
     "mysql": Source(mysql, server="mysql"),
     "mysql cursor": Source(lambda trial: f"{mysql(trial)}&cursor=id", server="mysql", has_cursor=True),

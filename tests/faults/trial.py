@@ -31,6 +31,8 @@ class Plan(NamedTuple):
     source: str
     sink: str
     fault: str
+    is_of_all_tables: bool = False
+    """See `transfers`."""
 
 
 class Trial(ExitStack):
@@ -147,6 +149,9 @@ class Trial(ExitStack):
         self.fault.prepare(self)
         for folder in (self.out, self.home, self.scratch):
             folder.mkdir()
+        self._arguments = [*self._command(), "--resume", "--report", self.report]
+
+    def _command(self):
         (schema := self.folder / "schema.json").write_text(json.dumps(records.SCHEMA))
         source, places = self.source.place(self), [sink.place(self) for sink in self.sinks]
         steps, pace = [{"check": str(schema)}], ["--rate", str(self.rate)]
@@ -160,4 +165,4 @@ class Trial(ExitStack):
                 json.dumps({"source": source, "steps": steps, "sinks": places})
             )
             command = ["run", "pipeline.yaml"]
-        self._arguments = [*command, *pace, "--resume", "--report", self.report]
+        return [*command, *pace]
