@@ -128,7 +128,7 @@ def export_rejects(
             if reject.parts > 1 or entry.output or reject.table != copied:
                 key = (reject.source, reject.line, reject.raw)
                 repeats[key] += 1
-                if reject.table != copied:
+                if reject.table and not copied:
                     tables[reject.table] = None
                 else:
                     whole[key] = 0 if entry.output else reject.parts
