@@ -259,7 +259,7 @@ def test_tables_stay_apart_in_exported_rejects_and_on_the_page_of_a_report():
     assert [read_jsonl(name) for name in ("fix.jsonl", "fix.2.jsonl")] == [[{"n": "a"}], [{"n": "b"}]]
     assert exported.warnings == ["fix.jsonl has rows of the table a", "fix.2.jsonl has rows of the table b"]
     row = re.search(r"b\.n<.*?</tr>", Path("page.html").read_text(), re.DOTALL)[0]
-    assert re.search(r'"number">([0-9]+)<', row)[1] == "0"  # empty values, of its own table's rows
+    assert re.search(r'"number">([0-9]+)<', row)[1] == "1"  # unfilled: its reject, and no row of a
 
 
 def test_peek_takes_one_table():
