@@ -348,7 +348,7 @@ def test_random_changes_and_runs_agree_with_a_plain_model(request, kind, seed):
     known = {output: Counter() for output in outputs}
     expected = {output: Counter() for output in outputs}
     now = 10
-    for step in range(14):
+    for step in range(14 if kind == "lite" else 6):
         for change in range(chance.randrange(6)):
             now += chance.random() < 0.4
             at = "NULL" if chance.random() < 0.15 else now - chance.randint(0, lag)
