@@ -18,7 +18,6 @@ from rowmill.engine.cursors import name_of
 from rowmill.engine.pipeline import PathOrUrl, make_route
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.protocols import Context
-from rowmill.model.protocols.cursors import KeepsCursors
 from rowmill.support.location import Location
 
 
@@ -104,14 +103,8 @@ def _entries(
         yield from _in_database(state)
     elif location.scheme == "file":
         yield from _in_home(os.path.realpath(location.path), context)
-    elif isinstance(sink := make_route(destination).sink, KeepsCursors):
-        cleanup.callback(sink.abort)
-        sink.open(context)
-        commits += [sink.prepare_commit, sink.commit]
-        for key, text in sink.stored_cursors(None).items():
-            yield _cursor_entry(text, sink.name), partial(sink.store_cursor, None, key, None)
     else:
-        yield from _in_home(name_of(sink), context)
+        yield from _in_home(name_of(make_route(destination).sink), context)
 
 
 def _in_database(state: DatabaseState) -> Iterator[tuple[StateEntry, Forget]]:
