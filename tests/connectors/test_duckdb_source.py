@@ -121,6 +121,29 @@ def test_a_query_that_writes_or_fails_leaves_no_output(text, told):
     assert not Path("out.parquet").exists()
 
 
+@pytest.mark.parametrize(
+    ("kind", "values", "lag"),
+    [
+        ("TIMESTAMP_NS", ["2024-01-01 00:00:00.000000001", "2024-01-01 00:00:00.000000002"], "1s"),
+        ("TIMESTAMPTZ", ["2024-01-01 09:00:00+02", "2024-01-01 08:00:00+00"], "1h"),
+        ("DATE", ["2024-01-01", "2024-01-02"], "1d"),
+        ("HUGEINT", ["9", "10"], "1"),
+        ("INTEGER", ["9", "10"], "1"),
+        ("FLOAT", ["0.1", "0.2"], "1"),
+        ("DECIMAL(30,20)", ["9.00000000000000000001", "9.00000000000000000002"], "1"),
+    ],
+)
+def test_a_cursor_loses_and_repeats_no_row(kind, values, lag):
+    in_duckdb(f"CREATE TABLE t (id INT PRIMARY KEY, v {kind})")
+    low, high = values
+    for number, (value, more) in enumerate(
+        [(low, ""), (low, ""), (high, f"&lag={lag}"), (low, f"&lag={lag}")]
+    ):
+        in_duckdb(f"INSERT INTO t VALUES ({number}, '{value}')")
+        assert not copied(f"{URL}&cursor=v{more}", f"{BASE}?table=u")
+    assert as_text("(FROM u ORDER BY id)") == as_text()
+
+
 def test_a_missing_file_is_not_made():
     with pytest.raises(rowmill.RowmillError, match="no such file"):
         copied(URL, "out.jsonl")
