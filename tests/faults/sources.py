@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from tests.faults.records import as_csv, as_jsonl
 from tests.support import queues
+from tests.support.duck import in_duckdb
 from tests.support.web import http_server
 
 EACH = 50
@@ -127,6 +128,12 @@ def mysql(trial):
     )
 
 
+def duckdb(trial):
+    path, rows = trial.folder / "in.duckdb", file("in.csv", as_csv)(trial)
+    in_duckdb(f"CREATE TABLE t AS FROM read_csv('{rows}', all_varchar = true)", path)
+    return f"duckdb:///{path}?table=t"
+
+
 SOURCES = {
     "files": Source(files, line=lambda number: (number - 1) % EACH + 1),
     "jsonl": Source(file("in.jsonl", as_jsonl)),
@@ -142,6 +149,7 @@ SOURCES = {
     "sqlite cursor": Source(sqlite_with_ties, has_cursor=True),
     "mysql": Source(mysql, server="mysql"),
     "mysql cursor": Source(lambda trial: f"{mysql(trial)}&cursor=id", server="mysql", has_cursor=True),
+    "duckdb": Source(duckdb),
     "rabbitmq": Source(rabbitmq, server="rabbitmq", is_queue=True),
     "sqs": Source(sqs, server="moto", is_queue=True),
     "kafka": Source(kafka, server="kafka", is_queue=True),
