@@ -1,9 +1,17 @@
+import os
+import signal
+from contextlib import closing
 from pathlib import Path
+from threading import Timer
 from urllib.parse import quote
 
 import pytest
 
 import rowmill
+from rowmill.connectors.sql.dialect import reader_of
+from rowmill.model.protocols import Context
+from rowmill.support.interrupts import Stop, handling_signals, interruptible
+from rowmill.support.location import Location
 from tests.support.duck import BASE, as_text, in_duckdb, types_of
 from tests.support.running import read_jsonl
 
@@ -119,6 +127,15 @@ def test_a_query_that_writes_or_fails_leaves_no_output(text, told):
     assert "unexpected" not in str(failure.value)
     assert in_duckdb("FROM t") == [(1,)]
     assert not Path("out.parquet").exists()
+
+
+def test_a_signal_stops_a_long_query():
+    in_duckdb("CREATE TABLE t (n INT)")
+    reader = reader_of(Location(BASE))
+    reader.begin(Context(print, print))
+    with closing(reader), handling_signals(), pytest.raises(Stop), interruptible():
+        Timer(0.2, os.kill, (os.getpid(), signal.SIGTERM)).start()
+        reader.fetch(["SELECT sum(hash(range)) FROM range(10000000000)"])
 
 
 @pytest.mark.parametrize(

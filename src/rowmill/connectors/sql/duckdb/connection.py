@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Self
 from weakref import WeakSet
@@ -118,8 +119,15 @@ class DuckConnection(Connection):
         self.catalog = found[0][0]
 
     def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        with self.explained():
-            return self.driver.execute(statement, parameters).fetchall()
+        # After a signal, DuckDB itself would wait for its running tasks, so this thread stays out of it.
+        with self.explained(), ThreadPoolExecutor(1) as pool:
+            running = pool.submit(lambda: self.driver.execute(statement, parameters).fetchall())
+            try:
+                return running.result()
+            finally:
+                while not running.done():
+                    self.cancel()
+                    wait([running], timeout=0.1)
 
     def committed(self, query: str) -> list[Any]:
         """Return the rows of a query as they were before this transaction."""
