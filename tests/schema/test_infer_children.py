@@ -68,7 +68,6 @@ def test_the_children_of_parquet_keep_their_types():
     [
         pa.array([1], pa.timestamp("ns")),
         pa.array([-700_000, 2_900_000], pa.date32()),
-        pa.array([4_000_000], pa.date32()),
         pa.array([b"\xff"]),
         pa.array([5], pa.duration("us")),
         pa.array([2**64 - 1], pa.uint64()),
@@ -82,3 +81,10 @@ def test_an_unusual_member_is_neither_rejected_nor_changed(member):
     rowmill.load("in.parquet", "plain.jsonl")
     assert rowmill.load("in.parquet", "out.jsonl", schema=rowmill.infer_schema("in.parquet")).rejected == 0
     assert records_of("out.jsonl") == records_of("plain.jsonl")
+
+
+def test_a_member_past_the_year_9999_keeps_its_day_as_json():
+    table = pa.table({"o": pa.StructArray.from_arrays([pa.array([4_000_000], pa.date32())], ["v"])})
+    pq.write_table(table, "in.parquet")
+    assert rowmill.load("in.parquet", "out.parquet", schema=rowmill.infer_schema("in.parquet")).rejected == 0
+    assert pq.read_table("out.parquet").to_pylist() == [{"o": '{"v":"+12921-08-18"}'}]
