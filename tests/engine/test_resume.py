@@ -223,6 +223,14 @@ def test_tables_of_one_database_are_appended_to_once_whichever_side_of_their_com
     assert ending([*command, "--resume"], ["out.db", "out.csv"])[0] == whole
 
 
+def test_a_part_that_was_killed_during_its_commit_is_finished():
+    command = ["load", *lay_out(), "out/", "--output-format", "jsonl", "--part", "monday"]
+    crash("engine.checkpoint.coordinator:CheckpointCoordinator:finish:1", *command)
+    assert rowmill(*command, "--resume").returncode == 3
+    (part,) = Path("out").iterdir()
+    assert len(read_jsonl(part)) == COUNT - 1
+
+
 def test_a_crash_in_the_commit_is_no_leave_to_replace_another_programs_file():
     command = ["load", *lay_out(), "out.jsonl", "--resume"]
     crash("connectors.files.file_sink:FileSink:commit:1", *command)
