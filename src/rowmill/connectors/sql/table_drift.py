@@ -2,15 +2,14 @@
 
 from typing import Self
 
-from msgspec import structs
-
 from rowmill.connectors import drift
 from rowmill.connectors.drift_options import CHOICES
 from rowmill.connectors.sql.table_rows import TableRows
 from rowmill.connectors.sql.target import TableInfo, Target
 from rowmill.model import frames
 from rowmill.model.errors import RowmillError, suggestion, text_of
-from rowmill.model.names import folded
+from rowmill.model.message import Public
+from rowmill.model.names import folded, match_names
 from rowmill.model.protocols import Context, EncodedBatch
 from rowmill.model.reject import Fault
 from rowmill.model.report import ColumnChange
@@ -29,7 +28,7 @@ class TableDrift:
 
     def survey(self, table: TableInfo, encoded: EncodedBatch[TableRows], context: Context) -> None:
         """Take in a batch. None has been stored yet."""
-        given = encoded.payload
+        given = _without_generated(table, encoded.payload, context)
         self._survey = self._survey or drift.Survey(table.columns, table.typed_columns + table.clock_columns)
         columns = frames.columns_of(given.frame)
         self._survey.see(columns, encoded.origin.layout, given.schema.names, follows=context.follow)
@@ -75,10 +74,10 @@ class TableDrift:
             context.log(text_of(error))  # the message is a reject, or each restart would fail at it again
 
     def without_unknown(
-        self, table: TableInfo, encoded: EncodedBatch[TableRows]
+        self, table: TableInfo, encoded: EncodedBatch[TableRows], context: Context
     ) -> tuple[TableRows, dict[int, Fault]]:
         """Take out the fields that have no column, and give a fault to each row with a value in one."""
-        given = encoded.payload
+        given = _without_generated(table, encoded.payload, context)
         if self._policy is None or not (unknown := drift.unknown_fields(given.frame.columns, table.columns)):
             return given, {}
         if self._policy == "fail":
@@ -90,12 +89,22 @@ class TableDrift:
             faults = given.natives[name].faults(name, encoded.rows) | faults
         if not columns:
             faults = dict.fromkeys(range(len(encoded.rows)), Fault("has no fields")) | faults
-        natives = {name: each for name, each in given.natives.items() if name in columns}
-        return structs.replace(given, frame=frames.frame_of(columns), natives=natives), faults
+        return given.without(unknown), faults
+
+
+def _without_generated(table: TableInfo, given: TableRows, context: Context) -> TableRows:
+    """Take out a source table's columns that this table computes itself, and name them in the summary."""
+    names = match_names(list(given.natives), [*table.columns, *table.generated]) if table.generated else {}
+    if not (computed := [name for name, column in names.items() if column in table.generated]):
+        return given
+    context.warn(Public("not copied, as the destination generates the column"), computed)
+    return given.without(computed)
 
 
 def no_column(name: str, table: TableInfo, field: str, fields: list[str]) -> RowmillError:
     """Return the error for a field that the table of this `name` lacks. `fields` are all of the records'."""
+    if match_names([field], table.generated):
+        return RowmillError.public(f"{name} generates its column {field} itself: leave the field out")
     used = set(map(folded, fields))
     hint = suggestion(field, [column for column in table.columns if folded(column) not in used])
     if not hint.startswith("did you mean"):

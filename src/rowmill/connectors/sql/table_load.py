@@ -152,7 +152,7 @@ class TableLoad:
         if self.table:
             with interruptible():
                 self.table = self.drift.alter(self.table, self._context)
-            given, faults = self.drift.without_unknown(self.table, encoded)
+            given, faults = self.drift.without_unknown(self.table, encoded, self._context)
         columns = frames.columns_of(given.frame)
         lacking: Lacking | None = None
         if self._context.follow and encoded.rows and (encoded.origin.ids or encoded.origin.layout.is_json):

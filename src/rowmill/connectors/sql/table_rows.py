@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Self
 
 import polars as pl
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rowmill.model import frames
 from rowmill.model.batch import Batch
@@ -29,6 +29,12 @@ class TableRows(Struct):
         has_header = not batch.origin.layout.is_json
         absent = [name for name, mask in batch.lacked.items() if has_header and mask.all()]
         return cls(batch.frame, batch.schema or schema_of(batch.natives), absent, batch.lacked, batch.natives)
+
+    def without(self, names: Collection[str]) -> Self:
+        """Return the rows without some of their fields."""
+        columns = {name: each for name, each in frames.columns_of(self.frame).items() if name not in names}
+        natives = {name: each for name, each in self.natives.items() if name in columns}
+        return structs.replace(self, frame=frames.frame_of(columns), natives=natives)
 
     def still_lacking(self, among: Collection[str] | None = None) -> list[frozenset[str]]:
         """Return the fields that each record lacks and no step has filled, of those `among` these.

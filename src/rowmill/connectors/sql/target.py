@@ -39,6 +39,8 @@ class TableInfo(Struct):
     """The columns in which the database reads text as JSON."""
     is_inferred: bool = False
     """rowmill made the table without a schema, so nobody has said that its numbers cannot be codes."""
+    generated: Sequence[str] = ()
+    """The columns that the database computes. They are not among `columns`."""
 
     @property
     def text_columns(self) -> list[str]:

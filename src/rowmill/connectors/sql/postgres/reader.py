@@ -47,7 +47,10 @@ _TABLES = """
     WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND nspname !~ '^pg_' AND nspname <> 'information_schema'
     ORDER BY 1
 """
-_HAS_HEIRS = "SELECT FROM pg_class WHERE oid = to_regclass(?) AND relkind = 'r' AND relhassubclass"
+_HAS_HEIRS = """
+    SELECT FROM pg_inherits JOIN pg_class c ON c.oid = inhparent
+    WHERE c.oid = to_regclass(?) AND relkind = 'r' LIMIT 1
+"""
 _HOME = """
     SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE c.oid = to_regclass(?) AND relkind IN ('r', 'p', 'v', 'm', 'f')
@@ -103,7 +106,8 @@ class PostgresReader(Reader):
         if not self._connection.execute(_HAS_HEIRS, (relation.sql,)):
             return relation
         self._types[only := f"ONLY {relation.sql}"] = self._types[relation.sql]
-        return structs.replace(relation, sql=only)
+        key = _key_of(self._connection.execute(_COLUMNS, (relation.sql,)))
+        return structs.replace(relation, sql=only, key=key)
 
     def describe_table(self, table: str) -> Relation | None:
         given = ".".join(quote(part) for part in table.split(".", 1))
@@ -115,8 +119,8 @@ class PostgresReader(Reader):
             return None
         self._hold(name := ".".join(map(quote, home[0])))
         columns = self._connection.execute(_COLUMNS, (name,))
-        places = {column: place for column, *_, place in columns if place is not None}
-        key = sorted(places, key=places.__getitem__)
+        # A primary key does not hold for the rows of the tables that inherit from this one.
+        key = [] if self._connection.execute(_HAS_HEIRS, (name,)) else _key_of(columns)
         return self._relation(table, name, [each[:4] for each in columns], key)
 
     def describe_query(self, query: str) -> Relation:
@@ -209,3 +213,9 @@ class PostgresReader(Reader):
                 SourceColumn(column, dtype_of(kind), kind.spellings, required, kind.name == "numeric")
             )
         return Relation(name, sql, described, key)
+
+
+def _key_of(columns: Sequence[Sequence[Any]]) -> list[str]:
+    """Return the primary key's columns in order, from the rows of `_COLUMNS`."""
+    places = {column: place for column, *_, place in columns if place is not None}
+    return sorted(places, key=places.__getitem__)

@@ -47,10 +47,17 @@ _COMMENT = (
     "SELECT col_description(attrelid, attnum) FROM pg_attribute "
     "WHERE attrelid = to_regclass(?) AND attname = ?"
 )
+_GENERATED = "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(?) AND attgenerated <> ''"
+# A delete also reaches the tables that inherit from this one. Its partitions are the table itself.
 _CHILDREN = """
-    SELECT conrelid::regclass::text, nspname, relname, bool_or(confdeltype NOT IN ('a', 'r'))
-    FROM pg_constraint JOIN pg_class c ON c.oid = conrelid JOIN pg_namespace n ON n.oid = relnamespace
-    WHERE confrelid = to_regclass(?) AND conrelid <> confrelid GROUP BY 1, 2, 3
+    SELECT child::regclass::text, nspname, relname, bool_or(cascades) FROM (
+        SELECT confrelid, conrelid, confdeltype NOT IN ('a', 'r') FROM pg_constraint
+        UNION ALL
+        SELECT inhparent, inhrelid, true FROM pg_inherits JOIN pg_class ON oid = inhrelid
+        WHERE NOT relispartition
+    ) AS links (parent, child, cascades)
+    JOIN pg_class c ON c.oid = child JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE parent = to_regclass(?) AND child <> parent GROUP BY 1, 2, 3
 """
 _UNIQUE_KEYS = """
     SELECT array_agg(attname::text) FROM pg_index JOIN pg_attribute
@@ -141,6 +148,7 @@ class PostgresTarget(Target):
             frozenset(name for name, kind in types.items() if kind.name == "numeric"),
             frozenset(name for name, kind in types.items() if kind.name in ("json", "jsonb")),
             is_inferred=self.connection.execute(_TABLE_COMMENT, (self.qualified(table),))[0][0] == INFERRED,
+            generated=[name for (name,) in self.connection.execute(_GENERATED, (self.qualified(table),))],
         )
 
     def is_known_empty(self) -> bool:

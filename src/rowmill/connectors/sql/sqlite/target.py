@@ -21,6 +21,7 @@ from rowmill.model.values import survives_a_float
 from rowmill.model.zones import faults_at
 
 # The first that a declared type matches, much as SQLite itself decides.
+_GENERATED = "SELECT name FROM pragma_table_xinfo(?) WHERE hidden IN (2, 3)"
 _HAS_COMMENT = "SELECT 1 FROM sqlite_master WHERE name = ? COLLATE NOCASE AND instr(sql, ?)"
 _TYPES: list[tuple[str, Type]] = [
     ("INT", "integer"),
@@ -82,6 +83,7 @@ class SqliteTarget(Target):
             frozenset(name for name, _, _, has_default in columns if has_default),
             frozenset(name for name, kind in kinds.items() if kind is None),
             is_inferred=bool(self.connection.execute(_HAS_COMMENT, (table, INFERRED))),
+            generated=[name for (name,) in self.connection.execute(_GENERATED, (table,))],
         )
 
     def _study(self, declared: dict[str, str], kinds: dict[str, Type | None]) -> None:
