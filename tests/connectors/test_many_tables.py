@@ -48,7 +48,7 @@ def counts(report):
     return {each.table: (each.delivered, each.rejected) for each in report.outputs}
 
 
-@pytest.fixture(params=["sqlite", "pg", "my", "duckdb"])
+@pytest.fixture(params=["sqlite", "pg", "my", "duckdb", "sqlite+pysqlite"])
 def origin(request):
     if request.param in ("pg", "my"):
         return request.getfixturevalue(request.param)
@@ -60,7 +60,7 @@ def origin(request):
                 connection.execute(statement)
 
         return SimpleNamespace(base="duckdb:///in.duckdb", sql=sql)
-    return SimpleNamespace(base="sqlite:///in.db", sql=run)
+    return SimpleNamespace(base=f"{request.param}:///in.db", sql=run)
 
 
 def test_every_table_is_copied_with_its_key_and_the_rest_is_named(origin):

@@ -142,13 +142,24 @@ def find(kind: Kind, name: str) -> Any:
     return import_part(module, attribute, f"the {name} {kind}")
 
 
-def import_part(module: str, attribute: str, what: str) -> Any:
+def import_part(module: str, attribute: str, what: str, extra: str | None = None) -> Any:
+    """Import a module's attribute. `extra` is what it needs, where the missing library does not tell."""
     try:
         return getattr(import_module(f"rowmill.{module}"), attribute)
     except ModuleNotFoundError as error:
-        if extra := _EXTRAS.get((error.name or "").partition(".")[0]):
+        if extra := extra or _EXTRAS.get((error.name or "").partition(".")[0]):
             raise RowmillError(f"{what} needs an extra: install rowmill[{extra}]") from None
         raise
+
+
+def is_database(scheme: str) -> bool:
+    """Whether a URL's scheme is that of one of the `DIALECTS`, or of a dialect that SQLAlchemy has."""
+    from importlib.metadata import entry_points
+
+    backend = scheme.partition("+")[0]
+    if backend in (*DIALECTS, "mssql", "oracle"):
+        return True
+    return not {backend, scheme.replace("+", ".")}.isdisjoint(entry_points(group="sqlalchemy.dialects").names)
 
 
 def built_in(kind: Kind) -> list[str]:
@@ -168,6 +179,10 @@ def _find_installed(kind: Kind, name: str) -> Any:
     installed = entry_points(group=f"rowmill.{kind}s")
     if name in installed.names:
         return installed[name].load()
+    if kind == "source" and is_database(name):
+        return find("source", "sqlite")
+    if kind == "sink" and is_database(name):
+        raise UsageError(f"a {name} URL can only be read. These can be written: {', '.join(DIALECTS)}")
     known = {*_PARTS[kind], *installed.names} - {"stdio", "folder", "descriptor"}
     what = {"reader": "input format", "writer": "output format"}.get(kind, kind)
     raise UsageError(f"there is no {what} called {name}: {suggestion(name, known)}")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from rowmill.config.options import parse_options
-from rowmill.config.registry import DIALECTS
+from rowmill.config.registry import is_database
 from rowmill.connectors.files.open_file import is_open_file, name_of
 from rowmill.formats.base import ReadOptions, format_of, reader_format
 from rowmill.formats.option_use import require_use
@@ -74,10 +74,10 @@ def _kinds_of(given: Any, options: ReadOptions, text_format: str | None) -> Iter
         yield None  # the answer tells
     elif is_web or location.scheme == "stdio":
         yield kind_of(location.path)
-    elif location.scheme in DIALECTS:
-        yield "database"
+    elif location.scheme == "lookup":
+        yield "lookup"
     elif not location.holds_files:
-        yield "lookup" if location.scheme == "lookup" else None
+        yield "database" if is_database(location.scheme) else None
     elif options.format or options.members or format_of(location.path) or _is_pipe(location):
         yield kind_of(location.path)
     elif location.scheme == "file":

@@ -7,7 +7,7 @@ from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from rowmill.model.errors import UsageError
 
-_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://|(file(?=:/)|lookup):", re.IGNORECASE)
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+(?:\+\w+)?)://|(file(?=:/)|lookup):", re.IGNORECASE)
 _NEARLY_URL = re.compile(r"://|^\W*[A-Za-z]{2,}(?::/|//|:).*(?:@|\?.*=)|^\W*https?:")
 _FROM_ENVIRONMENT = re.compile(r"env:(\w+)")
 _URL_IN_TEXT = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+:/+)(?:\S*@)?([^\s?#]*)\S*")
@@ -147,7 +147,8 @@ def _split_sftp(text: str) -> SplitResult:
 def _split(text: str) -> SplitResult:
     """The URL is never quoted in an error: what could not be parsed may be a password."""
     try:
-        url = urlsplit(text)
+        scheme, colon, rest = text.partition(":")  # SQLAlchemy's may have a _, as oracle+cx_oracle has
+        url = urlsplit(scheme.replace("_", "-") + colon + rest)
         has_several = url.scheme in ("kafka", "postgresql", "postgres")
         hosts = url.netloc.rpartition("@")[2].split(",") if has_several else [url.netloc]
         ports = [url._replace(netloc=host).port for host in hosts]
@@ -158,7 +159,8 @@ def _split(text: str) -> SplitResult:
     plausible = ports == [None] or "." in (url.hostname or "") or url.hostname in ("localhost", "::1")
     path = (
         ""
-        if url.scheme in ("file", "sqlite", "duckdb") or (url.scheme in ("http", "https") and plausible)
+        if url.scheme.partition("+")[0] in ("file", "sqlite", "duckdb")
+        or (url.scheme in ("http", "https") and plausible)
         else url.path
     )
     if "@" in path + names + url.fragment:

@@ -29,6 +29,12 @@ def dialect_of(location: Location) -> Dialect:
 
 def reader_of(location: Location) -> Reader:
     """Return the reader of the database at a location. It has not connected."""
+    if location.scheme not in registry.DIALECTS:
+        what = f"a {location.scheme} URL"
+        generic: type[Reader] = registry.import_part(
+            "connectors.sql.generic.reader", "GenericReader", what, "sqlalchemy"
+        )
+        return generic(location)
     if (reader := dialect_of(location).reader) is None:
         raise UsageError(f"a {location.scheme} database cannot be an input")
     return reader(location)
