@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from benchmarks import orders
 from benchmarks.loads import (
     archives,
+    delta,
     dlt_peer,
     from_postgresql,
     from_sqlite,
@@ -184,6 +185,9 @@ CASES = [
     Case("postgresql-postgresql", inputs.CSV, from_postgresql.to_postgresql),
     Case("csv-mysql", inputs.CSV, with_mysql.to_mysql),
     Case("mysql-parquet", inputs.CSV, with_mysql.to_parquet),
+    Case("csv-delta", inputs.CSV, delta.to_delta("append")),
+    Case("csv-delta-upsert", inputs.CSV, delta.to_delta("upsert")),
+    Case("delta-parquet", delta.TABLE, delta.to_parquet),
     Case("xlsx-parquet", inputs.WORKBOOK, jobs.from_workbook, rows=100_000),
     Case("xlsb-parquet", inputs.XLSB, jobs.from_workbook, rows=100_000),
     Case("dicts-parquet", inputs.PARQUET, jobs.from_dicts),

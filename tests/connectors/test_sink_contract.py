@@ -34,6 +34,7 @@ from rowmill.model.protocols import Context
 from tests.support import logs
 from tests.support.compressed import zstd
 from tests.support.declared import BAD, Declaring, table
+from tests.support.delta import read_delta, s3_options
 from tests.support.duck import in_duckdb
 from tests.support.running import balances, files, joined, make_sink, write
 from tests.support.web import http_server
@@ -56,6 +57,8 @@ DESTINATIONS = [
     "sqlite_table",
     "postgres_table",
     "duckdb_table",
+    "delta_table",
+    "delta_table_on_s3",
     "local_lookup",
     "devo_syslog",
     "devo_api",
@@ -134,6 +137,19 @@ def duckdb_table():
 def postgres_table(postgres):
     postgres.sql("DROP TABLE IF EXISTS t CASCADE")
     return destination(f"{postgres.url}?table=t", lambda: read_table(postgres.sql))
+
+
+@pytest.fixture
+def delta_table():
+    return destination("delta:///out", lambda: read_delta("out").to_dicts(), ordered=False)
+
+
+@pytest.fixture
+def delta_table_on_s3(bucket, moto):
+    def read():
+        return read_delta(bucket.url("out"), s3_options(moto.url)).to_dicts()
+
+    return destination(f"delta+{bucket.url('out')}", read, ordered=False)
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from tests.faults.records import SCHEMA, from_csv, from_jsonl
+from tests.support.delta import read_delta, s3_options
 from tests.support.duck import in_duckdb
 from tests.support.running import COMMAND
 
@@ -98,6 +99,14 @@ def parquet_parts(trial):
     return [row for path in trial.out.glob("out/part-*") for row in pl.read_parquet(path).to_dicts()]
 
 
+def delta(trial):
+    return read_delta(trial.out / "out").to_dicts()
+
+
+def delta_on_s3(trial):
+    return read_delta(trial.bucket().url("out"), s3_options(trial.server("moto").url)).to_dicts()
+
+
 def lookup(trial):
     command = [COMMAND, "lookup", "export", "t", "-"]
     return from_jsonl(subprocess.run(command, env=trial.environment, capture_output=True, check=True).stdout)
@@ -147,6 +156,9 @@ SINKS = {
     "folder drift": Sink(
         narrow_folder, parquet_parts, flags=("--output-format=parquet", "--part=new", "--new-columns=add")
     ),
+    "delta": Sink(lambda trial: "delta:///out", delta, flags=("--partition-by", "side"), adds=True),
+    "delta upsert": Sink(lambda trial: "delta:///out?mode=upsert&key=id", delta),
+    "delta on s3": Sink(lambda trial: f"delta+{trial.bucket().url('out')}", delta_on_s3, server="moto"),
     "lookup": Sink(lambda trial: "lookup:t?key=id", lookup, flags=("--max-rejects", "20%")),
     "rabbitmq": Sink(
         lambda trial: f"amqp://127.0.0.1:{trial.port('rabbitmq')}?queue-name={trial.name}",

@@ -10,7 +10,7 @@ from rowmill.model.errors import UsageError
 from rowmill.model.protocols import Context, Sink
 from rowmill.shuttle.running import log_route
 from rowmill.support.files import is_special
-from rowmill.support.location import Location
+from rowmill.support.location import LOCAL_DATABASES, Location
 
 TIMEOUT = 10
 """Seconds for which one attempt waits for a destination."""
@@ -61,9 +61,11 @@ def anchored(output: str) -> str:
     text = location.text
     if location.scheme == "file" and not location.is_url:
         text = os.path.join(os.getcwd(), text, *[""] * _is_folder(text))
-    elif location.scheme == "sqlite" and not location.host and location.path[1:] not in ("", ":memory:"):
+    elif (
+        location.scheme in LOCAL_DATABASES and not location.host and location.path[1:] not in ("", ":memory:")
+    ):
         if not os.path.isabs(path := location.path[1:]):
-            text = f"sqlite:///{quote(os.path.abspath(path))}?{location.url.query}"
+            text = f"{location.scheme}:///{quote(os.path.abspath(path))}?{location.url.query}"
     elif location.is_url and not location.holds_files:
         text = _FILE_IN_QUERY.sub(_absolute_parameter, text)
     if location.text == output:

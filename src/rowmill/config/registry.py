@@ -20,6 +20,8 @@ DIALECTS = {
     "duckdb": "duckdb",
 }
 """For each scheme of a database, its package in `connectors/sql`."""
+_DELTA = ("delta", "delta+s3")
+DIALECTS |= dict.fromkeys(_DELTA, "delta")
 
 _PARTS: dict[Kind, dict[str, str]] = {
     "source": {
@@ -36,6 +38,7 @@ _PARTS: dict[Kind, dict[str, str]] = {
         "sqs+https": "connectors.queues.sqs.source:SqsSource",
         "kafka": "connectors.queues.kafka.source:KafkaSource",
         **dict.fromkeys(DIALECTS, "connectors.sql.source:SqlSource"),
+        **dict.fromkeys(_DELTA, "connectors.sql.delta.source:DeltaSource"),
         "lookup": "lookups.local:LocalSource",
         "descriptor": "descriptors.source:DescriptorSource",
     },
@@ -46,6 +49,7 @@ _PARTS: dict[Kind, dict[str, str]] = {
         **dict.fromkeys(["sftp", "gs", "az"], "connectors.files.fsspec_sink:FsspecSink"),
         "stdio": "connectors.files.stdio:StdoutSink",
         **dict.fromkeys(DIALECTS, "connectors.sql.sink:SqlSink"),
+        **dict.fromkeys(_DELTA, "connectors.sql.delta.sink:DeltaSink"),
         "amqp": "connectors.queues.amqp.sink:AmqpSink",
         "amqps": "connectors.queues.amqp.sink:AmqpSink",
         "kafka": "connectors.queues.kafka.sink:KafkaSink",
@@ -123,6 +127,8 @@ _EXTRAS = {
     "psycopg": "postgres",
     "pymysql": "mysql",
     "confluent_kafka": "kafka",
+    "arro3": "delta",
+    "deltalake": "delta",
     "inflate64": "deflate64",
     "cloudpickle": "cluster",
     "dask": "cluster",

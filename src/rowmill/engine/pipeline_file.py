@@ -28,7 +28,7 @@ from rowmill.formats.base import ReadOptions
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.protocols import Step
 from rowmill.model.tables import TableSet
-from rowmill.support.location import Location
+from rowmill.support.location import LOCAL_DATABASES, Location
 
 _LOCATION_KEYS = ("path", "url")
 _ROUTING_KEYS = ("where", "steps")
@@ -212,7 +212,7 @@ def _beside(url: str, folder: str) -> str:
     from urllib.parse import quote
 
     location = Location(url)
-    if location.scheme in ("sqlite", "duckdb") and folder and not location.url.path.startswith("//"):
+    if location.scheme in LOCAL_DATABASES and folder and not location.url.path.startswith("//"):
         return f"{location.scheme}:///{quote(os.path.join(folder, location.path[1:]))}?{location.url.query}"
     if location.is_url or location.scheme != "file":
         return location.text

@@ -19,6 +19,8 @@ _BUCKETS = {
 }
 STORES = (*_BUCKETS, "sftp")
 """The schemes of places that hold remote files."""
+LOCAL_DATABASES = ("sqlite", "duckdb", "delta")
+"""The schemes whose URL has a relative path after three slashes, and an absolute one after four."""
 
 
 class Location:
@@ -159,7 +161,7 @@ def _split(text: str) -> SplitResult:
     plausible = ports == [None] or "." in (url.hostname or "") or url.hostname in ("localhost", "::1")
     path = (
         ""
-        if url.scheme.partition("+")[0] in ("file", "sqlite", "duckdb")
+        if url.scheme.partition("+")[0] in ("file", *LOCAL_DATABASES)
         or (url.scheme in ("http", "https") and plausible)
         else url.path
     )
