@@ -56,6 +56,7 @@ DESTINATIONS = [
     "azure_blob",
     "sqlite_table",
     "postgres_table",
+    "mysql_table",
     "duckdb_table",
     "delta_table",
     "delta_table_on_s3",
@@ -150,6 +151,11 @@ def delta_table_on_s3(bucket, moto):
         return read_delta(bucket.url("out"), s3_options(moto.url)).to_dicts()
 
     return destination(f"delta+{bucket.url('out')}", read, ordered=False)
+
+
+@pytest.fixture
+def mysql_table(my):
+    return destination(my.url, lambda: read_table(my.sql) if my.sql("SHOW TABLES LIKE 't'") else [])
 
 
 @pytest.fixture

@@ -159,6 +159,12 @@ SINKS = {
     "delta": Sink(lambda trial: "delta:///out", delta, flags=("--partition-by", "side"), adds=True),
     "delta upsert": Sink(lambda trial: "delta:///out?mode=upsert&key=id", delta),
     "delta on s3": Sink(lambda trial: f"delta+{trial.bucket().url('out')}", delta_on_s3, server="moto"),
+    "mysql": Sink(
+        lambda trial: f"mysql://root@127.0.0.1:{trial.port('mysql')}/test?table={trial.name}",
+        lambda trial: named(trial.server("mysql").sql(f"SELECT * FROM {trial.name}")),
+        server="mysql",
+        adds=True,
+    ),
     "lookup": Sink(lambda trial: "lookup:t?key=id", lookup, flags=("--max-rejects", "20%")),
     "rabbitmq": Sink(
         lambda trial: f"amqp://127.0.0.1:{trial.port('rabbitmq')}?queue-name={trial.name}",
