@@ -12,7 +12,17 @@ from rowmill.connectors.sql.delta import partitioning
 from rowmill.connectors.sql.delta.arrow_stream import dtypes_of, queried
 from rowmill.connectors.sql.delta.column_types import delta_name
 from rowmill.connectors.sql.delta.place import place_at
-from rowmill.connectors.sql.reader import Cells, Reader, Relation, Rows, Select, SourceColumn, Sql, sql_of
+from rowmill.connectors.sql.reader import (
+    Cells,
+    Listed,
+    Reader,
+    Relation,
+    Rows,
+    Select,
+    SourceColumn,
+    Sql,
+    sql_of,
+)
 from rowmill.model import frames
 from rowmill.model.errors import RowmillError, UsageError
 from rowmill.model.protocols import Context
@@ -55,8 +65,8 @@ class DeltaReader(Reader):
     def identity(self) -> str:
         return self._place.uri
 
-    def table_names(self) -> list[str]:
-        return [self.options["table"]]
+    def catalog(self) -> list[Listed]:
+        return [Listed(self.options["table"])]
 
     def describe_table(self, table: str) -> Relation:
         """The relation has no key, since Delta keeps none unique."""
