@@ -64,3 +64,19 @@ def test_replacing_a_parent_does_not_empty_the_tables_that_inherit_from_it(famil
     with pytest.raises(RowmillError, match=r"deleting its rows would change .*heir"):
         rowmill.load([{"id": 2, "name": "new"}], f"{beside(family, 'parent')}&mode=replace")
     assert family.sql("SELECT name FROM heir") == [("inherited",)]
+
+
+@pytest.mark.parametrize(
+    ("tables", "names"), [("parent,heir", ["own"]), ("parent,other", ["inherited", "own"])]
+)
+def test_a_list_of_tables_gives_each_inherited_row_once(family, tables, names):
+    family.sql("CREATE TABLE other (id int)")
+    rowmill.load(beside(family, tables), "sqlite:///out.db")
+    with closing(sqlite3.connect("out.db")) as copy:
+        assert [name for (name,) in copy.execute("SELECT name FROM parent ORDER BY 1")] == names
+
+
+def test_a_list_with_only_some_of_a_parents_heirs_is_refused(family):
+    family.sql("CREATE TABLE second () INHERITS (parent)")
+    with pytest.raises(RowmillError, match=r"Name all or none of them: add .*second"):
+        rowmill.load(beside(family, "parent,heir"), "sqlite:///out.db")

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import sys
 from contextlib import closing
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import polars as pl
@@ -73,14 +73,14 @@ def test_postgresql_values_keep_their_digits(pg):
     pg.sql(
         "CREATE TABLE t AS SELECT 1.10000000000000000001 AS n, '[1.10000000000000000001]'::jsonb AS j, "
         "'2024-01-02 03:04:05+02'::timestamptz AS at, '192.0.2.1'::inet AS ip, '\\x00ff'::bytea AS b, "
-        "ARRAY[1, NULL] AS a, interval '90 s' AS i, 'NaN'::numeric(5, 2) AS nan, point(1, 2) AS p"
+        "ARRAY[1, NULL] AS a, text '90 s' AS i, 'NaN'::numeric(5, 2) AS nan, point(1, 2) AS p"
     )
     url = through_driver(pg.base)
     rowmill.load(f"{url}?query=SELECT n, j, at, ip::inet, b, a, i, p FROM t", "out.parquet")
     exact = "1.10000000000000000001"
     at = datetime(2024, 1, 2, 1, 4, 5, tzinfo=UTC)
     assert pl.read_parquet("out.parquet").rows() == [
-        (Decimal(exact), f"[{exact}]", at, "192.0.2.1", b"\0\xff", [1, None], timedelta(seconds=90), "(1,2)")
+        (Decimal(exact), f"[{exact}]", at, "192.0.2.1", b"\0\xff", [1, None], "90 s", "(1,2)")
     ]
     rowmill.load(f"{url}?table=t", "out.jsonl")
     (record,) = read_jsonl("out.jsonl")
@@ -147,3 +147,9 @@ def test_a_driver_that_repeats_the_password_is_not_quoted(monkeypatch):
 def test_such_a_url_is_no_output():
     with pytest.raises(RowmillError, match="can only be read"):
         rowmill.load([{"a": 1}], "sqlite+pysqlite:///shop.db?table=t")
+
+
+@pytest.mark.parametrize("value", ["interval '1 month'", "ARRAY[interval '1 year']"])
+def test_an_interval_is_refused_since_the_driver_would_turn_its_months_into_days(pg, value):
+    with pytest.raises(RowmillError, match="would change the months of the interval term"):
+        rowmill.load(f"{through_driver(pg.base)}?query=SELECT {value} AS term", "out.jsonl")

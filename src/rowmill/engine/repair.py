@@ -186,7 +186,7 @@ def export_rejects(
     if unions:
         warnings.append(
             f"the values of {', '.join(list(unions)[:10])} have no one type, so each became its JSON text: "
-            "export to a file that ends in .jsonl to keep them"
+            "export to a file that ends in .jsonl to keep them, unless the rows also hold bytes"
         )
     if partly := [f"line {key[1]:,} of {key[0]}" for key, count in whole.items() if count != repeats[key]]:
         warnings.append(

@@ -142,8 +142,8 @@ class Reader(ABC):
     def catalog(self) -> list[Listed]:
         """Return the users' tables, views and the like."""
 
-    def own_rows(self, relation: Relation) -> Relation:
-        """Return a table without the rows that it shows of other tables of the catalog."""
+    def own_rows(self, relation: Relation, copied: Sequence[Relation]) -> Relation:
+        """Return a table without the rows that it shows of other tables, if those are `copied` too."""
         return relation
 
     @abstractmethod

@@ -21,22 +21,21 @@ def chosen_tables(
     catalog = reader.catalog()
     spellings = {f"{each.schema}.{each.name}": each.name for each in catalog if each.schema}
     spellings |= {each.name: each.name for each in catalog}
-    is_matched: dict[str, bool] = {}
+    chosen: dict[str, None] = {}
     others: dict[str, str] = {}
     for given in filter(None, wanted):
         if not is_pattern(given):
-            is_matched.setdefault(_spelt(given, spellings), False)
+            chosen[_spelt(given, spellings)] = None
             continue
         kinds = {each.name: _kind_of(each) for each in _matches(reader, catalog, given)}
-        is_matched |= {name: True for name, kind in kinds.items() if kind == "table"}
+        chosen |= {name: None for name, kind in kinds.items() if kind == "table"}
         others |= kinds
-    if not is_matched:
+    if not chosen:
         raise RowmillError.public(f"{reader.name} has no tables")
-    _tell_passed_over({name: kind for name, kind in others.items() if name not in is_matched}, tell)
-    return {
-        name: reader.own_rows(describe(name)) if by_pattern else describe(name)
-        for name, by_pattern in is_matched.items()
-    }
+    _tell_passed_over({name: kind for name, kind in others.items() if name not in chosen}, tell)
+    relations = {name: describe(name) for name in chosen}
+    copied = list(relations.values())
+    return {name: reader.own_rows(relation, copied) for name, relation in relations.items()}
 
 
 def _spelt(given: str, spellings: dict[str, str]) -> str:

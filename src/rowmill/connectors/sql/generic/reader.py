@@ -32,6 +32,8 @@ _HEIRS = """
     SELECT relname FROM pg_class JOIN pg_inherits ON inhrelid = oid
     WHERE relkind IN ('r', 'p') AND pg_table_is_visible(oid)
 """
+_INTERVALS = (1186, 1187)
+"""PostgreSQL's ids of the type interval, and of its arrays."""
 _FETCHING = ("mssql", "oracle")
 """The databases that have the standard's OFFSET and FETCH in the place of LIMIT."""
 _SECRET_NAME = re.compile("pass|pwd|secret|token|key", re.IGNORECASE)
@@ -119,6 +121,7 @@ class GenericReader(Reader):
     def stream(self, select: Select, rows_a_batch: int) -> Iterator[Rows]:
         dtypes = {column.name: column.dtype for column in select.relation.columns}
         with self._explained(), self._run(select, yield_per=rows_a_batch) as result:
+            self._refuse_intervals(result)
             for rows in result.partitions(rows_a_batch):
                 columns = map(picklable, zip(*rows, strict=True))
                 yield DriverRows(dict(zip(dtypes, columns, strict=True)), dtypes)
@@ -135,6 +138,15 @@ class GenericReader(Reader):
     def close(self) -> None:
         with suppress(Exception):  # closing rolls the transaction back
             self._cleanup.close()
+
+    def _refuse_intervals(self, result: sa.CursorResult[Any]) -> None:
+        """PostgreSQL's drivers turn a month into 30 days."""
+        for name, kind, *_ in result.cursor.description if self._backend == "postgresql" else ():
+            if kind in _INTERVALS:
+                raise RowmillError.public(
+                    f"{self.name}: the driver would change the months of the interval {name}. "
+                    "Use a postgresql:// URL, or cast it to text in a query"
+                )
 
     def _engine(self) -> sa.Engine:
         # PostgreSQL's drivers would decode JSON, and round its numbers.

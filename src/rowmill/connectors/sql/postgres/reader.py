@@ -47,9 +47,10 @@ _TABLES = """
     WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND nspname !~ '^pg_' AND nspname <> 'information_schema'
     ORDER BY 1
 """
-_HAS_HEIRS = """
-    SELECT FROM pg_inherits JOIN pg_class c ON c.oid = inhparent
-    WHERE c.oid = to_regclass(?) AND relkind = 'r' LIMIT 1
+_HEIRS = """
+    SELECT nspname, heir.relname FROM pg_inherits JOIN pg_class c ON c.oid = inhparent
+    JOIN pg_class heir ON heir.oid = inhrelid JOIN pg_namespace n ON n.oid = heir.relnamespace
+    WHERE c.oid = to_regclass(?) AND c.relkind = 'r' ORDER BY 1, 2
 """
 _HOME = """
     SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
@@ -102,9 +103,16 @@ class PostgresReader(Reader):
     def catalog(self) -> list[Listed]:
         return [Listed(*each) for each in self._connection.execute(_TABLES)]
 
-    def own_rows(self, relation: Relation) -> Relation:
-        if not self._connection.execute(_HAS_HEIRS, (relation.sql,)):
+    def own_rows(self, relation: Relation, copied: Sequence[Relation]) -> Relation:
+        heirs = [".".join(map(quote, each)) for each in self._connection.execute(_HEIRS, (relation.sql,))]
+        names = {each.sql for each in copied} if heirs else set()
+        if names.isdisjoint(heirs):
             return relation
+        if left_out := [name for name in heirs if name not in names]:
+            raise RowmillError.public(
+                f"{self.name}: only some of the tables that inherit from {relation.name} are named, so rows "
+                f"would come twice or not at all. Name all or none of them: add {', '.join(left_out)}"
+            )
         self._types[only := f"ONLY {relation.sql}"] = self._types[relation.sql]
         key = _key_of(self._connection.execute(_COLUMNS, (relation.sql,)))
         return structs.replace(relation, sql=only, key=key)
@@ -120,7 +128,7 @@ class PostgresReader(Reader):
         self._hold(name := ".".join(map(quote, home[0])))
         columns = self._connection.execute(_COLUMNS, (name,))
         # A primary key does not hold for the rows of the tables that inherit from this one.
-        key = [] if self._connection.execute(_HAS_HEIRS, (name,)) else _key_of(columns)
+        key = [] if self._connection.execute(_HEIRS, (name,)) else _key_of(columns)
         return self._relation(table, name, [each[:4] for each in columns], key)
 
     def describe_query(self, query: str) -> Relation:
