@@ -143,7 +143,11 @@ def test_a_new_column_repeats_no_tie_and_a_lost_one_says_so(source):
     source.sql("ALTER TABLE s ADD COLUMN more int DEFAULT 7")
     assert source.copy(steps=only_id).read == 0
     source.sql("ALTER TABLE s DROP COLUMN more")
-    assert "has lost a column" in said(source.copy(steps=only_id))
+    with pytest.raises(rowmill.UsageError, match="has lost a column"):
+        source.copy(steps=only_id)
+    in_file("copy.db", "CREATE UNIQUE INDEX by_id ON t (id)")
+    upsert = "sqlite:///copy.db?table=t&mode=upsert&key=id"
+    assert "has lost a column" in said(source.copy(to=upsert, steps=only_id))
 
 
 def test_rows_without_a_value_are_delivered_once_and_named(source):

@@ -16,6 +16,7 @@ from rowmill.connectors.sql.sink import SqlSink
 from rowmill.engine.cursor_files import CursorFile
 from rowmill.engine.cursors import Cursors
 from rowmill.engine.dry_run import dry_run
+from rowmill.support.keys import generate_key
 from tests.support.increments import ids, in_file, lite  # noqa: F401
 from tests.support.running import read_jsonl
 
@@ -79,7 +80,34 @@ def test_a_moved_database_is_named_and_can_take_up_its_cursor(source):
     (entry,) = rowmill.show_state("out/")
     moved = "sqlite:///moved.db?table=s&cursor=at"
     assert rowmill.load(f"{moved}&cursor-id={entry.cursor_id}", [TABLE, "out/"]).read == 0
-    assert f"cursor-id={entry.cursor_id} in its URL" in rowmill.load(moved, "out/").notices[0]
+    for output in (TABLE, "out/"):
+        with pytest.raises(rowmill.UsageError, match=f"cursor-id={entry.cursor_id} in its URL"):
+            rowmill.load(moved, output)
+    assert f"cursor-id={entry.cursor_id} in its URL" in rowmill.load(moved, f"{TABLE}&mode=upsert").notices[0]
+    assert rowmill.load(f"{moved}&cursor-id=second", "out/").read == 2
+
+
+def test_another_cursor_column_does_not_append_every_row_again(source):
+    source.copy(to="out/")
+    with pytest.raises(rowmill.UsageError, match="would give it every row again"):
+        rowmill.load("sqlite:///source.db?table=s&cursor=id", "out/")
+
+
+def test_a_run_that_encrypts_stores_no_value_in_its_cursors(source):
+    def copy(*steps):
+        return rowmill.load("sqlite:///source.db?table=p&cursor=email", [TABLE, "out/"], steps=steps).read
+
+    source.sql("CREATE TABLE p (id int, email text); INSERT INTO p VALUES (1, 'ana@example.com')")
+    generate_key("k.key")
+    assert copy(rowmill.encrypt(["email"], key_file="k.key")) == 1
+    source.sql("INSERT INTO p VALUES (2, 'ana@example.com')")
+    generate_key("k.key", rotate=True)
+    assert [copy(rowmill.encrypt(["email"], key_file="k.key")) for _ in range(2)] == [1, 0]
+    stored = [Path("copy.db"), *Path(os.environ["ROWMILL_HOME"]).rglob("*.json")]
+    assert not any(b"ana@" in path.read_bytes() for path in stored)
+    assert [entry.column for entry in rowmill.show_state("out/")] == ["email"]
+    with pytest.raises(rowmill.RowmillError, match="is encrypted: give this run the key file"):
+        copy()
 
 
 def test_each_of_several_tables_has_its_own_cursor(source):
@@ -116,8 +144,10 @@ def test_a_lookup_takes_new_rows_only_as_an_increment(source):
 
 def test_a_query_has_a_cursor_of_its_own(source):
     url = "sqlite:///source.db?cursor=at&query=SELECT id + 10 AS id, at FROM s"
-    source.copy()
     assert [rowmill.load(url, TABLE).read, rowmill.load(url, TABLE).read] == [2, 0]
+    with pytest.raises(rowmill.UsageError, match="give it a cursor-id of its own"):
+        rowmill.load(url.replace("10", "20"), TABLE)
+    assert rowmill.load(f"{url.replace('10', '20')}&cursor-id=twenty", TABLE).read == 2
 
 
 @pytest.mark.parametrize("statement", ["DELETE FROM t", "DROP TABLE t"])

@@ -38,6 +38,7 @@ class Cursors:
             delivery.sinks,
             plan.follows,
         )
+        self._cipher = plan.redactor.keys if plan.redactor else None
         self._keys = source.cursor_keys()
         self._files: dict[tuple[int, Table], CursorFile] = {}
         self._entries: dict[tuple[int, Table], CursorEntry] = {}
@@ -82,8 +83,9 @@ class Cursors:
                 if isinstance(sink, Replacing) and sink.would_erase_records():
                     raise _would_replace(sink, _ADVICE[sink.spec.tables == "one"])
             upserts = isinstance(sink, Upserting) and sink.upsert_key() is not None
-            destinations.append(Destination(sink.name, cursors, upserts))
-        self._source.start_from(destinations)
+            keeps_repeats = sink.spec.atomic and not (upserts or sink.spec.may_shrink)
+            destinations.append(Destination(sink.name, cursors, upserts, keeps_repeats))
+        self._source.start_from(destinations, self._cipher)
 
     def before_commit(self) -> None:
         """Put the new cursors in the transactions of the sinks that are about to be prepared."""

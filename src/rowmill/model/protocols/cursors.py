@@ -16,6 +16,16 @@ class Destination(Struct, frozen=True):
     cursors: Mapping[str | None, Mapping[str, str]]
     """For each of the source's tables, the sink's cursors by key. Other sources' may be among them."""
     upserts: bool
+    keeps_repeats: bool
+    """A row that is delivered again would be stored twice, as in an appended table or a folder."""
+
+
+class Cipher(Protocol):
+    """The keys of a run that encrypts."""
+
+    def encrypt(self, text: str) -> str: ...
+
+    def decrypt(self, token: str) -> str: ...
 
 
 @runtime_checkable
@@ -25,8 +35,11 @@ class Incremental(Protocol):
     def cursor_keys(self) -> Mapping[str | None, str]:
         """Return the key of each table's cursor. Valid after `open`."""
 
-    def start_from(self, destinations: Sequence[Destination]) -> None:
-        """Take the cursors of each sink, before `splits`. Without this call, the source reads everything."""
+    def start_from(self, destinations: Sequence[Destination], cipher: Cipher | None) -> None:
+        """Take the cursors of each sink, before `splits`. Without this call, the source reads everything.
+
+        With a `cipher`, a cursor must show nothing of any row.
+        """
 
     def cursor_for(self, sink: int, table: str | None) -> str | None:
         """Return the cursor that is right once the sink has every split so far, or None if there is none.

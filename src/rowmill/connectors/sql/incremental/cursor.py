@@ -1,11 +1,14 @@
 """A cursor as it is stored: which rows of one table a destination has."""
 
 import json
+from contextlib import suppress
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rowmill.connectors.sql.key_values import Spelt, Value, value_of
+from rowmill.model.errors import RowmillError
+from rowmill.model.protocols.cursors import Cipher
 from rowmill.support.versioned import decode_versioned
 
 VERSION = 1
@@ -37,9 +40,30 @@ class Cursor(Struct, frozen=True, kw_only=True):
     """The columns that the fingerprints are of."""
     window: bytes = b""
     """The sorted fingerprints of the rows beyond `after`, and of those without a value."""
+    encrypted: str | None = None
+    """From a run that encrypts: a token of the whole cursor, of which this one then shows no value."""
 
-    def encode(self) -> str:
-        return json.dumps(msgspec.to_builtins(self), separators=(",", ":"))
+    def encode(self, cipher: Cipher | None = None) -> str:
+        text = json.dumps(msgspec.to_builtins(self), separators=(",", ":"))
+        if cipher is None:
+            return text
+        token = cipher.encrypt(text)
+        return structs.replace(
+            self, after=None, highest=None, held=None, window=b"", encrypted=token
+        ).encode()
+
+    def decrypted(self, cipher: Cipher | None, destination: str) -> "Cursor":
+        """Return the cursor with its values. Raises if they are encrypted, and `cipher` lacks their key."""
+        if self.encrypted is None:
+            return self
+        from rowmill.support.keys import Undecryptable
+
+        with suppress(Undecryptable):
+            if cipher:
+                return decode(cipher.decrypt(self.encrypted), destination)
+        raise RowmillError.public(
+            f"the cursor of {destination} is encrypted: give this run the key file of the one that saved it"
+        )
 
 
 def decode(text: str, destination: str) -> Cursor:

@@ -16,7 +16,7 @@ from rowmill.connectors.sql.table_splits import table_splits
 from rowmill.model.errors import RowmillError, UsageError, text_of
 from rowmill.model.message import Message, Public
 from rowmill.model.protocols import Context, Split
-from rowmill.model.protocols.cursors import Destination
+from rowmill.model.protocols.cursors import Cipher, Destination
 from rowmill.support import interrupts
 from rowmill.support.digest import digest_of
 
@@ -35,6 +35,7 @@ class IncrementalReading:
         self._reader, self._options, self._describe = reader, options, describe
         self._resumed: PageEnd | None = None
         self._paging: Paging | None = None
+        self._cipher: Cipher | None = None
         self._connecting_since: float | None = None
 
     def open(self, context: Context, relations: Relations) -> None:
@@ -53,10 +54,11 @@ class IncrementalReading:
     def cursor_keys(self) -> Mapping[str | None, str]:
         return self._keys
 
-    def start_from(self, destinations: Sequence[Destination]) -> None:
+    def start_from(self, destinations: Sequence[Destination], cipher: Cipher | None) -> None:
+        self._cipher = cipher
         for table, scan in self._scans.items():
             scan.cursors = [self._cursor_of(each, table) for each in destinations]
-            scan.upserts = [each.upserts for each in destinations]
+            scan.destinations = destinations
         if self._paging:
             self._start_paging(self._scans[None], self._paging)
 
@@ -67,7 +69,7 @@ class IncrementalReading:
 
     def cursor_for(self, sink: int, table: str | None) -> str | None:
         cursor = self._scans[table].cursors[sink]
-        return cursor.encode() if cursor.highest or cursor.window else None
+        return cursor.encode(self._cipher) if cursor.highest or cursor.window else None
 
     def read_in_pages(self, rows: int | None) -> None:
         self._paging = Paging(rows, "")
@@ -81,16 +83,21 @@ class IncrementalReading:
     def _cursor_of(self, destination: Destination, table: str | None) -> Cursor:
         stored, blank = destination.cursors[table], self._scans[table].blank
         if text := stored.get(self._keys[table]):
-            return decode(text, destination.name)
+            return decode(text, destination.name).decrypted(self._cipher, destination.name)
         self._context.add_finding(Public(f"{destination.name} had no cursor, so it gets every row"))
         for other in (decode(text, destination.name) for text in stored.values()):
+            found = f"{destination.name} has a cursor on {other.column} of {other.source}"
             if other.id != blank.id:
                 advice = f"if that is the same source, cursor-id={other.id} in its URL carries on from there"
+                may_repeat = other.column == blank.column and not self._options.cursor_id
+                choice = f"{advice}. If it is another, give it a cursor-id of its own"
             else:
                 advice = "this table and column start from the beginning"
-            self._context.log(
-                Public(f"{destination.name} has a cursor on {other.column} of {other.source}: {advice}")
-            )
+                may_repeat = other.source == blank.source
+                choice = "another column would give it every row again. Use mode=upsert, or empty it first"
+            if may_repeat and destination.keeps_repeats:
+                raise UsageError.public(f"{found}: {choice}")
+            self._context.log(Public(f"{found}: {advice}"))
         return blank
 
     def _start_paging(self, scan: TableScan, paging: Paging) -> None:

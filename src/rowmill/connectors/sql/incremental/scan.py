@@ -17,8 +17,10 @@ from rowmill.connectors.sql.key_values import Value, spelt
 from rowmill.connectors.sql.pages import PageEnd, paged_splits
 from rowmill.connectors.sql.reader import Reader, Select, Sql
 from rowmill.connectors.sql.table_splits import TableSplit, table_splits
+from rowmill.model.errors import UsageError
 from rowmill.model.message import Public
 from rowmill.model.protocols import Context, Split
+from rowmill.model.protocols.cursors import Destination
 
 MAX_TRACKED_ROWS = 1_000_000
 """A poll that has given more rows than this cannot be taken up after it breaks off."""
@@ -51,7 +53,8 @@ class TableScan:
         """`blank` is the cursor of a sink that has no row."""
         self._reader, self._context, self._table, self.blank = reader, context, table, blank
         self.cursors = [blank]
-        self.upserts = [False]
+        self.destinations: Sequence[Destination] = ()
+        """The sink of each cursor. There is none in a run that keeps no cursor."""
         self.paging: Paging | None = None
         self.line = 1
         """The number of the next row that is given."""
@@ -119,6 +122,11 @@ class TableScan:
         for sink, cursor in enumerate(self.cursors):
             if not (cursor.window and present.issuperset(cursor.columns)):
                 self.cursors[sink] = structs.replace(cursor, columns=names, window=b"")
+                if cursor.window and self.destinations and self.destinations[sink].keeps_repeats:
+                    raise UsageError.public(
+                        f"{self._column.source} has lost a column, so the rows at its cursor would come "
+                        f"again to {self.destinations[sink].name}. Use mode=upsert, or empty that first"
+                    )
                 if cursor.window:
                     topic = "has lost a column, so the rows at its cursor are delivered again"
                     self._context.warn(Public(topic), [self._column.source])
@@ -156,7 +164,7 @@ class TableScan:
     def _reads_longer_lag(self, sink: int) -> bool:
         """Whether a changed lag reaches back for this sink. An append could not tell which rows it has."""
         is_changed = arithmetic.parts_of(self.cursors[sink].lag) != arithmetic.parts_of(self.blank.lag)
-        return is_changed and self.upserts[sink]
+        return is_changed and bool(self.destinations) and self.destinations[sink].upserts
 
     def _read(self, stretch: Stretch, *, is_ordered: bool) -> Iterator[TableSplit]:
         column, paging = self._column, self.paging
