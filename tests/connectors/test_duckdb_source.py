@@ -9,6 +9,7 @@ import pytest
 
 import rowmill
 from rowmill.connectors.sql.dialect import reader_of
+from rowmill.connectors.sql.reader import Select
 from rowmill.model.protocols import Context
 from rowmill.support.interrupts import Stop, handling_signals, interruptible
 from rowmill.support.location import Location
@@ -136,6 +137,18 @@ def test_a_signal_stops_a_long_query():
     with closing(reader), handling_signals(), pytest.raises(Stop), interruptible():
         Timer(0.2, os.kill, (os.getpid(), signal.SIGTERM)).start()
         reader.fetch(["SELECT sum(hash(range)) FROM range(10000000000)"])
+
+
+def test_a_signal_stops_a_query_that_stalls_after_its_first_rows():
+    in_duckdb("CREATE TABLE t (n INT)")
+    stalling = "SELECT range AS n FROM range(1000000000000) WHERE range < 3000000 OR hash(range) = 1"
+    reader = reader_of(Location(BASE))
+    reader.begin(Context(print, print))
+    with closing(reader), handling_signals(), pytest.raises(Stop), interruptible():
+        batches = reader.stream(Select(reader.describe_query(stalling)), 100_000)
+        next(batches)
+        Timer(0.5, os.kill, (os.getpid(), signal.SIGTERM)).start()
+        list(batches)
 
 
 @pytest.mark.parametrize(

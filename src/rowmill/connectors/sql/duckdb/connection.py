@@ -2,10 +2,10 @@
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from weakref import WeakSet
 
 import duckdb
@@ -19,6 +19,8 @@ from rowmill.support.files import require_folder
 from rowmill.support.interrupts import stop_request
 from rowmill.support.location import Location, readable
 from rowmill.support.retry import RetryPolicy, Transient
+
+Result = TypeVar("Result")
 
 BATCH = "temp.main.rowmill_batch"
 """The view that `DuckConnection.showing` makes of a frame."""
@@ -119,9 +121,13 @@ class DuckConnection(Connection):
         self.catalog = found[0][0]
 
     def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        return self.stoppably(lambda: self.driver.execute(statement, parameters).fetchall())
+
+    def stoppably(self, call: Callable[[], Result]) -> Result:
+        """Make a call of the driver that may take long, and cancel it if a signal is raised meanwhile."""
         # After a signal, DuckDB itself would wait for its running tasks, so this thread stays out of it.
         with self.explained(), ThreadPoolExecutor(1) as pool:
-            running = pool.submit(lambda: self.driver.execute(statement, parameters).fetchall())
+            running = pool.submit(call)
             try:
                 return running.result()
             finally:

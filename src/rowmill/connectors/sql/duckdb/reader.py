@@ -71,9 +71,10 @@ class DuckReader(Reader):
         )
         with self._connection.explained():
             query = f"SELECT {wire} FROM ({select.sql(quote, bind)})"
-            result: Any = self._connection.driver.sql(query, params=parameters)
+            run = partial(self._connection.driver.sql, query, params=parameters)
             try:
-                for batch in result.to_arrow_reader(rows_a_batch):
+                batches = self._connection.stoppably(lambda: run().to_arrow_reader(rows_a_batch))
+                while (batch := self._connection.stoppably(lambda: next(batches, None))) is not None:
                     yield WireRows(pl.DataFrame(batch), kinds)
             except OSError as error:  # pyarrow's form of an error in the middle of a result
                 raise RowmillError(Message("{}: {}", Public(self.name), first_line_of(error))) from error
