@@ -21,6 +21,7 @@ STORES = (*_BUCKETS, "sftp")
 """The schemes of places that hold remote files."""
 LOCAL_DATABASES = ("sqlite", "duckdb", "delta")
 """The schemes whose URL has a relative path after three slashes, and an absolute one after four."""
+_DATABASES = (*LOCAL_DATABASES, "postgresql", "postgres", "mysql", "mariadb")
 
 
 class Location:
@@ -167,4 +168,7 @@ def _split(text: str) -> SplitResult:
     )
     if "@" in path + names + url.fragment:
         raise UsageError(f"a URL has an @ after its host; {_ESCAPE_HINT}")
+    # The SQL of a `query` may be typed as it is, with a # of its own.
+    if "#" in text and url.scheme.partition("+")[0] in _DATABASES and "query=" not in url.query:
+        raise UsageError("the # in a database's URL hides all that follows it: write it as %23")
     return url
