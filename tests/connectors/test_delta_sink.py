@@ -396,6 +396,9 @@ def test_follow_commits_as_it_goes():
         ("delta:///t?table=x", "takes no table"),
         ("delta:///a%2520b", "misreads a path"),
         ("delta:///a[1]", "misreads a path"),
+        ("delta:///a\\b", "misreads a path"),
+        ("delta:///batch#2?mode=replace", "write it as %23"),
+        ("sqlite:///a.db?table=batch#2&mode=replace", "write it as %23"),
         ("delta:///no/t", "fourth slash"),
     ],
 )

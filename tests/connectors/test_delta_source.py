@@ -54,6 +54,19 @@ def test_a_copy_to_another_delta_table_is_equal():
     assert (found.schema, found.rows()) == (TYPED.schema, TYPED.rows())
 
 
+@pytest.mark.parametrize("folder", ["a,b", "a, a", "a.*", "*", "a b", "a#b"])
+def test_a_folders_name_is_no_list_or_pattern_of_tables(folder):
+    url = f"delta:///{folder.replace('#', '%23')}"
+    rowmill.load(pl.DataFrame({"id": [1, 2]}), url)
+    assert sorted(rowmill.read(url), key=str) == [{"id": 1}, {"id": 2}]
+
+
+def test_a_tables_plain_path_is_answered_with_its_url():
+    write_deltalake("t", TYPED)
+    with pytest.raises(rowmill.RowmillError, match=r"t is a Delta table: read it as delta:///t$"):
+        read("t")
+
+
 def test_version_reads_an_earlier_state():
     for number in (1, 2):
         write_deltalake("t", pl.DataFrame({"id": [number]}), mode="overwrite")

@@ -124,6 +124,8 @@ class FileSource(Source):
         return files
 
     def _expand(self, context: Context) -> list[str]:
+        if os.path.isdir(os.path.join(self._pattern, "_delta_log")):
+            raise RowmillError.public(f"{self.name} is a Delta table: read it as delta:///{self.name}")
         if os.path.isdir(self._pattern):
             example = os.path.join(self.name, _glob_inside(self._pattern))
             raise RowmillError.public(

@@ -103,8 +103,10 @@ class Place(ABC):
 class LocalPlace(Place):
     def __init__(self, name: str, path: str) -> None:
         self.name, self.path, self.uri = name, path, os.path.realpath(path)
-        if re.search(r"%[0-9A-Fa-f]{2}|[][|\x00-\x1f]", self.uri) or readable(self.uri) != self.uri:
-            raise UsageError(f"{name}: deltalake misreads a path with [, ], |, %XX or odd bytes: rename it")
+        if re.search(r"%[0-9A-Fa-f]{2}|[][|\\\x00-\x1f]", self.uri) or readable(self.uri) != self.uri:
+            raise UsageError(
+                f"{name}: deltalake misreads a path with [, ], |, \\, %XX or odd bytes: rename it"
+            )
 
     def require_room(self) -> None:
         if not os.path.isdir(folder := os.path.dirname(self.uri)):

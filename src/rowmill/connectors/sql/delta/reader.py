@@ -11,6 +11,7 @@ from msgspec import Struct
 from rowmill.connectors.sql.delta import partitioning
 from rowmill.connectors.sql.delta.arrow_stream import dtypes_of, queried
 from rowmill.connectors.sql.delta.column_types import delta_name
+from rowmill.connectors.sql.delta.options import TABLE
 from rowmill.connectors.sql.delta.place import place_at
 from rowmill.connectors.sql.reader import (
     Cells,
@@ -47,7 +48,7 @@ class DeltaReader(Reader):
     def __init__(self, location: Location) -> None:
         place = self._place = place_at(location)
         self.name, self.path = place.name, place.path
-        self.options = location.query | {"table": place.uri.rpartition("/")[2]}
+        self.options = location.query | {"table": TABLE}
 
     def begin(self, context: Context) -> None:
         self._place.connect(context)
@@ -66,7 +67,7 @@ class DeltaReader(Reader):
         return self._place.uri
 
     def catalog(self) -> list[Listed]:
-        return [Listed(self.options["table"])]
+        return [Listed(TABLE)]
 
     def describe_table(self, table: str) -> Relation:
         """The relation has no key, since Delta keeps none unique."""
@@ -80,7 +81,7 @@ class DeltaReader(Reader):
             SourceColumn(name, dtype, (delta_name(dtype),), name in required)
             for name, dtype in dtypes.items()
         ]
-        return Relation(table, "t", columns)
+        return Relation(self._place.uri.rpartition("/")[2], "t", columns)
 
     def describe_query(self, query: str) -> Relation:
         raise UsageError(f"{self.name} is read as a whole table, and takes no query: use a filter step")

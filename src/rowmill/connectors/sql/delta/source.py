@@ -15,4 +15,5 @@ class DeltaSource(SqlSource):
         refuse_table(given | location.query)
         super().__init__(location, **given)
         assert isinstance(self._reader, DeltaReader) and isinstance(self._options, DeltaSourceOptions)
+        self.name = self._reader.name
         self._reader.version = self._options.version
