@@ -197,6 +197,15 @@ def test_an_upserts_rules_see_the_values_that_a_record_lacks(ruled):
     assert [line for line, _ in reasons()] == [3, 4]
 
 
+@pytest.mark.parametrize("url", [URL, UPSERT])
+def test_text_longer_than_sparks_varchar_is_a_reject(url):
+    code = Field("code", "string", metadata={"__CHAR_VARCHAR_TYPE_STRING": "varchar(3)"})
+    DeltaTable.create("t", Schema([Field("id", "long"), code]))
+    load(jsonl({"id": 1, "code": "été"}, {"id": 2, "code": "four"}, {"id": 3}), url)
+    assert rows() == [(1, "été"), (3, None)]
+    assert reasons() == [(2, "is too long for its column")]
+
+
 def test_a_required_field_makes_a_not_null_column():
     load(
         [{"id": 1}], schema={"fields": [{"name": "id", "type": "integer", "constraints": {"required": True}}]}

@@ -1,9 +1,10 @@
-"""A Delta table's NOT NULL, CHECK constraints and generated columns, applied row by row.
+"""A Delta table's NOT NULL, CHECK constraints, lengths and generated columns, applied row by row.
 
-`deltalake` enforces them too, but one row at fault would fail the whole commit.
+`deltalake` enforces all but the lengths too, but one row at fault would fail the whole commit.
 """
 
 import json
+import re
 import tempfile
 from collections.abc import Collection
 
@@ -16,6 +17,8 @@ from rowmill.model import frames
 from rowmill.model.reject import Fault
 
 _CONSTRAINT = "delta.constraints."
+_SPARK_TYPE = "__CHAR_VARCHAR_TYPE_STRING"
+"""In a `string` column's metadata, the `char(n)` or `varchar(n)` with which Spark declared it."""
 
 
 class Rules:
@@ -32,7 +35,10 @@ class Rules:
             for name, sql in sorted(settings.items())
             if name.startswith(_CONSTRAINT)
         }
+        self._max_lengths: dict[str, int] = {}
         for field in fields:
+            if declared := re.fullmatch(r"(?:var)?char\((\d+)\)", field.metadata.get(_SPARK_TYPE, "")):
+                self._max_lengths[field.name] = int(declared[1])
             if invariant := field.metadata.get("delta.invariants"):
                 self._checks[f"the invariant of {field.name}"] = json.loads(invariant)["expression"][
                     "expression"
@@ -61,6 +67,10 @@ class Rules:
             self._checks, self._evaluate(frame, dtypes, self._checks.values()), strict=True
         ):
             faults |= _faults(~result.fill_null(False), Fault("breaks a rule of the table", detail=name))
+        for name, length in self._max_lengths.items():
+            if name in columns:
+                is_long = columns[name].cast(pl.String).str.len_chars() > length
+                faults |= _faults(is_long, Fault("is too long for its column", name))
         for name in reversed(self.required):
             column = columns.get(name, pl.Series().clear(frame.height))
             faults |= _faults(column.is_null(), Fault("is empty, and its column is NOT NULL", name))
