@@ -24,8 +24,10 @@ def new_partitions(table: str, wanted: Sequence[str], dtypes: Dtypes) -> list[st
             raise RowmillError(f"{table} cannot be partitioned by {name}: {suggestion(name, dtypes)}")
         dtype = dtypes[found[name]]
         if dtype.is_float() or dtype.is_nested() or dtype == pl.Binary:
-            reason = f"it is of the type {delta_name(dtype)}. Give it another in a schema"
-            raise RowmillError.public(f"{table} cannot be partitioned by {name}: {reason}")
+            raise RowmillError.public(
+                f"{table} cannot be partitioned by {name}: it is of the type {delta_name(dtype)}. "
+                "Give it another in a schema"
+            )
         if re.search(r"[/\\=%\x00-\x1f]", name):
             raise RowmillError.public(f"{table} cannot be partitioned by {name!r}, which names no folder")
     if len(found) == len(dtypes):
