@@ -161,6 +161,27 @@ def test_text_that_is_not_unicode_is_a_reject(my):
     assert [record["s"] for record in read_jsonl("out.jsonl")] == ["", None, "a"]
 
 
+@pytest.mark.parametrize(
+    ("charset", "lacking", "other"), [("ascii", "e9", "z"), ("cp1251", "d098", "Ж"), ("gbk", "a140", "中")]
+)
+@pytest.mark.parametrize("source", ["table=t", "query=SELECT * FROM t ORDER BY id"])
+def test_a_byte_that_its_character_set_lacks_is_a_reject(my, source, charset, lacking, other):
+    my.sql(
+        f"CREATE TABLE t (id int PRIMARY KEY, s text CHARSET {charset})",
+        f"INSERT INTO t VALUES (1, x'3f{lacking}'), (2, '?{other}?'), (3, NULL), (4, '')",
+    )
+    assert rowmill.load(f"{my.base}?{source}", "out.jsonl", max_rejects=1).rejected == 1
+    assert [record["s"] for record in read_jsonl("out.jsonl")] == [f"?{other}?", None, ""]
+
+
+def test_rows_are_sorted_by_their_columns_collation(my):
+    my.sql(
+        "CREATE TABLE t (id char(1) CHARSET ascii PRIMARY KEY)", "INSERT INTO t VALUES ('c'), ('B'), ('a')"
+    )
+    rowmill.load(f"{my.url}&cursor=id", "out.jsonl")
+    assert [record["id"] for record in read_jsonl("out.jsonl")] == ["a", "B", "c"]
+
+
 @settings(max_examples=15)
 @given(
     st.lists(
@@ -232,6 +253,18 @@ def test_the_summary_has_the_servers_warnings(my):
     assert "did you mean t" in fails(f"{my.base}?table=tt")
 
 
+def test_the_servers_notes_do_not_crowd_out_a_warning(my):
+    noted, warned = "CAST(concat(seq, ' ') AS SIGNED)", "IF(seq = 99, CAST('x' AS DATE), NULL)"
+    report = rowmill.load(f"{my.base}?query=SELECT {noted} a, {warned} b FROM seq_1_to_99", "out.jsonl")
+    assert "Incorrect datetime value" in str(report.notes)
+
+
+def test_a_query_copies_zero_dates_to_mysql(my):
+    my.sql("CREATE TABLE t (at datetime, span time)", "INSERT INTO t VALUES ('0000-00-00', '-100:00')")
+    rowmill.load(f"{my.base}?query=SELECT * FROM t", f"{my.base}?table=c")
+    assert my.sql("SELECT * FROM c") == my.sql("SELECT * FROM t")
+
+
 def test_the_servers_limits_neither_cut_nor_drop_a_slow_run(my):
     my.sql("CREATE TABLE t SELECT seq id, repeat('x', 2000) s FROM seq_1_to_30000")
 
@@ -270,17 +303,24 @@ CURSORS = {
     "float": [0.1, 1000001, 1000002],
     "time": ["'-10:00'", "'9:00'", "'100:00'"],
     "enum('z','y','x')": ["'z'", "'y'", "'x'"],
+    "set('z','y','x')": ["'z'", "'y'", "'z,x'"],
     "bit(9)": [9, 10, 300],
     "varchar(3)": ["'a'", r"'B\\'", "'c'''"],
     "binary(1)": ["x'00'", "x'7f'", "x'ff'"],
 }
 
 
-@pytest.mark.parametrize("declared", CURSORS)
-def test_a_cursor_neither_loses_nor_repeats_rows(my, declared):
+@pytest.mark.parametrize(
+    ("declared", "source"),
+    [
+        *((declared, "table=t") for declared in CURSORS),
+        *((declared, "query=SELECT * FROM t") for declared in CURSORS if "'z'" in declared),
+    ],
+)
+def test_a_cursor_neither_loses_nor_repeats_rows(my, declared, source):
     my.sql(f"CREATE TABLE t (id int AUTO_INCREMENT PRIMARY KEY, at {declared})")
     first, second, third = CURSORS[declared]
     for new in ([first], [first, second], [], [second, third]):
         my.sql("DO 1", *(f"INSERT INTO t (at) VALUES ({value})" for value in new))
-        assert rowmill.load(f"{my.url}&cursor=at", f"{my.base}?table=c").delivered == len(new)
+        assert rowmill.load(f"{my.base}?{source}&cursor=at", f"{my.base}?table=c").delivered == len(new)
     assert my.sql("SELECT * FROM c ORDER BY id") == my.sql("SELECT * FROM t ORDER BY id")

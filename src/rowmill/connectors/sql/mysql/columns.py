@@ -85,6 +85,8 @@ class Column(Struct, frozen=True):
         """The type as a CREATE TABLE takes it."""
         if self.kind == "datetime" and self.is_zoned:
             return f"{self.declared} COMMENT '{IN_UTC}'"
+        if self.declared in ("enum", "set"):  # a query's result does not list the values
+            return "longtext"
         if self.kind in ("enum", "set") and "?" in self.declared:  # see `labels`
             return f"text COLLATE {self.collation}"
         return f"{self.declared} COLLATE {self.collation}" if self.collation else self.declared

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from msgspec.structs import replace
 from pymysql.constants import ER
 
 from rowmill.connectors.sql.mysql import results
-from rowmill.connectors.sql.mysql.columns import Column, describe
+from rowmill.connectors.sql.mysql.columns import TEXTS, Column, describe
 from rowmill.connectors.sql.mysql.decoding import SentRows, dtype_of
 from rowmill.connectors.sql.mysql.link import Link, code_of
 from rowmill.connectors.sql.mysql.login import Login
@@ -29,7 +30,7 @@ from rowmill.model.protocols import Context
 from rowmill.support.location import Location
 
 _SETTINGS = (
-    "SET sql_mode = ''",
+    "SET sql_mode = '', sql_notes = 0",  # notes would take the places of warnings
     "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
     "START TRANSACTION WITH CONSISTENT SNAPSHOT",
 )
@@ -43,6 +44,13 @@ _IDENTITY = "SELECT concat_ws(' ', @@hostname, @@port, @@datadir, database())"
 _EXPRESSIONS = {"float": "({} + 0e0)", "bit": "CAST({} AS UNSIGNED)"}
 # ENUM and SET are sorted by their numbers, so those must be what is compared.
 _COMPARABLE = _EXPRESSIONS | {"enum": "({} + 0)", "set": "({} + 0)", "time": "CAST({} AS CHAR)"}
+_NEVER_LOST = ("utf", "ucs2", "latin1_", "binary")
+"""How the collations begin whose every character reaches a client as it is."""
+# The server sends ? for any other character. Such a text comes as FF, which is not UTF-8, and its bytes.
+_CHECKED_TEXT = """IF(
+    char_length(replace(CONVERT({0} USING utf8mb4), '?', '')) < char_length(replace({0}, '?', '')),
+    concat(x'ff', CAST({0} AS BINARY)), CONVERT({0} USING utf8mb4)
+)"""
 
 
 class MysqlReader(Reader):
@@ -97,22 +105,32 @@ class MysqlReader(Reader):
         """Describe a query in brackets, where the server takes nothing but one SELECT."""
         sql = f"({query}\n) AS `query`"
         self._link.execute(f"SELECT * FROM {sql} LIMIT 0")
-        return self._relation(None, sql, results.last_columns(self._link.driver), [])
+        columns = results.last_columns(self._link.driver)
+        # A result names only the session's character set. A row of nulls has the columns' own.
+        asked = ", ".join(f"collation(`none`.{self.quote(name)})" for name, _ in columns)
+        (collations,) = self._link.execute(
+            f"SELECT {asked} FROM (SELECT 1) AS `1` LEFT JOIN (SELECT * FROM {sql} LIMIT 0) AS `none` ON TRUE"
+        )
+        for at, (name, column) in enumerate(columns):
+            if column.kind in TEXTS and not collations[at].startswith(_NEVER_LOST):
+                columns[at] = name, replace(column, collation=collations[at])
+        return self._relation(None, sql, columns, [])
 
     def stream(self, select: Select, rows_a_batch: int) -> Iterator[Rows]:
         driver, known = self._link.driver, self._columns[select.relation.sql]
         columns = [(column.name, known[column.name]) for column in select.relation.columns]
 
         def expression(name: str) -> str:
-            return _EXPRESSIONS.get(known[name].kind, "{}").format(self.quote(name))
+            return _form_of(known[name]).format(self.quote(name))
 
+        statement = replace(select, order_by=()).sql(expression, driver.escape)
+        if select.order_by:  # an expression would have neither its column's collation nor its index
+            statement += f" ORDER BY {', '.join(map(self.quote, select.order_by))}"
         with self._link.explained():
-            for packets in results.row_packets(driver, select.sql(expression, driver.escape), rows_a_batch):
+            for packets in results.row_packets(driver, statement, rows_a_batch):
                 yield SentRows(packets, columns)
         # With only a warning, MySQL cuts a GROUP_CONCAT short, and makes null of what it cannot compute.
-        if warnings := [
-            text for level, _, text in self._link.execute("SHOW WARNINGS LIMIT 3") if level != "Note"
-        ]:
+        if warnings := [text for _, _, text in self._link.execute("SHOW WARNINGS LIMIT 3")]:
             self._context.warn(Public("the database has warned about the query"), warnings)
 
     def fetch(self, statement: Sql) -> Sequence[Sequence[Any]]:
@@ -145,3 +163,10 @@ class MysqlReader(Reader):
             is_number = column.kind == "decimal" and not dtype.is_decimal()
             described.append(SourceColumn(each, dtype, (column.spelling,), column.required, is_number))
         return Relation(name, sql, described, key)
+
+
+def _form_of(column: Column) -> str:
+    """Return the expression that reads a column without loss, with braces in place of its name."""
+    if column.kind in TEXTS and column.collation and not column.collation.startswith(_NEVER_LOST):
+        return _CHECKED_TEXT
+    return _EXPRESSIONS.get(column.kind, "{}")

@@ -43,7 +43,9 @@ def last_columns(driver: Any) -> list[tuple[str, Column]]:
 def _declared(field: Any) -> str:
     code, is_unsigned = field.type_code, bool(field.flags & FLAG.UNSIGNED)
     if code in _TIMES:
-        return f"{_TIMES[code]}({min(field.scale, 6)})"
+        return f"{_TIMES[code]}({min(field.scale, 6)})" if field.scale else _TIMES[code]
+    if field.flags & (FLAG.ENUM | FLAG.SET) and field.charsetnr != BINARY_CHARSET:
+        return "enum" if field.flags & FLAG.ENUM else "set"
     if code == FIELD_TYPE.BIT:
         return f"bit({field.length})"
     if code == FIELD_TYPE.NEWDECIMAL:
