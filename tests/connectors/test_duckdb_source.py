@@ -99,6 +99,34 @@ def test_a_table_goes_to_postgresql_and_back(pg):
     assert as_text(same.format("back")) == as_text(same.format("t"))
 
 
+@pytest.mark.parametrize("mode", ["append", "upsert"])
+def test_infinite_times_go_to_postgresql_and_back(pg, mode):
+    in_duckdb("""
+        CREATE TABLE t (d DATE PRIMARY KEY, n TIMESTAMP NOT NULL, z TIMESTAMPTZ, l DATE[]);
+        INSERT INTO t VALUES ('-infinity', 'infinity', '-infinity', NULL),
+            ('0987-01-02', '2024-01-02 03:04:05.000006', '2024-01-02 03:04:05.5+02', ['2024-01-02']),
+            ('2024-01-03', 'infinity', NULL, ['infinity']), ('infinity', '-infinity', NULL, NULL)
+    """)
+    (reject,) = copied(URL, f"{pg.url}&mode={mode}")
+    assert reject["key"] == {"d": "2024-01-03"}
+    assert pg.sql("SELECT d::text, n::text, (z AT TIME ZONE 'UTC')::text FROM t ORDER BY t.d") == [
+        ("-infinity", "infinity", "-infinity"),
+        ("0987-01-02", "2024-01-02 03:04:05.000006", "2024-01-02 01:04:05.5"),
+        ("infinity", "-infinity", None),
+    ]
+    pg.sql("INSERT INTO t VALUES ('2024-01-04', 'infinity', '0044-03-15 BC')")
+    (reject,) = copied(pg.url, f"{BASE}?table=back&mode={mode}")
+    assert reject["key"] == {"d": "2024-01-04"}
+    assert as_text("(FROM back ORDER BY d)") == as_text("(FROM t WHERE d <> '2024-01-03' ORDER BY d)")
+
+
+def test_an_infinite_time_is_a_reject_in_another_databases_column_of_text(pg):
+    in_duckdb("CREATE TABLE t AS SELECT unnest(['infinity', '2024-01-02']::DATE[]) AS d")
+    pg.sql("CREATE TABLE t (d text)")
+    assert len(copied(URL, pg.url)) == 1
+    assert pg.sql("SELECT d FROM t") == [("2024-01-02",)]
+
+
 def test_a_query_is_read_in_its_order():
     in_duckdb("CREATE VIEW t AS SELECT range AS n FROM range(3)")
     for text in (

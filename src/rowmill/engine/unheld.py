@@ -12,7 +12,7 @@ from rowmill.model.protocols import SinkSpec
 def encode_natives(encode: Callable[[Batch], Any], spec: SinkSpec, batch: Batch) -> Any:
     """Call a sink's encoder. A sink without types gets each unheld value as its text.
 
-    A database of the source's own kind gets them too, and for any other sink they are rejects.
+    A database that may hold them gets them too, and for any other sink they are rejects.
     """
     batch.sink_dialect = spec.dialect
     if spec.tabular and batch.natives:

@@ -141,7 +141,7 @@ class Batch:
         self.natives: dict[str, NativeColumn] = {}
         """What a database source says of each field that no step has changed."""
         self.sink_dialect: str | None = None
-        """The `SinkSpec.dialect` of the sink that encodes the batch. It takes its own unheld values."""
+        """The `SinkSpec.dialect` of the sink that encodes the batch. See `NativeColumn.is_left_to`."""
         self.lacked: dict[str, pl.Series] = {}
         """For a field that steps have given every record, the records in which a null stands for no field."""
         self.typed_fields: frozenset[str] = frozenset()
@@ -411,7 +411,7 @@ class Batch:
         if not self.natives:
             return
         for name in list(self.natives if names is None else match_names(names, self.natives).values()):
-            if (native := self.natives[name]).unheld and native.dialect != self.sink_dialect:
+            if (native := self.natives[name]).unheld and not native.is_left_to(self.sink_dialect):
                 self.reject(native.faults(name, self.rows))
                 self.natives = self.natives | {name: structs.replace(native, unheld={})}
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _UNHELD = "has a value that only text, or its own kind of database, can hold"
 _NOT_TEXT = "has bytes that only its own kind of database can hold in this column"
+_WITH_INFINITE_TIMES = {"duckdb", "postgres"}
 
 
 class NumberText(str):
@@ -42,6 +43,10 @@ class NativeColumn(Struct, frozen=True):
     date. The frame has null in its place."""
     is_number: bool = False
     """If the frame's column is JSON, it holds numbers too wide for a decimal, which a table gets as text."""
+
+    def is_left_to(self, dialect: str | None) -> bool:
+        """Whether a sink of this dialect may hold unheld values, and so rejects the others itself."""
+        return dialect == self.dialect or {dialect, self.dialect} == _WITH_INFINITE_TIMES
 
     def unheld_at(self, rows: Sequence[int]) -> dict[int, str]:
         """Return the unheld values of these rows of the origin, by their index in `rows`."""

@@ -175,6 +175,10 @@ class TableLoad:
         with interruptible():
             fit, unfit = self._fit(cast, names, given.schema)
         fit |= verbatim
+        for name, native in given.natives.items():
+            if native.unheld and name not in natives:
+                fit[name], found = self._with_infinities(fit[name], name, names[name], native, encoded.rows)
+                unheld = found | unheld
         fitted = frames.frame_of({names[name]: fit[name] for name in columns})
         faults = unfit | unreadable | unheld | faults
         if self.key:
@@ -217,6 +221,18 @@ class TableLoad:
             else:
                 verbatim[name] = native.texts.gather(list(rows))
         return verbatim, faults
+
+    def _with_infinities(
+        self, values: pl.Series, name: str, column: str, native: NativeColumn, rows: Sequence[int]
+    ) -> tuple[pl.Series, dict[int, Fault]]:
+        """Put another database's infinite times among fitted values. Its other unheld values are faults."""
+        assert self.table is not None
+        faults, field = native.faults(name, rows), self.table.columns[column]
+        words = {at: text for at, text in native.unheld_at(rows).items() if text in ("infinity", "-infinity")}
+        if not (words and field and field.type in ("date", "datetime")):
+            return values, faults
+        texts = frames.as_text(values).clone().scatter(list(words), list(words.values()))
+        return texts, {at: fault for at, fault in faults.items() if at not in words}
 
     def _screened(self, given: TableRows, count: int) -> tuple[Columns, Lacking, dict[int, Fault]]:
         """A schema's field without a column is no fault of one message, so it still fails the run."""
