@@ -408,9 +408,12 @@ def test_follow_commits_as_it_goes():
         ("delta:///a\\b", "misreads a path"),
         ("delta:///batch#2?mode=replace", "write it as %23"),
         ("sqlite:///a.db?table=batch#2&mode=replace", "write it as %23"),
+        ("delta+s3://bucket/a[1]", "misreads a prefix"),
+        ("delta+s3://bucket/a|b", "misreads a prefix"),
+        ("delta+s3://bucket/a\\b", "misreads a prefix"),
         ("delta:///no/t", "fourth slash"),
     ],
 )
-def test_a_wrong_url_is_explained(url, message):
+def test_a_wrong_url_is_explained(url, message, moto):
     with pytest.raises(rowmill.RowmillError, match=message):
         load([{"id": 1}], url)

@@ -20,8 +20,10 @@ class S3Place(Place):
             raise UsageError(
                 "a Delta table on S3 is delta+s3://BUCKET/PREFIX; credentials come from the AWS variables"
             )
-        if re.search(r"[%?#]|//|(^|/)\.\.?(/|$)", prefix):
-            raise UsageError(f"{location}: deltalake misreads a prefix that has %, ?, #, // or ..: rename it")
+        if re.search(r"[][|\\%?#]|//|(^|/)\.\.?(/|$)", prefix):
+            raise UsageError(
+                f"{location}: deltalake misreads a prefix that has [, ], |, \\, %, ?, #, // or ..: rename it"
+            )
         self._bucket, self._prefix = Bucket(location.host), f"{prefix}/"
         self.name, self.uri = f"delta+s3://{location.host}/{prefix}", self._bucket.url(prefix)
 
