@@ -1,4 +1,5 @@
 import json
+import resource
 import subprocess
 import sys
 import weakref
@@ -13,6 +14,7 @@ import pytest
 import rowmill
 from rowmill.connectors.sql.duckdb.connection import BATCH
 from rowmill.model.protocols import Context
+from tests.support import running
 from tests.support.duck import BASE, NO_EXTENSIONS, as_text, in_duckdb, types_of
 from tests.support.running import files, make_sink, read_jsonl, write
 from tests.support.tables import schema
@@ -282,3 +284,12 @@ def test_new_columns_are_added_and_narrow_ones_widened_where_duckdb_can():
         ("1", "1", "1.50", "2024-01-01 00:00:00", None),
         ("2", "70000", "1.25", "2024-01-02 10:00:00", "x"),
     ]
+
+
+def test_a_disk_that_fills_while_the_file_is_made_leaves_no_broken_file():
+    write("in.csv", "id\n1\n")
+    small = (5000, 5000)
+    result = running.rowmill(
+        "load", "in.csv", URL, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, small)
+    )
+    assert result.returncode == 1 and files() == ["in.csv"]

@@ -33,6 +33,7 @@ _SETTINGS: dict[str, Any] = {
     "python_enable_replacements": False,
     "write_buffer_row_group_count": 1,  # rows are compressed as they come, and not all at the commit
 }
+_HEADER_BYTES = 3 * 4096
 _NOT_DUCKDB = "{} is not a DuckDB database: name another file"
 
 _SINKS: WeakSet["DuckConnection"] = WeakSet()
@@ -72,7 +73,13 @@ class DuckConnection(Connection):
         retry_policy = RetryPolicy(self.name, context)
         retry_policy.call(self._lock)
         was_missing = not os.path.exists(self.database_id)
-        retry_policy.call(lambda: self._connect(context, read_only=False))
+        try:
+            retry_policy.call(lambda: self._connect(context, read_only=False))
+        except RowmillError:
+            with suppress(OSError):  # a full disk leaves part of a header, which nothing could open
+                if was_missing and os.path.getsize(self.database_id) < _HEADER_BYTES:
+                    os.unlink(self.database_id)
+            raise
         # Another process may have made the file meanwhile.
         self._is_new = was_missing and not self.execute("SELECT 1 FROM duckdb_tables()")
         self._start("BEGIN")
