@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -12,6 +13,7 @@ import rowmill
 from rowmill.connectors.sql.incremental import late_commits, reading
 from rowmill.connectors.sql.incremental.fingerprints import fingerprints
 from rowmill.connectors.sql.reader import Cells
+from rowmill.connectors.sql.sqlite import reader as sqlite_reader
 from tests.support.increments import copied, ids, in_file
 from tests.support.running import read_jsonl
 
@@ -148,6 +150,36 @@ def test_a_new_column_repeats_no_tie_and_a_lost_one_says_so(source):
     in_file("copy.db", "CREATE UNIQUE INDEX by_id ON t (id)")
     upsert = "sqlite:///copy.db?table=t&mode=upsert&key=id"
     assert "has lost a column" in said(source.copy(to=upsert, steps=only_id))
+
+
+def test_a_new_type_that_respells_the_ties_stops_an_append(post):
+    post.sql("CREATE TABLE s (id int, at int, price numeric(6, 2)); INSERT INTO s VALUES (1, 1, 1.5)")
+    post.copy()
+    post.sql("ALTER TABLE s ALTER id TYPE bigint; INSERT INTO s VALUES (2, 1, 2)")
+    assert post.copy().read == 1
+    post.sql("ALTER TABLE s ALTER price TYPE numeric(10, 4)")
+    with pytest.raises(rowmill.UsageError, match="has a new type for price"):
+        post.copy()
+    assert ids() == [1, 2]
+
+
+@pytest.mark.parametrize("what", ["table=s", "query=SELECT at, v FROM s"])
+def test_an_untyped_column_is_surveyed_in_full_only_for_new_rows(lite, monkeypatch, what):
+    monkeypatch.setattr(sqlite_reader, "SAMPLE_ROWS", 2)
+    lite.sql("CREATE TABLE s (at int, v); INSERT INTO s VALUES (1, 1), (2, 2), (3, 1.5), (4, 2.5)")
+    copy = partial(rowmill.load, f"{lite.base}?{what}&cursor=at", "parts/", output_format="parquet")
+    assert [copy(limit=2).delivered, copy(limit=2).delivered] == [2, 2]
+    assert sorted(pl.read_parquet("parts/*.parquet")["v"]) == [1, 1.5, 2, 2.5]
+
+    limits, classes = [], sqlite_reader.SqliteReader._classes
+
+    def noted(reader, relation, names, limit):
+        limits.extend([limit] if names else [])
+        return classes(reader, relation, names, limit)
+
+    monkeypatch.setattr(sqlite_reader.SqliteReader, "_classes", noted)
+    assert copy().read == 0
+    assert set(limits) == {2}
 
 
 def test_rows_without_a_value_are_delivered_once_and_named(source):

@@ -129,6 +129,8 @@ class Reader(ABC):
     """One column may hold numbers, text and bytes, which sort in that order."""
     shows_transactions = False
     """`open_transactions` tells of those that may commit late."""
+    defers_surveys = False
+    """Set by a caller that may read no row. A type that only the values tell then comes from a sample."""
 
     @abstractmethod
     def __init__(self, location: Location) -> None:
@@ -153,6 +155,10 @@ class Reader(ABC):
     @abstractmethod
     def describe_query(self, query: str) -> Relation:
         """Describe a query. Raises unless it is one statement that only reads."""
+
+    def deferred_survey(self, relation: Relation) -> Callable[[], Sequence[SourceColumn]] | None:
+        """If a relation's types are from a sample, return the call that finds those of all its rows."""
+        return None
 
     def quote(self, name: str) -> str:
         """Return a column's name as SQL."""

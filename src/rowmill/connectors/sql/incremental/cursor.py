@@ -38,6 +38,8 @@ class Cursor(Struct, frozen=True, kw_only=True):
     held: Held | None = None
     columns: list[str] = []
     """The columns that the fingerprints are of."""
+    types: dict[str, str] = {}
+    """The declared type of each column. Another type may spell a value, and so its fingerprint, otherwise."""
     window: bytes = b""
     """The sorted fingerprints of the rows beyond `after`, and of those without a value."""
     encrypted: str | None = None

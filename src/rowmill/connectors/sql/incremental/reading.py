@@ -33,6 +33,7 @@ class IncrementalReading:
     def __init__(self, reader: Reader, options: SourceOptions, describe: Callable[[], Relations]) -> None:
         """`describe` gives the source's tables in the reader's present snapshot."""
         self._reader, self._options, self._describe = reader, options, describe
+        reader.defers_surveys = True
         self._resumed: PageEnd | None = None
         self._paging: Paging | None = None
         self._cipher: Cipher | None = None
@@ -152,6 +153,10 @@ class IncrementalReading:
         for table, scan in self._scans.items():
             column, line = self._columns[table], scan.line
             if self._left != 0:
+                survey = self._reader.deferred_survey(column.relation)
+                if survey and scan.has_new_rows(column, horizons[table]):
+                    relation = structs.replace(column.relation, columns=survey())
+                    column = CursorColumn(self._reader, relation, column.name)
                 try:
                     yield from scan.splits(column, horizons[table], self._left)
                 finally:

@@ -1,7 +1,8 @@
 """Reads the rows of one table that some sink lacks, and works out each sink's next cursor."""
 
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -11,9 +12,9 @@ from rowmill.connectors.sql.incremental import lag as arithmetic
 from rowmill.connectors.sql.incremental.chosen_rows import PartlyDelivered, chosen
 from rowmill.connectors.sql.incremental.column import CursorColumn
 from rowmill.connectors.sql.incremental.cursor import Cursor, optional_value
-from rowmill.connectors.sql.incremental.fingerprints import Fingerprints, Window, packed
+from rowmill.connectors.sql.incremental.fingerprints import BYTES, Fingerprints, Window, fingerprints, packed
 from rowmill.connectors.sql.incremental.late_commits import Horizon
-from rowmill.connectors.sql.key_values import Value, spelt
+from rowmill.connectors.sql.key_values import Value, spelt, value_of
 from rowmill.connectors.sql.pages import PageEnd, paged_splits
 from rowmill.connectors.sql.reader import Reader, Select, Sql
 from rowmill.connectors.sql.table_splits import TableSplit, table_splits
@@ -95,7 +96,14 @@ class TableScan:
         new = structs.replace(
             self.blank, after=_spelt(after), highest=_spelt(highest), held=held, columns=names
         )
-        self._move([structs.replace(new, window=packed(window))] * len(self.cursors))
+        new = structs.replace(new, types=self.cursors[0].types, window=packed(window))
+        self._move([new] * len(self.cursors))
+
+    def has_new_rows(self, column: CursorColumn, horizon: Horizon) -> bool:
+        """Whether `splits` would give any row. No cursor moves."""
+        trial = copy(self)
+        trial.cursors, trial.paging = list(self.cursors), None
+        return any(True for _ in trial.splits(column, horizon, None))
 
     def break_off(self) -> bool:
         """Add the rows given so far to the cursors' windows. Return False if they were too many to note."""
@@ -118,20 +126,40 @@ class TableScan:
         self._given = [array("Q") for _ in self.cursors]
 
     def _begin(self, names: list[str], *, is_noted: bool) -> None:
-        present = {column.name for column in self._column.relation.columns}
+        types = {column.name: " ".join(column.types) for column in self._column.relation.columns}
         for sink, cursor in enumerate(self.cursors):
-            if not (cursor.window and present.issuperset(cursor.columns)):
-                self.cursors[sink] = structs.replace(cursor, columns=names, window=b"")
-                if cursor.window and self.destinations and self.destinations[sink].keeps_repeats:
+            if change := cursor.window and self._change_that_hides(cursor, types):
+                if self.destinations and self.destinations[sink].keeps_repeats:
                     raise UsageError.public(
-                        f"{self._column.source} has lost a column, so the rows at its cursor would come "
+                        f"{self._column.source} {change}, so the rows at its cursor would come "
                         f"again to {self.destinations[sink].name}. Use mode=upsert, or empty that first"
                     )
-                if cursor.window:
-                    topic = "has lost a column, so the rows at its cursor are delivered again"
-                    self._context.warn(Public(topic), [self._column.source])
+                topic = f"{change}, so the rows at its cursor are delivered again"
+                self._context.warn(Public(topic), [self._column.source])
+            if change or not cursor.window:
+                cursor = structs.replace(cursor, columns=names, window=b"")
+            self.cursors[sink] = structs.replace(cursor, types=types)
         self._windows = [Window(cursor.window) for cursor in self.cursors]
         self._given = [array("Q") for _ in self.cursors] if is_noted else None
+
+    def _change_that_hides(self, cursor: Cursor, types: Mapping[str, str]) -> str | None:
+        """Name a change of the table's columns after which the rows of a window cannot be recognised."""
+        if not types.keys() >= set(cursor.columns):
+            return "has lost a column"
+        retyped = [name for name in cursor.columns if types[name] != cursor.types.get(name, types[name])]
+        if not retyped:
+            return None
+        column, window, rows, unknown = self._column, Window(cursor.window), 0, 0
+        conditions: list[Sql] = [[f"{column.sql} IS NULL"]]
+        if cursor.highest:
+            conditions.append(column.between(optional_value(cursor.after), value_of(cursor.highest)))
+        for where in conditions:
+            for split in table_splits(self._reader, Select(column.relation, where), self._context):
+                if split.rows:
+                    rows += len(split.rows)
+                    unknown += len(window.lacks(fingerprints(split.rows.decode(), cursor.columns)))
+        may_repeat = unknown > 0 and rows - unknown < len(cursor.window) // BYTES
+        return f"has a new type for {retyped[0]}" if may_repeat else None
 
     def _stretches(self, after: Value | None) -> Iterator[Stretch]:
         """Cut the table wherever any sink's share, or the next window, begins."""

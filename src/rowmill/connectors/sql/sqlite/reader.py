@@ -3,8 +3,9 @@
 import os
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +81,8 @@ class SqliteReader(Reader):
 
     def begin(self, context: Context) -> None:
         self._connection.begin_reading(context)
-        self._limit = context.limit or -1
+        self._limit = SAMPLE_ROWS if self.defers_surveys else context.limit or -1
+        self._surveys: dict[str, Callable[[], list[SourceColumn]]] = {}
         self._listed = self._connection.execute("PRAGMA main.table_list")
         self._with_rowid = {
             name for _, name, kind, _, lacks, _ in self._listed if kind == "table" and not lacks
@@ -112,8 +114,8 @@ class SqliteReader(Reader):
             hidden or each.lower() == ROWID for each, *_, hidden in columns
         ):
             self._paged.add(sql)
-        described = self._columns(sql, declared, required, kind == "view" and self._may_be_compound(""))
-        return Relation(table, sql, described, key)
+        is_compound = kind == "view" and self._may_be_compound("")
+        return Relation(table, sql, self._columns(sql, declared, required, is_compound, self._limit), key)
 
     def describe_query(self, query: str) -> Relation:
         """The query becomes a view in the connection's temporary database, which tells its declared types."""
@@ -124,11 +126,14 @@ class SqliteReader(Reader):
         except RowmillError as error:
             raise RowmillError(f"{error}. The query must be one SELECT") from error
         declared = {name: kind for name, kind, *_ in self._connection.execute(_COLUMNS, (_QUERY, "temp"))}
-        columns = self._columns(sql, declared, [], self._may_be_compound(query))
+        columns = self._columns(sql, declared, [], self._may_be_compound(query), self._limit)
         by_name = {column.name.lower(): column for column in columns}
         # A view calls the second id of a query id:1. Under its own name, the source refuses it.
         firsts = [by_name.get(re.sub(":[0-9]+$", "", each.name.lower()), each) for each in columns]
         return Relation(None, sql, firsts)
+
+    def deferred_survey(self, relation: Relation) -> Callable[[], list[SourceColumn]] | None:
+        return self._surveys.get(relation.sql)
 
     def stream(self, select: Select, rows_a_batch: int) -> Iterator[Rows]:
         dtypes = {column.name: column.dtype for column in select.relation.columns}
@@ -156,7 +161,7 @@ class SqliteReader(Reader):
         return any(map(_COMPOUND.search, [query, *(sql for (sql,) in views)]))
 
     def _columns(
-        self, relation: str, declared: dict[str, str], required: list[str], is_compound: bool
+        self, relation: str, declared: dict[str, str], required: list[str], is_compound: bool, limit: int
     ) -> list[SourceColumn]:
         """Describe the columns, and look at the values of those whose declared types leave theirs open."""
         declared = {name: "" if kind.upper() == "ANY" else kind for name, kind in declared.items()}
@@ -166,13 +171,21 @@ class SqliteReader(Reader):
             if classes and types.usual_class(dtypes[name]) not in classes:
                 del dtypes[name]
         surveyed = [name for name in declared if is_compound or name not in dtypes]
-        for name, classes in self._classes(relation, surveyed, self._limit).items():
+        found = self._classes(relation, surveyed, limit)
+        is_deferred = self.defers_surveys and limit > 0
+        if is_deferred:  # a sample of nulls tells no type
+            found |= self._classes(relation, [name for name in found if not found[name]], -1)
+        if is_deferred and (surveyed or any(map(_is_decimal_text, declared.values()))):
+            self._surveys[relation] = partial(
+                self._columns, relation, {**declared}, required, is_compound, -1
+            )
+        for name, classes in found.items():
             dtypes.setdefault(name, types.dtype_of_classes(classes))
             if is_compound and not types.keeps_classes(declared[name], classes):
                 declared[name] = ""
         for name, kind in declared.items():
-            if kind.startswith(types.DECIMAL_TEXT) and isinstance(dtype := dtypes[name], pl.Decimal):
-                dtypes[name] = self._widened(relation, name, dtype)
+            if _is_decimal_text(kind) and isinstance(dtype := dtypes[name], pl.Decimal):
+                dtypes[name] = self._widened(relation, name, dtype, limit)
         return [
             SourceColumn(name, dtypes[name], (types.type_sql(kind),), name in required)
             for name, kind in declared.items()
@@ -194,9 +207,9 @@ class SqliteReader(Reader):
             for name, text in zip(names, found, strict=True)
         }
 
-    def _widened(self, relation: str, name: str, dtype: pl.Decimal) -> pl.Decimal:
+    def _widened(self, relation: str, name: str, dtype: pl.Decimal, limit: int) -> pl.Decimal:
         """Return a type for all of a column of decimal text, to which later loads may have added digits."""
-        texts = f"(SELECT {quote(name)} || '' AS v FROM {relation} LIMIT {self._limit})"
+        texts = f"(SELECT {quote(name)} || '' AS v FROM {relation} LIMIT {limit})"
         ((whole, scale),) = self._connection.execute(
             "SELECT max(instr(ltrim(v, '-') || '.', '.') - 1), max(length(v) - instr(v || '.', '.')) "
             f"FROM {texts} WHERE v NOT GLOB '*[^0-9.-]*'"
@@ -204,6 +217,10 @@ class SqliteReader(Reader):
         scale = max(scale or 0, dtype.scale)
         precision = max((whole or 0) + scale, dtype.precision)
         return pl.Decimal(precision, scale) if precision <= DECIMAL_DIGITS else dtype
+
+
+def _is_decimal_text(declared: str) -> bool:
+    return declared.startswith(types.DECIMAL_TEXT)
 
 
 def _bound(parameters: list[object], value: object) -> str:
