@@ -66,8 +66,17 @@ def _check_sink(verdict, trial, name, sink):
             verdict.problems.append(f"{name} has a message whose id is not its line")
     if changed := [record for record in found if record != good.get(record["id"], record)]:
         verdict.problems.append(f"{name} has changed records, such as {changed[0]}")
-    if sink.in_order and not _may_end_in_parts(trial) and ids != sorted(ids):
+    if sink.in_order and not _is_in_order(trial, found):
         verdict.problems.append(f"{name} is out of order")
+
+
+def _is_in_order(trial, found):
+    """A queue keeps no order. A cursor keeps that of its column, but for nulls and rows that commit late."""
+    if trial.source.is_queue or trial.plan.fault == "late commits":
+        return True
+    column = trial.source.cursor or "id"
+    values = [record[column] for record in found if record[column]]
+    return values == sorted(values)
 
 
 def _count(verdict, name, wanted, found, allowed):
@@ -105,7 +114,7 @@ def left_behind(trial):
 
 
 def _may_end_in_parts(trial):
-    return trial.source.is_queue or trial.source.has_cursor
+    return trial.source.is_queue or trial.source.cursor is not None
 
 
 def _line(trial, record_id):

@@ -76,7 +76,7 @@ def _suit(source_name, sink_names, fault_name):
         return False
     if source.is_queue and not all(sink.adds for sink in sinks):
         return False
-    if source.has_cursor and not _REPLACED.isdisjoint(sink_names.split("+")):
+    if source.cursor and not _REPLACED.isdisjoint(sink_names.split("+")):
         return False  # a second run would replace what the first has delivered, and is refused
     if fault.servers and not any(sink.server in fault.servers for sink in sinks):
         # Breaking a broker is slow, so one kind of file stands for all that have no server.

@@ -24,8 +24,8 @@ class Source:
     server: str | None = None
     is_queue: bool = False
     """`place` then sets the trial's `is_drained`."""
-    has_cursor: bool = False
-    """A run may then end in several, each of which counts and numbers only its own records."""
+    cursor: str | None = None
+    """The cursor's column. A run may then end in several, which each count and number their own records."""
 
 
 def file(name, encode):
@@ -143,12 +143,12 @@ SOURCES = {
     "s3": Source(lambda trial: trial.bucket().put("in.jsonl", as_jsonl(trial.records)), server="moto"),
     "postgresql": Source(postgresql, server="postgres"),
     "postgresql cursor": Source(
-        lambda trial: f"{postgresql(trial)}&cursor=id", server="postgres", has_cursor=True
+        lambda trial: f"{postgresql(trial)}&cursor=id", server="postgres", cursor="id"
     ),
     "sqlite": Source(sqlite),
-    "sqlite cursor": Source(sqlite_with_ties, has_cursor=True),
+    "sqlite cursor": Source(sqlite_with_ties, cursor="side"),
     "mysql": Source(mysql, server="mysql"),
-    "mysql cursor": Source(lambda trial: f"{mysql(trial)}&cursor=id", server="mysql", has_cursor=True),
+    "mysql cursor": Source(lambda trial: f"{mysql(trial)}&cursor=id", server="mysql", cursor="id"),
     "duckdb": Source(duckdb),
     "rabbitmq": Source(rabbitmq, server="rabbitmq", is_queue=True),
     "sqs": Source(sqs, server="moto", is_queue=True),
