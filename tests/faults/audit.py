@@ -46,7 +46,7 @@ def window(trial, sink):
     A queue gives again all that was not acknowledged. As a sink, its window is wider than these runs, but
     under --rate a checkpoint comes within a second and a half.
     """
-    if trial.source.is_queue:
+    if trial.source.is_queue or (trial.is_restarted and sink.is_queue):
         return len(trial.records)
     return trial.rate * 3 // 2 if sink.is_queue else 0
 

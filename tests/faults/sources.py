@@ -131,6 +131,7 @@ def mysql(trial):
 def duckdb(trial):
     path, rows = trial.folder / "in.duckdb", file("in.csv", as_csv)(trial)
     in_duckdb(f"CREATE TABLE t AS FROM read_csv('{rows}', all_varchar = true)", path)
+    in_duckdb("ALTER TABLE t ADD PRIMARY KEY (id)", path)
     return f"duckdb:///{path}?table=t"
 
 

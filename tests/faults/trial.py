@@ -52,7 +52,7 @@ class Trial(ExitStack):
         self.report = self.disk / "report.json"
         self.environment = os.environ | {"ROWMILL_HOME": str(self.home), "TMPDIR": str(self.scratch)}
         self.is_relayed, self.drops, self.download_cuts = False, [], []
-        self.is_read_slowly = False
+        self.is_read_slowly = self.is_restarted = False
         self.struck, self.said, self.process = 0, [], None
         self.is_drained, self._bucket = lambda: True, None
 
@@ -92,6 +92,8 @@ class Trial(ExitStack):
         # A queue may take some seconds to notice that a killed run has let go of its messages.
         for _ in range(8 if self.source.is_queue else 1):
             self.start()
+            if self.wait() and self._must_restart():
+                self.start()
             if self.wait() not in (0, 3):
                 break
             if self._has_ended():
@@ -105,8 +107,10 @@ class Trial(ExitStack):
             for path in self.out.glob("out.*"):
                 if not path.suffix[1:].isdigit() and ".rejects" not in path.name:
                     path.rename(f"{path}.{len(self.said)}")
+        restarts = self._must_restart()
+        self.is_restarted |= restarts
         self.process = subprocess.Popen(
-            [*program, *self._arguments, *flags],
+            [*program, *self._arguments, "--restart" if restarts else "--resume", *flags],
             cwd=self.out,
             env=self.environment,
             stdin=subprocess.DEVNULL,
@@ -127,6 +131,15 @@ class Trial(ExitStack):
         if not self.process.stderr.closed:
             self.said.append(self.process.communicate(timeout=PATIENCE)[1])
         return self.process.returncode
+
+    def _must_restart(self):
+        """Whether `--resume` was rightly refused, for a view or several sinks, of which one is a queue."""
+        if not (self.said and "the earlier run cannot be resumed" in self.said[-1]):
+            return False
+        database = self.plan.source.split()[0]
+        is_view = database == "mysql" and self.is_read_slowly and not self.source.cursor
+        is_mixed = database in ("postgresql", "sqlite", "mysql", "duckdb") and len(self.sinks) > 1
+        return (is_view or is_mixed) and any(sink.is_queue for sink in self.sinks)
 
     def _lists(self):
         return set(self.home.glob("temp-files/*"))
@@ -149,7 +162,7 @@ class Trial(ExitStack):
         self.fault.prepare(self)
         for folder in (self.out, self.home, self.scratch):
             folder.mkdir()
-        self._arguments = [*self._command(), "--resume", "--report", self.report]
+        self._arguments = [*self._command(), "--report", self.report]
 
     def _command(self):
         (schema := self.folder / "schema.json").write_text(json.dumps(records.SCHEMA))
