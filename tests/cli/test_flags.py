@@ -15,6 +15,7 @@ KEEP_THE_ORIGINALS_FLAGS = ("move", "devo-sender", "aidentified")
 # The flags whose help differs by command. Any other must have the same words everywhere.
 WORDED_BY_COMMAND = {
     "--action": "whether a load replaces a table or changes it",
+    "--all": "everything, and not only a part",
     "--allow-shrink": "a replacement may remove more than half",
     "--detect-types": "text gets the types that change no value",
     "--dry-run": "show what would happen, and change nothing",

@@ -15,7 +15,10 @@ def db(request):
 
 @pytest.fixture
 def pg(postgres):
-    postgres.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    schemas = "SELECT quote_ident(nspname) FROM pg_namespace WHERE nspname !~ '^(pg_|information_schema)'"
+    for (schema,) in postgres.sql(schemas):
+        postgres.sql(f"DROP SCHEMA {schema} CASCADE")
+    postgres.sql("CREATE SCHEMA public")
     return SimpleNamespace(base=postgres.url, url=f"{postgres.url}?table=t", sql=postgres.sql)
 
 

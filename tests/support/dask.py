@@ -43,7 +43,8 @@ class Dask:
 
     def __init__(self, folder, workers=2, threads=1, **environment):
         self._folder, self._count, self._threads = Path(folder), workers, threads
-        self._environment = os.environ | environment
+        # Dask's profiler can freeze a whole process on Python 3.11: python/cpython#106883.
+        self._environment = os.environ | {"DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False"} | environment
         self._port = free_port()
         self.url = f"tcp://127.0.0.1:{self._port}"
         self.workers = []

@@ -5,18 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from rowmill.cli import flags
+
 if TYPE_CHECKING:
     from rowmill.engine.state import StateEntry
 
 _DESTINATION = click.argument("destination", metavar="[DESTINATION]", required=False)
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
-_TIMEOUT = click.option(
-    "--timeout",
-    metavar="SECONDS",
-    type=click.FloatRange(0, min_open=True),
-    default=30,
-    help="How long to wait for a server, or for a run that uses the state. Default: 30.",
-)
 
 
 @click.group(
@@ -30,7 +25,7 @@ def state() -> None:
 @state.command(epilog="Example: rowmill state show 'sqlite:///copy.db?table=orders'")
 @_DESTINATION
 @_JSON
-@_TIMEOUT
+@flags.timeout
 def show(destination: str | None, as_json: bool, timeout: float) -> None:
     """List DESTINATION's cursors and loaded inputs, or without one the cursors in ROWMILL_HOME."""
     from rowmill.cli.console import answering, until_stopped
@@ -48,7 +43,7 @@ def show(destination: str | None, as_json: bool, timeout: float) -> None:
 @click.option("--only", type=click.Choice(["cursors", "loads"]), help="Clear one kind. Default: both.")
 @click.option("--cursor-id", metavar="ID", help="Clear only the cursors of the source with this id.")
 @_JSON
-@_TIMEOUT
+@flags.timeout
 def reset(destination: str | None, as_json: bool, **settings: Any) -> None:
     """Clear DESTINATION's cursors and load ledger, so that the next run delivers everything again."""
     from rowmill.cli.console import answering, until_stopped

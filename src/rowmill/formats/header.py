@@ -105,7 +105,8 @@ def _names_groups(upper: Row, lower: Row) -> bool:
     """Whether a row has the gaps that merged cells leave, above a row of names."""
     columns = dropwhile(lambda each: not each[0], zip_longest(upper.cells, lower.cells, fillvalue=""))
     has_gaps = any(name and not group for group, name in columns)
-    return has_gaps and len(upper.filled) > 1 and not any(map(is_value, lower.filled))
+    is_as_wide = len(upper.cells) >= len(lower.cells)
+    return has_gaps and is_as_wide and len(upper.filled) > 1 and not any(map(is_value, lower.filled))
 
 
 def with_row_name(header: Row, below: list[Row]) -> Row:

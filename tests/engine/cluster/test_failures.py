@@ -40,7 +40,7 @@ def held_job():
     """It stops in mid-run until a file called go appears."""
     write("in.jsonl", [b"{broken", *records(12_000, 30), b"{broken"])
     step = {"code": HELD, "params": {"folder": os.getcwd()}, "parallel": True}
-    return write("job.yaml", json.dumps({"source": "in.jsonl", "steps": [{"apply": step}], "sink": "out/"}))
+    return write("job.yaml", json.dumps({"source": "in*.jsonl", "steps": [{"apply": step}], "sink": "out/"}))
 
 
 def holder():
@@ -172,6 +172,9 @@ def test_an_unreachable_scheduler_is_named_without_a_password():
 
 
 def test_a_killed_driver_keeps_no_other_out_and_resume_clears_what_it_left(dask, monkeypatch):
+    # The first reject is collected before the shard that holds up its worker is handed out.
+    for number in range(20):
+        write(f"in-{number:02}.jsonl", "" if number else "{broken\n")
     with start("run", held_job(), "--cluster", dask.url) as first:
         try:
             holder()
@@ -189,7 +192,7 @@ def test_a_killed_driver_keeps_no_other_out_and_resume_clears_what_it_left(dask,
     assert not Path("out").exists()
     report = rowmill.read_pipeline("job.yaml", cluster=dask.url, resume=True).run()
     assert report.notices == ["out/ starts again from the top"] and ids() == list(range(1, 12_001))
-    assert [each["line"] for each in read_jsonl("out.rejects.jsonl")] == [1, 12_002]
+    assert [each["line"] for each in read_jsonl("out.rejects.jsonl")] == [1, 1, 12_002]
     assert [name for name in files() if "out" in name] == ["out", "out.rejects.jsonl"]
 
 

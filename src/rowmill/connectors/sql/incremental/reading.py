@@ -85,7 +85,8 @@ class IncrementalReading:
         stored, blank = destination.cursors[table], self._scans[table].blank
         if text := stored.get(self._keys[table]):
             return decode(text, destination.name).decrypted(self._cipher, destination.name)
-        self._context.add_finding(Public(f"{destination.name} had no cursor, so it gets every row"))
+        which = f" for {table}" if table else ""
+        self._context.add_finding(Public(f"{destination.name} had no cursor{which}, so it gets every row"))
         for other in (decode(text, destination.name) for text in stored.values()):
             found = f"{destination.name} has a cursor on {other.column} of {other.source}"
             if other.id != blank.id:
