@@ -33,6 +33,8 @@ _SETTINGS: dict[str, Any] = {
     "python_enable_replacements": False,
     "write_buffer_row_group_count": 1,  # rows are compressed as they come, and not all at the commit
 }
+_INSERT_ROWS, _INSERT_BYTES = 2 * 122_880, 48 << 20
+"""What `insert` gathers. DuckDB compresses a statement's whole row groups at once, each on its own thread."""
 _HEADER_BYTES = 3 * 4096
 _NOT_DUCKDB = "{} is not a DuckDB database: name another file"
 
@@ -60,6 +62,8 @@ class DuckConnection(Connection):
         self._memory_limit = self.options.pop("memory-limit", None)
         self._resources = ExitStack()
         self._is_new = self._follows = False
+        self._inserts: list[tuple[str, pl.DataFrame]] = []
+        """Frames of one schema that wait for one statement. All handles on the transaction share the list."""
 
     @classmethod
     def at(cls, location: Location) -> tuple[Self, dict[str, str]]:
@@ -128,7 +132,27 @@ class DuckConnection(Connection):
         self.catalog = found[0][0]
 
     def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        self.flush()
         return self.stoppably(lambda: self.driver.execute(statement, parameters).fetchall())
+
+    def insert(self, statement: str, columns: Sequence[pl.Series]) -> None:
+        """Run a statement on `BATCH`, at the latest before any other. Like ones are joined into one."""
+        frame = _numbered(columns)
+        if any((each, rows.schema) != (statement, frame.schema) for each, rows in self._inserts[:1]):
+            self.flush()
+        self._inserts.append((statement, frame))
+        frames = [rows for _, rows in self._inserts]
+        size = sum(rows.estimated_size() for rows in frames)
+        if sum(map(len, frames)) >= _INSERT_ROWS or size >= _INSERT_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        """Run what `insert` has put off."""
+        if self._inserts:
+            statement, rows = self._inserts[0][0], pl.concat([rows for _, rows in self._inserts])
+            self._inserts.clear()
+            with self.showing(rows.get_columns()):
+                self.execute(statement)
 
     def stoppably(self, call: Callable[[], Result]) -> Result:
         """Make a call of the driver that may take long, and cancel it if a signal is raised meanwhile."""
@@ -149,14 +173,15 @@ class DuckConnection(Connection):
 
     def frame(self, query: str) -> pl.DataFrame:
         """Return the result of a query whose types Polars has."""
+        self.flush()
         with self.explained():
             return pl.DataFrame(_ArrowStream(self.driver.sql(query)))
 
     @contextmanager
     def showing(self, columns: Sequence[pl.Series]) -> Iterator[None]:
         """Let statements read these columns, without a copy, as `c0`, `c1` and so on of the view `BATCH`."""
-        frame = pl.DataFrame([column.alias(f"c{number}") for number, column in enumerate(columns)])
-        name, stream = BATCH.rpartition(".")[2], _ArrowStream(frame)
+        self.flush()
+        name, stream = BATCH.rpartition(".")[2], _ArrowStream(_numbered(columns))
         with self.explained():
             self.driver.register(name, stream)
             yield
@@ -172,6 +197,7 @@ class DuckConnection(Connection):
             self.driver.interrupt()
 
     def close(self) -> None:
+        self._inserts.clear()
         with suppress(duckdb.Error, OSError), self._resources:
             if not self._follows:
                 _SINKS.discard(self)
@@ -194,6 +220,10 @@ class DuckConnection(Connection):
                 raise
             # DuckDB drops what a signal's handler has raised.
             raise stop_request() or KeyboardInterrupt from None
+
+
+def _numbered(columns: Sequence[pl.Series]) -> pl.DataFrame:
+    return pl.DataFrame([column.alias(f"c{number}") for number, column in enumerate(columns)])
 
 
 class _ArrowStream:

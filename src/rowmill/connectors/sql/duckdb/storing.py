@@ -105,10 +105,10 @@ class RowStore:
 
     def _write(self, rows: Columns, key: Sequence[str], given: list[str]) -> None:
         new, names = f"SELECT {self._typed(rows)} FROM {BATCH}", listed(list(rows))
+        if not key:
+            self._connection.insert(f"INSERT INTO {self._table} ({names}) {new}", list(rows.values()))
+            return
         with self._connection.showing(list(rows.values())):
-            if not key:
-                self._connection.execute(f"INSERT INTO {self._table} ({names}) {new}")
-                return
             is_same_key, rewritten = self.constraints.joined(key, key), self._rewritten(given)
             if rewritten:  # DuckDB would refuse a referenced row even for the values that it has
                 self._connection.execute(

@@ -153,6 +153,10 @@ class DuckTarget(Target):
     def upsert(self, frame: pl.DataFrame, key: list[str]) -> dict[int, Fault]:
         return self._store.store(frame, key)
 
+    def prepare_commit(self) -> None:
+        self.connection.flush()
+        super().prepare_commit()
+
     def _can_alter(self, column: str) -> bool:
         """Whether DuckDB lets a column's type change. An attempt that failed would end the transaction."""
         constraints = self._store.constraints
