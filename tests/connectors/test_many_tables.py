@@ -4,6 +4,7 @@ import os
 import re
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
@@ -278,3 +279,15 @@ def test_the_tables_of_a_schema_go_to_other_databases_and_back(request, kind):
         rowmill.load("sqlite:///in.db?table=*", f"{url}?mode={mode}")
     assert counts(rowmill.load(f"{url}?table=*", "sqlite:///back.db")) == {"sales.t": (1, 0), "u": (0, 0)}
     assert dump("back.db") == dump("in.db")
+
+
+def test_the_next_run_clears_the_hidden_folder_of_a_run_that_was_killed():
+    run(";".join(SHOP))
+    killed = (
+        "import os, rowmill; from rowmill.connectors.files.local_folder import LocalFolder; "
+        "LocalFolder.files_called = lambda *_: os._exit(9); "
+        "rowmill.load('sqlite:///in.db?table=*', 'out/', resume=False)"
+    )
+    assert subprocess.run([sys.executable, "-c", killed]).returncode == 9 and os.listdir("out")
+    rowmill.load("sqlite:///in.db?table=*", "out/", resume=False)
+    assert not [name for name in os.listdir("out") if name.startswith(".")]

@@ -24,7 +24,7 @@ def audit(trial):
     rejects = [entry for path in trial.out.glob("*.rejects*.jsonl") for entry in read_jsonl(path)]
     bad = [record["id"] for record in trial.records if not is_good(record)]
     ids, in_parts = [ID.search(entry["raw"])[0] for entry in rejects], _may_end_in_parts(trial)
-    _count(verdict, "the reject file", bad, ids, len(bad) * trial.struck * in_parts)
+    _count(verdict, "the reject file", bad, ids, len(bad) * trial.struck * _keeps_old_rejects(trial))
     verdict.redelivered, verdict.repeated = (verdict.repeated, 0) if in_parts else (0, verdict.repeated)
     if not in_parts and [entry["line"] for entry in rejects] != [_line(trial, each) for each in ids]:
         verdict.problems.append("a reject has the wrong line")
@@ -106,11 +106,15 @@ def left_behind(trial):
     paths = [*trial.disk.rglob(".*"), *trial.out.glob("*-journal")]
     # Python tries TMPDIR with a file of four bytes, under a name of its own.
     paths += [path for path in trial.scratch.iterdir() if path.is_dir() or path.stat().st_size > 4]
-    paths += [] if _may_end_in_parts(trial) else sorted(trial.out.glob("*.rejects*"))[1:]
+    paths += [] if _keeps_old_rejects(trial) else sorted(trial.out.glob("*.rejects*"))[1:]
     paths += [*trial.home.glob("checkpoints/*.json*"), *trial.home.glob("uploads/*")]
     if trial.process.returncode >= 0:
         paths += [*trial.home.glob("checkpoints/*.lock"), *trial.home.glob("temp-files/*")]
     return [str(path.relative_to(trial.disk)) for path in paths]
+
+
+def _keeps_old_rejects(trial):
+    return _may_end_in_parts(trial) or trial.is_restarted
 
 
 def _may_end_in_parts(trial):

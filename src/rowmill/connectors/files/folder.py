@@ -60,6 +60,7 @@ class FolderSink(Sink[Any]):
         self._part, self.format, spec = part, self._partitions.format, self._partitions.spec
         kind = registry.import_part(*_STORES[location.scheme], f"the {location.scheme} folder sink")
         self._store: FolderStore = kind(location, self.name, part)
+        self._store.is_part_random = self._by_table
         has_columns = self.format in TYPED_FORMATS or (self.format in ("csv", "tsv") and bool(part))
         self._shares_columns = has_columns and not self._by_table
         is_nameless = self._by_table and os.path.basename(str(self._store.path)) in ("", ".", "..")

@@ -20,6 +20,8 @@ class FolderStore(ABC):
     temporary: str | None = None
     max_writers = 1
     """How many threads may `create` files at once."""
+    is_part_random = False
+    """No later run has the same part, and so none would clear what a kill leaves under its name."""
 
     @abstractmethod
     def open(self, context: Context) -> None:

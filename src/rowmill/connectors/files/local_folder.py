@@ -15,6 +15,7 @@ from rowmill.connectors.files.names import OWN_FILE
 from rowmill.connectors.files.staged import StagedLocally
 from rowmill.model.errors import RowmillError, os_errors
 from rowmill.model.protocols import Context
+from rowmill.support import temp_files
 from rowmill.support.files import AtomicFile, require_folder, sync_folder, temporary_beside
 from rowmill.support.location import Location
 from rowmill.support.threads import ThreadPool
@@ -136,6 +137,8 @@ class LocalFolder(StagedLocally, FolderStore):
     def _open_part(self) -> None:
         """Query engines pass over a hidden folder. Its name is fixed, so a repeat clears what a kill left."""
         temporary = os.path.join(self._real, f".{self._part}.part")
+        if self.is_part_random:
+            temp_files.announce(temporary)
         if not os.path.isdir(self._real):
             require_folder(self.path, self.name)
         with os_errors(f"write {self.name}"):
