@@ -85,7 +85,7 @@ CHANGED_SILENTLY = [
     ("tinytext", "a", "a", ["a" * 255 + " "]),
     ("binary(2)", "ab", b"ab", ["a"]),
     ("enum('a','it''s','b\\\\c')", "b\\c", "b\\c", ["A", "1", "a ", "z"]),
-    ("set('a','b')", "a,b", "a,b", ["A", "3", "a,z"]),
+    ("set('a','b')", "a,b", "a,b", ["A", "3", "a,z", "a,a"]),
     ("text CHARSET latin1", "é", "é", ["雪"]),
     ("text CHARSET utf8mb3", "雪", "雪", ["🌾"]),
     ("json", "[1]", "[1]", ["{"]),

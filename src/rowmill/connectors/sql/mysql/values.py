@@ -117,7 +117,11 @@ def _checks(values: pl.Series, texts: pl.Series, column: Column) -> Checks:
             return {"is not one of its column's values": ~shown.is_in(labels)}
         members, counts = nested.items_of(shown.str.split(","))
         is_known = nested.lists_of(members.is_in(labels), counts).list.all()
-        return {"has a member that its column lacks": (texts != "") & ~is_known}
+        given = texts.str.split(",").list
+        return {
+            "has a member that its column lacks": (texts != "") & ~is_known,
+            "has a member twice, and its column would keep one": given.n_unique() < given.len(),
+        }
     return {}
 
 
